@@ -1,0 +1,82 @@
+import { decode } from "./text.ts";
+
+export interface Source {
+  read(into: Uint8Array): Promise<number | null>;
+}
+
+export interface Sink {
+  write(bytes: Uint8Array): Promise<number>;
+}
+
+export async function writeAll(sink: Sink, bytes: Uint8Array): Promise<void> {
+  for (let written = 0; written < bytes.length;) written += await sink.write(bytes.subarray(written));
+}
+
+export function concat(parts: readonly Uint8Array[]): Uint8Array {
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}
+
+const BUFFER_BYTES = 128 * 1024;
+const NEWLINE = 10;
+
+/** Reads framed protocols through one reused buffer, so that relaying gigabytes allocates next to nothing. */
+export class ByteReader {
+  readonly #source: Source;
+  readonly #buffer = new Uint8Array(BUFFER_BYTES);
+  #unread = this.#buffer.subarray(0, 0);
+
+  constructor(source: Source) {
+    this.#source = source;
+  }
+
+  /** Between 1 and `most` bytes, valid only until the next call; null at the end. */
+  async some(most: number = BUFFER_BYTES): Promise<Uint8Array | null> {
+    return await this.#fill() ? this.#take(most) : null;
+  }
+
+  /** A copy of the next `count` bytes; null if the source ends first. */
+  async exactly(count: number): Promise<Uint8Array | null> {
+    const whole = new Uint8Array(count);
+    for (let filled = 0; filled < count;) {
+      const part = await this.some(count - filled);
+      if (part === null) return null;
+      whole.set(part, filled);
+      filled += part.length;
+    }
+    return whole;
+  }
+
+  /** The next line without its ending; null if the source ends first or the line outgrows the buffer. */
+  async line(): Promise<string | null> {
+    const parts: Uint8Array[] = [];
+    for (let length = 0; length < BUFFER_BYTES && await this.#fill();) {
+      const end = this.#unread.indexOf(NEWLINE);
+      const part = this.#take(end < 0 ? this.#unread.length : end + 1).slice();
+      parts.push(part);
+      if (end >= 0) return decode(concat(parts)).replace(/\r?\n$/, "");
+      length += part.length;
+    }
+    return null;
+  }
+
+  async #fill(): Promise<boolean> {
+    while (this.#unread.length === 0) {
+      const count = await this.#source.read(this.#buffer);
+      if (count === null) return false;
+      this.#unread = this.#buffer.subarray(0, count);
+    }
+    return true;
+  }
+
+  #take(most: number): Uint8Array {
+    const taken = this.#unread.subarray(0, most);
+    this.#unread = this.#unread.subarray(taken.length);
+    return taken;
+  }
+}

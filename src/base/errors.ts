@@ -1,0 +1,92 @@
+/** Every failure's stable code, with the exit status it gives. Codes are added, never renamed. */
+export const EXIT_BY_CODE = {
+  "parse.invalid": 2,
+  "manifest.missing": 1,
+  "manifest.invalid": 1,
+  "manifest.digest_failed": 1,
+  "policy.invalid": 1,
+  "stack.unknown": 1,
+  "stack.ambiguous": 1,
+  "task.unknown": 1,
+  "mount.missing": 1,
+  "workdir.missing": 1,
+  "dockerfile.missing": 1,
+  "dockerfile.invalid": 1,
+  "dockerfile.unpinned": 1,
+  "dockerignore.invalid": 1,
+  "context.missing_source": 1,
+  "context.unreadable": 1,
+  "context.too_large": 1,
+  "context.changed": 1,
+  "image.not_found": 1,
+  "image.denied": 1,
+  "image.pull_failed": 1,
+  "image.credentials": 1,
+  "image.no_shell": 1,
+  "build.failed": 1,
+  "build.superseded": 4,
+  "build.cancelled": 5,
+  "build.stalled": 5,
+  "job.unknown": 1,
+  "job.finished": 1,
+  "name.taken": 1,
+  "sandbox.start_failed": 1,
+  "sandbox.lost": 1,
+  "run.timeout": 124,
+  "result.unwritable": 1,
+  "disk.exhausted": 1,
+  "engine.unreachable": 1,
+  "engine.timeout": 1,
+  "engine.unsupported": 1,
+  "engine.mismatch": 1,
+  "engine.paths_invisible": 1,
+  "engine.refused": 1,
+  "daemon.unreachable": 1,
+  "daemon.start_failed": 1,
+  "daemon.running": 1,
+  "daemon.unauthorized": 1,
+  "daemon.busy": 1,
+  "daemon.lost": 1,
+  "daemon.stopped": 1,
+  "state.unwritable": 1,
+  "registry.unreadable": 1,
+  "registry.too_new": 1,
+  "gc.timeout": 1,
+  "gc.failed": 1,
+  "object.unknown": 1,
+  "internal.bug": 70,
+} as const;
+
+export type Code = keyof typeof EXIT_BY_CODE;
+
+/** A failure as `--json` prints it, and as it crosses from the daemon to the CLI. */
+export interface Failure {
+  readonly code: Code;
+  readonly message: string;
+  readonly next: string;
+}
+
+/** Programs branch on `code`; people act on `next`. */
+export class BosnError extends Error implements Failure {
+  constructor(readonly code: Code, message: string, readonly next: string, cause?: unknown) {
+    super(message, { cause });
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function hasCode(error: unknown, ...codes: readonly Code[]): error is BosnError {
+  return error instanceof BosnError && codes.includes(error.code);
+}
+
+/** Anything that is not a BosnError was not foreseen, which makes it our fault. */
+export function failureOf(error: unknown): Failure {
+  if (error instanceof BosnError) return { code: error.code, message: error.message, next: error.next };
+  return {
+    code: "internal.bug",
+    message: `bosn met something it does not handle: ${messageOf(error)}`,
+    next: "Try again. If it recurs, report it with bosn.log from the state directory.",
+  };
+}

@@ -1,0 +1,68 @@
+// A manifest once it is validated: defaults are filled in, and host paths are absolute.
+
+export const VOLUME_SCOPES = ["spec", "stack", "machine"] as const;
+export type VolumeScope = typeof VOLUME_SCOPES[number];
+
+export interface Volume {
+  readonly name: string;
+  readonly scope: VolumeScope;
+  readonly destination: string;
+  readonly pinned: boolean;
+}
+
+export interface Mount {
+  readonly name: string;
+  /** As written. The digest takes this, so that it is the same in every checkout. */
+  readonly source: string;
+  readonly hostPath: string;
+  readonly destination: string;
+  readonly readonly: boolean;
+}
+
+export interface BuildSource {
+  readonly from: "dockerfile";
+  /** As written. */
+  readonly dockerfile: string;
+  readonly dockerfilePath: string;
+  readonly contextPath: string;
+  readonly target?: string;
+  readonly buildArgs: Readonly<Record<string, string>>;
+}
+
+export interface ImageSource {
+  readonly from: "image";
+  readonly reference: string;
+}
+
+export interface Stack {
+  readonly name: string;
+  readonly source: BuildSource | ImageSource;
+  /** Such as `linux/arm64`; the engine's own when unset. */
+  readonly platform?: string;
+  readonly family?: string;
+  readonly default: boolean;
+  /** Sorted by name, as are `mounts`. */
+  readonly volumes: readonly Volume[];
+  readonly mounts: readonly Mount[];
+  readonly tmpfs: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  /** Names of the caller's variables that each command receives. */
+  readonly envPassthrough: readonly string[];
+  readonly workdir?: string;
+  /** Docker's `user[:group]`, or `host` for the caller's ids. */
+  readonly user?: string;
+}
+
+export interface Task {
+  readonly name: string;
+  readonly stack: string;
+  readonly cmd: string;
+}
+
+export interface Manifest {
+  readonly path: string;
+  /** The manifest's directory, with links resolved. */
+  readonly workspace: string;
+  readonly stacks: ReadonlyMap<string, Stack>;
+  readonly tasks: ReadonlyMap<string, Task>;
+}

@@ -1,0 +1,82 @@
+// HTTP/1.1 with one connection per request. fetch can neither upgrade a connection nor half-close it, and commands
+// need both, so one small client serves every call.
+import { ByteReader, concat, writeAll } from "../base/byte_stream.ts";
+import { encode } from "../base/text.ts";
+import type { Socket } from "../platform/socket.ts";
+
+export interface HttpRequest {
+  readonly method: string;
+  readonly target: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body?: Uint8Array | AsyncIterable<Uint8Array>;
+}
+
+export interface HttpHead {
+  readonly status: number;
+  /** Names are in lower case. */
+  readonly headers: ReadonlyMap<string, string>;
+}
+
+const CRLF = encode("\r\n");
+
+export async function writeRequest(socket: Socket, { method, target, headers, body }: HttpRequest): Promise<void> {
+  const whole = body === undefined ? new Uint8Array() : body instanceof Uint8Array ? body : undefined;
+  const framing = whole ? { "Content-Length": String(whole.length) } : { "Transfer-Encoding": "chunked" };
+  const lines = Object.entries({ Host: "docker", ...framing, ...headers }).map(([name, text]) =>
+    `${name}: ${text}\r\n`
+  );
+  const head = encode(`${method} ${target} HTTP/1.1\r\n${lines.join("")}\r\n`);
+  await writeAll(socket, whole ? concat([head, whole]) : head);
+  if (body === undefined || body instanceof Uint8Array) return;
+  for await (const chunk of body) {
+    if (chunk.length > 0) await writeAll(socket, concat([encode(chunk.length.toString(16)), CRLF, chunk, CRLF]));
+  }
+  await writeAll(socket, encode("0\r\n\r\n"));
+}
+
+export async function readHead(reader: ByteReader): Promise<HttpHead> {
+  const status = /^HTTP\/1\.[01] (\d{3})/.exec(await requiredLine(reader))?.[1];
+  if (!status) throw new Error("the answer is not HTTP");
+  const headers = new Map<string, string>();
+  for (let line = await requiredLine(reader); line !== ""; line = await requiredLine(reader)) {
+    const colon = line.indexOf(":");
+    headers.set(line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim());
+  }
+  return { status: Number(status), headers };
+}
+
+/** Each chunk is valid only until the next. A body cut short throws: half a list must never pass for a whole one. */
+export async function* readBody(reader: ByteReader, { status, headers }: HttpHead): AsyncGenerator<Uint8Array> {
+  if (status === 204 || status === 304) return;
+  if (headers.has("content-length")) return yield* counted(reader, Number(headers.get("content-length")));
+  if (headers.get("transfer-encoding") !== "chunked") {
+    for (let chunk = await reader.some(); chunk; chunk = await reader.some()) yield chunk;
+    return;
+  }
+  for (;;) {
+    const size = parseInt(await requiredLine(reader), 16);
+    if (size === 0) return;
+    if (Number.isNaN(size)) throw new Error("the answer has a malformed chunk");
+    yield* counted(reader, size);
+    await requiredLine(reader);
+  }
+}
+
+async function* counted(reader: ByteReader, size: number): AsyncGenerator<Uint8Array> {
+  for (let left = size; left > 0;) {
+    const chunk = await reader.some(left);
+    if (chunk === null) throw cutShort();
+    left -= chunk.length;
+    yield chunk;
+  }
+}
+
+async function requiredLine(reader: ByteReader): Promise<string> {
+  const line = await reader.line();
+  if (line === null) throw cutShort();
+  return line;
+}
+
+function cutShort(): Error {
+  return new Error("the connection closed before the answer was complete");
+}

@@ -1,0 +1,46 @@
+import type { Sink, Source } from "../base/byte_stream.ts";
+
+export interface Socket extends Source, Sink {
+  closeWrite(): Promise<void>;
+  /** May be called twice. A pending read or write rejects. */
+  close(): void;
+}
+
+export interface TlsFiles {
+  readonly ca: string;
+  readonly cert: string;
+  readonly key: string;
+}
+
+export type Address =
+  | { readonly transport: "unix"; readonly path: string }
+  | { readonly transport: "tcp"; readonly hostname: string; readonly port: number; readonly tls?: TlsFiles };
+
+export function socketOf(connection: Deno.Conn): Socket {
+  return {
+    read: (into) => connection.read(into),
+    write: (bytes) => connection.write(bytes),
+    closeWrite: () => connection.closeWrite(),
+    close: () => connection[Symbol.dispose](),
+  };
+}
+
+export async function connect(address: Address): Promise<Socket> {
+  if (address.transport === "unix") return socketOf(await Deno.connect({ transport: "unix", path: address.path }));
+  const { hostname, port, tls } = address;
+  if (!tls) {
+    const connection = await Deno.connect({ hostname, port });
+    connection.setNoDelay(true);
+    return socketOf(connection);
+  }
+  const [ca, cert, key] = await Promise.all([
+    Deno.readTextFile(tls.ca),
+    Deno.readTextFile(tls.cert),
+    Deno.readTextFile(tls.key),
+  ]);
+  return socketOf(await Deno.connectTls({ hostname, port, caCerts: [ca], cert, key }));
+}
+
+export function describeAddress(address: Address): string {
+  return address.transport === "unix" ? `unix://${address.path}` : `tcp://${address.hostname}:${address.port}`;
+}
