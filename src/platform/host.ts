@@ -22,3 +22,7 @@ export function below(host: Pick<Host, "os">, ...parts: readonly string[]): stri
 export function homeDirectory({ os, env }: Host): string {
   return (os === "windows" ? env.USERPROFILE : env.HOME) || "/";
 }
+
+export function absolute(host: Pick<Host, "os">, cwd: string, path: string): string {
+  return (host.os === "windows" ? /^([a-z]:)?[\\/]/i : /^\//).test(path) ? path : below(host, cwd, path);
+}

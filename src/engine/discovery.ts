@@ -1,0 +1,94 @@
+// Where an engine may be: first what Docker's own CLI would use, then the sockets that the usual products make.
+import * as v from "valibot";
+import { BosnError, messageOf } from "../base/errors.ts";
+import { ifExists } from "../platform/files.ts";
+import { below, homeDirectory, type Host } from "../platform/host.ts";
+import type { Address, TlsFiles } from "../platform/socket.ts";
+
+export interface Candidate {
+  readonly address: Address;
+  /** Why it is tried, for the message when nothing answers. */
+  readonly origin: string;
+}
+
+/** A choice that the user made is the only candidate: quietly using another engine would be worse than failing. */
+export function engineCandidates(host: Host): Candidate[] {
+  const chosen = chosenEngine(host);
+  if (chosen) return [chosen];
+  const home = homeDirectory(host);
+  const runtime = host.env.XDG_RUNTIME_DIR || `/run/user/${host.uid}`;
+  const usual: [origin: string, path: string][] = [
+    ["Docker", "/var/run/docker.sock"],
+    ["Docker Desktop", `${home}/.docker/run/docker.sock`],
+    ["Docker Desktop", `${home}/.docker/desktop/docker.sock`],
+    ["rootless Docker", `${runtime}/docker.sock`],
+    ["Colima", `${host.env.COLIMA_HOME || `${home}/.colima`}/default/docker.sock`],
+    ["Colima", `${host.env.XDG_CONFIG_HOME || `${home}/.config`}/colima/default/docker.sock`],
+    ["OrbStack", `${home}/.orbstack/run/docker.sock`],
+  ];
+  return usual.map(([origin, path]) => ({ origin, address: { transport: "unix", path } }));
+}
+
+function chosenEngine(host: Host): Candidate | undefined {
+  const { env } = host;
+  const directory = env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
+  if (env.DOCKER_HOST) {
+    const tls = env.DOCKER_TLS_VERIFY ? tlsFilesIn(host, env.DOCKER_CERT_PATH || directory) : undefined;
+    return { origin: "DOCKER_HOST", address: parseHost(env.DOCKER_HOST, "DOCKER_HOST", tls) };
+  }
+  const settings = v.object({ currentContext: v.optional(v.string()) });
+  const name = env.DOCKER_CONTEXT || readJson(below(host, directory, "config.json"), settings)?.currentContext;
+  return name && name !== "default" ? contextEngine(host, directory, name) : undefined;
+}
+
+const contextFile = v.object({ Name: v.string(), Endpoints: v.object({ docker: v.object({ Host: v.string() }) }) });
+
+function contextEngine(host: Host, directory: string, name: string): Candidate {
+  const origin = `Docker context "${name}"`;
+  const contexts = below(host, directory, "contexts");
+  for (const { name: id } of ifExists(() => [...Deno.readDirSync(below(host, contexts, "meta"))]) ?? []) {
+    const context = readJson(below(host, contexts, "meta", id, "meta.json"), contextFile);
+    if (context?.Name !== name) continue;
+    const tls = tlsFilesIn(host, below(host, contexts, "tls", id, "docker"));
+    const secured = ifExists(() => Deno.statSync(tls.ca));
+    return { origin, address: parseHost(context.Endpoints.docker.Host, origin, secured && tls) };
+  }
+  throw new BosnError(
+    "engine.unreachable",
+    `The ${origin} is not in ${contexts}.`,
+    "Pick one from `docker context ls`.",
+  );
+}
+
+function tlsFilesIn(host: Host, directory: string): TlsFiles {
+  return {
+    ca: below(host, directory, "ca.pem"),
+    cert: below(host, directory, "cert.pem"),
+    key: below(host, directory, "key.pem"),
+  };
+}
+
+function parseHost(text: string, origin: string, tls: TlsFiles | undefined): Address {
+  if (text.startsWith("unix://")) return { transport: "unix", path: text.slice("unix://".length) };
+  const url = URL.parse(text.includes("://") ? text : `tcp://${text}`);
+  if (url?.protocol === "tcp:" && url.hostname) {
+    return { transport: "tcp", hostname: url.hostname, port: Number(url.port) || (tls ? 2376 : 2375), tls };
+  }
+  throw new BosnError(
+    "engine.unsupported",
+    `${origin} is ${url?.host ? `an address over ${url.protocol}//` : `"${text}"`}, which bosn cannot use.`,
+    "Use unix:///PATH or tcp://HOST:PORT, for an engine that can see this machine's files.",
+  );
+}
+
+function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {
+  try {
+    const text = ifExists(() => Deno.readTextFileSync(path))?.trim();
+    const parsed = text ? v.safeParse(schema, JSON.parse(text)) : undefined;
+    return parsed?.success ? parsed.output : undefined;
+  } catch (error) {
+    // A syntax error's message quotes the file, which holds passwords.
+    const problem = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
+    throw new BosnError("engine.unreachable", `Cannot read ${path}: ${problem}.`, "Mend the file, or set DOCKER_HOST.");
+  }
+}

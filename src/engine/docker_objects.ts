@@ -1,0 +1,223 @@
+import * as v from "valibot";
+import { MINUTE } from "../base/clock.ts";
+import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
+import { inspectExec } from "./exec.ts";
+import type { Labels } from "./labels.ts";
+import type {
+  Container,
+  ContainerSpec,
+  Image,
+  ImageDetails,
+  Listing,
+  MountSpec,
+  Objects,
+  Removal,
+  Volume,
+} from "./objects.ts";
+
+/** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
+const BULK_TIMEOUT_MS = 10 * MINUTE;
+
+const labels = v.nullish(v.record(v.string(), v.string()), {});
+const strings = v.nullish(v.array(v.string()), []);
+const volumeNames = v.pipe(
+  v.nullish(v.array(v.object({ Type: v.string(), Name: v.nullish(v.string(), "") })), []),
+  v.transform((mounts) => mounts.filter(({ Type }) => Type === "volume").map(({ Name }) => Name)),
+);
+const containerState = v.pipe(
+  v.string(),
+  v.transform((state): Container["state"] => {
+    if (state === "running" || state === "restarting") return "running";
+    if (state === "paused") return "paused";
+    return state === "removing" || state === "dead" ? "broken" : "stopped";
+  }),
+);
+const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>")));
+const unslashed = (name: string): string => name.replace(/^\//, "");
+
+const listedContainer = v.pipe(
+  v.object({
+    Id: v.string(),
+    Names: strings,
+    Labels: labels,
+    ImageID: v.string(),
+    State: containerState,
+    Mounts: volumeNames,
+  }),
+  v.transform((c): Container => ({
+    kind: "container",
+    id: c.Id,
+    names: c.Names.map(unslashed),
+    labels: c.Labels,
+    imageId: c.ImageID,
+    state: c.State,
+    volumes: c.Mounts,
+  })),
+);
+
+const inspectedContainer = v.pipe(
+  v.object({
+    Id: v.string(),
+    Name: v.string(),
+    Image: v.string(),
+    Config: v.object({ Labels: labels }),
+    State: v.object({ Status: containerState }),
+    Mounts: volumeNames,
+  }),
+  v.transform((c): Container => ({
+    kind: "container",
+    id: c.Id,
+    names: [unslashed(c.Name)],
+    labels: c.Config.Labels,
+    imageId: c.Image,
+    state: c.State.Status,
+    volumes: c.Mounts,
+  })),
+);
+
+const volume = v.pipe(
+  v.object({ Name: v.string(), Labels: labels }),
+  v.transform(({ Name, Labels }): Volume => ({ kind: "volume", id: Name, names: [Name], labels: Labels })),
+);
+
+const listedImage = v.pipe(
+  v.object({ Id: v.string(), RepoTags: tags, Labels: labels }),
+  v.transform(({ Id, RepoTags, Labels }): Image => ({ kind: "image", id: Id, names: RepoTags, labels: Labels })),
+);
+
+const optionalText = v.nullish(v.string(), "");
+const inspectedImage = v.pipe(
+  v.object({
+    Id: v.string(),
+    RepoTags: tags,
+    Os: optionalText,
+    Architecture: optionalText,
+    Config: v.nullish(
+      v.object({ Labels: labels, Env: strings, OnBuild: strings, WorkingDir: optionalText, User: optionalText }),
+      {},
+    ),
+  }),
+  v.transform(({ Id, RepoTags, Os, Architecture, Config }): ImageDetails => ({
+    kind: "image",
+    id: Id,
+    names: RepoTags,
+    labels: Config.Labels,
+    platform: `${Os}/${Architecture}`,
+    env: Config.Env,
+    onBuild: Config.OnBuild,
+    workdir: Config.WorkingDir,
+    user: Config.User,
+  })),
+);
+
+function apiMount(mount: MountSpec): object[] {
+  if (mount.type === "tmpfs") return [];
+  const common = { Type: mount.type, Source: mount.source, Target: mount.target };
+  // The labels matter if the volume vanishes first: the engine then makes a new one unasked.
+  return [
+    mount.type === "bind"
+      ? { ...common, ReadOnly: mount.readonly }
+      : { ...common, VolumeOptions: { Labels: mount.labels } },
+  ];
+}
+
+export class DockerObjects implements Objects {
+  readonly #api: EngineApi;
+
+  constructor(api: EngineApi) {
+    this.#api = api;
+  }
+
+  async list(): Promise<Listing> {
+    const [containers, { Volumes }, images] = await Promise.all([
+      this.#api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer)),
+      this.#api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
+      // Without `all`, an untagged image is left out once another is built on it.
+      this.#api.json({ method: "GET", path: "/images/json", query: { all: "1" } }, v.array(listedImage)),
+    ]);
+    return { containers, volumes: Volumes, images };
+  }
+
+  container(nameOrId: string): Promise<Container | undefined> {
+    return this.#api.find(`/containers/${encodeURIComponent(nameOrId)}/json`, inspectedContainer);
+  }
+
+  async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
+    const reply = await this.#api.call({
+      method: "POST",
+      path: "/containers/create",
+      query: { name: spec.name },
+      tolerate: [409],
+      timeoutMs: BULK_TIMEOUT_MS,
+      json: {
+        Image: spec.imageId,
+        Labels: spec.labels,
+        Entrypoint: spec.argv,
+        Cmd: [],
+        User: "0",
+        WorkingDir: "/",
+        Env: Object.entries(spec.env).map(([name, value]) => `${name}=${value}`),
+        Healthcheck: { Test: ["NONE"] },
+        StopSignal: spec.stopSignal,
+        HostConfig: {
+          Mounts: spec.mounts.flatMap(apiMount),
+          // Docker's default for tmpfs forbids running what is written there, which breaks builds and test runners.
+          Tmpfs: Object.fromEntries(
+            spec.mounts.filter(({ type }) => type === "tmpfs").map(({ target }) => [target, "rw,exec,mode=1777"]),
+          ),
+          LogConfig: { Type: "none" },
+        },
+      },
+    });
+    if (reply.status === 409) return undefined;
+    return await this.container(parseReply(reply.text, v.object({ Id: v.string() })).Id);
+  }
+
+  async start({ id, state }: Container): Promise<void> {
+    await this.#api.call({ method: "POST", path: `/containers/${id}/${state === "paused" ? "unpause" : "start"}` });
+  }
+
+  async stop(id: string): Promise<void> {
+    await this.#api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "2" }, tolerate: [404] });
+  }
+
+  async hasRunningExec(id: string): Promise<boolean> {
+    const found = await this.#api.find(`/containers/${id}/json`, v.object({ ExecIDs: strings }));
+    const execs = await Promise.all((found?.ExecIDs ?? []).map((exec) => inspectExec(this.#api, exec)));
+    return execs.some((exec) => exec?.running);
+  }
+
+  removeContainer(id: string): Promise<Removal> {
+    return this.#remove({ path: `/containers/${id}`, query: { v: "1" } });
+  }
+
+  volume(name: string): Promise<Volume | undefined> {
+    return this.#api.find(`/volumes/${encodeURIComponent(name)}`, volume);
+  }
+
+  createVolume(name: string, labels: Labels): Promise<Volume> {
+    return this.#api.json({ method: "POST", path: "/volumes/create", json: { Name: name, Labels: labels } }, volume);
+  }
+
+  removeVolume(name: string): Promise<Removal> {
+    return this.#remove({ path: `/volumes/${encodeURIComponent(name)}` });
+  }
+
+  image(referenceOrId: string): Promise<ImageDetails | undefined> {
+    return this.#api.find(`/images/${encodeURIComponent(referenceOrId)}/json`, inspectedImage);
+  }
+
+  removeImage(tagOrId: string): Promise<Removal> {
+    return this.#remove({ path: `/images/${encodeURIComponent(tagOrId)}`, query: { noprune: "1" } });
+  }
+
+  async #remove(target: Pick<Call, "path" | "query">): Promise<Removal> {
+    try {
+      await this.#api.call({ ...target, method: "DELETE", tolerate: [404], timeoutMs: BULK_TIMEOUT_MS });
+      return "removed";
+    } catch (error) {
+      if (error instanceof EngineRefusal && error.status === 409) return "in-use";
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import * as v from "valibot";
+import { BosnError, hasCode, messageOf } from "../base/errors.ts";
+import { type Address, describeAddress } from "../platform/socket.ts";
+import { EngineApi } from "./api.ts";
+import type { Candidate } from "./discovery.ts";
+import { DockerObjects } from "./docker_objects.ts";
+import type { Objects } from "./objects.ts";
+
+const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm" };
+
+const engineInfo = v.pipe(
+  v.object({
+    ServerVersion: v.string(),
+    DockerRootDir: v.string(),
+    Architecture: v.string(),
+    SystemTime: v.string(),
+    SecurityOptions: v.nullish(v.array(v.string()), []),
+  }),
+  v.transform((info) => ({
+    version: info.ServerVersion,
+    dataRoot: info.DockerRootDir,
+    platform: `linux/${ARCHITECTURES[info.Architecture] ?? info.Architecture}`,
+    /** The engine's clock when it answered. */
+    time: Date.parse(info.SystemTime),
+    /** Root in its containers is the user who runs it. */
+    rootless: info.SecurityOptions.some((option) => option.includes("name=rootless")),
+  })),
+);
+
+export type EngineInfo = v.InferOutput<typeof engineInfo>;
+
+export interface Engine {
+  readonly api: EngineApi;
+  readonly info: EngineInfo;
+  readonly objects: Objects;
+}
+
+export function readEngineInfo(api: EngineApi): Promise<EngineInfo> {
+  return api.json({ method: "GET", path: "/info" }, engineInfo);
+}
+
+/** With links resolved, since /var/run/docker.sock is often one. */
+export function resolveAddress(address: Address): Address {
+  return address.transport === "unix" ? { transport: "unix", path: Deno.realPathSync(address.path) } : address;
+}
+
+/** The first candidate that answers. */
+export async function connectEngine(candidates: readonly Candidate[], timeoutMs: number): Promise<Engine> {
+  const failures: unknown[] = [];
+  for (const { address } of candidates) {
+    try {
+      const api = await EngineApi.negotiate(resolveAddress(address), timeoutMs, timeoutMs);
+      return { api, info: await readEngineInfo(api), objects: new DockerObjects(api) };
+    } catch (error) {
+      // Something is there, so going on would settle on another engine just because this one is unwell.
+      if (hasCode(error, "engine.unsupported", "engine.timeout")) throw error;
+      failures.push(error instanceof BosnError ? error.cause ?? error : error);
+    }
+  }
+  const tried = candidates.map(({ address, origin }, i) =>
+    `  ${describeAddress(address)} (${origin}): ${briefly(failures[i])}`
+  );
+  throw new BosnError(
+    "engine.unreachable",
+    `No container engine answered. Tried:\n${tried.join("\n")}`,
+    failures.some((failure) => failure instanceof Deno.errors.PermissionDenied)
+      ? "Give your user access to that socket, usually by joining the `docker` group and logging in again."
+      : "Start Docker, or set DOCKER_HOST to where it listens.",
+  );
+}
+
+function briefly(failure: unknown): string {
+  if (failure instanceof Deno.errors.NotFound) return "no such socket";
+  if (failure instanceof Deno.errors.PermissionDenied) return "permission denied";
+  return failure instanceof Deno.errors.ConnectionRefused ? "nothing is listening" : messageOf(failure);
+}
+
+/** What a registry knows its engine by. The engine's own id is not stable everywhere. */
+export interface EngineIdentity {
+  readonly address: Address;
+  readonly dataRoot: string;
+}
+
+export function identityOf({ api, info }: Engine): EngineIdentity {
+  return { address: api.address, dataRoot: info.dataRoot };
+}
+
+export function isSameEngine(a: EngineIdentity, b: EngineIdentity): boolean {
+  return describeAddress(a.address) === describeAddress(b.address) && a.dataRoot === b.dataRoot;
+}
+
+export function engineMismatch(bound: EngineIdentity, found: EngineIdentity): BosnError {
+  const describe = ({ address, dataRoot }: EngineIdentity): string =>
+    `${describeAddress(address)} (data in ${dataRoot})`;
+  return new BosnError(
+    "engine.mismatch",
+    `This state directory keeps track of the engine at ${describe(bound)}, not the one at ${describe(found)}.`,
+    "Give the other engine a state directory of its own with --state-dir DIR, or switch back.",
+  );
+}

@@ -1,0 +1,145 @@
+import * as v from "valibot";
+import { writeAll } from "../base/byte_stream.ts";
+import { SECOND, systemClock } from "../base/clock.ts";
+import { decode } from "../base/text.ts";
+import type { EngineApi, OpenReply } from "./api.ts";
+
+export interface TerminalSize {
+  readonly rows: number;
+  readonly columns: number;
+}
+
+export interface ExecSpec {
+  readonly argv: readonly string[];
+  /** Empty for the container's own. */
+  readonly user: string;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly terminal?: TerminalSize;
+}
+
+export interface Output {
+  readonly stream: "stdout" | "stderr";
+  /** Valid only until the next read. */
+  readonly bytes: Uint8Array;
+}
+
+const execState = v.pipe(
+  v.object({ Running: v.boolean(), ExitCode: v.nullish(v.number(), null) }),
+  v.transform(({ Running, ExitCode }) => ({ running: Running, exitCode: Running ? null : ExitCode })),
+);
+
+export function inspectExec(api: EngineApi, id: string): Promise<v.InferOutput<typeof execState> | undefined> {
+  return api.find(`/exec/${id}/json`, execState);
+}
+
+const FRAME_HEADER_BYTES = 8;
+
+/** A process in a container, attached. Disposing of it closes its stdin and does not stop it. */
+export class Exec implements Disposable {
+  readonly #api: EngineApi;
+  readonly #id: string;
+  readonly #reply: OpenReply;
+  readonly #terminal: boolean;
+  #stream: Output["stream"] = "stdout";
+  #leftInFrame = 0;
+
+  private constructor(api: EngineApi, id: string, reply: OpenReply, terminal: boolean) {
+    this.#api = api;
+    this.#id = id;
+    this.#reply = reply;
+    this.#terminal = terminal;
+  }
+
+  static async start(api: EngineApi, containerId: string, { argv, user, env = {}, terminal }: ExecSpec): Promise<Exec> {
+    const console = { Tty: terminal !== undefined, ConsoleSize: terminal && [terminal.rows, terminal.columns] };
+    const { Id } = await api.json({
+      method: "POST",
+      path: `/containers/${containerId}/exec`,
+      json: {
+        Cmd: argv,
+        User: user,
+        Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
+        AttachStdin: true,
+        AttachStdout: true,
+        AttachStderr: true,
+        // On a terminal the engine watches input for its detach keys, Ctrl-P by default, and holds them back.
+        DetachKeys: "ctrl-^,ctrl-],ctrl-^,ctrl-],ctrl-^,ctrl-_",
+        ...console,
+      },
+    }, v.object({ Id: v.string() }));
+    const reply = await api.open({
+      method: "POST",
+      path: `/exec/${Id}/start`,
+      headers: { Connection: "Upgrade", Upgrade: "tcp" },
+      json: { Detach: false, ...console },
+    });
+    return new Exec(api, Id, reply, console.Tty);
+  }
+
+  /** Null at the end. A broken connection ends it too; `exitCode` tells the two apart. */
+  async read(): Promise<Output | null> {
+    const { reader } = this.#reply;
+    try {
+      while (!this.#terminal && this.#leftInFrame === 0) {
+        const header = await reader.exactly(FRAME_HEADER_BYTES);
+        if (!header) return null;
+        this.#stream = header[0] === 1 ? "stdout" : "stderr";
+        this.#leftInFrame = new DataView(header.buffer).getUint32(4);
+      }
+      const bytes = await reader.some(this.#terminal ? undefined : this.#leftInFrame);
+      this.#leftInFrame -= bytes?.length ?? 0;
+      return bytes && { stream: this.#stream, bytes };
+    } catch {
+      return null;
+    }
+  }
+
+  /** Input to a process that has ended is dropped, as it is by a pipe. */
+  write(bytes: Uint8Array): Promise<void> {
+    return writeAll(this.#reply.socket, bytes).catch(() => {});
+  }
+
+  /** A terminal has no end of input, and half-closing one would end its output. */
+  async endInput(): Promise<void> {
+    if (!this.#terminal) await this.#reply.socket.closeWrite().catch(() => {});
+  }
+
+  async resize({ rows, columns }: TerminalSize): Promise<void> {
+    await this.#api.call({
+      method: "POST",
+      path: `/exec/${this.#id}/resize`,
+      query: { h: `${rows}`, w: `${columns}` },
+    });
+  }
+
+  /** Waits for the end. Undefined if the engine has forgotten the process, as when its container was removed. */
+  async exitCode(stop?: AbortSignal): Promise<number | undefined> {
+    for (let delay = 1;; delay = Math.min(2 * delay, SECOND / 4)) {
+      const state = await inspectExec(this.#api, this.#id);
+      if (state?.exitCode !== null) return state?.exitCode;
+      await systemClock.sleep(delay, stop);
+      stop?.throwIfAborted();
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#reply[Symbol.dispose]();
+  }
+}
+
+const KEPT_OUTPUT_CHARACTERS = 4096;
+
+/** Runs a process with no input, and keeps the end of what it prints. */
+export async function runToEnd(
+  api: EngineApi,
+  containerId: string,
+  spec: ExecSpec,
+): Promise<{ exitCode: number | undefined; output: string }> {
+  using exec = await Exec.start(api, containerId, spec);
+  await exec.endInput();
+  let output = "";
+  for (let part = await exec.read(); part; part = await exec.read()) {
+    output = (output + decode(part.bytes)).slice(-KEPT_OUTPUT_CHARACTERS);
+  }
+  return { exitCode: await exec.exitCode(), output };
+}

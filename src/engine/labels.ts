@@ -1,0 +1,53 @@
+// The label contract. Labels are the authority on ownership; the registry only remembers.
+
+export type Labels = Readonly<Record<string, string>>;
+export type ObjectKind = "container" | "volume" | "image" | "network";
+
+const PREFIX = "com.zackees.bosn.";
+const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
+const OPTIONAL = ["name", "sandbox", "pins"] as const;
+
+export type Marks =
+  & Readonly<Record<typeof REQUIRED[number], string>>
+  & Readonly<Partial<Record<typeof OPTIONAL[number], string>>>;
+
+export function labelsOf(marks: Marks): Labels {
+  // An absent mark is written empty, or the value on a base image would show through.
+  const names = marks.kind === "volume"
+    ? [...REQUIRED, ...OPTIONAL].filter((name) => marks[name])
+    : [...REQUIRED, ...OPTIONAL];
+  return Object.fromEntries(names.map((name) => [PREFIX + name, marks[name] ?? ""]));
+}
+
+/** Undefined unless the required labels are all there. */
+export function marksOf(labels: Labels): Marks | undefined {
+  if (!REQUIRED.every((name) => labels[PREFIX + name])) return undefined;
+  const present = [...REQUIRED, ...OPTIONAL].filter((name) => labels[PREFIX + name]);
+  return Object.fromEntries(present.map((name) => [name, labels[PREFIX + name]])) as Marks;
+}
+
+export function createdMark(now: number): string {
+  return new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
+}
+
+export interface Labelled {
+  readonly kind: ObjectKind;
+  /** For an image, its tags. */
+  readonly names: readonly string[];
+  readonly labels: Labels;
+}
+
+/**
+ * The marks, if they were written for this very object. Containers and images inherit labels, so a user's own can
+ * carry a whole set of ours: the kind and the name tell them apart.
+ */
+export function ownMarks({ kind, names, labels }: Labelled): Marks | undefined {
+  const marks = marksOf(labels);
+  if (marks?.kind !== kind) return undefined;
+  if (kind === "volume" || kind === "network") return marks;
+  return marks.name !== undefined && names.includes(marks.name) ? marks : undefined;
+}
+
+export function isOwnedBy(registryId: string, object: Labelled): boolean {
+  return ownMarks(object)?.registry === registryId;
+}

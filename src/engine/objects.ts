@@ -1,0 +1,81 @@
+// The engine's objects as the rest of bosn sees them, whatever the engine and its API version.
+import type { Labelled, Labels } from "./labels.ts";
+
+export interface Container extends Labelled {
+  readonly kind: "container";
+  readonly id: string;
+  readonly imageId: string;
+  /** `broken` is half removed, and can only be removed again. */
+  readonly state: "running" | "paused" | "stopped" | "broken";
+  readonly volumes: readonly string[];
+}
+
+export interface Volume extends Labelled {
+  readonly kind: "volume";
+  /** A volume has only its name. */
+  readonly id: string;
+}
+
+export interface Image extends Labelled {
+  readonly kind: "image";
+  readonly id: string;
+}
+
+export interface ImageDetails extends Image {
+  /** Such as `linux/amd64`. */
+  readonly platform: string;
+  readonly env: readonly string[];
+  readonly onBuild: readonly string[];
+  readonly workdir: string;
+  readonly user: string;
+}
+
+export type EngineObject = Container | Volume | Image;
+
+export type MountSpec =
+  | { readonly type: "bind"; readonly source: string; readonly target: string; readonly readonly: boolean }
+  | { readonly type: "volume"; readonly source: string; readonly target: string; readonly labels: Labels }
+  | { readonly type: "tmpfs"; readonly target: string };
+
+export interface ContainerSpec {
+  readonly name: string;
+  readonly imageId: string;
+  readonly labels: Labels;
+  readonly argv: readonly string[];
+  readonly stopSignal: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly mounts: readonly MountSpec[];
+}
+
+/** `in-use` is the engine's own refusal, and it stands: nothing here forces. */
+export type Removal = "removed" | "in-use";
+
+export interface Listing {
+  readonly containers: readonly Container[];
+  readonly volumes: readonly Volume[];
+  readonly images: readonly Image[];
+}
+
+export interface Objects {
+  /** Everything on the engine, whoever made it. Throws rather than give a part. */
+  list(): Promise<Listing>;
+
+  container(nameOrId: string): Promise<Container | undefined>;
+  /** Undefined if the name is taken. */
+  createContainer(spec: ContainerSpec): Promise<Container | undefined>;
+  start(container: Container): Promise<void>;
+  stop(id: string): Promise<void>;
+  /** Whether anyone's exec is running in it. */
+  hasRunningExec(id: string): Promise<boolean>;
+  /** With its anonymous volumes. */
+  removeContainer(id: string): Promise<Removal>;
+
+  volume(name: string): Promise<Volume | undefined>;
+  /** If the name is taken, this returns the volume that has it, with that volume's labels. */
+  createVolume(name: string, labels: Labels): Promise<Volume>;
+  removeVolume(name: string): Promise<Removal>;
+
+  image(referenceOrId: string): Promise<ImageDetails | undefined>;
+  /** By tag it only untags an image that has others. Parents are left alone. */
+  removeImage(tagOrId: string): Promise<Removal>;
+}

@@ -1,0 +1,46 @@
+import { below, homeDirectory, type Host } from "./host.ts";
+
+/** Everything in a state directory. No name is shared with Python bosn's files, so both can use one directory. */
+export interface StatePaths {
+  readonly root: string;
+  readonly database: string;
+  readonly registryId: string;
+  /** Space held back so that the registry can still be written on a full disk. */
+  readonly ballast: string;
+  readonly log: string;
+  readonly digests: string;
+  /** The only part that containers see. */
+  readonly pulse: string;
+  readonly heartbeat: string;
+  /** Private to the user: holds the rest. */
+  readonly run: string;
+  readonly daemonLock: string;
+  readonly spawnLock: string;
+  readonly endpoint: string;
+  readonly socket: string;
+}
+
+export function defaultStateDirectory(host: Host): string {
+  const home = homeDirectory(host);
+  if (host.os === "windows") return below(host, host.env.LOCALAPPDATA || below(host, home, "AppData", "Local"), "bosn");
+  return below(host, host.env.XDG_STATE_HOME || below(host, home, ".local", "state"), "bosn");
+}
+
+export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
+  const at = (...parts: string[]): string => below(host, root, ...parts);
+  return {
+    root,
+    database: at("bosn.sqlite3"),
+    registryId: at("bosn.id"),
+    ballast: at("bosn.ballast"),
+    log: at("bosn.log"),
+    digests: at("digests"),
+    pulse: at("pulse"),
+    heartbeat: at("pulse", "heartbeat"),
+    run: at("run"),
+    daemonLock: at("run", "daemon.lock"),
+    spawnLock: at("run", "spawn.lock"),
+    endpoint: at("run", "endpoint.json"),
+    socket: at("run", "bosn.sock"),
+  };
+}

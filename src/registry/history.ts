@@ -1,0 +1,55 @@
+import * as v from "valibot";
+import { DAY, HOUR } from "../base/clock.ts";
+import type { Database } from "./database.ts";
+
+export const EVENTS_KEPT = 10_000;
+const SAMPLES_KEPT_MS = 30 * DAY;
+
+const event = v.object({ at: v.number(), kind: v.string(), subject: v.string(), detail: v.string() });
+export type HistoryEvent = Readonly<v.InferOutput<typeof event>>;
+
+const sample = v.object({ at: v.number(), managedBytes: v.nullable(v.number()), freeBytes: v.nullable(v.number()) });
+export type Sample = Readonly<v.InferOutput<typeof sample>>;
+
+/** What happened, and how much was stored when. Both are bounded. */
+export class History {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  record(happened: HistoryEvent): void {
+    this.#database.transaction(() => {
+      this.#database.run(
+        "INSERT INTO events (at, kind, subject, detail) VALUES (:at, :kind, :subject, :detail)",
+        happened,
+      );
+      this.#database.run(`DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ${EVENTS_KEPT}`);
+    });
+  }
+
+  /** Oldest first. */
+  events(): HistoryEvent[] {
+    return this.#database.all(event, "SELECT at, kind, subject, detail FROM events ORDER BY id");
+  }
+
+  /** Samples over a day old are thinned to each hour's peak. */
+  sample(taken: Sample): void {
+    this.#database.transaction(() => {
+      this.#database.run("INSERT OR REPLACE INTO samples VALUES (:at, :managedBytes, :freeBytes)", taken);
+      this.#database.run(
+        `DELETE FROM samples WHERE at < :at - ${SAMPLES_KEPT_MS} OR at < :at - ${DAY} AND at NOT IN (
+           SELECT at FROM (SELECT at, max(managed_bytes) FROM samples WHERE at < :at - ${DAY} GROUP BY at / ${HOUR}))`,
+        { at: taken.at },
+      );
+    });
+  }
+
+  samples(): Sample[] {
+    return this.#database.all(
+      sample,
+      "SELECT at, managed_bytes AS managedBytes, free_bytes AS freeBytes FROM samples ORDER BY at",
+    );
+  }
+}

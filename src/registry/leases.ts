@@ -1,0 +1,89 @@
+import * as v from "valibot";
+import { MINUTE } from "../base/clock.ts";
+import { hasEnded, type ProcessIdentity, type Sighting } from "../platform/process.ts";
+import type { Database } from "./database.ts";
+
+export const LEASE_TTL_MS = 15 * MINUTE;
+
+/** Enough to find a command's processes after the daemon that started them has died. */
+const runningCommand = v.object({ containerId: v.string(), marker: v.string(), user: v.string() });
+export type RunningCommand = v.InferOutput<typeof runningCommand>;
+
+const leaseRow = v.object({
+  turn: v.number(),
+  pid: v.number(),
+  startedAt: v.nullable(v.string()),
+  /** For people, such as `task unit in /src/app`. Never a command's arguments, which may hold secrets. */
+  purpose: v.string(),
+  renewedAt: v.number(),
+  command: v.nullable(v.pipe(v.string(), v.parseJson(), runningCommand)),
+});
+
+export type LeaseRow = Readonly<v.InferOutput<typeof leaseRow>>;
+
+/** A lease ends only when its time is up and its holder is known to be gone. */
+export function hasLapsed(lease: LeaseRow, holder: Sighting, now: number): boolean {
+  return now - lease.renewedAt >= LEASE_TTL_MS && hasEnded(lease, holder);
+}
+
+export class Leases {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  all(): LeaseRow[] {
+    const sql = "SELECT turn, pid, started_at AS startedAt, purpose, renewed_at AS renewedAt, command FROM leases";
+    return this.#database.all(leaseRow, sql);
+  }
+
+  holds(): { resource: string; lease: number }[] {
+    return this.#database.all(
+      v.object({ resource: v.string(), lease: v.number() }),
+      "SELECT resource, lease FROM holds",
+    );
+  }
+
+  /** Returns its turn. */
+  open({ pid, startedAt }: ProcessIdentity, purpose: string, now: number): number {
+    const [row] = this.#database.all(
+      v.object({ turn: v.number() }),
+      "INSERT INTO leases (pid, started_at, purpose, renewed_at) VALUES (:pid, :startedAt, :purpose, :now) RETURNING turn",
+      { pid, startedAt, purpose, now },
+    );
+    if (!row) throw new Error("the lease was not recorded");
+    return row.turn;
+  }
+
+  hold(turn: number, resource: string, now: number): void {
+    this.#database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :turn)", { resource, turn });
+    this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE key = :resource", {
+      resource,
+      now,
+    });
+  }
+
+  setCommand(turn: number, command: RunningCommand): void {
+    this.#database.run("UPDATE leases SET command = :command WHERE turn = :turn", {
+      turn,
+      command: JSON.stringify(command),
+    });
+  }
+
+  renew(turn: number, now: number): void {
+    this.#database.run("UPDATE leases SET renewed_at = :now WHERE turn = :turn", { turn, now });
+  }
+
+  /** The clocks of what it held start now. */
+  release(turn: number, now: number): void {
+    this.#database.transaction(() => {
+      this.#database.run(
+        `UPDATE resources SET last_used = :now, revision = revision + 1
+         WHERE key IN (SELECT resource FROM holds WHERE lease = :turn)`,
+        { turn, now },
+      );
+      this.#database.run("DELETE FROM leases WHERE turn = :turn", { turn });
+    });
+  }
+}

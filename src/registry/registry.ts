@@ -1,0 +1,159 @@
+import * as v from "valibot";
+import { BosnError, hasCode } from "../base/errors.ts";
+import { MIB } from "../base/units.ts";
+import type { EngineIdentity } from "../engine/engine.ts";
+import { ifExists, replaceFile } from "../platform/files.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { Database } from "./database.ts";
+import { History } from "./history.ts";
+import { Leases } from "./leases.ts";
+import { migrate, MIGRATIONS, schemaVersion } from "./migrations.ts";
+import { Resources } from "./resources.ts";
+import { Uses } from "./uses.ts";
+
+const BALLAST_BYTES = 4 * MIB;
+
+/** A typed value in the `meta` table. */
+export interface MetaKey<T> {
+  readonly name: string;
+  readonly schema: v.GenericSchema<unknown, T>;
+}
+
+const REGISTRY_ID: MetaKey<string> = { name: "registry_id", schema: v.pipe(v.string(), v.uuid()) };
+
+export const BOUND_ENGINE: MetaKey<EngineIdentity> = {
+  name: "engine",
+  schema: v.object({
+    dataRoot: v.string(),
+    address: v.variant("transport", [
+      v.object({ transport: v.literal("unix"), path: v.string() }),
+      v.object({
+        transport: v.literal("tcp"),
+        hostname: v.string(),
+        port: v.number(),
+        tls: v.optional(v.object({ ca: v.string(), cert: v.string(), key: v.string() })),
+      }),
+    ]),
+  }),
+};
+
+export const NEXT_MAINTENANCE: MetaKey<number> = { name: "next_maintenance", schema: v.number() };
+
+/** What bosn remembers. The daemon is its only writer; readers never wait for it. */
+export class Registry implements Disposable {
+  readonly resources: Resources;
+  readonly uses: Uses;
+  readonly leases: Leases;
+  readonly history: History;
+  #id: string;
+
+  /** `firstId` becomes the id of a database that has none yet. */
+  constructor(readonly database: Database, firstId: string) {
+    this.resources = new Resources(database);
+    this.uses = new Uses(database);
+    this.leases = new Leases(database);
+    this.history = new History(database);
+    this.#id = this.get(REGISTRY_ID) ?? firstId;
+  }
+
+  get id(): string {
+    return this.#id;
+  }
+
+  /** A database that is damaged or too new is refused before anything is written. */
+  static openForWriting(paths: StatePaths): Registry {
+    Registry.openForReading(paths)?.verifyAndClose(paths.database);
+    const database = new Database(paths.database, false, () => dropBallast(paths));
+    // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which the labels make good.
+    database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+    migrate(database, schemaVersion(database, paths.database));
+    const registry = new Registry(database, keptId(paths) ?? crypto.randomUUID());
+    registry.setId(paths, registry.id);
+    return registry;
+  }
+
+  /** Undefined if there is none yet, or if it awaits a migration. */
+  static openForReading(paths: StatePaths): Registry | undefined {
+    if (!ifExists(() => Deno.statSync(paths.database))) return undefined;
+    const database = new Database(paths.database, true);
+    try {
+      if (schemaVersion(database, paths.database) === MIGRATIONS.length) {
+        return new Registry(database, keptId(paths) ?? "");
+      }
+    } catch (error) {
+      database[Symbol.dispose]();
+      throw error;
+    }
+    database[Symbol.dispose]();
+  }
+
+  /** The id is kept in a file too, so that a deleted database does not turn our objects foreign. */
+  setId(paths: StatePaths, id: string): void {
+    if (keptId(paths) !== id) replaceFile(paths.registryId, `${id}\n`);
+    if (this.get(REGISTRY_ID) !== id) this.set(REGISTRY_ID, id);
+    this.#id = id;
+  }
+
+  get<T>({ name, schema }: MetaKey<T>): T | undefined {
+    const row = v.object({ value: v.pipe(v.string(), v.parseJson(), schema) });
+    return this.database.all(row, "SELECT value FROM meta WHERE key = :name", { name })[0]?.value;
+  }
+
+  set<T>({ name }: MetaKey<T>, value: T): void {
+    this.database.run("INSERT OR REPLACE INTO meta VALUES (:name, :value)", { name, value: JSON.stringify(value) });
+  }
+
+  transaction<T>(work: () => T): T {
+    return this.database.transaction(work);
+  }
+
+  /** For notes that collection can do without: a full disk is when it is needed most. */
+  ifWritable(work: () => void): void {
+    try {
+      this.transaction(work);
+    } catch (error) {
+      if (!hasCode(error, "state.unwritable")) throw error;
+    }
+  }
+
+  /** Moves every clock, so that time the machine slept through or skipped does not count as idleness. */
+  shiftClocks(ms: number): void {
+    this.transaction(() => {
+      this.database.run(
+        "UPDATE resources SET last_used = last_used + :ms, quiet_until = quiet_until + :ms * (quiet_until > 0)",
+        { ms },
+      );
+      this.database.run("UPDATE leases SET renewed_at = renewed_at + :ms", { ms });
+    });
+  }
+
+  verifyAndClose(path: string): void {
+    using database = this.database;
+    const [first] = database.all(v.object({ quick_check: v.string() }), "PRAGMA quick_check(1)");
+    if (first?.quick_check === "ok") return;
+    throw new BosnError(
+      "registry.unreadable",
+      `The registry ${path} is damaged: ${first?.quick_check.split("\n").at(-1)}.`,
+      "Run `bosn doctor`, which prints the steps to recover it.",
+    );
+  }
+
+  [Symbol.dispose](): void {
+    this.database[Symbol.dispose]();
+  }
+}
+
+export function keptId(paths: StatePaths): string | undefined {
+  const text = ifExists(() => Deno.readTextFileSync(paths.registryId))?.trim();
+  return v.is(REGISTRY_ID.schema, text) ? text as string : undefined;
+}
+
+/** Returns whether there was any to drop. */
+export function dropBallast(paths: StatePaths): boolean {
+  return ifExists(() => (Deno.removeSync(paths.ballast), true)) ?? false;
+}
+
+export async function restoreBallast(paths: StatePaths): Promise<void> {
+  if (ifExists(() => Deno.statSync(paths.ballast))) return;
+  await Deno.writeFile(paths.ballast, new Uint8Array(BALLAST_BYTES)).catch(() => dropBallast(paths));
+}

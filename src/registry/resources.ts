@@ -1,0 +1,104 @@
+import * as v from "valibot";
+import type { Database } from "./database.ts";
+
+/** What an object is for, which decides its clock. */
+export const ROLES = ["sandbox", "volume", "pin", "anonymous", "built", "pulled"] as const;
+export type Role = typeof ROLES[number];
+
+const resource = v.object({
+  key: v.string(),
+  kind: v.picklist(["container", "volume", "image"]),
+  role: v.picklist(ROLES),
+  name: v.string(),
+  engineId: v.nullable(v.string()),
+  scope: v.picklist(["spec", "stack", "machine"]),
+  generation: v.string(),
+  sandbox: v.nullable(v.string()),
+  /** `creating` and `removing` are intents, written before the engine is asked. */
+  state: v.picklist(["creating", "live", "removing"]),
+  createdAt: v.number(),
+  lastUsedAt: v.number(),
+  quietUntil: v.number(),
+  /** Rises whenever a lease takes or drops it, so that a decision made on older facts is recognised. */
+  revision: v.number(),
+  /** As last measured; null if unknown. */
+  bytes: v.nullable(v.number()),
+});
+
+export type Resource = Readonly<v.InferOutput<typeof resource>>;
+
+/** What is known of a resource before it exists. */
+export type Draft = Pick<Resource, "key" | "kind" | "role" | "name" | "scope" | "generation" | "sandbox">;
+
+/** One name, or for what has no lasting name one id, within a kind. */
+export function resourceKey(kind: Resource["kind"], identity: string): string {
+  return `${kind}:${identity}`;
+}
+
+const SELECT = `
+  SELECT key, kind, role, name, engine_id AS engineId, scope, generation, sandbox, state, created_at AS createdAt,
+    last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes
+  FROM resources`;
+
+const UNTOUCHED = "key = :key AND revision = :revision AND NOT EXISTS (SELECT 1 FROM holds WHERE resource = :key)";
+
+export class Resources {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  all(): Resource[] {
+    return this.#database.all(resource, `${SELECT} ORDER BY key`);
+  }
+
+  get(key: string): Resource | undefined {
+    return this.#database.all(resource, `${SELECT} WHERE key = :key`, { key })[0];
+  }
+
+  isEmpty(): boolean {
+    return this.#database.all(resource, `${SELECT} LIMIT 1`).length === 0;
+  }
+
+  /** Records the intent to create it. False if it is known already. */
+  intend({ key, kind, role, name, scope, generation, sandbox }: Draft, now: number): boolean {
+    return this.#database.run(
+      `INSERT OR IGNORE INTO resources (key, kind, role, name, scope, generation, sandbox, state, created_at, last_used)
+       VALUES (:key, :kind, :role, :name, :scope, :generation, :sandbox, 'creating', :now, :now)`,
+      { key, kind, role, name, scope, generation, sandbox, now },
+    ) > 0;
+  }
+
+  markLive(key: string, engineId: string): void {
+    this.#database.run(
+      `UPDATE resources SET state = 'live', engine_id = :engineId
+       WHERE key = :key AND (state <> 'live' OR engine_id IS NOT :engineId)`,
+      { key, engineId },
+    );
+  }
+
+  setState(key: string, state: Resource["state"]): void {
+    this.#database.run("UPDATE resources SET state = :state WHERE key = :key", { key, state });
+  }
+
+  /** Whether no lease holds it, and none has since `seen` was read. */
+  isUntouched({ key, revision }: Resource): boolean {
+    return this.#database.all(resource, `${SELECT} WHERE ${UNTOUCHED}`, { key, revision }).length > 0;
+  }
+
+  forget(key: string): void {
+    this.#database.run("DELETE FROM resources WHERE key = :key", { key });
+  }
+
+  setSizes(sizes: ReadonlyMap<string, number | null>): void {
+    this.#database.transaction(() => {
+      for (const [key, bytes] of sizes) {
+        this.#database.run("UPDATE resources SET bytes = :bytes WHERE key = :key AND bytes IS NOT :bytes", {
+          key,
+          bytes,
+        });
+      }
+    });
+  }
+}

@@ -1,0 +1,74 @@
+// What collection needs to know about bytes, and the one thing it may do to build cache.
+import type { Policy } from "../config/policy_keys.ts";
+import type { BuildEvent } from "../engine/build_event.ts";
+import type { Listing, Removal } from "../engine/objects.ts";
+import type { Consumer } from "../registry/uses.ts";
+
+export interface DiskSpace {
+  readonly freeBytes: number;
+  readonly totalBytes: number;
+}
+
+export interface Space {
+  /** The filesystem that holds the engine's data; of several, the one with least room. */
+  readonly engine: DiskSpace;
+  /** When that is inside a VM, the filesystem that holds the VM's disk file. */
+  readonly host?: DiskSpace;
+}
+
+export type CacheMode = Policy["build_cache"];
+
+/** Build-cache records that stay or go together. What a registered image needs is counted with that image instead. */
+export interface CacheGroup {
+  readonly key: string;
+  /** For people. */
+  readonly name: string;
+  /**
+   * `spent`: ours, and no image needs it. `attempt`: from builds that have given no image yet. `mount`: a cache mount
+   * of ours. `others`: not known to be ours, and offered only when `build_cache` is `all`.
+   */
+  readonly purpose: "spent" | "attempt" | "mount" | "others";
+  readonly bytes: number;
+  readonly lastUsedAt: number;
+  /** The latest request that built it, where there is one. */
+  readonly builder?: Consumer & { readonly turn: number };
+}
+
+/** The last measurement, apart from the sizes of registered resources, which are in their rows. */
+export interface Measurement {
+  readonly at: number;
+  readonly space?: Space;
+  readonly cacheGroups: readonly CacheGroup[];
+  /** All build cache that is counted as ours, whether in a group or with an image. */
+  readonly ownCacheBytes: number;
+  readonly unattributedCacheBytes: number;
+  /** Sizes of objects that are not ours, by `kind:id`. One that is missing is unknown. */
+  readonly otherBytes: Readonly<Record<string, number>>;
+}
+
+export interface WatchedBuild {
+  /** The key of the image's row. */
+  readonly imageKey: string;
+  readonly builder: Consumer & { readonly turn: number };
+  /** As given to `buildImage`. */
+  readonly mark: string;
+}
+
+export interface BuildWatch {
+  observe(event: BuildEvent): void;
+  /** Records which cache the build made and needs. Never throws. */
+  finish(outcome: "built" | "failed"): Promise<void>;
+}
+
+export interface Storage {
+  /** Cheap enough to ask ten times a second on a local engine. Undefined if it cannot be told. */
+  space(): Promise<Space | undefined>;
+  /** Slow. Stores each registered resource's size, and the rest as the registry's Measurement. */
+  measure(listing: Listing, mode: CacheMode): Promise<void>;
+  /** Call before the build starts. Never throws. */
+  watchBuild(build: WatchedBuild): Promise<BuildWatch>;
+  /** Proves ownership and idleness again from the engine, record by record. */
+  removeCache(group: CacheGroup, mode: CacheMode): Promise<Removal>;
+  /** Removes what has become spent since the measurement, as it does when an image's row is forgotten. */
+  removeSpentCache(mode: CacheMode): Promise<void>;
+}
