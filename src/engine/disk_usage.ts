@@ -1,0 +1,116 @@
+// What the engine says about bytes, and about where it keeps them.
+import * as v from "valibot";
+import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
+import { type EngineApi, EngineRefusal } from "./api.ts";
+
+/** The engine walks every volume, whoever owns it. */
+const USAGE_TIMEOUT_MS = 20 * MINUTE;
+const LONGEST_RETRY_DELAY_MS = 5 * SECOND;
+
+function listOf<T>(item: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, T[]> {
+  return v.nullish(v.array(item), []);
+}
+
+/** The engine writes -1 for a size that it does not know. */
+const size = v.pipe(v.nullish(v.number(), -1), v.transform((bytes) => bytes < 0 ? null : bytes));
+const text = v.nullish(v.string(), "");
+
+/** By id. Null is unknown. */
+export interface DiskUsage {
+  /** What no other image shares. */
+  readonly images: ReadonlyMap<string, number | null>;
+  /** The writable layer. */
+  readonly containers: ReadonlyMap<string, number | null>;
+  /** The sum of the files' lengths, whatever room they take. */
+  readonly volumes: ReadonlyMap<string, number | null>;
+}
+
+const diskUsage = v.pipe(
+  v.object({
+    Images: listOf(v.object({ Id: v.string(), Size: size, SharedSize: size })),
+    // A size of zero is left out.
+    Containers: listOf(v.object({ Id: v.string(), SizeRw: v.optional(size, 0) })),
+    Volumes: listOf(v.object({ Name: v.string(), UsageData: v.nullish(v.object({ Size: size })) })),
+  }),
+  v.transform(({ Images, Containers, Volumes }): DiskUsage => ({
+    images: new Map(Images.map(({ Id, Size, SharedSize }) => [Id, Size && Math.max(0, Size - (SharedSize ?? 0))])),
+    containers: new Map(Containers.map(({ Id, SizeRw }) => [Id, SizeRw])),
+    volumes: new Map(Volumes.map(({ Name, UsageData }) => [Name, UsageData?.Size ?? null])),
+  })),
+);
+
+/** Slow. Docker 20.10 serves one such call at a time, so this waits for anyone else's. */
+export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskUsage> {
+  for (let delay = SECOND / 10, waited = 0;; waited += delay, delay = Math.min(2 * delay, LONGEST_RETRY_DELAY_MS)) {
+    try {
+      return await api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage);
+    } catch (error) {
+      const busy = error instanceof EngineRefusal && error.detail.includes("already running");
+      if (!busy || waited >= USAGE_TIMEOUT_MS) throw error;
+      await clock.sleep(delay);
+    }
+  }
+}
+
+/** Content digests, lowest first. Undefined if the image is gone. */
+export async function readLayerDigests(api: EngineApi, imageId: string): Promise<string[] | undefined> {
+  const layers = v.object({ RootFS: v.object({ Layers: listOf(v.string()) }) });
+  return (await api.find(`/images/${encodeURIComponent(imageId)}/json`, layers))?.RootFS.Layers;
+}
+
+export interface HistoryEntry {
+  readonly instruction: string;
+  readonly bytes: number;
+}
+
+/** Oldest first. Undefined if the image is gone. */
+export async function readHistory(api: EngineApi, imageId: string): Promise<HistoryEntry[] | undefined> {
+  const entries = listOf(v.object({ CreatedBy: text, Size: size }));
+  const found = await api.find(`/images/${encodeURIComponent(imageId)}/history`, entries);
+  return found?.map(({ CreatedBy, Size }) => ({ instruction: CreatedBy, bytes: Size ?? 0 })).reverse();
+}
+
+/** Whether the container's log is kept on the engine's disk. False if the container is gone. */
+export async function keepsLog(api: EngineApi, containerId: string): Promise<boolean> {
+  const config = v.object({ HostConfig: v.object({ LogConfig: v.nullish(v.object({ Type: text }), {}) }) });
+  const found = await api.find(`/containers/${containerId}/json`, config);
+  return ["json-file", "local"].includes(found?.HostConfig.LogConfig.Type ?? "");
+}
+
+/** What the default log driver stores around each line, less the timestamp and frame that the API sends with it. */
+const LOG_LINE_OVERHEAD_BYTES = 32;
+const NEWLINE = 10;
+
+/** For a log whose files cannot be read. */
+export async function estimateLogBytes(api: EngineApi, containerId: string): Promise<number> {
+  using reply = await api.open({
+    method: "GET",
+    path: `/containers/${containerId}/logs`,
+    query: { stdout: "1", stderr: "1", timestamps: "1" },
+    signal: AbortSignal.timeout(MINUTE),
+  });
+  let bytes = 0;
+  for await (const chunk of reply.chunks()) {
+    bytes += chunk.length;
+    for (const byte of chunk) if (byte === NEWLINE) bytes += LOG_LINE_OVERHEAD_BYTES;
+  }
+  return bytes;
+}
+
+export interface EngineSite {
+  readonly hostname: string;
+  readonly operatingSystem: string;
+  readonly containerdStore: boolean;
+}
+
+export function readEngineSite(api: EngineApi): Promise<EngineSite> {
+  const site = v.pipe(
+    v.object({ Name: text, OperatingSystem: text, DriverStatus: listOf(v.array(v.string())) }),
+    v.transform(({ Name, OperatingSystem, DriverStatus }): EngineSite => ({
+      hostname: Name,
+      operatingSystem: OperatingSystem,
+      containerdStore: DriverStatus.some(([, value]) => value?.startsWith("io.containerd.snapshotter")),
+    })),
+  );
+  return api.json({ method: "GET", path: "/info" }, site);
+}
