@@ -1,0 +1,35 @@
+import type { Host } from "../platform/host.ts";
+import type { EngineApi } from "./api.ts";
+import type { BuildEvent } from "./build_event.ts";
+
+export interface BuildContext {
+  /** Travels beside the tar, so that `COPY .` sees only what belongs to the context. */
+  readonly dockerfile: Uint8Array;
+  /** A tar, read only if the build uses the context. If it throws, the build stops and rejects with that error. */
+  readonly chunks: AsyncIterable<Uint8Array>;
+}
+
+export interface BuildRequest {
+  readonly context: BuildContext;
+  readonly tag: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly buildArgs: Readonly<Record<string, string>>;
+  readonly target?: string;
+  readonly platform?: string;
+  /** Unique to this build, of `[a-z0-9-]`. It shows in the descriptions of the cache records that the upload leaves. */
+  readonly mark: string;
+  /** The caller's environment, which says where its logins are. */
+  readonly host: Host;
+  readonly signal: AbortSignal;
+  readonly onEvent: (event: BuildEvent) => void;
+}
+
+/**
+ * Builds and tags one image with BuildKit, on the external images that the engine already has. Aborting stops the
+ * running step and rejects with the signal's reason.
+ */
+export async function buildImage(api: EngineApi, request: BuildRequest): Promise<{ imageId: string }> {
+  // node:http2 is slow to load, and most daemons never build.
+  const { runBuild } = await import("./buildkit_client.ts");
+  return { imageId: await runBuild(api, request) };
+}
