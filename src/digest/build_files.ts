@@ -8,6 +8,9 @@ import type { Request } from "./context.ts";
 import { MOST_DOCKERFILE_BYTES, MOST_IGNORE_FILE_BYTES } from "./limits.ts";
 import { refusal } from "./refusal.ts";
 
+const LINE_FEED = 10;
+const CARRIAGE_RETURN = 13;
+
 /** Undefined if there is no such file. */
 function readSmallFile(path: string, name: string, mostBytes: number, invalid: Code): Uint8Array | undefined {
   let bytes: Uint8Array;
@@ -22,6 +25,14 @@ function readSmallFile(path: string, name: string, mostBytes: number, invalid: C
     throw new BosnError("context.unreadable", `Cannot read ${name}: ${messageOf(error)}`, "Make it readable.", error);
   }
   if (bytes.includes(0)) throw refusal(invalid, name, "it holds NUL bytes, so it is not text", "Save it as UTF-8.");
+  if (bytes.includes(CARRIAGE_RETURN) && !bytes.includes(LINE_FEED)) {
+    throw refusal(
+      invalid,
+      name,
+      "its lines end in CR alone, so Docker reads it as one line",
+      "Save it with LF endings.",
+    );
+  }
   return bytes;
 }
 
