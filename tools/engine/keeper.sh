@@ -1,0 +1,65 @@
+#!/bin/bash
+# Holds one private engine's namespaces for as long as its stdin is open, then removes every trace of it.
+# Stdin is a pipe from the owner, so it closes even if the owner is killed. Each line on it starts dockerd.
+#
+# usage: keeper.sh keep DIRECTORY DISK_BYTES [HIDDEN_DIRECTORY...]
+
+role=$1 directory=$2 disk_bytes=$3
+shift 3
+cgroup=${directory##*/}
+shopt -s nullglob
+
+keep() {
+  trap clean_up EXIT
+  # Outlive a signal meant for the owner's whole process tree, or nobody would clean up.
+  trap : HUP INT TERM
+  if ((disk_bytes > 0)); then
+    # Mounted outside the namespace, so that the host measures the same disk as the engine.
+    truncate --size "$disk_bytes" "$directory/disk" &&
+      mkfs.ext4 -q -m 0 -T default "$directory/disk" &&
+      mount -o loop "$directory/disk" "$directory/data" || exit
+  fi
+  unshare --net --mount --propagation slave --pid --fork --kill-child --mount-proc \
+    bash "$0" init "$directory" "$disk_bytes" "$@"
+}
+
+clean_up() {
+  # The owner reads the log of a failed start before it closes the pipe.
+  : >"$directory/ended"
+  while read -r _; do :; done
+  if mountpoint -q "$directory/data"; then umount --lazy "$directory/data"; fi
+  for group in /sys/fs/cgroup/{,*/}"$cgroup"*; do
+    find "$group" -depth -type d -delete
+  done
+  rm -rf --one-file-system "$directory"
+}
+
+# Process 1 of the namespace: when it exits, the kernel kills the engine and all its containers.
+init() {
+  set -e
+  trap thaw EXIT
+  ip link set lo up
+  # An empty /run hides the system's containerd, and takes the sockets that the engine insists on putting there.
+  resolver=$(readlink -m /etc/resolv.conf)
+  mount -t tmpfs -o mode=755 tmpfs /run
+  if [[ $resolver == /run/* ]]; then install -D -m 644 /dev/null "$resolver"; fi
+  if [[ -d /etc/docker ]]; then mount -t tmpfs tmpfs /etc/docker; fi
+  for hidden; do mount -t tmpfs tmpfs "$hidden"; done
+
+  # A shell starts background jobs with SIGINT ignored, which containers would inherit.
+  env --default-signal containerd --config "$directory/containerd.toml" &
+  until [[ -S $directory/containerd.sock ]]; do
+    kill -0 $!
+    sleep 0.02
+  done
+  while read -r _; do
+    { env --default-signal dockerd --config-file "$directory/daemon.json" || true; : >"$directory/stopped"; } &
+  done
+}
+
+# Under cgroup v1 a paused container cannot be killed.
+thaw() {
+  for state in /sys/fs/cgroup/freezer/"$cgroup"/*/freezer.state; do echo THAWED >"$state" || true; done
+}
+
+"$role" "$@" >>"$directory/log" 2>&1

@@ -1,0 +1,165 @@
+import { existsSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { messageOf } from "../../src/base/errors.ts";
+import { encode } from "../../src/base/text.ts";
+import { createBaseImage } from "./base_image.ts";
+import { type DevEngine, devEngine } from "./dev_engine.ts";
+import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
+import { type EngineVersion, provideEnginePrograms } from "./engine_programs.ts";
+import { run } from "./run.ts";
+import { waitFor } from "./wait_for.ts";
+
+/** It has its own network, mounts and process IDs, so a `Pid` that it reports is not a host PID. */
+export interface PrivateEngine extends DevEngine {
+  readonly dataRoot: string;
+  /** The host PID of dockerd. It changes with each `start`. */
+  readonly pid: number;
+  /** Wraps `argv` to run in the engine's network, as a local registry must. It dies with the caller. */
+  inNetwork(argv: readonly string[]): string[];
+  /** Signals dockerd, with SIGTERM by default, and waits until it has gone. */
+  stop(signal?: Deno.Signal): Promise<void>;
+  /** Starts it again with the same data, socket and network. */
+  start(): Promise<void>;
+  /** What the filesystem under `dataRoot` counts as used, after a sync. Needs `diskBytes`. */
+  usedBytes(): Promise<number>;
+}
+
+export interface PrivateEngineOptions {
+  /** "system" by default, or "26.1" with `containerdStore`, which Docker 20.10 lacks. */
+  readonly version?: EngineVersion;
+  readonly containerdStore?: boolean;
+  /** Puts the data root on an ext4 disk of this size, with no reserved blocks. */
+  readonly diskBytes?: number;
+  /** Existing directories that the engine sees as empty. */
+  readonly hide?: readonly string[];
+}
+
+/** Short, for the sockets, and not /tmp, which may be held in memory or be hidden. */
+const PARENT_DIRECTORY = "/var/tmp";
+const KEEPER_SCRIPT = fileURLToPath(new URL("keeper.sh", import.meta.url));
+const LOG_LINES_SHOWN = 20;
+
+/** Starts a real Docker engine that shares nothing with the system's. Needs root on Linux. */
+export async function startPrivateEngine(options: PrivateEngineOptions = {}): Promise<PrivateEngine> {
+  const { containerdStore = false, version = containerdStore ? "26.1" : "system", diskBytes = 0 } = options;
+  const hide = await Promise.all((options.hide ?? []).map((path) => Deno.realPath(path)));
+  const needed = hide.find((path) => `${PARENT_DIRECTORY}/`.startsWith(path.replace(/\/?$/, "/")));
+  if (needed) throw new Error(`Cannot hide ${needed}: the engine keeps its own files under ${PARENT_DIRECTORY}`);
+  const { path, cli } = await provideEnginePrograms(version);
+
+  const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
+  const dataRoot = `${directory}/data`;
+  const host = `unix://${directory}/docker.sock`;
+  Deno.mkdirSync(dataRoot);
+  writeConfiguration(directory, host, containerdStore);
+  const keeper = new Deno.Command("bash", {
+    args: [KEEPER_SCRIPT, "keep", directory, String(Math.ceil(diskBytes)), ...hide],
+    cwd: "/",
+    clearEnv: true,
+    env: { PATH: path },
+    stdin: "piped",
+    stdout: "null",
+    stderr: "null",
+    detached: true,
+  }).spawn();
+  // An owner that forgets to dispose can still exit, and the keeper then cleans up.
+  keeper.unref();
+  const requests = keeper.stdin.getWriter();
+
+  await using stack = new AsyncDisposableStack();
+  stack.defer(async () => {
+    keeper.ref();
+    await requests.close();
+    await keeper.status;
+    if (existsSync(directory)) throw new Error(`The private engine left ${directory} behind`);
+  });
+  const target = { cli, host, configDirectory: await makeEmptyConfig(`${directory}/cli`) };
+  const docker = dockerFor(target);
+  const isRunning = (): boolean => !existsSync(`${directory}/stopped`);
+  const launch = async (): Promise<number> => {
+    await requests.write(encode("start\n"));
+    return await awaitDockerd(directory, docker);
+  };
+
+  let pid = await launch();
+  const baseImage = await createBaseImage(docker);
+  // Unlike dockerd, `unshare` stays in the namespace across restarts.
+  const holder = findProcess("unshare", directory);
+  const owned = stack.move();
+  return {
+    ...devEngine({ ...target, baseImage }, () => owned.disposeAsync()),
+    dataRoot,
+    get pid(): number {
+      return pid;
+    },
+    inNetwork: (argv) => ["nsenter", `--target=${holder}`, "--net", "setpriv", "--pdeathsig=KILL", "--", ...argv],
+    async stop(signal: Deno.Signal = "SIGTERM"): Promise<void> {
+      if (!isRunning()) return;
+      Deno.kill(pid, signal);
+      await waitFor(`dockerd to stop on ${signal}`, () => !isRunning());
+    },
+    async start(): Promise<void> {
+      if (isRunning()) return;
+      await run("rm", ["-f", "stopped", "docker.pid", "docker.sock"], { cwd: directory });
+      pid = await launch();
+    },
+    async usedBytes(): Promise<number> {
+      if (!diskBytes) throw new Error("usedBytes needs an engine started with diskBytes");
+      await run("sync", ["--file-system", dataRoot]);
+      const { stdout } = await run("df", ["--block-size=1", "--output=used", dataRoot]);
+      return Number(stdout.trim().split("\n").at(-1));
+    },
+  };
+}
+
+function writeConfiguration(directory: string, host: string, containerdStore: boolean): void {
+  const daemon = {
+    "hosts": [host],
+    "data-root": `${directory}/data`,
+    "exec-root": `${directory}/exec`,
+    "pidfile": `${directory}/docker.pid`,
+    "containerd": `${directory}/containerd.sock`,
+    // The keeper removes this cgroup by name. systemd could not manage it from another PID namespace.
+    "cgroup-parent": directory.slice(PARENT_DIRECTORY.length),
+    "exec-opts": ["native.cgroupdriver=cgroupfs"],
+    "features": containerdStore ? { "containerd-snapshotter": true } : {},
+  };
+  Deno.writeTextFileSync(`${directory}/daemon.json`, JSON.stringify(daemon));
+  Deno.writeTextFileSync(
+    `${directory}/containerd.toml`,
+    `version = 2
+root = "${directory}/data/containerd"
+disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
+grpc.address = "${directory}/containerd.sock"
+`,
+  );
+}
+
+/** Waits until dockerd answers, and returns its host PID. */
+async function awaitDockerd(directory: string, docker: Docker): Promise<number> {
+  try {
+    await waitFor("dockerd to answer", async () => {
+      if (existsSync(`${directory}/stopped`) || existsSync(`${directory}/ended`)) throw new Error("it exited");
+      return existsSync(`${directory}/docker.sock`) && (await docker(["version"], { check: false })).code === 0;
+    });
+    return findProcess("dockerd", `${directory}/daemon.json`);
+  } catch (cause) {
+    const log = Deno.readTextFileSync(`${directory}/log`).trimEnd().split("\n").slice(-LOG_LINES_SHOWN).join("\n");
+    throw new Error(`The private engine did not start: ${messageOf(cause)}. Its log ends:\n${log}`, { cause });
+  }
+}
+
+/** The pidfile counts in the engine's namespace, so the host PID is found by command line. */
+function findProcess(program: string, argument: string): number {
+  const matches = (pid: number): boolean => {
+    try {
+      const [name, ...args] = Deno.readTextFileSync(`/proc/${pid}/cmdline`).split("\0");
+      return name === program && args.includes(argument);
+    } catch {
+      return false;
+    }
+  };
+  const pid = [...Deno.readDirSync("/proc")].map(({ name }) => Number(name)).filter(Number.isInteger).find(matches);
+  if (pid === undefined) throw new Error(`No ${program} is running with ${argument}`);
+  return pid;
+}

@@ -1,0 +1,19 @@
+import { MINUTE, systemClock } from "../../src/base/clock.ts";
+import { formatDuration } from "../../src/base/units.ts";
+
+const POLL_MS = 25;
+
+/** Polls until `probe` gives something truthy. An error that it throws ends the wait. */
+export async function waitFor<T>(
+  what: string,
+  probe: () => T | false | undefined | Promise<T | false | undefined>,
+  timeoutMs: number = MINUTE,
+): Promise<T> {
+  const deadline = performance.now() + timeoutMs;
+  do {
+    const found = await probe();
+    if (found) return found;
+    await systemClock.sleep(POLL_MS);
+  } while (performance.now() < deadline);
+  throw new Error(`Waited ${formatDuration(timeoutMs)} for ${what}`);
+}

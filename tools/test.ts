@@ -1,0 +1,84 @@
+// `deno task test [ARGS]`: `deno test` with an engine and a temporary directory of its own.
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { messageOf } from "../src/base/errors.ts";
+import { encode } from "../src/base/text.ts";
+import { obtainEngine } from "./engine/mod.ts";
+import { findPrograms, signalIfAlive } from "./engine/run.ts";
+import { scratchDirectory } from "./engine/scratch_directory.ts";
+
+interface Tally {
+  readonly passed: number;
+  readonly failed: number;
+}
+
+interface Outcome extends Tally {
+  readonly code: number;
+}
+
+const TESTS = resolve(import.meta.dirname ?? ".", "../tests");
+const FLAGS_WITH_VALUE = ["--filter", "--reporter", "--seed", "--config", "-c", "--ext", "--preload", "--cert"];
+/** Tests mostly wait, so more of them run than a small machine has cores. */
+const DEFAULT_JOBS = "3";
+
+function namedPaths(args: readonly string[]): string[] {
+  const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  return own.filter((arg, index) => !arg.startsWith("-") && !FLAGS_WITH_VALUE.includes(own[index - 1] ?? ""));
+}
+
+function needsEngine(paths: readonly string[]): boolean {
+  return paths.length === 0 || paths.some((path) => !`${resolve(path)}/`.startsWith(`${TESTS}/unit/`));
+}
+
+/** Counts tests as Deno's own summary does: a step, reported as "test > step", is part of its test. */
+function tallyReport(junit: string): Tally {
+  const tests = junit.split("<testsuite ").flatMap((suite) => {
+    const cases = suite.split('<testcase name="').slice(1).map((xml) => ({ name: xml.split('"', 1)[0], xml }));
+    return cases.filter(({ xml }) => !cases.some(({ name }) => xml.startsWith(`${name} &gt; `)));
+  }).filter(({ xml }) => !xml.includes("<skipped"));
+  const failed = tests.filter(({ xml }) => /<(failure|error)\b/.test(xml)).length;
+  return { passed: tests.length - failed, failed };
+}
+
+async function runDeno(args: readonly string[], env: Record<string, string>): Promise<number> {
+  // Where setpriv exists, the tests end even if this process is killed outright.
+  const [setpriv] = findPrograms("setpriv");
+  const child = new Deno.Command(setpriv ?? Deno.execPath(), {
+    args: setpriv ? ["--pdeathsig=KILL", Deno.execPath(), ...args] : [...args],
+    env,
+    stdin: "null",
+  }).spawn();
+  // Staying alive until the tests end lets the engine be released in order.
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    Deno.addSignalListener(signal, () => signalIfAlive(child, signal));
+  }
+  return (await child.status).code;
+}
+
+async function runTests(args: readonly string[]): Promise<Outcome> {
+  const paths = namedPaths(args);
+  await using scratch = await scratchDirectory();
+  // Tests that switch to another user must still reach their files.
+  await Deno.chmod(scratch.path, 0o755);
+  await using engine = needsEngine(paths) ? await obtainEngine() : undefined;
+  const report = `${scratch.path}/report.xml`;
+  const code = await runDeno(
+    ["test", "-A", "--no-check", "--parallel", `--junit-path=${report}`, ...(paths.length ? [] : [TESTS]), ...args],
+    {
+      ...engine?.handover,
+      TMPDIR: scratch.path,
+      PATH: `${dirname(Deno.execPath())}:${Deno.env.get("PATH") ?? ""}`,
+      DENO_JOBS: Deno.env.get("DENO_JOBS") || DEFAULT_JOBS,
+    },
+  );
+  return { code, ...tallyReport(existsSync(report) ? await Deno.readTextFile(report) : "") };
+}
+
+const { code, passed, failed } = await runTests(Deno.args).catch((error: unknown): Outcome => {
+  Deno.stderr.writeSync(encode(`${messageOf(error)}\n`));
+  return { code: 1, passed: 0, failed: 0 };
+});
+// A run that crashed or found no tests counts as one failure, so that the last line never reads as success.
+const failures = failed || (code !== 0 || passed === 0 ? 1 : 0);
+Deno.stdout.writeSync(encode(`${passed} passed, ${failures} failed\n`));
+Deno.exit(code || (failures ? 1 : 0));
