@@ -33,6 +33,8 @@ export const EXIT_BY_CODE = {
   "sandbox.start_failed": 1,
   "sandbox.lost": 1,
   "run.timeout": 124,
+  "run.interrupted": 130,
+  "run.output_failed": 1,
   "result.unwritable": 1,
   "disk.exhausted": 1,
   "engine.unreachable": 1,
@@ -54,6 +56,8 @@ export const EXIT_BY_CODE = {
   "gc.timeout": 1,
   "gc.failed": 1,
   "object.unknown": 1,
+  "doctor.unhealthy": 1,
+  "cwd.missing": 1,
   "internal.bug": 70,
 } as const;
 

@@ -1,7 +1,7 @@
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
 import { GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../base/units.ts";
-import { absolute, below, homeDirectory, type Host } from "../platform/host.ts";
+import { below, homeDirectory, type Host } from "../platform/host.ts";
 import {
   defaultPolicy,
   flagOf,
@@ -23,8 +23,8 @@ export interface ResolvedPolicy {
   readonly origins: Readonly<Record<PolicyKey, string>>;
 }
 
-export function policyPath(host: Host, cwd: string): string {
-  if (host.env.BOSN_CONFIG) return absolute(host, cwd, host.env.BOSN_CONFIG);
+export function policyPath(host: Host): string {
+  if (host.env.BOSN_CONFIG) return host.env.BOSN_CONFIG;
   return below(host, host.env.XDG_CONFIG_HOME || below(host, homeDirectory(host), ".config"), "bosn", "config.toml");
 }
 

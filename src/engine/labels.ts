@@ -5,7 +5,7 @@ export type ObjectKind = "container" | "volume" | "image" | "network";
 
 const PREFIX = "com.zackees.bosn.";
 const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
-const OPTIONAL = ["name", "sandbox", "pins"] as const;
+const OPTIONAL = ["name", "sandbox"] as const;
 
 export type Marks =
   & Readonly<Record<typeof REQUIRED[number], string>>

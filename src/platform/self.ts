@@ -14,7 +14,18 @@ export function currentInstallation(): Installation {
 /** The argv that starts bosn again with `args`. */
 export function selfCommand({ compiled, executable, root }: Installation, args: readonly string[]): string[] {
   if (compiled) return [executable, ...args];
-  return [executable, "run", "-A", "-q", "--no-check", "--config", `${root}/deno.json`, `${root}/main.ts`, ...args];
+  return [
+    executable,
+    "run",
+    "-A",
+    "-q",
+    "--no-check",
+    "--frozen",
+    "--config",
+    `${root}/deno.json`,
+    `${root}/main.ts`,
+    ...args,
+  ];
 }
 
 // Children inherit whatever extra descriptors our caller left open, and a daemon that held one would keep the caller's

@@ -17,6 +17,10 @@ export type Address =
   | { readonly transport: "tcp"; readonly hostname: string; readonly port: number; readonly tls?: TlsFiles };
 
 export function socketOf(connection: Deno.Conn): Socket {
+  // Small frames would otherwise wait tens of milliseconds for each other.
+  if ("setNoDelay" in connection && connection.remoteAddr.transport === "tcp") {
+    (connection as Deno.TcpConn).setNoDelay(true);
+  }
   return {
     read: (into) => connection.read(into),
     write: (bytes) => connection.write(bytes),
@@ -28,11 +32,7 @@ export function socketOf(connection: Deno.Conn): Socket {
 export async function connect(address: Address): Promise<Socket> {
   if (address.transport === "unix") return socketOf(await Deno.connect({ transport: "unix", path: address.path }));
   const { hostname, port, tls } = address;
-  if (!tls) {
-    const connection = await Deno.connect({ hostname, port });
-    connection.setNoDelay(true);
-    return socketOf(connection);
-  }
+  if (!tls) return socketOf(await Deno.connect({ hostname, port }));
   const [ca, cert, key] = await Promise.all([
     Deno.readTextFile(tls.ca),
     Deno.readTextFile(tls.cert),

@@ -1,3 +1,4 @@
+import { BosnError, messageOf } from "../base/errors.ts";
 import { below, homeDirectory, type Host } from "./host.ts";
 
 /** Everything in a state directory. No name is shared with Python bosn's files, so both can use one directory. */
@@ -43,4 +44,22 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     endpoint: at("run", "endpoint.json"),
     socket: at("run", "bosn.sock"),
   };
+}
+
+/** Makes the directory, with its private part closed to other users. */
+export function prepareStateDirectory(host: Pick<Host, "os">, paths: StatePaths): void {
+  try {
+    Deno.mkdirSync(paths.run, { recursive: true, mode: 0o700 });
+    if (host.os !== "windows") Deno.chmodSync(paths.run, 0o700);
+  } catch (error) {
+    throw unwritableState(paths, error);
+  }
+}
+
+export function unwritableState({ root }: StatePaths, cause: unknown): BosnError {
+  return new BosnError(
+    "state.unwritable",
+    `Cannot write to the state directory ${root}: ${messageOf(cause)}`,
+    "Check its permissions and free space, or choose another with --state-dir.",
+  );
 }

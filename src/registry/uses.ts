@@ -55,6 +55,10 @@ export class Uses {
     );
   }
 
+  end(resource: string): void {
+    this.#database.run("DELETE FROM uses WHERE resource = :resource", { resource });
+  }
+
   locate(workspace: string, device: string | null): void {
     this.#database.run(
       `INSERT INTO workspaces (path, device) VALUES (:workspace, :device)

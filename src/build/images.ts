@@ -1,0 +1,173 @@
+import { SECOND } from "../base/clock.ts";
+import { BosnError } from "../base/errors.ts";
+import type { Policy } from "../config/policy_keys.ts";
+import type { BuildSource, Stack } from "../config/stack.ts";
+import type { BuildInputs, ImageRef } from "../digest/inputs.ts";
+import { buildImage } from "../engine/build.ts";
+import type { Engine } from "../engine/engine.ts";
+import { marksOf } from "../engine/labels.ts";
+import type { ImageDetails } from "../engine/objects.ts";
+import { pullImage } from "../engine/pull.ts";
+import { familiarName, parseReference } from "../engine/reference.ts";
+import type { Host } from "../platform/host.ts";
+import type { Custody, Lease, Obtained } from "../registry/custody.ts";
+import { resourceKey } from "../registry/resources.ts";
+import type { Storage } from "../storage/storage.ts";
+import { contextTar } from "./context_tar.ts";
+import type { Job, JobRequest, Watcher } from "./job.ts";
+import type { JobQueue } from "./job_queue.ts";
+
+export interface Builder {
+  readonly engine: Engine;
+  readonly custody: Custody;
+  readonly storage: Storage;
+  readonly jobs: JobQueue;
+  /** Makes room if it can, and throws `disk.exhausted` if there is none for a build or pull. */
+  readonly admit: () => Promise<void>;
+}
+
+/** Who is asking. */
+export interface Requester {
+  readonly lease: Lease;
+  readonly host: Host;
+  readonly policy: Policy;
+  readonly watcher: Watcher;
+}
+
+export interface BuildOrder {
+  readonly stack: Stack;
+  readonly source: BuildSource;
+  readonly inputs: BuildInputs;
+  readonly generation: string;
+  /** One line on why it has to be built. */
+  readonly cause: () => Promise<string>;
+}
+
+/** An image that comes from a registry: the local one, or else a fresh pull. */
+export async function externalImage(builder: Builder, requester: Requester, ref: ImageRef): Promise<ImageDetails> {
+  const { engine, custody } = builder;
+  if (!parseReference(ref.reference)) {
+    throw new BosnError(
+      "image.not_found",
+      `"${ref.reference}" is not an image name.`,
+      "Write it as in alpine:3.20, in lower case.",
+    );
+  }
+  let image = await engine.objects.image(ref.reference);
+  if (!image || (ref.platform && !`${ref.platform}/`.startsWith(`${image.platform}/`))) {
+    const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
+    await runJob(builder, requester, { kind: "pull", product, work: (job) => pull(builder, requester, ref, job) });
+    image = await requireImage(engine, ref.reference);
+  }
+  const key = resourceKey("image", image.id);
+  using _lock = await custody.locks.acquire(key);
+  const pulledByUs = custody.registry.resources.get(key);
+  if (pulledByUs) requester.lease.claim(pulledByUs);
+  return image;
+}
+
+/** A pulled image cannot take labels, so it is ours only if the engine did not have its id before. */
+async function pull({ engine, custody }: Builder, { lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
+  const before = new Set((await engine.objects.list()).images.map(({ id }) => id));
+  await pullImage(engine.api, { ...ref, host, signal: job.signal, onEvent: (event) => job.emit(event) });
+  const { id } = await requireImage(engine, ref.reference);
+  if (before.has(id)) return;
+  const key = resourceKey("image", id);
+  using _lock = await custody.locks.acquire(key);
+  const name = familiarName(ref.reference);
+  lease.claim({ key, kind: "image", role: "pulled", name, scope: "machine", generation: id, sandbox: null });
+  custody.registry.resources.markLive(key, id);
+}
+
+export function imageTag(stack: string, generation: string): string {
+  const repository = stack.toLowerCase().replace(/[^a-z0-9]{2,}/g, "-").replace(/^[^a-z0-9]|[^a-z0-9]$/g, "") ||
+    "stack";
+  return `bosn/${repository}:${generation.slice("sha256:".length).slice(0, 16)}`;
+}
+
+/** The image of a generation, built unless it exists. Every workspace with that generation shares it. */
+export async function builtImage(builder: Builder, requester: Requester, order: BuildOrder): Promise<ImageDetails> {
+  const { objects } = builder.engine;
+  const { stack, generation } = order;
+  const claim = await requester.lease.obtain<ImageDetails>({
+    draft: {
+      kind: "image",
+      role: "built",
+      name: imageTag(stack.name, generation),
+      scope: "spec",
+      generation,
+      sandbox: null,
+    },
+    find: async (tag) => await objects.image(tag) ?? await untagged(builder, tag),
+    // Removing an image is all or nothing, so one that is still there is whole.
+    discard: () => Promise.resolve("in-use"),
+  });
+  if (claim.object) return claim.object;
+  await runJob(builder, requester, {
+    kind: "build",
+    product: claim.name,
+    work: (job) => build(builder, requester, order, claim, job),
+  });
+  return await requireImage(builder.engine, builder.custody.registry.resources.get(claim.key)?.engineId ?? claim.name);
+}
+
+/** Our image after someone took its tag away, which would otherwise be built again and lost track of. */
+async function untagged({ engine, custody }: Builder, tag: string): Promise<ImageDetails | undefined> {
+  const id = custody.registry.resources.get(resourceKey("image", tag))?.engineId;
+  const image = id ? await engine.objects.image(id) : undefined;
+  return image && marksOf(image.labels)?.name === tag ? { ...image, names: [tag] } : undefined;
+}
+
+async function build(
+  { engine, custody, storage }: Builder,
+  { lease, host }: Requester,
+  { stack, source, inputs, cause }: BuildOrder,
+  { key, name, labels }: Obtained<ImageDetails>,
+  job: Job,
+): Promise<void> {
+  // Two lanes can each have had this product pending. The second finds it done.
+  using _lock = await custody.locks.acquire(`build ${key}`);
+  if (custody.registry.resources.get(key)?.state === "live") return;
+  job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
+  const mark = `bosn-${custody.registry.id.slice(0, 8)}-${job.id}`;
+  const watch = await storage.watchBuild({ imageKey: key, builder: { ...lease.consumer, turn: lease.turn }, mark });
+  let outcome: "built" | "failed" = "failed";
+  try {
+    const { imageId } = await buildImage(engine.api, {
+      context: contextTar(inputs),
+      tag: name,
+      labels,
+      buildArgs: source.buildArgs,
+      target: source.target,
+      platform: stack.platform,
+      mark,
+      host,
+      signal: job.signal,
+      onEvent: (event) => {
+        watch.observe(event);
+        job.emit(event);
+      },
+    });
+    await custody.pause("built");
+    custody.registry.resources.markLive(key, imageId);
+    outcome = "built";
+  } finally {
+    await watch.finish(outcome);
+  }
+}
+
+function runJob(
+  { jobs, admit }: Builder,
+  { lease, policy, watcher }: Requester,
+  { kind, product, work }: Pick<JobRequest, "kind" | "product" | "work">,
+): Promise<void> {
+  const silenceMs = policy.build_ttl_seconds * SECOND;
+  return jobs.submit({ ...lease.consumer, kind, product, silenceMs, work: (job) => admit().then(() => work(job)) })
+    .follow(watcher);
+}
+
+async function requireImage(engine: Engine, reference: string): Promise<ImageDetails> {
+  const image = await engine.objects.image(reference);
+  if (image) return image;
+  throw new BosnError("image.not_found", `${reference} was removed as soon as it arrived.`, "Run the command again.");
+}

@@ -1,0 +1,73 @@
+import { BosnError } from "../base/errors.ts";
+import { overridesOf } from "../config/policy_keys.ts";
+import { absolute, currentHost, type Host } from "../platform/host.ts";
+import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
+import type { Caller } from "../protocol/requests.ts";
+import type { Arguments } from "./arguments.ts";
+import { print, printJson } from "./output.ts";
+import type { Verb } from "./verb_table.ts";
+
+/** One invocation of a verb: its arguments, and where and by whom it was made. */
+export class Call {
+  readonly host: Host = currentHost();
+  readonly positionals: readonly string[];
+  readonly #flags: Arguments["flags"];
+
+  /** `word` is the verb or task as it was typed. */
+  constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments) {
+    this.#flags = flags;
+    this.positionals = positionals;
+  }
+
+  has(flag: string): boolean {
+    return this.#flags.has(flag);
+  }
+
+  /** The last one given. */
+  value(flag: string): string | undefined {
+    return this.#flags.get(flag)?.at(-1);
+  }
+
+  values(flag: string): readonly string[] {
+    return this.#flags.get(flag) ?? [];
+  }
+
+  /** Verbs that concern no workspace work from a deleted directory too, so they do not ask for this. */
+  get cwd(): string {
+    try {
+      return Deno.cwd();
+    } catch {
+      throw new BosnError("cwd.missing", "The current directory no longer exists.", "Change to one that does.");
+    }
+  }
+
+  absolute(path: string): string {
+    return absolute(this.host, "", path) === path ? path : absolute(this.host, this.cwd, path);
+  }
+
+  get paths(): StatePaths {
+    const chosen = this.value("state-dir") || this.host.env.BOSN_STATE_DIR;
+    return statePaths(this.host, this.absolute(chosen || defaultStateDirectory(this.host)));
+  }
+
+  get overrides(): Caller["overrides"] {
+    return overridesOf(this.host.env, (flag) => this.value(flag));
+  }
+
+  get caller(): Caller {
+    return {
+      pid: Deno.pid,
+      cwd: this.cwd,
+      manifest: this.value("manifest"),
+      host: this.host,
+      overrides: this.overrides,
+    };
+  }
+
+  /** Prints the verb's result in the form that was asked for, and returns the exit status for success. */
+  report(fields: object, text: () => string): number {
+    if (this.has("json")) printJson({ ok: true, ...fields });
+    else print(text());
+    return 0;
+  }
+}

@@ -1,0 +1,117 @@
+import { within } from "../base/abort.ts";
+import { BosnError } from "../base/errors.ts";
+import { VERSION } from "../base/version.ts";
+import type { BuildEvent } from "../engine/build_event.ts";
+import { connect } from "../platform/socket.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { Channel, type Stream } from "../protocol/channel.ts";
+import { readEndpoint } from "../protocol/endpoint.ts";
+import type { DaemonMessage, Results } from "../protocol/replies.ts";
+import type { ClientMessage, Request } from "../protocol/requests.ts";
+import type { BuildOutput } from "./build_output.ts";
+import type { Call } from "./call.ts";
+import { writeTo } from "./output.ts";
+
+export interface Connection extends Disposable {
+  readonly channel: Channel<ClientMessage>;
+  readonly pid: number;
+  readonly version: string;
+}
+
+const WELCOME_WITHIN_MS = 10_000;
+
+/** Undefined if no daemon is there. One that is there and silent is an error. */
+export async function dial(paths: StatePaths, timeoutMs: number = WELCOME_WITHIN_MS): Promise<Connection | undefined> {
+  const endpoint = readEndpoint(paths);
+  const socket = endpoint && await connect(endpoint.address).catch(() => undefined);
+  if (!endpoint || !socket) return undefined;
+  const { pid, token, proof } = endpoint;
+  const channel = new Channel<ClientMessage>(socket);
+  void channel.send({ token });
+  const frame = await within(timeoutMs, channel.receive(), () => {
+    socket.close();
+    return new BosnError(
+      "daemon.unreachable",
+      `The daemon (PID ${pid}) does not answer.`,
+      `End it with \`kill -9 ${pid}\`; the next command starts a new one.`,
+    );
+  });
+  const message = frame?.type === "message" ? frame.message as DaemonMessage | null : null;
+  if (message?.type === "welcome" && message.proof === proof) {
+    return { channel, pid, version: message.version, [Symbol.dispose]: () => socket.close() };
+  }
+  socket.close();
+}
+
+/** A daemon of this version, started or handed over to if need be. */
+export async function connectDaemon(call: Call): Promise<Connection> {
+  const connection = await dial(call.paths);
+  if (connection?.version === VERSION) return connection;
+  connection?.[Symbol.dispose]();
+  return await (await import("./start_daemon.ts")).startDaemon(call);
+}
+
+export async function requireDaemon(call: Call): Promise<Connection> {
+  const connection = await dial(call.paths);
+  if (connection) return connection;
+  throw new BosnError(
+    "daemon.unreachable",
+    "No daemon is running, so there are no jobs.",
+    "Start a build with `bosn ensure`.",
+  );
+}
+
+export interface CommandHandlers {
+  started(): void;
+  consumed(bytes: number): void;
+  output(stream: Stream, bytes: Uint8Array): Promise<void>;
+}
+
+/** Sends the request, shows any build on stderr, and returns the result or throws the failure. */
+export async function ask<R extends Request>(
+  { channel, pid }: Connection,
+  request: R,
+  handlers?: CommandHandlers,
+): Promise<Results[R["verb"]]> {
+  void channel.send(request);
+  let build: BuildOutput | undefined;
+  const show = async (event: BuildEvent): Promise<void> => (build ??= await buildOutput()).show(event);
+  for (let frame = await channel.receive(); frame; frame = await channel.receive()) {
+    if (frame.type !== "message") {
+      await handlers?.output(frame.type, frame.bytes);
+      continue;
+    }
+    // The daemon has shown that it is ours, and is of this version.
+    const message = frame.message as DaemonMessage;
+    if (message.type === "build") await show(message.event);
+    else if (message.type === "consumed") handlers?.consumed(message.bytes);
+    else build?.finish();
+
+    if (message.type === "started") handlers?.started();
+    if (message.type === "result") return message.value as Results[R["verb"]];
+    if (message.type === "failure") {
+      throw new BosnError(message.failure.code, message.failure.message, message.failure.next);
+    }
+  }
+  build?.finish();
+  throw new BosnError(
+    "daemon.lost",
+    `The daemon (PID ${pid}) died before it had answered.`,
+    "Run the command again; a new daemon starts by itself.",
+  );
+}
+
+export async function askDaemon<R extends Request>(call: Call, request: R): Promise<Results[R["verb"]]> {
+  using connection = await connectDaemon(call);
+  return await ask(connection, request);
+}
+
+async function buildOutput(): Promise<BuildOutput> {
+  const { BuildOutput } = await import("./build_output.ts");
+  const live = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb";
+  return new BuildOutput({
+    write: (text) => writeTo(Deno.stderr, text),
+    terminal: live && { columns: () => Deno.consoleSize().columns || 80, colour: !Deno.noColor },
+    now: () => performance.now(),
+  });
+}

@@ -1,0 +1,139 @@
+// The checks behind `doctor`. None changes anything, and none needs the daemon.
+import { SECOND } from "../base/clock.ts";
+import { BosnError, type Code } from "../base/errors.ts";
+import { plural, shellWord } from "../base/text.ts";
+import { formatBytes, formatDuration } from "../base/units.ts";
+import { VERSION } from "../base/version.ts";
+import { type Engine, readEngineInfo } from "../engine/engine.ts";
+import { describeAddress } from "../platform/socket.ts";
+import { defaultStateDirectory } from "../platform/state_paths.ts";
+import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
+import type { Call } from "./call.ts";
+import { dial } from "./client.ts";
+import { totalsOf } from "./status_fields.ts";
+import { sizeOf } from "./status_text.ts";
+import { effectivePolicy, reachEngine, survey } from "./survey.ts";
+
+export interface Finding {
+  readonly check: string;
+  readonly level: "ok" | "warn" | "fail";
+  readonly detail: string;
+  readonly code?: Code;
+  readonly next?: string;
+  /** Shell lines that mend it, in order. */
+  readonly commands?: readonly string[];
+}
+
+const TOLERATED_SKEW_MS = SECOND;
+const DAEMON_WITHIN_MS = 2 * SECOND;
+
+export async function examine(call: Call): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  /** A check that throws is a finding like any other, and the rest go on. */
+  const attempt = async <T>(
+    check: string,
+    work: () => T | Promise<T>,
+    mend?: (error: BosnError) => string[] | undefined,
+  ): Promise<T | undefined> => {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof BosnError)) throw error;
+      const { code, message, next } = error;
+      const commands = mend?.(error);
+      findings.push({ check, level: "fail", code, next, commands, detail: commands ? message : `${message}\n${next}` });
+    }
+  };
+
+  using registry = await attempt("registry", () => {
+    Registry.openForReading(call.paths)?.verifyAndClose(call.paths.database);
+    const opened = Registry.openForReading(call.paths);
+    findings.push({
+      check: "registry",
+      level: "ok",
+      detail: opened ? `${opened.id} in ${call.paths.root}, intact` : `none yet in ${call.paths.root}`,
+    });
+    return opened;
+  }, ({ code }) => code === "registry.unreadable" ? recoverySteps(call) : undefined);
+  const policy = await attempt("policy", () => effectivePolicy(call));
+  const engine = await attempt("engine", async () => {
+    const reached = await reachEngine(call, registry);
+    const detail = `Docker ${reached.info.version}, API 1.${reached.api.minor}, at ${
+      describeAddress(reached.api.address)
+    }`;
+    findings.push({ check: "engine", level: "ok", detail }, await clockFinding(reached));
+    return reached;
+  });
+  await attempt("daemon", async () => findings.push(await daemonFinding(call)));
+
+  const dueAt = registry?.get(NEXT_MAINTENANCE);
+  if (dueAt !== undefined) {
+    const wait = dueAt - Date.now();
+    findings.push({
+      check: "maintenance",
+      level: "ok",
+      detail: wait > 0 ? `next pass in ${formatDuration(wait)}` : "a pass is due when the daemon next runs",
+    });
+  }
+  const seen = registry && policy && engine && await attempt("disk", () => survey(call, registry, policy));
+  if (seen) {
+    const managed = seen.decisions.length === 0
+      ? "nothing"
+      : sizeOf(totalsOf(seen.decisions.map(({ facts }) => facts)));
+    const cost = `${managed} in ${plural(seen.usage.count, "resource")}; ${
+      formatBytes(seen.usage.space?.engine.freeBytes ?? null)
+    } free`;
+    findings.push({
+      check: "disk",
+      level: seen.advisories.length > 0 ? "warn" : "ok",
+      detail: [cost, ...seen.advisories].join("\n"),
+    });
+  }
+  return findings;
+}
+
+/** A command line that reaches the same state directory as this call. */
+export function bosnCommand({ host, paths }: Call, ...args: string[]): string {
+  const state = paths.root === defaultStateDirectory(host) ? [] : ["--state-dir", paths.root];
+  return ["bosn", ...state, ...args].map(shellWord).join(" ");
+}
+
+/** The damaged files are moved aside, not changed. The id file and the labels hold all that a new database needs. */
+function recoverySteps(call: Call): string[] {
+  const { root, database } = call.paths;
+  const backup = shellWord(`${root}/damaged-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}`);
+  return [
+    bosnCommand(call, "__daemon", "--stop"),
+    `mkdir ${backup}`,
+    `mv ${shellWord(database)}* ${backup}`,
+    bosnCommand(call, "gc"),
+  ];
+}
+
+async function clockFinding({ api }: Engine): Promise<Finding> {
+  const before = Date.now();
+  const { time } = await readEngineInfo(api);
+  const skew = Math.max(0, before - time, time - Date.now());
+  if (skew <= TOLERATED_SKEW_MS) {
+    return { check: "clock", level: "ok", detail: "the engine's agrees with this machine's" };
+  }
+  return {
+    check: "clock",
+    level: "fail",
+    detail: `The engine's clock is ${formatDuration(skew)} ${
+      time < before ? "behind" : "ahead"
+    }, which misleads tools that go by file times.`,
+    commands: ["docker run --rm --privileged busybox hwclock -s"],
+  };
+}
+
+async function daemonFinding(call: Call): Promise<Finding> {
+  using connection = await dial(call.paths, DAEMON_WITHIN_MS);
+  if (!connection) return { check: "daemon", level: "ok", detail: "not running; the next command starts it" };
+  const { pid, version } = connection;
+  return {
+    check: "daemon",
+    level: "ok",
+    detail: `PID ${pid}, version ${version}${version === VERSION ? "" : "; the next command takes over"}`,
+  };
+}

@@ -1,0 +1,75 @@
+import { BosnError, EXIT_BY_CODE, failureOf, messageOf } from "../base/errors.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import type { Call } from "./call.ts";
+import { ask, connectDaemon } from "./client.ts";
+import { writeTo } from "./output.ts";
+import { Streams } from "./streams.ts";
+
+export type Wish = Pick<RequestOf<"run">, "argv" | "task" | "stack" | "image">;
+
+interface Outcome {
+  readonly exit_code: number;
+  readonly source: "command" | "bosn";
+  readonly code?: string;
+}
+
+/** Runs a command through the daemon as if it were local, and returns its exit status. */
+export async function execute(call: Call, wish: () => Wish): Promise<number> {
+  const file = call.value("result");
+  const record = (outcome?: Outcome): void => {
+    if (file !== undefined) {
+      writeResult(file, outcome ? `${JSON.stringify({ ok: outcome.exit_code === 0, ...outcome })}\n` : "");
+    }
+  };
+  // A bad path is found before the work is done, and an older result cannot be taken for this one's.
+  record();
+  try {
+    const outcome = await runToOutcome(call, wish());
+    record(outcome);
+    return outcome.exit_code;
+  } catch (error) {
+    const { code } = failureOf(error);
+    record({ exit_code: EXIT_BY_CODE[code], source: "bosn", code });
+    throw error;
+  }
+}
+
+async function runToOutcome(call: Call, wish: Wish): Promise<Outcome> {
+  using streams = new Streams(call.host);
+  const run = async (): Promise<Outcome> => {
+    using connection = await connectDaemon(call);
+    streams.attach(connection.channel);
+    const request = {
+      verb: "run",
+      caller: call.caller,
+      workdir: call.value("workdir"),
+      terminal: streams.terminal,
+      ...wish,
+    } as const;
+    return { exit_code: (await ask(connection, request, streams)).exitCode, source: "command" };
+  };
+  const interrupted = streams.interrupted.then(({ status, cause }): Outcome => {
+    if (status === 1) {
+      throw new BosnError("run.output_failed", `The command was stopped: ${cause}`, "Check where its output is sent.");
+    }
+    return { exit_code: status, source: "bosn", code: "run.interrupted" };
+  });
+  try {
+    return await Promise.race([run(), interrupted]);
+  } catch (error) {
+    if (streams.midLine && call.has("json")) writeTo(Deno.stdout, "\n");
+    throw error;
+  }
+}
+
+function writeResult(path: string, text: string): void {
+  try {
+    Deno.writeTextFileSync(path, text);
+  } catch (error) {
+    throw new BosnError(
+      "result.unwritable",
+      `Cannot write the result file: ${messageOf(error)}`,
+      "Give --result a path in a directory that exists.",
+    );
+  }
+}

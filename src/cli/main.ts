@@ -1,0 +1,59 @@
+import { failureOf } from "../base/errors.ts";
+import { nearest } from "../base/nearest.ts";
+import { VERSION } from "../base/version.ts";
+import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
+import { Call } from "./call.ts";
+import { print, printFailure } from "./output.ts";
+import { RESERVED, TASK, type Verb, VERBS } from "./verb_table.ts";
+
+/** Returns the exit status. */
+export async function main(argv: readonly string[]): Promise<number> {
+  let json = mentionsJson(argv);
+  try {
+    const call = await parseCall(argv);
+    json = call.has("json");
+    if (call.has("version")) return call.report({ version: VERSION }, () => VERSION);
+    if (call.has("help") || call.word === "") {
+      const { helpFor, overview } = await import("./help.ts");
+      print(call.word === "" ? overview() : helpFor(call.verb));
+      return 0;
+    }
+    return await (await call.verb.load()).main(call);
+  } catch (error) {
+    return printFailure(failureOf(error), json);
+  }
+}
+
+async function parseCall(argv: readonly string[]): Promise<Call> {
+  const leading = parseArguments(argv);
+  const [word = "", ...rest] = leading.positionals;
+  const verb = await verbNamed(word, leading, rest);
+  const own = parseArguments(rest, verb);
+  const parsed: Arguments = { flags: new Map([...leading.flags, ...own.flags]), positionals: own.positionals };
+  if (!parsed.flags.has("help")) checkOperands(parsed, verb);
+  const call = new Call(verb, word, parsed);
+  const engine = call.value("engine");
+  if (engine !== undefined && !/(^|[\\/])docker(\.exe)?$/.test(engine)) {
+    throw usageError(`--engine ${engine} is not supported; only docker is.`);
+  }
+  return call;
+}
+
+async function verbNamed(word: string, leading: Arguments, rest: readonly string[]): Promise<Verb> {
+  const forced = word.startsWith(":");
+  const verb = VERBS.find(({ name }) => name === (forced ? word.slice(1) : word));
+  if (!verb && forced) {
+    const close = nearest(word.slice(1), VERBS.map(({ name }) => name));
+    throw usageError(`There is no verb ${word.slice(1)}.`, undefined, close && `Did you mean "${close}"?`);
+  }
+  if (!verb) return TASK;
+  if (forced || RESERVED.includes(word)) return verb;
+  // Whose flags follow is not known yet, but only --manifest matters here.
+  const either: Verb = { ...TASK, flags: { ...TASK.flags, ...verb.flags }, takes: verb.takes };
+  const probe = new Call(either, word, {
+    flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),
+    positionals: [],
+  });
+  const { declaredTaskNames } = await import("../config/manifest_file.ts");
+  return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
+}

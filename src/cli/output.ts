@@ -1,0 +1,53 @@
+import { EXIT_BY_CODE, type Failure } from "../base/errors.ts";
+import { encode, printable } from "../base/text.ts";
+
+type Stream = typeof Deno.stdout | typeof Deno.stderr;
+
+/** As it is. A reader that has gone, as `head` does, is not an error. */
+export function writeTo(stream: Stream, text: string): void {
+  const bytes = encode(text);
+  try {
+    for (let written = 0; written < bytes.length;) written += stream.writeSync(bytes.subarray(written));
+  } catch (error) {
+    if (!(error instanceof Deno.errors.BrokenPipe)) throw error;
+  }
+}
+
+/** Names and paths are users' text, so no control character in them reaches the terminal. */
+export function print(text: string): void {
+  if (text !== "") writeTo(Deno.stdout, `${printable(text)}\n`);
+}
+
+/** JSON.stringify leaves DEL and the C1 controls as they are. */
+function escapeControls(json: string): string {
+  return json.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function warn(text: string): void {
+  writeTo(Deno.stderr, `bosn: ${printable(text)}\n`);
+}
+
+/** Returns the exit status. */
+export function printFailure({ code, message, next }: Failure, json: boolean, fields: object = {}): number {
+  if (json) printJson({ ok: false, code, message, next, ...fields });
+  else writeTo(Deno.stderr, printable(`bosn: [${code}] ${message}\nnext: ${next}\n`));
+  return EXIT_BY_CODE[code] ?? 1;
+}
+
+export function printJson(value: unknown): void {
+  writeTo(Deno.stdout, `${escapeControls(JSON.stringify(value))}\n`);
+}
+
+/** Columns as wide as their longest cell, two spaces apart. */
+export function table(rows: readonly (readonly string[])[], indent: string = ""): string {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, column) => widths[column] = Math.max(widths[column] ?? 0, cell.length));
+  return rows.map((row) => indent + row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd())
+    .join("\n");
+}
+
+/** The first `most` lines, and how many more there are. */
+export function abridged(lines: readonly string[], most: number, indent: string = "  "): string[] {
+  const shown = lines.length > most + 1 ? [...lines.slice(0, most), `and ${lines.length - most} more`] : lines;
+  return shown.map((line) => indent + line);
+}

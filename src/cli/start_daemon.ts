@@ -1,0 +1,93 @@
+import { within } from "../base/abort.ts";
+import { SECOND, systemClock } from "../base/clock.ts";
+import { BosnError, type Failure, hasCode } from "../base/errors.ts";
+import { decode } from "../base/text.ts";
+import { VERSION } from "../base/version.ts";
+import { ifExists } from "../platform/files.ts";
+import { currentInstallation, selfCommand, withoutInheritedFiles } from "../platform/self.ts";
+import { prepareStateDirectory } from "../platform/state_paths.ts";
+import type { Call } from "./call.ts";
+import { ask, type Connection, dial } from "./client.ts";
+
+const START_WITHIN_MS = 60 * SECOND;
+/** How long a busy daemon of another version is waited for. Most commands are over sooner. */
+const HANDOVER_WITHIN_MS = 3 * SECOND;
+
+/** Clients take turns here, so that sixteen at once start one daemon and not sixteen. */
+export async function startDaemon(call: Call): Promise<Connection> {
+  const { paths, host } = call;
+  prepareStateDirectory(host, paths);
+  using turn = Deno.openSync(paths.spawnLock, { create: true, write: true });
+  const began = performance.now();
+  const waited = (): number => performance.now() - began;
+  let fault: unknown = startFailed(call, "another client has been starting it for too long");
+  while (!turn.tryLockSync(true)) {
+    if (waited() > START_WITHIN_MS) throw fault;
+    await systemClock.sleep(10);
+  }
+  while (waited() < START_WITHIN_MS) {
+    const connection = await dial(paths);
+    if (connection?.version === VERSION) return connection;
+    try {
+      using old = connection;
+      await (old ? ask(old, { verb: "retire" }) : spawn(call));
+    } catch (error) {
+      // The last daemon may be on its way out, and still hold the lock.
+      const passing = hasCode(error, "daemon.lost") || (hasCode(error, "daemon.running") && waited() < 15 * SECOND) ||
+        (hasCode(error, "daemon.busy") && waited() < HANDOVER_WITHIN_MS);
+      if (!passing) throw error;
+      fault = error;
+      await systemClock.sleep(100);
+    }
+  }
+  throw fault;
+}
+
+/** The daemon's one line of output is `ready`, or its failure. */
+async function spawn(call: Call): Promise<void> {
+  const { host, paths } = call;
+  const self = selfCommand(currentInstallation(), [
+    "__daemon",
+    "--json",
+    "--state-dir",
+    paths.root,
+    "--spawned-by",
+    call.verb.name,
+  ]);
+  const hasBash = ifExists(() => Deno.statSync("/bin/bash")) !== undefined;
+  const [program = "", ...args] = host.os === "windows" ? self : withoutInheritedFiles(self, hasBash);
+  const child = new Deno.Command(program, {
+    args,
+    // It must not keep the caller's directory busy, so a relative path is resolved first.
+    cwd: paths.root,
+    env: host.env.BOSN_CONFIG ? { BOSN_CONFIG: call.absolute(host.env.BOSN_CONFIG) } : {},
+    detached: true,
+    stdin: "null",
+    stdout: "piped",
+    stderr: "null",
+  }).spawn();
+  const line = await within(
+    START_WITHIN_MS,
+    firstLine(child.stdout),
+    () => startFailed(call, "it did not get ready in time"),
+  );
+  child.unref();
+  if (line === "ready") return;
+  if (!line.startsWith("{")) throw startFailed(call, "it exited without a word");
+  const { code, message, next }: Failure = JSON.parse(line);
+  throw new BosnError(code, message, next);
+}
+
+async function firstLine(stream: ReadableStream<Uint8Array>): Promise<string> {
+  let text = "";
+  for await (const chunk of stream) if ((text += decode(chunk)).includes("\n")) break;
+  return text.trim();
+}
+
+function startFailed({ paths }: Call, cause: string): BosnError {
+  return new BosnError(
+    "daemon.start_failed",
+    `The daemon did not start: ${cause}.`,
+    `Run \`bosn __daemon\` to see why, or read ${paths.log}.`,
+  );
+}

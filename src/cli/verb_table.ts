@@ -1,0 +1,193 @@
+// One table drives parsing, dispatch and help. A verb's code is loaded only when it is called.
+import type { Call } from "./call.ts";
+
+export interface Flag {
+  /** The placeholder of its value; a flag without one is a switch. */
+  readonly value?: string;
+  /** Left out, the flag is not shown in help. */
+  readonly help?: string;
+}
+
+export type Flags = Readonly<Record<string, Flag>>;
+
+export interface Verb {
+  readonly name: string;
+  readonly summary: string;
+  /** What follows the flags in the usage line. */
+  readonly operands?: string;
+  /** How many positionals it takes; with `command`, the first one ends the flags. */
+  readonly takes: 0 | 1 | "any" | "command";
+  readonly flags: Flags;
+  readonly examples: readonly string[];
+  load(): Promise<{ main(call: Call): Promise<number> }>;
+}
+
+export const GLOBAL_FLAGS: Flags = {
+  json: { help: "Print one JSON object, on failure too" },
+  manifest: { value: "PATH", help: "Use this manifest, or the bosn.toml in this directory" },
+  "state-dir": { value: "DIR", help: "Keep the registry and daemon here" },
+  engine: { value: "NAME" },
+  help: { help: "Show help" },
+  version: { help: "Show the version" },
+};
+
+/** These beat a task of the same name. Any other verb gives way, so that a new one never breaks a manifest. */
+export const RESERVED: readonly string[] =
+  "run shell tasks jobs attach cancel status gc done ensure adopt doctor init __daemon".split(" ");
+
+const stack: Flag = { value: "NAME", help: "Use this stack, not the default one" };
+const image: Flag = { value: "IMAGE", help: "Use this image with the workspace at /workspace; needs no manifest" };
+const workdir: Flag = { value: "DIR", help: "Start in this directory of the sandbox" };
+const result: Flag = {
+  value: "FILE",
+  help: "Write the outcome there as JSON, to tell the command's exit code from bosn's",
+};
+/** Accepted, and ignored, where Python bosn accepted them. */
+const ignored: Flags = { stack: { value: "NAME" }, task: { value: "NAME" } };
+
+export const VERBS: readonly Verb[] = [
+  {
+    name: "run",
+    summary: "Run a command in the stack's sandbox, building what is missing",
+    operands: "[--] CMD [ARG...]",
+    takes: "command",
+    flags: {
+      stack,
+      image,
+      task: { value: "NAME", help: "Run this task, with the arguments appended" },
+      workdir,
+      result,
+    },
+    examples: ["bosn run -- cargo test", "bosn run --image alpine:3.20 -- ls -l"],
+    load: () => import("./verbs/run.ts"),
+  },
+  {
+    name: "shell",
+    summary: "Open a shell in the stack's sandbox",
+    takes: 0,
+    flags: { ...ignored, stack, image, workdir, result },
+    examples: ["bosn shell --stack test"],
+    load: () => import("./verbs/shell.ts"),
+  },
+  {
+    name: "ensure",
+    summary: "Build the image and make the volumes, without running anything",
+    takes: 0,
+    flags: { ...ignored, stack, image },
+    examples: ["bosn ensure"],
+    load: () => import("./verbs/ensure.ts"),
+  },
+  {
+    name: "tasks",
+    summary: "List the manifest's tasks and stacks",
+    takes: 0,
+    flags: ignored,
+    examples: ["bosn tasks --json"],
+    load: () => import("./verbs/tasks.ts"),
+  },
+  {
+    name: "inputs",
+    summary: "Show what forms a stack's digest, and what changed since its last build",
+    takes: 0,
+    flags: { stack, all: { help: "List every file and change, not only the first few" } },
+    examples: ["bosn inputs --stack test"],
+    load: () => import("./verbs/inputs.ts"),
+  },
+  {
+    name: "status",
+    summary: "Show what is stored, what holds it and what goes next",
+    takes: 0,
+    flags: {
+      history: { help: "Chart usage over time" },
+      prometheus: { help: "Print metrics for node_exporter's textfile collector" },
+    },
+    examples: ["bosn status", "bosn status --prometheus > bosn.prom"],
+    load: () => import("./verbs/status.ts"),
+  },
+  {
+    name: "why",
+    summary: "Say why an object is kept, or when and why it was removed",
+    operands: "NAME",
+    takes: 1,
+    flags: {},
+    examples: ["bosn why bosn-m-rust-cargo"],
+    load: () => import("./verbs/why.ts"),
+  },
+  {
+    name: "done",
+    summary: "Declare this workspace finished, and give back what only it used",
+    takes: 0,
+    flags: { ...ignored, pinned: { help: "End its pins too, so that its pinned volumes go" } },
+    examples: ["bosn done", "bosn done --manifest ../old-worktree"],
+    load: () => import("./verbs/done.ts"),
+  },
+  {
+    name: "gc",
+    summary: "Show what a collection would remove; with --apply, remove it",
+    takes: 0,
+    flags: {
+      apply: { help: "Remove it" },
+      "dry-run": { help: "Only show it, which is the default" },
+      free: { value: "SIZE", help: "Free this much, least valuable first, and stop" },
+    },
+    examples: ["bosn gc", "bosn gc --free 5GiB --apply", "bosn gc --warm-volume-ttl 1h --apply"],
+    load: () => import("./verbs/gc.ts"),
+  },
+  {
+    name: "jobs",
+    summary: "List the daemon's builds and pulls",
+    takes: 0,
+    flags: {},
+    examples: ["bosn jobs"],
+    load: () => import("./verbs/jobs.ts"),
+  },
+  {
+    name: "attach",
+    summary: "Follow a job's output to its end",
+    operands: "JOB",
+    takes: 1,
+    flags: {},
+    examples: ["bosn attach j1-0a1b2c3d"],
+    load: () => import("./verbs/attach.ts"),
+  },
+  {
+    name: "cancel",
+    summary: "Stop a job",
+    operands: "JOB",
+    takes: 1,
+    flags: {},
+    examples: ["bosn cancel j1-0a1b2c3d"],
+    load: () => import("./verbs/cancel.ts"),
+  },
+  {
+    name: "doctor",
+    summary: "Check the engine, the registry and the daemon, and say how to mend them",
+    takes: 0,
+    flags: {},
+    examples: ["bosn doctor"],
+    load: () => import("./verbs/doctor.ts"),
+  },
+  {
+    name: "__daemon",
+    summary: "Run the daemon in the foreground, or stop it; other verbs start it when needed",
+    takes: 0,
+    flags: {
+      stop: { help: "Stop the daemon, ending its commands and builds" },
+      port: { value: "N", help: "Listen on this loopback port, not on a socket" },
+      "spawned-by": { value: "VERB" },
+    },
+    examples: ["bosn __daemon --stop"],
+    load: () => import("./verbs/daemon.ts"),
+  },
+];
+
+/** What a first word that is not a verb means. */
+export const TASK: Verb = {
+  name: "TASK",
+  summary: "Run a task from the manifest",
+  operands: "[-- ARG...]",
+  takes: "any",
+  flags: { stack: { value: "NAME" }, workdir, result },
+  examples: ["bosn unit -- --nocapture"],
+  load: () => import("./verbs/task.ts"),
+};

@@ -1,0 +1,59 @@
+import { within } from "../../base/abort.ts";
+import { SECOND } from "../../base/clock.ts";
+import { BosnError, hasCode } from "../../base/errors.ts";
+import { usageError } from "../arguments.ts";
+import type { Call } from "../call.ts";
+import { ask, dial } from "../client.ts";
+import { print, warn } from "../output.ts";
+
+const STOP_WITHIN_MS = 45 * SECOND;
+
+export function main(call: Call): Promise<number> {
+  return call.has("stop") ? stop(call) : start(call);
+}
+
+async function stop(call: Call): Promise<number> {
+  using connection = await dial(call.paths);
+  if (!connection) return call.report({ stopped: false }, () => "No daemon is running.");
+  const { pid, channel } = connection;
+  // Its end of the connection closes when it exits.
+  const exited = ask(connection, { verb: "stop" }).then(
+    () => channel.receive(),
+    (error) => hasCode(error, "daemon.lost") || Promise.reject(error),
+  );
+  await within(
+    STOP_WITHIN_MS,
+    exited,
+    () =>
+      new BosnError(
+        "daemon.unreachable",
+        `The daemon (PID ${pid}) has not stopped.`,
+        `End it with \`kill -9 ${pid}\`.`,
+      ),
+  );
+  return call.report({ stopped: true, pid }, () => `Stopped the daemon (PID ${pid}).`);
+}
+
+async function start(call: Call): Promise<number> {
+  const { host, paths } = call;
+  const spawnedBy = call.value("spawned-by");
+  const [{ serve }, { policyPath }] = await Promise.all([
+    import("../../daemon/serve.ts"),
+    import("../../config/policy.ts"),
+  ]);
+  await serve({
+    paths,
+    host,
+    port: portOf(call),
+    policyPath: call.absolute(policyPath(host)),
+    overrides: spawnedBy === "gc" ? undefined : call.overrides,
+  }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
+  return 0;
+}
+
+function portOf(call: Call): number | undefined {
+  const text = call.value("port") ?? (call.host.env.BOSN_PORT || undefined);
+  if (text === undefined) return call.host.os === "windows" ? 0 : undefined;
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65535) return Number(text);
+  throw usageError(`${call.has("port") ? "--port" : "BOSN_PORT"} must be a port number, not "${text}".`, call.verb);
+}

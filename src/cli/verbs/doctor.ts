@@ -1,0 +1,28 @@
+import type { Call } from "../call.ts";
+import { examine } from "../examination.ts";
+import { print, printFailure, table } from "../output.ts";
+
+export async function main(call: Call): Promise<number> {
+  const findings = await examine(call);
+  const checks = findings.map(({ check, level, detail, code, commands = [] }) => ({
+    check,
+    level,
+    detail,
+    code: code ?? null,
+    commands,
+  }));
+  const text = (): string =>
+    table(findings.flatMap(({ check, level, detail, commands = [] }) => [
+      ...detail.split("\n").map((line, index) => index === 0 ? [level, check, line] : ["", "", line]),
+      ...commands.map((command) => ["", "", `$ ${command}`]),
+    ]));
+  const failed = findings.find(({ level }) => level === "fail");
+  if (!failed) return call.report({ checks }, text);
+  if (!call.has("json")) print(text());
+  const failure = {
+    code: failed.code ?? "doctor.unhealthy",
+    message: failed.detail,
+    next: failed.commands?.join(" && ") ?? failed.next ?? "",
+  };
+  return call.has("json") ? printFailure(failure, true, { checks }) : 1;
+}

@@ -1,0 +1,12 @@
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+
+export async function main(call: Call): Promise<number> {
+  const result = await askDaemon(call, {
+    verb: "ensure",
+    caller: call.caller,
+    stack: call.value("stack"),
+    image: call.value("image"),
+  });
+  return call.report(result, () => `${result.stack} is ready at ${result.digest}`);
+}

@@ -1,0 +1,36 @@
+import { formatBytes, parseBytes } from "../../base/units.ts";
+import { usageError } from "../arguments.ts";
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+import { printFailure } from "../output.ts";
+import { freedBytes, passFields, passText } from "../pass_report.ts";
+
+export async function main(call: Call): Promise<number> {
+  const apply = call.has("apply");
+  if (apply && call.has("dry-run")) throw usageError("--apply and --dry-run contradict each other.", call.verb);
+  const size = call.value("free");
+  const freeBytes = size === undefined ? undefined : parseBytes(size);
+  if (size !== undefined && !freeBytes) throw usageError(`--free needs a size such as 5GiB, not "${size}".`, call.verb);
+
+  // A collection concerns no workspace, so it works from a deleted one too.
+  const caller = { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides };
+  const pass = await askDaemon(call, { verb: "gc", caller, apply, freeBytes });
+  const short = freeBytes !== undefined && freedBytes(pass) < freeBytes
+    ? [
+      `Only ${formatBytes(freedBytes(pass))} of ${
+        formatBytes(freeBytes)
+      } can be freed; the rest is in use, pinned or not bosn's.`,
+    ]
+    : [];
+  const report = { ...pass, advisories: [...pass.advisories, ...short] };
+  if (report.errors.length === 0 || !call.has("json")) {
+    call.report(passFields(report, apply), () => passText(report, apply));
+  }
+  if (report.errors.length === 0) return 0;
+  const failure = {
+    code: "gc.failed",
+    message: report.errors.join("\n"),
+    next: "Mend what the engine names, then run `bosn gc --apply` again.",
+  } as const;
+  return printFailure(failure, call.has("json"), passFields(report, apply));
+}

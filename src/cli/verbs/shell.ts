@@ -1,0 +1,6 @@
+import type { Call } from "../call.ts";
+import { execute } from "../execute.ts";
+
+export function main(call: Call): Promise<number> {
+  return execute(call, () => ({ argv: ["sh"], stack: call.value("stack"), image: call.value("image") }));
+}

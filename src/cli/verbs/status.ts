@@ -1,0 +1,32 @@
+import { Registry } from "../../registry/registry.ts";
+import { usageError } from "../arguments.ts";
+import type { Call } from "../call.ts";
+import { configFields, statusFields } from "../status_fields.ts";
+import { historyChart } from "../status_history.ts";
+import { statusMetrics } from "../status_metrics.ts";
+import { statusText } from "../status_text.ts";
+import { effectivePolicy, survey } from "../survey.ts";
+
+export async function main(call: Call): Promise<number> {
+  if (call.has("prometheus") && (call.has("json") || call.has("history"))) {
+    throw usageError("--prometheus is a format of its own, so it cannot go with --json or --history.", call.verb);
+  }
+  const policy = await effectivePolicy(call);
+  using registry = Registry.openForReading(call.paths);
+  if (call.has("history")) {
+    const samples = registry?.history.samples() ?? [];
+    const history = samples.map(({ at, managedBytes, freeBytes }) => ({
+      at: at / 1000,
+      managed_bytes: managedBytes,
+      free_bytes: freeBytes,
+    }));
+    return call.report({ history }, () => historyChart(samples, policy.values.shared_cache_ceiling, Date.now()));
+  }
+  const seen = registry && await survey(call, registry, policy);
+  if (call.has("prometheus")) return call.report({}, () => statusMetrics(seen));
+  if (seen) return call.report(statusFields(seen), () => statusText(seen));
+  return call.report(
+    { registered: 0, storage: "not initialized", config: configFields(policy) },
+    () => `Nothing is registered in ${call.paths.root} yet. \`bosn run\` starts things off.`,
+  );
+}

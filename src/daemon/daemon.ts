@@ -1,0 +1,162 @@
+// Wiring: the parts of a running daemon, and who calls whom.
+import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { formatDuration } from "../base/units.ts";
+import { JobQueue } from "../build/job_queue.ts";
+import { Digester } from "../digest/inputs.ts";
+import type { Engine } from "../engine/engine.ts";
+import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
+import { DiskGuard } from "../gc/disk_guard.ts";
+import type { Demand } from "../gc/pressure.ts";
+import type { Host } from "../platform/host.ts";
+import { pauseIn } from "../platform/pause_points.ts";
+import { type ProcessProbe, processProbe } from "../platform/process.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { Custody } from "../registry/custody.ts";
+import { NEXT_MAINTENANCE, type Registry, restoreBallast } from "../registry/registry.ts";
+import { endOrphans } from "../sandbox/orphans.ts";
+import type { Launcher } from "../sandbox/launch.ts";
+import { Sandboxes } from "../sandbox/sandboxes.ts";
+import { isGone, locate } from "../scope/workspace.ts";
+import { EngineStorage } from "../storage/engine_storage.ts";
+import { EngineLink } from "./engine_link.ts";
+import type { LivePolicy } from "./live_policy.ts";
+import type { Log } from "./log.ts";
+import { Maintenance } from "./maintenance.ts";
+import { noticingJumps } from "./steady_clock.ts";
+import { Work } from "./work.ts";
+
+export interface Services extends Launcher {
+  readonly collector: Collector;
+  /** Call when a command starts. */
+  readonly watch: () => void;
+}
+
+const DIGEST_CACHE_KEPT_MS = 14 * DAY;
+
+export class Daemon {
+  readonly clock: Clock;
+  readonly probe: ProcessProbe;
+  readonly custody: Custody;
+  readonly jobs: JobQueue;
+  readonly work: Work;
+  readonly link: EngineLink<Services>;
+  readonly maintenance: Maintenance;
+  readonly #digester: Digester;
+  #lastPass: { managedBytes: number; freeBytes: number } | undefined;
+  #advice = "";
+
+  /** With `catchUp`, a pass that fell due while no daemon ran is made at once. */
+  constructor(
+    readonly paths: StatePaths,
+    readonly host: Host,
+    readonly registry: Registry,
+    readonly policy: LivePolicy,
+    readonly log: Log,
+    catchUp: boolean,
+  ) {
+    this.clock = noticingJumps(systemClock, (ms) => {
+      log(
+        `the clock jumped ${ms < 0 ? "back" : "ahead"} by ${
+          formatDuration(Math.abs(ms))
+        }; that is not counted as idle time`,
+      );
+      registry.ifWritable(() => registry.shiftClocks(ms));
+    });
+    this.probe = processProbe(host);
+    this.custody = new Custody(registry, this.clock, pauseIn(host.env.BOSN_PAUSE_DIR));
+    this.#digester = new Digester({
+      directory: paths.digests,
+      exclude: [paths.root],
+      readOnly: false,
+      clock: this.clock,
+    });
+    this.jobs = new JobQueue(this.clock, () => policy.current().max_builds, (job) => {
+      log(`job ${job.id} ${job.state}: ${job.request.kind} ${job.request.product}`);
+      // After a success the pass comes with the roll, when what was replaced is known.
+      if (job.state === "failed" || job.state === "cancelled") this.maintenance.request();
+    });
+    this.work = new Work(this.jobs);
+    this.link = new EngineLink(
+      registry,
+      () => policy.current().engine_timeout * SECOND,
+      (engine) => this.#assemble(engine),
+    );
+
+    const intervalMs = (): number => policy.current().maintenance_interval * SECOND;
+    const dueAt = catchUp ? registry.get(NEXT_MAINTENANCE) : undefined;
+    this.maintenance = new Maintenance({
+      clock: this.clock,
+      intervalMs,
+      pass: () => this.#maintain(),
+      scheduled: (at) => registry.ifWritable(() => registry.set(NEXT_MAINTENANCE, at)),
+    }, dueAt === undefined ? this.clock.now() : dueAt - intervalMs());
+  }
+
+  async pass({ collector, storage }: Services, options: PassOptions): Promise<PassReport> {
+    const report = await collector.pass(options);
+    if (!options.apply) return report;
+    for (const { kind, name, reason } of report.removed) this.log(`removed ${kind} ${name}: ${reason}`);
+    for (const error of report.errors) this.log(`could not collect ${error}`);
+    const advice = report.advisories.join(" ");
+    if (advice && advice !== this.#advice) this.log(advice);
+    this.#advice = advice;
+    const space = await storage.space();
+    this.#lastPass = space && { managedBytes: report.managedBytes, freeBytes: space.engine.freeBytes };
+    return report;
+  }
+
+  async #maintain(): Promise<boolean> {
+    try {
+      await Promise.all([restoreBallast(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
+      const services = await this.link.forMaintenance(this.host);
+      if (!services) return true;
+      await endOrphans(this.custody, services.engine.api);
+      await this.pass(services, { policy: this.policy.current(), apply: true });
+      return true;
+    } catch (error) {
+      this.log(`maintenance failed: ${messageOf(error)}`);
+      return false;
+    }
+  }
+
+  async #assemble(engine: Engine): Promise<Services> {
+    const { custody, registry, clock, probe, host, work } = this;
+    const storage = new EngineStorage({ engine, registry, host, clock });
+    const deviceOf = (workspace: string): string | null => {
+      const found = locate(workspace);
+      return found?.exists ? found.device : null;
+    };
+    const collector = new Collector({ custody, objects: engine.objects, storage, probe, isGone, deviceOf });
+    const report = (error: unknown): void => this.log(`guarding the disk: ${messageOf(error)}`);
+    const guard = new DiskGuard({
+      clock,
+      policy: () => this.policy.current(),
+      space: () => storage.space(),
+      writers: () => work.all(),
+      lastPass: () => this.#lastPass,
+      collect: (demand: Demand) =>
+        this.pass(services, { policy: this.policy.current(), apply: true, demand }).then(() => {}, report),
+    });
+    const watch = (): void => {
+      guard.watch().catch(report);
+      void work.watchEngine(engine.api, clock);
+    };
+    const services: Services = {
+      engine,
+      custody,
+      storage,
+      collector,
+      watch,
+      jobs: this.jobs,
+      digester: this.#digester,
+      sandboxes: new Sandboxes(engine, custody, this.paths),
+      admit: () => guard.admit().then(watch),
+      rolled: () => this.maintenance.request(),
+    };
+    await endOrphans(custody, engine.api);
+    // A deleted database is rebuilt from the labels before anything is decided on it.
+    if (registry.resources.isEmpty()) await collector.reconcile();
+    return services;
+  }
+}

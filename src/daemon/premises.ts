@@ -1,0 +1,77 @@
+// What a daemon takes up before it serves: the state directory, its lock, a socket and the heartbeat.
+import { dirname } from "node:path";
+import { SECOND, systemClock } from "../base/clock.ts";
+import { BosnError, messageOf } from "../base/errors.ts";
+import { encode } from "../base/text.ts";
+import { ifExists } from "../platform/files.ts";
+import type { Address } from "../platform/socket.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { readEndpoint } from "../protocol/endpoint.ts";
+
+/** Long enough for a daemon that has just said goodbye to exit. */
+const LOCK_WAIT_MS = SECOND;
+/** macOS allows 103 bytes and Linux 107. */
+const LONGEST_SOCKET_PATH = 100;
+
+/** The lock lasts as long as the file stays open, and ends with the process however that dies. */
+export async function lockStateDirectory(paths: StatePaths): Promise<Deno.FsFile> {
+  const lock = Deno.openSync(paths.daemonLock, { create: true, write: true });
+  for (let waited = 0; waited < LOCK_WAIT_MS; waited += 20) {
+    if (lock.tryLockSync(true)) return lock;
+    await systemClock.sleep(20);
+  }
+  lock.close();
+  const pid = readEndpoint(paths)?.pid;
+  throw new BosnError(
+    "daemon.running",
+    `A daemon${pid ? ` (PID ${pid})` : ""} already serves ${paths.root}.`,
+    "Use it, or stop it with `bosn __daemon --stop`.",
+  );
+}
+
+/** Whether the state directory was deleted or replaced under us, which lets a second daemon in. */
+export function hasLostLock(lock: Deno.FsFile, paths: StatePaths): boolean {
+  return ifExists(() => Deno.statSync(paths.daemonLock))?.ino !== lock.statSync().ino;
+}
+
+export interface Entrance extends Disposable {
+  readonly listener: Deno.Listener;
+  readonly address: Address;
+}
+
+/** With a port, loopback TCP; 0 picks a free one. */
+export function listen(paths: StatePaths, port: number | undefined): Entrance {
+  try {
+    if (port !== undefined) {
+      const listener = Deno.listen({ hostname: "127.0.0.1", port });
+      return {
+        listener,
+        address: { transport: "tcp", hostname: "127.0.0.1", port: listener.addr.port },
+        [Symbol.dispose]: () => listener.close(),
+      };
+    }
+    const fits = encode(paths.socket).length <= LONGEST_SOCKET_PATH;
+    const path = fits ? paths.socket : `${Deno.makeTempDirSync({ dir: "/tmp", prefix: "bosn-" })}/bosn.sock`;
+    ifExists(() => Deno.removeSync(path));
+    const listener = Deno.listen({ transport: "unix", path });
+    const close = (): void => {
+      listener.close();
+      if (!fits) ifExists(() => Deno.removeSync(dirname(path), { recursive: true }));
+    };
+    return { listener, address: { transport: "unix", path }, [Symbol.dispose]: close };
+  } catch (error) {
+    throw new BosnError(
+      "daemon.start_failed",
+      `The daemon cannot listen on ${port === undefined ? paths.socket : `port ${port}`}: ${messageOf(error)}`,
+      "Set BOSN_PORT to a free port, or unset it to use a socket in the state directory.",
+    );
+  }
+}
+
+/** Containers watch this file's time and stop when it stands still. Touching it needs no free space. */
+export function beat(paths: StatePaths): void {
+  const now = new Date();
+  if (ifExists(() => (Deno.utimeSync(paths.heartbeat, now, now), true))) return;
+  Deno.mkdirSync(paths.pulse, { recursive: true });
+  Deno.writeTextFileSync(paths.heartbeat, "");
+}

@@ -1,0 +1,43 @@
+import { onAbort, unlessAborted } from "../base/abort.ts";
+import { BosnError } from "../base/errors.ts";
+import type { Command } from "../sandbox/command.ts";
+import type { Session } from "./session.ts";
+
+/** Starts the command and carries its streams and signals. Returns its exit code, or throws the reason of `stop`. */
+export async function relay(command: Command, session: Session, terminal: boolean, stop: AbortSignal): Promise<number> {
+  const { exec } = command;
+  const { channel } = session;
+  let inputWritten: Promise<unknown> = Promise.resolve();
+  session.listener = {
+    input(bytes) {
+      const copy = bytes.slice();
+      inputWritten = inputWritten.then(() => exec.write(copy)).then(() =>
+        void channel.send({ type: "consumed", bytes: copy.length })
+      );
+    },
+    steer(message) {
+      // If these fail the command has just ended, or the engine has, and its stream says so.
+      if (message.type === "signal") command.signal(message.signal).catch(() => {});
+      else if (message.type === "resize") exec.resize(message.size).catch(() => {});
+      else inputWritten = inputWritten.then(() => exec.endInput());
+    },
+  };
+
+  const carryOutput = async (): Promise<number | undefined> => {
+    const early = await command.start(terminal);
+    await channel.send({ type: "started" });
+    if (early.length > 0) await channel.sendBytes("stdout", early);
+    for (let part = await exec.read(); part; part = await exec.read()) await channel.sendBytes(part.stream, part.bytes);
+    stop.throwIfAborted();
+    return await command.exitCode(stop);
+  };
+  stop.throwIfAborted();
+  using _ = onAbort(stop, () => session.listener = undefined);
+  const exitCode = await unlessAborted(carryOutput(), stop);
+  if (exitCode !== undefined) return exitCode;
+  throw new BosnError(
+    "sandbox.lost",
+    "The sandbox was removed, or the engine restarted, while the command ran.",
+    "Run the command again.",
+  );
+}

@@ -1,0 +1,144 @@
+// A daemon's life, from taking the state directory to giving it up.
+import { SECOND } from "../base/clock.ts";
+import { BosnError, messageOf } from "../base/errors.ts";
+import { randomHex } from "../base/text.ts";
+import { VERSION } from "../base/version.ts";
+import type { Override } from "../config/policy_keys.ts";
+import { ifExists } from "../platform/files.ts";
+import type { Host } from "../platform/host.ts";
+import { socketOf } from "../platform/socket.ts";
+import { prepareStateDirectory, type StatePaths, statePaths, unwritableState } from "../platform/state_paths.ts";
+import { writeEndpoint } from "../protocol/endpoint.ts";
+import { dropBallast, Registry, restoreBallast } from "../registry/registry.ts";
+import { Daemon } from "./daemon.ts";
+import { LivePolicy } from "./live_policy.ts";
+import { logTo } from "./log.ts";
+import { beat, type Entrance, hasLostLock, listen, lockStateDirectory } from "./premises.ts";
+import { Server } from "./server.ts";
+
+export interface DaemonOptions {
+  readonly paths: StatePaths;
+  readonly host: Host;
+  readonly port?: number;
+  readonly policyPath: string;
+  /** Undefined when started by `gc`, which must neither lend the daemon its values nor set off a pass of its own. */
+  readonly overrides?: readonly Override[];
+}
+
+const TICK_MS = SECOND;
+const DRAIN_MS = 10 * SECOND;
+
+/** Calls `ready` once clients can connect, and resolves when the process should exit. */
+export async function serve(options: DaemonOptions, ready: () => void): Promise<void> {
+  const { host, port, policyPath, overrides } = options;
+  prepareStateDirectory(host, options.paths);
+  const paths = statePaths(host, Deno.realPathSync(options.paths.root));
+  const log = logTo(paths.log);
+  const policy = new LivePolicy(policyPath, overrides, log);
+  const lock = await lockStateDirectory(paths);
+  const registry = withRoom(paths, () => Registry.openForWriting(paths));
+  const daemon = new Daemon(paths, host, registry, policy, log, overrides !== undefined);
+  const entrance = listen(paths, port);
+
+  const secrets = { token: randomHex(32), proof: randomHex(32) };
+  const publish = (): void =>
+    withRoom(
+      paths,
+      () =>
+        writeEndpoint(paths, {
+          pid: Deno.pid,
+          version: VERSION,
+          address: entrance.address,
+          ...secrets,
+          policy: { path: policy.path, overrides: policy.overrides },
+        }),
+    );
+  const finished = Promise.withResolvers<void>();
+  const shutDown = async (why: string): Promise<void> => {
+    if (server.closing) return await finished.promise;
+    server.closing = true;
+    log(`stopping: ${why}`);
+    const stopped = new BosnError("daemon.stopped", `The daemon stopped (${why}).`, "Run the command again.");
+    const cancelled = new BosnError(
+      "build.cancelled",
+      `The build was cancelled, because the daemon stopped (${why}).`,
+      "Run the command again.",
+    );
+    await Promise.race([
+      daemon.work.stopAll(stopped, cancelled).then(() => server.drained()),
+      daemon.clock.sleep(DRAIN_MS),
+    ]);
+    // Once the lock is lost, what is at these paths is the next daemon's.
+    if (!hasLostLock(lock, paths)) leave(paths, entrance, registry);
+    lock.close();
+    finished.resolve();
+  };
+  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish });
+
+  withRoom(paths, () => beat(paths));
+  publish();
+  log(`started: version ${VERSION}, PID ${Deno.pid}, registry ${registry.id}`);
+  ready();
+
+  globalThis.addEventListener("unhandledrejection", (event) => {
+    event.preventDefault();
+    if (!server.closing) log(`unexpected: ${event.reason instanceof Error ? event.reason.stack : event.reason}`);
+  });
+  for (const signal of host.os === "windows" ? ["SIGINT"] as const : ["SIGINT", "SIGTERM"] as const) {
+    Deno.addSignalListener(signal, () => void shutDown(signal));
+  }
+  void accept(entrance, server, daemon);
+  void restoreBallast(paths);
+  while (!server.closing) {
+    await Promise.race([daemon.clock.sleep(TICK_MS), finished.promise]);
+    const why = server.closing ? undefined : tick(daemon, server, lock);
+    if (why) await shutDown(why);
+  }
+  await finished.promise;
+  // Lets the answer to whoever asked us to stop go out.
+  await daemon.clock.sleep(20);
+}
+
+/** Returns why the daemon should stop, if it should. */
+function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undefined {
+  const { paths, clock, policy, maintenance, jobs } = daemon;
+  try {
+    if (hasLostLock(lock, paths)) return "its state directory was deleted";
+    beat(paths);
+  } catch (error) {
+    daemon.log(`heartbeat: ${messageOf(error)}`);
+  }
+  const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0;
+  if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";
+  void maintenance.tick();
+}
+
+async function accept({ listener }: Entrance, server: Server, { log, clock }: Daemon): Promise<void> {
+  while (!server.closing) {
+    try {
+      void server.serve(socketOf(await listener.accept()));
+    } catch (error) {
+      if (server.closing) return;
+      // Most likely out of descriptors, which passes as clients leave.
+      log(`accepting: ${messageOf(error)}`);
+      await clock.sleep(100);
+    }
+  }
+}
+
+function leave(paths: StatePaths, entrance: Entrance, registry: Registry): void {
+  ifExists(() => Deno.removeSync(paths.endpoint));
+  entrance[Symbol.dispose]();
+  registry[Symbol.dispose]();
+}
+
+/** A full disk must not keep the daemon from starting, since it is the daemon that makes room. */
+function withRoom<T>(paths: StatePaths, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    if (error instanceof BosnError && error.code !== "state.unwritable") throw error;
+    if (dropBallast(paths)) return withRoom(paths, write);
+    throw error instanceof BosnError ? error : unwritableState(paths, error);
+  }
+}

@@ -1,0 +1,160 @@
+import { timingSafeEqual } from "node:crypto";
+import * as v from "valibot";
+import { unlessAborted } from "../base/abort.ts";
+import { SECOND } from "../base/clock.ts";
+import { BosnError, failureOf } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
+import { encode } from "../base/text.ts";
+import { VERSION } from "../base/version.ts";
+import type { Socket } from "../platform/socket.ts";
+import { Channel } from "../protocol/channel.ts";
+import type { Endpoint } from "../protocol/endpoint.ts";
+import type { DaemonMessage, Results } from "../protocol/replies.ts";
+import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
+import { done, gc } from "./collect.ts";
+import type { Daemon } from "./daemon.ts";
+import { ensure, run } from "./run.ts";
+import { Session } from "./session.ts";
+
+const HELLO_WITHIN_MS = 10 * SECOND;
+const LARGEST_HELLO_BYTES = 1024;
+
+export interface ServerHooks {
+  /** Resolves when the daemon has let go of everything, just before it exits. */
+  shutDown(why: string): Promise<void>;
+  policyChanged(): void;
+}
+
+/** Checks each client's token and serves its one request. */
+export class Server {
+  readonly #daemon: Daemon;
+  readonly #secrets: Pick<Endpoint, "token" | "proof">;
+  readonly #hooks: ServerHooks;
+  readonly #requests = new Map<Channel<DaemonMessage>, { verb?: Request["verb"]; served: Promise<void> }>();
+  /** Set once the daemon is on its way out. */
+  closing: boolean = false;
+  /** When a request last ended. Merely saying hello does not keep the daemon. */
+  lastServedAt: number;
+
+  constructor(daemon: Daemon, secrets: Pick<Endpoint, "token" | "proof">, hooks: ServerHooks) {
+    this.#daemon = daemon;
+    this.#secrets = secrets;
+    this.#hooks = hooks;
+    this.lastServedAt = daemon.clock.now();
+  }
+
+  get idle(): boolean {
+    return this.#requests.size === 0;
+  }
+
+  /** Resolves when every request has its answer, bar those that wait for the daemon's end. */
+  async drained(): Promise<void> {
+    const others = [...this.#requests.values()].filter(({ verb }) =>
+      verb !== undefined && verb !== "stop" && verb !== "retire"
+    );
+    await Promise.all(others.map(({ served }) => served));
+  }
+
+  async serve(socket: Socket): Promise<void> {
+    using channel = new Channel<DaemonMessage>(socket);
+    if (!await this.#greet(channel)) return;
+    const served = Promise.withResolvers<void>();
+    this.#requests.set(channel, { served: served.promise });
+    try {
+      const frame = await channel.receive();
+      if (frame?.type !== "message") return;
+      const request = v.parse(REQUEST, frame.message);
+      this.#requests.set(channel, { verb: request.verb, served: served.promise });
+      const value = await this.#dispatch(request, new Session(channel)).finally(() =>
+        this.lastServedAt = this.#daemon.clock.now()
+      );
+      await channel.send({ type: "result", value });
+    } catch (error) {
+      if (!(error instanceof BosnError)) {
+        this.#daemon.log(`unexpected: ${error instanceof Error ? error.stack : error}`);
+      }
+      await channel.send({ type: "failure", failure: failureOf(error) });
+    } finally {
+      this.#requests.delete(channel);
+      served.resolve();
+    }
+  }
+
+  async #greet(channel: Channel<DaemonMessage>): Promise<boolean> {
+    const timer = setTimeout(() => channel[Symbol.dispose](), HELLO_WITHIN_MS);
+    const frame = await channel.receive(LARGEST_HELLO_BYTES).finally(() => clearTimeout(timer));
+    // A client that is not welcomed starts the next daemon.
+    if (this.closing) return false;
+    const shown = frame?.type === "message" && v.is(HELLO, frame.message) ? frame.message.token : "";
+    if (timingSafeEqual(encode(sha256(shown)), encode(sha256(this.#secrets.token)))) {
+      await channel.send({ type: "welcome", proof: this.#secrets.proof, version: VERSION });
+      return true;
+    }
+    this.#daemon.log("refused a connection without the token");
+    const refusal = new BosnError(
+      "daemon.unauthorized",
+      "The daemon refused this client's token.",
+      "Use the state directory of the user who started it.",
+    );
+    await channel.send({ type: "failure", failure: failureOf(refusal) });
+    return false;
+  }
+
+  async #dispatch(request: Request, session: Session): Promise<Results[Request["verb"]]> {
+    const daemon = this.#daemon;
+    if (request.verb === "stop") return await this.#hooks.shutDown("asked to stop").then(() => null);
+    if (request.verb === "retire") return await this.#retire();
+    if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
+    if (request.verb === "run" || request.verb === "ensure") {
+      daemon.policy.forRequest(request.caller.overrides);
+      if (daemon.policy.inheritOnce(request.caller.overrides)) this.#hooks.policyChanged();
+    }
+    switch (request.verb) {
+      case "run":
+        return await run(daemon, session, request);
+      case "ensure":
+        return await ensure(daemon, session, request);
+      case "done":
+        return await done(daemon, request);
+      case "gc":
+        return await gc(daemon, request);
+      case "jobs":
+        return daemon.jobs.all().map((job) => job.summary());
+      case "attach": {
+        const job = daemon.jobs.find(request.job);
+        await unlessAborted(job.follow((event) => session.showBuild(event)), session.gone);
+        return job.summary();
+      }
+      case "cancel": {
+        const job = daemon.jobs.find(request.job);
+        if (job.endedAt !== undefined) {
+          throw new BosnError(
+            "job.finished",
+            `Job ${job.id} has already ended: ${job.state}.`,
+            "Nothing needs cancelling.",
+          );
+        }
+        await daemon.jobs.cancel(
+          job,
+          new BosnError(
+            "build.cancelled",
+            `Job ${job.id} was cancelled.`,
+            "Run the command again to start a new build.",
+          ),
+        );
+        return job.summary();
+      }
+    }
+  }
+
+  async #retire(): Promise<null> {
+    const starting = [...this.#requests.values()].some(({ verb }) => verb === "run" || verb === "ensure");
+    const busyWith = this.#daemon.work.all()[0]?.description ?? (starting ? "a command that is starting" : undefined);
+    if (busyWith === undefined) return await this.#hooks.shutDown("handing over to another version").then(() => null);
+    throw new BosnError(
+      "daemon.busy",
+      `The daemon is version ${VERSION} and cannot hand over while it runs ${busyWith}.`,
+      "Try again when that has ended, or end it with `bosn __daemon --stop`.",
+    );
+  }
+}

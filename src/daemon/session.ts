@@ -1,0 +1,56 @@
+import * as v from "valibot";
+import { BosnError } from "../base/errors.ts";
+import { MIB } from "../base/units.ts";
+import type { BuildEvent } from "../engine/build_event.ts";
+import type { Channel } from "../protocol/channel.ts";
+import type { DaemonMessage } from "../protocol/replies.ts";
+import { STEERING, type Steering } from "../protocol/requests.ts";
+
+export interface Listener {
+  /** `bytes` is valid only during the call. */
+  input(bytes: Uint8Array): void;
+  steer(message: Steering): void;
+}
+
+const BUILD_BACKLOG_BYTES = 4 * MIB;
+
+/** One client's connection, after its request. */
+export class Session {
+  listener: Listener | undefined;
+  readonly #gone = new AbortController();
+  #droppedLines = 0;
+
+  constructor(readonly channel: Channel<DaemonMessage>) {
+    void this.#read();
+  }
+
+  /** Aborts when the client exits, however it does. */
+  get gone(): AbortSignal {
+    return this.#gone.signal;
+  }
+
+  /** A build is shared and must not wait for one slow reader, who loses lines instead. */
+  showBuild(event: BuildEvent): void {
+    if (event.type === "activity" || this.gone.aborted) return;
+    if (this.channel.backlog > BUILD_BACKLOG_BYTES && (event.type === "log" || event.type === "progress")) {
+      this.#droppedLines += Number(event.type === "log");
+      return;
+    }
+    if (this.#droppedLines > 0) {
+      void this.channel.send({
+        type: "build",
+        event: { type: "note", text: `lines dropped while this reader was behind: ${this.#droppedLines}` },
+      });
+      this.#droppedLines = 0;
+    }
+    void this.channel.send({ type: "build", event });
+  }
+
+  async #read(): Promise<void> {
+    for (let frame = await this.channel.receive(); frame; frame = await this.channel.receive()) {
+      if (frame.type !== "message") this.listener?.input(frame.bytes);
+      else if (v.is(STEERING, frame.message)) this.listener?.steer(frame.message);
+    }
+    this.#gone.abort(new BosnError("run.interrupted", "The caller went away.", "Run the command again."));
+  }
+}

@@ -1,0 +1,58 @@
+import { type Clock, SECOND } from "../base/clock.ts";
+import { type BosnError, hasCode } from "../base/errors.ts";
+import type { JobQueue } from "../build/job_queue.ts";
+import type { EngineApi } from "../engine/api.ts";
+import type { Writer } from "../gc/disk_guard.ts";
+
+export interface Activity extends Writer {
+  /** For people. */
+  readonly description: string;
+  readonly startedAt: number;
+}
+
+const PING_EVERY_MS = 5 * SECOND;
+
+/** The commands and builds that are running. */
+export class Work {
+  readonly #jobs: JobQueue;
+  readonly #commands = new Set<Activity>();
+  #watchingEngine = false;
+
+  constructor(jobs: JobQueue) {
+    this.#jobs = jobs;
+  }
+
+  add(command: Activity): Disposable {
+    this.#commands.add(command);
+    return { [Symbol.dispose]: () => void this.#commands.delete(command) };
+  }
+
+  /** Oldest first. */
+  all(): Activity[] {
+    const builds = this.#jobs.unfinished().filter(({ state }) => state === "running").map((job): Activity => ({
+      description: `job ${job.id} for ${job.request.stack} in ${job.request.workspace}`,
+      startedAt: job.startedAt ?? job.createdAt,
+      stop: (reason) => this.#jobs.cancel(job, reason),
+    }));
+    return [...builds, ...this.#commands].sort((a, b) => a.startedAt - b.startedAt);
+  }
+
+  async stopAll(reason: BosnError, reasonForJobs: BosnError = reason): Promise<void> {
+    // Those that have not started go first, or they would start as the others end.
+    const jobs = this.#jobs.unfinished().toReversed().map((job) => this.#jobs.cancel(job, reasonForJobs));
+    await Promise.allSettled([...jobs, ...[...this.#commands].map((command) => command.stop(reason))]);
+  }
+
+  /** A stream from a hung engine is merely silent, so the engine is asked for a sign of life while anything runs. */
+  async watchEngine(api: EngineApi, clock: Clock): Promise<void> {
+    if (this.#watchingEngine) return;
+    this.#watchingEngine = true;
+    do {
+      await clock.sleep(Math.min(PING_EVERY_MS, api.timeoutMs));
+      // Twice, since the first may have been under way as the machine went to sleep.
+      const ping = (): Promise<unknown> => api.call({ method: "GET", path: "/_ping" });
+      await ping().catch(ping).catch((error) => hasCode(error, "engine.timeout") ? this.stopAll(error) : undefined);
+    } while (this.all().length > 0);
+    this.#watchingEngine = false;
+  }
+}

@@ -1,0 +1,187 @@
+import { messageOf } from "../base/errors.ts";
+import { KeyedLock } from "../base/keyed_lock.ts";
+import type { Policy } from "../config/policy_keys.ts";
+import type { Listing, Objects } from "../engine/objects.ts";
+import type { ProcessProbe } from "../platform/process.ts";
+import type { Custody } from "../registry/custody.ts";
+import type { Storage } from "../storage/storage.ts";
+import { type GoneTest, lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
+import { type Facts, plan, type RemoveReason } from "./plan.ts";
+import { advisories, type Demand, usageOf } from "./pressure.ts";
+import { compare, reconcile } from "./reconcile.ts";
+import { isAboutOneObject, type Outcome, Remover } from "./remover.ts";
+import { rehearse, sweep } from "./sweep.ts";
+
+export interface CollectorParts {
+  readonly custody: Custody;
+  readonly objects: Objects;
+  readonly storage: Storage;
+  readonly probe: ProcessProbe;
+  readonly isGone: GoneTest;
+  readonly deviceOf: (workspace: string) => string | null;
+}
+
+export interface PassOptions {
+  readonly policy: Policy;
+  readonly apply: boolean;
+  readonly demand?: Demand;
+}
+
+export interface Removed extends Pick<Facts, "name" | "kind" | "workspace" | "bytes"> {
+  readonly reason: RemoveReason;
+}
+
+/** In a dry run, `stopped` and `removed` are what a real one would do. */
+export interface PassReport {
+  readonly stopped: readonly string[];
+  readonly removed: readonly Removed[];
+  readonly kept: number;
+  readonly unproven: number;
+  readonly errors: readonly string[];
+  readonly advisories: readonly string[];
+  readonly managedBytes: number;
+}
+
+/** Inventory, plan, guarded removal: one pass at a time. */
+export class Collector {
+  readonly #parts: CollectorParts;
+  readonly #remover: Remover;
+  readonly #passes = new KeyedLock();
+
+  constructor(parts: CollectorParts) {
+    this.#parts = parts;
+    this.#remover = new Remover(parts.custody, parts.objects);
+  }
+
+  async pass({ policy, apply, demand = {} }: PassOptions): Promise<PassReport> {
+    const { custody: { registry, clock, pause }, storage, isGone } = this.#parts;
+    using _turn = await this.#passes.acquire("pass");
+    const errors: string[] = [];
+    const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
+      work.catch((error) =>
+        isAboutOneObject(error) ? void errors.push(`${subject}: ${messageOf(error)}`) : Promise.reject(error)
+      );
+
+    await this.#releaseLapsedLeases();
+    await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
+    // Measuring is slow, so the plan is made on a fresh look.
+    const now = clock.now();
+    const records = readRecords(registry);
+    const inventory = takeInventory(records, await this.#parts.objects.list(), isGone);
+    const decided = plan(inventory, policy, now);
+    const before = usageOf(inventory, await storage.space());
+    await pause("planned");
+
+    let unproven = 0;
+    const act = this.#actions(records, policy);
+    const succeeds = async (facts: Facts, work: Promise<Outcome>): Promise<boolean> => {
+      const outcome = await tolerating(facts.name, work);
+      if (outcome === "unproven") unproven++;
+      return outcome === "done";
+    };
+    const { removed, usage } = apply
+      ? await sweep(decided, before, policy, demand, {
+        remove: (facts, reason) => succeeds(facts, act.remove(facts, reason)),
+        space: () => storage.space(),
+      })
+      : await rehearse(decided, before, policy, demand);
+
+    const kept = inventory.filter(({ key }) => !removed.has(key));
+    const stopped: string[] = [];
+    for (const facts of kept.filter(({ key }) => decided.verdicts.get(key)?.action === "stop")) {
+      if (!apply || await succeeds(facts, act.stop(facts))) stopped.push(facts.name);
+    }
+    if (apply) {
+      // What images share is charged afresh, and the figures that `status` shows are those after the pass.
+      if (removed.size > 0) await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
+      registry.ifWritable(() => {
+        registry.uses.forgetFinishedWorkspaces();
+        registry.history.sample({
+          at: clock.now(),
+          managedBytes: usage.bytes,
+          freeBytes: usage.space?.engine.freeBytes ?? null,
+        });
+      });
+    }
+    return {
+      stopped,
+      removed: [...removed.values()].map(({ facts: { name, kind, workspace, bytes }, reason }) => ({
+        name,
+        kind,
+        workspace,
+        bytes,
+        reason,
+      })),
+      kept: kept.length,
+      unproven,
+      errors,
+      advisories: demand.freeBytes === undefined ? advisories(usage, policy, kept) : [],
+      managedBytes: usage.bytes,
+    };
+  }
+
+  /** Returns the listing that the registry now agrees with. */
+  async reconcile(): Promise<Listing> {
+    const { custody: { registry, clock }, objects, deviceOf } = this.#parts;
+    const records = readRecords(registry);
+    const listing = await objects.list();
+    reconcile(registry, compare(records, listing), deviceOf, clock.now());
+    return listing;
+  }
+
+  /** Removes a workspace's replaced sandboxes once they have drained. It costs one query when there are none. */
+  async retireSandboxes(workspace: string): Promise<void> {
+    const { registry } = this.#parts.custody;
+    const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
+    const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
+    const sandboxes = takeInventory(
+      { registryId: registry.id, resources, uses, leases: [], holds: [] },
+      undefined,
+      () => false,
+    );
+    for (const resource of resources) {
+      if (sandboxes.find(({ key }) => key === resource.key)?.standing !== "superseded") continue;
+      if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
+    }
+  }
+
+  #actions(
+    records: Records,
+    { build_cache: mode }: Policy,
+  ): { remove(facts: Facts, reason: RemoveReason): Promise<Outcome>; stop(facts: Facts): Promise<Outcome> } {
+    const { storage, custody: { registry, clock } } = this.#parts;
+    const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
+    const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
+    return {
+      stop: async ({ key }) => {
+        const resource = resources.get(key);
+        return resource ? await this.#remover.stop(resource) : "unproven";
+      },
+      remove: async ({ key, role, name }, reason) => {
+        const [resource, group] = [resources.get(key), groups.get(key)];
+        if (resource) {
+          const outcome = await this.#remover.remove(resource, reason);
+          // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
+          if (outcome === "done" && role === "built") await storage.removeSpentCache(mode);
+          return outcome;
+        }
+        if (!group || await storage.removeCache(group, mode) === "in-use") return "in-use";
+        registry.ifWritable(() =>
+          registry.history.record({ at: clock.now(), kind: "removed", subject: name, detail: reason })
+        );
+        return "done";
+      },
+    };
+  }
+
+  async #releaseLapsedLeases(): Promise<void> {
+    const { custody, probe } = this.#parts;
+    const { registry, clock } = custody;
+    const leases = registry.leases.all();
+    const lapsed = await lapsedLeases(leases.filter(({ turn }) => !custody.isOpen(turn)), probe, clock.now());
+    registry.ifWritable(() => {
+      for (const { turn } of leases) if (custody.isOpen(turn)) registry.leases.renew(turn, clock.now());
+      for (const { turn } of lapsed) registry.leases.release(turn, clock.now());
+    });
+  }
+}

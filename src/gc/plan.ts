@@ -1,0 +1,180 @@
+// What may go, and why. This file is the whole argument that collection is safe:
+//
+// 1. Facts exist only for objects that are ours (inventory.ts), so nothing else can be planned.
+// 2. `protection` comes before every clock and every kind of pressure.
+// 3. Nothing goes while a container that stays still holds it.
+// 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (remover.ts).
+import { MINUTE, SECOND } from "../base/clock.ts";
+import type { Policy } from "../config/policy_keys.ts";
+import type { Resource, Role } from "../registry/resources.ts";
+import type { CacheGroup } from "../storage/storage.ts";
+
+/** Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted. */
+export type Standing = "active" | "gone" | "superseded" | "done";
+
+export interface Facts {
+  readonly key: string;
+  readonly name: string;
+  readonly kind: Resource["kind"] | "build-cache";
+  readonly role: Role | `${CacheGroup["purpose"]}-cache`;
+  /** Its latest user. */
+  readonly workspace: string;
+  readonly stack: string;
+  readonly machineWide: boolean;
+  readonly standing: Standing;
+  readonly lastUsedAt: number;
+  readonly quietUntil: number;
+  readonly leased: boolean;
+  readonly pinned: boolean;
+  readonly running: boolean;
+  /** Its removal was begun and not seen to end. */
+  readonly halfRemoved: boolean;
+  /** The keys of our containers that use it. */
+  readonly holders: readonly string[];
+  /** `unknown` when the engine could not be asked. */
+  readonly otherUsers: "none" | "some" | "unknown";
+  /** Null if unknown. */
+  readonly bytes: number | null;
+}
+
+export type Protection = "leased" | "pinned" | "in-use" | "unknown";
+export type KeepReason = Protection | "running" | "quiet-period" | "warm" | "machine-scope";
+export type RemoveReason =
+  | "superseded"
+  | "workspace-done"
+  | "workspace-gone"
+  | "idle"
+  | "orphaned"
+  | "interrupted"
+  | "pressure";
+
+export type Verdict =
+  | { readonly action: "keep"; readonly reason: KeepReason; /** When its clock runs out. */ readonly until?: number }
+  | { readonly action: "stop"; readonly reason: "warm"; readonly until: number }
+  | { readonly action: "remove"; readonly reason: RemoveReason };
+
+/** A pull is slow to repeat, and someone may be about to use what we fetched. */
+const PULL_GRACE_MS = 10 * MINUTE;
+
+/** Why nothing may remove it now. Not knowing is such a reason. */
+export function protection(facts: Facts): Protection | undefined {
+  if (facts.leased) return "leased";
+  if (facts.pinned) return "pinned";
+  if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
+}
+
+/** The verdict by the clocks alone. */
+export function decide(facts: Facts, policy: Policy, now: number): Verdict {
+  const { role, standing, lastUsedAt } = facts;
+  const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
+  const after = (seconds: number, reason: RemoveReason): Verdict => {
+    const until = lastUsedAt + seconds * SECOND;
+    return now >= until ? remove(reason) : { action: "keep", reason: "warm", until };
+  };
+
+  const protectedBy = protection(facts);
+  if (protectedBy) return { action: "keep", reason: protectedBy };
+  if (role === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
+  if (facts.halfRemoved) return remove("interrupted");
+  if (role === "anonymous") return remove("orphaned");
+  if (role === "spent-cache" || role === "pin") return remove("superseded");
+  if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
+  if (standing === "done") return remove("workspace-done");
+  if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
+
+  if (standing === "superseded") {
+    const holdsData = role === "volume";
+    return holdsData
+      ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
+      : remove("superseded");
+  }
+  if (role === "built" && standing === "active") return { action: "keep", reason: "warm" };
+  if (role !== "sandbox") return after(policy.warm_volume_ttl, "idle");
+
+  if (standing === "gone") return remove("workspace-gone");
+  const verdict = after(policy.container_remove, "idle");
+  if (verdict.action === "remove" || !facts.running) return verdict;
+  const until = lastUsedAt + policy.container_remove * SECOND;
+  const stopDue = now >= lastUsedAt + policy.container_idle_stop * SECOND;
+  return stopDue ? { action: "stop", reason: "warm", until } : { action: "keep", reason: "running", until };
+}
+
+/** From least to most valuable. */
+export const TIERS = [
+  "superseded-image",
+  "superseded",
+  "done",
+  "gone",
+  "expired",
+  "warm",
+  "old-machine",
+  "young-machine",
+  "quiet",
+] as const;
+export type Tier = typeof TIERS[number];
+
+function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Tier {
+  if (verdict.reason === "quiet-period") return "quiet";
+  if (verdict.reason === "machine-scope") {
+    if (now < facts.quietUntil) return "quiet";
+    const young = now - facts.lastUsedAt < policy.warm_volume_ttl * SECOND;
+    return young && facts.role !== "others-cache" ? "young-machine" : "old-machine";
+  }
+  if (facts.role === "spent-cache") return "superseded-image";
+  if (facts.role !== "pulled") {
+    if (facts.standing === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
+    if (facts.standing !== "active") return facts.standing;
+  }
+  return verdict.action === "remove" && facts.role !== "anonymous" ? "expired" : "warm";
+}
+
+export interface Step {
+  readonly facts: Facts;
+  readonly reason: RemoveReason;
+  readonly tier: Tier;
+  /** Our containers that hold it, which must go first. */
+  readonly holders: readonly Facts[];
+}
+
+export interface Plan {
+  /** One for every object. */
+  readonly verdicts: ReadonlyMap<string, Verdict>;
+  /** What goes whatever the pressure, least valuable first. */
+  readonly due: readonly Step[];
+  /** What may go under pressure, least valuable first. */
+  readonly evictable: readonly Step[];
+}
+
+export function plan(inventory: readonly Facts[], policy: Policy, now: number): Plan {
+  const byKey = new Map(inventory.map((facts) => [facts.key, facts]));
+  const verdicts = new Map<string, Verdict>();
+  const due: Step[] = [];
+  const evictable: Step[] = [];
+
+  for (const facts of inventory) {
+    const verdict = decide(facts, policy, now);
+    const holders = facts.holders.flatMap((key) => byKey.get(key) ?? []);
+    const allKnown = holders.length === facts.holders.length;
+    const free = allKnown && holders.every((holder) => decide(holder, policy, now).action === "remove");
+    const tier = tierOf(facts, verdict, policy, now);
+    verdicts.set(facts.key, verdict.action === "remove" && !free ? { action: "keep", reason: "in-use" } : verdict);
+
+    if (verdict.action === "remove" && free) due.push({ facts, reason: verdict.reason, tier, holders });
+    else if (
+      allKnown && ![facts, ...holders].some(protection) &&
+      !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS)
+    ) {
+      evictable.push({ facts, reason: "pressure", tier, holders });
+    }
+  }
+  return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
+}
+
+/** What one command used is equally old. Of those the container is cheapest, and the largest spares the most others. */
+function byValue({ facts: a, tier: tierA }: Step, { facts: b, tier: tierB }: Step): number {
+  return TIERS.indexOf(tierA) - TIERS.indexOf(tierB) ||
+    a.lastUsedAt - b.lastUsedAt ||
+    Number(b.kind === "container") - Number(a.kind === "container") ||
+    (b.bytes ?? 0) - (a.bytes ?? 0) ||
+    (a.key < b.key ? -1 : 1);
+}

@@ -1,0 +1,85 @@
+// Makes the registry agree with the engine, whatever crashed or was done behind our back.
+import { type Marks, ownMarks } from "../engine/labels.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Draft, type Resource, resourceKey } from "../registry/resources.ts";
+import { pinnedVolume } from "../sandbox/names.ts";
+import type { Records } from "./inventory.ts";
+import { everyObject, matchObjects } from "./ownership.ts";
+
+export interface Differences {
+  /** Labelled as ours, with no row. */
+  readonly unregistered: readonly { readonly object: EngineObject; readonly marks: Marks; readonly draft: Draft }[];
+  /** Made, though the daemon did not see it happen. */
+  readonly arrived: readonly { readonly resource: Resource; readonly object: EngineObject }[];
+  readonly vanished: readonly Resource[];
+}
+
+/** `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
+export function compare(records: Records, listing: Listing): Differences {
+  const objects = matchObjects(records.resources, listing, records.registryId);
+  const registered = new Set(objects.values());
+  const leased = new Set(records.holds.map(({ resource }) => resource));
+  const idle = records.resources.filter(({ key }) => !leased.has(key));
+  // Someone's `docker volume prune` takes the empty marker and may leave the volume, which must stay pinned.
+  const stillPins = ({ role, name }: Resource): boolean =>
+    role === "pin" && objects.has(resourceKey("volume", pinnedVolume(name) ?? ""));
+  return {
+    unregistered: everyObject(listing).flatMap((object) => {
+      const marks = ownMarks(object);
+      return marks?.registry === records.registryId && !registered.has(object)
+        ? [{ object, marks, draft: draftOf(object, marks) }]
+        : [];
+    }),
+    arrived: idle.flatMap((resource) => {
+      const object = objects.get(resource.key);
+      return object && (resource.state === "creating" || resource.engineId !== object.id) ? [{ resource, object }] : [];
+    }),
+    vanished: idle.filter((resource) => !objects.has(resource.key) && !stillPins(resource)),
+  };
+}
+
+function draftOf(object: EngineObject, marks: Marks): Draft {
+  const { kind } = object;
+  const name = kind === "volume" ? object.id : marks.name ?? object.id;
+  const volumeRole = pinnedVolume(name) ? "pin" : "volume";
+  return {
+    key: resourceKey(kind, name),
+    kind,
+    name,
+    role: kind === "volume" ? volumeRole : kind === "image" ? "built" : "sandbox",
+    scope: marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack",
+    generation: marks.generation,
+    sandbox: marks.sandbox ?? null,
+  };
+}
+
+/** `deviceOf` tells where a workspace is now, for one that the registry has not seen. */
+export function reconcile(
+  registry: Registry,
+  { unregistered, arrived, vanished }: Differences,
+  deviceOf: (workspace: string) => string | null,
+  now: number,
+): void {
+  const { resources, uses, history } = registry;
+  registry.ifWritable(() => {
+    for (const resource of vanished.filter((row) => resources.isUntouched(row))) {
+      resources.forget(resource.key);
+      if (resource.state === "live") {
+        history.record({ at: now, kind: "vanished", subject: resource.name, detail: "not by bosn" });
+      }
+    }
+    for (const { resource, object } of arrived) {
+      if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
+    }
+    for (const { object, marks, draft } of unregistered) {
+      // How long it has been idle is lost, so its clock starts afresh.
+      if (!resources.intend(draft, now)) continue;
+      resources.markLive(draft.key, object.id);
+      uses.record(draft.key, marks, 0);
+      const device = deviceOf(marks.workspace);
+      if (device !== null) uses.locate(marks.workspace, device);
+      history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });
+    }
+  });
+}

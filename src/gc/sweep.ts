@@ -1,0 +1,64 @@
+import type { Policy } from "../config/policy_keys.ts";
+import type { Space } from "../storage/storage.ts";
+import type { Facts, Plan, RemoveReason, Step } from "./plan.ts";
+import { canRestoreFloor, type Demand, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
+
+/** A real run and a dry one differ only in these. */
+export interface SweepEffects {
+  /** Whether it is gone. */
+  remove(facts: Facts, reason: RemoveReason): Promise<boolean>;
+  space(freedBytes: number): Promise<Space | undefined>;
+}
+
+export interface Swept {
+  readonly removed: ReadonlyMap<string, { readonly facts: Facts; readonly reason: RemoveReason }>;
+  readonly usage: Usage;
+}
+
+/** Removes what is due, then evicts in order for as long as some pressure calls for it. */
+export async function sweep(
+  plan: Plan,
+  before: Usage,
+  policy: Policy,
+  demand: Demand,
+  effects: SweepEffects,
+): Promise<Swept> {
+  const removed = new Map<string, { facts: Facts; reason: RemoveReason }>();
+  const skipped = new Set<string>();
+  const dueReasons = new Map(plan.due.map(({ facts, reason }) => [facts.key, reason]));
+  let usage = before;
+  const freed = (): number => before.bytes - usage.bytes;
+  const wantsMore = (): boolean => freed() < (demand.freeBytes ?? Infinity);
+
+  const take = async ({ facts: target, holders, reason: cause }: Step): Promise<void> => {
+    for (const facts of [...holders, target]) {
+      if (removed.has(facts.key)) continue;
+      const reason = dueReasons.get(facts.key) ?? cause;
+      if (skipped.has(facts.key) || !await effects.remove(facts, reason)) return void skipped.add(facts.key);
+      removed.set(facts.key, { facts, reason });
+      usage = { ...usage, count: usage.count - Number(isCounted(facts)), bytes: usage.bytes - (facts.bytes ?? 0) };
+      usage = { ...usage, space: await effects.space(freed()) };
+    }
+  };
+
+  for (const step of plan.due) if (wantsMore()) await take(step);
+  const floorRestorable = canRestoreFloor(plan.evictable, usage.space, policy);
+  for (const step of plan.evictable) {
+    if (!wantsMore()) break;
+    const pressure = pressureOf(usage, policy, demand);
+    if (relieves(step, { ...pressure, bytes: pressure.bytes || demand.freeBytes !== undefined }, floorRestorable)) {
+      await take(step);
+    }
+  }
+  return { removed, usage };
+}
+
+/** What a real run would remove, if each removal freed what was measured. */
+export function rehearse(plan: Plan, before: Usage, policy: Policy, demand: Demand): Promise<Swept> {
+  const { space } = before;
+  return sweep(plan, before, policy, demand, {
+    remove: () => Promise.resolve(true),
+    space: (freed) =>
+      Promise.resolve(space && { ...space, engine: { ...space.engine, freeBytes: space.engine.freeBytes + freed } }),
+  });
+}

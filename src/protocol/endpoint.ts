@@ -1,0 +1,30 @@
+import type { Override } from "../config/policy_keys.ts";
+import { replaceFile } from "../platform/files.ts";
+import type { Address } from "../platform/socket.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+
+/** How to reach the running daemon, in a file that only its user can read. */
+export interface Endpoint {
+  readonly pid: number;
+  readonly version: string;
+  readonly address: Address;
+  /** The client shows this. */
+  readonly token: string;
+  /** The daemon shows this before the client sends its environment, since a dead daemon's port can be anyone's. */
+  readonly proof: string;
+  /** So that `status` can show the daemon's policy without asking it. */
+  readonly policy: { readonly path: string; readonly overrides: readonly Override[] };
+}
+
+/** Undefined if there is none. It may be a dead daemon's. */
+export function readEndpoint(paths: StatePaths): Endpoint | undefined {
+  try {
+    return JSON.parse(Deno.readTextFileSync(paths.endpoint));
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeEndpoint(paths: StatePaths, endpoint: Endpoint): void {
+  replaceFile(paths.endpoint, JSON.stringify(endpoint));
+}

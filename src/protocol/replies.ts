@@ -1,0 +1,39 @@
+// What the daemon sends. `welcome`, `failure` and an empty `result` cross between versions, so their form never changes.
+import type { Failure } from "../base/errors.ts";
+import type { JobSummary } from "../build/job.ts";
+import type { BuildEvent } from "../engine/build_event.ts";
+import type { PassReport } from "../gc/collector.ts";
+
+export interface Results {
+  readonly run: { readonly exitCode: number };
+  readonly ensure: { readonly stack: string; readonly digest: string };
+  readonly done: {
+    readonly workspace: string;
+    readonly marked: number;
+    readonly pinned: readonly string[];
+    /** Absent if the pass could not be made or waited for; `deferred` then says why. */
+    readonly report?: PassReport;
+    readonly deferred?: string;
+  };
+  readonly gc: PassReport;
+  readonly jobs: readonly JobSummary[];
+  readonly attach: JobSummary;
+  readonly cancel: JobSummary;
+  readonly retire: null;
+  readonly stop: null;
+}
+
+export type DaemonMessage =
+  | { readonly type: "welcome"; readonly proof: string; readonly version: string }
+  | { readonly type: "build"; readonly event: BuildEvent }
+  | { readonly type: "started" }
+  /** So many bytes of stdin have reached the command. */
+  | { readonly type: "consumed"; readonly bytes: number }
+  | { readonly type: "result"; readonly value: unknown }
+  | { readonly type: "failure"; readonly failure: Failure };
+
+/**
+ * The client sends no more stdin than this ahead of `consumed`. The daemon can then always keep reading, and so sees a
+ * signal or a dead client at once even when the command ignores its input.
+ */
+export const STDIN_WINDOW_BYTES = 1024 * 1024;

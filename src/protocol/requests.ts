@@ -1,0 +1,58 @@
+// What a client may send. `hello`, `retire` and `stop` cross between versions, so their form never changes.
+import * as v from "valibot";
+import { POLICY_KEYS } from "../config/policy_keys.ts";
+import { GROUP_SIGNALS } from "../sandbox/control.ts";
+
+export const HELLO = v.object({ token: v.string() });
+
+const text = v.optional(v.string());
+const terminalSize = v.object({ rows: v.number(), columns: v.number() });
+
+const caller = v.object({
+  pid: v.number(),
+  cwd: v.string(),
+  manifest: text,
+  host: v.object({
+    os: v.picklist(["linux", "darwin", "windows"]),
+    env: v.record(v.string(), v.string()),
+    uid: v.nullable(v.number()),
+    gid: v.nullable(v.number()),
+  }),
+  overrides: v.array(
+    v.object({ key: v.picklist(POLICY_KEYS), text: v.string(), from: v.picklist(["environment", "flag"]) }),
+  ),
+});
+
+const target = { stack: text, image: text, task: text };
+
+export const REQUEST = v.variant("verb", [
+  v.object({
+    verb: v.literal("run"),
+    caller,
+    ...target,
+    argv: v.array(v.string()),
+    workdir: text,
+    terminal: v.optional(terminalSize),
+  }),
+  v.object({ verb: v.literal("ensure"), caller, ...target }),
+  v.object({ verb: v.literal("done"), caller, pinned: v.boolean() }),
+  v.object({ verb: v.literal("gc"), caller, apply: v.boolean(), freeBytes: v.optional(v.number()) }),
+  v.object({ verb: v.literal("jobs") }),
+  v.object({ verb: v.literal("attach"), job: v.string() }),
+  v.object({ verb: v.literal("cancel"), job: v.string() }),
+  v.object({ verb: v.literal("retire") }),
+  v.object({ verb: v.literal("stop") }),
+]);
+
+/** Sent while a command runs. */
+export const STEERING = v.variant("type", [
+  v.object({ type: v.literal("signal"), signal: v.picklist(GROUP_SIGNALS) }),
+  v.object({ type: v.literal("resize"), size: terminalSize }),
+  v.object({ type: v.literal("end-of-input") }),
+]);
+
+export type Caller = v.InferOutput<typeof caller>;
+export type Request = v.InferOutput<typeof REQUEST>;
+export type RequestOf<V extends Request["verb"]> = Extract<Request, { verb: V }>;
+export type Steering = v.InferOutput<typeof STEERING>;
+export type ClientMessage = v.InferOutput<typeof HELLO> | Request | Steering;

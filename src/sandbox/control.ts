@@ -1,0 +1,126 @@
+// The engine cannot signal an exec, and hanging up does not stop one. A second exec does it from inside.
+import { within } from "../base/abort.ts";
+import { BosnError } from "../base/errors.ts";
+import { encode } from "../base/text.ts";
+import { type EngineApi, EngineRefusal } from "../engine/api.ts";
+import { Exec } from "../engine/exec.ts";
+import type { RunningCommand } from "../registry/leases.ts";
+import { isRoot } from "./user.ts";
+
+export const MARKER_VARIABLE = "BOSN_RUN";
+
+/** Signals that the caller forwards to the command's process group. */
+export const GROUP_SIGNALS = ["INT", "TERM", "HUP", "QUIT"] as const;
+export type GroupSignal = typeof GROUP_SIGNALS[number];
+export type Order = GroupSignal | "STOP" | "CONT" | "KILL";
+
+// Each exec leads a session. A child that left it is found by the marker in its environment, and one that cleared
+// that too by its parent. Only builtins are used, so this works when the disk is full or no process can fork.
+// If stdin closes without the word `done`, the daemon has died, and the command dies with it.
+const CONTROL = `
+marker=$1 leader=$2
+belongs() {
+  read -r stat <"$1/stat" || return
+  set -- "$1" \${stat##*) }
+  [ "$2" = Z ] && return 1
+  [ "$5" = "$leader" ] && return
+  case $found in *" $3 "*) return;; esac
+  while IFS= read -r line || [ -n "$line" ]; do
+    case $line in *"${MARKER_VARIABLE}=$marker"*) return 0;; esac
+  done <"$1/environ"
+  return 1
+}
+collect() {
+  found=' ' before=
+  until [ "$found" = "$before" ]; do
+    before=$found
+    for process in /proc/[0-9]*; do
+      pid=\${process#/proc/}
+      case $found in *" $pid "*) continue;; esac
+      belongs "$process" && found="$found$pid " && kill -s "$1" "$pid"
+    done
+  done
+}
+obey() {
+  case $1 in
+    KILL) collect STOP; kill -s KILL $found;;
+    STOP|CONT) kill "-$1" "-$leader"; collect "$1";;
+    *) kill "-$1" "-$leader";;
+  esac
+}
+exec 2>&-
+while read -r order; do
+  [ "$order" = done ] && exit
+  obey "$order"
+  echo
+done
+obey KILL`;
+
+/** A shell beside a command, which signals its processes on order. */
+export class Control implements Disposable {
+  readonly #api: EngineApi;
+  readonly #exec: Exec;
+  #last: Promise<unknown> = Promise.resolve();
+
+  private constructor(api: EngineApi, exec: Exec) {
+    this.#api = api;
+    this.#exec = exec;
+  }
+
+  /** Undefined if the container has stopped, and the command with it. */
+  static async open(
+    api: EngineApi,
+    { containerId, marker, user }: RunningCommand,
+    leader?: number,
+  ): Promise<Control | undefined> {
+    try {
+      const argv = ["sh", "-c", CONTROL, "sh", marker, String(leader ?? "none")];
+      return new Control(api, await Exec.start(api, containerId, { argv, user }));
+    } catch (error) {
+      if (error instanceof EngineRefusal && /no such container|is not running/i.test(error.detail)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Resolves once it is carried out, with false if the shell is gone. */
+  give(order: Order): Promise<boolean> {
+    const obeyed = this.#last.then(async () => {
+      await this.#exec.write(encode(`${order}\n`));
+      const reply = await this.#exec.read();
+      return reply?.bytes.length === 1;
+    });
+    this.#last = obeyed;
+    return within(
+      this.#api.timeoutMs,
+      obeyed,
+      () =>
+        new BosnError(
+          "engine.timeout",
+          "The engine did not pass a signal on in time.",
+          "Restart the engine if it hangs.",
+        ),
+    );
+  }
+
+  /** Sends the shell away and leaves the command's processes alone. */
+  async dismiss(): Promise<void> {
+    await this.#exec.write(encode("done\n"));
+    this.#exec[Symbol.dispose]();
+  }
+
+  /** Unless it was dismissed, the shell kills the command as soon as the engine lets it. */
+  [Symbol.dispose](): void {
+    this.#exec[Symbol.dispose]();
+  }
+}
+
+/** Ends every process of a command. `leader` is left out when it is old enough to have been reused. */
+export async function killCommand(api: EngineApi, command: RunningCommand, leader?: number): Promise<void> {
+  // Only their own user may read the processes' environment, and only root may kill what they ran through sudo.
+  const users = isRoot({ id: command.user }) ? [command.user] : [command.user, "0"];
+  await Promise.all(users.map(async (user) => {
+    using control = await Control.open(api, { ...command, user }, leader);
+    await control?.give("KILL");
+    await control?.dismiss();
+  }));
+}

@@ -1,0 +1,38 @@
+import type { Stack } from "../config/stack.ts";
+import type { Environment } from "../platform/host.ts";
+import type { SandboxUser } from "./user.ts";
+
+export interface Surroundings {
+  readonly stack: Stack;
+  /** As `NAME=value`. */
+  readonly imageEnv: readonly string[];
+  readonly caller: Environment;
+  readonly user: SandboxUser;
+  readonly terminal: boolean;
+}
+
+function declared({ stack, imageEnv }: Surroundings): Environment {
+  const pairs = imageEnv.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []);
+  return { ...Object.fromEntries(pairs), ...stack.env };
+}
+
+/** What a command gets on top of its container's environment. Passed values go nowhere else: they may be secrets. */
+export function commandEnvironment(surroundings: Surroundings): Environment {
+  const { stack, caller, user, terminal } = surroundings;
+  const passed = Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name));
+  // Git refuses a repository that another user owns, and a mounted one is the host user's.
+  const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(surroundings));
+  return {
+    ...(trustMounts ? { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "safe.directory", GIT_CONFIG_VALUE_0: "*" } : {}),
+    ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
+    // The image may lack a description of the caller's own terminal, but every image has xterm's.
+    ...(terminal && !stack.env.TERM && caller.TERM?.includes("256color") ? { TERM: "xterm-256color" } : {}),
+    ...Object.fromEntries(passed),
+  };
+}
+
+/** Some shells drop variables such as `a.b` that they cannot name, so `env` puts those back after the launcher. */
+export function keepingOddVariables(argv: readonly string[], surroundings: Surroundings): readonly string[] {
+  const odd = Object.entries(declared(surroundings)).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+  return odd.length === 0 ? argv : ["env", "--", ...odd.map((pair) => pair.join("=")), ...argv];
+}
