@@ -37,6 +37,8 @@ export function hasLostLock(lock: Deno.FsFile, paths: StatePaths): boolean {
 export interface Entrance extends Disposable {
   readonly listener: Deno.Listener;
   readonly address: Address;
+  /** Whether the socket is in a temporary directory, because the state directory's path is too long for one. */
+  readonly borrowed?: boolean;
 }
 
 /** With a port, loopback TCP; 0 picks a free one. */
@@ -58,7 +60,7 @@ export function listen(paths: StatePaths, port: number | undefined): Entrance {
       listener.close();
       if (!fits) ifExists(() => Deno.removeSync(dirname(path), { recursive: true }));
     };
-    return { listener, address: { transport: "unix", path }, [Symbol.dispose]: close };
+    return { listener, address: { transport: "unix", path }, borrowed: !fits, [Symbol.dispose]: close };
   } catch (error) {
     throw new BosnError(
       "daemon.start_failed",

@@ -70,6 +70,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     ]);
     // Once the lock is lost, what is at these paths is the next daemon's.
     if (!hasLostLock(lock, paths)) leave(paths, entrance, registry);
+    else if (entrance.borrowed) entrance[Symbol.dispose]();
     lock.close();
     finished.resolve();
   };
