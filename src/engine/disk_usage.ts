@@ -52,10 +52,18 @@ export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskU
   }
 }
 
-/** Content digests, lowest first. Undefined if the image is gone. */
-export async function readLayerDigests(api: EngineApi, imageId: string): Promise<string[] | undefined> {
-  const layers = v.object({ RootFS: v.object({ Layers: listOf(v.string()) }) });
-  return (await api.find(`/images/${encodeURIComponent(imageId)}/json`, layers))?.RootFS.Layers;
+export interface ImageContent {
+  /** Of its layers, lowest first. */
+  readonly digests: readonly string[];
+  /** With the containerd store, that of the packed layers, which it keeps beside the unpacked ones. */
+  readonly bytes: number;
+}
+
+/** Undefined if the image is gone. */
+export async function readImageContent(api: EngineApi, imageId: string): Promise<ImageContent | undefined> {
+  const content = v.object({ Size: size, RootFS: v.object({ Layers: listOf(v.string()) }) });
+  const found = await api.find(`/images/${encodeURIComponent(imageId)}/json`, content);
+  return found && { digests: found.RootFS.Layers, bytes: found.Size ?? 0 };
 }
 
 export interface HistoryEntry {

@@ -68,6 +68,8 @@ export const MIGRATIONS: readonly string[] = [
   ) STRICT;
 
   CREATE TABLE samples (at INTEGER PRIMARY KEY, managed_bytes INTEGER, free_bytes INTEGER) STRICT;
+
+  CREATE TABLE build_cache (part TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (part, key)) STRICT;
   `,
 ];
 

@@ -4,6 +4,7 @@ import type { Engine } from "../engine/engine.ts";
 import type { Listing, Removal } from "../engine/objects.ts";
 import type { Host } from "../platform/host.ts";
 import type { Registry } from "../registry/registry.ts";
+import { CacheKeeper, type CacheSettings } from "./cache_keeper.ts";
 import { findLocation, type Location } from "./location.ts";
 import { MEASUREMENT } from "./measurement.ts";
 import { ObjectSizes } from "./object_sizes.ts";
@@ -22,6 +23,7 @@ export class EngineStorage implements Storage {
   readonly #options: StorageOptions;
   readonly #gauge: SpaceGauge;
   readonly #sizes: ObjectSizes;
+  readonly #cache: CacheKeeper;
   readonly #lock = new KeyedLock();
   #location: Location | undefined;
 
@@ -30,6 +32,7 @@ export class EngineStorage implements Storage {
     this.#options = options;
     this.#gauge = new SpaceGauge(engine.api, registry, clock);
     this.#sizes = new ObjectSizes(engine, clock);
+    this.#cache = new CacheKeeper(engine.api, registry, clock);
   }
 
   async space(): Promise<Space | undefined> {
@@ -37,29 +40,46 @@ export class EngineStorage implements Storage {
     return location && await this.#gauge.read(location);
   }
 
-  async measure(listing: Listing, _mode: CacheMode): Promise<void> {
+  async measure(listing: Listing, mode: CacheMode): Promise<void> {
     const { registry, clock } = this.#options;
     using _turn = await this.#lock.acquire("measure");
-    const isLocal = (await this.#locate()).reason === "local";
-    const { rows, otherBytes } = await this.#sizes.measure(registry.resources.all(), listing, isLocal);
+    const { reason, containerdStore } = await this.#locate();
+    const cache = await this.#cache.plan(await this.#settings(mode));
+    const keepsPacked = (key: string): boolean => containerdStore && !cache.imageBytes.has(key);
+    const sizes = await this.#sizes.measure(registry.resources.all(), listing, reason === "local", keepsPacked);
+    const withCache = [...sizes.rows].map(([key, bytes]): [string, number | null] => [
+      key,
+      bytes === null ? null : bytes + (cache.imageBytes.get(key) ?? 0),
+    ]);
     const space = await this.space();
     registry.ifWritable(() => {
-      registry.resources.setSizes(rows);
-      const cache = { cacheGroups: [], ownCacheBytes: 0, unattributedCacheBytes: 0 };
-      registry.set(MEASUREMENT, { at: clock.now(), space, otherBytes, ...cache });
+      registry.resources.setSizes(new Map(withCache));
+      registry.set(MEASUREMENT, {
+        at: clock.now(),
+        space,
+        cacheGroups: cache.groups.map(({ group }) => group),
+        ownCacheBytes: cache.ownBytes,
+        unattributedCacheBytes: cache.unattributedBytes,
+        otherBytes: sizes.otherBytes,
+      });
     });
   }
 
-  watchBuild(_build: WatchedBuild): Promise<BuildWatch> {
-    return Promise.resolve({ observe: () => {}, finish: () => Promise.resolve() });
+  watchBuild(build: WatchedBuild): Promise<BuildWatch> {
+    return this.#cache.watch(build);
   }
 
-  removeCache(_group: CacheGroup, _mode: CacheMode): Promise<Removal> {
-    return Promise.resolve("in-use");
+  async removeCache(group: CacheGroup, mode: CacheMode): Promise<Removal> {
+    return await this.#cache.remove(group, await this.#settings(mode));
   }
 
-  removeSpentCache(_mode: CacheMode): Promise<void> {
-    return Promise.resolve();
+  async removeSpentCache(mode: CacheMode): Promise<void> {
+    await this.#cache.removeSpent(await this.#settings(mode));
+  }
+
+  async #settings(mode: CacheMode): Promise<CacheSettings> {
+    const { containerdStore } = await this.#locate();
+    return { mode, containerdStore };
   }
 
   async #locate(): Promise<Location> {

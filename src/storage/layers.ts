@@ -15,7 +15,7 @@ export interface LayeredImage {
   readonly layers: readonly Layer[];
 }
 
-/** Docker's chain ids, which are also the ids of the cache records that stand for pulled layers. */
+/** Docker's chain ids. */
 export function chainsOf(digests: readonly string[]): string[] {
   let chain = "";
   return digests.map((digest) => chain = chain ? `sha256:${sha256(`${chain} ${digest}`)}` : digest);

@@ -21,6 +21,7 @@ export interface Location {
   readonly dataPaths: readonly string[];
   /** On the filesystem that holds the VM's disk file. */
   readonly hostPath?: string;
+  readonly containerdStore: boolean;
 }
 
 const WSL_SYSTEM_DRIVE = "/mnt/c";
@@ -30,9 +31,12 @@ const DEFAULT_CONTAINERD_ROOT = "/var/lib/containerd";
 export function locate(host: Host, facts: LocationFacts): Location {
   const windowsDrive = host.env.WSL_DISTRO_NAME ? WSL_SYSTEM_DRIVE : undefined;
   const reason = reasonFor(host, facts);
-  if (reason !== "local") return { reason, dataPaths: [], hostPath: windowsDrive ?? homeDirectory(host) };
-  const containerd = facts.containerdStore && facts.containerdRoot ? [facts.containerdRoot] : [];
-  return { reason, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
+  const { containerdStore } = facts;
+  if (reason !== "local") {
+    return { reason, containerdStore, dataPaths: [], hostPath: windowsDrive ?? homeDirectory(host) };
+  }
+  const containerd = containerdStore && facts.containerdRoot ? [facts.containerdRoot] : [];
+  return { reason, containerdStore, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
 }
 
 /** A directory of the data root's name proves little: it may be left from another engine. */

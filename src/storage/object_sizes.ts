@@ -6,7 +6,7 @@ import {
   keepsLog,
   readDiskUsage,
   readHistory,
-  readLayerDigests,
+  readImageContent,
 } from "../engine/disk_usage.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Listing } from "../engine/objects.ts";
@@ -22,13 +22,16 @@ export interface Sizes {
 
 type Created = Resource & { readonly engineId: string };
 
+/** Whether the image with this key has packed layers that no cache record of ours accounts for. */
+type KeepsPacked = (key: string) => boolean;
+
 const CALLS_AT_ONCE = 4;
 
 /** Measures containers, volumes and images. What never changes about an object is asked once. */
 export class ObjectSizes {
   readonly #engine: Engine;
   readonly #clock: Clock;
-  readonly #chains = new Map<string, readonly string[]>();
+  readonly #contents = new Map<string, { readonly chains: readonly string[]; readonly bytes: number }>();
   readonly #layers = new Map<string, readonly Layer[]>();
   readonly #keepsLog = new Map<string, boolean>();
 
@@ -37,14 +40,19 @@ export class ObjectSizes {
     this.#clock = clock;
   }
 
-  async measure(rows: readonly Resource[], listing: Listing, isLocal: boolean): Promise<Sizes> {
+  async measure(
+    rows: readonly Resource[],
+    listing: Listing,
+    isLocal: boolean,
+    keepsPacked: KeepsPacked,
+  ): Promise<Sizes> {
     const created = rows.filter((row): row is Created => row.engineId !== null);
     const ofKind = (wanted: Resource["kind"]): Created[] => created.filter(({ kind }) => kind === wanted);
     const [usage, volumes, logs, images] = await Promise.all([
       readDiskUsage(this.#engine.api, this.#clock),
       this.#allocated(isLocal ? ofKind("volume") : [], (name) => `volumes/${name}`),
       this.#logBytes(ofKind("container"), isLocal),
-      this.#imageBytes(ofKind("image"), listing),
+      this.#imageBytes(ofKind("image"), listing, keepsPacked),
     ]);
     const bytesOf = ({ key, kind, engineId }: Resource): number | null => {
       if (engineId === null) return null;
@@ -76,24 +84,39 @@ export class ObjectSizes {
     return sizes;
   }
 
-  async #imageBytes(rows: readonly Created[], listing: Listing): Promise<Map<string, number>> {
+  async #imageBytes(
+    rows: readonly Created[],
+    listing: Listing,
+    keepsPacked: KeepsPacked,
+  ): Promise<Map<string, number>> {
     const { api } = this.#engine;
     const ours = new Set(rows.map(({ engineId }) => engineId));
     const all = new Set(ours.size === 0 ? [] : [...ours, ...listing.images.map(({ id }) => id)]);
-    retain(this.#chains, all);
+    retain(this.#contents, all);
     retain(this.#layers, ours);
     await eachAnswered([...all], async (id) => {
-      const chains = this.#chains.get(id) ?? chainsOf(await readLayerDigests(api, id) ?? []);
-      if (chains.length > 0) this.#chains.set(id, chains);
+      const read = this.#contents.has(id) ? undefined : await readImageContent(api, id);
+      if (read) this.#contents.set(id, { chains: chainsOf(read.digests), bytes: read.bytes });
+      const chains = this.#contents.get(id)?.chains;
       const history = ours.has(id) && !this.#layers.has(id) ? await readHistory(api, id) : undefined;
-      if (history) this.#layers.set(id, layersOf(chains, history));
+      if (chains && history) this.#layers.set(id, layersOf(chains, history));
     });
-    const images = rows.flatMap(({ key, engineId, lastUsedAt }): LayeredImage[] => {
+
+    const images: LayeredImage[] = [];
+    const packed = new Map<string, number>();
+    for (const { key, engineId, lastUsedAt } of rows) {
       const layers = this.#layers.get(engineId);
-      return layers ? [{ key, lastUsedAt, layers }] : [];
-    });
-    const othersChains = [...this.#chains].flatMap(([id, chains]) => ours.has(id) ? [] : chains);
-    return new Map([...chargeLayers(images, othersChains)].map(([key, layers]) => [key, totalBytes(layers)]));
+      if (!layers) continue;
+      images.push({ key, lastUsedAt, layers });
+      if (!keepsPacked(key)) continue;
+      // The engine gives the packed size of whole images only.
+      const ratio = (this.#contents.get(engineId)?.bytes ?? 0) / Math.max(1, totalBytes(layers));
+      for (const { chain, bytes } of layers) packed.set(chain, Math.round(bytes * ratio));
+    }
+    const othersChains = [...this.#contents].flatMap(([id, { chains }]) => ours.has(id) ? [] : chains);
+    const sizeOf = (layers: readonly Layer[]): number =>
+      layers.reduce((total, { chain, bytes }) => total + bytes + (packed.get(chain) ?? 0), 0);
+    return new Map([...chargeLayers(images, othersChains)].map(([key, layers]) => [key, sizeOf(layers)]));
   }
 }
 

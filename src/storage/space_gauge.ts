@@ -6,6 +6,7 @@ import type { Registry } from "../registry/registry.ts";
 import { type Location, spaceAt } from "./location.ts";
 import { MEASUREMENT } from "./measurement.ts";
 import type { DiskSpace, Space } from "./storage.ts";
+import { waitAtMost } from "./wait_at_most.ts";
 
 const READING_KEPT_MS = 1.5 * SECOND;
 const LONGEST_WAIT_MS = 3 * SECOND;
@@ -70,10 +71,4 @@ export class SpaceGauge {
 async function leastRoom(paths: readonly string[]): Promise<DiskSpace | undefined> {
   const spaces = await Promise.all(paths.map(spaceAt));
   return spaces.filter((space) => space !== undefined).sort((a, b) => a.freeBytes - b.freeBytes)[0];
-}
-
-async function waitAtMost(work: Promise<void>, ms: number): Promise<void> {
-  const late = Promise.withResolvers<void>();
-  const timer = setTimeout(late.resolve, ms);
-  await Promise.race([work, late.promise]).finally(() => clearTimeout(timer));
 }

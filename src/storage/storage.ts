@@ -30,6 +30,11 @@ export interface CacheGroup {
   readonly purpose: "spent" | "attempt" | "mount" | "others";
   readonly bytes: number;
   readonly lastUsedAt: number;
+  /**
+   * On this engine removing any record also makes cache that stays useless, other people's included. Such a group
+   * should go only under pressure.
+   */
+  readonly costly?: boolean;
   /** The latest request that built it, where there is one. */
   readonly builder?: Consumer & { readonly turn: number };
 }

@@ -1,0 +1,89 @@
+// What is known about the build cache. Its records take no labels, so nothing else says which are ours.
+import * as v from "valibot";
+import type { Database } from "./database.ts";
+
+const ids = v.pipe(v.array(v.string()), v.readonly());
+const builder = v.object({ workspace: v.string(), stack: v.string(), turn: v.number() });
+
+/** A cache record that one of our builds made. */
+const claim = v.object({
+  kind: v.picklist(["layer", "base", "upload", "mount"]),
+  /** Stands for the text of the step that made it. */
+  instruction: v.string(),
+  /** With the step's times, by the engine's clock, this finds the record again when its id changes. */
+  likeness: v.string(),
+  from: v.number(),
+  to: v.number(),
+  /** The records that the step read, such as an earlier stage. */
+  sources: ids,
+  /** As many of the record's uses as our builds explain. */
+  uses: v.number(),
+  /** It has been a layer of an image. */
+  exported: v.boolean(),
+  /** Someone else has used it, so it is theirs to keep. */
+  ceded: v.boolean(),
+  builder,
+  usedAt: v.number(),
+});
+
+/** The records that an image needs or, without one, that failed builds left. */
+const need = v.object({ imageKey: v.nullable(v.string()), builder, usedAt: v.number(), records: ids });
+
+const step = v.object({
+  id: v.string(),
+  name: v.string(),
+  inputs: ids,
+  state: v.picklist(["unfinished", "cached", "done"]),
+  /** By the engine's clock. */
+  startedAt: v.number(),
+  endedAt: v.optional(v.number()),
+});
+
+const build = v.object({
+  imageKey: v.string(),
+  builder,
+  steps: v.pipe(v.array(step), v.readonly()),
+  /** `settled` is accounted for, and kept while its steps help to tell overlapping builds apart. */
+  state: v.picklist(["running", "built", "failed", "settled"]),
+  at: v.number(),
+});
+
+export type Claim = Readonly<v.InferOutput<typeof claim>>;
+export type Need = Readonly<v.InferOutput<typeof need>>;
+export type Step = Readonly<v.InferOutput<typeof step>>;
+export type Build = Readonly<v.InferOutput<typeof build>>;
+
+export interface Ledger {
+  /** By record id. */
+  readonly claims: ReadonlyMap<string, Claim>;
+  readonly needs: ReadonlyMap<string, Need>;
+  /** By mark. */
+  readonly builds: ReadonlyMap<string, Build>;
+}
+
+export function readLedger(database: Database): Ledger {
+  const read = <T>(part: keyof Ledger, schema: v.GenericSchema<unknown, T>): Map<string, T> => {
+    const row = v.object({ key: v.string(), value: v.pipe(v.string(), v.parseJson(), schema) });
+    const rows = database.all(row, "SELECT key, value FROM build_cache WHERE part = :part", { part });
+    return new Map(rows.map(({ key, value }) => [key, value]));
+  };
+  return { claims: read("claims", claim), needs: read("needs", need), builds: read("builds", build) };
+}
+
+/** Writes the entries that are not the very objects in `stored`. */
+export function writeLedger(database: Database, stored: Ledger, ledger: Ledger): void {
+  database.transaction(() => {
+    for (const part of ["claims", "needs", "builds"] as const) {
+      if (stored[part] === ledger[part]) continue;
+      for (const key of stored[part].keys()) {
+        if (ledger[part].has(key)) continue;
+        database.run("DELETE FROM build_cache WHERE part = :part AND key = :key", { part, key });
+      }
+      for (const [key, entry] of ledger[part]) {
+        if (stored[part].get(key) === entry) continue;
+        const value = JSON.stringify(entry);
+        database.run("INSERT OR REPLACE INTO build_cache VALUES (:part, :key, :value)", { part, key, value });
+      }
+    }
+  });
+}

@@ -1,0 +1,28 @@
+import type { StepEvent } from "../engine/build_event.ts";
+import type { Build, Step } from "../registry/build_cache.ts";
+
+/** A step may be reported many times, and start again. It is kept from its first start to its last end. */
+export function withStep(build: Build, { id, name, inputs, state, startedAt, endedAt }: StepEvent): Build {
+  const known = build.steps.find((step) => step.id === id);
+  const start = Math.min(known?.startedAt ?? Infinity, startedAt ?? endedAt ?? Infinity);
+  // A cached step may come with no times at all.
+  const fallback = state === "cached" ? build.steps.at(-1)?.startedAt : undefined;
+  const firstStart = Number.isFinite(start) ? start : fallback;
+  if (firstStart === undefined) return build;
+  const reached = state === "done" || state === "cached" ? state : "unfinished";
+  const step: Step = {
+    id,
+    name,
+    inputs: inputs.length > 0 ? inputs : known?.inputs ?? [],
+    // Fetching a cached result's layers is reported as if the step ran.
+    state: known && known.state !== "unfinished" ? known.state : reached,
+    startedAt: firstStart,
+    endedAt: endedAt ?? known?.endedAt,
+  };
+  return { ...build, steps: [...build.steps.filter((other) => other !== known), step] };
+}
+
+/** How a build ended that the last daemon did not see to its end. */
+export function presumedOutcome({ steps }: Build): "built" | "failed" {
+  return steps.some(({ name, state }) => name === "exporting to image" && state === "done") ? "built" : "failed";
+}
