@@ -4,6 +4,7 @@ import { concat } from "../base/byte_stream.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import type { BuildInputs } from "../digest/inputs.ts";
+import { Pacer } from "../digest/pacer.ts";
 import type { BuildContext } from "../engine/build.ts";
 
 type Entry = BuildInputs["entries"][number];
@@ -40,14 +41,19 @@ async function* chunksOf(inputs: BuildInputs): AsyncGenerator<Uint8Array> {
 }
 
 async function pack({ contextPath, entries }: BuildInputs, tar: TarPackController): Promise<void> {
+  const pacer = new Pacer();
   await tar.add(ROOT).close();
   for (const entry of entries) {
     const path = `${contextPath}/${entry.path}`;
     const info = reading(entry, () => Deno.lstatSync(path));
     if (entry.type === "file" && !(info.isFile && info.size === entry.size)) throw changed(entry);
     const body = tar.add(headerOf(entry, info)).getWriter();
-    if (entry.type === "file") { for (const chunk of verifiedContent(path, entry)) await body.write(chunk); }
+    for (const chunk of entry.type === "file" ? verifiedContent(path, entry) : []) {
+      await body.write(chunk);
+      await pacer.pace();
+    }
     await body.close();
+    if (pacer.due()) await pacer.pace();
   }
   tar.finalize();
 }
@@ -61,13 +67,14 @@ function headerOf({ path, type, mode, size, content }: Entry, info: Deno.FileInf
 
 /**
  * make and cargo trust what a cache mount holds if it is newer than its source, so a time must never be too early.
- * ctime also moves when an edit keeps the mtime, and tar's whole seconds are rounded up.
+ * ctime also moves when an edit keeps the mtime. Deno and tar give it in whole seconds, so the next one is taken.
  */
 function lastChange({ mtime, ctime }: Deno.FileInfo): Date {
-  return new Date(Math.ceil(Math.max(mtime?.getTime() ?? 0, ctime?.getTime() ?? 0) / SECOND) * SECOND);
+  const seconds = Math.floor(Math.max(mtime?.getTime() ?? 0, ctime?.getTime() ?? 0) / SECOND);
+  return new Date((seconds + 1) * SECOND);
 }
 
-/** Reads synchronously, which is many times faster for small files; the upload yields between chunks. */
+/** Reads synchronously, which is many times faster for small files. */
 function* verifiedContent(path: string, entry: Entry): Generator<Uint8Array> {
   using file = reading(entry, () => Deno.openSync(path));
   const hash = createHash("sha256");

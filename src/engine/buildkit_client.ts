@@ -1,14 +1,15 @@
 // Drives BuildKit through the engine's /grpc endpoint, as `docker buildx` does. POST /build cannot keep the Dockerfile
 // out of an uploaded context, nor hold the containerd store to local images.
 import { SECOND, systemClock } from "../base/clock.ts";
-import { BosnError, messageOf } from "../base/errors.ts";
+import { BosnError, hasCode, messageOf } from "../base/errors.ts";
 import { printable, randomHex } from "../base/text.ts";
 import { describeAddress } from "../platform/socket.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
 import type { BuildRequest } from "./build.ts";
+import { pinFrontend } from "./buildkit_frontend.ts";
 import { type GrpcClient, grpcClient, GrpcError, UPGRADE_HEADERS } from "./buildkit_grpc.ts";
 import { openSession } from "./buildkit_session.ts";
-import { imageIdOf, planSolve } from "./buildkit_solve.ts";
+import { imageIdOf, planSolve, type Route } from "./buildkit_solve.ts";
 import { type FailedStep, StatusReader } from "./buildkit_status.ts";
 import { message } from "./buildkit_wire.ts";
 
@@ -17,27 +18,57 @@ const CONTROL = "/moby.buildkit.v1.Control";
 const STATUS_GRACE_MS = 3 * SECOND;
 const PROGRESS_INTERVAL_MS = 100;
 const LONGEST_QUOTE = 500;
+const INPUTS_REFUSED = "unsupported frontend capability moby.buildkit.frontend.inputs";
+/** A frontend that was built here, not pulled, cannot be named by digest. */
+const PIN_REFUSED = /^\[context \S+\] load metadata for /m;
 
 /** Gives the image's id. */
 export async function runBuild(api: EngineApi, request: BuildRequest): Promise<string> {
+  let route: Route = "inputs";
+  let pins = await pinFrontend(api, request);
+  // Both refusals come before any instruction has run.
+  for (;;) {
+    try {
+      return await attempt(api, request, route, pins);
+    } catch (error) {
+      if (!hasCode(error, "build.failed")) throw error;
+      if (route === "inputs" && error.message.endsWith(INPUTS_REFUSED)) route = "options";
+      else if (Object.keys(pins).length > 0 && PIN_REFUSED.test(error.message)) pins = {};
+      else throw error;
+    }
+  }
+}
+
+async function attempt(
+  api: EngineApi,
+  request: BuildRequest,
+  route: Route,
+  pins: Readonly<Record<string, string>>,
+): Promise<string> {
+  const { host, context: { dockerfile } } = request;
   const stop = new AbortController();
   const signal = AbortSignal.any([request.signal, stop.signal]);
   const id = randomHex(16);
-  const solve = planSolve(id, request);
+  const solve = planSolve(id, request, route, pins);
   const status = new StatusReader();
   try {
     const uploads = new Map<string, () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>>([
-      [solve.dockerfileUrl, () => [request.context.dockerfile]],
+      [solve.dockerfileUrl, () => [dockerfile]],
       [solve.contextUrl, () => sendContext(request, solve.uploadStep, stop)],
     ]);
-    using _session = await openSession(api, { id, uploads, host: request.host, signal });
-    // The signal closes this connection, which is what makes the engine stop the build.
-    using control = grpcClient(await api.open({ method: "POST", path: "/grpc", headers: UPGRADE_HEADERS, signal }));
+    using _session = await openSession(api, { id, uploads, dockerfile, host, signal });
+    // The signal closes these connections, which is what makes the engine stop the build.
+    const connect = async (): Promise<GrpcClient> =>
+      grpcClient(await api.open({ method: "POST", path: "/grpc", headers: UPGRADE_HEADERS, signal }));
+    using control = await connect();
+    // An error quotes the Dockerfile in a trailer, and node:http2 drops a connection over one above 64 KiB.
+    using observer = await connect();
     const result = Array.fromAsync(control.call(`${CONTROL}/Solve`, solve.request));
-    const watching = watch(control, id, status, request).catch(() => {}).finally(() => stopWaiting.abort());
-    const stopWaiting = new AbortController();
+    const watched = new AbortController();
+    // The result tells of any failure; the status only describes it.
+    watch(observer, id, status, request).catch(() => {}).finally(() => watched.abort());
     await Promise.allSettled([result]);
-    await Promise.race([watching, systemClock.sleep(STATUS_GRACE_MS, stopWaiting.signal)]);
+    await systemClock.sleep(STATUS_GRACE_MS, watched.signal);
     status.flush().forEach((event) => request.onEvent(event));
     const imageId = (await result).map(imageIdOf).at(0);
     signal.throwIfAborted();
@@ -45,7 +76,7 @@ export async function runBuild(api: EngineApi, request: BuildRequest): Promise<s
     throw new GrpcError("the builder made no image");
   } catch (error) {
     signal.throwIfAborted();
-    throw explain(error, status.failedStep(), api);
+    throw await explain(error, status.failedStep(), api);
   } finally {
     stop.abort();
   }
@@ -74,7 +105,7 @@ async function* sendContext(request: BuildRequest, step: string, stop: AbortCont
   }
 }
 
-function explain(error: unknown, step: FailedStep | undefined, api: EngineApi): BosnError {
+async function explain(error: unknown, step: FailedStep | undefined, api: EngineApi): Promise<BosnError> {
   if (error instanceof EngineRefusal && error.status === 404) {
     return new BosnError(
       "engine.unsupported",
@@ -93,6 +124,14 @@ function explain(error: unknown, step: FailedStep | undefined, api: EngineApi): 
       "build.failed",
       quote(`The build failed: ${error.message}`),
       "Mend the Dockerfile, then run the command again.",
+    );
+  }
+  if (await api.call({ method: "GET", path: "/_ping" }).then(() => true, () => false)) {
+    return new BosnError(
+      "build.failed",
+      "The build failed, and the builder's explanation did not arrive, as happens with a very long Dockerfile.",
+      "Run `docker build` on the Dockerfile to see it.",
+      error,
     );
   }
   return new BosnError(

@@ -22,8 +22,7 @@ export interface GrpcClient extends Disposable {
 
 export interface IncomingCall {
   readonly headers: IncomingHttpHeaders;
-  /** The first message. */
-  request(): Promise<Uint8Array>;
+  readonly requests: AsyncIterable<Uint8Array>;
 }
 
 /** Yields the messages of the answer. If it throws, the call ends with an error status. */
@@ -45,6 +44,7 @@ export function grpcClient(connection: OpenReply): GrpcClient {
       // A call that fails at once has its status in the head and no trailers.
       let ending: IncomingHttpHeaders = {};
       for (const part of ["response", "trailers"]) stream.on(part, (headers: IncomingHttpHeaders) => ending = headers);
+      transport.once("close", () => stream.destroy());
       stream.end(framed(request));
       yield* unframed(stream);
       if (ending["grpc-status"] === undefined) throw new Error("the builder broke off its answer");
@@ -73,12 +73,9 @@ async function answer(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, m
   let status = method ? OK : UNIMPLEMENTED;
   stream.respond({ ":status": 200, "content-type": CONTENT_TYPE }, { waitForTrailers: true });
   stream.once("wantTrailers", () => stream.sendTrailers({ "grpc-status": status }));
-  const request = async (): Promise<Uint8Array> => {
-    for await (const first of unframed(stream.iterator({ destroyOnReturn: false }))) return first;
-    throw new Error("the call has no message");
-  };
+  const requests = unframed(stream.iterator({ destroyOnReturn: false }));
   try {
-    for await (const reply of method?.({ headers, request }) ?? []) await send(stream, framed(reply));
+    for await (const reply of method?.({ headers, requests }) ?? []) await send(stream, framed(reply));
   } catch {
     status = UNKNOWN;
   }
@@ -128,7 +125,9 @@ function percentDecoded(text: string): string {
 function duplexOf(connection: OpenReply): Duplex {
   const duplex: Duplex = new Duplex({
     read(): void {
-      connection.reader.some().then((chunk) => duplex.push(chunk && chunk.slice()), () => duplex.destroy());
+      // node:http2 keeps its calls open for ever on a transport that has merely ended.
+      const close = (): void => void duplex.destroy();
+      connection.reader.some().then((chunk) => chunk ? duplex.push(chunk.slice()) : close(), close);
     },
     write(chunk: Uint8Array, _encoding: string, done: (error?: Error) => void): void {
       writeAll(connection.socket, chunk).then(() => done(), done);

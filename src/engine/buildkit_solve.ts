@@ -4,6 +4,12 @@ import type { BuildRequest } from "./build.ts";
 import { uploadUrl } from "./buildkit_session.ts";
 import { Fields, mapOf, message } from "./buildkit_wire.ts";
 
+/**
+ * How the context and the Dockerfile reach the frontend. "inputs" lets us name every step, but a `# syntax=` image
+ * has to declare that it takes them; "options" leaves the fetching to the frontend.
+ */
+export type Route = "inputs" | "options";
+
 export interface Solve {
   readonly request: Uint8Array;
   readonly contextUrl: string;
@@ -24,10 +30,15 @@ const EXPORTER = "moby";
 const NONE = -1;
 
 /**
- * The Dockerfile and the context are separate inputs of the frontend, so `COPY .` cannot see the former. Their URLs
+ * The Dockerfile and the context travel apart, so `COPY .` cannot see the former. Their URLs
  * and step names carry the mark, because BuildKit describes its cache records by them.
  */
-export function planSolve(id: string, build: BuildRequest): Solve {
+export function planSolve(
+  id: string,
+  build: BuildRequest,
+  route: Route,
+  pins: Readonly<Record<string, string>>,
+): Solve {
   const { mark, tag, target, platform, labels, buildArgs } = build;
   const contextUrl = uploadUrl(`/${mark}/context`);
   const dockerfileUrl = uploadUrl(`/${mark}/dockerfile`);
@@ -39,6 +50,8 @@ export function planSolve(id: string, build: BuildRequest): Solve {
   const options = {
     // By default the containerd store asks the registry first, and would build on an image that the digest never saw.
     "image-resolve-mode": "local",
+    ...pins,
+    ...(route === "options" ? { context: contextUrl, dockerfilekey: mark } : {}),
     ...(target ? { target } : {}),
     ...(platform ? { platform } : {}),
     ...prefixed("label:", labels),
@@ -53,7 +66,7 @@ export function planSolve(id: string, build: BuildRequest): Solve {
     6: "dockerfile.v0", // Frontend
     7: mapOf(options), // FrontendAttrs
     8: message({}), // Cache, which must be present
-    10: mapOf(inputs), // FrontendInputs
+    10: route === "inputs" ? mapOf(inputs) : [], // FrontendInputs
     11: true, // Internal: no entry in the build history, which takes room that no prune gives back
     13: message({ 1: EXPORTER, 2: exported }), // Exporters
   });

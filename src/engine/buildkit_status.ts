@@ -81,10 +81,14 @@ export class StatusReader {
       ...(startedAt === undefined ? {} : { startedAt }),
       ...(endedAt === undefined ? {} : { endedAt }),
     };
-    if (!isNews(step, this.#steps.get(id))) return [];
+    const known = this.#steps.get(id);
+    if (!isNews(step, known)) return [];
     this.#steps.set(id, step);
     if (state === "failed") this.#failed ??= { step, error };
-    return [step];
+    if (state === "started" || state === "cached" || known?.state === "started") return [step];
+    // The engine merges the start of a quick step into its end.
+    const { endedAt: _, ...start } = step;
+    return [{ ...start, state: "started" }, step];
   }
 
   #log(log: Fields): LogEvent[] {
