@@ -26,6 +26,7 @@ export class Streams implements CommandHandlers, Disposable {
   /** Whether the command's output stopped in the middle of a line. */
   midLine: boolean = false;
   readonly #readsInput: boolean;
+  readonly #posix: boolean;
   readonly #interrupted = Promise.withResolvers<Interruption>();
   #channel: Channel<ClientMessage> | undefined;
   #running = false;
@@ -33,6 +34,7 @@ export class Streams implements CommandHandlers, Disposable {
   #roomMade: (() => void) | undefined;
 
   constructor(host: Host) {
+    this.#posix = host.os !== "windows";
     this.#readsInput = !(Deno.stdin.isTerminal() && isBackgroundJob(host));
     const interactive = this.#readsInput &&
       [Deno.stdin, Deno.stdout, Deno.stderr].every((stream) => stream.isTerminal());
@@ -46,7 +48,7 @@ export class Streams implements CommandHandlers, Disposable {
           });}
       });
     }
-    if (this.terminal && host.os !== "windows") Deno.addSignalListener("SIGWINCH", () => this.#sendSize());
+    if (this.terminal && this.#posix) Deno.addSignalListener("SIGWINCH", () => this.#sendSize());
   }
 
   get interrupted(): Promise<Interruption> {
@@ -61,6 +63,8 @@ export class Streams implements CommandHandlers, Disposable {
     this.#running = true;
     if (this.terminal) {
       Deno.stdin.setRaw(true);
+      // The sandbox's terminal has already turned newlines into what the screen needs, and raw mode leaves that on here.
+      if (this.#posix) new Deno.Command("/bin/sh", { args: ["-c", "stty -opost"], stdin: "inherit" }).outputSync();
       // It may have been resized during a build.
       this.#sendSize();
     }

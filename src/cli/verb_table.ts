@@ -160,6 +160,25 @@ export const VERBS: readonly Verb[] = [
     load: () => import("./verbs/cancel.ts"),
   },
   {
+    name: "adopt",
+    summary: "Take over what an earlier registry, Python bosn or an older tool made",
+    takes: 0,
+    flags: {
+      ...ignored,
+      "from-registry": { value: "ID", help: "Take that registry's id and objects, in place of an empty registry" },
+      transfer: { value: "volume:NAME", help: "Relabel one of another registry's volumes as ours; may be repeated" },
+      python: { help: "Keep the warm machine and stack volumes of this user's Python bosn" },
+      legacy: { value: "FAMILY", help: "Report the volumes of clud, soldr or zccache" },
+      yes: { help: "With --legacy, relabel them" },
+    },
+    examples: [
+      "bosn adopt --python",
+      "bosn adopt --transfer volume:bosn-m-rust-cargo",
+      "bosn adopt --legacy soldr --yes",
+    ],
+    load: () => import("./verbs/adopt.ts"),
+  },
+  {
     name: "doctor",
     summary: "Check the engine, the registry and the daemon, and say how to mend them",
     takes: 0,
@@ -174,6 +193,8 @@ export const VERBS: readonly Verb[] = [
     flags: {
       stop: { help: "Stop the daemon, ending its commands and builds" },
       port: { value: "N", help: "Listen on this loopback port, not on a socket" },
+      autostart: { help: "Start the daemon at login and on a timer, so that cleanup goes on unattended" },
+      "no-autostart": { help: "Undo --autostart" },
       "spawned-by": { value: "VERB" },
     },
     examples: ["bosn __daemon --stop"],

@@ -1,4 +1,5 @@
 // Wiring: the parts of a running daemon, and who calls whom.
+import { resumeRelabels } from "../adopt/resume.ts";
 import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
@@ -155,6 +156,7 @@ export class Daemon {
       rolled: () => this.maintenance.request(),
     };
     await endOrphans(custody, engine.api);
+    await resumeRelabels(services, (text) => this.log(text));
     // A deleted database is rebuilt from the labels before anything is decided on it.
     if (registry.resources.isEmpty()) await collector.reconcile();
     return services;

@@ -11,6 +11,7 @@ import { Channel } from "../protocol/channel.ts";
 import type { Endpoint } from "../protocol/endpoint.ts";
 import type { DaemonMessage, Results } from "../protocol/replies.ts";
 import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
+import { adopt } from "./adopt.ts";
 import { done, gc } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
 import { ensure, run } from "./run.ts";
@@ -118,6 +119,8 @@ export class Server {
         return await done(daemon, request);
       case "gc":
         return await gc(daemon, request);
+      case "adopt":
+        return await adopt(daemon, session, request);
       case "jobs":
         return daemon.jobs.all().map((job) => job.summary());
       case "attach": {

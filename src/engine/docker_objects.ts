@@ -181,10 +181,10 @@ export class DockerObjects implements Objects {
     await this.#api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "2" }, tolerate: [404] });
   }
 
-  async hasRunningExec(id: string): Promise<boolean> {
+  async hasOthersExec(id: string): Promise<boolean> {
     const found = await this.#api.find(`/containers/${id}/json`, v.object({ ExecIDs: strings }));
     const execs = await Promise.all((found?.ExecIDs ?? []).map((exec) => inspectExec(this.#api, exec)));
-    return execs.some((exec) => exec?.running);
+    return execs.some((exec) => exec?.running && !exec.ours);
   }
 
   removeContainer(id: string): Promise<Removal> {

@@ -23,9 +23,24 @@ export interface Output {
   readonly bytes: Uint8Array;
 }
 
+const SCRIPT_NAME = "bosn";
+
+/** The argv for a shell script of ours. Its name tells our execs, which leases account for, from anyone else's. */
+export function scriptArgv(script: string, ...args: readonly string[]): string[] {
+  return ["sh", "-c", script, SCRIPT_NAME, ...args];
+}
+
 const execState = v.pipe(
-  v.object({ Running: v.boolean(), ExitCode: v.nullish(v.number(), null) }),
-  v.transform(({ Running, ExitCode }) => ({ running: Running, exitCode: Running ? null : ExitCode })),
+  v.object({
+    Running: v.boolean(),
+    ExitCode: v.nullish(v.number(), null),
+    ProcessConfig: v.nullish(v.object({ arguments: v.nullish(v.array(v.string()), []) }), {}),
+  }),
+  v.transform(({ Running, ExitCode, ProcessConfig }) => ({
+    running: Running,
+    exitCode: Running ? null : ExitCode,
+    ours: ProcessConfig.arguments[2] === SCRIPT_NAME,
+  })),
 );
 
 export function inspectExec(api: EngineApi, id: string): Promise<v.InferOutput<typeof execState> | undefined> {

@@ -45,7 +45,14 @@ export function ownMarks({ kind, names, labels }: Labelled): Marks | undefined {
   const marks = marksOf(labels);
   if (marks?.kind !== kind) return undefined;
   if (kind === "volume" || kind === "network") return marks;
-  return marks.name !== undefined && names.includes(marks.name) ? marks : undefined;
+  const name = names.find((one) => marks.name === undefined ? isPythonBosnName(one, marks) : one === marks.name);
+  return name === undefined ? undefined : { ...marks, name };
+}
+
+/** Python bosn wrote no name mark, but made its names from the other marks. */
+function isPythonBosnName(name: string, { kind, stack, generation }: Marks): boolean {
+  if (kind === "image") return name === `bosn/${stack}:${generation.replace("sha256:", "").slice(0, 16)}`;
+  return name.replace(/[0-9a-f]{16}$/, "") === `bosn-${stack}-`;
 }
 
 export function isOwnedBy(registryId: string, object: Labelled): boolean {

@@ -65,8 +65,8 @@ export interface Objects {
   createContainer(spec: ContainerSpec): Promise<Container | undefined>;
   start(container: Container): Promise<void>;
   stop(id: string): Promise<void>;
-  /** Whether anyone's exec is running in it. */
-  hasRunningExec(id: string): Promise<boolean>;
+  /** Whether someone else's exec is running in it. */
+  hasOthersExec(id: string): Promise<boolean>;
   /** With its anonymous volumes. */
   removeContainer(id: string): Promise<Removal>;
 

@@ -54,7 +54,7 @@ export class Remover {
       return "unproven";
     }
     // The engine refuses to delete what is in use, but it would stop a container under someone's `docker exec`.
-    if (object?.kind === "container" && object.state !== "stopped" && await this.#objects.hasRunningExec(object.id)) {
+    if (object?.kind === "container" && object.state !== "stopped" && await this.#objects.hasOthersExec(object.id)) {
       return "in-use";
     }
     return await act(object);

@@ -7,7 +7,8 @@ export type PausePoint =
   | "converged"
   | "planned"
   | "condemned"
-  | "removed";
+  | "removed"
+  | `relabel-${string}`;
 
 export type Pause = (point: PausePoint) => Promise<void>;
 

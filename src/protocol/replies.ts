@@ -1,4 +1,5 @@
 // What the daemon sends. `welcome`, `failure` and an empty `result` cross between versions, so their form never changes.
+import type { AdoptReport } from "../adopt/report.ts";
 import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
@@ -16,6 +17,7 @@ export interface Results {
     readonly deferred?: string;
   };
   readonly gc: PassReport;
+  readonly adopt: AdoptReport;
   readonly jobs: readonly JobSummary[];
   readonly attach: JobSummary;
   readonly cancel: JobSummary;

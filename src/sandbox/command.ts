@@ -2,7 +2,7 @@ import { onAbort } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { Exec, type TerminalSize } from "../engine/exec.ts";
+import { Exec, scriptArgv, type TerminalSize } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { Control, killCommand, MARKER_VARIABLE, type Order } from "./control.ts";
 import { isRoot } from "./user.ts";
@@ -65,7 +65,7 @@ export class Command implements Disposable {
   ): Promise<Command> {
     const { directory: { path, create }, terminal } = spec;
     const exec = await Exec.start(api, running.containerId, {
-      argv: ["sh", "-c", LAUNCHER, "sh", path, create ? "create" : "", ...spec.argv],
+      argv: scriptArgv(LAUNCHER, path, create ? "create" : "", ...spec.argv),
       user: running.user,
       env: { ...spec.env, [MARKER_VARIABLE]: running.marker },
       terminal,

@@ -3,7 +3,7 @@ import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
 import { encode } from "../base/text.ts";
 import { type EngineApi, EngineRefusal } from "../engine/api.ts";
-import { Exec } from "../engine/exec.ts";
+import { Exec, scriptArgv } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { isRoot } from "./user.ts";
 
@@ -74,7 +74,7 @@ export class Control implements Disposable {
     leader?: number,
   ): Promise<Control | undefined> {
     try {
-      const argv = ["sh", "-c", CONTROL, "sh", marker, String(leader ?? "none")];
+      const argv = scriptArgv(CONTROL, marker, String(leader ?? "none"));
       return new Control(api, await Exec.start(api, containerId, { argv, user }));
     } catch (error) {
       if (error instanceof EngineRefusal && /no such container|is not running/i.test(error.detail)) return undefined;

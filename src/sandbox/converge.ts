@@ -109,7 +109,8 @@ async function attach(
   if (created && displacedBy) {
     watcher({
       type: "note",
-      text: `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}.`,
+      text:
+        `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
     });
   }
   if (volume.pinned) await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });

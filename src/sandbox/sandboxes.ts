@@ -18,6 +18,7 @@ import { pathsToOwn, prepareUser, type SandboxUser } from "./user.ts";
 const STOP_SIGNAL = "USR2";
 const KEEPER = `
 trap 'exit 0' ${STOP_SIGNAL}
+trap '' INT
 PATH=$PATH:/usr/bin:/bin
 for tool in sleep stat date; do command -v $tool || exit 127; done
 while :; do

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { isWithin } from "../config/manifest.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { runToEnd } from "../engine/exec.ts";
+import { runToEnd, scriptArgv } from "../engine/exec.ts";
 import type { Host } from "../platform/host.ts";
 
 const HOST_USER_HOME = "/home/bosn";
@@ -69,7 +69,7 @@ export async function prepareUser(
   paths: readonly string[],
 ): Promise<void> {
   if (isRoot(user) || (paths.length === 0 && !user.home)) return;
-  const argv = ["sh", "-c", PREPARE, "sh", user.id, user.home ?? "", ...paths];
+  const argv = scriptArgv(PREPARE, user.id, user.home ?? "", ...paths);
   const { exitCode, output } = await runToEnd(api, containerId, { argv, user: "0" });
   if (exitCode === 0) return;
   throw new BosnError(

@@ -8,8 +8,13 @@ import { print, warn } from "../output.ts";
 
 const STOP_WITHIN_MS = 45 * SECOND;
 
-export function main(call: Call): Promise<number> {
-  return call.has("stop") ? stop(call) : start(call);
+export async function main(call: Call): Promise<number> {
+  const modes = ["stop", "autostart", "no-autostart"].filter((flag) => call.has(flag));
+  if (modes.length > 1) throw usageError(`--${modes[0]} and --${modes[1]} cannot go together.`, call.verb);
+  if (modes.length === 0) return await start(call);
+  return call.has("stop")
+    ? await stop(call)
+    : await (await import("../autostart.ts")).setAutostart(call, call.has("autostart"));
 }
 
 async function stop(call: Call): Promise<number> {

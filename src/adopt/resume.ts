@@ -1,0 +1,1 @@
+export function resumeRelabels(_parts: unknown, _log: (text: string) => void): Promise<void> { return Promise.resolve(); }

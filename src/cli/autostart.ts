@@ -1,0 +1,1 @@
+export function setAutostart(_call: unknown, _enable: boolean): Promise<number> { return Promise.resolve(3); }

@@ -1,0 +1,166 @@
+// On small disks of their own, judged by the filesystem.
+import assert from "node:assert/strict";
+import { run } from "../../tools/engine/run.ts";
+import { type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { Project, waitFor } from "../support/project.ts";
+
+const MB = 1e6;
+const CACHE_STACK = { "bosn.toml": 'image = "$BASE"\nvolumes.cache.scope = "stack"' };
+const fill = (megabytes: number, path = "/bosn/cache/file") =>
+  `dd if=/dev/zero of=${path} bs=1000000 count=${megabytes} 2>/dev/null`;
+const slowly = (megabytes: number) =>
+  `for i in $(seq ${megabytes / 4}); do ${fill(4, "/bosn/cache/part$i")} || exit; sleep 0.2; done`;
+
+async function freeBytes({ dataRoot }: PrivateEngine) {
+  return Number((await run("df", ["--block-size=1", "--output=avail", dataRoot])).stdout.trim().split("\n").at(-1));
+}
+
+/** An image with its build cache, and a volume. Returns a check that all three are still there. */
+async function addBystanders(engine: PrivateEngine) {
+  const build = () =>
+    engine.docker(["build", "--progress=plain", "-t", "theirs", "-"], {
+      stdin:
+        `FROM ${engine.baseImage} AS first\nRUN head -c 2000000 /dev/urandom >/theirs\nFROM ${engine.baseImage}\nCOPY --from=first /theirs /\n`,
+    });
+  await build();
+  await engine.docker(["run", "--rm", "-v", "theirs:/v", "theirs", "cp", "/theirs", "/v"]);
+  const records = async () =>
+    (await engine.docker(["system", "df", "-v", "--format={{range .BuildCache}}{{.ID}} {{end}}"])).stdout.trim().split(
+      " ",
+    );
+  const before = await records();
+  return async () => {
+    await engine.docker(["run", "--rm", "-v", "theirs:/v", "theirs", "cmp", "/theirs", "/v/theirs"]);
+    const after = await records();
+    assert.deepEqual(before.filter((id) => !after.includes(id)), []);
+  };
+}
+
+async function withDefaultPolicy(engine: PrivateEngine, files: Record<string, string>) {
+  const project = await Project.create(files, { engine });
+  project.policy("");
+  return project;
+}
+
+for (const version of ["system", "26.1"] as const) {
+  Deno.test(`an edit loop is counted as the disk grows, stays warm, and is given back (Docker ${version})`, async () => {
+    await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
+    const assertBystanders = await addBystanders(engine);
+    await using project = await withDefaultPolicy(engine, {
+      "bosn.toml": 'dockerfile = "Dockerfile"\nvolumes.cache.scope = "stack"',
+      Dockerfile: `FROM $BASE AS tools
+RUN echo ran-tools; head -c 20000000 /dev/urandom >/tool
+FROM $BASE
+COPY --from=tools /tool /tool
+RUN echo ran-deps; head -c 10000000 /dev/urandom >/deps
+COPY src /src
+RUN echo ran-app; head -c 15000000 /dev/urandom >/app
+VOLUME /anonymous
+`,
+      "src/asset": "x".repeat(3 * MB),
+    });
+    const before = await engine.usedBytes();
+    for (let edit = 0; edit < 4; edit++) {
+      project.write({ "src/main": `edit ${edit}` });
+      const { code, stderr } = await project.bosn([
+        "run",
+        "sh",
+        "-c",
+        `${fill(12)}; ${fill(8, "/layer")}; ${fill(6, "/anonymous/file")}`,
+      ]);
+      assert.equal(code, 0, stderr);
+      assert.deepEqual(stderr.match(/(?<=\| ran-)\w+/g), edit === 0 ? ["tools", "deps", "app"] : ["app"]);
+      await project.ok(["gc", "--apply"]);
+    }
+    const grown = await engine.usedBytes() - before;
+    const { managed_bytes } = await project.json(["status"]);
+    assert.ok(
+      Math.abs(managed_bytes - grown) < 0.15 * grown && grown < 115 * MB,
+      `counted ${managed_bytes} of ${grown}`,
+    );
+
+    await project.ok(["done"]);
+    await project.ok(["gc", "--apply"]);
+    const left = await engine.usedBytes() - before;
+    assert.ok(left < 0.05 * grown, `${left} of ${grown} is left`);
+    await assertBystanders();
+  });
+
+  Deno.test(`the disk is guarded while commands run (Docker ${version})`, async (t) => {
+    await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
+    const assertBystanders = await addBystanders(engine);
+    await using project = await withDefaultPolicy(engine, CACHE_STACK);
+    for (const name of ["old", "recent"]) project.write(CACHE_STACK, `../${name}`);
+    const recentIsWarm = async () =>
+      assert.equal(await project.sh("wc -c </bosn/cache/file", { cwd: "../recent" }), `${5 * MB}`);
+
+    await t.step("room is made from the oldest cache, and the recent one stays", async () => {
+      await project.sh(fill(330), { cwd: "../old" });
+      await project.sh(fill(5), { cwd: "../recent" });
+      await project.sh(slowly(360));
+      await recentIsWarm();
+      assert.equal((await project.owned("volume")).length, 2);
+      await project.ok(["done"]);
+    });
+    await t.step("when others fill the disk, warm caches stay and an advisory says so", async () => {
+      const filler = Math.floor((await freeBytes(engine) - 35 * MB) / MB);
+      await engine.docker(["run", "--rm", "-v", "filler:/v", engine.baseImage, "sh", "-c", fill(filler, "/v/file")]);
+      assert.match((await project.json(["gc", "--apply"])).advisories.join(), /other data fills \d+ MiB/);
+      await recentIsWarm();
+    });
+    await t.step("at the reserve they go too, and builds are refused", async () => {
+      project.policy('free_space_reserve = "60MB"');
+      project.write({ "bosn.toml": 'dockerfile = "Dockerfile"', Dockerfile: "FROM $BASE\nRUN true" }, "../builder");
+      await project.fails("disk.exhausted", ["ensure"], { cwd: "../builder" });
+      assert.deepEqual(await project.owned("volume"), []);
+      project.policy("");
+      await engine.docker(["volume", "rm", "filler"]);
+    });
+    for (const path of ["/bosn/cache/file", "/layer"]) {
+      await t.step(`a runaway writing ${path} is stopped in time, and an older command is not`, async () => {
+        const older = await project.holdSandbox();
+        const { stderr } = await project.fails("disk.exhausted", [
+          "run",
+          "sh",
+          "-c",
+          `dd if=/dev/zero of=${path} bs=64k`,
+        ]);
+        assert.doesNotMatch(stderr, /No space left/);
+        assert.ok(await freeBytes(engine) > MB);
+        assert.equal((await older.end()).code, 0);
+        assert.equal(await project.sh(`rm -f ${path}; echo works`), "works");
+      });
+    }
+    await assertBystanders();
+  });
+}
+
+Deno.test("a full disk under the state directory loses no registry and does not stop collection", async () => {
+  await using project = await Project.create(CACHE_STACK);
+  project.write(CACHE_STACK, "../second");
+  await using engine = await startPrivateEngine({ diskBytes: 64 * MB });
+  // Only this engine's small disk is wanted: the state goes there, and the work to the shared engine.
+  const state = `${engine.dataRoot}/state`;
+  Deno.symlinkSync(state, project.state);
+  Deno.mkdirSync(state);
+  const fillUp = (name: string) =>
+    run("dd", ["if=/dev/zero", `of=${engine.dataRoot}/${name}`, "bs=4k"], { check: false });
+  try {
+    for (const cwd of [".", "../second"]) await project.sh(fill(1), { cwd });
+    await waitFor("the ballast", () => Deno.stat(`${state}/bosn.ballast`).catch(() => undefined));
+    const id = project.registryId;
+    await project.ok(["__daemon", "--stop"]);
+    await fillUp("first");
+    await project.ok(["done"]);
+    assert.equal((await project.owned("volume")).length, 1);
+    await fillUp("second");
+    await project.ok(["gc", "--apply", "--shared-cache-ceiling=1"]);
+    assert.deepEqual(await project.owned("volume"), []);
+    for (const name of ["first", "second"]) Deno.removeSync(`${engine.dataRoot}/${name}`);
+    assert.equal(await project.sh("echo works"), "works");
+    assert.match((await project.json(["doctor"])).checks[0].detail, new RegExp(`${id}.*intact`));
+  } finally {
+    await project.bosn(["done"]);
+    await project.bosn(["__daemon", "--stop"]);
+  }
+});

@@ -1,0 +1,23 @@
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { dirname, relative, resolve } from "node:path";
+
+const SOURCE = resolve(import.meta.dirname!, "../../src");
+const LAYERS =
+  "cli daemon protocol door gc adopt sandbox build storage digest scope config registry engine platform base".split(
+    " ",
+  );
+
+function importsOf(file: string): string[] {
+  const specifiers = Deno.readTextFileSync(resolve(SOURCE, file)).matchAll(/(?:from |import |import\()"(\.[^"]+)"/g);
+  return [...specifiers].map(([, path]) => relative(SOURCE, resolve(SOURCE, dirname(file), path)));
+}
+
+Deno.test("imports point down the layers, never up", () => {
+  const files = readdirSync(SOURCE, { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".ts"));
+  const depth = (file: string) => LAYERS.indexOf(file.split("/")[0]);
+  assert.deepEqual(files.filter((file) => depth(file) < 0), []);
+  const edges = files.flatMap((file) => importsOf(file).map((target) => ({ file, target })));
+  assert.ok(edges.length > files.length);
+  assert.deepEqual(edges.filter(({ file, target }) => depth(target) < depth(file)), []);
+});

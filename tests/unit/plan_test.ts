@@ -1,0 +1,216 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
+import { defaultPolicy, type Policy } from "../../src/config/policy_keys.ts";
+import { decide, type Facts, plan, TIERS } from "../../src/gc/plan.ts";
+import { type Demand, usageOf } from "../../src/gc/pressure.ts";
+import { rehearse, sweep } from "../../src/gc/sweep.ts";
+import type { Space } from "../../src/storage/storage.ts";
+
+const NOW = 1000 * DAY;
+const POLICY = defaultPolicy(4);
+const idle = (ms: number) => ({ lastUsedAt: NOW - ms });
+const SANDBOX = { kind: "container", role: "sandbox" } as const;
+const BUILT = { kind: "image", role: "built" } as const;
+const PULLED = { kind: "image", role: "pulled", machineWide: true } as const;
+
+function facts(key: string, change: Partial<Facts> = {}): Facts {
+  return {
+    key,
+    name: key,
+    kind: "volume",
+    role: "volume",
+    workspace: "/w",
+    stack: "s",
+    machineWide: false,
+    standing: "active",
+    lastUsedAt: NOW,
+    quietUntil: 0,
+    leased: false,
+    pinned: false,
+    running: false,
+    halfRemoved: false,
+    holders: [],
+    otherUsers: "none",
+    bytes: 100,
+    ...change,
+  };
+}
+
+const rules: [name: string, change: Partial<Facts>, want: string][] = [
+  ["a lease outranks done and age", { leased: true, standing: "done", ...idle(99 * DAY) }, "keep leased"],
+  ["a pin outranks done", { pinned: true, standing: "done" }, "keep pinned"],
+  ["someone's container protects", { otherUsers: "some", standing: "done" }, "keep in-use"],
+  ["a silent engine protects", { otherUsers: "unknown", standing: "done" }, "keep unknown"],
+  ["a volume is warm to the last moment", idle(72 * HOUR - 1), "keep warm"],
+  ["warmth ends at the limit", idle(72 * HOUR), "remove idle"],
+  ["a superseded volume waits a day", { standing: "superseded", ...idle(DAY - 1) }, "keep warm"],
+  ["a superseded volume is capped", { standing: "superseded", ...idle(DAY) }, "remove superseded"],
+  ["a superseded image goes at once", { ...BUILT, standing: "superseded" }, "remove superseded"],
+  ["the current image has no clock", { ...BUILT, ...idle(99 * DAY) }, "keep warm"],
+  ["a deleted workspace's image has one", { ...BUILT, standing: "gone", ...idle(72 * HOUR) }, "remove idle"],
+  ["a deleted workspace's volume keeps its clock", { standing: "gone" }, "keep warm"],
+  ["a deleted workspace's sandbox does not", { ...SANDBOX, standing: "gone" }, "remove workspace-gone"],
+  ["a sandbox runs for an hour", { ...SANDBOX, running: true, ...idle(HOUR - 1) }, "keep running"],
+  ["then it stops", { ...SANDBOX, running: true, ...idle(HOUR) }, "stop warm"],
+  ["and goes after a day", { ...SANDBOX, ...idle(DAY) }, "remove idle"],
+  ["done outranks the quiet period", { standing: "done", quietUntil: NOW + 1 }, "remove workspace-done"],
+  [
+    "the quiet period outranks supersession",
+    { standing: "superseded", quietUntil: NOW + 1, ...idle(9 * DAY) },
+    "keep quiet-period",
+  ],
+  [
+    "a machine volume outlives done and age",
+    { machineWide: true, standing: "done", ...idle(99 * DAY) },
+    "keep machine-scope",
+  ],
+  ["a pulled image outlives done", { ...PULLED, standing: "done", ...idle(14 * DAY - 1) }, "keep warm"],
+  ["a pulled image has its own clock", { ...PULLED, ...idle(14 * DAY) }, "remove idle"],
+  ["a removal that was begun is finished", { halfRemoved: true, machineWide: true }, "remove interrupted"],
+  ["a time in the future is not old", idle(-9 * DAY), "keep warm"],
+];
+for (const [name, change, want] of rules) {
+  Deno.test(`plan: ${name}`, () => {
+    const { action, reason } = decide(facts("x", change), POLICY, NOW);
+    assert.equal(`${action} ${reason}`, want);
+  });
+}
+
+const disk = (freeBytes: number) => ({ freeBytes, totalBytes: 10_000 });
+async function removed(inventory: Facts[], policy: Partial<Policy>, space?: Space, demand: Demand = {}) {
+  const merged = { ...POLICY, ...policy };
+  return [...(await rehearse(plan(inventory, merged, NOW), usageOf(inventory, space), merged, demand)).removed.keys()]
+    .join(" ");
+}
+
+const LADDER = [
+  facts("young-machine", { machineWide: true, ...idle(2 * DAY) }),
+  facts("old-machine", { machineWide: true, ...idle(9 * DAY) }),
+  facts("recent", idle(MINUTE)),
+  facts("older", idle(HOUR)),
+  facts("gone", { standing: "gone" }),
+  facts("superseded", { standing: "superseded" }),
+  facts("pinned", { pinned: true }),
+  facts("just-pulled", PULLED),
+];
+const pressures: [name: string, policy: Partial<Policy>, space: Space | undefined, want: string][] = [
+  ["no pressure takes nothing", {}, { engine: disk(1000) }, ""],
+  ["bytes stop when met", { shared_cache_ceiling: 500 }, undefined, "superseded gone older"],
+  [
+    "bytes reach young machine caches last",
+    { shared_cache_ceiling: 1 },
+    undefined,
+    "superseded gone older recent old-machine young-machine",
+  ],
+  ["the count spares them", { resource_ceiling: 1 }, undefined, "superseded gone older recent old-machine"],
+  ["the floor stops when restored", {}, { engine: disk(750) }, "superseded gone older"],
+  ["a floor out of reach spares what is warm", {}, { engine: disk(400) }, "superseded gone"],
+  ["so does a short host", {}, { engine: disk(9000), host: disk(400) }, "superseded gone"],
+  ["the reserve takes what it needs", { free_space_floor: 9000 }, { engine: disk(0) }, "superseded gone older"],
+  [
+    "and may take every cache",
+    { free_space_reserve: 5000 },
+    { engine: disk(0) },
+    "superseded gone older recent old-machine young-machine",
+  ],
+  ["unless it is off", { free_space_reserve: 0 }, { engine: disk(0) }, "superseded gone"],
+];
+for (const [name, policy, space, want] of pressures) {
+  Deno.test(`pressure: ${name}`, async () => assert.equal(await removed(LADDER, policy, space), want));
+}
+
+Deno.test("pressure: a victim's idle container goes first, and a leased one saves it", async () => {
+  const inventory = (
+    leased: boolean,
+  ) => [facts("box", { ...SANDBOX, leased, bytes: 0 }), facts("cache", { holders: ["box"], ...idle(HOUR) })];
+  assert.equal(await removed(inventory(false), { shared_cache_ceiling: 1 }), "box cache");
+  assert.equal(await removed(inventory(true), { shared_cache_ceiling: 1 }), "");
+});
+
+Deno.test("pressure: free space is read again after each removal", async () => {
+  const taken: string[] = [];
+  await sweep(plan(LADDER, POLICY, NOW), usageOf(LADDER, { engine: disk(600) }), POLICY, {}, {
+    remove: ({ key }) => Promise.resolve(taken.push(key) > 0),
+    space: () => Promise.resolve({ engine: disk(5000) }),
+  });
+  assert.deepEqual(taken, ["superseded"]);
+});
+
+const rarely = fc.nat(5).map((n) => n === 0);
+const inventories = fc.array(
+  fc.record({
+    what: fc.constantFrom<Partial<Facts>>(
+      {},
+      { machineWide: true },
+      { role: "anonymous" },
+      SANDBOX,
+      SANDBOX,
+      BUILT,
+      PULLED,
+    ),
+    standing: fc.constantFrom("active", "active", "gone", "superseded", "done"),
+    lastUsedAt: fc.constantFrom(0, MINUTE, 2 * HOUR, 2 * DAY, 20 * DAY).map((ms) => NOW - ms),
+    leased: rarely,
+    pinned: rarely,
+    halfRemoved: rarely,
+    otherUsers: fc.constantFrom("none", "none", "none", "none", "some", "unknown"),
+    bytes: fc.option(fc.nat(500)),
+    holders: fc.array(fc.nat(), { maxLength: 2 }),
+  }),
+  { maxLength: 25 },
+).map((rows) => {
+  const boxes = rows.flatMap(({ what }, index) => what === SANDBOX ? [`k${index}`] : []);
+  return rows.map(({ what, holders, ...rest }, index) =>
+    facts(`k${index}`, {
+      ...what,
+      ...rest,
+      holders: what === SANDBOX || boxes.length === 0 ? [] : holders.map((n) => boxes[n % boxes.length]),
+    })
+  );
+});
+const limits = fc.record({
+  shared_cache_ceiling: fc.integer({ min: 1, max: 6000 }),
+  resource_ceiling: fc.integer({ min: 1, max: 30 }),
+});
+const SEEDED = { seed: 20261225, numRuns: 1500 };
+
+Deno.test("plan: under any pressure, nothing protected or held goes, even when removals fail", async () => {
+  await fc.assert(
+    fc.asyncProperty(inventories, limits, fc.nat(3000), fc.nat(), async (inventory, limit, free, failing) => {
+      const policy = { ...POLICY, ...limit };
+      const decided = plan(inventory, policy, NOW);
+      assert.equal(decided.verdicts.size, inventory.length);
+      const gone = new Set<string>();
+      await sweep(decided, usageOf(inventory, { engine: disk(free) }), policy, {}, {
+        remove(victim) {
+          assert.ok(!victim.leased && !victim.pinned && victim.otherUsers === "none" && !gone.has(victim.key));
+          assert.ok(victim.holders.every((holder) => gone.has(holder)));
+          assert.ok(victim.role !== "pulled" || NOW - victim.lastUsedAt >= 10 * MINUTE);
+          return Promise.resolve(victim.key !== `k${failing % 25}` && gone.add(victim.key).size > 0);
+        },
+        space: () => Promise.resolve({ engine: disk(free) }),
+      });
+    }),
+    SEEDED,
+  );
+});
+
+Deno.test("plan: eviction goes up the tiers, and stops as soon as the ceiling is met", async () => {
+  await fc.assert(
+    fc.asyncProperty(inventories, limits, async (held, { shared_cache_ceiling }) => {
+      const inventory = held.map((one) => ({ ...one, holders: [] }));
+      const policy = { ...POLICY, shared_cache_ceiling };
+      const decided = plan(inventory, policy, NOW);
+      assert.deepEqual(plan(inventory.toReversed(), policy, NOW).evictable, decided.evictable);
+      const { removed, usage } = await rehearse(decided, usageOf(inventory, undefined), policy, {});
+      const evicted = decided.evictable.filter(({ facts }) => removed.has(facts.key));
+      const spared = decided.evictable.filter(({ facts }) => !removed.has(facts.key) && facts.bytes !== 0);
+      const last = evicted.at(-1);
+      if (usage.bytes > shared_cache_ceiling) assert.deepEqual(spared, []);
+      if (last) assert.ok(usage.bytes + (last.facts.bytes ?? 0) > shared_cache_ceiling);
+      if (last) assert.ok(spared.every(({ tier }) => TIERS.indexOf(tier) >= TIERS.indexOf(last.tier)));
+    }),
+    SEEDED,
+  );
+});
