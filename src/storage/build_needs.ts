@@ -18,21 +18,27 @@ export function resolveSteps(
   const start = startOf(build);
   const touched = [...records.values()].filter(({ inUse, lastUsedAt }) => inUse || lastUsedAt >= start)
     .map(({ id }) => id);
+  const lastUse = (id: string): number => records.get(id)?.lastUsedAt ?? 0;
   const resolved = new Map<string, string[]>();
   const resolve = (step: Step): string[] => {
     const known = resolved.get(step.id);
     if (known) return known;
     const own = made.filter((found) => found.step === step && found.kind !== "mount").map(({ record }) => record.id);
     resolved.set(step.id, own);
-    if (step.state !== "cached" && !isBaseStep(step)) return own;
+    // Fetching a cached result's layers is reported as if the step ran, so a step that is done may have hit one too.
+    if (step.state === "unfinished" || own.length > 0 && !isBaseStep(step)) return own;
 
     const instruction = instructionOf(step);
     const alike = (ids: readonly string[]): string[] =>
       ids.filter((id) => claims.get(id)?.instruction === instruction && claims.get(id)?.kind !== "mount");
-    const readers = build.steps.filter(({ inputs }) => inputs.includes(step.id)).flatMap(resolve);
-    const read = readers.flatMap((id) => [...records.get(id)?.parents ?? [], ...claims.get(id)?.sources ?? []]);
+    const readers = build.steps.filter(({ inputs }) => inputs.includes(step.id));
+    const above = readers.filter(({ inputs }) => inputs[0] === step.id).flatMap(resolve);
+    const below = alike(above.flatMap((id) => records.get(id)?.parents ?? []));
+    const read = alike(readers.flatMap(resolve).flatMap((id) => claims.get(id)?.sources ?? []));
+    // A copy also hits when another record has the same files, so what it first read may not be what it reads now.
     const hit = alike(touched);
-    const all = [...new Set([...own, ...alike(read), ...(hit.length > 0 ? hit : alike(earlier))])];
+    const likely = hit.length > 0 ? hit : alike(earlier).sort((a, b) => lastUse(b) - lastUse(a)).slice(0, 1);
+    const all = [...new Set([...own, ...below, ...read, ...(below.length > 0 ? [] : likely)])];
     resolved.set(step.id, all);
     return all;
   };

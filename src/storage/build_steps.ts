@@ -9,15 +9,14 @@ export function withStep(build: Build, { id, name, inputs, state, startedAt, end
   const fallback = state === "cached" ? build.steps.at(-1)?.startedAt : undefined;
   const firstStart = Number.isFinite(start) ? start : fallback;
   if (firstStart === undefined) return build;
-  const reached = state === "done" || state === "cached" ? state : "unfinished";
   const step: Step = {
     id,
     name,
     inputs: inputs.length > 0 ? inputs : known?.inputs ?? [],
-    // Fetching a cached result's layers is reported as if the step ran.
-    state: known && known.state !== "unfinished" ? known.state : reached,
+    // A step that was called cached still runs if its result turns out to be needed and gone.
+    state: state === "done" || known?.state === "done" ? "done" : state === "cached" ? "cached" : "unfinished",
     startedAt: firstStart,
-    endedAt: endedAt ?? known?.endedAt,
+    endedAt: known?.state === "done" ? endedAt ?? known.endedAt : endedAt,
   };
   return { ...build, steps: [...build.steps.filter((other) => other !== known), step] };
 }

@@ -26,7 +26,7 @@ export interface Finding {
 type Candidates = Map<Step, CacheRecord[]>;
 
 /** How long after its start a step whose end we never heard of may have made a record. */
-const UNFINISHED_WINDOW_MS = 10 * SECOND;
+const UNFINISHED_WINDOW_MS = 3 * SECOND;
 
 export function windowOf({ startedAt, endedAt }: Step): { from: number; to: number } {
   return { from: startedAt, to: endedAt ?? startedAt + UNFINISHED_WINDOW_MS };
@@ -87,7 +87,7 @@ function candidatesOf(
   for (const step of executed) {
     const base = baseOf(step);
     const alike = createdDuring(step, recent)
-      .filter((record) => !(record.mutable && record.inUse) && describesResult(step, record));
+      .filter((record) => (step.state !== "done" || !isBeingMade(record)) && describesResult(step, record));
     const stacked = alike.filter(({ parents }) => {
       const parent = records.get(parents[0] ?? "");
       return parent && !isUnpackStep(step) && (!base || isResultOf(base, parent));
@@ -104,6 +104,10 @@ function candidatesOf(
     if (step.state === "done" && base && below?.length) candidates.set(base, below);
   }
   return candidates;
+}
+
+function isBeingMade({ mutable, inUse }: CacheRecord): boolean {
+  return mutable && inUse;
 }
 
 function isRoot({ parents }: CacheRecord): boolean {
@@ -123,10 +127,10 @@ function resultsOf(
     if (step.state === "done") {
       return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step, reason: "only-match" }));
     }
-    // Cancelling kills a command, but a copy runs to its end.
+    // A copy runs to its end after it is cancelled, and so may a command that had barely begun.
     const [record, rival] = found;
-    const completed = build.state !== "running" && step.endedAt === undefined && isFileStep(step);
-    if (!completed || !record || rival || !record.parents.some(isOurLayer)) return [];
+    const interrupted = build.state !== "running" && step.endedAt === undefined;
+    if (!interrupted || !record || rival || !record.parents.some(isOurLayer)) return [];
     return [{ record, kind, step, reason: "interrupted" }];
   });
 }
