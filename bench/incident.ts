@@ -1,0 +1,55 @@
+// Worktrees come and go and nobody cleans up: plain Docker, Docker with a periodic prune, and bosn.
+import { join } from "node:path";
+import { allFinished } from "../src/base/abort.ts";
+import { formatBytes, MIB } from "../src/base/units.ts";
+import { chart } from "./incident/chart.ts";
+import { bosn, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
+import { type Outcome, replay } from "./incident/replay.ts";
+import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
+import { type Cells, formatRatio, table, verdict } from "./support/report.ts";
+import { CHECKOUT } from "./support/trial.ts";
+
+/** Twice what the live worktrees need: 24 MiB of machine caches, and 18 MiB each for four. */
+const CEILING_BYTES = 192 * MIB;
+const PEAK_GOAL = 1.1;
+const WARM_GOAL = 0.95;
+const CHART = "docs/incident.svg";
+
+function outcomeCells({ name, peakBytes, finalBytes, warmRuns }: Outcome): Cells {
+  return [name, formatBytes(peakBytes), formatBytes(finalBytes), `${warmRuns} of ${EDITS}`];
+}
+
+export async function incidentBenchmark(): Promise<string> {
+  const script = writeScript();
+  // Each has its own engine and disk, and time is not what is judged, so they run side by side.
+  const outcomes = await allFinished([
+    replay("plain Docker", script, plainDocker),
+    replay(`prune every ${PRUNE_EVERY} edits`, script, prunedDocker),
+    replay("bosn", script, bosn, `shared_cache_ceiling = ${CEILING_BYTES}\n`),
+  ]);
+  const [plain, , managed] = outcomes as [Outcome, Outcome, Outcome];
+  await Deno.writeTextFile(join(CHECKOUT, CHART), chart(outcomes, CEILING_BYTES));
+
+  const [peak, warm] = [managed.peakBytes / CEILING_BYTES, managed.warmRuns / plain.warmRuns];
+  const rebuilds = script.filter(({ kind }) => kind === "dependency").length;
+  return [
+    `incident (${plain.version}): ${WORKTREES} worktrees, ${EDITS} edits, ${rebuilds} of which rebuild the image`,
+    table([["", "peak disk", "final disk", "warm runs"], ...outcomes.map(outcomeCells)]),
+    "",
+    table([
+      [
+        `bosn's peak to its ceiling of ${formatBytes(CEILING_BYTES)}`,
+        formatRatio(peak),
+        `at most ${formatRatio(PEAK_GOAL)}`,
+        verdict(peak <= PEAK_GOAL),
+      ],
+      [
+        "its warm runs to plain Docker's",
+        formatRatio(warm),
+        `at least ${formatRatio(WARM_GOAL)}`,
+        verdict(warm >= WARM_GOAL),
+      ],
+    ]),
+    `Under bosn three of the five caches are machine-scoped; under Docker each worktree has all five. Wrote ${CHART}.`,
+  ].join("\n");
+}
