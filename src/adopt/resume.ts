@@ -1,1 +1,55 @@
-export function resumeRelabels(_parts: unknown, _log: (text: string) => void): Promise<void> { return Promise.resolve(); }
+import { failureOf, messageOf } from "../base/errors.ts";
+import type { Listing } from "../engine/objects.ts";
+import { journalsIn, stagingServedBy } from "./journal.ts";
+import type { Adopter, AdoptionParts } from "./parts.ts";
+import { Relabel } from "./relabel.ts";
+import { relabelsOf, Reservation } from "./reservation.ts";
+
+interface StartingParts extends AdoptionParts {
+  readonly collector: { reconcile(): Promise<unknown> };
+}
+
+/** Throws only if the engine cannot be listed, since it is then unknown which volumes are half filled. */
+export async function resumeRelabels(parts: StartingParts, log: (text: string) => void): Promise<void> {
+  const { engine, custody, storage, collector } = parts;
+  const listing = await engine.objects.list();
+  // Once a resumed volume has a row, a deleted database no longer looks like one.
+  if (journalsIn(listing).length > 0 && custody.registry.resources.isEmpty()) await collector.reconcile();
+  await resumeListed({ engine, custody, storage, note: log }, listing);
+}
+
+/** Reserves every unfinished volume before it first waits. One that fails is noted, and the rest go on. */
+export async function resumeListed(adopter: Adopter, listing: Listing): Promise<void> {
+  const { custody, engine, note } = adopter;
+  const { underWay, unreported } = relabelsOf(custody);
+  const alone = underWay.size === 0;
+  const reserved = journalsIn(listing).flatMap((journal) =>
+    journal.registry === custody.registry.id && !underWay.has(journal.volume)
+      ? [{ journal, reservation: new Reservation(custody, journal.volume) }]
+      : []
+  );
+  for (const { journal, reservation } of reserved) {
+    using _ = reservation;
+    const relabel = new Relabel(adopter, journal);
+    try {
+      // The listing may be older than the end of the relabel.
+      const resume = async (): Promise<boolean> => !!await engine.objects.volume(journal.staging) && relabel.resume();
+      if (!await reservation.run(relabel, resume)) continue;
+      unreported.set(journal.volume, journal);
+      note(`finished relabelling ${journal.volume}`);
+    } catch (error) {
+      const { message, next } = failureOf(error);
+      note(`could not finish relabelling ${journal.volume}: ${message} ${next}`);
+    }
+  }
+  if (alone) await removeStrayHelpers(adopter, listing).catch((error) => note(`tidying up: ${messageOf(error)}`));
+}
+
+/** Those whose staging volume someone has removed. */
+async function removeStrayHelpers({ engine: { objects }, custody }: Adopter, listing: Listing): Promise<void> {
+  for (const helper of [...listing.containers, ...listing.images]) {
+    const staging = stagingServedBy(helper, custody.registry.id);
+    if (staging === undefined || listing.volumes.some(({ id }) => id === staging)) continue;
+    await (helper.kind === "container" ? objects.removeContainer(helper.id) : objects.removeImage(staging));
+  }
+}

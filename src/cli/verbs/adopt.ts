@@ -1,1 +1,49 @@
-export function main(): Promise<number> { return Promise.resolve(3); }
+import { familyNamed } from "../../adopt/legacy.ts";
+import type { AdoptReport } from "../../adopt/report.ts";
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+import { print, printFailure } from "../output.ts";
+
+export async function main(call: Call): Promise<number> {
+  const legacy = call.value("legacy");
+  // A mistyped family is reported even with the engine away.
+  if (legacy !== undefined) familyNamed(legacy);
+  const report = await askDaemon(call, {
+    verb: "adopt",
+    caller: { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides },
+    fromRegistry: call.value("from-registry"),
+    transfers: [...call.values("transfer")],
+    python: call.has("python"),
+    yes: call.has("yes"),
+    legacy,
+  });
+  if (!report.failure) return call.report(fieldsOf(report), () => textOf(report) || "Nothing to adopt was found.");
+  if (!call.has("json")) print(textOf(report));
+  return printFailure(report.failure, call.has("json"), fieldsOf(report));
+}
+
+function fieldsOf({ registryId, adopted, transferred, refused, legacy }: AdoptReport): object {
+  if (!legacy) return { adopted, transferred, registry_id: registryId, ...(refused.length > 0 && { refused }) };
+  const { family, applied, wouldAdopt, skippedImmutable } = legacy;
+  return {
+    ...(applied ? { adopted } : { would_adopt: wouldAdopt }),
+    skipped_immutable: skippedImmutable,
+    refused,
+    family,
+    registry_id: registryId,
+    applied,
+  };
+}
+
+function textOf({ registryId, adopted, transferred, refused, legacy, failure }: AdoptReport): string {
+  const unexplained = refused.filter(({ reason }) => !failure?.message.includes(reason));
+  const changed = adopted.length + transferred.length > 0;
+  return [
+    ...adopted.map((name) => `adopted ${name}`),
+    ...transferred.map((name) => `transferred ${name}`),
+    ...(legacy?.wouldAdopt ?? []).map((name) => `would adopt ${name}`),
+    ...(legacy?.skippedImmutable ?? []).map((name) => `skipped ${name}: only volumes can be relabelled`),
+    ...unexplained.map(({ name, reason }) => `refused ${name}: ${reason}`),
+    ...(changed ? [`They belong to the registry ${registryId} now, and do not expire in the next 24 hours.`] : []),
+  ].join("\n");
+}

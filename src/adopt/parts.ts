@@ -1,0 +1,16 @@
+import type { Engine } from "../engine/engine.ts";
+import type { Custody } from "../registry/custody.ts";
+import type { Storage } from "../storage/storage.ts";
+
+export interface AdoptionParts {
+  readonly engine: Engine;
+  readonly custody: Custody;
+  readonly storage: Pick<Storage, "space">;
+}
+
+/** One run of adoption work. */
+export interface Adopter extends AdoptionParts {
+  /** Progress, for people. */
+  readonly note: (text: string) => void;
+  readonly signal?: AbortSignal;
+}

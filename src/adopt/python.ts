@@ -1,0 +1,67 @@
+// Recognises what Python bosn made.
+import * as v from "valibot";
+import { BosnError, messageOf } from "../base/errors.ts";
+import { marksOf, ownMarks } from "../engine/labels.ts";
+import type { EngineObject, Volume } from "../engine/objects.ts";
+import { ifExists } from "../platform/files.ts";
+import { below, type Host } from "../platform/host.ts";
+import { defaultStateDirectory, type StatePaths } from "../platform/state_paths.ts";
+import { Database } from "../registry/database.ts";
+import { LEGACY_GENERATION } from "./legacy.ts";
+
+const DATABASE = "registry.sqlite3";
+
+/** Undefined if Python bosn has no database in the state directory or the default one. */
+export function pythonRegistryId(host: Host, { root }: StatePaths): string | undefined {
+  const path = [root, defaultStateDirectory(host)].map((directory) => below(host, directory, DATABASE))
+    .find((candidate) => ifExists(() => Deno.statSync(candidate)));
+  if (path === undefined) return undefined;
+  try {
+    return readId(host, path);
+  } catch (error) {
+    throw new BosnError(
+      "adopt.failed",
+      `Cannot read Python bosn's registry id from ${path}: ${
+        messageOf(error instanceof BosnError ? error.cause ?? error : error)
+      }`,
+      "Move that file aside, so that its volumes are told by their labels, or name each with --transfer volume:NAME.",
+    );
+  }
+}
+
+/** From a copy, since even a reader makes and changes files beside a database in WAL mode. */
+function readId(host: Host, path: string): string {
+  const scratch = Deno.makeTempDirSync();
+  try {
+    const copy = below(host, scratch, DATABASE);
+    ifExists(() => Deno.copyFileSync(`${path}-wal`, `${copy}-wal`));
+    Deno.copyFileSync(path, copy);
+    using database = new Database(copy, true);
+    const [row] = database.all(v.object({ value: v.string() }), "SELECT value FROM meta WHERE key = 'registry_id'");
+    if (!row) throw new Error("it has none");
+    return row.value;
+  } finally {
+    Deno.removeSync(scratch, { recursive: true });
+  }
+}
+
+export interface Identities {
+  readonly ours: string | undefined;
+  readonly python: string | undefined;
+}
+
+/** Without its id, Python bosn is told by the name mark, which it never wrote. */
+export function isPythons(object: EngineObject, { ours, python }: Identities): boolean {
+  const registry = ownMarks(object)?.registry;
+  if (registry === undefined || registry === ours) return false;
+  return python === undefined ? marksOf(object.labels)?.name === undefined : registry === python;
+}
+
+/** Those that a command here would mount. Generations differ between the two programs, so no `spec` volume is. */
+export function warmPythonVolumes(volumes: readonly Volume[], identities: Identities): Volume[] {
+  return volumes.filter((volume) => {
+    const marks = marksOf(volume.labels);
+    return isPythons(volume, identities) && (marks?.scope === "machine" || marks?.scope === "stack") &&
+      marks.generation !== LEGACY_GENERATION && !("com.docker.compose.project" in volume.labels);
+  });
+}

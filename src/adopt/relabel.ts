@@ -1,0 +1,214 @@
+// Labels cannot change, so a volume is copied out, made anew and filled. There is always one whole copy:
+//
+// 1. The source is removed only while a verified copy is sealed in the staging volume.
+// 2. The seal is broken only when the new volume has been verified against it, and is in the registry.
+// 3. A helper container holds whichever volume is the whole copy, so the engine refuses to prune it.
+//
+// The caller holds the volume's lock throughout, which keeps commands and the collector away (reservation.ts).
+import { BosnError, type Failure } from "../base/errors.ts";
+import { randomHex } from "../base/text.ts";
+import { formatBytes } from "../base/units.ts";
+import { marksOf } from "../engine/labels.ts";
+import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
+import { recordAdoption } from "../registry/adoption.ts";
+import { resourceKey } from "../registry/resources.ts";
+import { pinnedVolume } from "../sandbox/names.ts";
+import { locate } from "../scope/workspace.ts";
+import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
+import type { Journal, Order } from "./journal.ts";
+import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
+import type { Adopter } from "./parts.ts";
+import { Workbench } from "./workbench.ts";
+
+export class Relabel {
+  readonly #adopter: Adopter;
+  readonly #bench: Workbench;
+
+  constructor(adopter: Adopter, readonly journal: Journal) {
+    this.#adopter = adopter;
+    this.#bench = new Workbench(adopter.engine, journal);
+  }
+
+  static of(adopter: Adopter, order: Order): Relabel {
+    const staging = `bosn-transfer-${randomHex(16)}`;
+    return new Relabel(adopter, { ...order, staging, registry: adopter.custody.registry.id });
+  }
+
+  async start(): Promise<void> {
+    const { engine: { api }, custody: { pause }, storage, note, signal } = this.#adopter;
+    const { volume, from } = this.journal;
+    const bench = this.#bench;
+    await bench.createStaging();
+    await pause("relabel-recorded");
+    await bench.holdStaging();
+    if (await this.#occupant() !== "source") throw changed(volume);
+    await bench.holdVolume(from);
+    await pause("relabel-held");
+
+    const { digest, bytes } = await readTree(api, bench.volume, signal);
+    raise(spaceObstacle(volume, bytes, await storage.space()));
+    await removeSuffixedStandIn(this.#adopter, volume);
+    note(`relabelling ${volume} (${formatBytes(bytes)})`);
+    await copyTree(api, bench.volume, bench.aboveCopy, signal);
+    await pause("relabel-copied");
+    await this.#verify(bench.copy, digest);
+    await bench.seal(digest);
+    await pause("relabel-sealed");
+
+    // It has been held all along, so even if someone has written to it, it is the whole copy.
+    if (!await this.#matches(bench.volume, digest)) {
+      await bench.unseal();
+      throw changed(volume);
+    }
+    await this.#removeSource();
+    await this.#fill(digest);
+  }
+
+  /** False if the volume went by someone else's hand before it was copied, which leaves nothing to adopt. */
+  async resume(): Promise<boolean> {
+    const bench = this.#bench;
+    const digest = await bench.readSeal();
+    const step = resumption(digest !== undefined, await this.#occupant());
+    if (step === "finish") this.#register();
+    if (digest === undefined) {
+      await bench.clear();
+      if (step === "start-again") await this.start();
+      return step !== "abandon";
+    }
+
+    if (step === "keep-both") throw this.#nameTaken();
+    await this.#verify(bench.copy, digest);
+    if (step === "replace-source") {
+      // The same labels do not make it the same volume: its tool may have made a new one meanwhile.
+      await bench.holdVolume(this.journal.from);
+      if (!await this.#matches(bench.volume, digest)) {
+        await bench.releaseVolume();
+        throw this.#nameTaken();
+      }
+      await this.#removeSource();
+    }
+    if (step === "refill") await this.#withdrawTarget();
+    await removeSuffixedStandIn(this.#adopter, this.journal.volume);
+    if (step === "fill") await removeStandIn(this.#adopter, this.journal.volume);
+    await this.#fill(digest);
+    return true;
+  }
+
+  /** After a failure. Until this has succeeded, the name may belong to a half-filled volume. */
+  async makeSafe(): Promise<void> {
+    if (await this.#occupant() !== "target" || !await this.#hasStaging()) return;
+    if (await this.#bench.readSeal() !== undefined) await this.#withdrawTarget();
+  }
+
+  /** After `makeSafe`. Returns whether the staging volume stays, as it does when it is the whole copy. */
+  async tidy(): Promise<boolean> {
+    if (await this.#hasStaging() && await this.#bench.readSeal() !== undefined) return true;
+    await this.#bench.clear();
+    return false;
+  }
+
+  async #removeSource(): Promise<void> {
+    if (await this.#bench.removeVolume() === "in-use") {
+      await this.#bench.unseal();
+      throw referenced(this.journal.volume);
+    }
+    await this.#adopter.custody.pause("relabel-source-removed");
+  }
+
+  async #fill(digest: string): Promise<void> {
+    const { engine: { api, objects }, custody: { pause }, signal } = this.#adopter;
+    const { volume, to } = this.journal;
+    const bench = this.#bench;
+    if (occupantOf(await objects.createVolume(volume, to), this.journal) !== "target") throw this.#nameTaken();
+    await pause("relabel-recreated");
+    await bench.holdVolume(to);
+    if (await this.#occupant() !== "target") {
+      await bench.releaseVolume();
+      throw this.#nameTaken();
+    }
+    await copyTree(api, bench.copy, bench.aboveVolume, signal);
+    await pause("relabel-filled");
+    await this.#verify(bench.volume, digest);
+    this.#register();
+    await bench.unseal();
+    await pause("relabel-unsealed");
+    await bench.clear();
+  }
+
+  async #withdrawTarget(): Promise<void> {
+    const { volume } = this.journal;
+    if (await this.#bench.removeVolume() === "in-use") throw referenced(volume);
+    const { registry } = this.#adopter.custody;
+    registry.ifWritable(() => registry.resources.forget(resourceKey("volume", volume)));
+  }
+
+  #register(): void {
+    const { registry, clock } = this.#adopter.custody;
+    const { volume: name, from, to } = this.journal;
+    const marks = marksOf(to);
+    if (!marks) throw new Error(`the new labels of ${name} are incomplete`);
+    const key = resourceKey("volume", name);
+    const scope = marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack";
+    const role = pinnedVolume(name) ? "pin" : "volume";
+    const workspace = locate(marks.workspace);
+    registry.transaction(() => {
+      const { generation } = marks;
+      registry.resources.intend({ key, kind: "volume", role, name, scope, generation, sandbox: null }, clock.now());
+      registry.resources.markLive(key, name);
+      registry.uses.record(key, marks, 0);
+      if (workspace?.exists) registry.uses.locate(marks.workspace, workspace.device);
+      recordAdoption(registry, [key], marksOf(from)?.registry ?? marks.stack, clock.now());
+    });
+  }
+
+  async #occupant(): Promise<Occupant> {
+    return occupantOf(await this.#adopter.engine.objects.volume(this.journal.volume), this.journal);
+  }
+
+  async #hasStaging(): Promise<boolean> {
+    return await this.#adopter.engine.objects.volume(this.journal.staging) !== undefined;
+  }
+
+  async #matches(place: Place, digest: string): Promise<boolean> {
+    return (await readTree(this.#adopter.engine.api, place, this.#adopter.signal)).digest === digest;
+  }
+
+  async #verify(place: Place, digest: string): Promise<void> {
+    if (await this.#matches(place, digest)) return;
+    throw new BosnError(
+      "adopt.failed",
+      `The copy of ${this.journal.volume} differs from what was read from it.`,
+      "Stop whatever writes to it, then try again.",
+    );
+  }
+
+  #nameTaken(): BosnError {
+    const { volume, staging } = this.journal;
+    return new BosnError(
+      "adopt.failed",
+      `${volume} was changed or made anew while it was being relabelled.`,
+      `To keep the copy, run \`docker volume rm ${volume}\` and try again. ` +
+        `To keep ${volume} as it is now, run \`docker rm ${staging}-staging && docker volume rm ${staging}\`.`,
+    );
+  }
+}
+
+export function raise(obstacle: Failure | undefined): void {
+  if (obstacle) throw new BosnError(obstacle.code, obstacle.message, obstacle.next);
+}
+
+function changed(volume: string): BosnError {
+  return new BosnError(
+    "adopt.failed",
+    `${volume} changed while it was being copied.`,
+    "Stop what uses it, then try again.",
+  );
+}
+
+function referenced(volume: string): BosnError {
+  return new BosnError(
+    "adopt.in_use",
+    `A container has come to reference ${volume}.`,
+    `Find it with \`docker ps --all --filter volume=${volume}\`, remove it, then try again.`,
+  );
+}

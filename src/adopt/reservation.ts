@@ -1,0 +1,80 @@
+import { SECOND } from "../base/clock.ts";
+import { BosnError } from "../base/errors.ts";
+import type { Custody } from "../registry/custody.ts";
+import { resourceKey } from "../registry/resources.ts";
+import type { Order } from "./journal.ts";
+import type { Relabel } from "./relabel.ts";
+
+const RETRY_EVERY_MS = SECOND;
+
+/** One daemon's relabels. */
+export interface Relabels {
+  /** The volumes that are reserved. */
+  readonly underWay: Set<string>;
+  /** Finished unasked at start-up, and kept so that the interrupted command succeeds when it is given again. */
+  readonly unreported: Map<string, Order>;
+}
+
+const relabels = new WeakMap<Custody, Relabels>();
+
+export function relabelsOf(custody: Custody): Relabels {
+  const known = relabels.get(custody) ?? { underWay: new Set(), unreported: new Map() };
+  relabels.set(custody, known);
+  return known;
+}
+
+/** A volume's lock, which is not given back while the volume may be half filled. */
+export class Reservation implements Disposable {
+  readonly #custody: Custody;
+  readonly #volume: string;
+  readonly #lock: Promise<Disposable>;
+  #safe: Promise<void> | undefined;
+
+  /** Takes its place in the queue for the lock at once. */
+  constructor(custody: Custody, volume: string) {
+    const { underWay } = relabelsOf(custody);
+    if (underWay.has(volume)) {
+      throw new BosnError(
+        "adopt.in_use",
+        `${volume} is being relabelled already, or is half filled and cannot be removed yet.`,
+        `Wait, or remove any container of yours in \`docker ps --all --filter volume=${volume}\`, then try again.`,
+      );
+    }
+    underWay.add(volume);
+    this.#custody = custody;
+    this.#volume = volume;
+    this.#lock = custody.locks.acquire(resourceKey("volume", volume));
+  }
+
+  /** Runs steps of the relabel under the lock. A failure names the staging volume if that stays. */
+  async run<T>(relabel: Relabel, steps: () => Promise<T>): Promise<T> {
+    await this.#lock;
+    try {
+      return await steps();
+    } catch (error) {
+      const safe = await succeeds(relabel.makeSafe());
+      if (!safe) this.#safe = this.#keepTrying(relabel);
+      const stays = !safe || await relabel.tidy().catch(() => true);
+      if (!stays || !(error instanceof BosnError)) throw error;
+      const kept = `The staging volume ${relabel.journal.staging} is kept until the relabel is finished.`;
+      throw new BosnError(error.code, `${error.message} ${kept}`, error.next, error);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    const release = (): void => {
+      relabelsOf(this.#custody).underWay.delete(this.#volume);
+      void this.#lock.then((lock) => lock[Symbol.dispose]());
+    };
+    if (this.#safe) void this.#safe.then(release);
+    else release();
+  }
+
+  async #keepTrying(relabel: Relabel): Promise<void> {
+    do await this.#custody.clock.sleep(RETRY_EVERY_MS); while (!await succeeds(relabel.makeSafe()));
+  }
+}
+
+function succeeds(work: Promise<void>): Promise<boolean> {
+  return work.then(() => true, () => false);
+}

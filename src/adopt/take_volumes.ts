@@ -1,0 +1,101 @@
+import { BosnError, type Failure, hasCode } from "../base/errors.ts";
+import { isOwnedBy } from "../engine/labels.ts";
+import type { Container, Listing, Volume } from "../engine/objects.ts";
+import { readBacking } from "../engine/volume_copy.ts";
+import { backingObstacle, useObstacle } from "./decisions.ts";
+import { journalsIn, type Order, volumesBefore } from "./journal.ts";
+import { assertIdle, removeIdleContainers } from "./make_way.ts";
+import type { Adopter } from "./parts.ts";
+import { raise, Relabel } from "./relabel.ts";
+import { relabelsOf, Reservation } from "./reservation.ts";
+
+export interface Taken {
+  readonly volumes: readonly string[];
+  readonly failures: readonly (Failure & { readonly volume: string })[];
+}
+
+/** The volumes to choose from, with those of an interrupted command as that command saw them. */
+export function candidates({ custody }: Adopter, listing: Listing): Volume[] {
+  const present = new Set(listing.volumes.map(({ id }) => id));
+  return volumesBefore(listing.volumes, [
+    ...[...relabelsOf(custody).unreported.values()].filter(({ volume }) => present.has(volume)),
+    ...journalsIn(listing).filter(({ registry }) => registry === custody.registry.id),
+  ]);
+}
+
+/** Why a relabel of the volume cannot begin. */
+export async function obstacleTo(
+  { engine, custody }: Adopter,
+  volume: string,
+  listing: Listing,
+): Promise<Failure | undefined> {
+  const journal = journalsIn(listing).find((one) => one.volume === volume);
+  if (journal?.registry === custody.registry.id || relabelsOf(custody).unreported.has(volume)) return undefined;
+  if (journal) {
+    return {
+      code: "adopt.in_use",
+      message: `The registry ${journal.registry} has not finished relabelling ${volume}.`,
+      next: `Let it finish or, if it is lost, run \`bosn adopt --from-registry ${journal.registry}\`.`,
+    };
+  }
+  const backing = await readBacking(engine.api, volume);
+  return (backing && backingObstacle(volume, backing)) ?? useObstacle(volume, listing.containers);
+}
+
+/** One volume's failure does not stop the rest. Containers that are `expendable` are removed if they are idle. */
+export async function takeVolumes(
+  adopter: Adopter,
+  orders: readonly Order[],
+  expendable: (container: Container) => boolean = () => false,
+): Promise<Taken> {
+  const volumes: string[] = [];
+  const failures: Taken["failures"][number][] = [];
+  for (const order of orders) {
+    try {
+      adopter.signal?.throwIfAborted();
+      await takeVolume(adopter, order, expendable);
+      volumes.push(order.volume);
+    } catch (error) {
+      if (!(error instanceof BosnError)) throw error;
+      failures.push({ volume: order.volume, code: error.code, message: error.message, next: error.next });
+      if (adopter.signal?.aborted || hasCode(error, "engine.unreachable", "engine.timeout")) break;
+    }
+  }
+  return { volumes, failures };
+}
+
+async function takeVolume(
+  adopter: Adopter,
+  order: Order,
+  expendable: (container: Container) => boolean,
+): Promise<void> {
+  const { custody, engine } = adopter;
+  const { volume } = order;
+  using reservation = new Reservation(custody, volume);
+  const listing = await engine.objects.list();
+  const resumed = relabelsOf(custody).unreported.delete(volume);
+  if (resumed && isOurs(adopter, listing, volume)) return;
+
+  const journal = journalsIn(listing).find((one) => one.volume === volume && one.registry === custody.registry.id);
+  if (journal) {
+    const unfinished = new Relabel(adopter, journal);
+    if (await reservation.run(unfinished, () => unfinished.resume())) return;
+    throw new BosnError(
+      "adopt.failed",
+      `${volume} was removed before it had been copied.`,
+      "Nothing is left to adopt.",
+    );
+  }
+
+  const staying = listing.containers.filter((container) => !expendable(container));
+  raise(await obstacleTo(adopter, volume, { ...listing, containers: staying }));
+  const leaving = listing.containers.filter((container) => container.volumes.includes(volume));
+  await assertIdle(adopter, leaving);
+  await removeIdleContainers(adopter, leaving);
+  const relabel = Relabel.of(adopter, order);
+  await reservation.run(relabel, () => relabel.start());
+}
+
+function isOurs({ custody }: Adopter, { volumes }: Listing, name: string): boolean {
+  return volumes.some((volume) => volume.id === name && isOwnedBy(custody.registry.id, volume));
+}

@@ -1,0 +1,29 @@
+import { DAY } from "../base/clock.ts";
+import type { Registry } from "./registry.ts";
+
+export const QUIET_PERIOD_MS = DAY;
+
+/** Starts the quiet period of resources that have their rows and uses. */
+export function recordAdoption(registry: Registry, keys: readonly string[], origin: string, now: number): void {
+  const { database, leases, history, resources } = registry;
+  registry.transaction(() => {
+    // A turn of its own, or an earlier `done` or converge in the workspace would already count against them.
+    const turn = leases.open({ pid: Deno.pid, startedAt: null }, "adopt", now);
+    for (const key of keys) {
+      leases.hold(turn, key, now);
+      database.run("UPDATE uses SET turn = :turn WHERE resource = :key", { turn, key });
+      database.run("UPDATE resources SET quiet_until = :until WHERE key = :key", { until: now + QUIET_PERIOD_MS, key });
+      history.record({ at: now, kind: "adopted", subject: resources.get(key)?.name ?? key, detail: `from ${origin}` });
+    }
+    leases.release(turn, now);
+  });
+}
+
+export function isLeased(registry: Registry, key: string): boolean {
+  return registry.leases.holds().some(({ resource }) => resource === key);
+}
+
+/** A registry keeps its id while anything depends on it. */
+export function mayChangeId(registry: Registry): boolean {
+  return registry.resources.isEmpty() && registry.leases.all().length === 0;
+}
