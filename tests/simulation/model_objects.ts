@@ -1,0 +1,73 @@
+import type { Container, ImageDetails, Objects, Volume } from "../../src/engine/objects.ts";
+import type { ModelEngine, Thing } from "./model_engine.ts";
+
+export interface ModelCall<T> {
+  readonly verb: "list" | "inspect" | "execs" | "create" | "start" | "stop" | "remove" | "kill";
+  readonly kind: Thing["kind"];
+  readonly handle: string;
+  effect(): T;
+}
+
+/** Carries a call to the engine and its answer back. */
+export type Send = <T>(call: ModelCall<T>) => Promise<T>;
+
+function container({ id, names, labels, image, state, mounts = [] }: Thing) {
+  const volumes = mounts.map((volume) => volume.id);
+  return { kind: "container", id, names, labels, imageId: image?.id, state, volumes } as unknown as Container;
+}
+
+function volume({ id, names, labels }: Thing) {
+  return { kind: "volume", id, names, labels } as unknown as Volume;
+}
+
+function image({ id, names, labels }: Thing) {
+  const config = { platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "" };
+  return { kind: "image", id, names, labels, ...config } as unknown as ImageDetails;
+}
+
+/** The methods that converging and collecting call. The rest of `Objects` may grow without this. */
+export function modelObjects(engine: ModelEngine, send: Send) {
+  const list = <T>(kind: Thing["kind"], view: (thing: Thing) => T) =>
+    send({ verb: "list", kind, handle: "", effect: () => engine.all(kind).map(view) });
+  const inspect = <T>(kind: Thing["kind"], view: (thing: Thing) => T) => (handle: string) =>
+    send({ verb: "inspect", kind, handle, effect: () => ((found) => found && view(found))(engine.find(kind, handle)) });
+  const remove = (kind: Thing["kind"]) => (handle: string) =>
+    send({ verb: "remove", kind, handle, effect: () => engine.remove(kind, handle) });
+  const onContainer = <T>(verb: ModelCall<T>["verb"], handle: string, effect: () => T) =>
+    send({ verb, kind: "container", handle, effect });
+
+  const objects: Partial<Objects> = {
+    // Three calls, as on Docker, so a listing is not of one instant.
+    list: async () => {
+      const [containers, volumes, images] = await Promise.all([
+        list("container", container),
+        list("volume", volume),
+        list("image", image),
+      ]);
+      const listing = { containers, volumes, images, networks: [] };
+      return listing;
+    },
+    container: inspect("container", container),
+    createContainer: (spec) =>
+      onContainer("create", spec.name, () => {
+        const made = engine.createContainer("bosn", spec);
+        return made && container(made);
+      }),
+    start: ({ id }) => onContainer("start", id, () => engine.start(id)),
+    stop: (id) => onContainer("stop", id, () => engine.stop(id)),
+    hasOthersExec: (id) => onContainer("execs", id, () => engine.find("container", id)?.othersExec === true),
+    removeContainer: remove("container"),
+    volume: inspect("volume", volume),
+    createVolume: (handle, labels) =>
+      send({
+        verb: "create",
+        kind: "volume",
+        handle,
+        effect: () => volume(engine.createVolume("bosn", handle, labels)),
+      }),
+    removeVolume: remove("volume"),
+    image: inspect("image", image),
+    removeImage: remove("image"),
+  };
+  return objects as Objects;
+}

@@ -1,0 +1,73 @@
+// Stand-ins for the disk, the digester, and the few engine calls that do not go through `Objects`.
+import { sha256 } from "../../src/base/hash.ts";
+import type { Stack } from "../../src/config/stack.ts";
+import type { InputsOptions } from "../../src/digest/inputs.ts";
+import type { Call, EngineApi } from "../../src/engine/api.ts";
+import { familiarName } from "../../src/engine/reference.ts";
+import type { Registry } from "../../src/registry/registry.ts";
+import type { Storage } from "../../src/storage/storage.ts";
+import { refusal } from "./model_engine.ts";
+import type { Wire } from "./wire.ts";
+import { DISK_BYTES } from "./world.ts";
+
+export function modelStorage(wire: Wire, registry: Registry) {
+  const { world } = wire;
+  const storage: Partial<Storage> = {
+    space: () => Promise.resolve({ engine: { freeBytes: world.freeBytes(), totalBytes: DISK_BYTES } }),
+    async measure() {
+      await wire.wait();
+      const sizes = registry.resources.all().map(({ key, kind, name, engineId }) =>
+        [key, world.engine.find(kind as "volume", engineId ?? name)?.bytes ?? null] as const
+      );
+      registry.resources.setSizes(new Map(sizes));
+    },
+    removeSpentCache: () => wire.wait(),
+  };
+  return storage as Storage;
+}
+
+export function modelDigester(wire: Wire) {
+  return {
+    async inputs({ name, source, env }: Stack, { imageFacts }: InputsOptions) {
+      await wire.wait();
+      const images = source.from === "image" ? [{ ...source, facts: await imageFacts(source) }] : [];
+      return { contentDigest: `sha256:${sha256(`${name} ${env.CONTENT}`)}`, fingerprints: { images }, build: {} };
+    },
+    remember: () => Promise.resolve(),
+    lastBuilt: () => Promise.resolve(undefined),
+  };
+}
+
+export function modelApi({ world, send }: Wire) {
+  const { engine, oracle, journal, scheduler } = world;
+  return {
+    /** A pull. */
+    async open({ query }: Call) {
+      scheduler.realReads--;
+      const handle = familiarName(`${query?.fromImage}:${query?.tag}`);
+      const effect = () => {
+        journal.count("pull");
+        const isNew = !engine.find("image", handle);
+        const image = engine.pull("bosn", handle);
+        if (!isNew) return;
+        world.write(image);
+        // Until a command is given it, the daemon may have died before it could write the id down.
+        oracle.untraceable.add(image);
+      };
+      await send({ verb: "create", kind: "image", handle, effect });
+      return { chunks: () => [], [Symbol.dispose]() {} };
+    },
+
+    /** The exec that kills a command. Having killed it, the model answers as for a container that has stopped. */
+    json({ path, json }: Call) {
+      const effect = () => {
+        const { Cmd } = json as { Cmd: string[] };
+        const run = oracle.runs.values().find(({ serial }) => Cmd.includes(`run-${serial}`));
+        if (run?.unkillable) throw refusal(500, "cannot fork");
+        if (run && oracle.runs.delete(run)) journal.count("orphan killed", `run ${run.serial}`);
+        throw refusal(409, "container is not running");
+      };
+      return send({ verb: "kill", kind: "container", handle: path.split("/")[2] ?? "", effect });
+    },
+  } as unknown as EngineApi;
+}

@@ -1,0 +1,185 @@
+// One daemon's life. Its requests follow src/daemon/run.ts and collect.ts, less the sockets and the real timers.
+import { BosnError } from "../../src/base/errors.ts";
+import type { Stack } from "../../src/config/stack.ts";
+import { EngineRefusal } from "../../src/engine/api.ts";
+import type { Host } from "../../src/platform/host.ts";
+import type { Lease } from "../../src/registry/custody.ts";
+import type { Database } from "../../src/registry/database.ts";
+import { converge } from "../../src/sandbox/converge.ts";
+import { endOrphans } from "../../src/sandbox/orphans.ts";
+import { scopeKey } from "../../src/scope/scope_key.ts";
+import type { Thing } from "./model_engine.ts";
+import type { Run } from "./oracle.ts";
+import { Wire } from "./wire.ts";
+import { assemble } from "./wiring.ts";
+import type { Workspace, World } from "./world.ts";
+
+export const PULLED_TAG = "tool:1";
+const HOST = { os: "linux", env: { DOCKER_CONFIG: "/bosn-simulation/docker" } } as unknown as Host;
+const ATTEMPTS = 3;
+
+function stackOf(name: string, { content, pinned }: Workspace) {
+  const volumes = ([["cache", "machine"], ["data", "stack"], ["target", "spec"]] as const)
+    .map(([name, scope]) => ({ name, scope, destination: `/${name}`, pinned: name === pinned }));
+  const source = name === "built" ? { from: "dockerfile", buildArgs: {} } : { from: "image", reference: PULLED_TAG };
+  const env = { CONTENT: String(content) };
+  return { name, family: "all", source, volumes, mounts: [], tmpfs: [], env } as unknown as Stack;
+}
+
+export class SimulatedDaemon {
+  readonly wire: Wire;
+  readonly parts: ReturnType<typeof assemble>;
+  ready = false;
+  tasks = 0;
+  passes = 0;
+
+  /** `sandboxNames` outlives the daemon. */
+  constructor(readonly world: World, database: Database, readonly sandboxNames: Map<string, string>) {
+    this.wire = new Wire(world);
+    this.parts = assemble(this.wire, database);
+  }
+
+  start() {
+    const { custody, engine, registry, collector } = this.parts;
+    this.#spawn("start", async () => {
+      await endOrphans(custody, engine.api);
+      if (registry.resources.isEmpty()) await collector.reconcile();
+      this.ready = true;
+    });
+  }
+
+  crash() {
+    this.wire.cut();
+    const { runs } = this.world.oracle;
+    for (const run of runs) run.container ? run.orphaned = true : runs.delete(run);
+  }
+
+  /** The disk guard's passes do not end orphans first. */
+  pass(endingOrphans = true) {
+    const { custody, engine, collector } = this.parts;
+    const { journal, policy } = this.world;
+    this.passes++;
+    this.#spawn("pass", async () => {
+      if (endingOrphans) await endOrphans(custody, engine.api);
+      const { removed, stopped, unproven } = await collector.pass({ policy, apply: true });
+      for (const { reason, name } of removed) journal.count(`removed: ${reason}`, name);
+      for (const name of stopped) journal.count("stopped", name);
+      if (unproven > 0) journal.count("unproven");
+    }, () => this.passes--);
+  }
+
+  done(workspace: Workspace, unpin: boolean) {
+    const { uses, resources } = this.parts.registry;
+    this.world.oracle.done(workspace, unpin);
+    uses.markDone(workspace.path);
+    for (const { resource } of unpin ? uses.of(workspace.path) : []) {
+      if (resources.get(resource)?.role === "pin") uses.end(resource);
+    }
+  }
+
+  run(workspace: Workspace, stackName: string) {
+    const { oracle, journal, processes } = this.world;
+    const [run, stack] = [oracle.begin(workspace, stackName), stackOf(stackName, workspace)];
+    journal.trace(`run ${run.serial}: ${stackName} in ${JSON.stringify(workspace)}`);
+    this.#spawn(`run ${run.serial}`, async () => {
+      try {
+        using lease = this.parts.custody.lease(run.client, { workspace: workspace.path, stack: stackName }, "a test");
+        this.#observe(lease, run);
+        await this.#launchAndWait(lease, run, stack).finally(() => {
+          if (run.orphaned) return;
+          oracle.runs.delete(run);
+          processes.delete(run.client.pid);
+        });
+      } finally {
+        await this.parts.collector.retireSandboxes(workspace.path);
+      }
+    });
+  }
+
+  async #launchAndWait(lease: Lease, run: Run, stack: Stack) {
+    const { world, parts: { registry } } = this;
+    const { random, oracle, journal, engine } = world;
+    const containerId = await this.#sandbox(lease, run, stack);
+    const container = run.container = engine.find("container", containerId);
+    oracle.handed(run, container);
+    for (const volume of container?.mounts ?? []) {
+      oracle.handed(run, volume);
+      oracle.untraceable.delete(volume);
+      world.write(volume);
+    }
+    if (container) world.write(container);
+    registry.leases.setCommand(lease.turn, { containerId, marker: `run-${run.serial}`, user: "0" });
+    run.unkillable = random.chance(0.4);
+    journal.count("command", `of run ${run.serial}`);
+    await this.wire.wait(random.pick([1, 0.05]));
+    if (!random.chance(world.faultRate * 4)) return;
+    journal.count("lease abandoned", `by run ${run.serial}`);
+    run.orphaned = true;
+    lease.abandon();
+  }
+
+  async #sandbox(lease: Lease, run: Run, stack: Stack) {
+    const { converger, sandboxes, custody } = this.parts;
+    const { engine, oracle, journal, policy } = this.world;
+    for (let attempt = 1;; attempt++) {
+      try {
+        const converged = await converge(converger, { lease, host: HOST, policy, watcher: () => {} }, stack);
+        const image = engine.find("image", converged.image.id);
+        if (!image) journal.violation(`run ${run.serial} was given the deleted image ${converged.image.names[0]}`);
+        oracle.handed(run, image);
+        if (image && oracle.untraceable.has(image) && custody.registry.resources.get(`image:${image.id}`)) {
+          oracle.untraceable.delete(image);
+        }
+        const names = converged.volumes.map(({ name }) => name);
+        oracle.converged(run, [...run.holds].filter(({ id }) => names.includes(id)));
+        const order = { converged, scopeKey: scopeKey(run.workspace.path), binds: [], user: { id: "0" } };
+        const containerId = await sandboxes.ensure(lease, order);
+        await custody.pause("converged");
+        return containerId;
+      } catch (error) {
+        if (attempt === ATTEMPTS || !(error instanceof EngineRefusal && [404, 409].includes(error.status))) throw error;
+      }
+    }
+  }
+
+  /** Tells the oracle of each object as soon as the lease has it. */
+  #observe(lease: Lease, run: Run) {
+    const { engine, oracle, journal } = this.world;
+    const obtain = lease.obtain.bind(lease);
+    lease.obtain = async (wanted) => {
+      const { kind, name } = wanted.draft;
+      // A sandbox's name hashes a real inode, which would make a seed run differently on another machine.
+      if (kind === "container" && !this.sandboxNames.has(name)) {
+        this.sandboxNames.set(name, `${name.slice(0, -8)}${this.sandboxNames.size}`);
+      }
+      const obtained = await obtain({
+        ...wanted,
+        draft: { ...wanted.draft, name: this.sandboxNames.get(name) ?? name },
+      });
+      this.parts.imageLabels.set(`${lease.turn} ${obtained.key}`, obtained.labels);
+      if (obtained.displacedBy) journal.count("name taken", name);
+      if (!obtained.object) return obtained;
+      const thing = engine.find(kind as Thing["kind"], obtained.object.id);
+      if (!thing && !this.world.removedByUser.has(obtained.object.id)) {
+        journal.violation(`run ${run.serial} was given the deleted ${kind} ${obtained.name}`);
+      }
+      oracle.handed(run, thing);
+      return obtained;
+    };
+  }
+
+  #spawn(name: string, task: () => Promise<void>, ended = () => {}) {
+    const { journal } = this.world;
+    this.tasks++;
+    task().then(
+      () => journal.trace(`${name} ended`),
+      (error) =>
+        error instanceof BosnError && error.code !== "registry.unreadable"
+          ? journal.trace(`${name} failed: ${error.code}`)
+          : journal.violation(`${name} threw ${error instanceof Error ? error.stack : String(error)}`),
+    ).finally(() => {
+      this.tasks--;
+      ended();
+    });
+  }
+}

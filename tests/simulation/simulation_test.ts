@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { expectSound, REPLAY_VARIABLE, simulate } from "./simulate.ts";
+import { DEEDS } from "./users.ts";
+
+const SEEDS = 100;
+const STEPS = 500;
+const EXPECTED = [
+  ...["run", "command", "pass", "edit", "done", "done --pinned", "pin set", "pin dropped", "workspace deleted"],
+  ...["disk filled", "time passes", "clock jumps", "PID reused", "crash", "database deleted", "name taken"],
+  ...["landed late", "lease abandoned", "orphan killed", "half-deleted volume", "half-deleted container"],
+  ...["stopped", "unproven"],
+  ...["refused", "unsent", "unanswered", "late", "halfway"].map((fault) => `fault ${fault}`),
+  ...["superseded", "workspace-done", "workspace-gone", "idle", "orphaned", "interrupted", "pressure"]
+    .map((reason) => `removed: ${reason}`),
+  ...Object.keys(DEEDS),
+];
+
+const replay = Deno.env.get(REPLAY_VARIABLE);
+if (replay) {
+  const [seed = 0, steps = STEPS, crashAt] = replay.split(",").map(Number);
+  Deno.test(`replay ${replay}`, async () => void await expectSound({ seed, steps, crashAt }, Infinity));
+} else {
+  Deno.test("nothing is wrongly deleted or leaked, whatever happens and in whatever order", async () => {
+    const seen = new Set<string>();
+    for (let seed = 0; seed < SEEDS; seed++) {
+      for (const event of (await expectSound({ seed, steps: STEPS })).counts.keys()) seen.add(event);
+    }
+    assert.deepEqual(EXPECTED.filter((event) => !seen.has(event)), [], "these never happened");
+  });
+
+  Deno.test("the daemon may crash at every step of a history that builds, runs and removes", async () => {
+    const steps = 120;
+    const isRich = (events: string[]) => events.includes("command") && events.some((one) => one.startsWith("removed"));
+    const eventsBeforeRest = async (seed: number) => {
+      const { lines } = await simulate({ seed, steps });
+      return lines.filter((line) => parseInt(line) < steps).map((line) => line.split(" ")[1] ?? "");
+    };
+    let seed = 0;
+    while (!isRich(await eventsBeforeRest(seed))) assert.ok(++seed < 500, "no seed gives such a history");
+    for (let crashAt = 1; crashAt <= steps; crashAt++) await expectSound({ seed, steps, crashAt });
+  });
+
+  Deno.test("a seed gives the same trace each time", async () => {
+    const scenario = { seed: 7, steps: 2000 };
+    assert.deepEqual((await simulate(scenario)).lines, (await simulate(scenario)).lines);
+  });
+}
