@@ -77,6 +77,10 @@ export class Relabel {
     }
 
     if (step === "keep-both") throw this.#nameTaken();
+    if (step === "refill") {
+      await bench.holdVolume(this.journal.to);
+      if (await this.#matches(bench.volume, digest)) return await this.#deliver().then(() => true);
+    }
     await this.#verify(bench.copy, digest);
     if (step === "replace-source") {
       // The same labels do not make it the same volume: its tool may have made a new one meanwhile.
@@ -129,10 +133,14 @@ export class Relabel {
     await copyTree(api, bench.copy, bench.aboveVolume, signal);
     await pause("relabel-filled");
     await this.#verify(bench.volume, digest);
+    await this.#deliver();
+  }
+
+  async #deliver(): Promise<void> {
     this.#register();
-    await bench.unseal();
-    await pause("relabel-unsealed");
-    await bench.clear();
+    await this.#bench.unseal();
+    await this.#adopter.custody.pause("relabel-unsealed");
+    await this.#bench.clear();
   }
 
   async #withdrawTarget(): Promise<void> {
