@@ -41,6 +41,8 @@ export class Oracle {
   readonly runs = new Set<Run>();
   /** Things without labels whose only record was lost or never made. No design could take these back. */
   readonly untraceable = new Set<Thing>();
+  /** A marker arrived with nobody waiting for it. It may pin until its stack next converges. */
+  strayPin = false;
   readonly #pins = new Map<string, Pins>();
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
   readonly #doneAfter = new Map<Workspace, number>();

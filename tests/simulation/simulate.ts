@@ -93,7 +93,8 @@ class Simulation {
     }
     const { resources, leases } = this.#daemon.parts.registry;
     if (leases.all().length > 0) journal.violation("a lease never ended");
-    judgeRest(world, resources.all(), workspaces.filter((one) => !unpinned.includes(one) && oracle.mayBePinned(one)));
+    const pinning = workspaces.filter((one) => oracle.strayPin || (!unpinned.includes(one) && oracle.mayBePinned(one)));
+    judgeRest(world, resources.all(), pinning);
   }
 
   [Symbol.dispose]() {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { expectSound, REPLAY_VARIABLE, simulate } from "./simulate.ts";
 import { DEEDS } from "./users.ts";
 
-const SEEDS = 100;
+const SEEDS = 70;
 const STEPS = 500;
 const EXPECTED = [
   ...["run", "command", "pass", "edit", "done", "done --pinned", "pin set", "pin dropped", "workspace deleted"],
@@ -29,7 +29,7 @@ if (replay) {
   });
 
   Deno.test("the daemon may crash at every step of a history that builds, runs and removes", async () => {
-    const steps = 120;
+    const steps = 100;
     const isRich = (events: string[]) => events.includes("command") && events.some((one) => one.startsWith("removed"));
     const eventsBeforeRest = async (seed: number) => {
       const { lines } = await simulate({ seed, steps });

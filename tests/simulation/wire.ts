@@ -72,6 +72,7 @@ export class Wire {
     const turn = scheduler.later(() => {
       stragglers.delete(turn);
       journal.count("landed late");
+      this.world.oracle.strayPin ||= call.verb === "create" && call.handle.startsWith("bosn-p-");
       try {
         this.#land(call);
       } catch {
