@@ -2,7 +2,6 @@
 import { MINUTE, SECOND, systemClock } from "../src/base/clock.ts";
 import { encode } from "../src/base/text.ts";
 import { formatBytes, GIB, KIB, MIB } from "../src/base/units.ts";
-import { obtainEngine } from "../tools/engine/mod.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
 import { NO_OP, projectFiles } from "./support/arena.ts";
 import { type Cells, engineVersion, progress, table, verdict } from "./support/report.ts";
@@ -93,13 +92,12 @@ async function relayRows(trial: Trial, cwd: string): Promise<Cells[]> {
 
 export async function memoryBenchmark(): Promise<string> {
   if (Deno.build.os !== "linux") return "memory: skipped, since it reads Linux's /proc";
-  await using engine = await obtainEngine();
-  await using trial = await Trial.start(engine);
+  await using trial = await Trial.onAnyEngine();
   const cwd = trial.write("project", projectFiles(trial, "version"));
   for (let runs = 0; runs <= WARM_COMMANDS; runs++) await trial.bosn(NO_OP.slice(1), { cwd });
   progress("the idle daemon");
   const idle = await idleRows(trial.daemonPid);
   progress("1 GiB to a slow reader");
   const relay = await relayRows(trial, cwd);
-  return `memory (${await engineVersion(engine)})\n${table([["", "measured", "goal"], ...idle, ...relay])}`;
+  return `memory (${await engineVersion(trial.engine)})\n${table([["", "measured", "goal"], ...idle, ...relay])}`;
 }

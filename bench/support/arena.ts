@@ -1,6 +1,5 @@
 import { systemClock } from "../../src/base/clock.ts";
 import { SETTLE_MS } from "../../src/digest/file_tree.ts";
-import { obtainEngine } from "../../tools/engine/mod.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, verdict } from "./report.ts";
 import { type Contender, timed } from "./timing.ts";
 import { BOSN, Trial } from "./trial.ts";
@@ -38,8 +37,8 @@ task.unit = { cmd = "true" }
 
 export async function openArena(): Promise<Arena> {
   await using stack = new AsyncDisposableStack();
-  const engine = stack.use(await obtainEngine());
-  const trial = stack.use(await Trial.start(engine));
+  const trial = stack.use(await Trial.onAnyEngine());
+  const { engine } = trial;
   const project = trial.write("project", projectFiles(trial, "version"));
   await trial.bosn(NO_OP.slice(1), { cwd: project });
 

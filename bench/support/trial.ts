@@ -8,7 +8,7 @@ import { currentHost } from "../../src/platform/host.ts";
 import { type StatePaths, statePaths } from "../../src/platform/state_paths.ts";
 import { readEndpoint } from "../../src/protocol/endpoint.ts";
 import { makeEmptyConfig } from "../../tools/engine/docker_cli.ts";
-import type { DevEngine, RunOptions, RunResult } from "../../tools/engine/mod.ts";
+import { type DevEngine, obtainEngine, type RunOptions, type RunResult } from "../../tools/engine/mod.ts";
 import { run } from "../../tools/engine/run.ts";
 import { type ScratchDirectory, scratchDirectory } from "../../tools/engine/scratch_directory.ts";
 
@@ -35,6 +35,7 @@ export class Trial implements AsyncDisposable {
   readonly env: Readonly<Record<string, string>>;
   readonly #scratch: ScratchDirectory;
   readonly #paths: StatePaths;
+  #obtained: DevEngine | undefined;
 
   private constructor(readonly engine: DevEngine, scratch: ScratchDirectory) {
     this.#scratch = scratch;
@@ -56,6 +57,16 @@ export class Trial implements AsyncDisposable {
     const trial = new Trial(engine, await scratchDirectory());
     await makeEmptyConfig(join(trial.root, "docker"));
     trial.write(".", { "policy.toml": policy });
+    return trial;
+  }
+
+  /** On the running engine, or else on a private one that ends with the trial. */
+  static async onAnyEngine(): Promise<Trial> {
+    await using onFailure = new AsyncDisposableStack();
+    const engine = onFailure.use(await obtainEngine());
+    const trial = await Trial.start(engine);
+    trial.#obtained = engine;
+    onFailure.move();
     return trial;
   }
 
@@ -101,9 +112,13 @@ export class Trial implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await using _scratch = this.#scratch;
+    await using release = new AsyncDisposableStack();
+    release.use(this.#obtained);
     if (!existsSync(this.#paths.registryId)) return;
     // A private engine takes everything with it.
     if ("dataRoot" in this.engine) return await this.stopDaemon();
+    // The base image goes first: while it exists, bosn leaves the cache record that stands for its layer.
+    await release.disposeAsync();
     // Only bosn knows which build cache is its own.
     await this.bosn(["gc", "--apply", "--free=1TiB"], { check: false, timeoutMs: 3 * MINUTE });
     await this.stopDaemon();
