@@ -86,6 +86,10 @@ Deno.test("what changes hands or is used after the plan is made stays", async ()
   const pulled = engine.find("image", "tool:1")!;
   pulled.names = ["user/renamed:1"];
   await it.run("built");
+  // Otherwise the engine's refusal would save the volumes, whatever bosn decided.
+  const { id: sandbox } = engine.all("container")[0]!;
+  engine.stop(sandbox);
+  engine.remove("container", sandbox);
   await planned();
 });
 
