@@ -1,0 +1,289 @@
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { createBaseImage } from "../../tools/engine/base_image.ts";
+import { installPackages } from "../../tools/engine/debian.ts";
+import { startPrivateEngine } from "../support/engine.ts";
+import { BOSN, bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
+import type { Running } from "../support/running.ts";
+
+const NO_FLOOR = "free_space_floor = 0\nfree_space_reserve = 0\n";
+const WITH_PIN = { ...FULL_STACK, "bosn.toml": `${FULL_STACK["bosn.toml"]}volumes.kept = { pinned = true }\n` };
+const CACHE = { "bosn.toml": 'image = "$BASE"\nvolumes.cache = { scope = "stack", destination = "/cache" }\n' };
+const ENDLESS_BUILD = { Dockerfile: "FROM $BASE\nRUN echo $FAMILY is $((6 * 7)) && sleep 600\n" };
+const FAKETIME = `/usr/lib/${Deno.build.arch}-linux-gnu/faketime/libfaketimeMT.so.1`;
+
+const databaseOf = (project: Project) => `${project.state}/bosn.sqlite3`;
+const logOf = (project: Project) => Deno.readTextFileSync(`${project.state}/bosn.log`);
+
+async function started(project: Project, args: string[], sign: RegExp, cwd = ".") {
+  const running = project.spawn(["--json", ...args], { cwd });
+  await running.prints(sign);
+  return running;
+}
+
+/** It ignores its input, and has a child that only its parent gives away. */
+const stubbornCommand = (project: Project) =>
+  started(project, ["run", "--", "sh", "-c", "setsid env -i /bin/sleep 601 & echo up; sleep 602"], /up\n/);
+const endlessBuild = (project: Project, cwd = ".") => started(project, ["ensure"], /is 42/, cwd);
+
+const processesEnd = (project: Project) =>
+  waitFor("the command's processes to end", async () => !/sleep 60/.test(await project.processes()), 20_000);
+
+async function assertEndsWith(running: Running, code: RegExp) {
+  await waitFor(`it to end with ${code}`, () => running.ended, 20_000);
+  const { stdout, stderr, code: exit } = await running.finished;
+  assert.match(/"code": ?"(.*?)"/.exec(stdout)?.[1] ?? "", code, `exit ${exit}: ${stdout}${stderr}`);
+  assert.notEqual(exit, 0);
+}
+
+async function assertDoneLeavesNothing(project: Project, ...flags: string[]) {
+  await project.ok(["done", ...flags]);
+  const { containers, volumes, images } = await project.everything();
+  assert.deepEqual([...containers, ...volumes, ...images].filter((name) => !name.startsWith("bosn-m-")), []);
+}
+
+/** Moves the wall clock of whatever is started with `env`. */
+async function fakeClock(project: Project) {
+  await installPackages(() => existsSync(FAKETIME) ? [] : ["libfaketime"]);
+  const file = `${project.root}/clock`;
+  const set = (offset: string) => {
+    Deno.writeTextFileSync(`${file}.new`, offset);
+    Deno.renameSync(`${file}.new`, file);
+  };
+  set("+0");
+  const only = { FAKETIME_DONT_FAKE_MONOTONIC: "1", NO_FAKE_STAT: "1", FAKE_UTIME: "0" };
+  return { set, env: { LD_PRELOAD: FAKETIME, FAKETIME_TIMESTAMP_FILE: file, FAKETIME_NO_CACHE: "1", ...only } };
+}
+
+Deno.test("after a daemon is killed the next command works, and done leaves nothing", async (t) => {
+  await using project = await Project.create(FULL_STACK);
+  // With other content, so that what the dead daemon left is not simply reused.
+  const recover = async (version: string) => {
+    project.write({ ...FULL_STACK, version });
+    assert.equal(await project.sh("cat /version"), version);
+    await assertDoneLeavesNothing(project);
+  };
+
+  await t.step("in a build", async () => {
+    project.write(ENDLESS_BUILD);
+    const build = await endlessBuild(project);
+    await project.killDaemon();
+    await assertEndsWith(build, /daemon\.lost/);
+    await recover("build");
+  });
+  for (const point of ["built", "claimed", "created", "converged", "condemned", "removed"] as const) {
+    await t.step(`at "${point}"`, async () => {
+      const removing = point === "condemned" || point === "removed";
+      if (removing) await project.sh("true");
+      const pause = project.pauseAt(point);
+      const client = project.spawn(["--json", ...(removing ? ["done"] : ["run", "true"])]);
+      await pause.reached();
+      await project.killDaemon();
+      pause.release();
+      await assertEndsWith(client, /daemon\.lost/);
+      await recover(point);
+    });
+  }
+});
+
+Deno.test("an image's anonymous volume goes, though the daemon died before it could record it", async () => {
+  await using project = await Project.create({
+    "bosn.toml": 'dockerfile = "Dockerfile"',
+    "Dockerfile": "FROM $BASE\nVOLUME /$FAMILY\n",
+  });
+  await project.ok(["ensure"]);
+  const pause = project.pauseAt("created");
+  project.spawn(["run", "true"]);
+  await pause.reached();
+  await project.killDaemon();
+  const [sandbox] = await project.owned("container");
+  const [volume] = /[0-9a-f]{64}/.exec(await project.docker("inspect", "--format={{.Mounts}}", sandbox))!;
+  // An engine that dies half-way through making or removing a container leaves the same.
+  await project.docker("rm", sandbox);
+  await project.ok(["done"]);
+  const removal = await project.engine.docker(["volume", "rm", volume], { check: false });
+  assert.match(removal.stderr, /no such volume/i, "the volume was left behind");
+});
+
+Deno.test("a command ends with its daemon, and the sandbox drains on a stale heartbeat", async () => {
+  await using project = await Project.create(PLAIN_STACK);
+  const command = await stubbornCommand(project);
+  // A command younger than its control shell is left to the next daemon, or to the heartbeat.
+  await waitFor("its control shell", async () => /leader=/.test(await project.processes()));
+  await project.killDaemon();
+  await assertEndsWith(command, /daemon\.lost/);
+  await processesEnd(project);
+
+  const [sandbox] = await project.owned("container");
+  const anHourAgo = new Date(Date.now() - 3600_000);
+  Deno.utimeSync(`${project.state}/pulse/heartbeat`, anHourAgo, anHourAgo);
+  await project.docker("wait", sandbox);
+  assert.equal(await project.sh("echo again"), "again");
+  await assertDoneLeavesNothing(project);
+});
+
+Deno.test("an engine in trouble gives coded errors in time, and nothing is taken for unused", async (t) => {
+  await using engine = await startPrivateEngine();
+  await using project = await Project.create(CACHE, { engine });
+  project.write({ ...ENDLESS_BUILD, "bosn.toml": 'dockerfile = "Dockerfile"' }, "slow");
+  await project.sh("touch /cache/mark");
+
+  const assertAway = async (code: string, fault: () => unknown) => {
+    const [command, build] = await Promise.all([stubbornCommand(project), endlessBuild(project, "slow")]);
+    await fault();
+    const [status] = await Promise.all([
+      project.json(["status", "--container-remove=0.001", "--warm-volume-ttl=0.001"]),
+      project.fails(code, ["gc", "--apply", "--warm-volume-ttl=0.001"]),
+      project.fails(code, ["run", "true"]),
+      project.fails(code, ["doctor"]),
+      assertEndsWith(command, new RegExp(`${code}|sandbox\\.lost`)),
+      assertEndsWith(build, new RegExp(code)),
+    ]);
+    assert.ok(status.engine.error);
+    assert.equal(status.collectable, 0);
+  };
+  const assertRecovered = async () => {
+    assert.equal(await project.sh("ls /cache"), "mark");
+    await processesEnd(project);
+  };
+
+  await t.step("hung", async () => {
+    project.policy(`${NO_FLOOR}engine_timeout = 3`);
+    await project.ok(["__daemon", "--stop"]);
+    try {
+      await assertAway("engine.timeout", () => Deno.kill(engine.pid, "SIGSTOP"));
+    } finally {
+      Deno.kill(engine.pid, "SIGCONT");
+      project.policy(NO_FLOOR);
+    }
+    await assertRecovered();
+  });
+  await t.step("killed and restarted", async () => {
+    await assertAway("engine.unreachable", () => engine.stop("SIGKILL")).finally(() => engine.start());
+    await assertRecovered();
+  });
+  await t.step("shut down and reset", async () => {
+    const [command, build] = await Promise.all([stubbornCommand(project), endlessBuild(project, "slow")]);
+    await engine.stop();
+    for (const { name } of [...Deno.readDirSync(engine.dataRoot)]) {
+      if (name !== "containerd") Deno.removeSync(`${engine.dataRoot}/${name}`, { recursive: true });
+    }
+    await engine.start();
+    await assertEndsWith(command, /engine\.unreachable|sandbox\.lost/);
+    await assertEndsWith(build, /engine\.unreachable/);
+    await project.ok(["status"]);
+    await project.ok(["gc", "--apply"]);
+    assert.equal((await project.json(["status"])).registered, 0);
+    project.write({ "bosn.toml": CACHE["bosn.toml"].replace("$BASE", await createBaseImage(engine.docker)) });
+    assert.equal(await project.sh("ls /cache"), "");
+    await assertDoneLeavesNothing(project);
+  });
+});
+
+Deno.test("a clock jump expires nothing and ends nothing, and doctor sees the skew", async () => {
+  await using project = await Project.create(CACHE);
+  const clock = await fakeClock(project);
+  project.write(CACHE, "idle");
+  project.write({ ...ENDLESS_BUILD, "bosn.toml": 'dockerfile = "Dockerfile"' }, "slow");
+  await project.ok(["jobs"], { env: clock.env });
+  await project.sh("true", { cwd: "idle" });
+  const [command, build] = await Promise.all([project.holdSandbox(), endlessBuild(project, "slow")]);
+
+  for (const [offset, noticed] of [["+30d", /jumped ahead/], ["-30d", /jumped back/]] as const) {
+    clock.set(offset);
+    await waitFor("the daemon to notice", () => noticed.test(logOf(project)));
+    const { removed, stopped } = await project.json(["gc", "--apply"]);
+    assert.deepEqual([removed, stopped, command.ended, build.ended], [[], [], false, false]);
+  }
+  assert.equal((await command.end()).code, 0);
+  const { checks } = await project.fails("doctor.unhealthy", ["doctor"], { env: clock.env });
+  assert.match(checks.find(({ check }) => check === "clock").detail, /ahead/);
+  await project.ok(["__daemon", "--stop"]);
+});
+
+Deno.test("a deleted database is rebuilt from the labels", async (t) => {
+  await using project = await Project.create(WITH_PIN);
+  const deleteDatabase = () => project.ok(["-c", 'rm -f "$0"*', databaseOf(project)], { program: "sh" });
+  await project.sh("true");
+  const [before, id, { registered }] = [await project.everything(), project.registryId, await project.json(["status"])];
+
+  await t.step("under a running daemon and command", async () => {
+    const command = await project.holdSandbox();
+    const { pid } = project.endpoint;
+    await deleteDatabase();
+    await project.ok(["gc", "--apply", "--resource-ceiling=1"]);
+    assert.equal((await command.end()).code, 0);
+    await waitFor("the daemon to notice", () => !isAlive(pid) || existsSync(databaseOf(project)), 15_000);
+    await project.sh("true");
+    assert.equal((await project.json(["status"])).registered, registered);
+  });
+  await t.step("with caches warm", async () => {
+    await project.ok(["__daemon", "--stop"]);
+    await deleteDatabase();
+    assert.equal((await project.bosn(["run", "true"])).stderr, "");
+    assert.deepEqual([await project.everything(), project.registryId], [before, id]);
+  });
+  await t.step("with done effective and pins kept", async () => {
+    await project.killDaemon();
+    await deleteDatabase();
+    await project.ok(["done"]);
+    const volumes = before.volumes.filter((name) => /-(shared|kept|kept\.pin)$/.test(name));
+    assert.deepEqual(await project.everything(), { containers: [], volumes, images: [] });
+    await assertDoneLeavesNothing(project, "--pinned");
+  });
+});
+
+Deno.test("a database that cannot be used is left as it is", async (t) => {
+  await using project = await Project.create(CACHE);
+  const path = databaseOf(project);
+  await project.sh("touch /cache/mark");
+  const assertRefused = async (code: string) => {
+    const bytes = Deno.readFileSync(path);
+    await Promise.all([["run", "true"], ["gc", "--apply"], ["status"]].map((args) => project.fails(code, args)));
+    const { checks } = await project.fails(code, ["doctor"]);
+    assert.ok(Buffer.from(bytes).equals(Deno.readFileSync(path)));
+    return { bytes, commands: checks.find(({ check }) => check === "registry").commands };
+  };
+
+  const damages = { "its header": [0, 100], "its later pages": [3 * 4096, undefined] };
+  for (const [where, [from, to]] of Object.entries(damages)) {
+    await t.step(`damaged in ${where}, until doctor's steps are run`, async () => {
+      await project.ok(["__daemon", "--stop"]);
+      Deno.writeFileSync(path, Deno.readFileSync(path).fill(0xa5, from, to));
+      const { bytes, commands } = await assertRefused("registry.unreadable");
+      const env = { PATH: `${dirname(BOSN)}:${project.env.PATH}`, BOSN_STATE_DIR: "" };
+      await project.ok(["-ec", commands.join("\n")], { program: "sh", env });
+      const backups = [...Deno.readDirSync(project.state)].filter(({ name }) => name.startsWith("damaged-"));
+      const holdsIt = ({ name }) =>
+        Buffer.from(bytes).equals(Deno.readFileSync(`${project.state}/${name}/bosn.sqlite3`));
+      assert.ok(backups.some(holdsIt));
+      assert.equal(await project.sh("ls /cache"), "mark");
+    });
+  }
+  await t.step("from a newer version", async () => {
+    await project.ok(["__daemon", "--stop"]);
+    const database = new DatabaseSync(path);
+    database.exec("PRAGMA user_version = 999");
+    database.close();
+    await assertRefused("registry.too_new");
+  });
+});
+
+Deno.test("doctor checks everything, and gives a command for what it finds", async () => {
+  await using project = await Project.create(PLAIN_STACK);
+  await project.sh("true");
+  const [name, registry] = [`${project.family}-foreign`, crypto.randomUUID()];
+  const marks = { registry, kind: "volume", stack: "a", generation: "sha256:0", scope: "stack", workspace: "/gone" };
+  const labels = Object.entries({ ...marks, created: "2020-01-01T00:00:00Z" })
+    .map(([key, value]) => `--label=${LABEL}.${key}=${value}`);
+  await using _foreign = await bystander(project, "volume", name, ["volume", "create", ...labels, name]);
+
+  const { checks } = await project.json(["doctor"], { env: { XDG_CONFIG_HOME: project.root } });
+  const expected = ["engine", "clock", "registry", "daemon", "autostart", "maintenance", "disk"];
+  assert.deepEqual(expected.filter((wanted) => !checks.some(({ check }) => check === wanted)), []);
+  assert.ok(checks.some(({ commands }) => commands.some((line) => line.includes(`--from-registry ${registry}`))));
+  assert.deepEqual(checks.filter(({ level, commands }) => level !== "ok" && commands.length === 0), []);
+});
