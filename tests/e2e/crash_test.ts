@@ -284,6 +284,6 @@ Deno.test("doctor checks everything, and gives a command for what it finds", asy
   const { checks } = await project.json(["doctor"], { env: { XDG_CONFIG_HOME: project.root } });
   const expected = ["engine", "clock", "registry", "daemon", "autostart", "maintenance", "disk"];
   assert.deepEqual(expected.filter((wanted) => !checks.some(({ check }) => check === wanted)), []);
-  assert.ok(checks.some(({ commands }) => commands.some((line) => line.includes(`--from-registry ${registry}`))));
+  assert.match(checks.find(({ detail }) => detail.includes(registry))?.commands[0] ?? "no finding", /adopt/);
   assert.deepEqual(checks.filter(({ level, commands }) => level !== "ok" && commands.length === 0), []);
 });
