@@ -29,14 +29,13 @@ if (replay) {
   });
 
   Deno.test("the daemon may crash at every step of a history that builds, runs and removes", async () => {
-    const steps = 100;
-    const isRich = (events: string[]) => events.includes("command") && events.some((one) => one.startsWith("removed"));
-    const eventsBeforeRest = async (seed: number) => {
-      const { lines } = await simulate({ seed, steps });
-      return lines.filter((line) => parseInt(line) < steps).map((line) => line.split(" ")[1] ?? "");
+    const steps = 130;
+    const isRich = async (seed: number) => {
+      const early = (await simulate({ seed, steps })).lines.filter((line) => parseInt(line) < steps);
+      return [" create image ", " command ", " remove "].every((text) => early.some((line) => line.includes(text)));
     };
     let seed = 0;
-    while (!isRich(await eventsBeforeRest(seed))) assert.ok(++seed < 500, "no seed gives such a history");
+    while (!await isRich(seed)) assert.ok(++seed < 500, "no seed gives such a history");
     for (let crashAt = 1; crashAt <= steps; crashAt++) await expectSound({ seed, steps, crashAt });
   });
 
