@@ -277,7 +277,7 @@ Deno.test("doctor checks everything, and gives a command for what it finds", asy
   await project.sh("true");
   const [name, registry] = [`${project.family}-foreign`, crypto.randomUUID()];
   const marks = { registry, kind: "volume", stack: "a", generation: "sha256:0", scope: "stack", workspace: "/gone" };
-  const labels = Object.entries({ ...marks, created: "2020-01-01T00:00:00Z" })
+  const labels = Object.entries({ ...marks, name, created: "2020-01-01T00:00:00Z" })
     .map(([key, value]) => `--label=${LABEL}.${key}=${value}`);
   await using _foreign = await bystander(project, "volume", name, ["volume", "create", ...labels, name]);
 
