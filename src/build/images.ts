@@ -156,7 +156,7 @@ async function build(
   }
 }
 
-function runJob(
+export function runJob(
   { jobs, admit }: Builder,
   { lease, policy, watcher }: Requester,
   { kind, product, work }: Pick<JobRequest, "kind" | "product" | "work">,

@@ -9,7 +9,7 @@ export type JobState = "pending" | "queued" | "running" | "succeeded" | "failed"
 export interface JobRequest extends Consumer {
   /** Requests with the same product share one job. */
   readonly product: string;
-  readonly kind: "build" | "pull";
+  readonly kind: "build" | "pull" | "pack";
   /** How long it may go without a word from the engine. */
   readonly silenceMs: number;
   work(job: Job): Promise<void>;

@@ -2,7 +2,7 @@
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { flagOf, POLICY_KEYS } from "../config/policy_keys.ts";
-import { type Flags, GLOBAL_FLAGS, TASK, type Verb } from "./verb_table.ts";
+import { type Flags, GLOBAL_FLAGS, SCOPING_FLAGS, TASK, type Verb } from "./verb_table.ts";
 
 export const COMMON_FLAGS: Flags = {
   ...GLOBAL_FLAGS,
@@ -22,7 +22,7 @@ export function usageError(message: string, verb?: Verb, hint?: string): BosnErr
 
 /** Without a verb, reads up to the word that names one, which is then the first positional. */
 export function parseArguments(argv: readonly string[], verb?: Verb): Arguments {
-  const known: Flags = { ...COMMON_FLAGS, ...verb?.flags };
+  const known: Flags = { ...COMMON_FLAGS, ...(verb ? verb.flags : SCOPING_FLAGS) };
   const flags = new Map<string, string[]>();
   const positionals: string[] = [];
   for (let index = 0; index < argv.length; index++) {

@@ -3,7 +3,8 @@ import { overridesOf } from "../config/policy_keys.ts";
 import { absolute, currentHost, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
 import type { Caller } from "../protocol/requests.ts";
-import type { Arguments } from "./arguments.ts";
+import type { Selector } from "../sandbox/target.ts";
+import { type Arguments, usageError } from "./arguments.ts";
 import { print, printJson } from "./output.ts";
 import type { Verb } from "./verb_table.ts";
 
@@ -62,6 +63,23 @@ export class Call {
       host: this.host,
       overrides: this.overrides,
     };
+  }
+
+  get selector(): Selector {
+    const [stack, image, scope, session, agent] = ["stack", "image", "scope", "session", "agent"].map((flag) =>
+      this.value(flag)
+    );
+    if (image !== undefined && (stack ?? scope) !== undefined) {
+      throw usageError("--image stands in for the manifest, so it cannot go with --stack or --scope.", this.verb);
+    }
+    return { stack, image, scope, session, agent, inside: this.has("inside") };
+  }
+
+  /** A whole number from 1 to `most`. */
+  count(flag: string, usual: number, most: number): number {
+    const text = this.value(flag) ?? String(usual);
+    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= most) return Number(text);
+    throw usageError(`--${flag} needs a whole number from 1 to ${most}, not "${text}".`, this.verb);
   }
 
   /** Prints the verb's result in the form that was asked for, and returns the exit status for success. */

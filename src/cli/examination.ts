@@ -8,8 +8,10 @@ import { type Engine, readEngineInfo } from "../engine/engine.ts";
 import { describeAddress } from "../platform/socket.ts";
 import { defaultStateDirectory } from "../platform/state_paths.ts";
 import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
+import { scopeName } from "../scope/scope_name.ts";
 import type { Call } from "./call.ts";
 import { dial } from "./client.ts";
+import { targetHere } from "./sandbox_report.ts";
 import { totalsOf } from "./status_fields.ts";
 import { sizeOf } from "./status_text.ts";
 import { effectivePolicy, reachEngine, survey } from "./survey.ts";
@@ -22,6 +24,8 @@ export interface Finding {
   readonly next?: string;
   /** Shell lines that mend it, in order. */
   readonly commands?: readonly string[];
+  /** Added to the JSON report. */
+  readonly fields?: object;
 }
 
 const TOLERATED_SKEW_MS = SECOND;
@@ -66,6 +70,8 @@ export async function examine(call: Call): Promise<Finding[]> {
   });
   await attempt("daemon", async () => findings.push(await daemonFinding(call)));
 
+  await attempt("scope", () => findings.push(...scopeFindings(call, registry)));
+
   const dueAt = registry?.get(NEXT_MAINTENANCE);
   if (dueAt !== undefined) {
     const wait = dueAt - Date.now();
@@ -108,6 +114,19 @@ function recoverySteps(call: Call): string[] {
     `mv ${shellWord(database)}* ${backup}`,
     bosnCommand(call, "gc"),
   ];
+}
+
+function scopeFindings(call: Call, registry: Registry | undefined): Finding[] {
+  const target = targetHere(call, registry);
+  if (!target) return [];
+  const { record: { key, isolation }, reason, degraded } = target;
+  const detail = `${scopeName(key)} (${key}), isolation ${isolation}, from ${reason}`;
+  return [{
+    check: "scope",
+    level: degraded ? "warn" : "ok",
+    detail: degraded ? `${detail}\ndegraded: ${degraded}` : detail,
+    fields: { scope: { name: scopeName(key), scope: key, isolation, reason, degraded: degraded !== undefined } },
+  }];
 }
 
 async function clockFinding({ api }: Engine): Promise<Finding> {

@@ -1,11 +1,13 @@
 import { BosnError, EXIT_BY_CODE, failureOf, messageOf } from "../base/errors.ts";
-import type { RequestOf } from "../protocol/requests.ts";
 import type { Call } from "./call.ts";
 import { ask, connectDaemon } from "./client.ts";
 import { writeTo } from "./output.ts";
 import { Streams } from "./streams.ts";
 
-export type Wish = Pick<RequestOf<"run">, "argv" | "task" | "stack" | "image">;
+export interface Wish {
+  readonly argv: readonly string[];
+  readonly task?: string;
+}
 
 interface Outcome {
   readonly exit_code: number;
@@ -24,7 +26,9 @@ export async function execute(call: Call, wish: () => Wish): Promise<number> {
   // A bad path is found before the work is done, and an older result cannot be taken for this one's.
   record();
   try {
-    const outcome = await runToOutcome(call, wish());
+    const outcome: Outcome = call.host.env.BOSN_INSIDE === "1"
+      ? { exit_code: await (await import("./direct.ts")).runDirectly(call, wish()), source: "command" }
+      : await runToOutcome(call, wish());
     record(outcome);
     return outcome.exit_code;
   } catch (error) {
@@ -34,18 +38,20 @@ export async function execute(call: Call, wish: () => Wish): Promise<number> {
   }
 }
 
-async function runToOutcome(call: Call, wish: Wish): Promise<Outcome> {
+async function runToOutcome(call: Call, { argv, task }: Wish): Promise<Outcome> {
+  const selector = { ...call.selector, task };
   using streams = new Streams(call.host);
   const run = async (): Promise<Outcome> => {
     using connection = await connectDaemon(call);
     streams.attach(connection.channel);
     const request = {
-      verb: "run",
+      verb: "run" as const,
       caller: call.caller,
+      selector,
+      argv: [...argv],
       workdir: call.value("workdir"),
       terminal: streams.terminal,
-      ...wish,
-    } as const;
+    };
     return { exit_code: (await ask(connection, request, streams)).exitCode, source: "command" };
   };
   const interrupted = streams.interrupted.then(({ status, cause }): Outcome => {

@@ -4,7 +4,7 @@ import { VERSION } from "../base/version.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
 import { Call } from "./call.ts";
 import { print, printFailure } from "./output.ts";
-import { RESERVED, TASK, type Verb, VERBS } from "./verb_table.ts";
+import { RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 /** Returns the exit status. */
 export async function main(argv: readonly string[]): Promise<number> {
@@ -30,6 +30,8 @@ async function parseCall(argv: readonly string[]): Promise<Call> {
   const verb = await verbNamed(word, leading, rest);
   const own = parseArguments(rest, verb);
   const parsed: Arguments = { flags: new Map([...leading.flags, ...own.flags]), positionals: own.positionals };
+  const stray = [...leading.flags.keys()].find((flag) => flag in SCOPING_FLAGS && !(flag in verb.flags));
+  if (stray) throw usageError(`There is no flag --${stray} for ${verb.name}.`, verb);
   if (!parsed.flags.has("help")) checkOperands(parsed, verb);
   const call = new Call(verb, word, parsed);
   const engine = call.value("engine");

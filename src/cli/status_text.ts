@@ -8,7 +8,7 @@ import { otherTotals, type Totals, totalsOf } from "./status_fields.ts";
 import type { Decision, Survey } from "./survey.ts";
 
 // Together these keep it to one screen.
-const WORKSPACES_SHOWN = 5;
+const WORKSPACES_SHOWN = 4;
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
 const WORKSPACE_WIDTH = 32;
@@ -53,7 +53,10 @@ function byWorkspace(decisions: readonly Decision[]): string[] {
   const groups = [
     ...Map.groupBy(
       decisions.map(({ facts }) => facts),
-      (facts) => facts.machineWide ? "(machine)" : facts.workspace || "(none)",
+      (facts) =>
+        facts.machineWide || facts.role === "pack" || facts.role === "snapshot"
+          ? "(machine)"
+          : facts.workspace || "(none)",
     ),
   ]
     .sort(([, a], [, b]) => totalBytes(b) - totalBytes(a));
@@ -109,9 +112,9 @@ function others(survey: Survey): string {
   return `Not ours: ${foreign}${registries}, ${counted("unlabeled", otherTotals(survey, census.unlabeled))}${cache}`;
 }
 
-export function statusText(survey: Survey): string {
+export function statusText(survey: Survey, scope: readonly string[]): string {
   const sections = [
-    [ceilings(survey)],
+    [...scope, ceilings(survey)],
     survey.decisions.length > 0 ? byWorkspace(survey.decisions) : [],
     [...holding(survey), ...next(survey), others(survey), ...survey.advisories],
   ];

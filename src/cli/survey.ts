@@ -37,6 +37,7 @@ export interface Survey {
   readonly advisories: readonly string[];
   /** Absent when the engine could not be asked; `engineFault` then says why. */
   readonly census?: Census;
+  readonly listing?: Listing;
   readonly engineFault?: BosnError;
 }
 
@@ -110,7 +111,17 @@ export async function survey(call: Call, registry: Registry, policy: ResolvedPol
     decisions,
     usage,
     engineFault,
+    listing,
     advisories: listing ? advisories(rehearsal.usage, policy.values, kept) : [],
     census: listing && census(listing, matchObjects(records.resources, listing, registry.id), registry.id),
   };
+}
+
+/** Undefined if the engine is away, in which case what the registry knows is still worth showing. */
+export async function listIfReachable(call: Call, registry: Registry | undefined): Promise<Listing | undefined> {
+  try {
+    return await (await reachEngine(call, registry)).objects.list();
+  } catch (error) {
+    if (!hasCode(error, "engine.unreachable", "engine.timeout")) throw error;
+  }
 }

@@ -42,6 +42,15 @@ const result: Flag = {
   value: "FILE",
   help: "Write the outcome there as JSON, to tell the command's exit code from bosn's",
 };
+const scope: Flag = { value: "KEY|NAME", help: "Use this sandbox, from any directory" };
+/** These choose a sandbox, and may also come before the verb. */
+export const SCOPING_FLAGS: Flags = {
+  scope,
+  session: { value: "ID", help: "The agent session, for isolation = session or subagent" },
+  agent: { value: "ID", help: "The subagent, for isolation = subagent" },
+  inside: { help: "Use the separate sandbox that carries the harness" },
+};
+const sandbox: Flags = { stack, image, ...SCOPING_FLAGS };
 /** Accepted, and ignored, where Python bosn accepted them. */
 const ignored: Flags = { stack: { value: "NAME" }, task: { value: "NAME" } };
 
@@ -51,13 +60,7 @@ export const VERBS: readonly Verb[] = [
     summary: "Run a command in the stack's sandbox, building what is missing",
     operands: "[--] CMD [ARG...]",
     takes: "command",
-    flags: {
-      stack,
-      image,
-      task: { value: "NAME", help: "Run this task, with the arguments appended" },
-      workdir,
-      result,
-    },
+    flags: { ...sandbox, task: { value: "NAME", help: "Run this task, with the arguments appended" }, workdir, result },
     examples: ["bosn run -- cargo test", "bosn run --image alpine:3.20 -- ls -l"],
     load: () => import("./verbs/run.ts"),
   },
@@ -65,7 +68,7 @@ export const VERBS: readonly Verb[] = [
     name: "shell",
     summary: "Open a shell in the stack's sandbox",
     takes: 0,
-    flags: { ...ignored, stack, image, workdir, result },
+    flags: { ...ignored, ...sandbox, workdir, result },
     examples: ["bosn shell --stack test"],
     load: () => import("./verbs/shell.ts"),
   },
@@ -73,9 +76,58 @@ export const VERBS: readonly Verb[] = [
     name: "ensure",
     summary: "Build the image and make the volumes, without running anything",
     takes: 0,
-    flags: { ...ignored, stack, image },
+    flags: { ...ignored, ...sandbox },
     examples: ["bosn ensure"],
     load: () => import("./verbs/ensure.ts"),
+  },
+  {
+    name: "up",
+    summary: "Start the sandbox, and wait until its services are ready",
+    takes: 0,
+    flags: { ...sandbox, rebuild: { help: "Make its pack and the sandbox afresh, leaving any named pack" } },
+    examples: ["bosn up", "bosn up --rebuild"],
+    load: () => import("./verbs/up.ts"),
+  },
+  {
+    name: "down",
+    summary: "Stop the sandbox, and keep its caches",
+    takes: 0,
+    flags: sandbox,
+    examples: ["bosn down --scope swift-crab"],
+    load: () => import("./verbs/down.ts"),
+  },
+  {
+    name: "ls",
+    summary: "List every sandbox",
+    takes: 0,
+    flags: {},
+    examples: ["bosn ls"],
+    load: () => import("./verbs/ls.ts"),
+  },
+  {
+    name: "logs",
+    summary: "Show the end of the output of the sandbox's services",
+    takes: 0,
+    flags: { ...sandbox, tail: { value: "N", help: "Show this many lines of each, not 100; 1000 are kept" } },
+    examples: ["bosn logs --tail 20"],
+    load: () => import("./verbs/logs.ts"),
+  },
+  {
+    name: "pack",
+    summary: "Save the sandbox's filesystem under a name, or list, use or remove such packs",
+    operands: "save NAME | ls | use NAME | rm NAME",
+    takes: "any",
+    flags: sandbox,
+    examples: ["bosn pack save base", "bosn pack use base"],
+    load: () => import("./verbs/pack.ts"),
+  },
+  {
+    name: "fork",
+    summary: "Copy the sandbox's files and volumes, but not its memory, into new sandboxes",
+    takes: 0,
+    flags: { ...sandbox, count: { value: "N", help: "Make this many, up to 64" } },
+    examples: ["bosn fork --count 3"],
+    load: () => import("./verbs/fork.ts"),
   },
   {
     name: "tasks",
@@ -98,6 +150,7 @@ export const VERBS: readonly Verb[] = [
     summary: "Show what is stored, what holds it and what goes next",
     takes: 0,
     flags: {
+      ...sandbox,
       history: { help: "Chart usage over time" },
       prometheus: { help: "Print metrics for node_exporter's textfile collector" },
     },
@@ -117,7 +170,12 @@ export const VERBS: readonly Verb[] = [
     name: "done",
     summary: "Declare this workspace finished, and give back what only it used",
     takes: 0,
-    flags: { ...ignored, pinned: { help: "End its pins too, so that its pinned volumes go" } },
+    flags: {
+      ...ignored,
+      session: { value: "ID", help: "End only that session's sandboxes" },
+      scope: { ...scope, help: "End only this sandbox and its forks" },
+      pinned: { help: "End its pins too, so that its pinned volumes go" },
+    },
     examples: ["bosn done", "bosn done --manifest ../old-worktree"],
     load: () => import("./verbs/done.ts"),
   },
@@ -127,6 +185,7 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: {
       apply: { help: "Remove it" },
+      all: { help: "Also every stopped sandbox, and every automatic pack that none uses" },
       "dry-run": { help: "Only show it, which is the default" },
       free: { value: "SIZE", help: "Free this much, least valuable first, and stop" },
     },
@@ -182,7 +241,7 @@ export const VERBS: readonly Verb[] = [
     name: "doctor",
     summary: "Check the engine, the registry and the daemon, and say how to mend them",
     takes: 0,
-    flags: {},
+    flags: sandbox,
     examples: ["bosn doctor"],
     load: () => import("./verbs/doctor.ts"),
   },
@@ -208,7 +267,7 @@ export const TASK: Verb = {
   summary: "Run a task from the manifest",
   operands: "[-- ARG...]",
   takes: "any",
-  flags: { stack: { value: "NAME" }, workdir, result },
+  flags: { stack: { value: "NAME" }, ...SCOPING_FLAGS, workdir, result },
   examples: ["bosn unit -- --nocapture"],
   load: () => import("./verbs/task.ts"),
 };

@@ -1,16 +1,18 @@
 import { dirname, posix, resolve } from "node:path";
 import * as v from "valibot";
+import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { suggest } from "../base/nearest.ts";
 import { MANIFEST_FORMAT, readManifestText } from "./manifest_file.ts";
-import { MANIFEST, type Scalar, type WrittenStack } from "./manifest_schema.ts";
+import { MANIFEST, type Scalar, type WrittenInside, type WrittenStack } from "./manifest_schema.ts";
 import { explain } from "./schema_parts.ts";
-import type { Manifest, Mount, Stack, Task, Volume } from "./stack.ts";
+import { DEFAULT_SCOPING, type Manifest, type Mount, type Stack, type Task, type Volume } from "./stack.ts";
 import { parseToml } from "./toml_file.ts";
 
 export const PULSE_DESTINATION = "/bosn-daemon";
 const VOLUME_ROOT = "/bosn";
+const DEFAULT_READY_SECONDS = 60;
 const SHORT_FORM_STACK = "default";
 const SHORT_FORM_DESTINATION = "/workspace";
 
@@ -33,22 +35,35 @@ export function parseManifest(path: string, text: string, workspace: string): Ma
     const { key, problem, remedy } = explain(parsed.issues[0]);
     throw invalid(source, key, problem, remedy);
   }
-  const { stack: written, task, ...topLevel } = parsed.output;
+  const { stack: written, task, inside = {}, isolation, on_missing_id, ...topLevel } = parsed.output;
   const [stray] = Object.keys(topLevel);
   if (written?.size && stray) {
     throw invalid(source, stray, "is at the top level beside [stack.*] tables", "Move it into one of them.");
   }
-  const declared = written?.size
-    ? [...written].map(([name, keys]) => stackOf(name, keys, { ...source, prefix: `stack.${name}.` }))
-    : [stackOf(SHORT_FORM_STACK, withWorkspaceMount(topLevel), source)];
-  const stacks = new Map(declared.map((stack) => [stack.name, stack]));
+  const stacksWith = (added: WrittenInside): Map<string, Stack> =>
+    new Map(
+      written?.size
+        ? [...written].map((
+          [name, keys],
+        ) => [name, stackOf(name, withInside(keys, added), { ...source, prefix: `stack.${name}.` })])
+        : [[SHORT_FORM_STACK, stackOf(SHORT_FORM_STACK, withInside(withWorkspaceMount(topLevel), added), source)]],
+    );
+  const stacks = stacksWith({});
 
   const tasks = [...task ?? []].map(([name, { cmd, stack = defaultStack(stacks)?.name }]): [string, Task] => {
     if (stack !== undefined && stacks.has(stack)) return [name, { name, stack, cmd }];
     const problem = stack === undefined ? "is missing, and no one stack is the default" : "names no declared stack";
     throw invalid(source, `task.${name}.stack`, problem, suggest(stack ?? "", stacks.keys()));
   });
-  return { path, workspace, stacks, tasks: new Map(tasks) };
+  return {
+    path,
+    workspace,
+    stacks,
+    insideStacks: stacksWith(inside),
+    tasks: new Map(tasks),
+    isolation: isolation ?? DEFAULT_SCOPING.isolation,
+    onMissingId: on_missing_id ?? DEFAULT_SCOPING.onMissingId,
+  };
 }
 
 /** The stack of `run --image`. Each image has its own, so that switching between two keeps both warm. */
@@ -89,6 +104,21 @@ function withWorkspaceMount(written: WrittenStack): WrittenStack {
   const mounts = [...written.mounts ?? []];
   if (mounts.some(([, { destination }]) => cleanPath(destination) === SHORT_FORM_DESTINATION)) return written;
   return { ...written, mounts: new Map([...mounts, ["", { source: ".", destination: SHORT_FORM_DESTINATION }]]) };
+}
+
+function withInside(
+  written: WrittenStack,
+  { image_setup = [], env_passthrough = [], mounts }: WrittenInside,
+): WrittenStack {
+  return {
+    ...written,
+    image_setup: [...written.image_setup ?? [], ...image_setup],
+    env_passthrough: [...written.env_passthrough ?? [], ...env_passthrough],
+    mounts: new Map([
+      ...written.mounts ?? [],
+      ...[...mounts ?? []].map(([name, mount]) => [`${name} (of [inside])`, mount] as const),
+    ]),
+  };
 }
 
 function stackOf(name: string, written: WrittenStack, source: Source): Stack {
@@ -145,6 +175,13 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     envPassthrough: written.env_passthrough ?? [],
     workdir: written.workdir && cleanPath(written.workdir),
     user: written.user,
+    imageSetup: written.image_setup ?? [],
+    setup: written.setup ?? [],
+    setupInputs: written.setup_inputs ?? [],
+    start: written.start ?? [],
+    ready: written.ready,
+    readyTimeoutMs: (written.ready_timeout ?? DEFAULT_READY_SECONDS) * SECOND,
+    ports: written.ports ?? [],
   };
 }
 

@@ -1,7 +1,8 @@
 // The shape of bosn.toml. Rules that span several keys are in manifest.ts.
 import * as v from "valibot";
+import { parseSeconds } from "../base/units.ts";
 import { fault, flag, list, matching, named, oneOf, table, text } from "./schema_parts.ts";
-import { VOLUME_SCOPES } from "./stack.ts";
+import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 
 /** These become parts of engine names, which allow no more. */
 const name = matching(/^\w[\w.-]{0,62}$/, "test", "at most 63 letters, digits, dots, hyphens and underscores");
@@ -32,7 +33,40 @@ const volume = table({
 const MOUNT = 'repo = { source = ".", destination = "/repo" }';
 const mount = table({ source: text("."), destination: containerPath, readonly: v.optional(flag) }, MOUNT);
 
+const duration = v.pipe(
+  v.unknown(),
+  v.transform((value) => typeof value === "object" ? undefined : parseSeconds(String(value)) || undefined),
+  v.number(fault("must be a time above zero", 'Write a number of seconds, or a time such as "90s" or "5m".')),
+);
+
+const PORT_FAULT = fault("is not a port mapping", 'Write "auto:3000" or "8080:3000", with ports from 1 to 65535.');
+const isPort = (port: number | undefined): boolean => port === undefined || (port >= 1 && port <= 65535);
+const port = v.pipe(
+  v.string(PORT_FAULT),
+  v.regex(/^(auto|\d+):\d+$/, PORT_FAULT),
+  v.transform((mapping): Port => {
+    const [host, container] = mapping.split(":");
+    return { host: host === "auto" ? undefined : Number(host), container: Number(container) };
+  }),
+  v.check(({ host, container }) => isPort(host) && isPort(container), PORT_FAULT),
+);
+
+const INSIDE_ENTRIES = {
+  image_setup: v.optional(list(text("apt-get install -y git"))),
+  mounts: v.optional(named(text("repo"), mount, MOUNT)),
+  env_passthrough: v.optional(list(matching(/^[A-Za-z_]\w*$/, "GITHUB_TOKEN", "a variable's name"))),
+};
+const inside = table(INSIDE_ENTRIES, "[inside]");
+export type WrittenInside = v.InferOutput<typeof inside>;
+
 export const STACK_ENTRIES = {
+  ...INSIDE_ENTRIES,
+  setup: v.optional(list(text("npm ci"))),
+  setup_inputs: v.optional(list(text("package-lock.json"))),
+  start: v.optional(list(text("npm run dev"))),
+  ready: v.optional(text("wget -q -O- localhost:3000")),
+  ready_timeout: v.optional(duration),
+  ports: v.optional(list(port)),
   dockerfile: v.optional(text("Dockerfile")),
   image: v.optional(text("alpine:3.20")),
   context: v.optional(text(".")),
@@ -42,10 +76,8 @@ export const STACK_ENTRIES = {
   family: v.optional(name),
   default: v.optional(flag),
   volumes: v.optional(named(name, volume, VOLUME)),
-  mounts: v.optional(named(text("repo"), mount, MOUNT)),
   tmpfs: v.optional(list(containerPath)),
   env: v.optional(named(variable, scalar, 'env = { CI = "1" }')),
-  env_passthrough: v.optional(list(matching(/^[A-Za-z_]\w*$/, "GITHUB_TOKEN", "a variable's name"))),
   workdir: v.optional(containerPath),
   user: v.optional(v.pipe(
     v.unknown(),
@@ -62,5 +94,8 @@ const task = table({ cmd: text("make test"), stack: v.optional(text("test")) }, 
 export const MANIFEST = table({
   stack: v.optional(named(name, stack, "[stack.test]")),
   task: v.optional(named(taskName, task, "[task.unit]")),
+  isolation: v.optional(oneOf(ISOLATIONS)),
+  on_missing_id: v.optional(oneOf(["degrade", "fail"])),
+  inside: v.optional(inside),
   ...STACK_ENTRIES,
 }, 'image = "alpine:3.20"');

@@ -81,6 +81,14 @@ const QUANTITIES: Readonly<Record<Extract<PolicyForm, string>, Quantity>> = {
   },
   size: { parse: parseBytes, accepts: (amount) => amount > 0, remedy: `${SIZE_REMEDY}, above zero` },
   "size or zero": { parse: parseBytes, accepts: () => true, remedy: `${SIZE_REMEDY}; 0 turns it off` },
+  gibibytes: {
+    parse: (text) => {
+      const bytes = parseBytes(text);
+      return parseNumber(text) ?? (bytes === undefined ? undefined : bytes / GIB);
+    },
+    accepts: () => true,
+    remedy: 'a number of GiB, or a size with its unit, such as "500MB"; 0 turns it off',
+  },
   count: {
     parse: parseNumber,
     accepts: (amount) => Number.isInteger(amount) && amount > 0,

@@ -13,6 +13,9 @@ export interface Policy {
   readonly free_space_floor: number | null;
   readonly free_space_reserve: number | null;
   readonly build_cache: "owned" | "off" | "all";
+  readonly packs_keep_last: number;
+  /** The one size that is in GiB. */
+  readonly min_free_gb: number;
   readonly maintenance_interval: number;
   readonly run_max_duration: number;
   readonly idle_retire_seconds: number;
@@ -24,7 +27,7 @@ export interface Policy {
 export type PolicyKey = keyof Policy;
 
 /** A unit, or the words that are allowed. */
-export type PolicyForm = "duration" | "size" | "size or zero" | "count" | readonly string[];
+export type PolicyForm = "duration" | "size" | "size or zero" | "gibibytes" | "count" | readonly string[];
 
 export const POLICY_FORMS: Readonly<Record<PolicyKey, PolicyForm>> = {
   container_idle_stop: "duration",
@@ -37,6 +40,8 @@ export const POLICY_FORMS: Readonly<Record<PolicyKey, PolicyForm>> = {
   free_space_floor: "size or zero",
   free_space_reserve: "size or zero",
   build_cache: ["owned", "off", "all"],
+  packs_keep_last: "count",
+  min_free_gb: "gibibytes",
   maintenance_interval: "duration",
   run_max_duration: "duration",
   idle_retire_seconds: "duration",
@@ -60,6 +65,8 @@ export function defaultPolicy(cpus: number): Policy {
     free_space_floor: null,
     free_space_reserve: null,
     build_cache: "owned",
+    packs_keep_last: 5,
+    min_free_gb: 5,
     maintenance_interval: 300,
     run_max_duration: 8 * hour,
     idle_retire_seconds: 900,

@@ -34,6 +34,13 @@ export interface ImageSource {
   readonly reference: string;
 }
 
+/** Published on the host's loopback address. */
+export interface Port {
+  /** Undefined for one that the engine picks. */
+  readonly host?: number;
+  readonly container: number;
+}
+
 export interface Stack {
   readonly name: string;
   readonly source: BuildSource | ImageSource;
@@ -51,7 +58,26 @@ export interface Stack {
   readonly workdir?: string;
   /** Docker's `user[:group]`, or `host` for the caller's ids. */
   readonly user?: string;
+  /** Shell commands, as are `setup`, `start` and `ready`. */
+  readonly imageSetup: readonly string[];
+  readonly setup: readonly string[];
+  /** Paths or globs, relative to the workspace. */
+  readonly setupInputs: readonly string[];
+  readonly start: readonly string[];
+  readonly ready?: string;
+  readonly readyTimeoutMs: number;
+  readonly ports: readonly Port[];
 }
+
+export const ISOLATIONS = ["repo", "worktree", "session", "subagent"] as const;
+export type Isolation = typeof ISOLATIONS[number];
+
+export interface Scoping {
+  readonly isolation: Isolation;
+  readonly onMissingId: "degrade" | "fail";
+}
+
+export const DEFAULT_SCOPING: Scoping = { isolation: "worktree", onMissingId: "degrade" };
 
 export interface Task {
   readonly name: string;
@@ -59,10 +85,12 @@ export interface Task {
   readonly cmd: string;
 }
 
-export interface Manifest {
+export interface Manifest extends Scoping {
   readonly path: string;
   /** The manifest's directory, with links resolved. */
   readonly workspace: string;
   readonly stacks: ReadonlyMap<string, Stack>;
+  /** The same stacks with the `[inside]` additions. */
+  readonly insideStacks: ReadonlyMap<string, Stack>;
   readonly tasks: ReadonlyMap<string, Task>;
 }

@@ -16,8 +16,9 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import { Custody } from "../registry/custody.ts";
 import { NEXT_MAINTENANCE, type Registry, restoreBallast } from "../registry/registry.ts";
 import { endOrphans } from "../sandbox/orphans.ts";
-import type { Launcher } from "../sandbox/launch.ts";
+import type { Preparer } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
+import { ServiceKeeper } from "../sandbox/services.ts";
 import { isGone, locate } from "../scope/workspace.ts";
 import { EngineStorage } from "../storage/engine_storage.ts";
 import { EngineLink } from "./engine_link.ts";
@@ -27,7 +28,7 @@ import { Maintenance } from "./maintenance.ts";
 import { noticingJumps } from "./steady_clock.ts";
 import { Work } from "./work.ts";
 
-export interface Services extends Launcher {
+export interface Services extends Preparer {
   readonly collector: Collector;
   /** Call when a command starts. */
   readonly watch: () => void;
@@ -40,6 +41,7 @@ export class Daemon {
   readonly probe: ProcessProbe;
   readonly custody: Custody;
   readonly jobs: JobQueue;
+  readonly serviceKeeper: ServiceKeeper;
   readonly work: Work;
   readonly link: EngineLink<Services>;
   readonly maintenance: Maintenance;
@@ -75,9 +77,12 @@ export class Daemon {
     this.jobs = new JobQueue(this.clock, () => policy.current().max_builds, (job) => {
       log(`job ${job.id} ${job.state}: ${job.request.kind} ${job.request.product}`);
       // After a success the pass comes with the roll, when what was replaced is known.
-      if (job.state === "failed" || job.state === "cancelled") this.maintenance.request();
+      if (job.request.kind === "pack" || job.state === "failed" || job.state === "cancelled") {
+        this.maintenance.request();
+      }
     });
-    this.work = new Work(this.jobs);
+    this.serviceKeeper = new ServiceKeeper(registry, this.clock);
+    this.work = new Work(this.jobs, this.serviceKeeper);
     this.link = new EngineLink(
       registry,
       () => policy.current().engine_timeout * SECOND,
@@ -134,7 +139,7 @@ export class Daemon {
       clock,
       policy: () => this.policy.current(),
       space: () => storage.space(),
-      writers: () => work.all(),
+      writers: () => work.writers(),
       lastPass: () => this.#lastPass,
       collect: (demand: Demand) =>
         this.pass(services, { policy: this.policy.current(), apply: true, demand }).then(() => {}, report),
@@ -143,7 +148,12 @@ export class Daemon {
       guard.watch().catch(report);
       void work.watchEngine(engine.api, clock);
     };
+    const dock = { objects: engine.objects, custody, paths: this.paths };
     const services: Services = {
+      dock,
+      services: this.serviceKeeper,
+      retire: (workspace) =>
+        collector.retireSandboxes(workspace).catch((error) => this.log(`retiring a sandbox: ${messageOf(error)}`)),
       engine,
       custody,
       storage,
@@ -151,7 +161,7 @@ export class Daemon {
       watch,
       jobs: this.jobs,
       digester: this.#digester,
-      sandboxes: new Sandboxes(engine, custody, this.paths),
+      sandboxes: new Sandboxes(dock, engine.api),
       admit: () => guard.admit().then(watch),
       rolled: () => this.maintenance.request(),
     };

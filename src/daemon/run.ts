@@ -1,78 +1,47 @@
 import { onAbort } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
-import { BosnError, hasCode, messageOf } from "../base/errors.ts";
+import { BosnError, hasCode } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
-import type { Requester } from "../build/images.ts";
 import type { Results } from "../protocol/replies.ts";
-import type { Caller, RequestOf } from "../protocol/requests.ts";
+import type { RequestOf } from "../protocol/requests.ts";
 import type { Command } from "../sandbox/command.ts";
-import { converge } from "../sandbox/converge.ts";
 import { launch } from "../sandbox/launch.ts";
-import type { Daemon, Services } from "./daemon.ts";
+import { prepareImage } from "../sandbox/prepare.ts";
+import { taskArgv } from "../sandbox/target.ts";
+import { admit, type Admitted, targetOf, whilePreparing } from "./admit.ts";
+import type { Daemon } from "./daemon.ts";
 import { relay } from "./relay.ts";
 import type { Session } from "./session.ts";
-import { resolveTarget, type Target, taskArgv } from "./target.ts";
-
-interface Admitted {
-  readonly services: Services;
-  readonly requester: Requester;
-  readonly description: string;
-}
-
-/** The caller disposes of the lease. */
-async function admit(
-  daemon: Daemon,
-  session: Session,
-  caller: Caller,
-  { workspace, stack, task }: Target,
-): Promise<Admitted> {
-  const policy = daemon.policy.forRequest(caller.overrides);
-  const [services, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(caller.pid)]);
-  daemon.maintenance.engineIsBack();
-  const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
-  const description = `${task ? `the task ${task.name}` : "a command"} in ${workspace} (PID ${caller.pid})`;
-  const lease = daemon.custody.lease(holder, { workspace, stack: stack.name }, description);
-  return {
-    services,
-    description,
-    requester: { lease, policy, host: caller.host, watcher: (event) => session.showBuild(event) },
-  };
-}
 
 export async function ensure(
   daemon: Daemon,
   session: Session,
   request: RequestOf<"ensure">,
 ): Promise<Results["ensure"]> {
-  const target = resolveTarget(request);
-  const { services, requester } = await admit(daemon, session, request.caller, target);
-  using _lease = requester.lease;
-  const { generation } = await converge(services, requester, target.stack);
-  return { stack: target.stack.name, digest: generation };
+  const target = targetOf(daemon, request);
+  await using admitted = await admit(daemon, session, request.caller, target);
+  const { converged } = await prepareImage(admitted.services, admitted.requester, target);
+  return { stack: target.stack.name, digest: converged.generation };
 }
 
 export async function run(daemon: Daemon, session: Session, request: RequestOf<"run">): Promise<Results["run"]> {
   const { caller, argv, workdir, terminal } = request;
-  const target = resolveTarget(request);
-  const { workspace, stack, task } = target;
-  const admitted = await admit(daemon, session, caller, target);
-  const { services, requester } = admitted;
-  try {
-    using _lease = requester.lease;
-    const invocation = {
-      stack,
-      workdir,
-      terminal,
-      argv: task ? taskArgv(task, argv) : argv,
-      cwd: task ? undefined : caller.cwd,
-    };
-    using command = await launch(services, requester, invocation, session.gone);
-    return { exitCode: await supervise(daemon, session, admitted, command, terminal !== undefined) };
-  } finally {
-    await services.collector.retireSandboxes(workspace).catch((error) =>
-      daemon.log(`retiring a sandbox: ${messageOf(error)}`)
-    );
-  }
+  const target = targetOf(daemon, request);
+  const { task } = target;
+  await using admitted = await admit(daemon, session, caller, target);
+  const invocation = {
+    workdir,
+    terminal,
+    argv: task ? taskArgv(task, argv) : argv,
+    cwd: task ? undefined : caller.cwd,
+  };
+  using command = await whilePreparing(
+    daemon,
+    session,
+    admitted,
+    (stop) => launch(admitted.services, admitted.requester, target, invocation, stop),
+  );
+  return { exitCode: await supervise(daemon, session, admitted, command, terminal !== undefined) };
 }
 
 /** Lets the command run until it ends, or until its caller, its time limit or the daemon ends it. */

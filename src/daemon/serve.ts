@@ -65,7 +65,12 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       "Run the command again.",
     );
     await Promise.race([
-      daemon.work.stopAll(stopped, cancelled).then(() => server.drained()),
+      daemon.work.stopAll(stopped, cancelled).then(() =>
+        Promise.all([
+          server.drained(),
+          ...daemon.serviceKeeper.running().map(({ record }) => daemon.serviceKeeper.stop(record)),
+        ])
+      ),
       daemon.clock.sleep(DRAIN_MS),
     ]);
     // Once the lock is lost, what is at these paths is the next daemon's.
@@ -109,7 +114,8 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   } catch (error) {
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
-  const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0;
+  const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
+    daemon.serviceKeeper.running().length > 0;
   if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";
   void maintenance.tick();
 }

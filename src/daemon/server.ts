@@ -14,8 +14,10 @@ import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
 import { adopt } from "./adopt.ts";
 import { done, gc } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
+import { down, logs, up } from "./lifecycle.ts";
 import { ensure, run } from "./run.ts";
 import { Session } from "./session.ts";
+import { fork, removePack, savePack } from "./snapshots.ts";
 
 const HELLO_WITHIN_MS = 10 * SECOND;
 const LARGEST_HELLO_BYTES = 1024;
@@ -106,7 +108,7 @@ export class Server {
     if (request.verb === "stop") return await this.#hooks.shutDown("asked to stop").then(() => null);
     if (request.verb === "retire") return await this.#retire();
     if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
-    if (request.verb === "run" || request.verb === "ensure") {
+    if ("selector" in request) {
       daemon.policy.forRequest(request.caller.overrides);
       if (daemon.policy.inheritOnce(request.caller.overrides)) this.#hooks.policyChanged();
     }
@@ -115,6 +117,18 @@ export class Server {
         return await run(daemon, session, request);
       case "ensure":
         return await ensure(daemon, session, request);
+      case "up":
+        return await up(daemon, session, request);
+      case "down":
+        return await down(daemon, request);
+      case "logs":
+        return logs(daemon, request);
+      case "fork":
+        return await fork(daemon, session, request);
+      case "pack-save":
+        return await savePack(daemon, session, request);
+      case "pack-rm":
+        return await removePack(daemon, request);
       case "done":
         return await done(daemon, request);
       case "gc":
@@ -151,7 +165,9 @@ export class Server {
   }
 
   async #retire(): Promise<null> {
-    const starting = [...this.#requests.values()].some(({ verb }) => verb === "run" || verb === "ensure");
+    const starting = [...this.#requests.values()].some(({ verb }) =>
+      ["run", "ensure", "up", "fork", "pack-save", "adopt"].includes(verb ?? "")
+    );
     const busyWith = this.#daemon.work.all()[0]?.description ?? (starting ? "a command that is starting" : undefined);
     if (busyWith === undefined) return await this.#hooks.shutDown("handing over to another version").then(() => null);
     throw new BosnError(

@@ -3,6 +3,7 @@ import { type BosnError, hasCode } from "../base/errors.ts";
 import type { JobQueue } from "../build/job_queue.ts";
 import type { EngineApi } from "../engine/api.ts";
 import type { Writer } from "../gc/disk_guard.ts";
+import type { ServiceKeeper } from "../sandbox/services.ts";
 
 export interface Activity extends Writer {
   /** For people. */
@@ -15,10 +16,12 @@ const PING_EVERY_MS = 5 * SECOND;
 /** The commands and builds that are running. */
 export class Work {
   readonly #jobs: JobQueue;
+  readonly #services: ServiceKeeper;
   readonly #commands = new Set<Activity>();
   #watchingEngine = false;
 
-  constructor(jobs: JobQueue) {
+  constructor(jobs: JobQueue, services: ServiceKeeper) {
+    this.#services = services;
     this.#jobs = jobs;
   }
 
@@ -35,6 +38,20 @@ export class Work {
       stop: (reason) => this.#jobs.cancel(job, reason),
     }));
     return [...builds, ...this.#commands].sort((a, b) => a.startedAt - b.startedAt);
+  }
+
+  /** With the sandboxes' services, which can fill a disk as well as any command. */
+  writers(): Writer[] {
+    const services = this.#services.running().map(({ record, services, startedAt }) => {
+      const signal = (order: "STOP" | "CONT") => async (): Promise<void> =>
+        void await Promise.all(services.map(({ command }) => command?.signal(order)));
+      const stop = async (reason: BosnError): Promise<void> => {
+        for (const { log } of services) log.add(`[bosn] ${reason.message}`);
+        await Promise.all([this.#services.stop(record), ...services.map(({ command }) => command?.kill())]);
+      };
+      return { startedAt, freeze: signal("STOP"), thaw: signal("CONT"), stop };
+    });
+    return [...services, ...this.all()].sort((a, b) => a.startedAt - b.startedAt);
   }
 
   async stopAll(reason: BosnError, reasonForJobs: BosnError = reason): Promise<void> {

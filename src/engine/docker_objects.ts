@@ -4,6 +4,7 @@ import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import { inspectExec } from "./exec.ts";
 import type { Labels } from "./labels.ts";
 import type {
+  CommitSpec,
   Container,
   ContainerSpec,
   Image,
@@ -20,6 +21,7 @@ const BULK_TIMEOUT_MS = 10 * MINUTE;
 
 const labels = v.nullish(v.record(v.string(), v.string()), {});
 const strings = v.nullish(v.array(v.string()), []);
+const optionalText = v.nullish(v.string(), "");
 const volumeNames = v.pipe(
   v.nullish(v.array(v.object({ Type: v.string(), Name: v.nullish(v.string(), "") })), []),
   v.transform((mounts) => mounts.filter(({ Type }) => Type === "volume").map(({ Name }) => Name)),
@@ -43,6 +45,7 @@ const listedContainer = v.pipe(
     ImageID: v.string(),
     State: containerState,
     Mounts: volumeNames,
+    Ports: v.nullish(v.array(v.object({ PrivatePort: v.number(), PublicPort: v.optional(v.number()) })), []),
   }),
   v.transform((c): Container => ({
     kind: "container",
@@ -52,6 +55,9 @@ const listedContainer = v.pipe(
     imageId: c.ImageID,
     state: c.State,
     volumes: c.Mounts,
+    ports: c.Ports.flatMap(({ PrivatePort, PublicPort }) =>
+      PublicPort ? [{ host: PublicPort, container: PrivatePort }] : []
+    ),
   })),
 );
 
@@ -62,6 +68,12 @@ const inspectedContainer = v.pipe(
     Image: v.string(),
     Config: v.object({ Labels: labels }),
     State: v.object({ Status: containerState }),
+    NetworkSettings: v.nullish(
+      v.object({
+        Ports: v.nullish(v.record(v.string(), v.nullish(v.array(v.object({ HostPort: v.string() })), [])), {}),
+      }),
+      {},
+    ),
     Mounts: volumeNames,
   }),
   v.transform((c): Container => ({
@@ -72,6 +84,9 @@ const inspectedContainer = v.pipe(
     imageId: c.Image,
     state: c.State.Status,
     volumes: c.Mounts,
+    ports: Object.entries(c.NetworkSettings.Ports).flatMap(([port, bindings]) =>
+      bindings.map(({ HostPort }) => ({ host: Number(HostPort), container: parseInt(port) }))
+    ),
   })),
 );
 
@@ -81,15 +96,21 @@ const volume = v.pipe(
 );
 
 const listedImage = v.pipe(
-  v.object({ Id: v.string(), RepoTags: tags, Labels: labels }),
-  v.transform(({ Id, RepoTags, Labels }): Image => ({ kind: "image", id: Id, names: RepoTags, labels: Labels })),
+  v.object({ Id: v.string(), ParentId: optionalText, RepoTags: tags, Labels: labels }),
+  v.transform(({ Id, ParentId, RepoTags, Labels }): Image => ({
+    kind: "image",
+    id: Id,
+    parentId: ParentId,
+    names: RepoTags,
+    labels: Labels,
+  })),
 );
 
-const optionalText = v.nullish(v.string(), "");
 const inspectedImage = v.pipe(
   v.object({
     Id: v.string(),
     RepoTags: tags,
+    Parent: optionalText,
     Os: optionalText,
     Architecture: optionalText,
     Config: v.nullish(
@@ -97,10 +118,11 @@ const inspectedImage = v.pipe(
       {},
     ),
   }),
-  v.transform(({ Id, RepoTags, Os, Architecture, Config }): ImageDetails => ({
+  v.transform(({ Id, Parent, RepoTags, Os, Architecture, Config }): ImageDetails => ({
     kind: "image",
     id: Id,
     names: RepoTags,
+    parentId: Parent,
     labels: Config.Labels,
     platform: `${Os}/${Architecture}`,
     env: Config.Env,
@@ -119,6 +141,11 @@ function apiMount(mount: MountSpec): object[] {
       ? { ...common, ReadOnly: mount.readonly }
       : { ...common, VolumeOptions: { Labels: mount.labels } },
   ];
+}
+
+function splitTag(name: string): { repo: string; tag: string } {
+  const colon = name.lastIndexOf(":");
+  return { repo: name.slice(0, colon), tag: name.slice(colon + 1) };
 }
 
 export class DockerObjects implements Objects {
@@ -143,6 +170,7 @@ export class DockerObjects implements Objects {
   }
 
   async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
+    const ports = [...Map.groupBy(spec.ports, ({ container }) => `${container}/tcp`)];
     const reply = await this.#api.call({
       method: "POST",
       path: "/containers/create",
@@ -159,7 +187,13 @@ export class DockerObjects implements Objects {
         Env: Object.entries(spec.env).map(([name, value]) => `${name}=${value}`),
         Healthcheck: { Test: ["NONE"] },
         StopSignal: spec.stopSignal,
+        ExposedPorts: Object.fromEntries(ports.map(([port]) => [port, {}])),
         HostConfig: {
+          PortBindings: Object.fromEntries(
+            ports.map((
+              [port, all],
+            ) => [port, all.map(({ host }) => ({ HostIp: "127.0.0.1", HostPort: String(host ?? "") }))]),
+          ),
           Mounts: spec.mounts.flatMap(apiMount),
           // Docker's default for tmpfs forbids running what is written there, which breaks builds and test runners.
           Tmpfs: Object.fromEntries(
@@ -178,7 +212,11 @@ export class DockerObjects implements Objects {
   }
 
   async stop(id: string): Promise<void> {
-    await this.#api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "2" }, tolerate: [404] });
+    await this.#api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "10" }, tolerate: [404] });
+  }
+
+  async pause(id: string): Promise<void> {
+    await this.#api.call({ method: "POST", path: `/containers/${id}/pause` });
   }
 
   async hasOthersExec(id: string): Promise<boolean> {
@@ -205,6 +243,21 @@ export class DockerObjects implements Objects {
 
   image(referenceOrId: string): Promise<ImageDetails | undefined> {
     return this.#api.find(`/images/${encodeURIComponent(referenceOrId)}/json`, inspectedImage);
+  }
+
+  async commit(containerId: string, { tag, labels, user, workdir }: CommitSpec): Promise<ImageDetails | undefined> {
+    const { Id } = await this.#api.json({
+      method: "POST",
+      path: "/commit",
+      query: { container: containerId, ...splitTag(tag) },
+      json: { Labels: labels, User: user, WorkingDir: workdir, Entrypoint: [], Cmd: ["sh"], StopSignal: "SIGTERM" },
+      timeoutMs: BULK_TIMEOUT_MS,
+    }, v.object({ Id: v.string() }));
+    return await this.image(Id);
+  }
+
+  async tagImage(id: string, tag: string): Promise<void> {
+    await this.#api.call({ method: "POST", path: `/images/${id}/tag`, query: splitTag(tag) });
   }
 
   removeImage(tagOrId: string): Promise<Removal> {

@@ -8,6 +8,8 @@ export interface Container extends Labelled {
   /** `broken` is half removed, and can only be removed again. */
   readonly state: "running" | "paused" | "stopped" | "broken";
   readonly volumes: readonly string[];
+  /** What it publishes now. */
+  readonly ports: readonly { readonly host: number; readonly container: number }[];
 }
 
 export interface Volume extends Labelled {
@@ -19,6 +21,8 @@ export interface Volume extends Labelled {
 export interface Image extends Labelled {
   readonly kind: "image";
   readonly id: string;
+  /** The image that it was committed on, which cannot be removed before it. Empty if none. */
+  readonly parentId: string;
 }
 
 export interface ImageDetails extends Image {
@@ -45,6 +49,16 @@ export interface ContainerSpec {
   readonly stopSignal: string;
   readonly env: Readonly<Record<string, string>>;
   readonly mounts: readonly MountSpec[];
+  /** On loopback. Without `host`, the engine picks a free one. */
+  readonly ports: readonly { readonly host?: number; readonly container: number }[];
+}
+
+export interface CommitSpec {
+  readonly tag: string;
+  readonly labels: Labels;
+  /** In place of the container's own, which are those of its first process. */
+  readonly user: string;
+  readonly workdir: string;
 }
 
 /** `in-use` is the engine's own refusal, and it stands: nothing here forces. */
@@ -65,6 +79,8 @@ export interface Objects {
   createContainer(spec: ContainerSpec): Promise<Container | undefined>;
   start(container: Container): Promise<void>;
   stop(id: string): Promise<void>;
+  /** `start` undoes it. */
+  pause(id: string): Promise<void>;
   /** Whether someone else's exec is running in it. */
   hasOthersExec(id: string): Promise<boolean>;
   /** With its anonymous volumes. */
@@ -76,6 +92,10 @@ export interface Objects {
   removeVolume(name: string): Promise<Removal>;
 
   image(referenceOrId: string): Promise<ImageDetails | undefined>;
+  /** An image of the container's filesystem, without what is mounted there. */
+  commit(containerId: string, spec: CommitSpec): Promise<ImageDetails | undefined>;
+  /** Takes the tag from any image that has it. */
+  tagImage(id: string, tag: string): Promise<void>;
   /** By tag it only untags an image that has others. Parents are left alone. */
   removeImage(tagOrId: string): Promise<Removal>;
 }

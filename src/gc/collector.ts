@@ -4,12 +4,14 @@ import type { Policy } from "../config/policy_keys.ts";
 import type { Listing, Objects } from "../engine/objects.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Custody } from "../registry/custody.ts";
+import type { Resource } from "../registry/resources.ts";
 import type { Storage } from "../storage/storage.ts";
-import { type GoneTest, lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
-import { type Facts, plan, type RemoveReason } from "./plan.ts";
+import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
+import { type Facts, plan, type RemoveReason, type Wishes } from "./plan.ts";
 import { advisories, type Demand, usageOf } from "./pressure.ts";
 import { compare, reconcile } from "./reconcile.ts";
 import { isAboutOneObject, type Outcome, Remover } from "./remover.ts";
+import { type GoneTest, Standings } from "./standing.ts";
 import { rehearse, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
@@ -21,7 +23,7 @@ export interface CollectorParts {
   readonly deviceOf: (workspace: string) => string | null;
 }
 
-export interface PassOptions {
+export interface PassOptions extends Wishes {
   readonly policy: Policy;
   readonly apply: boolean;
   readonly demand?: Demand;
@@ -53,9 +55,21 @@ export class Collector {
     this.#remover = new Remover(parts.custody, parts.objects);
   }
 
-  async pass({ policy, apply, demand = {} }: PassOptions): Promise<PassReport> {
-    const { custody: { registry, clock, pause }, storage, isGone } = this.#parts;
+  async pass(options: PassOptions): Promise<PassReport> {
     using _turn = await this.#passes.acquire("pass");
+    const hadForks = this.#parts.custody.registry.sandboxes.all().some(({ parent }) => parent);
+    let report = await this.#round(options);
+    // Forks go with their parent, which they can be seen to have lost only once it has gone.
+    for (let last = report; options.apply && hadForks && last.removed.some(({ kind }) => kind === "container");) {
+      last = await this.#round({ ...options, demand: { ...options.demand, freeBytes: undefined } });
+      const joined = <T>(pick: (one: PassReport) => readonly T[]): T[] => [...pick(report), ...pick(last)];
+      report = { ...last, removed: joined(({ removed }) => removed), stopped: joined(({ stopped }) => stopped) };
+    }
+    return report;
+  }
+
+  async #round({ policy, apply, demand = {}, ...wishes }: PassOptions): Promise<PassReport> {
+    const { custody: { registry, clock, pause }, storage, isGone } = this.#parts;
     const errors: string[] = [];
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
       work.catch((error) =>
@@ -68,7 +82,7 @@ export class Collector {
     const now = clock.now();
     const records = readRecords(registry);
     const inventory = takeInventory(records, await this.#parts.objects.list(), isGone);
-    const decided = plan(inventory, policy, now);
+    const decided = plan(inventory, policy, now, wishes);
     const before = usageOf(inventory, await storage.space());
     await pause("planned");
 
@@ -95,7 +109,7 @@ export class Collector {
       // What images share is charged afresh, and the figures that `status` shows are those after the pass.
       if (removed.size > 0) await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
       registry.ifWritable(() => {
-        registry.uses.forgetFinishedWorkspaces();
+        this.#forgetFinished();
         registry.history.sample({
           at: clock.now(),
           managedBytes: usage.bytes,
@@ -129,20 +143,33 @@ export class Collector {
     return listing;
   }
 
-  /** Removes a workspace's replaced sandboxes once they have drained. It costs one query when there are none. */
+  /** Removes a workspace's replaced sandboxes once they have drained. The engine is not asked unless there is one. */
   async retireSandboxes(workspace: string): Promise<void> {
     const { registry } = this.#parts.custody;
     const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
     const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
-    const sandboxes = takeInventory(
-      { registryId: registry.id, resources, uses, leases: [], holds: [] },
-      undefined,
-      () => false,
-    );
-    for (const resource of resources) {
-      if (sandboxes.find(({ key }) => key === resource.key)?.standing !== "superseded") continue;
+    const standings = new Standings({ resources, uses, sandboxes: [] }, () => false);
+    for (const resource of resources.filter((one) => standings.of(one) === "superseded")) {
       if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
     }
+  }
+
+  stop(sandbox: Resource): Promise<Outcome> {
+    return this.#remover.stop(sandbox);
+  }
+
+  /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
+  #forgetFinished(): void {
+    const { custody: { registry }, isGone } = this.#parts;
+    const records = readRecords(registry);
+    const standings = new Standings(records, isGone);
+    const withObjects = new Set(records.resources.map((resource) => standings.recordOf(resource)));
+    for (const record of records.sandboxes) {
+      // The choice of a pack outlasts the container.
+      if (!withObjects.has(record) && (!record.snapshot || standings.isOver(record))) registry.sandboxes.forget(record);
+    }
+    registry.sandboxes.forgetSetups((worktree) => this.#parts.deviceOf(worktree) === null);
+    registry.uses.forgetFinishedWorkspaces();
   }
 
   #actions(

@@ -9,6 +9,7 @@ import { type Demand, pressureOf, roomAboveReserve } from "./pressure.ts";
 export interface Writer {
   /** Gets ready to be frozen at short notice. */
   arm?(): void;
+  /** Left out by what cannot be frozen, such as a build. */
   freeze?(): Promise<void>;
   thaw?(): Promise<void>;
   stop(reason: BosnError): Promise<void>;
@@ -153,7 +154,7 @@ export class DiskGuard {
         await writers().at(-1)?.stop(exhausted("It was stopped so as not to fill the disk", now));
       }
     } finally {
-      await Promise.allSettled(frozen.filter((writer) => writers().includes(writer)).map((writer) => writer.thaw?.()));
+      await Promise.allSettled(frozen.map((writer) => writer.thaw?.()));
     }
   }
 }

@@ -27,9 +27,13 @@ export interface Facts {
   readonly leased: boolean;
   readonly pinned: boolean;
   readonly running: boolean;
+  /** A sandbox whose services run. Its clocks apply, but pressure does not take it or what it holds. */
+  readonly serving?: boolean;
+  /** Build cache whose removal makes the engine forget all other cache too, as it does with the containerd store. */
+  readonly costly?: boolean;
   /** Its removal was begun and not seen to end. */
   readonly halfRemoved: boolean;
-  /** The keys of our containers that use it. */
+  /** The keys of our containers and images that must go before it, in that order. */
   readonly holders: readonly string[];
   /** `unknown` when the engine could not be asked. */
   readonly otherUsers: "none" | "some" | "unknown";
@@ -45,6 +49,7 @@ export type RemoveReason =
   | "workspace-gone"
   | "idle"
   | "orphaned"
+  | "surplus"
   | "interrupted"
   | "pressure";
 
@@ -63,8 +68,16 @@ export function protection(facts: Facts): Protection | undefined {
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
 }
 
-/** The verdict by the clocks alone. */
-export function decide(facts: Facts, policy: Policy, now: number): Verdict {
+/** What a pass is asked for beyond the clocks. */
+export interface Wishes {
+  /** Someone is waiting for the space, having run `gc` or `done`. */
+  readonly explicit?: boolean;
+  /** Every stopped sandbox and every pack too. */
+  readonly all?: boolean;
+}
+
+/** The verdict by the clocks alone. `surplus` is for one that a count or a wish has singled out. */
+export function decide(facts: Facts, policy: Policy, now: number, surplus: boolean = false): Verdict {
   const { role, standing, lastUsedAt } = facts;
   const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
   const after = (seconds: number, reason: RemoveReason): Verdict => {
@@ -76,7 +89,8 @@ export function decide(facts: Facts, policy: Policy, now: number): Verdict {
   if (protectedBy) return { action: "keep", reason: protectedBy };
   if (role === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
-  if (role === "anonymous") return remove("orphaned");
+  if (role === "anonymous" || role === "scratch" || role === "snapshot") return remove("orphaned");
+  if (facts.costly && !facts.machineWide && !surplus) return after(policy.superseded_cap, "superseded");
   if (role === "spent-cache" || role === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
   if (standing === "done") return remove("workspace-done");
@@ -88,6 +102,7 @@ export function decide(facts: Facts, policy: Policy, now: number): Verdict {
       ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
       : remove("superseded");
   }
+  if (surplus) return remove("surplus");
   if (role === "built" && standing === "active") return { action: "keep", reason: "warm" };
   if (role !== "sandbox") return after(policy.warm_volume_ttl, "idle");
 
@@ -128,11 +143,15 @@ function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Ti
   return verdict.action === "remove" && facts.role !== "anonymous" ? "expired" : "warm";
 }
 
+function yieldsToPressure(facts: Facts, now: number): boolean {
+  return !protection(facts) && !facts.serving && !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
+}
+
 export interface Step {
   readonly facts: Facts;
   readonly reason: RemoveReason;
   readonly tier: Tier;
-  /** Our containers that hold it, which must go first. */
+  /** What holds it, which must go first. */
   readonly holders: readonly Facts[];
 }
 
@@ -145,24 +164,38 @@ export interface Plan {
   readonly evictable: readonly Step[];
 }
 
-export function plan(inventory: readonly Facts[], policy: Policy, now: number): Plan {
+function surplusKeys(inventory: readonly Facts[], policy: Policy, { explicit, all }: Wishes): Set<string> {
+  const packs = inventory.filter(({ role, standing }) =>
+    role === "pack" && standing !== "superseded" && standing !== "done"
+  );
+  return new Set([
+    ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
+    ...inventory.filter(({ role, running }) => all && role === "sandbox" && !running),
+    ...inventory.filter(({ costly, role, standing }) =>
+      explicit && costly && (role === "spent-cache" || standing === "done")
+    ),
+  ].map(({ key }) => key));
+}
+
+export function plan(inventory: readonly Facts[], policy: Policy, now: number, wishes: Wishes = {}): Plan {
+  const surplus = surplusKeys(inventory, policy, wishes);
+  const verdictOn = (facts: Facts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
   const byKey = new Map(inventory.map((facts) => [facts.key, facts]));
   const verdicts = new Map<string, Verdict>();
   const due: Step[] = [];
   const evictable: Step[] = [];
 
   for (const facts of inventory) {
-    const verdict = decide(facts, policy, now);
+    const verdict = verdictOn(facts);
     const holders = facts.holders.flatMap((key) => byKey.get(key) ?? []);
     const allKnown = holders.length === facts.holders.length;
-    const free = allKnown && holders.every((holder) => decide(holder, policy, now).action === "remove");
+    const free = allKnown && holders.every((holder) => verdictOn(holder).action === "remove");
     const tier = tierOf(facts, verdict, policy, now);
     verdicts.set(facts.key, verdict.action === "remove" && !free ? { action: "keep", reason: "in-use" } : verdict);
 
     if (verdict.action === "remove" && free) due.push({ facts, reason: verdict.reason, tier, holders });
     else if (
-      allKnown && ![facts, ...holders].some(protection) &&
-      !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS)
+      allKnown && [facts, ...holders].every((one) => yieldsToPressure(one, now))
     ) {
       evictable.push({ facts, reason: "pressure", tier, holders });
     }

@@ -3,7 +3,7 @@ import { type Marks, ownMarks } from "../engine/labels.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Draft, type Resource, resourceKey } from "../registry/resources.ts";
-import { pinnedVolume } from "../sandbox/names.ts";
+import { pinnedVolume, roleByName } from "../sandbox/names.ts";
 import type { Records } from "./inventory.ts";
 import { everyObject, matchObjects } from "./ownership.ts";
 
@@ -42,12 +42,11 @@ export function compare(records: Records, listing: Listing): Differences {
 function draftOf(object: EngineObject, marks: Marks): Draft {
   const { kind } = object;
   const name = kind === "volume" ? object.id : marks.name ?? object.id;
-  const volumeRole = pinnedVolume(name) ? "pin" : "volume";
   return {
     key: resourceKey(kind, name),
     kind,
     name,
-    role: kind === "volume" ? volumeRole : kind === "image" ? "built" : "sandbox",
+    role: roleByName(kind, name),
     scope: marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack",
     generation: marks.generation,
     sandbox: marks.sandbox ?? null,

@@ -72,7 +72,7 @@ export class Remover {
     }
     if (object.names.every((tag) => tag === name)) return await this.#objects.removeImage(object.id);
     // Someone has tagged it, so it is theirs now. Only a tag that we made is taken back.
-    if (role === "pulled") return "in-use";
+    if (role === "pulled" || role === "snapshot") return "in-use";
     return object.names.includes(name) ? await this.#objects.removeImage(name) : "removed";
   }
 

@@ -4,12 +4,25 @@ import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/collector.ts";
+import type { SandboxSummary } from "../sandbox/summary.ts";
 
 export interface Results {
   readonly run: { readonly exitCode: number };
   readonly ensure: { readonly stack: string; readonly digest: string };
+  readonly up: SandboxSummary;
+  readonly down: SandboxSummary;
+  readonly logs: readonly {
+    readonly command: string;
+    readonly running: boolean;
+    readonly restarts: number;
+    readonly lines: readonly string[];
+  }[];
+  readonly fork: readonly SandboxSummary[];
+  readonly "pack-save": { readonly name: string; readonly image: string; readonly replaced: boolean };
+  readonly "pack-rm": { readonly name: string; readonly usedBy: readonly string[] };
   readonly done: {
-    readonly workspace: string;
+    /** Null when only some scopes were ended. */
+    readonly workspace: string | null;
     readonly marked: number;
     readonly pinned: readonly string[];
     /** Absent if the pass could not be made or waited for; `deferred` then says why. */

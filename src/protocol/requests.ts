@@ -23,20 +23,34 @@ const caller = v.object({
   ),
 });
 
-const target = { stack: text, image: text, task: text };
+const selector = v.object({
+  stack: text,
+  image: text,
+  task: text,
+  scope: text,
+  session: text,
+  agent: text,
+  inside: v.optional(v.boolean()),
+});
+const target = { caller, selector };
 
 export const REQUEST = v.variant("verb", [
   v.object({
     verb: v.literal("run"),
-    caller,
     ...target,
     argv: v.array(v.string()),
     workdir: text,
     terminal: v.optional(terminalSize),
   }),
-  v.object({ verb: v.literal("ensure"), caller, ...target }),
-  v.object({ verb: v.literal("done"), caller, pinned: v.boolean() }),
-  v.object({ verb: v.literal("gc"), caller, apply: v.boolean(), freeBytes: v.optional(v.number()) }),
+  v.object({ verb: v.literal("ensure"), ...target }),
+  v.object({ verb: v.literal("up"), ...target, rebuild: v.boolean(), pack: text }),
+  v.object({ verb: v.literal("down"), ...target }),
+  v.object({ verb: v.literal("logs"), ...target, lines: v.number() }),
+  v.object({ verb: v.literal("fork"), ...target, count: v.number() }),
+  v.object({ verb: v.literal("pack-save"), ...target, name: v.string() }),
+  v.object({ verb: v.literal("pack-rm"), caller, name: v.string() }),
+  v.object({ verb: v.literal("done"), caller, pinned: v.boolean(), session: text, scope: text }),
+  v.object({ verb: v.literal("gc"), caller, apply: v.boolean(), all: v.boolean(), freeBytes: v.optional(v.number()) }),
   v.object({
     verb: v.literal("adopt"),
     caller,

@@ -7,7 +7,7 @@ import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
 import type { Registry } from "./registry.ts";
 import { type Draft, resourceKey } from "./resources.ts";
-import type { Consumer } from "./uses.ts";
+import { type Consumer, stackOfLane } from "./uses.ts";
 
 /**
  * Where taking a resource and removing it meet. Both hold the resource's lock while they talk to the engine, so a
@@ -19,7 +19,9 @@ export class Custody {
 
   constructor(readonly registry: Registry, readonly clock: Clock, readonly pause: Pause) {}
 
-  lease(holder: ProcessIdentity, consumer: Consumer, purpose: string): Lease {
+  /** `device` is where the workspace is, by which its deletion is later told from an unplugged disk. */
+  lease(holder: ProcessIdentity, consumer: Consumer, purpose: string, device?: string): Lease {
+    if (device !== undefined) this.registry.uses.locate(consumer.workspace, device);
     const turn = this.registry.leases.open(holder, purpose, this.clock.now());
     this.#open.add(turn);
     return new Lease(this, turn, consumer, () => this.#open.delete(turn));
@@ -121,7 +123,12 @@ export class Lease implements Disposable {
 
     const created = !object && wanted.create !== undefined;
     const marks = { registry: registry.id, kind, scope, generation, name, sandbox: sandbox ?? undefined };
-    const labels = labelsOf({ ...marks, ...this.consumer, created: createdMark(clock.now()) });
+    const labels = labelsOf({
+      ...marks,
+      workspace: this.consumer.workspace,
+      stack: stackOfLane(this.consumer.stack),
+      created: createdMark(clock.now()),
+    });
     if (created) {
       object = await wanted.create?.(name, labels) ?? await wanted.find(name);
       await pause("created");

@@ -24,6 +24,8 @@ export const MIGRATIONS: readonly string[] = [
     bytes INTEGER
   ) STRICT;
 
+  CREATE INDEX resources_by_sandbox ON resources (sandbox);
+
   CREATE TABLE uses (
     resource TEXT NOT NULL REFERENCES resources ON DELETE CASCADE,
     workspace TEXT NOT NULL,
@@ -58,6 +60,10 @@ export const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (resource, lease)
   ) STRICT;
   CREATE INDEX holds_by_lease ON holds (lease);
+
+  CREATE TABLE sandboxes (scope TEXT NOT NULL, stack TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (scope, stack)) STRICT;
+
+  CREATE TABLE setups (worktree TEXT NOT NULL, stack TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (worktree, stack)) STRICT;
 
   CREATE TABLE events (
     id INTEGER PRIMARY KEY,

@@ -9,6 +9,7 @@ import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
 import { migrate, MIGRATIONS, schemaVersion } from "./migrations.ts";
 import { Resources } from "./resources.ts";
+import { SandboxRecords } from "./sandbox_records.ts";
 import { Uses } from "./uses.ts";
 
 const BALLAST_BYTES = 4 * MIB;
@@ -45,6 +46,7 @@ export class Registry implements Disposable {
   readonly uses: Uses;
   readonly leases: Leases;
   readonly history: History;
+  readonly sandboxes: SandboxRecords;
   #id: string;
 
   /** `firstId` becomes the id of a database that has none yet. */
@@ -53,6 +55,7 @@ export class Registry implements Disposable {
     this.uses = new Uses(database);
     this.leases = new Leases(database);
     this.history = new History(database);
+    this.sandboxes = new SandboxRecords(database);
     this.#id = this.get(REGISTRY_ID) ?? firstId;
   }
 

@@ -2,7 +2,20 @@ import * as v from "valibot";
 import type { Database } from "./database.ts";
 
 /** What an object is for, which decides its clock. */
-export const ROLES = ["sandbox", "volume", "pin", "anonymous", "built", "pulled"] as const;
+export const ROLES = [
+  "sandbox",
+  /** A container that lives only while a pack or a copy is made in it. */
+  "scratch",
+  "volume",
+  "pin",
+  "anonymous",
+  "built",
+  "pulled",
+  /** An image after `image_setup`. */
+  "pack",
+  /** An image of a sandbox as it stood: a named pack, or where forks start. */
+  "snapshot",
+] as const;
 export type Role = typeof ROLES[number];
 
 const resource = v.object({
@@ -55,6 +68,31 @@ export class Resources {
 
   get(key: string): Resource | undefined {
     return this.#database.all(resource, `${SELECT} WHERE key = :key`, { key })[0];
+  }
+
+  /** The latest that was made of a role and generation. */
+  newest(role: Role, generation: string): Resource | undefined {
+    const sql =
+      `${SELECT} WHERE role = :role AND generation = :generation AND state = 'live' ORDER BY created_at DESC LIMIT 1`;
+    return this.#database.all(resource, sql, { role, generation })[0];
+  }
+
+  /** A scope's containers, newest first. */
+  sandboxesOf(scope: string): Resource[] {
+    return this.#database.all(
+      resource,
+      `${SELECT} WHERE role = 'sandbox' AND sandbox = :scope AND state = 'live'
+      ORDER BY (SELECT max(turn) FROM uses WHERE resource = key) DESC`,
+      { scope },
+    );
+  }
+
+  /** Restarts the clocks of a scope's objects. */
+  touchScope(scope: string, now: number): void {
+    this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE sandbox = :scope", {
+      scope,
+      now,
+    });
   }
 
   isEmpty(): boolean {

@@ -8,6 +8,15 @@ export interface Consumer {
   readonly stack: string;
 }
 
+/** A scope that runs on a snapshot uses its stack under a name of its own, so that neither supersedes the other. */
+export function ownLane(stack: string, scope: string): string {
+  return `${stack}@${scope}`;
+}
+
+export function stackOfLane(lane: string): string {
+  return lane.replace(/@sb-[0-9a-f]{12}$/, "");
+}
+
 const use = v.object({
   resource: v.string(),
   workspace: v.string(),
@@ -101,7 +110,7 @@ export class Uses {
         DELETE FROM uses WHERE rowid IN (
           SELECT rowid FROM (
             SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY turn DESC) AS recency
-            FROM uses JOIN resources ON key = resource WHERE scope = 'machine' AND role <> 'pin'
+            FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
           ) WHERE recency > 100)`);
       this.#database.run(`
         DELETE FROM workspaces

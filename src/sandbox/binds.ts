@@ -14,7 +14,7 @@ export interface Bind {
   readonly inode: string;
 }
 
-function bindOf(path: string, target: string, readonly: boolean): Bind | undefined {
+export function bindOf(path: string, target: string, readonly: boolean): Bind | undefined {
   return ifExists(() => {
     const source = Deno.realPathSync(path);
     const { ino, birthtime } = Deno.statSync(source);

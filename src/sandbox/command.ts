@@ -100,11 +100,16 @@ export class Command implements Disposable {
     return this.#control ??= Control.open(this.#api, this.#running, this.#leader).catch(() => undefined);
   }
 
-  async signal(order: Exclude<Order, "KILL">): Promise<void> {
+  async signal(order: Exclude<Order, "KILL" | "LOOK">): Promise<void> {
     if (await (await this.arm())?.give(order) || this.#disposed) return;
     // Something inside may have killed the control shell.
     this.#control = undefined;
     await (await this.arm())?.give(order);
+  }
+
+  /** Whether anything that it started still runs. */
+  async hasProcesses(): Promise<boolean> {
+    return (await (await this.arm())?.give("LOOK"))?.found ?? false;
   }
 
   /** Children too. Throws unless they are known to be gone. */

@@ -1,7 +1,7 @@
 // The engine cannot signal an exec, and hanging up does not stop one. A second exec does it from inside.
 import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
-import { encode } from "../base/text.ts";
+import { decode, encode } from "../base/text.ts";
 import { type EngineApi, EngineRefusal } from "../engine/api.ts";
 import { Exec, scriptArgv } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
@@ -12,7 +12,7 @@ export const MARKER_VARIABLE = "BOSN_RUN";
 /** Signals that the caller forwards to the command's process group. */
 export const GROUP_SIGNALS = ["INT", "TERM", "HUP", "QUIT"] as const;
 export type GroupSignal = typeof GROUP_SIGNALS[number];
-export type Order = GroupSignal | "STOP" | "CONT" | "KILL";
+export type Order = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK";
 
 // Each exec leads a session. A child that left it is found by the marker in its environment, and one that cleared
 // that too by its parent. Only builtins are used, so this works when the disk is full or no process can fork.
@@ -43,6 +43,7 @@ collect() {
 }
 obey() {
   case $1 in
+    LOOK) collect 0;;
     KILL) collect STOP; kill -s KILL $found;;
     STOP|CONT) kill "-$1" "-$leader"; collect "$1";;
     *) kill "-$1" "-$leader";;
@@ -52,7 +53,7 @@ exec 2>&-
 while read -r order; do
   [ "$order" = done ] && exit
   obey "$order"
-  echo
+  [ "$found" = ' ' ] && printf 0 || printf 1
 done
 obey KILL`;
 
@@ -82,12 +83,12 @@ export class Control implements Disposable {
     }
   }
 
-  /** Resolves once it is carried out, with false if the shell is gone. */
-  give(order: Order): Promise<boolean> {
+  /** Resolves once it is carried out, with undefined if the shell is gone. `LOOK` only finds whether any is left. */
+  give(order: Order): Promise<{ found: boolean } | undefined> {
     const obeyed = this.#last.then(async () => {
       await this.#exec.write(encode(`${order}\n`));
       const reply = await this.#exec.read();
-      return reply?.bytes.length === 1;
+      return reply?.bytes.length === 1 ? { found: decode(reply.bytes) === "1" } : undefined;
     });
     this.#last = obeyed;
     return within(

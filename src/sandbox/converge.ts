@@ -4,12 +4,11 @@ import { type Builder, builtImage, externalImage, type Requester } from "../buil
 import type { Stack, Volume } from "../config/stack.ts";
 import { changesSince, describeChanges } from "../digest/changes.ts";
 import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
-import type { Labels } from "../engine/labels.ts";
+import { type Labels, marksOf } from "../engine/labels.ts";
 import type { ImageDetails, Volume as EngineVolume } from "../engine/objects.ts";
 import type { Obtained } from "../registry/custody.ts";
 import type { Draft } from "../registry/resources.ts";
-import { locate } from "../scope/workspace.ts";
-import { pinName, volumeName } from "./names.ts";
+import { forkVolumeName, pinName, volumeName } from "./names.ts";
 
 export interface Converger extends Builder {
   readonly digester: Digester;
@@ -17,15 +16,16 @@ export interface Converger extends Builder {
   readonly rolled: () => void;
 }
 
-export interface AttachedVolume {
+export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;
+  /** Differs once the volume has been removed and made again. */
+  readonly life: string;
   readonly destination: string;
   readonly labels: Labels;
 }
 
 /** A stack whose image and volumes exist and are leased. */
 export interface Converged {
-  readonly stack: Stack;
   readonly generation: string;
   readonly image: ImageDetails;
   readonly volumes: readonly AttachedVolume[];
@@ -35,19 +35,28 @@ const ATTEMPTS_WHILE_EDITED = 5;
 
 /** Runs to its end even if the caller has gone, so that what it builds is registered and what it replaces is let go. */
 export async function converge(converger: Converger, requester: Requester, stack: Stack): Promise<Converged> {
+  const { inputs, image } = await settledImage(converger, requester, stack);
+  const converged = await convergeOn(converger, requester, stack, { image, generation: generationOf(inputs) });
+  await converger.digester.remember(requester.lease.consumer.workspace, stack.name, inputs);
+  return converged;
+}
+
+/** The rest of a converge, once the image is known. A `fork` has volumes of its own, bar the machine's. */
+export async function convergeOn(
+  converger: Converger,
+  requester: Requester,
+  stack: Stack,
+  { image, generation, fork }: Pick<Converged, "image" | "generation"> & { readonly fork?: string },
+): Promise<Converged> {
   const { registry } = converger.custody;
   const { consumer, turn } = requester.lease;
-  registry.uses.locate(consumer.workspace, locate(consumer.workspace)?.device ?? null);
-
-  const { inputs, image } = await settledImage(converger, requester, stack);
-  const generation = generationOf(inputs);
   const volumes = await allFinished(
-    stack.volumes.map((volume) => attach(converger, requester, stack, volume, generation)),
+    stack.volumes.map((volume) =>
+      attach(converger, requester, stack, volume, generation, volume.scope === "machine" ? undefined : fork)
+    ),
   );
-  const changed = registry.transaction(() => registry.uses.promote(consumer, generation, turn));
-  await converger.digester.remember(consumer.workspace, stack.name, inputs);
-  if (changed) converger.rolled();
-  return { stack, generation, image, volumes };
+  if (registry.transaction(() => registry.uses.promote(consumer, generation, turn))) converger.rolled();
+  return { generation, image, volumes };
 }
 
 interface CurrentImage {
@@ -89,23 +98,28 @@ async function currentImage(converger: Converger, requester: Requester, stack: S
 }
 
 async function attach(
-  { engine: { objects } }: Converger,
+  { engine: { objects }, custody: { registry } }: Converger,
   { lease, watcher }: Requester,
   stack: Stack,
   volume: Volume,
   generation: string,
+  fork: string | undefined,
 ): Promise<AttachedVolume> {
   const { workspace } = lease.consumer;
   const obtain = (draft: Pick<Draft, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
     lease.obtain<EngineVolume>({
-      draft: { ...draft, kind: "volume", generation, sandbox: null },
+      draft: { ...draft, kind: "volume", generation, sandbox: fork ?? null },
       find: (name) => objects.volume(name),
       create: (name, labels) => objects.createVolume(name, labels),
       discard: ({ id }) => objects.removeVolume(id),
     });
 
-  const usual = volumeName(stack, volume, workspace, generation);
-  const { name, labels, created, displacedBy } = await obtain({ role: "volume", name: usual, scope: volume.scope });
+  const usual = fork ? forkVolumeName(stack.name, fork, volume.name) : volumeName(stack, volume, workspace, generation);
+  const { key, name, labels, object, created, displacedBy } = await obtain({
+    role: "volume",
+    name: usual,
+    scope: volume.scope,
+  });
   if (created && displacedBy) {
     watcher({
       type: "note",
@@ -113,6 +127,7 @@ async function attach(
         `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
     });
   }
-  if (volume.pinned) await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });
-  return { name, labels, destination: volume.destination };
+  if (volume.pinned && !fork) await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });
+  const life = `${name} ${marksOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
+  return { name, labels, life, scope: volume.scope, destination: volume.destination };
 }

@@ -1,6 +1,8 @@
 // Volume names are Python bosn's, so that its users keep their caches.
 import { sha256 } from "../base/hash.ts";
+import { randomHex } from "../base/text.ts";
 import type { Stack, Volume } from "../config/stack.ts";
+import type { Resource, Role } from "../registry/resources.ts";
 
 export function volumeName(stack: Stack, volume: Volume, workspace: string, generation: string): string {
   if (volume.scope === "machine") return `bosn-m-${stack.family ?? stack.name}-${volume.name}`;
@@ -11,7 +13,11 @@ export function volumeName(stack: Stack, volume: Volume, workspace: string, gene
 
 /** `shape` is whatever cannot change in a container, so an outdated sandbox can drain beside its successor. */
 export function sandboxName(stack: string, scopeKey: string, shape: unknown): string {
-  return `bosn-${stack}-${scopeKey.slice("sb-".length)}-${sha256(JSON.stringify(shape)).slice(0, 8)}`;
+  return `${sandboxPrefix(stack, scopeKey)}${sha256(JSON.stringify(shape)).slice(0, 8)}`;
+}
+
+export function sandboxPrefix(stack: string, scopeKey: string): string {
+  return `bosn-${stack}-${scopeKey.slice("sb-".length)}-`;
 }
 
 /**
@@ -24,4 +30,36 @@ export function pinName(volume: string, workspace: string, stack: string): strin
 
 export function pinnedVolume(pin: string): string | undefined {
   return /^bosn-p-[0-9a-f]{10}-(.+)\.pin(-[0-9a-f]{8})?$/.exec(pin)?.[1];
+}
+
+export function forkVolumeName(stack: string, scopeKey: string, volume: string): string {
+  return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
+}
+
+const SCRATCH_PREFIX = "bosn.scratch-";
+
+export function scratchName(): string {
+  return `${SCRATCH_PREFIX}${randomHex(6)}`;
+}
+
+/** Each is new, so a pack can be made afresh while sandboxes still run on the last. */
+export function committedTag(role: "pack" | "snapshot"): string {
+  return `bosn-${role}:${randomHex(8)}`;
+}
+
+/** A pack's name is a second tag on a snapshot, which keeps it in the engine and lets it move. */
+export function namedPackTag(registryId: string, name: string): string {
+  return `bosn-named-${registryId.slice(0, 8)}:${name}`;
+}
+
+export function packNames(registryId: string, tags: readonly string[]): string[] {
+  const prefix = namedPackTag(registryId, "");
+  return tags.filter((tag) => tag.startsWith(prefix)).map((tag) => tag.slice(prefix.length));
+}
+
+/** What a labelled object of ours is for, which its name tells when the registry has been lost. */
+export function roleByName(kind: Resource["kind"], name: string): Role {
+  if (kind === "volume") return pinnedVolume(name) ? "pin" : "volume";
+  if (kind === "container") return name.startsWith(SCRATCH_PREFIX) ? "scratch" : "sandbox";
+  return (["pack", "snapshot"] as const).find((role) => name.startsWith(`bosn-${role}:`)) ?? "built";
 }

@@ -23,13 +23,15 @@ export interface StartDirectory {
 export function startDirectory(place: Place): StartDirectory {
   const { workspace, cwd, flag, stackWorkdir, imageWorkdir, binds } = place;
   const matching = cwd !== undefined && pathBelow(workspace, cwd) ? shownAt(cwd, place) : undefined;
-  const usual = matching ?? stackWorkdir ?? (imageWorkdir || undefined) ?? shownAt(workspace, place) ?? "/";
+  // Many base images state "/", which says no more than stating nothing.
+  const usual = matching ?? stackWorkdir ?? (imageWorkdir === "/" ? undefined : imageWorkdir || undefined) ??
+    shownAt(workspace, place) ?? "/";
   const path = posix.resolve("/", usual, flag ?? ".");
   return { path, create: path === stackWorkdir && !binds.some(({ target }) => isWithin(path, target)) };
 }
 
 /** Where a host directory appears inside, through the bind that is closest to it. */
-function shownAt(directory: string, { binds, covers }: Place): string | undefined {
+export function shownAt(directory: string, { binds, covers }: Pick<Place, "binds" | "covers">): string | undefined {
   const everyTarget = [...covers, ...binds.map(({ target }) => target)];
   return binds.toSorted((a, b) => b.source.length - a.source.length).flatMap(({ source, target }) => {
     const way = pathBelow(source, directory);

@@ -1,5 +1,5 @@
 // Reads git's own files rather than running git, which may be missing and costs a process on every command.
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { upFrom } from "../config/manifest_file.ts";
 
 export interface Checkout {
@@ -46,4 +46,13 @@ export function checkoutAt(root: string): Checkout | undefined {
 
 export function checkoutAround(directory: string): Checkout | undefined {
   return upFrom(directory).map(checkoutAt).find((checkout) => checkout !== undefined);
+}
+
+/** The roots of a repository's linked worktrees, whether or not they still exist. */
+export function linkedWorktrees(commonDir: string): string[] {
+  const entries = attempt(() => [...Deno.readDirSync(join(commonDir, "worktrees"))]) ?? [];
+  return entries.flatMap(({ name }) => {
+    const pointer = pointerIn(join(commonDir, "worktrees", name, "gitdir"));
+    return pointer === undefined ? [] : [dirname(resolve(commonDir, "worktrees", name, pointer))];
+  }).sort();
 }

@@ -193,10 +193,7 @@ Deno.test("git works in a linked worktree, and cannot damage the others from any
     `mounts.host${index} = { source = "${path}", destination = "${path}", readonly = true }`
   );
   await using project = await Project.create({ "bosn.toml": `image = "$BASE"\n${mounts.join("\n")}\n` });
-  await project.git("init", "-q");
-  await project.git("add", ".");
-  await project.git("commit", "-qm", "first");
-  for (const name of ["one", "two"]) await project.git("worktree", "add", "-q", `../${name}`);
+  await project.addWorktrees("one", "two");
 
   const commit =
     "echo x >new && git add new && git -c user.name=T -c user.email=t@example.com commit -qm inside && git branch --show-current";

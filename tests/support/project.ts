@@ -80,7 +80,7 @@ export class Project implements AsyncDisposable {
     Deno.mkdirSync(project.env.BOSN_PAUSE_DIR);
     project.write(files);
     // How full this machine's disk is must not decide a test.
-    project.policy("free_space_floor = 0\nfree_space_reserve = 0");
+    project.policy("free_space_floor = 0\nfree_space_reserve = 0\nmin_free_gb = 0");
     return project;
   }
 
@@ -163,6 +163,14 @@ export class Project implements AsyncDisposable {
 
   async git(...args: string[]) {
     return await this.ok(["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], { program: "git" });
+  }
+
+  /** Makes the workspace a repository, with linked worktrees beside it. */
+  async addWorktrees(...names: string[]) {
+    await this.git("init", "-q");
+    await this.git("add", ".");
+    await this.git("commit", "-qm", "first");
+    for (const name of names) await this.git("worktree", "add", "-q", `../${name}`);
   }
 
   get registryId() {

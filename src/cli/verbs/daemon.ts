@@ -52,7 +52,11 @@ async function start(call: Call): Promise<number> {
     port: portOf(call),
     policyPath: call.absolute(policyPath(host)),
     overrides: spawnedBy === "gc" ? undefined : call.overrides,
-  }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
+  }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`))
+    // A launcher's timer fires whether or not a command has started a daemon already.
+    .catch((error) =>
+      spawnedBy === "autostart" && hasCode(error, "daemon.running") ? undefined : Promise.reject(error)
+    );
   return 0;
 }
 

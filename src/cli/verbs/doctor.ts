@@ -16,13 +16,14 @@ export async function main(call: Call): Promise<number> {
       ...detail.split("\n").map((line, index) => index === 0 ? [level, check, line] : ["", "", line]),
       ...commands.map((command) => ["", "", `$ ${command}`]),
     ]));
+  const fields = Object.assign({ checks }, ...findings.map((finding) => finding.fields));
   const failed = findings.find(({ level }) => level === "fail");
-  if (!failed) return call.report({ checks }, text);
+  if (!failed) return call.report(fields, text);
   if (!call.has("json")) print(text());
   const failure = {
     code: failed.code ?? "doctor.unhealthy",
     message: failed.detail,
     next: failed.commands?.join(" && ") ?? failed.next ?? "",
   };
-  return call.has("json") ? printFailure(failure, true, { checks }) : 1;
+  return call.has("json") ? printFailure(failure, true, fields) : 1;
 }

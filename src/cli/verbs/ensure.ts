@@ -5,8 +5,7 @@ export async function main(call: Call): Promise<number> {
   const result = await askDaemon(call, {
     verb: "ensure",
     caller: call.caller,
-    stack: call.value("stack"),
-    image: call.value("image"),
+    selector: call.selector,
   });
   return call.report(result, () => `${result.stack} is ready at ${result.digest}`);
 }

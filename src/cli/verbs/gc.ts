@@ -14,7 +14,7 @@ export async function main(call: Call): Promise<number> {
 
   // A collection concerns no workspace, so it works from a deleted one too.
   const caller = { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides };
-  const pass = await askDaemon(call, { verb: "gc", caller, apply, freeBytes });
+  const pass = await askDaemon(call, { verb: "gc", caller, apply, all: call.has("all"), freeBytes });
   const short = freeBytes !== undefined && freedBytes(pass) < freeBytes
     ? [
       `Only ${formatBytes(freedBytes(pass))} of ${

@@ -2,5 +2,5 @@ import type { Call } from "../call.ts";
 import { execute } from "../execute.ts";
 
 export function main(call: Call): Promise<number> {
-  return execute(call, () => ({ argv: ["sh"], stack: call.value("stack"), image: call.value("image") }));
+  return execute(call, () => ({ argv: ["sh"] }));
 }

@@ -1,6 +1,7 @@
 import { Registry } from "../../registry/registry.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { sandboxFields, scopeHere, scopeLines } from "../sandbox_report.ts";
 import { configFields, statusFields } from "../status_fields.ts";
 import { historyChart } from "../status_history.ts";
 import { statusMetrics } from "../status_metrics.ts";
@@ -24,9 +25,11 @@ export async function main(call: Call): Promise<number> {
   }
   const seen = registry && await survey(call, registry, policy);
   if (call.has("prometheus")) return call.report({}, () => statusMetrics(seen));
-  if (seen) return call.report(statusFields(seen), () => statusText(seen));
+  const here = scopeHere(call, registry, seen?.listing);
+  const scope = here ? { ...sandboxFields(here.summary), image: here.image, mounts: here.mounts } : null;
+  if (seen) return call.report({ ...statusFields(seen), scope }, () => statusText(seen, here ? scopeLines(here) : []));
   return call.report(
-    { registered: 0, storage: "not initialized", config: configFields(policy) },
+    { registered: 0, storage: "not initialized", config: configFields(policy), scope },
     () => `Nothing is registered in ${call.paths.root} yet. \`bosn run\` starts things off.`,
   );
 }

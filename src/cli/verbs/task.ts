@@ -6,7 +6,7 @@ import { VERBS } from "../verb_table.ts";
 
 export async function main(call: Call): Promise<number> {
   try {
-    return await execute(call, () => ({ argv: [...call.positionals], task: call.word }));
+    return await execute(call, () => ({ argv: call.positionals, task: call.word }));
   } catch (error) {
     // The word may as well be a mistyped verb.
     const verb = nearest(call.word, VERBS.map(({ name }) => name));

@@ -10,7 +10,7 @@ import { type Decision, effectivePolicy, type Survey, survey } from "../survey.t
 
 const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "leased": "a command or build holds it",
-  "pinned": "it is pinned, until the manifest drops the pin or `bosn done --pinned`",
+  "pinned": "it is a pinned volume, a named pack, or what a scope starts from",
   "in-use": "a container that stays uses it, or someone has tagged it",
   "unknown": "the engine could not say whether it is in use",
   "running": "it is a sandbox that was used recently",
@@ -22,6 +22,7 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "workspace-gone": "its workspace's directory was deleted",
   "idle": "it went unused for longer than the policy allows",
   "orphaned": "the sandbox that it belonged to went",
+  "surplus": "it was beyond packs_keep_last, or `gc --all` asked for it",
   "interrupted": "an earlier removal was cut short",
   "pressure": "room was needed, and it was the least valuable thing left",
 };

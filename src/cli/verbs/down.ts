@@ -1,0 +1,8 @@
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+import { sandboxFields, sandboxLine } from "../sandbox_report.ts";
+
+export async function main(call: Call): Promise<number> {
+  const summary = await askDaemon(call, { verb: "down", caller: call.caller, selector: call.selector });
+  return call.report(sandboxFields(summary), () => sandboxLine(summary));
+}

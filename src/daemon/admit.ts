@@ -1,0 +1,57 @@
+// What every request for a sandbox starts with: its target, the engine, and a lease.
+import { onAbort } from "../base/abort.ts";
+import type { Requester } from "../build/images.ts";
+import type { Caller } from "../protocol/requests.ts";
+import { consumerOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
+import { locate } from "../scope/workspace.ts";
+import type { Daemon, Services } from "./daemon.ts";
+import type { Session } from "./session.ts";
+
+/** Disposing of it ends the lease, and removes the sandboxes that only this request kept. */
+export interface Admitted extends AsyncDisposable {
+  readonly services: Services;
+  readonly requester: Requester;
+  readonly description: string;
+}
+
+export function targetOf({ registry }: Daemon, { caller, selector }: { caller: Caller; selector: Selector }): Target {
+  return resolveTarget(caller, selector, registry.sandboxes);
+}
+
+export async function admit(daemon: Daemon, session: Session, caller: Caller, target: Target): Promise<Admitted> {
+  const { task, worktree, degraded, record: { workspace } } = target;
+  if (degraded) session.showBuild({ type: "warning", text: degraded });
+  const policy = daemon.policy.forRequest(caller.overrides);
+  const [services, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(caller.pid)]);
+  daemon.maintenance.engineIsBack();
+  const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
+  const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
+  const lease = daemon.custody.lease(holder, consumerOf(target), description, locate(workspace)?.device);
+  return {
+    services,
+    description,
+    requester: { lease, policy, host: caller.host, watcher: (event) => session.showBuild(event) },
+    [Symbol.asyncDispose](): Promise<void> {
+      lease[Symbol.dispose]();
+      return services.retire(workspace);
+    },
+  };
+}
+
+/** `setup` and `ready` are commands too: they end with their caller, and the daemon can stop them. */
+export async function whilePreparing<T>(
+  { work, clock }: Daemon,
+  session: Session,
+  { services, description }: Admitted,
+  prepare: (stop: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const stop = new AbortController();
+  using _gone = onAbort(session.gone, () => stop.abort(session.gone.reason));
+  using _listed = work.add({
+    description,
+    startedAt: clock.now(),
+    stop: (reason) => Promise.resolve(stop.abort(reason)),
+  });
+  services.watch();
+  return await prepare(stop.signal);
+}

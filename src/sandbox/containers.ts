@@ -1,0 +1,175 @@
+// Making and starting the containers that commands run in.
+import { BosnError } from "../base/errors.ts";
+import { PULSE_DESTINATION } from "../config/manifest.ts";
+import { EngineRefusal } from "../engine/api.ts";
+import type { Container, ContainerSpec, MountSpec, Objects } from "../engine/objects.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import type { Custody, Lease } from "../registry/custody.ts";
+import { type Draft, resourceKey } from "../registry/resources.ts";
+import { type Bind, declaredBinds } from "./binds.ts";
+import { scratchName } from "./names.ts";
+
+// The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to
+// send, or when the heartbeat is both old and standing still, which a skewed clock alone cannot cause. Whatever else
+// runs then gets five seconds to end cleanly.
+const STOP_SIGNAL = "USR2";
+const KEEPER = `
+leave() {
+  kill -TERM -1; wait $!
+  n=0; while kill -0 -1 && [ $((n += 1)) -le 50 ]; do sleep 0.1; done
+  exit 0
+}
+trap leave ${STOP_SIGNAL}
+trap '' INT
+PATH=$PATH:/usr/bin:/bin
+for tool in sleep stat date; do command -v $tool || exit 127; done
+while :; do
+  beat=$(stat -c %Y ${PULSE_DESTINATION}/heartbeat) || beat=0
+  [ "$beat" = "$last" ] && [ $(($(date +%s) - beat)) -gt 600 ] && leave
+  last=$beat
+  sleep 5 & wait $!
+done`;
+
+export interface Dock {
+  readonly objects: Objects;
+  readonly custody: Custody;
+  readonly paths: StatePaths;
+}
+
+export interface ContainerOrder extends Pick<ContainerSpec, "imageId" | "env" | "ports"> {
+  readonly draft: Omit<Draft, "key" | "kind">;
+  readonly binds: readonly Bind[];
+  /** Volumes and tmpfs. */
+  readonly mounts: readonly MountSpec[];
+}
+
+export interface ClaimedContainer {
+  readonly key: string;
+  readonly container: Container;
+}
+
+export function pulseBind({ pulse }: StatePaths): Bind[] {
+  return declaredBinds([{
+    name: "heartbeat",
+    source: pulse,
+    hostPath: pulse,
+    destination: PULSE_DESTINATION,
+    readonly: true,
+  }]);
+}
+
+/** Finds or makes the container, which may not be running yet. */
+export async function claimContainer(
+  { objects, custody, paths }: Dock,
+  lease: Lease,
+  order: ContainerOrder,
+): Promise<ClaimedContainer> {
+  const { draft, imageId, ports } = order;
+  const binds = [...order.binds, ...pulseBind(paths)].map(({ source, target, readonly }): MountSpec => ({
+    type: "bind",
+    source,
+    target,
+    readonly,
+  }));
+  const spec = {
+    imageId,
+    ports,
+    argv: ["sh", "-c", KEEPER],
+    stopSignal: `SIG${STOP_SIGNAL}`,
+    env: { ...order.env, BOSN_INSIDE: "1" },
+    mounts: [...binds, ...order.mounts],
+  };
+  const { key, object } = await lease.obtain<Container>({
+    draft: { ...draft, kind: "container" },
+    find: (name) => objects.container(name),
+    create: (name, labels) =>
+      objects.createContainer({ ...spec, name, labels }).catch((error) => Promise.reject(explained(error, lease))),
+    discard: ({ id }) => objects.removeContainer(id),
+  });
+  if (!object) throw new Error(`${key} was not created`);
+
+  // An image's `VOLUME` lines make volumes without our labels. Their ids are recorded, in case the container goes first.
+  for (
+    const name of object.volumes.filter((name) =>
+      !order.mounts.some((mount) => mount.type === "volume" && mount.source === name)
+    )
+  ) {
+    const volume = resourceKey("volume", name);
+    lease.claim({
+      key: volume,
+      kind: "volume",
+      role: "anonymous",
+      name,
+      scope: "stack",
+      generation: draft.generation,
+      sandbox: null,
+    });
+    custody.registry.resources.markLive(volume, name);
+  }
+  return { key, container: object };
+}
+
+export async function startContainer(objects: Objects, lease: Lease, container: Container): Promise<void> {
+  if (container.state !== "running") {
+    await objects.start(container).catch((error) => Promise.reject(explained(error, lease)));
+  }
+}
+
+/** Runs `work` in a container that is removed afterwards. If that fails, the collector takes it. */
+export async function withScratch<T>(
+  dock: Dock,
+  lease: Lease,
+  order: Omit<ContainerOrder, "draft" | "ports">,
+  work: (container: Container) => Promise<T>,
+): Promise<T> {
+  const { objects, custody: { registry } } = dock;
+  const draft = {
+    role: "scratch",
+    name: scratchName(),
+    scope: "stack",
+    generation: order.imageId,
+    sandbox: null,
+  } as const;
+  const { key, container } = await claimContainer(dock, lease, { ...order, draft, ports: [] });
+  try {
+    await startContainer(objects, lease, container);
+    return await work(container);
+  } finally {
+    await objects.stop(container.id).then(() => objects.removeContainer(container.id))
+      .then((removal) => removal === "removed" && registry.resources.forget(key), () => {});
+  }
+}
+
+export function noShell({ consumer: { stack } }: Lease): BosnError {
+  return new BosnError(
+    "image.no_shell",
+    `The image of the stack "${stack}" cannot host a sandbox: it needs \`sh\` on its PATH, with sleep, stat and date.`,
+    "Use an image with a shell, such as the -debug, -slim or alpine variant; scratch and distroless images have none.",
+  );
+}
+
+function explained(error: unknown, lease: Lease): unknown {
+  if (!(error instanceof EngineRefusal) || error.status === 404 || error.status === 409) return error;
+  const { detail } = error;
+  if (/"sh": (executable file not found|stat )|executable file `sh` not found/.test(detail)) return noShell(lease);
+  if (/bind source path does not exist|mounts denied|is not shared/i.test(detail)) {
+    return new BosnError(
+      "engine.paths_invisible",
+      `The engine cannot see this machine's files: ${detail}`,
+      "Run bosn where the engine runs, or share the workspace and the state directory with it under the same paths.",
+    );
+  }
+  if (/port is already allocated|address already in use|ports are not available/i.test(detail)) {
+    const port = /127\.0\.0\.1:(\d+)/.exec(detail)?.[1];
+    return new BosnError(
+      "port.taken",
+      `${port ? `Port ${port}` : "A port"} on 127.0.0.1 is taken.`,
+      'Stop what holds it (`bosn ls` shows sandboxes\' ports), or write the port as "auto:PORT".',
+    );
+  }
+  return new BosnError(
+    "sandbox.start_failed",
+    `The sandbox of "${lease.consumer.stack}" did not start: ${detail}`,
+    "Check the stack's image and mounts.",
+  );
+}

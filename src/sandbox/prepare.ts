@@ -1,0 +1,192 @@
+// From a target to a sandbox that is ready for commands: image, pack, container, setup, services.
+import { BosnError } from "../base/errors.ts";
+import type { Requester } from "../build/images.ts";
+import { EngineRefusal } from "../engine/api.ts";
+import type { ImageDetails } from "../engine/objects.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import { LaunchFailure } from "./command.ts";
+import { type ClaimedContainer, noShell } from "./containers.ts";
+import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
+import { commandEnvironment, keepingOddVariables, type Surroundings } from "./environment.ts";
+import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs.ts";
+import { containersOf, type Sandboxes } from "./sandboxes.ts";
+import { awaitReady, type ServiceKeeper } from "./services.ts";
+import { ensureSetup } from "./setup.ts";
+import type { Seat } from "./step.ts";
+import type { Target } from "./target.ts";
+import { sandboxUser } from "./user.ts";
+import { viewOf } from "./view.ts";
+import { type Place, shownAt, startDirectory } from "./workdir.ts";
+
+export interface Preparer extends Converger, Packer {
+  readonly sandboxes: Sandboxes;
+  readonly services: ServiceKeeper;
+  /** Removes a workspace's replaced sandboxes, if they have drained. */
+  readonly retire: (workspace: string) => Promise<void>;
+}
+
+export interface Prepared extends ClaimedContainer {
+  readonly record: SandboxRecord;
+  readonly converged: Converged;
+  readonly surroundings: Surroundings;
+  readonly place: Place;
+}
+
+export interface PrepareOptions {
+  readonly stop: AbortSignal;
+  /** Make the pack afresh. */
+  readonly rebuild?: boolean;
+}
+
+const ATTEMPTS = 3;
+const DRAIN_POLL_MS = 200;
+
+/** What vanishes or stops on the way is mended by going round again. `work` must not have run a user's command. */
+export async function mending<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
+  for (let attempt = 1;; attempt++) {
+    try {
+      return await work();
+    } catch (error) {
+      const mendable = error instanceof LaunchFailure ||
+        (error instanceof EngineRefusal && [404, 409].includes(error.status));
+      if (!mendable || stop.aborted) throw error;
+      if (attempt < ATTEMPTS) continue;
+      // A sandbox that stops each time it is started lacks a tool that its first process needs.
+      throw /is not running|stopped/.test(error.message) ? noShell(lease) : error;
+    }
+  }
+}
+
+/** The image and volumes, and the pack if the stack has one. `imageId` is what the sandbox runs. */
+export async function prepareImage(
+  preparer: Preparer,
+  requester: Requester,
+  { record, stack, placed, worktree }: Target,
+  afresh: boolean = false,
+): Promise<{ converged: Converged; imageId: string; unpacked?: PackOrder }> {
+  if (record.snapshot) {
+    const image = await snapshotOf(preparer, requester, record);
+    const converged = await convergeOn(preparer, requester, stack, {
+      image,
+      generation: image.id,
+      fork: record.parent && record.key,
+    });
+    return { converged, imageId: image.id };
+  }
+  const converged = await converge(preparer, requester, stack);
+  if (placed.imageSetup.length === 0) return { converged, imageId: converged.image.id };
+  const order = { stack: placed, worktree, base: converged.image, afresh };
+  const pack = await ensurePack(preparer, requester, order);
+  return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: order };
+}
+
+export async function prepare(
+  preparer: Preparer,
+  requester: Requester,
+  target: Target,
+  { stop, rebuild }: PrepareOptions,
+): Promise<Prepared> {
+  const { engine: { api, objects, info }, custody, sandboxes, services } = preparer;
+  const { registry, clock } = custody;
+  const { lease, host, watcher } = requester;
+  const { placed: stack, worktree } = target;
+  const view = viewOf(target);
+  const { record } = target;
+  if (record.parent) registry.resources.touchScope(record.parent, clock.now());
+
+  const { converged, imageId, unpacked } = await prepareImage(preparer, requester, target, rebuild);
+  const { image, volumes } = converged;
+  stop.throwIfAborted();
+  services.refuseSecondWriter(record, stack, volumes);
+
+  const user = sandboxUser(stack.user, image.user, host, info.rootless);
+  const order = { record, stack, converged, imageId, view, user };
+  const claimed = await sandboxes.claim(lease, order);
+  const containerId = claimed.container.id;
+  registry.sandboxes.update(record, { shown: view.worktrees, manifest: record.manifest, done: undefined });
+  if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
+    await services.stop(record);
+  }
+  if (claimed.container.state !== "running") await awaitFixedPorts(preparer, requester, target, containerId, stop);
+  await sandboxes.start(
+    lease,
+    claimed,
+    order,
+    unpacked && (() => setUpInPlace(api, containerId, unpacked, watcher, stop)),
+  );
+  await custody.pause("converged");
+
+  const surroundings = { stack, imageEnv: image.env, caller: host.env, user, terminal: false };
+  const covers = [...stack.tmpfs, ...stack.volumes.map(({ destination }) => destination)];
+  const declared = {
+    workspace: record.workspace,
+    stackWorkdir: stack.workdir,
+    imageWorkdir: image.workdir,
+    binds: view.shown,
+    covers,
+  };
+  const place = view.atHostPath ? placeAtHostPath(declared, worktree) : declared;
+  const root = shownAt(worktree, place);
+  const seat: Seat = {
+    api,
+    containerId,
+    user: user.id,
+    env: commandEnvironment(surroundings),
+    directory: startDirectory(place),
+    wrap: (argv) => keepingOddVariables(argv, surroundings),
+  };
+  await ensureSetup(
+    custody,
+    target,
+    root ? { ...seat, directory: { path: root, create: false } } : seat,
+    volumes,
+    watcher,
+    stop,
+  );
+  await awaitReady(stack, await services.ensure(record, stack, seat, volumes, objects), seat, clock, stop);
+  return { ...claimed, record, converged, surroundings, place };
+}
+
+/** Where a command would start in the main worktree, moved to the same place in the caller's. */
+function placeAtHostPath(main: Place, worktree: string): Place {
+  const [root, usual] = [shownAt(main.workspace, main), startDirectory(main).path];
+  const way = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
+  return { ...main, workspace: worktree, stackWorkdir: `${worktree}${way}` };
+}
+
+async function snapshotOf(
+  preparer: Preparer,
+  { lease }: Requester,
+  { key, snapshot = "" }: SandboxRecord,
+): Promise<ImageDetails> {
+  const resource = preparer.custody.registry.resources.get(snapshot);
+  const image = resource && await claimImage(preparer, lease, resource);
+  if (image) return image;
+  throw new BosnError(
+    "pack.unknown",
+    `The image that ${key} starts from has been removed from the engine.`,
+    "Choose another with `bosn pack use`, or go back to the stack's own with `bosn up --rebuild`.",
+  );
+}
+
+/** The sandbox that this one replaces holds its fixed ports until its last command ends. */
+async function awaitFixedPorts(
+  { retire, custody: { registry, clock }, engine: { objects } }: Preparer,
+  { watcher }: Requester,
+  { record, placed: { ports } }: Target,
+  containerId: string,
+  stop: AbortSignal,
+): Promise<void> {
+  const fixed = ports.flatMap(({ host }) => host ?? []);
+  for (let round = 0; fixed.length > 0; round++) {
+    await retire(record.workspace);
+    const others = containersOf(registry, record).filter(({ engineId }) => engineId !== containerId);
+    const holders = await Promise.all(others.map(({ name }) => objects.container(name)));
+    if (!holders.some((holder) => holder?.ports.some(({ host }) => fixed.includes(host)))) return;
+    if (round === 0) {
+      watcher({ type: "note", text: "waiting for the commands in the old sandbox to end, since it holds the ports" });
+    }
+    await clock.sleep(DRAIN_POLL_MS, stop);
+    stop.throwIfAborted();
+  }
+}

@@ -1,0 +1,148 @@
+// From what a caller typed, and where, to one sandbox. The manifest is read every time, so an edit always counts.
+import { BosnError } from "../base/errors.ts";
+import { suggest } from "../base/nearest.ts";
+import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../config/manifest.ts";
+import { requireManifest } from "../config/manifest_file.ts";
+import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../config/stack.ts";
+import type { Environment } from "../platform/host.ts";
+import type { SandboxRecord, SandboxRecords } from "../registry/sandbox_records.ts";
+import { type Consumer, ownLane } from "../registry/uses.ts";
+import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
+import { scopeName } from "../scope/scope_name.ts";
+import { workspaceOf } from "../scope/workspace.ts";
+
+/** The flags that choose a sandbox. */
+export interface Selector {
+  readonly stack?: string;
+  readonly image?: string;
+  readonly task?: string;
+  readonly scope?: string;
+  readonly session?: string;
+  readonly agent?: string;
+  readonly inside?: boolean;
+}
+
+export interface Origin {
+  readonly cwd: string;
+  readonly manifest?: string;
+  readonly host: { readonly env: Environment };
+}
+
+export interface Target extends Omit<Resolution, "scope"> {
+  /** As stored, or as it will be. */
+  readonly record: SandboxRecord;
+  /** The workspace whose files the caller means. Only under `repo` isolation can it differ from the record's. */
+  readonly worktree: string;
+  /** As declared, which is what the digest covers. */
+  readonly stack: Stack;
+  /** With the `[inside]` additions, where they apply. */
+  readonly placed: Stack;
+  readonly task?: Task;
+}
+
+export function consumerOf({ record: { workspace, stack, key, snapshot } }: Target): Consumer {
+  return { workspace, stack: snapshot ? ownLane(stack, key) : stack };
+}
+
+/** `records` is undefined while there is no registry. */
+export function resolveTarget(origin: Origin, selector: Selector, records: SandboxRecords | undefined): Target {
+  if (selector.scope !== undefined) return knownTarget(selector, findScope(records?.all() ?? [], selector.scope));
+  const { cwd, manifest: named, host } = origin;
+  const { image, inside = false } = selector;
+  const source = image === undefined
+    ? { manifest: requireManifest(cwd, named) }
+    : { image, workspace: workspaceOf(cwd, named) };
+  const { scoping, ...declared } = readDeclared(source, selector, inside);
+  const { scope, ...explanation } = resolveScope(declared.worktree, scoping, agentIds(selector, host.env), inside);
+  const fresh = { ...source, ...scope, stack: declared.stack.name, epoch: 0, shown: [] };
+  return {
+    ...declared,
+    ...explanation,
+    record: { ...records?.get(scope.key, fresh.stack) ?? fresh, ...source, workspace: scope.workspace },
+  };
+}
+
+/** The records of the one scope that has this key or name. */
+export function findScope(records: readonly SandboxRecord[], keyOrName: string): [SandboxRecord, ...SandboxRecord[]] {
+  const [first, ...rest] = records.filter(({ key }) => key === keyOrName || scopeName(key) === keyOrName);
+  if (!first) {
+    const close = suggest(keyOrName, new Set(records.flatMap(({ key }) => [key, scopeName(key)])));
+    throw new BosnError(
+      "scope.unknown",
+      `There is no scope ${keyOrName}.`,
+      close.startsWith("Did") ? close : "`bosn ls` lists them.",
+    );
+  }
+  const keys = [...new Set([first, ...rest].map(({ key }) => key))];
+  if (keys.length === 1) return [first, ...rest];
+  throw new BosnError(
+    "scope.ambiguous",
+    `${keyOrName} is the name of ${keys.join(" and ")}.`,
+    "Pass one of those keys to --scope.",
+  );
+}
+
+function knownTarget(selector: Selector, records: readonly [SandboxRecord, ...SandboxRecord[]]): Target {
+  const named = records.find(({ stack }) => stack === selector.stack);
+  const usual = (record: SandboxRecord): boolean =>
+    record.manifest !== undefined && record.stack === defaultStack(loadManifest(record.manifest).stacks)?.name;
+  const known = named ?? (records.length > 1 ? records.find(usual) : undefined) ?? records[0];
+  const { scoping: _, ...declared } = readDeclared(
+    known,
+    { ...selector, stack: selector.stack ?? known.stack },
+    known.inside,
+  );
+  const stack = declared.stack.name;
+  const stored = records.find((record) => record.stack === stack);
+  if (!stored && known.parent) {
+    throw new BosnError(
+      "sandbox.missing",
+      `The fork ${known.key} is of the stack "${known.stack}", not "${stack}".`,
+      `Fork that stack with \`bosn fork --stack ${stack}\`.`,
+    );
+  }
+  const record = stored ?? { ...known, stack, snapshot: undefined, servingIn: undefined, epoch: 0 };
+  return withFreePorts({ ...declared, record, reason: "--scope" });
+}
+
+/** A fork's parent has the fixed ports already. */
+export function withFreePorts(target: Target): Target {
+  const { record, placed } = target;
+  return record.parent
+    ? { ...target, placed: { ...placed, ports: placed.ports.map(({ container }) => ({ container })) } }
+    : target;
+}
+
+function readDeclared(
+  source: { readonly manifest?: string; readonly image?: string; readonly workspace?: string },
+  { stack: stackName, task: taskName }: Selector,
+  inside: boolean,
+): Pick<Target, "worktree" | "stack" | "placed" | "task"> & { scoping: Scoping } {
+  if (source.manifest === undefined) {
+    const { image = "", workspace = "" } = source;
+    if (taskName !== undefined) {
+      throw new BosnError(
+        "task.unknown",
+        `That sandbox has no manifest, and so no task "${taskName}".`,
+        "Use `bosn run`.",
+      );
+    }
+    const stack = imageStack(image, workspace);
+    return { worktree: workspace, stack, placed: stack, scoping: DEFAULT_SCOPING };
+  }
+  const manifest = loadManifest(source.manifest);
+  const task = taskName === undefined ? undefined : selectTask(manifest, taskName);
+  const stack = selectStack(manifest, task?.stack ?? stackName);
+  return {
+    worktree: manifest.workspace,
+    stack,
+    placed: (inside && manifest.insideStacks.get(stack.name)) || stack,
+    task,
+    scoping: manifest,
+  };
+}
+
+/** The shell gets a task's arguments as parameters, so they can never be read as syntax. */
+export function taskArgv({ name, cmd }: Task, args: readonly string[]): string[] {
+  return ["sh", "-c", args.length === 0 ? cmd : `${cmd.trimEnd()} "$@"`, name, ...args];
+}

@@ -1,0 +1,53 @@
+// What a sandbox shows of the host. Under `repo` isolation that is every worktree of the repository.
+import { join } from "node:path";
+import { ifExists } from "../platform/files.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import { checkoutAround, linkedWorktrees } from "../scope/git.ts";
+import { pathBelow } from "../scope/workspace.ts";
+import { type Bind, bindOf, declaredBinds, gitBinds } from "./binds.ts";
+import type { Target } from "./target.ts";
+
+export interface View {
+  /** Those through which a host directory is looked for. */
+  readonly shown: readonly Bind[];
+  /** With what git needs. */
+  readonly binds: readonly Bind[];
+  /** What a container must have been made with to do. A worktree's deletion does not change it. */
+  readonly shape: unknown;
+  readonly worktrees: SandboxRecord["shown"];
+  /** Whether the caller's files appear at their host path, and not at a declared destination. */
+  readonly atHostPath: boolean;
+}
+
+export function viewOf({ record, worktree, placed: { mounts } }: Target): View {
+  const { workspace } = record;
+  // A main worktree may lack what a branch has added, and a bare repository has no files at all.
+  const inMain = mounts.map((mount) => {
+    const way = pathBelow(checkoutAround(worktree)?.root ?? worktree, mount.hostPath);
+    const there = worktree === workspace || way === undefined ? mount.hostPath : join(workspace, mount.source);
+    return ifExists(() => Deno.statSync(there)) ? { ...mount, hostPath: there } : mount;
+  });
+  const declared = declaredBinds(inMain);
+  const own = [...declared, ...gitBinds(declared)];
+  const checkout = record.isolation === "repo" ? checkoutAround(worktree) : undefined;
+  if (!checkout) return { shown: declared, binds: own, shape: own, worktrees: [], atHostPath: false };
+
+  const ofWorkspace = declared.filter(({ source }) =>
+    pathBelow(source, workspace) !== undefined || pathBelow(workspace, source) !== undefined
+  );
+  const readonly = ofWorkspace.length > 0 && ofWorkspace.every((bind) => bind.readonly);
+  const atOwnPath = (roots: readonly string[]): Bind[] => roots.flatMap((root) => bindOf(root, root, readonly) ?? []);
+  const [caller] = checkout.link ? atOwnPath([checkout.root]) : [];
+  const isShown = !caller || record.shown.some(({ root, inode }) => root === caller.source && inode === caller.inode);
+  const worktrees = isShown
+    ? record.shown
+    : atOwnPath(linkedWorktrees(checkout.commonDir)).map(({ source, inode }) => ({ root: source, inode }));
+  const shown = [...declared, ...atOwnPath(worktrees.map(({ root }) => root))];
+  return {
+    shown,
+    binds: [...shown, ...gitBinds(shown)],
+    shape: [own, worktrees],
+    worktrees,
+    atHostPath: caller !== undefined,
+  };
+}
