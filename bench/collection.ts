@@ -3,7 +3,7 @@ import { startPrivateEngine } from "../tools/engine/mod.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, progress, table, verdict } from "./support/report.ts";
 import { NO_RESOURCE_CEILING, passKeeping, seedVolumes } from "./support/seed_volumes.ts";
 import { interleave, timed } from "./support/timing.ts";
-import { IGNORE_FREE_SPACE, Trial } from "./support/trial.ts";
+import { IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 const SMALL = 1000;
 const LARGE = 10_000;

@@ -15,7 +15,7 @@ import { type Cells, progress, table } from "./support/report.ts";
 import { NO_RESOURCE_CEILING, passKeeping, seedVolumes } from "./support/seed_volumes.ts";
 import { type Contender, interleave, median, timed } from "./support/timing.ts";
 import { timeTree, treeCells, warmTree } from "./support/tree.ts";
-import { BOSN, IGNORE_FREE_SPACE, Trial } from "./support/trial.ts";
+import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 const BURST = 8;
 const AT_ONCE = 16;

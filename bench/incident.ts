@@ -7,7 +7,7 @@ import { bosn, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes
 import { type Outcome, replay } from "./incident/replay.ts";
 import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
 import { type Cells, formatRatio, table, verdict } from "./support/report.ts";
-import { CHECKOUT } from "./support/trial.ts";
+import { CHECKOUT } from "../tools/trial.ts";
 
 /** Twice what the live worktrees need: 24 MiB of machine caches, and 18 MiB each for four. */
 const CEILING_BYTES = 192 * MIB;

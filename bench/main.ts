@@ -8,6 +8,8 @@ import { digestBenchmark } from "./digest.ts";
 import { incidentBenchmark } from "./incident.ts";
 import { largeTreeBenchmark } from "./large_tree.ts";
 import { memoryBenchmark } from "./memory.ts";
+import { packsBenchmark } from "./packs.ts";
+import { soakBenchmark } from "./soak.ts";
 import { table } from "./support/report.ts";
 
 interface Benchmark {
@@ -32,6 +34,8 @@ const BENCHMARKS: readonly Benchmark[] = [
   { name: "large-tree", summary: "A warm command with 200,000 files in the closure", run: largeTreeBenchmark },
   { name: "digest", summary: "Digesting large contexts, in process", run: digestBenchmark },
   { name: "collection", summary: "A pass over 1,000 and over 10,000 volumes (needs root)", run: collectionBenchmark },
+  { name: "packs", summary: "A second worktree's first command, and 20 sessions at once", run: packsBenchmark },
+  { name: "soak", summary: "200 random kills of clients, daemon and engine (needs root)", run: () => soakBenchmark() },
   { name: "incident", summary: "20 worktrees and nobody cleaning (needs root)", run: incidentBenchmark },
 ];
 

@@ -5,7 +5,7 @@ import { formatBytes, GIB, KIB, MIB } from "../src/base/units.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
 import { NO_OP, projectFiles } from "./support/arena.ts";
 import { type Cells, engineVersion, progress, table, verdict } from "./support/report.ts";
-import { BOSN, Trial } from "./support/trial.ts";
+import { BOSN, Trial } from "../tools/trial.ts";
 
 const WARM_COMMANDS = 10;
 const SETTLE_MS = 5 * SECOND;

@@ -7,7 +7,7 @@ import { type PrivateEngine, startPrivateEngine } from "../tools/engine/mod.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
 import { waitFor } from "../tools/engine/wait_for.ts";
 import { engineVersion, progress, table } from "./support/report.ts";
-import { BOSN, IGNORE_FREE_SPACE, Trial } from "./support/trial.ts";
+import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 type Victim = "client" | "daemon" | "engine";
 type Random = () => number;

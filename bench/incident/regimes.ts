@@ -1,5 +1,5 @@
 // Three ways to run the same build after each edit.
-import type { Trial } from "../support/trial.ts";
+import type { Trial } from "../../tools/trial.ts";
 import { BUILD_COMMAND, CACHES, type Edit } from "./script.ts";
 
 /** Runs the build in a worktree after the edit with that number, and returns what it printed. */

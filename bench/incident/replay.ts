@@ -4,7 +4,7 @@ import { SECOND, systemClock } from "../../src/base/clock.ts";
 import { GIB } from "../../src/base/units.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
 import { engineVersion, progress } from "../support/report.ts";
-import { Trial } from "../support/trial.ts";
+import { Trial } from "../../tools/trial.ts";
 import type { Build } from "./regimes.ts";
 import { dockerfile, type Edit } from "./script.ts";
 

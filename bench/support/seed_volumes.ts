@@ -3,7 +3,7 @@ import { engineCandidates } from "../../src/engine/discovery.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
 import { createdMark, labelsOf } from "../../src/engine/labels.ts";
 import { currentHost } from "../../src/platform/host.ts";
-import type { Trial } from "./trial.ts";
+import type { Trial } from "../../tools/trial.ts";
 
 const VOLUMES_PER_WORKSPACE = 5;
 const CALLS_AT_ONCE = 8;

@@ -22,13 +22,14 @@ export function concat(parts: readonly Uint8Array[]): Uint8Array {
   return whole;
 }
 
-const BUFFER_BYTES = 128 * 1024;
+const FIRST_BUFFER_BYTES = 8 * 1024;
+const BUFFER_BYTES = 256 * 1024;
 const NEWLINE = 10;
 
 /** Reads framed protocols through one reused buffer, so that relaying gigabytes allocates next to nothing. */
 export class ByteReader {
   readonly #source: Source;
-  readonly #buffer = new Uint8Array(BUFFER_BYTES);
+  #buffer = new Uint8Array(FIRST_BUFFER_BYTES);
   #unread = this.#buffer.subarray(0, 0);
 
   constructor(source: Source) {
@@ -70,6 +71,8 @@ export class ByteReader {
       const count = await this.#source.read(this.#buffer);
       if (count === null) return false;
       this.#unread = this.#buffer.subarray(0, count);
+      // Most connections carry one small answer, and only a busy one earns the large buffer.
+      if (count === FIRST_BUFFER_BYTES && this.#buffer.length === count) this.#buffer = new Uint8Array(BUFFER_BYTES);
     }
     return true;
   }

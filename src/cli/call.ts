@@ -1,21 +1,32 @@
 import { BosnError } from "../base/errors.ts";
 import { overridesOf } from "../config/policy_keys.ts";
+import type { Engine } from "../engine/engine.ts";
 import { absolute, currentHost, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
 import type { Caller } from "../protocol/requests.ts";
 import type { Selector } from "../sandbox/target.ts";
 import { type Arguments, usageError } from "./arguments.ts";
-import { print, printJson } from "./output.ts";
+import { jsonLine, textLines, writeTo } from "./output.ts";
 import type { Verb } from "./verb_table.ts";
+
+/** A call that the daemon makes on a client's behalf. */
+export interface Visit extends Pick<Caller, "host" | "cwd"> {
+  readonly output: string[];
+  /** The caller's engine, to which the daemon is connected already. */
+  readonly engine: () => Promise<Engine>;
+}
 
 /** One invocation of a verb: its arguments, and where and by whom it was made. */
 export class Call {
-  readonly host: Host = currentHost();
+  readonly host: Host;
+  readonly visit: Visit | undefined;
   readonly positionals: readonly string[];
   readonly #flags: Arguments["flags"];
 
   /** `word` is the verb or task as it was typed. */
-  constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments) {
+  constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments, visit?: Visit) {
+    this.host = visit?.host ?? currentHost();
+    this.visit = visit;
     this.#flags = flags;
     this.positionals = positionals;
   }
@@ -36,7 +47,7 @@ export class Call {
   /** Verbs that concern no workspace work from a deleted directory too, so they do not ask for this. */
   get cwd(): string {
     try {
-      return Deno.cwd();
+      return this.visit?.cwd ?? Deno.cwd();
     } catch {
       throw new BosnError("cwd.missing", "The current directory no longer exists.", "Change to one that does.");
     }
@@ -84,8 +95,9 @@ export class Call {
 
   /** Prints the verb's result in the form that was asked for, and returns the exit status for success. */
   report(fields: object, text: () => string): number {
-    if (this.has("json")) printJson({ ok: true, ...fields });
-    else print(text());
+    const output = this.has("json") ? jsonLine({ ok: true, ...fields }) : textLines(text());
+    if (this.visit) this.visit.output.push(output);
+    else writeTo(Deno.stdout, output);
     return 0;
   }
 }

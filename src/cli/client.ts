@@ -2,6 +2,7 @@ import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
+import { load } from "../platform/load.ts";
 import { connect } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { Channel, type Stream } from "../protocol/channel.ts";
@@ -48,7 +49,7 @@ export async function connectDaemon(call: Call): Promise<Connection> {
   const connection = await dial(call.paths);
   if (connection?.version === VERSION) return connection;
   connection?.[Symbol.dispose]();
-  return await (await import("./start_daemon.ts")).startDaemon(call);
+  return await (await load<typeof import("./start_daemon.ts")>("cli/start_daemon.ts")).startDaemon(call);
 }
 
 export async function requireDaemon(call: Call): Promise<Connection> {
@@ -107,7 +108,7 @@ export async function askDaemon<R extends Request>(call: Call, request: R): Prom
 }
 
 async function buildOutput(): Promise<BuildOutput> {
-  const { BuildOutput } = await import("./build_output.ts");
+  const { BuildOutput } = await load<typeof import("./build_output.ts")>("cli/build_output.ts");
   const live = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb";
   return new BuildOutput({
     write: (text) => writeTo(Deno.stderr, text),

@@ -9,6 +9,8 @@ import { describeAddress } from "../platform/socket.ts";
 import { defaultStateDirectory } from "../platform/state_paths.ts";
 import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
 import { scopeName } from "../scope/scope_name.ts";
+import { adoptionFindings } from "./adoption_findings.ts";
+import { autostartFinding } from "./autostart.ts";
 import type { Call } from "./call.ts";
 import { dial } from "./client.ts";
 import { targetHere } from "./sandbox_report.ts";
@@ -69,6 +71,7 @@ export async function examine(call: Call): Promise<Finding[]> {
     return reached;
   });
   await attempt("daemon", async () => findings.push(await daemonFinding(call)));
+  findings.push(autostartFinding(call));
 
   await attempt("scope", () => findings.push(...scopeFindings(call, registry)));
 
@@ -94,6 +97,12 @@ export async function examine(call: Call): Promise<Finding[]> {
       level: seen.advisories.length > 0 ? "warn" : "ok",
       detail: [cost, ...seen.advisories].join("\n"),
     });
+  }
+  if (engine && !findings.some(({ check, level }) => check === "registry" && level === "fail")) {
+    await attempt(
+      "registries",
+      async () => findings.push(...adoptionFindings(call, seen?.listing ?? await engine.objects.list(), registry)),
+    );
   }
   return findings;
 }

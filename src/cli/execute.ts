@@ -1,4 +1,5 @@
 import { BosnError, EXIT_BY_CODE, failureOf, messageOf } from "../base/errors.ts";
+import { load } from "../platform/load.ts";
 import type { Call } from "./call.ts";
 import { ask, connectDaemon } from "./client.ts";
 import { writeTo } from "./output.ts";
@@ -27,7 +28,10 @@ export async function execute(call: Call, wish: () => Wish): Promise<number> {
   record();
   try {
     const outcome: Outcome = call.host.env.BOSN_INSIDE === "1"
-      ? { exit_code: await (await import("./direct.ts")).runDirectly(call, wish()), source: "command" }
+      ? {
+        exit_code: await (await load<typeof import("./direct.ts")>("cli/direct.ts")).runDirectly(call, wish()),
+        source: "command",
+      }
       : await runToOutcome(call, wish());
     record(outcome);
     return outcome.exit_code;

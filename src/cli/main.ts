@@ -1,9 +1,10 @@
 import { failureOf } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { VERSION } from "../base/version.ts";
+import { load } from "../platform/load.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
-import { Call } from "./call.ts";
-import { print, printFailure } from "./output.ts";
+import { Call, type Visit } from "./call.ts";
+import { print, printFailure, writeTo } from "./output.ts";
 import { RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 /** Returns the exit status. */
@@ -14,26 +15,42 @@ export async function main(argv: readonly string[]): Promise<number> {
     json = call.has("json");
     if (call.has("version")) return call.report({ version: VERSION }, () => VERSION);
     if (call.has("help") || call.word === "") {
-      const { helpFor, overview } = await import("./help.ts");
+      const { helpFor, overview } = await load<typeof import("./help.ts")>("cli/help.ts");
       print(call.word === "" ? overview() : helpFor(call.verb));
       return 0;
     }
-    return await (await call.verb.load()).main(call);
+    const report = call.verb.readOnly &&
+      await (await load<typeof import("./reports.ts")>("cli/reports.ts")).reportFromDaemon(call, argv);
+    if (!report) return await (await codeOf(call.verb)).main(call);
+    writeTo(Deno.stdout, report);
+    return 0;
   } catch (error) {
     return printFailure(failureOf(error), json);
   }
 }
 
-async function parseCall(argv: readonly string[]): Promise<Call> {
+export function codeOf({ name }: Verb): Promise<{ main(call: Call): Promise<number> }> {
+  return load(`cli/verbs/${name.replace(/^_+/, "").toLowerCase()}.ts`);
+}
+
+/** In the daemon: what a read-only verb would print for that caller. */
+export async function reportFor(argv: readonly string[], caller: Omit<Visit, "output">): Promise<string> {
+  const output: string[] = [];
+  const call = await parseCall(argv, { ...caller, output });
+  if (call.verb.readOnly) await (await codeOf(call.verb)).main(call);
+  return output.join("");
+}
+
+async function parseCall(argv: readonly string[], visit?: Visit): Promise<Call> {
   const leading = parseArguments(argv);
   const [word = "", ...rest] = leading.positionals;
-  const verb = await verbNamed(word, leading, rest);
+  const verb = await verbNamed(word, leading, rest, visit);
   const own = parseArguments(rest, verb);
   const parsed: Arguments = { flags: new Map([...leading.flags, ...own.flags]), positionals: own.positionals };
   const stray = [...leading.flags.keys()].find((flag) => flag in SCOPING_FLAGS && !(flag in verb.flags));
   if (stray) throw usageError(`There is no flag --${stray} for ${verb.name}.`, verb);
   if (!parsed.flags.has("help")) checkOperands(parsed, verb);
-  const call = new Call(verb, word, parsed);
+  const call = new Call(verb, word, parsed, visit);
   const engine = call.value("engine");
   if (engine !== undefined && !/(^|[\\/])docker(\.exe)?$/.test(engine)) {
     throw usageError(`--engine ${engine} is not supported; only docker is.`);
@@ -41,7 +58,7 @@ async function parseCall(argv: readonly string[]): Promise<Call> {
   return call;
 }
 
-async function verbNamed(word: string, leading: Arguments, rest: readonly string[]): Promise<Verb> {
+async function verbNamed(word: string, leading: Arguments, rest: readonly string[], visit?: Visit): Promise<Verb> {
   const forced = word.startsWith(":");
   const verb = VERBS.find(({ name }) => name === (forced ? word.slice(1) : word));
   if (!verb && forced) {
@@ -55,7 +72,7 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
   const probe = new Call(either, word, {
     flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),
     positionals: [],
-  });
-  const { declaredTaskNames } = await import("../config/manifest_file.ts");
+  }, visit);
+  const { declaredTaskNames } = await load<typeof import("../config/manifest_file.ts")>("config/manifest_file.ts");
   return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
 }

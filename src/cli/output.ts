@@ -14,8 +14,12 @@ export function writeTo(stream: Stream, text: string): void {
 }
 
 /** Names and paths are users' text, so no control character in them reaches the terminal. */
+export function textLines(text: string): string {
+  return text === "" ? "" : `${printable(text)}\n`;
+}
+
 export function print(text: string): void {
-  if (text !== "") writeTo(Deno.stdout, `${printable(text)}\n`);
+  writeTo(Deno.stdout, textLines(text));
 }
 
 /** JSON.stringify leaves DEL and the C1 controls as they are. */
@@ -34,8 +38,12 @@ export function printFailure({ code, message, next }: Failure, json: boolean, fi
   return EXIT_BY_CODE[code] ?? 1;
 }
 
+export function jsonLine(value: unknown): string {
+  return `${escapeControls(JSON.stringify(value))}\n`;
+}
+
 export function printJson(value: unknown): void {
-  writeTo(Deno.stdout, `${escapeControls(JSON.stringify(value))}\n`);
+  writeTo(Deno.stdout, jsonLine(value));
 }
 
 /** Columns as wide as their longest cell, two spaces apart. */

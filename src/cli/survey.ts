@@ -57,6 +57,7 @@ export async function effectivePolicy(call: Call): Promise<ResolvedPolicy> {
 }
 
 export async function reachEngine(call: Call, registry: Registry | undefined): Promise<Engine> {
+  if (call.visit) return await call.visit.engine();
   const engine = await connectEngine(engineCandidates(call.host), ENGINE_WITHIN_MS);
   const bound = registry?.get(BOUND_ENGINE);
   if (bound && !isSameEngine(bound, identityOf(engine))) throw engineMismatch(bound, identityOf(engine));

@@ -1,5 +1,4 @@
-// One table drives parsing, dispatch and help. A verb's code is loaded only when it is called.
-import type { Call } from "./call.ts";
+// One table drives parsing, dispatch and help. A verb's code is in verbs/, under its name.
 
 export interface Flag {
   /** The placeholder of its value; a flag without one is a switch. */
@@ -17,9 +16,10 @@ export interface Verb {
   readonly operands?: string;
   /** How many positionals it takes; with `command`, the first one ends the flags. */
   readonly takes: 0 | 1 | "any" | "command";
+  /** It changes nothing and prints only its report, so the daemon may run it for the caller. */
+  readonly readOnly?: boolean;
   readonly flags: Flags;
   readonly examples: readonly string[];
-  load(): Promise<{ main(call: Call): Promise<number> }>;
 }
 
 export const GLOBAL_FLAGS: Flags = {
@@ -62,7 +62,6 @@ export const VERBS: readonly Verb[] = [
     takes: "command",
     flags: { ...sandbox, task: { value: "NAME", help: "Run this task, with the arguments appended" }, workdir, result },
     examples: ["bosn run -- cargo test", "bosn run --image alpine:3.20 -- ls -l"],
-    load: () => import("./verbs/run.ts"),
   },
   {
     name: "shell",
@@ -70,7 +69,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...ignored, ...sandbox, workdir, result },
     examples: ["bosn shell --stack test"],
-    load: () => import("./verbs/shell.ts"),
   },
   {
     name: "ensure",
@@ -78,7 +76,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...ignored, ...sandbox },
     examples: ["bosn ensure"],
-    load: () => import("./verbs/ensure.ts"),
   },
   {
     name: "up",
@@ -86,7 +83,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...sandbox, rebuild: { help: "Make its pack and the sandbox afresh, leaving any named pack" } },
     examples: ["bosn up", "bosn up --rebuild"],
-    load: () => import("./verbs/up.ts"),
   },
   {
     name: "down",
@@ -94,15 +90,14 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: sandbox,
     examples: ["bosn down --scope swift-crab"],
-    load: () => import("./verbs/down.ts"),
   },
   {
     name: "ls",
+    readOnly: true,
     summary: "List every sandbox",
     takes: 0,
     flags: {},
     examples: ["bosn ls"],
-    load: () => import("./verbs/ls.ts"),
   },
   {
     name: "logs",
@@ -110,7 +105,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...sandbox, tail: { value: "N", help: "Show this many lines of each, not 100; 1000 are kept" } },
     examples: ["bosn logs --tail 20"],
-    load: () => import("./verbs/logs.ts"),
   },
   {
     name: "pack",
@@ -119,7 +113,6 @@ export const VERBS: readonly Verb[] = [
     takes: "any",
     flags: sandbox,
     examples: ["bosn pack save base", "bosn pack use base"],
-    load: () => import("./verbs/pack.ts"),
   },
   {
     name: "fork",
@@ -127,15 +120,14 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...sandbox, count: { value: "N", help: "Make this many, up to 64" } },
     examples: ["bosn fork --count 3"],
-    load: () => import("./verbs/fork.ts"),
   },
   {
     name: "tasks",
+    readOnly: true,
     summary: "List the manifest's tasks and stacks",
     takes: 0,
     flags: ignored,
     examples: ["bosn tasks --json"],
-    load: () => import("./verbs/tasks.ts"),
   },
   {
     name: "inputs",
@@ -143,10 +135,10 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { stack, all: { help: "List every file and change, not only the first few" } },
     examples: ["bosn inputs --stack test"],
-    load: () => import("./verbs/inputs.ts"),
   },
   {
     name: "status",
+    readOnly: true,
     summary: "Show what is stored, what holds it and what goes next",
     takes: 0,
     flags: {
@@ -155,7 +147,6 @@ export const VERBS: readonly Verb[] = [
       prometheus: { help: "Print metrics for node_exporter's textfile collector" },
     },
     examples: ["bosn status", "bosn status --prometheus > bosn.prom"],
-    load: () => import("./verbs/status.ts"),
   },
   {
     name: "why",
@@ -164,7 +155,6 @@ export const VERBS: readonly Verb[] = [
     takes: 1,
     flags: {},
     examples: ["bosn why bosn-m-rust-cargo"],
-    load: () => import("./verbs/why.ts"),
   },
   {
     name: "done",
@@ -177,7 +167,6 @@ export const VERBS: readonly Verb[] = [
       pinned: { help: "End its pins too, so that its pinned volumes go" },
     },
     examples: ["bosn done", "bosn done --manifest ../old-worktree"],
-    load: () => import("./verbs/done.ts"),
   },
   {
     name: "gc",
@@ -190,7 +179,6 @@ export const VERBS: readonly Verb[] = [
       free: { value: "SIZE", help: "Free this much, least valuable first, and stop" },
     },
     examples: ["bosn gc", "bosn gc --free 5GiB --apply", "bosn gc --warm-volume-ttl 1h --apply"],
-    load: () => import("./verbs/gc.ts"),
   },
   {
     name: "jobs",
@@ -198,7 +186,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: {},
     examples: ["bosn jobs"],
-    load: () => import("./verbs/jobs.ts"),
   },
   {
     name: "attach",
@@ -207,7 +194,6 @@ export const VERBS: readonly Verb[] = [
     takes: 1,
     flags: {},
     examples: ["bosn attach j1-0a1b2c3d"],
-    load: () => import("./verbs/attach.ts"),
   },
   {
     name: "cancel",
@@ -216,7 +202,6 @@ export const VERBS: readonly Verb[] = [
     takes: 1,
     flags: {},
     examples: ["bosn cancel j1-0a1b2c3d"],
-    load: () => import("./verbs/cancel.ts"),
   },
   {
     name: "adopt",
@@ -235,7 +220,6 @@ export const VERBS: readonly Verb[] = [
       "bosn adopt --transfer volume:bosn-m-rust-cargo",
       "bosn adopt --legacy soldr --yes",
     ],
-    load: () => import("./verbs/adopt.ts"),
   },
   {
     name: "doctor",
@@ -243,7 +227,6 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: sandbox,
     examples: ["bosn doctor"],
-    load: () => import("./verbs/doctor.ts"),
   },
   {
     name: "__daemon",
@@ -257,7 +240,6 @@ export const VERBS: readonly Verb[] = [
       "spawned-by": { value: "VERB" },
     },
     examples: ["bosn __daemon --stop"],
-    load: () => import("./verbs/daemon.ts"),
   },
 ];
 
@@ -269,5 +251,4 @@ export const TASK: Verb = {
   takes: "any",
   flags: { stack: { value: "NAME" }, ...SCOPING_FLAGS, workdir, result },
   examples: ["bosn unit -- --nocapture"],
-  load: () => import("./verbs/task.ts"),
 };

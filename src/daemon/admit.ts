@@ -1,5 +1,6 @@
 // What every request for a sandbox starts with: its target, the engine, and a lease.
 import { onAbort } from "../base/abort.ts";
+import { hasCode } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { consumerOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
@@ -53,5 +54,11 @@ export async function whilePreparing<T>(
     stop: (reason) => Promise.resolve(stop.abort(reason)),
   });
   services.watch();
-  return await prepare(stop.signal);
+  // Only a hung engine is not waited for: otherwise a build that was asked for is seen through.
+  const hung = Promise.withResolvers<never>();
+  using _hung = onAbort(
+    stop.signal,
+    () => hasCode(stop.signal.reason, "engine.timeout") && hung.reject(stop.signal.reason),
+  );
+  return await Promise.race([prepare(stop.signal), hung.promise]);
 }

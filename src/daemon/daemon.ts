@@ -19,6 +19,7 @@ import { endOrphans } from "../sandbox/orphans.ts";
 import type { Preparer } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
+import { Spares } from "../sandbox/spares.ts";
 import { isGone, locate } from "../scope/workspace.ts";
 import { EngineStorage } from "../storage/engine_storage.ts";
 import { EngineLink } from "./engine_link.ts";
@@ -151,6 +152,7 @@ export class Daemon {
     const dock = { objects: engine.objects, custody, paths: this.paths };
     const services: Services = {
       dock,
+      spares: new Spares(engine.api),
       services: this.serviceKeeper,
       retire: (workspace) =>
         collector.retireSandboxes(workspace).catch((error) => this.log(`retiring a sandbox: ${messageOf(error)}`)),

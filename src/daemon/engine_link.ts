@@ -34,16 +34,18 @@ export class EngineLink<Services extends { readonly engine: Engine }> {
     this.#assemble = assemble;
   }
 
-  get current(): Services | undefined {
-    return this.#services;
+  /** Without asking the engine who it is, which takes longer than all else before a warm command. */
+  verifiedFor(host: Host): Services | undefined {
+    const stamp = socketStamp(engineCandidates(host));
+    return stamp !== undefined && stamp === this.#verifiedStamp ? this.#services : undefined;
   }
 
   /** The engine that the caller's environment points at, which must be the registry's. The first one becomes so. */
   async forCaller(host: Host): Promise<Services> {
+    const known = this.verifiedFor(host);
+    if (known) return known;
     const candidates = engineCandidates(host);
     const stamp = socketStamp(candidates);
-    // Asking the engine who it is takes longer than all else before a warm command.
-    if (this.#services && stamp !== undefined && stamp === this.#verifiedStamp) return this.#services;
     const services = await this.#accept(await connectEngine(candidates, this.#timeoutMs()));
     this.#verifiedStamp = stamp;
     return services;

@@ -14,13 +14,14 @@ import { Daemon } from "./daemon.ts";
 import { LivePolicy } from "./live_policy.ts";
 import { logTo } from "./log.ts";
 import { beat, type Entrance, hasLostLock, listen, lockStateDirectory } from "./premises.ts";
-import { Server } from "./server.ts";
+import { type Reporter, Server } from "./server.ts";
 
 export interface DaemonOptions {
   readonly paths: StatePaths;
   readonly host: Host;
   readonly port?: number;
   readonly policyPath: string;
+  readonly report: Reporter;
   /** Undefined when started by `gc`, which must neither lend the daemon its values nor set off a pass of its own. */
   readonly overrides?: readonly Override[];
 }
@@ -79,7 +80,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     lock.close();
     finished.resolve();
   };
-  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish });
+  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish, report: options.report });
 
   withRoom(paths, () => beat(paths));
   publish();
@@ -116,6 +117,8 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   }
   const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
     daemon.serviceKeeper.running().length > 0;
+  // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
+  if (!busy && !ifExists(() => Deno.statSync(paths.database))) return "its database was deleted";
   if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";
   void maintenance.tick();
 }

@@ -6,11 +6,12 @@ import { BosnError, failureOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { Socket } from "../platform/socket.ts";
 import { Channel } from "../protocol/channel.ts";
 import type { Endpoint } from "../protocol/endpoint.ts";
 import type { DaemonMessage, Results } from "../protocol/replies.ts";
-import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
+import { type Caller, HELLO, REQUEST, type Request } from "../protocol/requests.ts";
 import { adopt } from "./adopt.ts";
 import { done, gc } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
@@ -22,10 +23,14 @@ import { fork, removePack, savePack } from "./snapshots.ts";
 const HELLO_WITHIN_MS = 10 * SECOND;
 const LARGEST_HELLO_BYTES = 1024;
 
+/** Runs a read-only verb of the CLI, and returns what it would print. */
+export type Reporter = (argv: readonly string[], caller: Caller & { engine(): Promise<Engine> }) => Promise<string>;
+
 export interface ServerHooks {
   /** Resolves when the daemon has let go of everything, just before it exits. */
   shutDown(why: string): Promise<void>;
   policyChanged(): void;
+  readonly report: Reporter;
 }
 
 /** Checks each client's token and serves its one request. */
@@ -36,7 +41,7 @@ export class Server {
   readonly #requests = new Map<Channel<DaemonMessage>, { verb?: Request["verb"]; served: Promise<void> }>();
   /** Set once the daemon is on its way out. */
   closing: boolean = false;
-  /** When a request last ended. Merely saying hello does not keep the daemon. */
+  /** When a request last ended. Merely looking, as a monitor does, does not keep the daemon. */
   lastServedAt: number;
 
   constructor(daemon: Daemon, secrets: Pick<Endpoint, "token" | "proof">, hooks: ServerHooks) {
@@ -68,9 +73,9 @@ export class Server {
       if (frame?.type !== "message") return;
       const request = v.parse(REQUEST, frame.message);
       this.#requests.set(channel, { verb: request.verb, served: served.promise });
-      const value = await this.#dispatch(request, new Session(channel)).finally(() =>
-        this.lastServedAt = this.#daemon.clock.now()
-      );
+      const value = await this.#dispatch(request, new Session(channel)).finally(() => {
+        if (request.verb !== "report") this.lastServedAt = this.#daemon.clock.now();
+      });
       await channel.send({ type: "result", value });
     } catch (error) {
       if (!(error instanceof BosnError)) {
@@ -135,6 +140,17 @@ export class Server {
         return await gc(daemon, request);
       case "adopt":
         return await adopt(daemon, session, request);
+      case "report": {
+        const { argv, caller } = request;
+        const engine = (): Promise<Engine> => {
+          const known = daemon.link.verifiedFor(caller.host)?.engine;
+          // Looking must not bind the registry to an engine, so an unknown one is left to the caller.
+          return known ? Promise.resolve(known) : Promise.reject(
+            new BosnError("daemon.unreachable", "The daemon does not know that engine.", "Run the command again."),
+          );
+        };
+        return await this.#hooks.report(argv, { ...caller, engine });
+      }
       case "jobs":
         return daemon.jobs.all().map((job) => job.summary());
       case "attach": {

@@ -73,7 +73,7 @@ export async function fork(daemon: Daemon, session: Session, request: RequestOf<
           volumes.find(({ destination }) => destination === volume.destination),
         ];
         await services.admit();
-        if (from && to) await copyVolume(services, own.lease, snapshot.image.id, from, to.name);
+        if (from && to) await copyVolume(services, own.lease, snapshot.image, from, to.name);
       }
       children.push(child);
     }

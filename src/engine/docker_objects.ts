@@ -114,7 +114,14 @@ const inspectedImage = v.pipe(
     Os: optionalText,
     Architecture: optionalText,
     Config: v.nullish(
-      v.object({ Labels: labels, Env: strings, OnBuild: strings, WorkingDir: optionalText, User: optionalText }),
+      v.object({
+        Labels: labels,
+        Env: strings,
+        OnBuild: strings,
+        WorkingDir: optionalText,
+        User: optionalText,
+        Volumes: v.nullish(v.record(v.string(), v.unknown()), {}),
+      }),
       {},
     ),
   }),
@@ -129,6 +136,7 @@ const inspectedImage = v.pipe(
     onBuild: Config.OnBuild,
     workdir: Config.WorkingDir,
     user: Config.User,
+    volumes: Object.keys(Config.Volumes),
   })),
 );
 

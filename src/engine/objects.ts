@@ -32,6 +32,8 @@ export interface ImageDetails extends Image {
   readonly onBuild: readonly string[];
   readonly workdir: string;
   readonly user: string;
+  /** The paths of its `VOLUME` lines. */
+  readonly volumes: readonly string[];
 }
 
 export type EngineObject = Container | Volume | Image;

@@ -46,7 +46,7 @@ function draftOf(object: EngineObject, marks: Marks): Draft {
     key: resourceKey(kind, name),
     kind,
     name,
-    role: roleByName(kind, name),
+    role: roleByName(kind, name, marks.generation),
     scope: marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack",
     generation: marks.generation,
     sandbox: marks.sandbox ?? null,

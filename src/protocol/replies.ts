@@ -31,6 +31,7 @@ export interface Results {
   };
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
+  readonly report: string;
   readonly jobs: readonly JobSummary[];
   readonly attach: JobSummary;
   readonly cancel: JobSummary;

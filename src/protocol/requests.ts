@@ -60,6 +60,7 @@ export const REQUEST = v.variant("verb", [
     python: v.boolean(),
     yes: v.boolean(),
   }),
+  v.object({ verb: v.literal("report"), caller, argv: v.array(v.string()) }),
   v.object({ verb: v.literal("jobs") }),
   v.object({ verb: v.literal("attach"), job: v.string() }),
   v.object({ verb: v.literal("cancel"), job: v.string() }),

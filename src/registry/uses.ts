@@ -64,6 +64,11 @@ export class Uses {
     );
   }
 
+  /** Lets what the same request claims next supersede it. */
+  demote(resource: string): void {
+    this.#database.run("UPDATE uses SET turn = turn - 1 WHERE resource = :resource", { resource });
+  }
+
   end(resource: string): void {
     this.#database.run("DELETE FROM uses WHERE resource = :resource", { resource });
   }

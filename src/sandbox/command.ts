@@ -1,103 +1,45 @@
-import { onAbort } from "../base/abort.ts";
-import { BosnError } from "../base/errors.ts";
-import { decode, encode } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv, type TerminalSize } from "../engine/exec.ts";
+import type { Exec } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
-import { Control, killCommand, MARKER_VARIABLE, type Order } from "./control.ts";
+import { Control, killCommand, type Order } from "./control.ts";
+import { awaitLauncher, type Berth, type CommandSpec, type Launcher, release, startLauncher } from "./launcher.ts";
 import { isRoot } from "./user.ts";
-import type { StartDirectory } from "./workdir.ts";
-
-export interface CommandSpec {
-  readonly argv: readonly string[];
-  readonly env: Readonly<Record<string, string>>;
-  readonly directory: StartDirectory;
-  readonly terminal?: TerminalSize;
-}
-
-// Reports its PID, waits for a line, and becomes the command. So nothing of the user's runs until we can signal it
-// and its terminal has a size, and a launch that fails earlier can be tried again without running anything twice.
-const LAUNCHER = `
-[ "$2" = create ] && mkdir -p -- "$1" 2>/dev/null
-cd -- "$1" 2>/dev/null || { echo "$${MARKER_VARIABLE} no-directory"; exit; }
-unset OLDPWD; shift 2
-echo "$${MARKER_VARIABLE} $$"
-read -r BOSN_GO || exit
-[ -t 0 ] && echo "$${MARKER_VARIABLE} go"
-exec "$@"`;
 
 /** Shorter commands end before they could need a signal, and are spared the second exec. */
 const ARM_AFTER_MS = 250;
 
-/** The launcher did not get as far as the user's command. */
-export class LaunchFailure extends BosnError {
-  constructor(output: string) {
-    super(
-      "sandbox.start_failed",
-      `The command could not be started: ${output.trim() || "the sandbox stopped"}`,
-      "Check the stack's `user` and image.",
-    );
-  }
-}
-
-/** One command in a sandbox, from its launch to its end. */
+/** One command in a sandbox, from the moment before it starts to its end. */
 export class Command implements Disposable {
+  readonly exec: Exec;
+  readonly running: RunningCommand;
   readonly #api: EngineApi;
-  readonly #running: RunningCommand;
   readonly #leader: number;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #control: Promise<Control | undefined> | undefined;
   #ended = false;
   #disposed = false;
 
-  private constructor(api: EngineApi, running: RunningCommand, readonly exec: Exec, leader: number) {
+  constructor(api: EngineApi, { exec, running }: Launcher, leader: number) {
+    this.exec = exec;
+    this.running = running;
     this.#api = api;
-    this.#running = running;
     this.#leader = leader;
   }
 
-  /** Gets as far as the moment before the user's command. */
-  static async prepare(
-    api: EngineApi,
-    running: RunningCommand,
-    spec: CommandSpec,
-    stop: AbortSignal,
-  ): Promise<Command> {
-    const { directory: { path, create }, terminal } = spec;
-    const exec = await Exec.start(api, running.containerId, {
-      argv: scriptArgv(LAUNCHER, path, create ? "create" : "", ...spec.argv),
-      user: running.user,
-      env: { ...spec.env, [MARKER_VARIABLE]: running.marker },
-      terminal,
-    });
-    try {
-      using _ = onAbort(stop, () => exec[Symbol.dispose]());
-      const report = await readReport(exec, running.marker);
-      if (report === "no-directory") {
-        throw new BosnError(
-          "workdir.missing",
-          `The command cannot start in ${path}: the sandbox has no such directory.`,
-          "Correct --workdir, or the stack's `workdir`.",
-        );
-      }
-      if (terminal) await exec.resize(terminal);
-      return new Command(api, running, exec, Number(report));
-    } catch (error) {
-      exec[Symbol.dispose]();
-      throw stop.reason ?? error;
-    }
+  static async prepare(api: EngineApi, berth: Berth, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
+    const launcher = await startLauncher(api, berth, spec);
+    return new Command(api, launcher, await awaitLauncher(launcher, spec, stop));
   }
 
   /** Returns what the command had printed by the time its start was confirmed. */
-  async start(terminal: boolean): Promise<Uint8Array> {
+  start(terminal: boolean): Promise<Uint8Array> {
     this.#timer = setTimeout(() => this.arm(), ARM_AFTER_MS);
-    await this.exec.write(encode("\n"));
-    return terminal ? await skipPast(this.exec, `${this.#running.marker} go\r\n`) : new Uint8Array();
+    return release(this, terminal);
   }
 
   /** Opens the control shell, after which a signal takes a millisecond and the command cannot outlive the daemon. */
   arm(): Promise<Control | undefined> {
-    return this.#control ??= Control.open(this.#api, this.#running, this.#leader).catch(() => undefined);
+    return this.#control ??= Control.open(this.#api, this.running, this.#leader).catch(() => undefined);
   }
 
   async signal(order: Exclude<Order, "KILL" | "LOOK">): Promise<void> {
@@ -115,7 +57,7 @@ export class Command implements Disposable {
   /** Children too. Throws unless they are known to be gone. */
   async kill(): Promise<void> {
     const killed = await (await this.#control)?.give("KILL");
-    if (!killed || !isRoot({ id: this.#running.user })) await killCommand(this.#api, this.#running, this.#leader);
+    if (!killed || !isRoot({ id: this.running.user })) await killCommand(this.#api, this.running, this.#leader);
   }
 
   /** What it left running in the background stays, as it would locally. */
@@ -133,26 +75,4 @@ export class Command implements Disposable {
     this.#control = Promise.resolve(undefined);
     this.#disposed = true;
   }
-}
-
-async function readReport(exec: Exec, marker: string): Promise<string> {
-  let output = "";
-  for (let part = await exec.read(); part; part = await exec.read()) {
-    output += decode(part.bytes);
-    const report = new RegExp(`${marker} (\\S+)\\r?\\n`).exec(output)?.[1];
-    if (report) return report;
-  }
-  throw new LaunchFailure(output);
-}
-
-/** A terminal echoes the line that starts the command, which the user must not see. */
-async function skipPast(exec: Exec, ending: string): Promise<Uint8Array> {
-  let seen = "";
-  for (let part = await exec.read(); part; part = await exec.read()) {
-    for (const [index, byte] of part.bytes.entries()) {
-      seen = (seen + String.fromCharCode(byte)).slice(-ending.length);
-      if (seen === ending) return part.bytes.slice(index + 1);
-    }
-  }
-  return new Uint8Array();
 }

@@ -1,8 +1,10 @@
 // Making and starting the containers that commands run in.
+import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { PULSE_DESTINATION } from "../config/manifest.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import type { Container, ContainerSpec, MountSpec, Objects } from "../engine/objects.ts";
+import { type Labels, labelsOf, marksOf } from "../engine/labels.ts";
+import type { Container, ContainerSpec, ImageDetails, MountSpec, Objects } from "../engine/objects.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { Custody, Lease } from "../registry/custody.ts";
 import { type Draft, resourceKey } from "../registry/resources.ts";
@@ -36,7 +38,8 @@ export interface Dock {
   readonly paths: StatePaths;
 }
 
-export interface ContainerOrder extends Pick<ContainerSpec, "imageId" | "env" | "ports"> {
+export interface ContainerOrder extends Pick<ContainerSpec, "env" | "ports"> {
+  readonly image: Pick<ImageDetails, "id" | "volumes">;
   readonly draft: Omit<Draft, "key" | "kind">;
   readonly binds: readonly Bind[];
   /** Volumes and tmpfs. */
@@ -64,31 +67,31 @@ export async function claimContainer(
   lease: Lease,
   order: ContainerOrder,
 ): Promise<ClaimedContainer> {
-  const { draft, imageId, ports } = order;
+  const { draft, image, ports } = order;
   const binds = [...order.binds, ...pulseBind(paths)].map(({ source, target, readonly }): MountSpec => ({
     type: "bind",
     source,
     target,
     readonly,
   }));
+  const mounts = [...binds, ...order.mounts];
   const spec = {
-    imageId,
+    imageId: image.id,
     ports,
     argv: ["sh", "-c", KEEPER],
     stopSignal: `SIG${STOP_SIGNAL}`,
     env: { ...order.env, BOSN_INSIDE: "1" },
-    mounts: [...binds, ...order.mounts],
   };
   const { key, object } = await lease.obtain<Container>({
     draft: { ...draft, kind: "container" },
     find: (name) => objects.container(name),
     create: (name, labels) =>
-      objects.createContainer({ ...spec, name, labels }).catch((error) => Promise.reject(explained(error, lease))),
+      objects.createContainer({ ...spec, name, labels, mounts: [...mounts, ...anonymousMounts(image, mounts, labels)] })
+        .catch((error) => Promise.reject(explained(error, lease))),
     discard: ({ id }) => objects.removeContainer(id),
   });
   if (!object) throw new Error(`${key} was not created`);
 
-  // An image's `VOLUME` lines make volumes without our labels. Their ids are recorded, in case the container goes first.
   for (
     const name of object.volumes.filter((name) =>
       !order.mounts.some((mount) => mount.type === "volume" && mount.source === name)
@@ -109,6 +112,19 @@ export async function claimContainer(
   return { key, container: object };
 }
 
+/** Left to the engine, an image's `VOLUME` lines make volumes without labels, which a crash would lose for good. */
+function anonymousMounts(
+  { volumes }: ContainerOrder["image"],
+  taken: readonly MountSpec[],
+  ofContainer: Labels,
+): MountSpec[] {
+  const marks = marksOf(ofContainer);
+  const labels = marks ? labelsOf({ ...marks, kind: "volume", name: undefined, sandbox: undefined }) : {};
+  const targets = new Set(volumes.filter(posix.isAbsolute).map((path) => posix.resolve(path)));
+  for (const { target } of taken) targets.delete(target);
+  return [...targets].map((target) => ({ type: "volume", source: "", target, labels }));
+}
+
 export async function startContainer(objects: Objects, lease: Lease, container: Container): Promise<void> {
   if (container.state !== "running") {
     await objects.start(container).catch((error) => Promise.reject(explained(error, lease)));
@@ -127,7 +143,7 @@ export async function withScratch<T>(
     role: "scratch",
     name: scratchName(),
     scope: "stack",
-    generation: order.imageId,
+    generation: order.image.id,
     sandbox: null,
   } as const;
   const { key, container } = await claimContainer(dock, lease, { ...order, draft, ports: [] });

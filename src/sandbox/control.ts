@@ -24,7 +24,7 @@ belongs() {
   set -- "$1" \${stat##*) }
   [ "$2" = Z ] && return 1
   [ "$5" = "$leader" ] && return
-  case $found in *" $3 "*) return;; esac
+  case $found in *" $3 "*) return 0;; esac
   while IFS= read -r line || [ -n "$line" ]; do
     case $line in *"${MARKER_VARIABLE}=$marker"*) return 0;; esac
   done <"$1/environ"

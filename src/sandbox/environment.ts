@@ -16,10 +16,14 @@ function declared({ stack, imageEnv }: Surroundings): Environment {
   return { ...Object.fromEntries(pairs), ...stack.env };
 }
 
-/** What a command gets on top of its container's environment. Passed values go nowhere else: they may be secrets. */
+/** These go to the command and nowhere else: they may be secrets. */
+export function passedEnvironment({ stack, caller }: Surroundings): Environment {
+  return Object.fromEntries(Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name)));
+}
+
+/** What every command gets on top of its container's environment. */
 export function commandEnvironment(surroundings: Surroundings): Environment {
   const { stack, caller, user, terminal } = surroundings;
-  const passed = Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name));
   // Git refuses a repository that another user owns, and a mounted one is the host user's.
   const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(surroundings));
   return {
@@ -27,7 +31,6 @@ export function commandEnvironment(surroundings: Surroundings): Environment {
     ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
     // The image may lack a description of the caller's own terminal, but every image has xterm's.
     ...(terminal && !stack.env.TERM && caller.TERM?.includes("256color") ? { TERM: "xterm-256color" } : {}),
-    ...Object.fromEntries(passed),
   };
 }
 

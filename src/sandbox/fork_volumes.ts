@@ -1,5 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
+import type { ImageDetails } from "../engine/objects.ts";
 import type { Lease } from "../registry/custody.ts";
 import { withScratch } from "./containers.ts";
 import type { Packer } from "./packs.ts";
@@ -8,7 +9,7 @@ import type { Packer } from "./packs.ts";
 export async function copyVolume(
   { dock, engine: { api } }: Packer,
   lease: Lease,
-  imageId: string,
+  image: ImageDetails,
   from: string,
   to: string,
 ): Promise<void> {
@@ -20,7 +21,7 @@ export async function copyVolume(
   const { exitCode, output } = await withScratch(
     dock,
     lease,
-    { imageId, env: {}, binds: [], mounts },
+    { image, env: {}, binds: [], mounts },
     ({ id }) => runToEnd(api, id, { argv: scriptArgv(script), user: "0" }),
   );
   if (exitCode !== 0) {

@@ -1,8 +1,8 @@
-import { randomHex } from "../base/text.ts";
 import type { Requester } from "../build/images.ts";
 import type { TerminalSize } from "../engine/exec.ts";
-import { Command } from "./command.ts";
-import { commandEnvironment, keepingOddVariables } from "./environment.ts";
+import type { Command } from "./command.ts";
+import { commandEnvironment, keepingOddVariables, passedEnvironment } from "./environment.ts";
+import { ordersFor } from "./launcher.ts";
 import { mending, prepare, type Preparer } from "./prepare.ts";
 import type { Target } from "./target.ts";
 import { startDirectory } from "./workdir.ts";
@@ -15,6 +15,8 @@ export interface Invocation {
   readonly terminal?: TerminalSize;
 }
 
+const REPLENISH_AFTER_MS = 10;
+
 /** Readies the sandbox, and the command in it up to the moment before it starts. */
 export function launch(
   preparer: Preparer,
@@ -26,13 +28,22 @@ export function launch(
   return mending(requester, stop, async () => {
     const prepared = await prepare(preparer, requester, target, { stop });
     const surroundings = { ...prepared.surroundings, terminal: terminal !== undefined };
-    const running = { containerId: prepared.container.id, marker: randomHex(12), user: surroundings.user.id };
-    preparer.custody.registry.leases.setCommand(requester.lease.turn, running);
-    return await Command.prepare(preparer.engine.api, running, {
-      argv: keepingOddVariables(argv, surroundings),
+    const berth = {
+      containerId: prepared.container.id,
+      user: surroundings.user.id,
       env: commandEnvironment(surroundings),
+    };
+    const spec = {
+      argv: keepingOddVariables(argv, surroundings),
+      passed: passedEnvironment(surroundings),
       directory: startDirectory({ ...prepared.place, cwd, flag: workdir }),
       terminal,
-    }, stop);
+    };
+    const { spares, custody: { registry } } = preparer;
+    const command = await spares.prepare(berth, spec, stop);
+    registry.ifWritable(() => registry.leases.setCommand(requester.lease.turn, command.running));
+    // Not at once, or it would compete with a short command for the engine.
+    if (ordersFor(spec)) setTimeout(() => spares.replenish(berth), REPLENISH_AFTER_MS);
+    return command;
   });
 }

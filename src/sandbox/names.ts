@@ -58,7 +58,9 @@ export function packNames(registryId: string, tags: readonly string[]): string[]
 }
 
 /** What a labelled object of ours is for, which its name tells when the registry has been lost. */
-export function roleByName(kind: Resource["kind"], name: string): Role {
+export function roleByName(kind: Resource["kind"], name: string, generation: string): Role {
+  // An imported volume may have such a name too, but has no digest.
+  if (kind === "volume" && /^[0-9a-f]{64}$/.test(name) && generation.startsWith("sha256:")) return "anonymous";
   if (kind === "volume") return pinnedVolume(name) ? "pin" : "volume";
   if (kind === "container") return name.startsWith(SCRATCH_PREFIX) ? "scratch" : "sandbox";
   return (["pack", "snapshot"] as const).find((role) => name.startsWith(`bosn-${role}:`)) ?? "built";

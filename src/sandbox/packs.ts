@@ -84,7 +84,7 @@ async function makePack(
   await withScratch(
     dock,
     lease,
-    { imageId: base.id, env: stack.env, binds: declaredBinds(apart), mounts: [] },
+    { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
     async ({ id }) => {
       await runSteps(rootSeat(api, id, base), "image_setup", stack.imageSetup, (event) => job.emit(event), job.signal);
       await objects.stop(id);

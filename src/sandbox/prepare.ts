@@ -4,14 +4,15 @@ import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { LaunchFailure } from "./command.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
-import { commandEnvironment, keepingOddVariables, type Surroundings } from "./environment.ts";
+import { commandEnvironment, keepingOddVariables, passedEnvironment, type Surroundings } from "./environment.ts";
+import { LaunchFailure } from "./launcher.ts";
 import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
 import { awaitReady, type ServiceKeeper } from "./services.ts";
 import { ensureSetup } from "./setup.ts";
+import type { Spares } from "./spares.ts";
 import type { Seat } from "./step.ts";
 import type { Target } from "./target.ts";
 import { sandboxUser } from "./user.ts";
@@ -21,6 +22,7 @@ import { type Place, shownAt, startDirectory } from "./workdir.ts";
 export interface Preparer extends Converger, Packer {
   readonly sandboxes: Sandboxes;
   readonly services: ServiceKeeper;
+  readonly spares: Spares;
   /** Removes a workspace's replaced sandboxes, if they have drained. */
   readonly retire: (workspace: string) => Promise<void>;
 }
@@ -102,6 +104,10 @@ export async function prepare(
   const user = sandboxUser(stack.user, image.user, host, info.rootless);
   const order = { record, stack, converged, imageId, view, user };
   const claimed = await sandboxes.claim(lease, order);
+  if (view.stale && claimed.container.state !== "running") {
+    registry.uses.demote(claimed.key);
+    return await prepare(preparer, requester, { ...target, record: { ...record, shown: [] } }, { stop });
+  }
   const containerId = claimed.container.id;
   registry.sandboxes.update(record, { shown: view.worktrees, manifest: record.manifest, done: undefined });
   if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
@@ -131,7 +137,7 @@ export async function prepare(
     api,
     containerId,
     user: user.id,
-    env: commandEnvironment(surroundings),
+    env: { ...commandEnvironment(surroundings), ...passedEnvironment(surroundings) },
     directory: startDirectory(place),
     wrap: (argv) => keepingOddVariables(argv, surroundings),
   };

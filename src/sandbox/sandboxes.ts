@@ -45,7 +45,7 @@ export class Sandboxes {
   /** A container that fits the order. One that does not is left to drain. */
   claim(
     lease: Lease,
-    { record, stack, converged: { generation, volumes }, imageId, view }: SandboxOrder,
+    { record, stack, converged: { generation, volumes, image }, imageId, view }: SandboxOrder,
   ): Promise<ClaimedContainer> {
     const { paths } = this.#dock;
     // A mount that shows the state directory would show the daemon's token, so that path gets an empty cover.
@@ -80,7 +80,14 @@ export class Sandboxes {
       generation,
       sandbox: record.key,
     } as const;
-    return claimContainer(this.#dock, lease, { draft, imageId, env, ports, mounts, binds: view.binds });
+    return claimContainer(this.#dock, lease, {
+      draft,
+      image: { ...image, id: imageId },
+      env,
+      ports,
+      mounts,
+      binds: view.binds,
+    });
   }
 
   /** `first` is done once in a container, before anything else, and must be safe to repeat. */

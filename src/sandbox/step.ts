@@ -29,8 +29,12 @@ export async function startStep(
   line: string,
   stop: AbortSignal,
 ): Promise<Command> {
-  const running = { containerId, user, marker: randomHex(12) };
-  const command = await Command.prepare(api, running, { argv: wrap(["sh", "-c", line]), env, directory }, stop);
+  const command = await Command.prepare(
+    api,
+    { containerId, user, env },
+    { argv: wrap(["sh", "-c", line]), directory },
+    stop,
+  );
   await command.arm();
   await command.start(false);
   await command.exec.endInput();

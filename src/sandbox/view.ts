@@ -15,6 +15,8 @@ export interface View {
   /** What a container must have been made with to do. A worktree's deletion does not change it. */
   readonly shape: unknown;
   readonly worktrees: SandboxRecord["shown"];
+  /** Whether one of those has been deleted, with which a stopped container cannot start again. */
+  readonly stale: boolean;
   /** Whether the caller's files appear at their host path, and not at a declared destination. */
   readonly atHostPath: boolean;
 }
@@ -30,7 +32,7 @@ export function viewOf({ record, worktree, placed: { mounts } }: Target): View {
   const declared = declaredBinds(inMain);
   const own = [...declared, ...gitBinds(declared)];
   const checkout = record.isolation === "repo" ? checkoutAround(worktree) : undefined;
-  if (!checkout) return { shown: declared, binds: own, shape: own, worktrees: [], atHostPath: false };
+  if (!checkout) return { shown: declared, binds: own, shape: own, worktrees: [], stale: false, atHostPath: false };
 
   const ofWorkspace = declared.filter(({ source }) =>
     pathBelow(source, workspace) !== undefined || pathBelow(workspace, source) !== undefined
@@ -48,6 +50,7 @@ export function viewOf({ record, worktree, placed: { mounts } }: Target): View {
     binds: [...shown, ...gitBinds(shown)],
     shape: [own, worktrees],
     worktrees,
+    stale: shown.length < declared.length + worktrees.length,
     atHostPath: caller !== undefined,
   };
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { CHECKOUT } from "../../bench/support/trial.ts";
+import { CHECKOUT } from "../../tools/trial.ts";
 import { MINUTE } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
 import { startPrivateEngine } from "../support/engine.ts";

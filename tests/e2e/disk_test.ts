@@ -136,31 +136,28 @@ VOLUME /anonymous
 }
 
 Deno.test("a full disk under the state directory loses no registry and does not stop collection", async () => {
-  await using project = await Project.create(CACHE_STACK);
+  // Mounted first, since a private engine sees only the mounts that were there when it started.
+  const disk = Deno.makeTempDirSync();
+  await run("mount", ["-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]);
+  await using _mount = { [Symbol.asyncDispose]: async () => void await run("umount", ["--lazy", disk]) };
+  await using engine = await startPrivateEngine();
+  await using project = await Project.create(CACHE_STACK, { engine });
   project.write(CACHE_STACK, "../second");
-  await using engine = await startPrivateEngine({ diskBytes: 64 * MB });
-  // Only this engine's small disk is wanted: the state goes there, and the work to the shared engine.
-  const state = `${engine.dataRoot}/state`;
+  const state = `${disk}/state`;
   Deno.symlinkSync(state, project.state);
   Deno.mkdirSync(state);
-  const fillUp = (name: string) =>
-    run("dd", ["if=/dev/zero", `of=${engine.dataRoot}/${name}`, "bs=4k"], { check: false });
-  try {
-    for (const cwd of [".", "../second"]) await project.sh(fill(1), { cwd });
-    await waitFor("the ballast", () => Deno.stat(`${state}/bosn.ballast`).catch(() => undefined));
-    const id = project.registryId;
-    await project.ok(["__daemon", "--stop"]);
-    await fillUp("first");
-    await project.ok(["done"]);
-    assert.equal((await project.owned("volume")).length, 1);
-    await fillUp("second");
-    await project.ok(["gc", "--apply", "--shared-cache-ceiling=1"]);
-    assert.deepEqual(await project.owned("volume"), []);
-    for (const name of ["first", "second"]) Deno.removeSync(`${engine.dataRoot}/${name}`);
-    assert.equal(await project.sh("echo works"), "works");
-    assert.match((await project.json(["doctor"])).checks[0].detail, new RegExp(`${id}.*intact`));
-  } finally {
-    await project.bosn(["done"]);
-    await project.bosn(["__daemon", "--stop"]);
-  }
+  const fillUp = (name: string) => run("dd", ["if=/dev/zero", `of=${disk}/${name}`, "bs=4k"], { check: false });
+  for (const cwd of [".", "../second"]) await project.sh(fill(1), { cwd });
+  await waitFor("the ballast", () => Deno.stat(`${state}/bosn.ballast`).catch(() => undefined));
+  const id = project.registryId;
+  await project.ok(["__daemon", "--stop"]);
+  await fillUp("first");
+  await project.ok(["done"]);
+  assert.equal((await project.owned("volume")).length, 1);
+  await fillUp("second");
+  await project.ok(["gc", "--apply", "--shared-cache-ceiling=1"]);
+  assert.deepEqual(await project.owned("volume"), []);
+  for (const name of ["first", "second"]) Deno.removeSync(`${disk}/${name}`);
+  assert.equal(await project.sh("echo works"), "works");
+  assert.match((await project.json(["doctor"])).checks[0].detail, new RegExp(`${id}.*intact`));
 });

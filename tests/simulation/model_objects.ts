@@ -21,7 +21,7 @@ function volume({ id, names, labels }: Thing) {
 }
 
 function image({ id, names, labels }: Thing) {
-  const config = { platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "" };
+  const config = { platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "", volumes: [] };
   return { kind: "image", id, names, labels, ...config } as unknown as ImageDetails;
 }
 

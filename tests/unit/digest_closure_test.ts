@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { BosnError, type Code } from "../../src/base/errors.ts";
-import { type Files, Fixture, type Settings } from "../../src/digest/fixture.ts";
+import { type Files, Fixture, type Settings } from "../../tools/digest_fixture.ts";
 
 const TREE: Files = { a: "a", b: "b", "d/e": "e", "d/f.md": "f" };
 const EVERYTHING = "Dockerfile a b d/ d/e d/f.md";

@@ -1,9 +1,11 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError, hasCode } from "../../base/errors.ts";
+import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
+import { reportFor } from "../main.ts";
 import { print, warn } from "../output.ts";
 
 const STOP_WITHIN_MS = 45 * SECOND;
@@ -14,7 +16,10 @@ export async function main(call: Call): Promise<number> {
   if (modes.length === 0) return await start(call);
   return call.has("stop")
     ? await stop(call)
-    : await (await import("../autostart.ts")).setAutostart(call, call.has("autostart"));
+    : await (await load<typeof import("../autostart.ts")>("cli/autostart.ts")).setAutostart(
+      call,
+      call.has("autostart"),
+    );
 }
 
 async function stop(call: Call): Promise<number> {
@@ -43,13 +48,14 @@ async function start(call: Call): Promise<number> {
   const { host, paths } = call;
   const spawnedBy = call.value("spawned-by");
   const [{ serve }, { policyPath }] = await Promise.all([
-    import("../../daemon/serve.ts"),
-    import("../../config/policy.ts"),
+    load<typeof import("../../daemon/serve.ts")>("daemon/serve.ts"),
+    load<typeof import("../../config/policy.ts")>("config/policy.ts"),
   ]);
   await serve({
     paths,
     host,
     port: portOf(call),
+    report: reportFor,
     policyPath: call.absolute(policyPath(host)),
     overrides: spawnedBy === "gc" ? undefined : call.overrides,
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`))

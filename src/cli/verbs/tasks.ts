@@ -2,6 +2,7 @@ import { BosnError } from "../../base/errors.ts";
 import { defaultStack, loadManifest } from "../../config/manifest.ts";
 import { requireManifest } from "../../config/manifest_file.ts";
 import type { Manifest, Stack } from "../../config/stack.ts";
+import { load } from "../../platform/load.ts";
 import { Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
 import { table } from "../output.ts";
@@ -78,7 +79,10 @@ export async function main(call: Call): Promise<number> {
 }
 
 async function contentDigests(call: Call, { workspace, stacks }: Manifest): Promise<string[]> {
-  const digest = (await import("../offline_digest.ts")).offlineDigester(call.paths, workspace);
+  const digest = (await load<typeof import("../offline_digest.ts")>("cli/offline_digest.ts")).offlineDigester(
+    call.paths,
+    workspace,
+  );
   const digests: string[] = [];
   for (const stack of stacks.values()) {
     const { inputs } = await digest(stack).catch((error) => {

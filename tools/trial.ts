@@ -1,18 +1,18 @@
 import { existsSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { MINUTE } from "../../src/base/clock.ts";
-import { randomHex } from "../../src/base/text.ts";
-import type { ObjectKind } from "../../src/engine/labels.ts";
-import { currentHost } from "../../src/platform/host.ts";
-import { type StatePaths, statePaths } from "../../src/platform/state_paths.ts";
-import { readEndpoint } from "../../src/protocol/endpoint.ts";
-import { makeEmptyConfig } from "../../tools/engine/docker_cli.ts";
-import { type DevEngine, obtainEngine, type RunOptions, type RunResult } from "../../tools/engine/mod.ts";
-import { run } from "../../tools/engine/run.ts";
-import { type ScratchDirectory, scratchDirectory } from "../../tools/engine/scratch_directory.ts";
+import { MINUTE } from "../src/base/clock.ts";
+import { randomHex } from "../src/base/text.ts";
+import type { ObjectKind } from "../src/engine/labels.ts";
+import { currentHost } from "../src/platform/host.ts";
+import { type StatePaths, statePaths } from "../src/platform/state_paths.ts";
+import { readEndpoint } from "../src/protocol/endpoint.ts";
+import { makeEmptyConfig } from "./engine/docker_cli.ts";
+import { type DevEngine, obtainEngine, type RunOptions, type RunResult } from "./engine/mod.ts";
+import { run } from "./engine/run.ts";
+import { type ScratchDirectory, scratchDirectory } from "./engine/scratch_directory.ts";
 
-export const CHECKOUT = join(dirname(fileURLToPath(import.meta.url)), "../..");
+export const CHECKOUT = join(dirname(fileURLToPath(import.meta.url)), "..");
 export const BOSN = join(CHECKOUT, "bin/bosn");
 
 /** How full this machine's disk happens to be must not change the outcome. */

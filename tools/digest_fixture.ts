@@ -1,8 +1,9 @@
 // A workspace in a temporary directory, for the digest's tests and benchmark.
 
-import { type Clock, systemClock } from "../base/clock.ts";
-import type { BuildSource, Stack } from "../config/stack.ts";
-import { Digester, type ImageFacts, type InputsOptions, type StackInputs } from "./inputs.ts";
+import { type Clock, systemClock } from "../src/base/clock.ts";
+import { imageStack } from "../src/config/manifest.ts";
+import type { BuildSource, Stack } from "../src/config/stack.ts";
+import { Digester, type ImageFacts, type InputsOptions, type StackInputs } from "../src/digest/inputs.ts";
 
 /** Contents by path. A path that ends in a slash is a directory, and contents of `-> target` make a link. */
 export type Files = Readonly<Record<string, string>>;
@@ -47,8 +48,8 @@ export class Fixture implements Disposable {
   inputs({ target, buildArgs = {}, stack, images = {}, options }: Settings = {}): Promise<StackInputs> {
     const paths = { dockerfile: "Dockerfile", dockerfilePath: `${this.context}/Dockerfile`, contextPath: this.context };
     const source: BuildSource = { from: "dockerfile", ...paths, target, buildArgs };
-    const empty = { volumes: [], mounts: [], tmpfs: [], env: {}, envPassthrough: [] };
-    return this.digester.inputs({ name: "dev", default: false, source, ...empty, ...stack }, {
+    const empty = { ...imageStack("unused", this.context), mounts: [] };
+    return this.digester.inputs({ ...empty, name: "dev", source, ...stack }, {
       enginePlatform: "linux/amd64",
       imageFacts: ({ reference }) =>
         Promise.resolve(images[reference] && { id: "sha256:1", env: [], onBuild: [], ...images[reference] }),
