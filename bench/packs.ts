@@ -1,6 +1,6 @@
 import { formatDuration } from "../src/base/units.ts";
 import { IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
-import { table } from "./support/report.ts";
+import { formatRatio, table } from "./support/report.ts";
 
 const WORKTREES = 7;
 const SESSIONS = 20;
@@ -44,7 +44,7 @@ export async function packsBenchmark(): Promise<string> {
     ours: number,
     theirs: number,
     goal: string = "",
-  ): string[] => [name, formatDuration(ours), formatDuration(theirs), (ours / theirs).toFixed(2), goal];
+  ): string[] => [name, formatDuration(ours), formatDuration(theirs), formatRatio(ours / theirs), goal];
   return table([
     ["First command, with a 10 s image_setup", "bosn", "docker run", "Ratio", "Goal"],
     row("In the first worktree", first, median(bare)),

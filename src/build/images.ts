@@ -5,7 +5,7 @@ import type { BuildSource, Stack } from "../config/stack.ts";
 import type { BuildInputs, ImageRef } from "../digest/inputs.ts";
 import { buildImage } from "../engine/build.ts";
 import type { Engine } from "../engine/engine.ts";
-import { marksOf } from "../engine/labels.ts";
+import { isOwnedBy, marksOf } from "../engine/labels.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import { pullImage } from "../engine/pull.ts";
 import { familiarName, parseReference } from "../engine/reference.ts";
@@ -45,7 +45,7 @@ export interface BuildOrder {
 
 /** An image that comes from a registry: the local one, or else a fresh pull. */
 export async function externalImage(builder: Builder, requester: Requester, ref: ImageRef): Promise<ImageDetails> {
-  const { engine, custody } = builder;
+  const { engine } = builder;
   if (!parseReference(ref.reference)) {
     throw new BosnError(
       "image.not_found",
@@ -59,11 +59,20 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
     await runJob(builder, requester, { kind: "pull", product, work: (job) => pull(builder, requester, ref, job) });
     image = await requireImage(engine, ref.reference);
   }
-  const key = resourceKey("image", image.id);
+  return await holdExternal(builder, requester, image.id) ? image : await externalImage(builder, requester, ref);
+}
+
+/** False if a pass removed the image after it was found. */
+async function holdExternal({ engine, custody }: Builder, { lease }: Requester, id: string): Promise<boolean> {
+  const key = resourceKey("image", id);
   using _lock = await custody.locks.acquire(key);
   const pulledByUs = custody.registry.resources.get(key);
-  if (pulledByUs) requester.lease.claim(pulledByUs);
-  return image;
+  if (pulledByUs?.state !== "live" && !await engine.objects.image(id)) return false;
+  if (pulledByUs) {
+    lease.claim(pulledByUs);
+    custody.registry.resources.markLive(key, id);
+  }
+  return true;
 }
 
 /** A pulled image cannot take labels, so it is ours only if the engine did not have its id before. */
@@ -128,6 +137,9 @@ async function build(
   // Two lanes can each have had this product pending. The second finds it done.
   using _lock = await custody.locks.acquire(`build ${key}`);
   if (custody.registry.resources.get(key)?.state === "live") return;
+  // The row can lag behind the engine, and a second build would leave the first untagged and untraceable.
+  const made = await engine.objects.image(name);
+  if (made && isOwnedBy(custody.registry.id, made)) return custody.registry.resources.markLive(key, made.id);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
   const mark = `bosn-${custody.registry.id.slice(0, 8)}-${job.id}`;
   const watch = await storage.watchBuild({ imageKey: key, builder: { ...lease.consumer, turn: lease.turn }, mark });

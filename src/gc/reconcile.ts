@@ -75,7 +75,8 @@ export function reconcile(
       // How long it has been idle is lost, so its clock starts afresh.
       if (!resources.intend(draft, now)) continue;
       resources.markLive(draft.key, object.id);
-      uses.record(draft.key, marks, 0);
+      // A pin may be newer than all that the registry remembers, so only a converge from now on can end it.
+      uses.record(draft.key, marks, draft.role === "pin" ? uses.currentTurn(marks) : 0);
       const device = deviceOf(marks.workspace);
       if (device !== null) uses.locate(marks.workspace, device);
       history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });

@@ -1,5 +1,4 @@
 import * as v from "valibot";
-import { ISOLATIONS } from "../config/stack.ts";
 import type { Database } from "./database.ts";
 
 const text = v.optional(v.string());
@@ -8,7 +7,7 @@ const text = v.optional(v.string());
 const sandboxRecord = v.object({
   key: v.string(),
   stack: v.string(),
-  isolation: v.picklist(ISOLATIONS),
+  isolation: v.string(),
   workspace: v.string(),
   session: text,
   inside: v.boolean(),

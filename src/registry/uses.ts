@@ -69,6 +69,12 @@ export class Uses {
     this.#database.run("UPDATE uses SET turn = turn - 1 WHERE resource = :resource", { resource });
   }
 
+  /** The latest request that converged the stack; 0 if none is known. */
+  currentTurn({ workspace, stack }: Consumer): number {
+    const sql = "SELECT turn FROM stacks WHERE workspace = :workspace AND name = :stack";
+    return this.#database.all(v.object({ turn: v.number() }), sql, { workspace, stack })[0]?.turn ?? 0;
+  }
+
   end(resource: string): void {
     this.#database.run("DELETE FROM uses WHERE resource = :resource", { resource });
   }
@@ -117,9 +123,11 @@ export class Uses {
             SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY turn DESC) AS recency
             FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
           ) WHERE recency > 100)`);
+      // A request that holds nothing yet may have just recorded where its workspace is.
       this.#database.run(`
         DELETE FROM workspaces
-        WHERE path NOT IN (SELECT workspace FROM uses) AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= done_turn)`);
+        WHERE path NOT IN (SELECT workspace FROM uses)
+          AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= done_turn OR turn NOT IN (SELECT lease FROM holds))`);
     });
   }
 }

@@ -70,6 +70,7 @@ function fixture(subject: Subject) {
       stopSignal: "SIGKILL",
       env: {},
       mounts,
+      ports: [],
     });
   const named = ({ names }: { names: readonly string[] }) => names.some((one) => one.startsWith(prefix));
   return {

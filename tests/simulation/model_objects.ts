@@ -13,7 +13,16 @@ export type Send = <T>(call: ModelCall<T>) => Promise<T>;
 
 function container({ id, names, labels, image, state, mounts = [] }: Thing) {
   const volumes = mounts.map((volume) => volume.id);
-  return { kind: "container", id, names, labels, imageId: image?.id, state, volumes } as unknown as Container;
+  return {
+    kind: "container",
+    id,
+    names,
+    labels,
+    imageId: image?.id,
+    state,
+    volumes,
+    ports: [],
+  } as unknown as Container;
 }
 
 function volume({ id, names, labels }: Thing) {
@@ -21,7 +30,7 @@ function volume({ id, names, labels }: Thing) {
 }
 
 function image({ id, names, labels }: Thing) {
-  const config = { platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "", volumes: [] };
+  const config = { parentId: "", platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "", volumes: [] };
   return { kind: "image", id, names, labels, ...config } as unknown as ImageDetails;
 }
 

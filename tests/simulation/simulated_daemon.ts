@@ -7,7 +7,7 @@ import type { Lease } from "../../src/registry/custody.ts";
 import type { Database } from "../../src/registry/database.ts";
 import { converge } from "../../src/sandbox/converge.ts";
 import { endOrphans } from "../../src/sandbox/orphans.ts";
-import { scopeKey } from "../../src/scope/scope_key.ts";
+import { keyOf } from "../../src/scope/scope.ts";
 import type { Thing } from "./model_engine.ts";
 import type { Run } from "./oracle.ts";
 import { Wire } from "./wire.ts";
@@ -83,7 +83,12 @@ export class SimulatedDaemon {
     journal.trace(`run ${run.serial}: ${stackName} in ${JSON.stringify(workspace)}`);
     this.#spawn(`run ${run.serial}`, async () => {
       try {
-        using lease = this.parts.custody.lease(run.client, { workspace: workspace.path, stack: stackName }, "a test");
+        using lease = this.parts.custody.lease(
+          run.client,
+          { workspace: workspace.path, stack: stackName },
+          "a test",
+          "disk",
+        );
         this.#observe(lease, run);
         await this.#launchAndWait(lease, run, stack).finally(() => {
           if (run.orphaned) return;
@@ -132,10 +137,18 @@ export class SimulatedDaemon {
         }
         const names = converged.volumes.map(({ name }) => name);
         oracle.converged(run, [...run.holds].filter(({ id }) => names.includes(id)));
-        const order = { converged, scopeKey: scopeKey(run.workspace.path), binds: [], user: { id: "0" } };
-        const containerId = await sandboxes.ensure(lease, order);
+        const order = {
+          record: { key: keyOf(run.workspace.path), epoch: 0 },
+          stack: { ...stack, imageSetup: [], ports: [] },
+          converged,
+          imageId: converged.image.id,
+          view: { binds: [], shape: [] },
+          user: { id: "0" },
+        };
+        const claimed = await sandboxes.claim(lease, order);
+        await sandboxes.start(lease, claimed, order);
         await custody.pause("converged");
-        return containerId;
+        return claimed.container.id;
       } catch (error) {
         if (attempt === ATTEMPTS || !(error instanceof EngineRefusal && [404, 409].includes(error.status))) throw error;
       }

@@ -74,7 +74,10 @@ export function assemble(wire: Wire, database: Database) {
     imageLabels,
     /** As if the daemon had read its clock all the while. */
     livedThrough: () => void (steady = watchClock()),
-    sandboxes: new Sandboxes(engine, custody, { root: "/bosn-simulation/state", pulse: "/" } as StatePaths),
+    sandboxes: new Sandboxes(
+      { objects, custody, paths: { root: "/bosn-simulation/state", pulse: "/" } as StatePaths },
+      engine.api,
+    ),
     collector: new Collector({
       custody,
       objects,
