@@ -24,6 +24,7 @@ export function usageError(message: string, verb?: Verb, hint?: string): BosnErr
 export function parseArguments(argv: readonly string[], verb?: Verb): Arguments {
   const known: Flags = { ...COMMON_FLAGS, ...(verb ? verb.flags : SCOPING_FLAGS) };
   const flags = new Map<string, string[]>();
+  if (verb?.takes === "verbatim") return { flags, positionals: [...argv] };
   const positionals: string[] = [];
   for (let index = 0; index < argv.length; index++) {
     const word = argv[index] ?? "";

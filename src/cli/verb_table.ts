@@ -14,10 +14,10 @@ export interface Verb {
   readonly summary: string;
   /** What follows the flags in the usage line. */
   readonly operands?: string;
-  /** How many positionals it takes; with `command`, the first one ends the flags. */
-  readonly takes: 0 | 1 | "any" | "command";
   /** It changes nothing and prints only its report, so the daemon may run it for the caller. */
   readonly readOnly?: boolean;
+  /** How many positionals it takes; with `command`, the first one ends the flags; `verbatim` has no flags. */
+  readonly takes: 0 | 1 | "any" | "command" | "verbatim";
   readonly flags: Flags;
   readonly examples: readonly string[];
 }
@@ -120,6 +120,51 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: { ...sandbox, count: { value: "N", help: "Make this many, up to 64" } },
     examples: ["bosn fork --count 3"],
+  },
+  {
+    name: "docker",
+    summary: "Run Docker's own CLI, and account for what it makes; bosn's flags go before the verb",
+    operands: "[ARG...]",
+    takes: "verbatim",
+    flags: {},
+    examples: ["bosn docker compose up -d", "bosn docker system prune -af --volumes"],
+  },
+  {
+    name: "wrap",
+    summary: "Run any program, and account for what it makes with Docker",
+    operands: "[--] CMD [ARG...]",
+    takes: "command",
+    flags: { done: { help: "Give back what it made when it ends" } },
+    examples: ["bosn wrap --done -- npm test"],
+  },
+  {
+    name: "shims",
+    summary: "Put `docker` and `docker-compose` commands that go through bosn on PATH",
+    operands: "install | remove | status",
+    takes: "any",
+    flags: {},
+    examples: ["bosn shims install"],
+  },
+  {
+    name: "hook",
+    summary: "Send Claude Code's Docker commands through bosn",
+    operands: "[install | remove]",
+    takes: "any",
+    flags: {
+      settings: { value: "FILE", help: "Change this settings file, not the user's" },
+      project: { help: "Change this project's settings, not the user's" },
+    },
+    examples: ["bosn hook install"],
+  },
+  {
+    name: "init",
+    summary: "Write a bosn.toml from a Dockerfile or a Compose file",
+    takes: 0,
+    flags: {
+      compose: { value: "FILE", help: "Start from this Compose file" },
+      output: { value: "FILE", help: "Write this file, not bosn.toml" },
+    },
+    examples: ["bosn init", "bosn init --compose compose.yaml"],
   },
   {
     name: "tasks",

@@ -29,6 +29,8 @@ export interface Results {
     readonly report?: PassReport;
     readonly deferred?: string;
   };
+  readonly door: { readonly socket: string; readonly env: Readonly<Record<string, string>> };
+  readonly "door-done": PassReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
   readonly report: string;
