@@ -1,0 +1,88 @@
+import { resolve } from "node:path";
+import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
+import { spelledFrom, type StackDraft } from "./draft.ts";
+import { readTemplate } from "./template.ts";
+
+/** The files around a Compose file. */
+export interface Surroundings {
+  readonly composeDirectory: string;
+  readonly manifestDirectory: string;
+  readonly home: string;
+  exists(path: string): boolean;
+  /** Empty for anything but a readable directory. */
+  namesIn(directory: string): string[];
+  /** The names that an env file sets, never the values. */
+  variablesIn(path: string): string[];
+}
+
+export interface Bound {
+  readonly path: string;
+  readonly destination: string;
+  readonly readonly: boolean;
+}
+
+const REBUILDABLE = /cache|node_modules|venv|(^|[/_-])(target|build|dist|tmp|vendor|cargo|npm)($|[/_-])/i;
+
+/** Undefined if it depends on a variable that only the user's environment has. */
+export function pathText(template: string, { composeDirectory, home }: Surroundings): string | undefined {
+  return readTemplate(template, new Map([["PWD", composeDirectory], ["HOME", home]])).text;
+}
+
+function longForm(mount: string | ServiceMount, around: Surroundings): ServiceMount | undefined {
+  if (typeof mount === "string") {
+    const [source, target, options = ""] = pathText(mount, around)?.split(":") ?? [];
+    if (source === undefined) return undefined;
+    return target ? { source, target, read_only: String(options.split(",").includes("ro")) } : { target: source };
+  }
+  const [source, target] = [mount.source, mount.target].map((text) => pathText(text ?? "", around));
+  return source === undefined || !target?.startsWith("/") ? undefined : { ...mount, source, target };
+}
+
+/** Returns the binds that were carried. */
+export function carryMounts(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): Bound[] {
+  const bound: Bound[] = [];
+  const tmpfs = service.tmpfs.map((entry) => entry.split(":")[0] ?? "");
+  if (service.tmpfs.some((entry) => entry.includes(":"))) stack.omit("the options of tmpfs mounts");
+  for (const [index, written] of service.volumes.entries()) {
+    const mount = longForm(written, around);
+    if (!mount) {
+      stack.omit(`entry ${index + 1} of volumes: it depends on a variable`);
+      continue;
+    }
+    const [source, destination, readonly] = [mount.source ?? "", mount.target ?? "", mount.read_only === "true"];
+    // Compose takes a source that starts with a variable for a volume's name.
+    const type = /^[.~/]/.test(source) ? "bind" : mount.type ?? "volume";
+    if (type === "tmpfs") tmpfs.push(destination);
+    else if (type === "volume") carryVolume(stack, source, destination, model);
+    else if (type !== "bind") stack.omit(`the mount at ${destination}: bosn has none of type ${type}`);
+    else {
+      const path = resolve(around.composeDirectory, source.replace(/^~(?=\/|$)/, () => around.home));
+      const spelled = spelledFrom(around.manifestDirectory, path);
+      if (!around.exists(path)) stack.omit(`the bind at ${destination}: its source ${spelled} does not exist`);
+      else if (stack.addMount(spelled, destination, readonly)) bound.push({ path, destination, readonly });
+    }
+    if (type === "volume" && readonly) stack.omit(`read_only at ${destination}: volumes are always writable`);
+  }
+  stack.set(["tmpfs"], tmpfs.filter((path) => stack.claim(path)));
+  return bound;
+}
+
+function carryVolume(stack: StackDraft, name: string, destination: string, { services, volumes }: ComposeModel): void {
+  if (name === "") {
+    const why = "Filled from the image, and replaced with it.";
+    return void stack.addVolume(destination, { scope: "spec", destination }, why);
+  }
+  const { external, driver, driver_opts } = volumes[name] ?? {};
+  if (external || driver_opts || (driver ?? "local") !== "local") {
+    return stack.omit(`volume ${name}: it is external or has a driver, and bosn mounts only its own`);
+  }
+  if (REBUILDABLE.test(name) || REBUILDABLE.test(destination)) stack.addVolume(name, { scope: "stack", destination });
+  else {
+    const why = "Pinned, so never collected. Drop the pin if this is only a cache.";
+    stack.addVolume(name, { scope: "stack", destination, pinned: true }, why);
+  }
+  const users = Object.values(services).filter((service) =>
+    service.volumes.some((mount) => typeof mount !== "string" && mount.source === name)
+  );
+  if (users.length > 1) stack.omit(`the sharing of volume ${name}: each stack has its own`);
+}

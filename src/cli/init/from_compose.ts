@@ -1,0 +1,119 @@
+import { resolve } from "node:path";
+import { languagesOf, proposeCaches } from "./caches.ts";
+import { carryBuildArguments, carryEnvironment } from "./compose_environment.ts";
+import type { Build, ComposeModel, Service } from "./compose_model.ts";
+import { type Bound, carryMounts, pathText, type Surroundings } from "./compose_mounts.ts";
+import { carryPorts } from "./compose_ports.ts";
+import { freeName, spelledFrom, StackDraft } from "./draft.ts";
+import type { Proposal } from "./render.ts";
+import { readTemplate } from "./template.ts";
+
+const CARRIED: readonly string[] =
+  "image build platform user working_dir environment env_file volumes tmpfs ports networks".split(" ");
+const CARRIED_OF_BUILD: readonly string[] = ["context", "dockerfile", "target", "args"];
+
+/** Commands are never copied: a password on a command line cannot be told from any other word. */
+const ADVICE: Readonly<Record<string, string>> = {
+  command: "put it in `start`, after the image's entrypoint, or in a task",
+  entrypoint: "put it in `start`",
+  healthcheck: "put its command in `ready`",
+};
+
+export function stacksFromCompose(model: ComposeModel, around: Surroundings): Omit<Proposal, "origin"> {
+  const stacks: StackDraft[] = [];
+  const omissions: string[] = [];
+  for (const [name, service] of Object.entries(model.services)) {
+    const stack = new StackDraft(freeName(name, (one) => stacks.some((other) => other.name === one)));
+    const context = service.build ? carryBuild(stack, service.build, around) : undefined;
+    const image = readTemplate(service.image ?? "").text?.trim();
+    if (context === undefined && image) stack.set(["image"], image);
+    if (context === undefined && !image) {
+      omissions.push(`service ${name}: ${stack.omissions[0] ?? "its image depends on a variable without a default"}`);
+      continue;
+    }
+    const bound = carrySettings(stack, service, model, around);
+    proposeServiceCaches(stack, service, context, bound, around);
+    stacks.push(stack);
+  }
+  if (stacks.length > 1) omissions.push("networking: stacks do not reach each other by name, as services do");
+  if (stacks.length > 0) {
+    omissions.push(
+      "running the services: a stack runs only what `start` lists; `bosn docker compose up` runs them all",
+    );
+  }
+  // Commands most likely belong where the project's own code is.
+  const rank = (stack: StackDraft): number => (stack.has("dockerfile") ? 2 : 0) + (stack.has("family") ? 1 : 0);
+  return { stacks: stacks.toSorted((a, b) => rank(b) - rank(a)), omissions };
+}
+
+/** Returns the context's path, if the build could be carried. */
+function carryBuild(stack: StackDraft, build: Build, around: Surroundings): string | undefined {
+  const [context, dockerfile] = [build.context ?? ".", build.dockerfile ?? "Dockerfile"].map((text) =>
+    pathText(text, around)
+  );
+  const refuse = (reason: string): undefined => void stack.omit(`its build, ${reason}`);
+  if (build.dockerfile_inline !== undefined) return refuse("whose Dockerfile is inline");
+  if (context === undefined || dockerfile === undefined) return refuse("whose paths depend on a variable");
+  // A URL may hold a token, so it is not repeated.
+  if (/:\/|^git@|@[\w.-]+[:/].*\.git/.test(context.slice(2))) return refuse("whose context is remote");
+  const contextPath = resolve(around.composeDirectory, context);
+  const dockerfilePath = resolve(contextPath, dockerfile);
+  const spelled = spelledFrom(around.manifestDirectory, dockerfilePath);
+  if (!around.exists(dockerfilePath)) return refuse(`as ${spelled} does not exist`);
+
+  stack.set(["dockerfile"], spelled);
+  stack.set(["context"], spelledFrom(around.manifestDirectory, contextPath));
+  if (build.target) stack.setIfValid("target", readTemplate(build.target).text ?? "");
+  carryBuildArguments(stack, build.args);
+  for (const key of otherKeys(build, CARRIED_OF_BUILD)) stack.omit(`build.${key}`);
+  return contextPath;
+}
+
+function otherKeys(table: object, carried: readonly string[]): string[] {
+  return Object.keys(table).filter((key) => !carried.includes(key) && !key.startsWith("x-"));
+}
+
+function carrySettings(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): Bound[] {
+  const { platform, user, working_dir: workdir } = service;
+  for (const [key, written] of [["platform", platform], ["user", user], ["workdir", workdir]] as const) {
+    if (!written) continue;
+    const { text, variables } = readTemplate(written);
+    if (key === "user" && variables.some((name) => /UID$|USER_?ID$/.test(name))) stack.set([key], "host");
+    else if (text === undefined) stack.omit(`${key}: it depends on a variable without a default`);
+    else stack.setIfValid(key, text);
+  }
+  carryPorts(stack, service.ports);
+  const bound = carryMounts(stack, service, model, around);
+
+  const envFiles = service.env_file.map((path) => resolve(around.composeDirectory, pathText(path, around) ?? path));
+  for (const path of envFiles) {
+    stack.omit(`the values in ${spelledFrom(around.manifestDirectory, path)}: export them`);
+  }
+  carryEnvironment(stack, service.environment, envFiles.flatMap((path) => around.variablesIn(path)));
+
+  const others = otherKeys(service, CARRIED);
+  if (Object.keys(service.networks).some((name) => name !== "default")) others.push("networks");
+  for (const key of others.filter((key) => ADVICE[key])) stack.omit(`${key}: ${ADVICE[key]}`);
+  const plain = others.filter((key) => !ADVICE[key]).sort();
+  if (plain.length > 0) stack.omit(plain.join(", "));
+  return bound;
+}
+
+/** A database that merely mounts the project gets no caches. */
+function proposeServiceCaches(
+  stack: StackDraft,
+  { image, user }: Service,
+  context: string | undefined,
+  bound: readonly Bound[],
+  around: Surroundings,
+): void {
+  if (context === undefined && !/rust|node|python|golang|\buv\b/.test(image ?? "")) return;
+  const source = bound.find(({ path }) => languagesOf(around.namesIn(path)).length > 0);
+  const directory = source?.path ?? context;
+  if (directory === undefined) return;
+  proposeCaches(stack, {
+    files: around.namesIn(directory),
+    mountedAt: source?.readonly ? undefined : source?.destination,
+    user: user ? readTemplate(user).text ?? "host" : undefined,
+  });
+}

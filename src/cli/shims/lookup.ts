@@ -1,0 +1,40 @@
+import { decode } from "../../base/text.ts";
+import { below, type Host } from "../../platform/host.ts";
+
+/** A shim is a few lines, and the real Docker CLI tens of megabytes. */
+const LARGEST_SHIM_BYTES = 16 * 1024;
+
+/** Python bosn's too, so that its shims are replaced. */
+export function markerOf(name: string): string {
+  return `bosn-shim: ${name}`;
+}
+
+/** The file's text, if it is our shim of that name. */
+export function readShim(path: string, name: string): string | undefined {
+  try {
+    const { isFile, size } = Deno.statSync(path);
+    const text = isFile && size <= LARGEST_SHIM_BYTES ? decode(Deno.readFileSync(path)) : "";
+    return new RegExp(`${markerOf(name)}(?![\\w-])`).test(text) ? text : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function isShim(path: string, name: string): boolean {
+  return readShim(path, name) !== undefined;
+}
+
+/** Every program of that name, in the order in which a shell would try them. */
+export function programsOnPath(host: Host, name: string): string[] {
+  const windows = host.os === "windows";
+  const directories = (host.env.PATH ?? host.env.Path ?? "").split(windows ? ";" : ":").filter(Boolean);
+  const files = windows ? [`${name}.exe`, `${name}.cmd`] : [name];
+  return directories.flatMap((directory) => files.map((file) => below(host, directory, file))).filter((path) => {
+    try {
+      const { isFile, mode } = Deno.statSync(path);
+      return isFile && (windows || ((mode ?? 0) & 0o111) !== 0);
+    } catch {
+      return false;
+    }
+  });
+}

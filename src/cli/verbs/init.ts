@@ -1,0 +1,46 @@
+import { dirname, resolve } from "node:path";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import { plural } from "../../base/text.ts";
+import { parseManifest } from "../../config/manifest.ts";
+import { MANIFEST_NAME } from "../../config/manifest_file.ts";
+import { ifExists } from "../../platform/files.ts";
+import { realPath } from "../../scope/workspace.ts";
+import type { Call } from "../call.ts";
+import { proposeFromCompose, proposeFromDirectory } from "../init/propose.ts";
+import { type Proposal, renderManifest } from "../init/render.ts";
+import { abridged } from "../output.ts";
+
+const OMISSIONS_SHOWN = 20;
+
+export async function main(call: Call): Promise<number> {
+  const path = resolve(call.cwd, call.value("output") ?? MANIFEST_NAME);
+  const { origin, stacks, omissions } = await writeManifest(call, path).catch((error: unknown) => {
+    if (error instanceof BosnError && error.code === "init.failed") throw error;
+    const next = error instanceof BosnError ? error.next : "Check that the path exists, and its permissions.";
+    throw new BosnError("init.failed", `${path} was not written: ${messageOf(error)}`, next, error);
+  });
+  const names = stacks.map(({ name }) => name);
+  const notCarried = [...omissions, ...stacks.flatMap(({ name, omissions }) => omissions.map((o) => `${name}: ${o}`))];
+  return call.report({ path, from: origin, stacks: names, not_carried: notCarried }, () =>
+    [
+      `wrote ${path}`,
+      `${plural(names.length, "stack")} from ${origin}: ${names.join(", ")}`,
+      ...notCarried.length > 0 ? ["Not carried (the file lists these too):"] : [],
+      ...abridged(notCarried, OMISSIONS_SHOWN),
+    ].join("\n"));
+}
+
+async function writeManifest(call: Call, path: string): Promise<Proposal> {
+  if (ifExists(() => Deno.lstatSync(path))) {
+    throw new BosnError("init.failed", `${path} exists already.`, "Move it away, or pass --output FILE.");
+  }
+  const directory = realPath(dirname(path));
+  const compose = call.value("compose");
+  const proposal = compose === undefined
+    ? await proposeFromDirectory(call.host, call.cwd, directory)
+    : await proposeFromCompose(call.host, resolve(call.cwd, compose), directory);
+  const text = renderManifest(proposal);
+  parseManifest(path, text, directory);
+  Deno.writeTextFileSync(path, text, { createNew: true });
+  return proposal;
+}
