@@ -1,0 +1,19 @@
+import { within } from "../../base/abort.ts";
+import { SECOND } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { Environment } from "../../platform/host.ts";
+import type { Call } from "../call.ts";
+import { dial } from "../client.ts";
+import { type DoorOptions, openDoor } from "../door.ts";
+
+/** Every command of the agent waits this long for a daemon that has frozen. */
+const GREETING_WITHIN_MS = 2 * SECOND;
+/** Enough to start a daemon. */
+const DOOR_WITHIN_MS = 15 * SECOND;
+
+export async function doorVariables(call: Call, options: DoorOptions): Promise<Environment> {
+  (await dial(call.paths, GREETING_WITHIN_MS))?.[Symbol.dispose]();
+  const late = (): Error =>
+    new BosnError("daemon.unreachable", "The daemon did not open the door in time.", "Run `bosn doctor`.");
+  return (await within(DOOR_WITHIN_MS, openDoor(call, options), late)).env;
+}

@@ -1,0 +1,27 @@
+// Claude Code runs the file CLAUDE_ENV_FILE in the shell of each Bash command, just before the command.
+import { shellWord } from "../../base/text.ts";
+import type { Environment } from "../../platform/host.ts";
+
+const OPENING = ": bosn hook;";
+const MAIN_AGENT = "main";
+
+export function exportLine(env: Environment): string {
+  const words = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name))
+    .map(([name, value]) => `${name}=${shellWord(value)}`);
+  return words.length === 0 ? "" : `export ${words.join(" ")}`;
+}
+
+/**
+ * The door is asked for anew each time, not written down: the agent may have moved to another worktree, and if bosn
+ * has died since, no variable must point at its socket. The shell's parent, Claude Code, holds the door.
+ */
+export function preamble(session: string, askForDoor: readonly string[]): string {
+  const ids = exportLine({ BOSN_SESSION_ID: session, BOSN_AGENT_ID: MAIN_AGENT });
+  return `${OPENING} ${ids}; eval "$(${askForDoor.map(shellWord).join(" ")} "$PPID" </dev/null 2>/dev/null)" || true\n`;
+}
+
+/** SessionStart recurs at each compaction, and other hooks may share the file. */
+export function toAppend(existing: string, line: string): string {
+  if (existing.startsWith(line, existing.lastIndexOf(OPENING))) return "";
+  return existing === "" || existing.endsWith("\n") ? line : `\n${line}`;
+}

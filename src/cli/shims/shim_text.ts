@@ -1,0 +1,78 @@
+// Where the shims are, and what they say, on each system.
+import { shellWord } from "../../base/text.ts";
+import { below, homeDirectory, type Host } from "../../platform/host.ts";
+import { type Installation, selfCommand } from "../../platform/self.ts";
+import { markerOf } from "./lookup.ts";
+
+export const SHIM_NAMES = ["docker", "docker-compose"] as const;
+export type ShimName = typeof SHIM_NAMES[number];
+
+/** Gains a letter with each shim that a call passes. */
+const DEPTH = "BOSN_SHIM_DEPTH";
+const TOO_DEEP = "xxxx";
+const RECURSION = "bosn: [docker.recursion] A docker on PATH keeps calling the bosn shim. Take one of them off PATH.";
+
+export function shimDirectory(host: Host): string {
+  if (host.env.BOSN_SHIM_DIR) return host.env.BOSN_SHIM_DIR;
+  const home = homeDirectory(host);
+  if (host.os !== "windows") return below(host, home, ".bosn", "shims");
+  return below(host, host.env.LOCALAPPDATA || below(host, home, "AppData", "Local"), "bosn", "shims");
+}
+
+export function shimFile({ os }: Pick<Host, "os">, name: ShimName): string {
+  return os === "windows" ? `${name}.cmd` : name;
+}
+
+export function shimText({ os }: Pick<Host, "os">, name: ShimName, installation: Installation): string {
+  const leading = name === "docker" ? [] : ["compose"];
+  const argv = selfCommand(installation, [":docker", ...leading]);
+  if (os === "windows") return batchFile(name, argv);
+  const { compiled, executable, root } = installation;
+  return shellScript(name, argv, leading, compiled ? [executable] : [executable, `${root}/main.ts`]);
+}
+
+function shellScript(name: string, argv: readonly string[], leading: readonly string[], needed: string[]): string {
+  const installed = needed.map((path) => `[ -f ${shellWord(path)} ]`).join(" && ");
+  return `#!/bin/sh
+# ${markerOf(name)}
+# Written by \`bosn shims install\`, and removed by \`bosn shims remove\`.
+export ${DEPTH}="x\${${DEPTH}-}"
+case $${DEPTH} in
+  x) ${installed} && exec ${argv.map(shellWord).join(" ")} "$@" ;;
+  ${TOO_DEEP}*) echo ${shellWord(RECURSION)} >&2; exit 1 ;;
+esac
+
+# Either this call is under bosn already, or bosn is gone. Both want the real Docker.
+set -f
+IFS=:
+for _bosn_directory in $PATH; do
+  _bosn_docker=\${_bosn_directory:-.}/docker _bosn_line=
+  [ -f "$_bosn_docker" ] && [ -x "$_bosn_docker" ] || continue
+  { read -r _bosn_line; read -r _bosn_line; } 2>/dev/null <"$_bosn_docker"
+  case $_bosn_line in *${shellWord(markerOf(""))}*) continue ;; esac
+  exec ${['"$_bosn_docker"', ...leading].join(" ")} "$@"
+done
+echo "bosn: There is no docker on PATH but this shim. Install Docker's CLI." >&2
+exit 127
+`;
+}
+
+/** A Windows path cannot hold a quote, but % is expanded even between quotes. */
+function batchFile(name: string, argv: readonly string[]): string {
+  return [
+    "@echo off",
+    `rem ${markerOf(name)}`,
+    "setlocal DisableDelayedExpansion",
+    `set "${DEPTH}=x%${DEPTH}%"`,
+    `if "%${DEPTH}%"=="${TOO_DEEP}" (echo ${RECURSION} 1>&2 & exit /b 1)`,
+    `${argv.map((word) => `"${word.replaceAll("%", "%%")}"`).join(" ")} %*`,
+    "exit /b %ERRORLEVEL%",
+    "",
+  ].join("\r\n");
+}
+
+/** The shell line that puts the shims first. */
+export function pathLine({ os }: Pick<Host, "os">, directory: string): string {
+  if (os === "windows") return `$env:Path = '${directory.replaceAll("'", "''")};' + $env:Path`;
+  return `export PATH=${shellWord(directory)}:"$PATH"`;
+}

@@ -1,0 +1,50 @@
+import { failureOf, messageOf } from "../../base/errors.ts";
+import { usageError } from "../arguments.ts";
+import type { Call } from "../call.ts";
+import { printFailure, printJson, warn, writeTo } from "../output.ts";
+
+export async function main(call: Call): Promise<number> {
+  try {
+    return await dispatch(call);
+  } catch (error) {
+    // Even a usage error gives 1: to Claude Code, 2 means "block".
+    printFailure(failureOf(error), call.has("json"));
+    return 1;
+  }
+}
+
+async function dispatch(call: Call): Promise<number> {
+  const [action, ...rest] = call.positionals;
+  if (action === undefined && !Deno.stdin.isTerminal()) return await answerEvent(call);
+  if (action === "env" && /^[1-9]\d*$/.test(rest.join(" "))) return await printDoor(call, Number(rest[0]));
+  if ((action !== "install" && action !== "remove") || rest.length > 0) {
+    throw usageError("hook takes install or remove, or else an event of Claude Code's on stdin.", call.verb);
+  }
+  const { installHook, removeHook } = await import("../hook/install.ts");
+  return action === "install" ? installHook(call) : removeHook(call);
+}
+
+/** Whatever goes wrong, the session goes on as if there were no hook. */
+async function answerEvent(call: Call): Promise<number> {
+  const { answer, readEvent } = await import("../hook/events.ts");
+  try {
+    const reply = await answer(call, await readEvent());
+    if (reply || call.has("json")) printJson({ ...call.has("json") ? { ok: true } : {}, ...reply });
+  } catch (error) {
+    if (call.has("json")) printFailure(failureOf(error), true);
+    else warn(`the hook did nothing: ${messageOf(error)}`);
+  }
+  return 0;
+}
+
+/** What the preamble evaluates. A failure prints nothing on stdout, and so leaves Docker direct. */
+async function printDoor(call: Call, holderPid: number): Promise<number> {
+  const [{ doorVariables }, { exportLine }] = await Promise.all([
+    import("../hook/door_variables.ts"),
+    import("../hook/preamble.ts"),
+  ]);
+  const env = await doorVariables(call, { holderPid });
+  if (call.has("json")) printJson({ ok: true, env });
+  else writeTo(Deno.stdout, `${exportLine(env)}\n`);
+  return 0;
+}
