@@ -1,4 +1,5 @@
 // Compose reads its own format: anchors, `extends`, `include`. It is shown no variable, so it can print no secret.
+import { dirname } from "node:path";
 import * as v from "valibot";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
@@ -6,6 +7,7 @@ import { decode } from "../../base/text.ts";
 import type { Environment, Host } from "../../platform/host.ts";
 import { isShim, programsOnPath } from "../shims/lookup.ts";
 import { type Assignment, COMPOSE_MODEL, type ComposeModel } from "./compose_model.ts";
+import { withoutColonOperators } from "./template.ts";
 
 /** What Docker's CLI needs to start and find its plugin. */
 const NEEDED = /^(PATH|PATHEXT|HOME|DOCKER_CONFIG|USERPROFILE|SystemRoot|ProgramData|ProgramFiles)$/i;
@@ -13,9 +15,17 @@ const NEEDED = /^(PATH|PATHEXT|HOME|DOCKER_CONFIG|USERPROFILE|SystemRoot|Program
 const OLDEST_MINOR_OF_2 = 26;
 const WITHIN_MS = 60 * SECOND;
 
-async function run([program = "", ...args]: readonly string[], env: Environment): Promise<Deno.CommandOutput> {
+async function run(
+  [program = "", ...args]: readonly string[],
+  env: Environment,
+  input: string = "",
+): Promise<Deno.CommandOutput> {
   const signal = AbortSignal.timeout(WITHIN_MS);
-  return await new Deno.Command(program, { args, env, clearEnv: true, stdin: "null", signal }).output();
+  const piped = { stdin: "piped", stdout: "piped", stderr: "piped" } as const;
+  const child = new Deno.Command(program, { args, env, clearEnv: true, signal, ...piped }).spawn();
+  // A program that stops reading says why in its output.
+  const fed = new Blob([input]).stream().pipeTo(child.stdin).catch(() => {});
+  return (await Promise.all([child.output(), fed]))[0];
 }
 
 async function findCompose(host: Host, env: Environment): Promise<string[]> {
@@ -36,22 +46,22 @@ async function findCompose(host: Host, env: Environment): Promise<string[]> {
 export async function readCompose(host: Host, path: string): Promise<ComposeModel> {
   const env = Object.fromEntries(Object.entries(host.env).filter(([name]) => NEEDED.test(name)));
   const compose = await findCompose(host, env);
+  const text = withoutColonOperators(decode(Deno.readFileSync(path)));
   const noVariables = host.os === "windows" ? "NUL" : "/dev/null";
-  const flags = ["--file", path, "--env-file", noVariables, "--project-name", "bosn", "--profile", "*"];
-  const ask = async (variables: Environment): Promise<ComposeModel> => {
-    const answer = await run([...compose, ...flags, "config", "--no-interpolate", "--format", "json"], variables);
-    if (answer.success) return parseModel(path, decode(answer.stdout));
-    const reason = decode(answer.stderr).trim() || "it did not finish";
+  const project = ["--file", "-", "--project-directory", dirname(path), "--project-name", "bosn", "--profile", "*"];
+  const config = ["--env-file", noVariables, "config", "--no-interpolate", "--format", "json"];
+  const { success, stdout, stderr } = await run([...compose, ...project, ...config], env, text);
+  if (!success) {
+    const reason = decode(stderr).trim() || "it did not finish";
     throw new BosnError("init.failed", `Compose cannot read ${path}: ${reason}`, "Mend the file, and try again.");
+  }
+  const model = parseModel(path, decode(stdout));
+  // Compose still fills in a listed name that has no value, from an included file's .env, and leaves no trace of it.
+  const includes = /\binclude["']?\s*:/.test(text);
+  const unfilled = ([name, value, listed]: Assignment): Assignment => {
+    const filled = value === env[name] || (includes && listed && !text.includes(`${name}=${value}`));
+    return [name, filled ? null : value];
   };
-  // A name without a value is still filled in, even from the .env of an included file. The environment outranks
-  // those, so on a second reading every name stands for itself.
-  const names = Object.values((await ask(env)).services)
-    .flatMap(({ environment, build }) => [...environment, ...build?.args ?? []]).map(([name]) => name)
-    .filter((name) => /^[A-Za-z_]\w*$/.test(name) && !/^(DOCKER|COMPOSE)_(?!.*(PASS|TOKEN|SECRET))/.test(name));
-  const model = await ask({ ...Object.fromEntries(names.map((name) => [name, `\${${name}}`])), ...env });
-  // Those that the CLI itself needs could not.
-  const unfilled = ([name, value]: Assignment): Assignment => [name, value === env[name] ? null : value];
   for (const service of Object.values(model.services)) {
     service.environment = service.environment.map(unfilled);
     if (service.build) service.build.args = service.build.args.map(unfilled);

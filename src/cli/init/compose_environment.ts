@@ -23,7 +23,7 @@ export function carryEnvironment(
 ): void {
   const passed = namesFromFiles.filter((name) => PASSABLE.test(name) && !assignments.some(([own]) => own === name));
   const withheld: string[] = [];
-  for (const [name, template] of new Map(assignments)) {
+  for (const [name, template] of assignments) {
     if (name.trim() === "") continue;
     const reading = readingOf([name, template]);
     const value = harmless(name, reading);
@@ -48,7 +48,7 @@ export function carryEnvironment(
 }
 
 export function carryBuildArguments(stack: StackDraft, assignments: readonly Assignment[]): void {
-  for (const [name, template] of new Map(assignments)) {
+  for (const [name, template] of assignments) {
     const value = harmless(name, readingOf([name, template]));
     if (value !== undefined && name.trim() !== "") stack.set(["build_args", name], value);
     else stack.omit(`build argument ${name}: its value comes from a variable, or looks like a credential`);

@@ -12,8 +12,8 @@ function listOf<T>(item: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, 
   );
 }
 
-/** A null value is taken from the caller's environment. */
-export type Assignment = readonly [name: string, value: string | null];
+/** A null value is taken from the caller's environment. `listed` marks the form `NAME=value`. */
+export type Assignment = readonly [name: string, value: string | null, listed?: true];
 
 const assignments = v.nullish(
   v.union([
@@ -21,7 +21,7 @@ const assignments = v.nullish(
       v.string(),
       v.transform((entry): Assignment => {
         const [name = "", ...value] = entry.split("=");
-        return [name, value.length > 0 ? value.join("=") : null];
+        return [name, value.length > 0 ? value.join("=") : null, true];
       }),
     )),
     v.pipe(v.record(v.string(), v.nullable(scalar)), v.transform((values): Assignment[] => Object.entries(values))),

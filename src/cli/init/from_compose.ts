@@ -25,9 +25,7 @@ export function stacksFromCompose(model: ComposeModel, around: Surroundings): Om
   for (const [name, service] of Object.entries(model.services)) {
     const stack = new StackDraft(freeName(name, (one) => stacks.some((other) => other.name === one)));
     const context = service.build ? carryBuild(stack, service.build, around) : undefined;
-    const image = readTemplate(service.image ?? "").text?.trim();
-    if (context === undefined && image) stack.set(["image"], image);
-    if (context === undefined && !image) {
+    if (context === undefined && !carryImage(stack, service.image ?? "")) {
       omissions.push(`service ${name}: ${stack.omissions[0] ?? "its image depends on a variable without a default"}`);
       continue;
     }
@@ -44,6 +42,15 @@ export function stacksFromCompose(model: ComposeModel, around: Surroundings): Om
   // Commands most likely belong where the project's own code is.
   const rank = (stack: StackDraft): number => (stack.has("dockerfile") ? 2 : 0) + (stack.has("family") ? 1 : 0);
   return { stacks: stacks.toSorted((a, b) => rank(b) - rank(a)), omissions };
+}
+
+function carryImage(stack: StackDraft, template: string): boolean {
+  const { text, variables } = readTemplate(template);
+  const image = (text ?? readTemplate(template.replace(/:[\w.-]*\$[^/]*$/, "")).text)?.trim();
+  if (!image) return false;
+  stack.set(["image"], image);
+  if (text === undefined) stack.omit(`the image's tag, made from ${variables.join(", ")}: add it, or "latest" is used`);
+  return true;
 }
 
 /** Returns the context's path, if the build could be carried. */

@@ -11,11 +11,14 @@ const SWITCH_NAME = /allow|enable|disable|require|random|skip|use_/i;
 const SECRET_SHAPES: readonly RegExp[] = [
   // A URL or a DSN with a password or token before the host.
   /:\/\/[^\s/]*@|[^\s:@/]*:[^\s@]+@/,
-  /(pass|pwd|secret|token|key|sig|auth|credential)\w{0,12}["']?\s*[=:]\s*\S|--?[\w-]{0,30}(pass|secret|token|key)/i,
+  /(pass|pwd|secret|token|key|sig|auth|credential)\w{0,12}["']?\s*[=:]\s*\S|(^|\s)--?[\w.-]{0,30}(pass|secret|token|key)/i,
   /-----BEGIN |\b(bearer|basic) \S{8}|\$(2[aby]|apr1|argon2\w*)\$/i,
   /\b(gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k[-_]|npm_|hf_|pypi-|AKIA|ASIA|AIza|eyJ)[\w-]{10}/,
   /\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/i,
 ];
+
+/** No setting is longer, and the shapes above are slow on long text. */
+const LONGEST_PLAIN_VALUE = 1000;
 
 function hasRandomRun(value: string): boolean {
   return (value.match(/[a-z\d+]{16,}/gi) ?? []).some((run) =>
@@ -30,6 +33,7 @@ function hasSecretName(name: string): boolean {
 
 export function looksSecret(name: string, value: string): boolean {
   if (value === "" || (SWITCH_NAME.test(name) && PLAIN_SWITCH.test(value))) return false;
+  if (value.length > LONGEST_PLAIN_VALUE) return true;
   if (SECRET_SHAPES.some((shape) => shape.test(value)) || hasRandomRun(value)) return true;
   return hasSecretName(name) && !(ABOUT_A_SECRET.test(name) && value.startsWith("/"));
 }

@@ -33,6 +33,11 @@ export function readTemplate(template: string, known: ReadonlyMap<string, string
   return { text: complete ? text : undefined, variables: [...new Set(variables)] };
 }
 
+/** With nothing set, `${A-b}` means what `${A:-b}` does, and Compose 2 does not split a volume at its colon. */
+export function withoutColonOperators(text: string): string {
+  return text.replace(/\$\$|(\$\{\w+):(?=[-+?])/g, (whole, opening: string | undefined) => opening ?? whole);
+}
+
 function closingBrace(template: string, from: number): number {
   let depth = 1;
   for (let at = from; at < template.length; at++) {

@@ -1,0 +1,161 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import * as v from "valibot";
+import { COMPOSE_MODEL } from "../../src/cli/init/compose_model.ts";
+import { portMappings } from "../../src/cli/init/compose_ports.ts";
+import { StackDraft } from "../../src/cli/init/draft.ts";
+import { stacksFromCompose } from "../../src/cli/init/from_compose.ts";
+import { stackFromDockerfile, stackFromImage } from "../../src/cli/init/from_dockerfile.ts";
+import { renderManifest } from "../../src/cli/init/render.ts";
+import { looksSecret } from "../../src/cli/init/secrets.ts";
+import { readTemplate } from "../../src/cli/init/template.ts";
+import { parseManifest } from "../../src/config/manifest.ts";
+
+function load(stacks: readonly StackDraft[], origin = "a test") {
+  const text = renderManifest({ origin, stacks, omissions: [] });
+  return { text, stacks: [...parseManifest("/p/bosn.toml", text, "/p").stacks.values()] };
+}
+
+function fromCompose(services: object, volumes = {}) {
+  const proposal = stacksFromCompose(v.parse(COMPOSE_MODEL, { services, volumes }), {
+    composeDirectory: "/p",
+    manifestDirectory: "/p",
+    home: "/home/u",
+    exists: (path) => !path.includes("absent"),
+    namesIn: (path) => path === "/p/web" ? ["package.json"] : [],
+    variablesIn: () => ["FROM_FILE"],
+  });
+  return { omissions: proposal.omissions, ...load(proposal.stacks) };
+}
+
+Deno.test("credentials are known by name or by shape", () => {
+  const secret = [
+    "POSTGRES_PASSWORD=dev",
+    "PGPASSWORD=1",
+    "DB_PWD=x",
+    "smtpPass=x",
+    "NEO4J_AUTH=a/b",
+    "STRIPE_KEY=x",
+    "URL=postgres://app:hunter@db/app",
+    "DB=app:hunter@tcp(db)/app",
+    "CONNECTION=Server=db;Password=x",
+    "FLAGS=--requirepass x",
+    `BLOB=${"9f".repeat(16)}`,
+    `ANY=ghp_${"a".repeat(20)}`,
+    "KEY_FILE=not a path",
+  ];
+  const plain = [
+    "NODE_ENV=production",
+    "URL=http://db:5432/app",
+    "POSTGRES_PASSWORD_FILE=/run/secrets/db-password",
+    "MYSQL_ALLOW_EMPTY_PASSWORD=yes",
+    "JAVA_OPTS=-Xmx256m -Xms256m",
+    "AUTHOR=me",
+    "TOKEN=",
+  ];
+  for (const line of [...secret, ...plain]) {
+    const [name, ...value] = line.split("=");
+    assert.equal(looksSecret(name, value.join("=")), secret.includes(line), line);
+  }
+});
+
+Deno.test("a template is read as if no variable were set", () => {
+  const cases: [string, string | undefined, string[]][] = [
+    ["a$$b$", "a$b$", []],
+    ["$A", undefined, ["A"]],
+    ["${A:?needed}", undefined, ["A"]],
+    ["x${A:-1}y${B-2}", "x1y2", ["A", "B"]],
+    ["${A:-${B:-{c}}}d", "{c}d", ["A", "B"]],
+    ["${A:-$B}", undefined, ["A", "B"]],
+    ["${A:+on}", "", ["A"]],
+    ["$${A}", "${A}", []],
+  ];
+  for (const [template, text, variables] of cases) assert.deepEqual(readTemplate(template), { text, variables });
+});
+
+Deno.test("ports", () => {
+  const cases = {
+    "3000": ["auto:3000"],
+    "8080:80/tcp": ["8080:80"],
+    "[::1]:81:80": ["81:80"],
+    "127.0.0.1::80": ["auto:80"],
+    "0:80": ["auto:80"],
+    "70-71:80-81": ["70:80", "71:81"],
+    "${PORT}:80": ["auto:80"],
+    "${PORT:-81}:80": ["81:80"],
+    "53:53/udp": [],
+    "1-9999": [],
+  };
+  for (const [written, want] of Object.entries(cases)) assert.deepEqual(portMappings(written), want, written);
+});
+
+Deno.test("any text stays text, in keys, values and comments", () => {
+  const text = fc.oneof(fc.string({ unit: "binary" }), fc.constantFrom('"\n[task.x]', "\x7f", "\\", "'''", "a.b"));
+  fc.assert(fc.property(text, text, text, (name, value, comment) => {
+    const [key, held] = [`k${name.replace(/[=\0]/g, "")}`, value.replaceAll("\0", "")];
+    const stack = new StackDraft("a.b");
+    stack.set(["image"], "x", comment);
+    stack.set(["env", key], held);
+    stack.omit(comment);
+    assert.deepEqual(load([stack], comment).stacks.map(({ env }) => env), [{ [key]: held }]);
+  }));
+});
+
+Deno.test("each language's downloads are machine-wide, and its build output the checkout's", () => {
+  const cases = {
+    "Cargo.toml": "cargo:machine target:stack",
+    "go.mod": "go-build:machine go-mod:machine",
+    "pyproject.toml uv.lock": "pip:machine uv:machine venv:stack",
+    "package.json pnpm-lock.yaml": "node_modules:stack npm:machine pnpm:machine",
+  };
+  for (const [files, want] of Object.entries(cases)) {
+    const [{ volumes, env }] = load([stackFromImage("x", { root: ".", files: files.split(" ") })]).stacks;
+    assert.equal(volumes.map(({ name, scope }) => `${name}:${scope}`).join(" "), want);
+    for (const { destination } of volumes) {
+      assert.ok(destination.startsWith("/workspace/") || Object.values(env).includes(destination), destination);
+    }
+  }
+});
+
+Deno.test("the stage with the tools is the target", () => {
+  const targetOf = (text: string) => {
+    const [{ source }] = load([stackFromDockerfile("Dockerfile", text, { root: ".", files: [] })]).stacks;
+    return source.from === "dockerfile" && source.target;
+  };
+  assert.equal(targetOf("FROM a"), undefined);
+  assert.equal(targetOf("FROM a AS builder\nFROM builder AS dev\nFROM b"), "dev");
+  assert.equal(targetOf("FROM a AS compile\nFROM scratch AS bare\nFROM bare"), "compile");
+  assert.throws(() => targetOf("FROM scratch"), { code: "init.failed" });
+});
+
+Deno.test("what a manifest would refuse is listed, and the rest is kept", () => {
+  const { text, omissions, stacks: [web, db] } = fromCompose({
+    "d b": { image: "pg:${VERSION}", user: "${UID}:${GID}", volumes: [{ source: "data", target: "/data" }] },
+    "inline": { build: { dockerfile_inline: "FROM x" } },
+    "remote": { build: { context: "https://hunter@example.com/a.git" } },
+    "web": {
+      build: { context: "/p/web", args: { NPM_TOKEN: "hunter", MODE: "dev" } },
+      platform: "linux",
+      command: "serve -phunter",
+      environment: { "a.password": "hunter", "N": 3, "INDIRECT": "${DB_PASSWORD:-hunter}" },
+      env_file: "web.env",
+      tmpfs: "/app",
+      volumes: [
+        "${PWD}/web:/app",
+        { type: "bind", source: "/p/absent", target: "/a" },
+        { type: "volume", source: "theirs", target: "/b" },
+        { type: "volume", target: "/bosn/x" },
+        { type: "volume", target: "/app/node_modules" },
+      ],
+    },
+  }, { theirs: { external: true }, data: null });
+  assert.doesNotMatch(text, /hunter/);
+  assert.match(omissions.join("\n"), /service inline.*\n.*service remote/);
+  for (const word of ["NPM_TOKEN", "platform", "command", "a.password", "absent", "theirs", "/bosn/x", "VERSION"]) {
+    assert.match(text, new RegExp(`^# - .*${word}`, "m"));
+  }
+  assert.deepEqual([web.default, web.family, web.envPassthrough], [true, "node", ["FROM_FILE", "INDIRECT"]]);
+  assert.deepEqual(web.volumes.map(({ destination }) => destination), ["/app/node_modules", "/bosn/npm"]);
+  assert.deepEqual([db.name, db.user, db.volumes[0].pinned], ["d-b", "host", true]);
+  assert.deepEqual(db.source, { from: "image", reference: "pg" });
+});
