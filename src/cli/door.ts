@@ -1,5 +1,10 @@
+import { SECOND } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../door/compose_files.ts";
+import { readEndpoint } from "../protocol/endpoint.ts";
 import type { Call } from "./call.ts";
-import { askDaemon } from "./client.ts";
+import { askDaemon, connectDaemon, dial } from "./client.ts";
+import { warn } from "./output.ts";
 
 export interface DoorOptions {
   /** A directory of the workspace; left out, ours. */
@@ -8,11 +13,60 @@ export interface DoorOptions {
   readonly holderPid?: number;
   /** A door of the holder's own, through which everything is made as a cache. */
   readonly cache?: boolean;
+  /** The arguments after `compose`, or false for a program that is known not to run Compose. */
+  readonly compose?: readonly string[] | false;
 }
 
-/** Returns the variables that send a program through the workspace's door. */
-export async function openDoor(call: Call, options: DoorOptions): Promise<{ env: Record<string, string> }> {
-  const { cwd = call.cwd, holderPid = Deno.pid, cache = false } = options;
-  const { env } = await askDaemon(call, { verb: "door", caller: { ...call.caller, cwd }, holderPid, cache });
-  return { env: { ...env } };
+const DAEMON_CHECK_MS = SECOND;
+
+/** `env` holds the variables that send a program through the workspace's door. */
+export async function openDoor(
+  call: Call,
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, compose = [] }: DoorOptions,
+): Promise<{ env: Record<string, string>; socket: string }> {
+  const composeDirectory = compose ? unnamedProjectDirectory(cwd, call.host.env, compose) : undefined;
+  const caller = { ...call.caller, cwd };
+  const { env, socket } = await askDaemon(call, { verb: "door", caller, holderPid, cache, composeDirectory });
+  return { env: { ...env }, socket };
+}
+
+/** Runs a program on our own streams, with `added` in its environment, and returns its exit status. */
+export async function runThroughDoor(
+  call: Call,
+  [program = "", ...args]: readonly string[],
+  added: Readonly<Record<string, string>>,
+): Promise<number> {
+  const inherited = { ...call.host.env };
+  // An outer bosn chose that name for its own directory.
+  if (inherited.COMPOSE_PROJECT_NAME === inherited[CHOSEN_PROJECT]) delete inherited.COMPOSE_PROJECT_NAME;
+  let child: Deno.ChildProcess;
+  try {
+    const env = { ...inherited, ...added };
+    child = new Deno.Command(program, { args, env, clearEnv: true, stdin: "inherit" }).spawn();
+  } catch (error) {
+    const missing = error instanceof Deno.errors.NotFound;
+    warn(`${program}: ${missing ? "not found" : messageOf(error)}`);
+    return missing ? 127 : 126;
+  }
+  using cleanup = new DisposableStack();
+  const atTerminal = [Deno.stdin, Deno.stdout, Deno.stderr].some((stream) => stream.isTerminal());
+  for (const signal of ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const) {
+    // A terminal sends its keys' signals to both of us already.
+    const heardToo = atTerminal && (signal === "SIGINT" || signal === "SIGQUIT");
+    const forward = (): void => void (heardToo || child.kill(signal));
+    Deno.addSignalListener(signal, forward);
+    cleanup.defer(() => Deno.removeSignalListener(signal, forward));
+  }
+  if (added.DOCKER_HOST) cleanup.adopt(setInterval(() => reviveDaemon(call), DAEMON_CHECK_MS), clearInterval);
+  return (await child.status).code;
+}
+
+let reviving = false;
+
+/** A daemon that was asked to stop takes its endpoint with it, and stays stopped. The next one reopens the doors. */
+function reviveDaemon(call: Call): void {
+  if (reviving || !readEndpoint(call.paths)) return;
+  reviving = true;
+  dial(call.paths).then((alive) => alive ?? connectDaemon(call)).then((connection) => connection[Symbol.dispose]())
+    .catch(() => {}).finally(() => reviving = false);
 }

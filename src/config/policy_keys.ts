@@ -13,6 +13,7 @@ export interface Policy {
   readonly free_space_floor: number | null;
   readonly free_space_reserve: number | null;
   readonly build_cache: "owned" | "off" | "all";
+  readonly door_data: "auto" | "cache" | "keep";
   readonly packs_keep_last: number;
   /** The one size that is in GiB. */
   readonly min_free_gb: number;
@@ -40,6 +41,7 @@ export const POLICY_FORMS: Readonly<Record<PolicyKey, PolicyForm>> = {
   free_space_floor: "size or zero",
   free_space_reserve: "size or zero",
   build_cache: ["owned", "off", "all"],
+  door_data: ["auto", "cache", "keep"],
   packs_keep_last: "count",
   min_free_gb: "gibibytes",
   maintenance_interval: "duration",
@@ -65,6 +67,7 @@ export function defaultPolicy(cpus: number): Policy {
     free_space_floor: null,
     free_space_reserve: null,
     build_cache: "owned",
+    door_data: "auto",
     packs_keep_last: 5,
     min_free_gb: 5,
     maintenance_interval: 300,

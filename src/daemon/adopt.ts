@@ -120,7 +120,7 @@ async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopte
     return place?.exists ? place.device : null;
   };
   registry.transaction(() => {
-    reconcile(registry, { unregistered, arrived: [], vanished: [] }, deviceOf, clock.now());
+    reconcile(registry, { unregistered, arrived: [], vanished: [], busy: [] }, deviceOf, clock.now());
     recordAdoption(registry, unregistered.map(({ draft }) => draft.key), id, clock.now());
   });
   await resumeListed(adopter, listing);

@@ -15,7 +15,8 @@ import type { Daemon, Services } from "./daemon.ts";
 
 const WAIT_FOR_PASS_MS = 2 * MINUTE;
 
-async function awaitedPass(daemon: Daemon, services: Services, options: PassOptions): Promise<PassReport> {
+export async function awaitedPass(daemon: Daemon, services: Services, options: PassOptions): Promise<PassReport> {
+  await daemon.doors.settled();
   await endOrphans(daemon.custody, services.engine.api);
   return await within(
     WAIT_FOR_PASS_MS,

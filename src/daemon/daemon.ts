@@ -5,6 +5,7 @@ import { messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
 import { Digester } from "../digest/inputs.ts";
+import { Doors } from "../door/doors.ts";
 import type { Engine } from "../engine/engine.ts";
 import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
 import { DiskGuard } from "../gc/disk_guard.ts";
@@ -46,6 +47,7 @@ export class Daemon {
   readonly work: Work;
   readonly link: EngineLink<Services>;
   readonly maintenance: Maintenance;
+  readonly doors: Doors;
   readonly #digester: Digester;
   #lastPass: { managedBytes: number; freeBytes: number } | undefined;
   #advice = "";
@@ -89,6 +91,16 @@ export class Daemon {
       () => policy.current().engine_timeout * SECOND,
       (engine) => this.#assemble(engine),
     );
+    this.doors = new Doors({
+      paths,
+      host,
+      registry,
+      probe: this.probe,
+      log,
+      policy: () => policy.current(),
+      backend: async () => this.link.current ?? await this.link.forMaintenance(host),
+      collect: () => this.maintenance.request(),
+    });
 
     const intervalMs = (): number => policy.current().maintenance_interval * SECOND;
     const dueAt = catchUp ? registry.get(NEXT_MAINTENANCE) : undefined;

@@ -34,6 +34,11 @@ export class EngineLink<Services extends { readonly engine: Engine }> {
     this.#assemble = assemble;
   }
 
+  /** Undefined until the engine has been reached. */
+  get current(): Services | undefined {
+    return this.#services;
+  }
+
   /** Without asking the engine who it is, which takes longer than all else before a warm command. */
   verifiedFor(host: Host): Services | undefined {
     const stamp = socketStamp(engineCandidates(host));

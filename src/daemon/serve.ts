@@ -75,14 +75,17 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       daemon.clock.sleep(DRAIN_MS),
     ]);
     // Once the lock is lost, what is at these paths is the next daemon's.
-    if (!hasLostLock(lock, paths)) leave(paths, entrance, registry);
-    else if (entrance.borrowed) entrance[Symbol.dispose]();
+    if (!hasLostLock(lock, paths)) {
+      daemon.doors.closeAll();
+      leave(paths, entrance, registry);
+    } else if (entrance.borrowed) entrance[Symbol.dispose]();
     lock.close();
     finished.resolve();
   };
   const server = new Server(daemon, secrets, { shutDown, policyChanged: publish, report: options.report });
 
   withRoom(paths, () => beat(paths));
+  daemon.doors.reopen();
   publish();
   log(`started: version ${VERSION}, PID ${Deno.pid}, registry ${registry.id}`);
   ready();
@@ -116,7 +119,8 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
   const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
-    daemon.serviceKeeper.running().length > 0;
+    daemon.serviceKeeper.running().length > 0 || daemon.doors.busy;
+  void daemon.doors.tick();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !ifExists(() => Deno.statSync(paths.database))) return "its database was deleted";
   if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";

@@ -15,6 +15,7 @@ import { type Caller, HELLO, REQUEST, type Request } from "../protocol/requests.
 import { adopt } from "./adopt.ts";
 import { done, gc } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
+import { endWrap, openDoor } from "./door.ts";
 import { down, logs, up } from "./lifecycle.ts";
 import { ensure, run } from "./run.ts";
 import { Session } from "./session.ts";
@@ -138,6 +139,10 @@ export class Server {
         return await done(daemon, request);
       case "gc":
         return await gc(daemon, request);
+      case "door":
+        return await openDoor(daemon, request);
+      case "door-done":
+        return await endWrap(daemon, request);
       case "adopt":
         return await adopt(daemon, session, request);
       case "report": {

@@ -5,6 +5,16 @@ import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
 
+export const ADDRESS = v.variant("transport", [
+  v.object({ transport: v.literal("unix"), path: v.string() }),
+  v.object({
+    transport: v.literal("tcp"),
+    hostname: v.string(),
+    port: v.number(),
+    tls: v.optional(v.object({ ca: v.string(), cert: v.string(), key: v.string() })),
+  }),
+]);
+
 export interface Candidate {
   readonly address: Address;
   /** Why it is tried, for the message when nothing answers. */
@@ -69,7 +79,7 @@ function tlsFilesIn(host: Host, directory: string): TlsFiles {
 }
 
 function parseHost(text: string, origin: string, tls: TlsFiles | undefined): Address {
-  if (text.startsWith("unix://")) return { transport: "unix", path: text.slice("unix://".length) };
+  if (text.startsWith("unix://")) return behindDoor(text.slice("unix://".length));
   const url = URL.parse(text.includes("://") ? text : `tcp://${text}`);
   if (url?.protocol === "tcp:" && url.hostname) {
     return { transport: "tcp", hostname: url.hostname, port: Number(url.port) || (tls ? 2376 : 2375), tls };
@@ -79,6 +89,14 @@ function parseHost(text: string, origin: string, tls: TlsFiles | undefined): Add
     `${origin} is ${url?.host ? `an address over ${url.protocol}//` : `"${text}"`}, which bosn cannot use.`,
     "Use unix:///PATH or tcp://HOST:PORT, for an engine that can see this machine's files.",
   );
+}
+
+/** In the directory of the doors' sockets. It says which engine they stand for, even while no daemon runs. */
+export const DOOR_SIGN = "engine.json";
+
+function behindDoor(path: string): Address {
+  const directory = /^(.*)\/door-[0-9a-f]{12}\.sock$/.exec(path)?.[1];
+  return (directory && readJson(`${directory}/${DOOR_SIGN}`, ADDRESS)) || { transport: "unix", path };
 }
 
 function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {

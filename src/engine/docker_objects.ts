@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { MINUTE } from "../base/clock.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import { inspectExec } from "./exec.ts";
-import type { Labels } from "./labels.ts";
+import { type Labels, marksOf } from "./labels.ts";
 import type {
   CommitSpec,
   Container,
@@ -11,6 +11,7 @@ import type {
   ImageDetails,
   Listing,
   MountSpec,
+  Network,
   Objects,
   Removal,
   Volume,
@@ -35,6 +36,7 @@ const containerState = v.pipe(
   }),
 );
 const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>")));
+const networkNames = v.pipe(v.nullish(v.record(v.string(), v.unknown()), {}), v.transform((all) => Object.keys(all)));
 const unslashed = (name: string): string => name.replace(/^\//, "");
 
 const listedContainer = v.pipe(
@@ -45,6 +47,7 @@ const listedContainer = v.pipe(
     ImageID: v.string(),
     State: containerState,
     Mounts: volumeNames,
+    NetworkSettings: v.nullish(v.object({ Networks: networkNames }), {}),
     Ports: v.nullish(v.array(v.object({ PrivatePort: v.number(), PublicPort: v.optional(v.number()) })), []),
   }),
   v.transform((c): Container => ({
@@ -55,6 +58,7 @@ const listedContainer = v.pipe(
     imageId: c.ImageID,
     state: c.State,
     volumes: c.Mounts,
+    networks: c.NetworkSettings.Networks,
     ports: c.Ports.flatMap(({ PrivatePort, PublicPort }) =>
       PublicPort ? [{ host: PublicPort, container: PrivatePort }] : []
     ),
@@ -70,6 +74,7 @@ const inspectedContainer = v.pipe(
     State: v.object({ Status: containerState }),
     NetworkSettings: v.nullish(
       v.object({
+        Networks: networkNames,
         Ports: v.nullish(v.record(v.string(), v.nullish(v.array(v.object({ HostPort: v.string() })), [])), {}),
       }),
       {},
@@ -84,6 +89,7 @@ const inspectedContainer = v.pipe(
     imageId: c.Image,
     state: c.State.Status,
     volumes: c.Mounts,
+    networks: c.NetworkSettings.Networks,
     ports: Object.entries(c.NetworkSettings.Ports).flatMap(([port, bindings]) =>
       bindings.map(({ HostPort }) => ({ host: Number(HostPort), container: parseInt(port) }))
     ),
@@ -93,6 +99,11 @@ const inspectedContainer = v.pipe(
 const volume = v.pipe(
   v.object({ Name: v.string(), Labels: labels }),
   v.transform(({ Name, Labels }): Volume => ({ kind: "volume", id: Name, names: [Name], labels: Labels })),
+);
+
+const network = v.pipe(
+  v.object({ Id: v.string(), Name: v.string(), Labels: labels }),
+  v.transform(({ Id, Name, Labels }): Network => ({ kind: "network", id: Id, names: [Name], labels: Labels })),
 );
 
 const listedImage = v.pipe(
@@ -164,13 +175,18 @@ export class DockerObjects implements Objects {
   }
 
   async list(): Promise<Listing> {
-    const [containers, { Volumes }, images] = await Promise.all([
-      this.#api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer)),
+    const [containers, { Volumes }, images, networks] = await Promise.all([
+      this.#containers(),
       this.#api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
       // Without `all`, an untagged image is left out once another is built on it.
       this.#api.json({ method: "GET", path: "/images/json", query: { all: "1" } }, v.array(listedImage)),
+      this.#api.json({ method: "GET", path: "/networks" }, v.array(network)),
     ]);
-    return { containers, volumes: Volumes, images };
+    return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => marksOf(labels)) };
+  }
+
+  #containers(): Promise<Container[]> {
+    return this.#api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer));
   }
 
   container(nameOrId: string): Promise<Container | undefined> {
@@ -233,8 +249,18 @@ export class DockerObjects implements Objects {
     return execs.some((exec) => exec?.running && !exec.ours);
   }
 
-  removeContainer(id: string): Promise<Removal> {
-    return this.#remove({ path: `/containers/${id}`, query: { v: "1" } });
+  removeContainer(id: string, volumes?: "stay"): Promise<Removal> {
+    return this.#remove({ path: `/containers/${id}`, query: { v: volumes ? "0" : "1" } });
+  }
+
+  network(nameOrId: string): Promise<Network | undefined> {
+    return this.#api.find(`/networks/${encodeURIComponent(nameOrId)}`, network);
+  }
+
+  async removeNetwork({ id, names }: Network): Promise<Removal> {
+    const joined = (await this.#containers()).flatMap(({ networks = [] }) => networks);
+    if (joined.some((one) => one === id || names.includes(one))) return "in-use";
+    return await this.#remove({ path: `/networks/${id}` });
   }
 
   volume(name: string): Promise<Volume | undefined> {

@@ -37,12 +37,17 @@ export async function writeRequest(socket: Socket, { method, target, headers, bo
 export async function readHead(reader: ByteReader): Promise<HttpHead> {
   const status = /^HTTP\/1\.[01] (\d{3})/.exec(await requiredLine(reader))?.[1];
   if (!status) throw new Error("the answer is not HTTP");
+  return { status: Number(status), headers: await readHeaders(reader) };
+}
+
+/** Names are in lower case. */
+export async function readHeaders(reader: ByteReader): Promise<Map<string, string>> {
   const headers = new Map<string, string>();
   for (let line = await requiredLine(reader); line !== ""; line = await requiredLine(reader)) {
     const colon = line.indexOf(":");
     headers.set(line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim());
   }
-  return { status: Number(status), headers };
+  return headers;
 }
 
 /** Each chunk is valid only until the next. A body cut short throws: half a list must never pass for a whole one. */

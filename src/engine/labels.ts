@@ -30,21 +30,33 @@ export function createdMark(now: number): string {
   return new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
+/** What comes through the door is classed once, in its `scope` mark. The class is also its role. */
+export type DoorClass = "door-cache" | "door-kept";
+
+export function isDoorClass(word: string): word is DoorClass {
+  return word === "door-cache" || word === "door-kept";
+}
+
 export interface Labelled {
   readonly kind: ObjectKind;
   /** For an image, its tags. */
   readonly names: readonly string[];
   readonly labels: Labels;
+  /** Of a container. */
+  readonly imageId?: string;
 }
 
 /**
  * The marks, if they were written for this very object. Containers and images inherit labels, so a user's own can
  * carry a whole set of ours: the kind and the name tell them apart.
  */
-export function ownMarks({ kind, names, labels }: Labelled): Marks | undefined {
+export function ownMarks({ kind, names, labels, imageId }: Labelled): Marks | undefined {
   const marks = marksOf(labels);
   if (marks?.kind !== kind) return undefined;
   if (kind === "volume" || kind === "network") return marks;
+  // The door's containers may be unnamed or renamed, so their marks name their image. One that inherits the marks
+  // runs on a commit, which is another image.
+  if (isDoorClass(marks.scope)) return marks.generation === imageId ? marks : undefined;
   const name = names.find((one) => marks.name === undefined ? isPythonBosnName(one, marks) : one === marks.name);
   return name === undefined ? undefined : { ...marks, name };
 }

@@ -8,6 +8,8 @@ export interface Container extends Labelled {
   /** `broken` is half removed, and can only be removed again. */
   readonly state: "running" | "paused" | "stopped" | "broken";
   readonly volumes: readonly string[];
+  /** By name or id, whether or not it runs. */
+  readonly networks?: readonly string[];
   /** What it publishes now. */
   readonly ports: readonly { readonly host: number; readonly container: number }[];
 }
@@ -36,7 +38,12 @@ export interface ImageDetails extends Image {
   readonly volumes: readonly string[];
 }
 
-export type EngineObject = Container | Volume | Image;
+export interface Network extends Labelled {
+  readonly kind: "network";
+  readonly id: string;
+}
+
+export type EngineObject = Container | Volume | Image | Network;
 
 export type MountSpec =
   | { readonly type: "bind"; readonly source: string; readonly target: string; readonly readonly: boolean }
@@ -70,6 +77,8 @@ export interface Listing {
   readonly containers: readonly Container[];
   readonly volumes: readonly Volume[];
   readonly images: readonly Image[];
+  /** Only those with some registry's labels. */
+  readonly networks?: readonly Network[];
 }
 
 export interface Objects {
@@ -85,8 +94,12 @@ export interface Objects {
   pause(id: string): Promise<void>;
   /** Whether someone else's exec is running in it. */
   hasOthersExec(id: string): Promise<boolean>;
-  /** With its anonymous volumes. */
-  removeContainer(id: string): Promise<Removal>;
+  /** With its anonymous volumes, unless they are to stay. */
+  removeContainer(id: string, volumes?: "stay"): Promise<Removal>;
+
+  network(nameOrId: string): Promise<Network | undefined>;
+  /** A stopped member holds it too, though the engine would let it go. */
+  removeNetwork(network: Network): Promise<Removal>;
 
   volume(name: string): Promise<Volume | undefined>;
   /** If the name is taken, this returns the volume that has it, with that volume's labels. */

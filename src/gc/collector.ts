@@ -134,6 +134,30 @@ export class Collector {
     };
   }
 
+  /** Removes what `choose` picks from a fresh inventory, and returns what went. */
+  async prune(
+    policy: Policy,
+    choose: (inventory: readonly Facts[], records: Records, listing: Listing) => Facts[],
+  ): Promise<Facts[]> {
+    const { custody: { registry }, storage, objects, isGone } = this.#parts;
+    using _turn = await this.#passes.acquire("pass");
+    await storage.measure(await this.reconcile(), policy.build_cache);
+    const removed: Facts[] = [];
+    // An image that goes may free the one below it.
+    for (let before = -1; before < removed.length;) {
+      before = removed.length;
+      const records = readRecords(registry);
+      const listing = await objects.list();
+      const inventory = takeInventory(records, listing, isGone)
+        .filter((facts) => !removed.some(({ key }) => key === facts.key));
+      const act = this.#actions(records, policy);
+      for (const facts of choose(inventory, records, listing)) {
+        if (await act.remove(facts, "pruned") === "done") removed.push(facts);
+      }
+    }
+    return removed;
+  }
+
   /** Returns the listing that the registry now agrees with. */
   async reconcile(): Promise<Listing> {
     const { custody: { registry, clock }, objects, deviceOf } = this.#parts;
@@ -184,12 +208,13 @@ export class Collector {
         const resource = resources.get(key);
         return resource ? await this.#remover.stop(resource) : "unproven";
       },
-      remove: async ({ key, role, name }, reason) => {
+      remove: async ({ key, kind, role, name }, reason) => {
         const [resource, group] = [resources.get(key), groups.get(key)];
         if (resource) {
           const outcome = await this.#remover.remove(resource, reason);
           // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
-          if (outcome === "done" && role === "built") await storage.removeSpentCache(mode);
+          const wasBuilt = role === "built" || (role === "door-cache" && kind === "image");
+          if (outcome === "done" && wasBuilt) await storage.removeSpentCache(mode);
           return outcome;
         }
         if (!group || await storage.removeCache(group, mode) === "in-use") return "in-use";

@@ -1,4 +1,5 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
+import { isDoorClass } from "../engine/labels.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
@@ -7,7 +8,7 @@ import { stackOfLane } from "../registry/uses.ts";
 import { packNames } from "../sandbox/names.ts";
 import { MEASUREMENT } from "../storage/measurement.ts";
 import type { CacheGroup, Measurement } from "../storage/storage.ts";
-import { matchObjects } from "./ownership.ts";
+import { hasOthersTag, heldBy, matchObjects } from "./ownership.ts";
 import type { Facts, Standing } from "./plan.ts";
 import { type Claims, type GoneTest, Standings } from "./standing.ts";
 
@@ -52,8 +53,12 @@ export function takeInventory(records: Records, listing: Listing | undefined, is
     const [use] = standings.usesOf(key);
     const object = objects?.get(key);
     const holders = object ? holdersOf(object) : [];
-    const retagged = role === "pulled" && object?.names.some((tag) => tag !== name);
-    const running = object?.kind === "container" && object.state === "running";
+    const doorImage = role === "door-cache" && object?.kind === "image" ? object : undefined;
+    const retagged = role === "pulled"
+      ? object?.names.some((tag) => tag !== name)
+      : doorImage && hasOthersTag(resource, doorImage);
+    const running = object?.kind === "container" &&
+      (object.state === "running" || (object.state === "paused" && isDoorClass(role)));
     // A pack on an image that we built is of no use without it: the same image is never built twice.
     const base = role === "pack" && object?.kind === "image" ? rowOf.get(object.parentId) : undefined;
     const standing = standings.of(resource);
@@ -73,6 +78,7 @@ export function takeInventory(records: Records, listing: Listing | undefined, is
         (role === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0),
       running,
       serving: running && standings.recordOf(resource)?.servingIn === object.id,
+      ...(doorImage?.names.length === 0 ? { untagged: resource.tags.length > 0 ? "replaced" : "always" } : {}),
       halfRemoved: resource.state === "removing",
       holders: holders.filter((holder) => holder !== undefined),
       otherUsers: !object ? "unknown" : retagged || holders.includes(undefined) ? "some" : "none",
@@ -123,13 +129,12 @@ function holderFinder(
 ): (object: EngineObject) => (string | undefined)[] {
   const keyOf = new Map([...ours ?? []].map(([key, object]) => [object, key]));
   const links = [
-    ...(listing?.containers ?? []).flatMap((holder) =>
-      [`image:${holder.imageId}`, ...holder.volumes.map((name) => `volume:${name}`)].map((held) => ({ holder, held }))
-    ),
+    ...(listing?.containers ?? []).flatMap((holder) => heldBy(holder).map((held) => ({ holder, held }))),
     ...(listing?.images ?? []).map((holder) => ({ holder, held: `image:${holder.parentId}` })),
   ];
   const direct = Map.groupBy(links, ({ held }) => held);
-  const holdersOf = ({ kind, id }: EngineObject): (string | undefined)[] =>
-    (direct.get(`${kind}:${id}`) ?? []).flatMap(({ holder }) => [...holdersOf(holder), keyOf.get(holder)]);
+  const holdersOf = ({ kind, id, names }: EngineObject): (string | undefined)[] =>
+    [id, ...kind === "network" ? names : []].flatMap((handle) => direct.get(`${kind}:${handle}`) ?? [])
+      .flatMap(({ holder }) => [...holdersOf(holder), keyOf.get(holder)]);
   return holdersOf;
 }

@@ -1,19 +1,36 @@
-import { marksOf, ownMarks } from "../engine/labels.ts";
-import type { EngineObject, Listing } from "../engine/objects.ts";
-import type { Resource } from "../registry/resources.ts";
+import { isDoorClass, marksOf, ownMarks } from "../engine/labels.ts";
+import type { Container, EngineObject, Listing } from "../engine/objects.ts";
+import { type Resource, UNLABELLED } from "../registry/resources.ts";
 
 /** Whether the engine's own account of an object shows it to be the one in our row. A name alone proves nothing. */
 export function isProven(resource: Resource, object: EngineObject, registryId: string): boolean {
   if (object.kind !== resource.kind) return false;
   // These cannot take labels. Their ids were recorded when we made them, and are never reused.
   if (resource.role === "anonymous" || resource.role === "pulled") return object.id === resource.engineId;
+  if (isDoorClass(resource.role)) {
+    if (object.id !== resource.engineId) return false;
+    const marks = marksOf(object.labels);
+    // A volume's id is its name, which may have been used again.
+    return resource.generation === UNLABELLED ||
+      (marks?.registry === registryId && marks.generation === resource.generation);
+  }
   // An image that lost its tag is still ours by its id.
   const names = object.kind === "image" && object.id === resource.engineId ? [resource.name] : object.names;
   return names.includes(resource.name) && ownMarks({ ...object, names })?.registry === registryId;
 }
 
-export function everyObject({ containers, volumes, images }: Listing): EngineObject[] {
-  return [...containers, ...volumes, ...images];
+export function everyObject({ containers, volumes, images, networks = [] }: Listing): EngineObject[] {
+  return [...containers, ...volumes, ...images, ...networks];
+}
+
+/** What a container keeps from being removed, as `kind:handle`. A network's handle may be its name. */
+export function heldBy({ imageId, volumes, networks = [] }: Container): string[] {
+  return [`image:${imageId}`, ...volumes.map((name) => `volume:${name}`), ...networks.map((name) => `network:${name}`)];
+}
+
+/** Whether someone else has given one of the door's images a tag. */
+export function hasOthersTag({ tags }: Resource, image: EngineObject): boolean {
+  return image.names.some((tag) => !tags.includes(tag));
 }
 
 /** The object of each row that has one, by the row's key. */

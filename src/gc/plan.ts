@@ -31,6 +31,8 @@ export interface Facts {
   readonly serving?: boolean;
   /** Build cache whose removal makes the engine forget all other cache too, as it does with the containerd store. */
   readonly costly?: boolean;
+  /** An image built through the door that has no tag: a later build took it, or it never had one. */
+  readonly untagged?: "replaced" | "always";
   /** Its removal was begun and not seen to end. */
   readonly halfRemoved: boolean;
   /** The keys of our containers and images that must go before it, in that order. */
@@ -41,8 +43,8 @@ export interface Facts {
   readonly bytes: number | null;
 }
 
-export type Protection = "leased" | "pinned" | "in-use" | "unknown";
-export type KeepReason = Protection | "running" | "quiet-period" | "warm" | "machine-scope";
+export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
+export type KeepReason = Protection | "quiet-period" | "warm" | "machine-scope";
 export type RemoveReason =
   | "superseded"
   | "workspace-done"
@@ -51,6 +53,7 @@ export type RemoveReason =
   | "orphaned"
   | "surplus"
   | "interrupted"
+  | "pruned"
   | "pressure";
 
 export type Verdict =
@@ -60,12 +63,24 @@ export type Verdict =
 
 /** A pull is slow to repeat, and someone may be about to use what we fetched. */
 const PULL_GRACE_MS = 10 * MINUTE;
+/** A Docker client makes a thing in one call and uses it in a later one, with no lease between. */
+const DOOR_GRACE_MS = 2 * MINUTE;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
 export function protection(facts: Facts): Protection | undefined {
   if (facts.leased) return "leased";
   if (facts.pinned) return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
+  if (facts.standing === "done") return undefined;
+  if (facts.role === "door-kept") return "kept-data";
+  if (facts.role === "door-cache" && facts.running && facts.standing !== "gone") return "running";
+}
+
+/** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
+export function yieldsToPrune(facts: Facts, users: readonly string[], workspace: string): boolean {
+  const isCache = ["door-cache", "sandbox", "volume", "built", "attempt-cache"].includes(facts.role);
+  const idle = !protection(facts) && !facts.running && facts.holders.length === 0;
+  return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
 }
 
 /** What a pass is asked for beyond the clocks. */
@@ -96,6 +111,14 @@ export function decide(facts: Facts, policy: Policy, now: number, surplus: boole
   if (standing === "done") return remove("workspace-done");
   if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
 
+  if (role === "door-cache") {
+    if (facts.kind === "container" || facts.kind === "network") {
+      return standing === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
+    }
+    if (facts.untagged === "replaced") return after(DOOR_GRACE_MS / SECOND, "superseded");
+    const current = facts.kind === "image" && !facts.untagged && standing === "active";
+    return current ? { action: "keep", reason: "warm" } : after(policy.warm_volume_ttl, "idle");
+  }
   if (standing === "superseded") {
     const holdsData = role === "volume";
     return holdsData
@@ -135,7 +158,7 @@ function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Ti
     const young = now - facts.lastUsedAt < policy.warm_volume_ttl * SECOND;
     return young && facts.role !== "others-cache" ? "young-machine" : "old-machine";
   }
-  if (facts.role === "spent-cache") return "superseded-image";
+  if (facts.role === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
   if (facts.role !== "pulled") {
     if (facts.standing === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
     if (facts.standing !== "active") return facts.standing;
@@ -144,6 +167,9 @@ function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Ti
 }
 
 function yieldsToPressure(facts: Facts, now: number): boolean {
+  if (facts.role === "door-cache" && facts.standing === "active" && now < facts.lastUsedAt + DOOR_GRACE_MS) {
+    return false;
+  }
   return !protection(facts) && !facts.serving && !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
 }
 

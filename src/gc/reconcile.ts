@@ -1,11 +1,11 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
-import { type Marks, ownMarks } from "../engine/labels.ts";
+import { isDoorClass, type Marks, marksOf, ownMarks } from "../engine/labels.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Draft, type Resource, resourceKey } from "../registry/resources.ts";
 import { pinnedVolume, roleByName } from "../sandbox/names.ts";
 import type { Records } from "./inventory.ts";
-import { everyObject, matchObjects } from "./ownership.ts";
+import { everyObject, heldBy, matchObjects } from "./ownership.ts";
 
 export interface Differences {
   /** Labelled as ours, with no row. */
@@ -13,6 +13,8 @@ export interface Differences {
   /** Made, though the daemon did not see it happen. */
   readonly arrived: readonly { readonly resource: Resource; readonly object: EngineObject }[];
   readonly vanished: readonly Resource[];
+  /** The door's running containers and what they use. No lease marks that time as use. */
+  readonly busy: readonly Resource[];
 }
 
 /** `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
@@ -24,7 +26,12 @@ export function compare(records: Records, listing: Listing): Differences {
   // Someone's `docker volume prune` takes the empty marker and may leave the volume, which must stay pinned.
   const stillPins = ({ role, name }: Resource): boolean =>
     role === "pin" && objects.has(resourceKey("volume", pinnedVolume(name) ?? ""));
+  const held = new Set(
+    listing.containers.filter(({ state, labels }) => state === "running" && isDoorClass(marksOf(labels)?.scope ?? ""))
+      .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
+  );
   return {
+    busy: idle.filter(({ kind, engineId, name }) => held.has(`${kind}:${engineId}`) || held.has(`${kind}:${name}`)),
     unregistered: everyObject(listing).flatMap((object) => {
       const marks = ownMarks(object);
       return marks?.registry === records.registryId && !registered.has(object)
@@ -39,8 +46,12 @@ export function compare(records: Records, listing: Listing): Differences {
   };
 }
 
-function draftOf(object: EngineObject, marks: Marks): Draft {
-  const { kind } = object;
+export function draftOf(object: EngineObject, marks: Marks): Draft {
+  const { kind, id, names: [shown = id] } = object;
+  if (isDoorClass(marks.scope)) {
+    const { scope: role, generation } = marks;
+    return { key: resourceKey(kind, id), kind, name: shown, role, scope: "stack", generation, sandbox: null };
+  }
   const name = kind === "volume" ? object.id : marks.name ?? object.id;
   return {
     key: resourceKey(kind, name),
@@ -56,7 +67,7 @@ function draftOf(object: EngineObject, marks: Marks): Draft {
 /** `deviceOf` tells where a workspace is now, for one that the registry has not seen. */
 export function reconcile(
   registry: Registry,
-  { unregistered, arrived, vanished }: Differences,
+  { unregistered, arrived, vanished, busy }: Differences,
   deviceOf: (workspace: string) => string | null,
   now: number,
 ): void {
@@ -68,6 +79,7 @@ export function reconcile(
         history.record({ at: now, kind: "vanished", subject: resource.name, detail: "not by bosn" });
       }
     }
+    for (const { key } of busy) resources.seenInUse(key, now);
     for (const { resource, object } of arrived) {
       if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
     }
@@ -76,7 +88,9 @@ export function reconcile(
       if (!resources.intend(draft, now)) continue;
       resources.markLive(draft.key, object.id);
       // A pin may be newer than all that the registry remembers, so only a converge from now on can end it.
-      uses.record(draft.key, marks, draft.role === "pin" ? uses.currentTurn(marks) : 0);
+      const pinTurn = draft.role === "pin" ? uses.currentTurn(marks) : 0;
+      // What came through the door may have come a moment ago, so no earlier `done` covers it.
+      uses.record(draft.key, marks, isDoorClass(draft.role) ? registry.leases.spendTurn(now) : pinTurn);
       const device = deviceOf(marks.workspace);
       if (device !== null) uses.locate(marks.workspace, device);
       history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });

@@ -1,12 +1,17 @@
 import { hasCode } from "../base/errors.ts";
-import type { EngineObject, Objects } from "../engine/objects.ts";
+import { isDoorClass } from "../engine/labels.ts";
+import type { Container, EngineObject, Image, Objects, Removal } from "../engine/objects.ts";
 import type { Custody } from "../registry/custody.ts";
 import type { Resource } from "../registry/resources.ts";
-import { isProven } from "./ownership.ts";
+import { hasOthersTag, isProven } from "./ownership.ts";
 import type { RemoveReason } from "./plan.ts";
 
 /** `used`: a lease has had it since the plan was made. */
 export type Outcome = "done" | "used" | "in-use" | "unproven";
+
+const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
+const SELF_REMOVAL_POLLS = 50;
+const SELF_REMOVAL_POLL_MS = 100;
 
 /** The only code that stops or deletes a registered object. It trusts nothing that the plan saw. */
 export class Remover {
@@ -29,6 +34,9 @@ export class Remover {
   remove(resource: Resource, reason: RemoveReason): Promise<Outcome> {
     const { registry, pause } = this.#custody;
     return this.#guarded(resource, async (object) => {
+      // Someone may have started it since the plan, without passing the door.
+      const runs = object?.kind === "container" && (object.state === "running" || object.state === "paused");
+      if (runs && isDoorClass(resource.role) && !STOPS_SERVICES.includes(reason)) return "in-use";
       // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
       registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
       await pause("condemned");
@@ -64,16 +72,39 @@ export class Remover {
     return this.#objects[kind](engineId ?? name);
   }
 
-  async #delete({ name, role }: Resource, object: EngineObject): ReturnType<Objects["removeVolume"]> {
+  async #delete(resource: Resource, object: EngineObject): Promise<Removal> {
+    const { name, role } = resource;
+    if (object.kind === "network") return await this.#objects.removeNetwork(object);
     if (object.kind === "volume") return await this.#objects.removeVolume(object.id);
     if (object.kind === "container") {
       if (object.state !== "stopped") await this.#objects.stop(object.id);
-      return await this.#objects.removeContainer(object.id);
+      return isDoorClass(role)
+        ? await this.#deleteDoorContainer(object)
+        : await this.#objects.removeContainer(object.id);
     }
+    if (isDoorClass(role)) return await this.#deleteDoorImage(resource, object);
     if (object.names.every((tag) => tag === name)) return await this.#objects.removeImage(object.id);
     // Someone has tagged it, so it is theirs now. Only a tag that we made is taken back.
     if (role === "pulled" || role === "snapshot") return "in-use";
     return object.names.includes(name) ? await this.#objects.removeImage(name) : "removed";
+  }
+
+  /** Its anonymous volumes may be kept data or someone else's. Those that are ours have rows of their own. */
+  async #deleteDoorContainer({ id }: Container): Promise<Removal> {
+    for (let poll = 0; poll < SELF_REMOVAL_POLLS; poll++) {
+      if (await this.#objects.removeContainer(id, "stay") === "removed") return "removed";
+      // One that was run with --rm is removing itself.
+      if ((await this.#objects.container(id))?.state === "running") break;
+      await this.#custody.clock.sleep(SELF_REMOVAL_POLL_MS);
+    }
+    return "in-use";
+  }
+
+  async #deleteDoorImage(resource: Resource, image: Image): Promise<Removal> {
+    if (hasOthersTag(resource, image)) return "in-use";
+    // Without force, the engine deletes by id only an image that has one tag at most.
+    for (const tag of image.names.slice(1)) await this.#objects.removeImage(tag);
+    return await this.#objects.removeImage(image.id);
   }
 
   #record(kind: string, { name }: Resource, detail: string): void {

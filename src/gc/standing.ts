@@ -15,6 +15,9 @@ export interface Claims {
 
 const LONGEST_CLAIM_FIRST: readonly Standing[] = ["active", "gone", "superseded", "done"];
 
+/** Nothing supersedes a use through the door but the end of its `wrap --done`, which gives back only caches. */
+const AFTER_WRAP: Partial<Record<Resource["role"], Standing>> = { "door-cache": "done", "door-kept": "active" };
+
 function sandboxId(scope: string | null | undefined, lane: string): string {
   return `${scope} ${stackOfLane(lane)}`;
 }
@@ -72,7 +75,7 @@ export class Standings {
     if (record && this.#hasEnded(record)) return "done";
     const standings = this.usesOf(resource.key).map(({ workspace, turn, ...use }) =>
       this.ofRequest(workspace, turn, this.#isSuperseded(resource, { workspace, turn, ...use }))
-    );
+    ).map((standing) => standing === "superseded" ? AFTER_WRAP[resource.role] ?? standing : standing);
     return LONGEST_CLAIM_FIRST.find((standing) => standings.includes(standing)) ?? "active";
   }
 

@@ -61,7 +61,7 @@ export const REQUEST = v.variant("verb", [
     yes: v.boolean(),
   }),
   v.object({ verb: v.literal("report"), caller, argv: v.array(v.string()) }),
-  v.object({ verb: v.literal("door"), caller, holderPid: v.number(), cache: v.boolean() }),
+  v.object({ verb: v.literal("door"), caller, holderPid: v.number(), cache: v.boolean(), composeDirectory: text }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),
   v.object({ verb: v.literal("jobs") }),
   v.object({ verb: v.literal("attach"), job: v.string() }),

@@ -56,6 +56,13 @@ export class Leases {
     return row.turn;
   }
 
+  /** A turn of its own for something that needs no lease. */
+  spendTurn(now: number): number {
+    const turn = this.open({ pid: 0, startedAt: null }, "", now);
+    this.release(turn, now);
+    return turn;
+  }
+
   hold(turn: number, resource: string, now: number): void {
     this.#database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :turn)", { resource, turn });
     this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE key = :resource", {

@@ -21,7 +21,8 @@ export const MIGRATIONS: readonly string[] = [
     last_used INTEGER NOT NULL,
     quiet_until INTEGER NOT NULL DEFAULT 0,
     revision INTEGER NOT NULL DEFAULT 0,
-    bytes INTEGER
+    bytes INTEGER,
+    tags TEXT NOT NULL DEFAULT '[]'
   ) STRICT;
 
   CREATE INDEX resources_by_sandbox ON resources (sandbox);

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { MIB } from "../base/units.ts";
+import { ADDRESS } from "../engine/discovery.ts";
 import type { EngineIdentity } from "../engine/engine.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -24,18 +25,7 @@ const REGISTRY_ID: MetaKey<string> = { name: "registry_id", schema: v.pipe(v.str
 
 export const BOUND_ENGINE: MetaKey<EngineIdentity> = {
   name: "engine",
-  schema: v.object({
-    dataRoot: v.string(),
-    address: v.variant("transport", [
-      v.object({ transport: v.literal("unix"), path: v.string() }),
-      v.object({
-        transport: v.literal("tcp"),
-        hostname: v.string(),
-        port: v.number(),
-        tls: v.optional(v.object({ ca: v.string(), cert: v.string(), key: v.string() })),
-      }),
-    ]),
-  }),
+  schema: v.object({ dataRoot: v.string(), address: ADDRESS }),
 };
 
 export const NEXT_MAINTENANCE: MetaKey<number> = { name: "next_maintenance", schema: v.number() };

@@ -15,12 +15,16 @@ export const ROLES = [
   "pack",
   /** An image of a sandbox as it stood: a named pack, or where forks start. */
   "snapshot",
+  /** Made through the door, and can be made again. */
+  "door-cache",
+  /** Made through the door, and may be someone's database. */
+  "door-kept",
 ] as const;
 export type Role = typeof ROLES[number];
 
 const resource = v.object({
   key: v.string(),
-  kind: v.picklist(["container", "volume", "image"]),
+  kind: v.picklist(["container", "volume", "image", "network"]),
   role: v.picklist(ROLES),
   name: v.string(),
   engineId: v.nullable(v.string()),
@@ -36,9 +40,14 @@ const resource = v.object({
   revision: v.number(),
   /** As last measured; null if unknown. */
   bytes: v.nullable(v.number()),
+  /** Those that an image was given through the door. Any other is someone else's claim on it. */
+  tags: v.pipe(v.string(), v.parseJson(), v.array(v.string())),
 });
 
 export type Resource = Readonly<v.InferOutput<typeof resource>>;
+
+/** The generation of what came through the door and can take no labels. Only its recorded id shows it to be ours. */
+export const UNLABELLED = "unlabelled";
 
 /** What is known of a resource before it exists. */
 export type Draft = Pick<Resource, "key" | "kind" | "role" | "name" | "scope" | "generation" | "sandbox">;
@@ -50,7 +59,7 @@ export function resourceKey(kind: Resource["kind"], identity: string): string {
 
 const SELECT = `
   SELECT key, kind, role, name, engine_id AS engineId, scope, generation, sandbox, state, created_at AS createdAt,
-    last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes
+    last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags
   FROM resources`;
 
 const UNTOUCHED = "key = :key AND revision = :revision AND NOT EXISTS (SELECT 1 FROM holds WHERE resource = :key)";
@@ -68,6 +77,11 @@ export class Resources {
 
   get(key: string): Resource | undefined {
     return this.#database.all(resource, `${SELECT} WHERE key = :key`, { key })[0];
+  }
+
+  idsNamed(kind: Resource["kind"], name: string): string[] {
+    return this.#database.all(resource, `${SELECT} WHERE kind = :kind AND name = :name`, { kind, name })
+      .flatMap(({ engineId }) => engineId ?? []);
   }
 
   /** The latest that was made of a role and generation. */
@@ -92,6 +106,19 @@ export class Resources {
     this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE sandbox = :scope", {
       scope,
       now,
+    });
+  }
+
+  /** Restarts its clock. No lease was involved, so a plan that was made before still stands. */
+  seenInUse(key: string, now: number): void {
+    this.#database.run("UPDATE resources SET last_used = :now WHERE key = :key", { key, now });
+  }
+
+  rename(key: string, name: string, tags: readonly string[] = []): void {
+    this.#database.run("UPDATE resources SET name = :name, tags = :tags WHERE key = :key", {
+      key,
+      name,
+      tags: JSON.stringify(tags),
     });
   }
 

@@ -17,6 +17,11 @@ export function stackOfLane(lane: string): string {
   return lane.replace(/@sb-[0-9a-f]{12}$/, "");
 }
 
+/** The door uses things under a name that no stack can have, and each `wrap --done` under one of its own. */
+export function doorLane(wrap?: string): string {
+  return wrap === undefined ? "(door)" : `(door ${wrap})`;
+}
+
 const use = v.object({
   resource: v.string(),
   workspace: v.string(),
@@ -123,6 +128,7 @@ export class Uses {
             SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY turn DESC) AS recency
             FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
           ) WHERE recency > 100)`);
+      this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
       // A request that holds nothing yet may have just recorded where its workspace is.
       this.#database.run(`
         DELETE FROM workspaces

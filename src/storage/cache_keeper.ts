@@ -10,7 +10,7 @@ import { presumedOutcome, withStep } from "./build_steps.ts";
 import { attemptKey, type CacheFacts, type CachePlan, planCache, SPENT_KEY } from "./cache_plan.ts";
 import type { Records } from "./evidence.ts";
 import { excuseParents, reconcile } from "./reconcile.ts";
-import { isUnpackStep, markOf } from "./step_text.ts";
+import { describesResult, isTransferStep, isUnpackStep, markOf } from "./step_text.ts";
 import type { BuildWatch, CacheGroup, WatchedBuild } from "./storage.ts";
 import { waitAtMost } from "./wait_at_most.ts";
 
@@ -62,10 +62,10 @@ export class CacheKeeper {
       observe: (event) => {
         if (event.type === "step" && build.state === "running") note(withStep(build, event));
       },
-      finish: async (outcome) => {
+      finish: async (outcome, builtKey = imageKey) => {
         if (build.state !== "running") return;
-        await waitAtMost(this.#released(mark).catch(() => {}), LONGEST_DELAY_MS);
-        note({ ...build, state: outcome });
+        await waitAtMost(this.#released(mark, build).catch(() => {}), LONGEST_DELAY_MS);
+        note({ ...build, state: outcome, imageKey: builtKey });
         await this.#catchUp();
       },
     };
@@ -102,10 +102,12 @@ export class CacheKeeper {
   }
 
   /** The engine lets go of a build's records a moment after it has answered. */
-  async #released(mark: string): Promise<void> {
+  async #released(mark: string, { steps }: Build): Promise<void> {
+    const isUpload = (record: CacheRecord): boolean =>
+      markOf(record) === mark || steps.some((step) => isTransferStep(step) && describesResult(step, record));
     for (let poll = 0; poll < RELEASE_POLLS; poll++) {
       const records = await listCacheRecords(this.#api);
-      if (!records.some((record) => record.inUse && markOf(record) === mark)) break;
+      if (!records.some((record) => record.inUse && isUpload(record))) break;
       await systemClock.sleep(RELEASE_POLL_MS);
     }
   }

@@ -9,6 +9,7 @@ import {
   isBaseRecord,
   isBaseStep,
   isFileStep,
+  isTransferStep,
   isUnpackStep,
   markOf,
 } from "./step_text.ts";
@@ -123,7 +124,7 @@ function resultsOf(
   const isOurLayer = (id: string): boolean =>
     claims.get(id)?.kind === "layer" && !claims.get(id)?.ceded || [...ours].some((record) => record.id === id);
   return [...candidates].flatMap(([step, found]): Finding[] => {
-    const kind = isUnpackStep(step) ? "upload" : "layer";
+    const kind = isUnpackStep(step) || isTransferStep(step) ? "upload" : "layer";
     if (step.state === "done") {
       return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step, reason: "only-match" }));
     }

@@ -56,6 +56,7 @@ export class ObjectSizes {
     ]);
     const bytesOf = ({ key, kind, engineId }: Resource): number | null => {
       if (engineId === null) return null;
+      if (kind === "network") return 0;
       if (kind === "image") return images.get(key) ?? null;
       if (kind === "volume") return volumes.get(key) ?? usage.volumes.get(engineId) ?? null;
       const [layer, log] = [usage.containers.get(engineId) ?? null, logs.get(key) ?? null];

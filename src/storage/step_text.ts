@@ -37,6 +37,11 @@ export function isUnpackStep({ name }: Step): boolean {
   return /^(\[internal\] unpack context |copy \/context \/$)/.test(name);
 }
 
+/** A Docker client sends files from its own disk in these steps. Our own builds have none. */
+export function isTransferStep({ name }: Step): boolean {
+  return /^\[(\S+ )?internal\] load (build context|build definition from |\.dockerignore)/.test(name);
+}
+
 export function isFileStep(step: Step): boolean {
   return isUnpackStep(step) || /^(COPY|ADD|WORKDIR|LINK|preparing inline document)\b/i.test(textOf(step));
 }
@@ -57,6 +62,10 @@ export function markOf({ description }: CacheRecord): string | undefined {
 
 /** Whether the record is described as the step's result would be. */
 export function describesResult(step: Step, { type, description }: CacheRecord): boolean {
+  if (isTransferStep(step)) {
+    const source = step.name.includes("load build definition") ? "dockerfile" : "context";
+    return type === "source.local" && description === `local source for ${source}`;
+  }
   if (type !== "regular") return false;
   if (description === step.name) return true;
   // Docker 20.10 describes every COPY, ADD and WORKDIR alike.

@@ -61,8 +61,8 @@ export interface WatchedBuild {
 
 export interface BuildWatch {
   observe(event: BuildEvent): void;
-  /** Records which cache the build made and needs. Never throws. */
-  finish(outcome: "built" | "failed"): Promise<void>;
+  /** Records which cache the build made and needs. Never throws. `imageKey` is for one not known at the start. */
+  finish(outcome: "built" | "failed", imageKey?: string): Promise<void>;
 }
 
 export interface Storage {

@@ -13,7 +13,8 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "pinned": "it is a pinned volume, a named pack, or what a scope starts from",
   "in-use": "a container that stays uses it, or someone has tagged it",
   "unknown": "the engine could not say whether it is in use",
-  "running": "it is a sandbox that was used recently",
+  "running": "it is a running container that was used recently, or that came through the door",
+  "kept-data": "it came through the door and may hold data, so only `bosn done` removes it",
   "quiet-period": "it was adopted less than a day ago",
   "warm": "it is a warm cache",
   "machine-scope": "it is shared by the whole machine, and goes only under pressure",
@@ -24,6 +25,7 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "orphaned": "the sandbox that it belonged to went",
   "surplus": "it was beyond packs_keep_last, or `gc --all` asked for it",
   "interrupted": "an earlier removal was cut short",
+  "pruned": "a Docker client in its workspace asked for a prune",
   "pressure": "room was needed, and it was the least valuable thing left",
 };
 

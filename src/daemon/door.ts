@@ -1,0 +1,43 @@
+import { randomHex } from "../base/text.ts";
+import { CHOSEN_PROJECT } from "../door/compose_files.ts";
+import { projectNameFor } from "../door/compose_project.ts";
+import type { Results } from "../protocol/replies.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import { doorLane } from "../registry/uses.ts";
+import { workspaceOf } from "../scope/workspace.ts";
+import { awaitedPass } from "./collect.ts";
+import type { Daemon } from "./daemon.ts";
+
+/** These would lead a client past the door, or make it speak TLS there. */
+const RIVAL_VARIABLES = ["DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"];
+
+export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Promise<Results["door"]> {
+  const { caller, holderPid, cache, composeDirectory } = request;
+  const { doors, registry } = daemon;
+  const [{ engine }, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(holderPid)]);
+  daemon.maintenance.engineIsBack();
+  const holder = { pid: holderPid, startedAt: seen.state === "running" ? seen.startedAt : null };
+  const consumer = {
+    workspace: workspaceOf(caller.cwd, caller.manifest),
+    stack: doorLane(cache ? randomHex(4) : undefined),
+  };
+  // What a shim makes under `wrap --done` is that wrap's to give back.
+  const inherited = caller.host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
+  const socket = !cache && doors.isOpenWrap(inherited) ? inherited : doors.open(consumer, [holder], engine.api.address);
+  const project = composeDirectory && projectNameFor(composeDirectory, await engine.objects.list(), registry);
+  const env = {
+    ...Object.fromEntries(RIVAL_VARIABLES.filter((name) => caller.host.env[name]).map((name) => [name, ""])),
+    ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
+    DOCKER_HOST: `unix://${socket}`,
+  };
+  return { socket, env };
+}
+
+export async function endWrap(
+  daemon: Daemon,
+  { caller, socket }: RequestOf<"door-done">,
+): Promise<Results["door-done"]> {
+  daemon.doors.endWrap(socket);
+  const services = await daemon.link.forCaller(caller.host);
+  return await awaitedPass(daemon, services, { policy: daemon.policy.forRequest([]), apply: true, explicit: true });
+}

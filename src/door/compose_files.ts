@@ -1,0 +1,66 @@
+// Finds out, as Compose would, whether a project would be named after its directory.
+import { dirname, join, resolve } from "node:path";
+import { upFrom } from "../config/manifest_file.ts";
+
+/** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
+export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
+
+const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));
+const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
+
+function textOf(path: string): string | undefined {
+  try {
+    // Reading a pipe would take its content from Compose.
+    return Deno.statSync(path).isFile ? Deno.readTextFileSync(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The flags before Compose's own verb. */
+function leadingFlags(args: readonly string[]): (readonly [string, string])[] {
+  const flags: (readonly [string, string])[] = [];
+  for (let index = 0; args[index]?.startsWith("-"); index++) {
+    const [, name = "", attached] = /^(--[^=]*|-.?)=?(.+)?$/s.exec(args[index] ?? "") ?? [];
+    flags.push([name, attached ?? (SWITCHES.includes(name) ? "" : args[++index] ?? "")]);
+  }
+  return flags;
+}
+
+/** Undefined if there is no project, or the user has named it or may have. `args` are those after `compose`. */
+export function unnamedProjectDirectory(
+  cwd: string,
+  env: Readonly<Record<string, string>>,
+  args: readonly string[],
+): string | undefined {
+  const flags = leadingFlags(args);
+  const given = (...names: string[]): string[] => flags.flatMap(([name, value]) => names.includes(name) ? [value] : []);
+  if (given("-p", "--project-name").length > 0) return undefined;
+  if (env.COMPOSE_PROJECT_NAME && env.COMPOSE_PROJECT_NAME !== env[CHOSEN_PROJECT]) return undefined;
+
+  const chosen = given("--project-directory").map((path) => resolve(cwd, path)).at(-1);
+  const flagged = given("-f", "--file");
+  const listed = flagged.length > 0 ? flagged : env.COMPOSE_FILE?.split(env.COMPOSE_PATH_SEPARATOR || ":") ?? [];
+  const files = listed.length > 0 ? listed.map((file) => resolve(cwd, file)) : usualFiles(chosen ?? cwd);
+  const texts = files.map(textOf);
+  if (files[0] === undefined || texts.some((text) => text === undefined || /^["']?name["']?\s*:/m.test(text))) {
+    return undefined;
+  }
+  const directory = chosen ?? dirname(files[0]);
+  const settings = [
+    ...given("--env-file"),
+    ...env.COMPOSE_ENV_FILES?.split(",") ?? [],
+    ".env",
+    join(directory, ".env"),
+  ];
+  const naming = /^\s*(export\s+)?COMPOSE_(PROJECT_NAME|FILE)\s*[=:]/m;
+  return settings.some((file) => naming.test(textOf(resolve(cwd, file)) ?? "")) ? undefined : directory;
+}
+
+function usualFiles(start: string): string[] {
+  const present = (directory: string, names: readonly string[]): string[] =>
+    names.map((name) => join(directory, name)).filter((path) => textOf(path) !== undefined);
+  const directory = upFrom(start).find((one) => present(one, USUAL_FILES).length > 0);
+  return directory === undefined ? [] : present(directory, [...USUAL_FILES, ...OVERRIDE_FILES]);
+}

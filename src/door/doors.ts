@@ -1,0 +1,216 @@
+// The daemon's doors: one for each workspace, and one for each `wrap --done`.
+import * as v from "valibot";
+import { SECOND, systemClock } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Policy } from "../config/policy_keys.ts";
+import { ifExists } from "../platform/files.ts";
+import type { Host } from "../platform/host.ts";
+import { hasEnded, type ProcessIdentity, type ProcessProbe } from "../platform/process.ts";
+import { type Address, type Socket, socketOf } from "../platform/socket.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { BOUND_ENGINE, type MetaKey, type Registry } from "../registry/registry.ts";
+import { type Consumer, doorLane } from "../registry/uses.ts";
+import { checkoutAround } from "../scope/git.ts";
+import { locate } from "../scope/workspace.ts";
+import { waitAtMost } from "../storage/wait_at_most.ts";
+import { type Backend, dataClassOf, type Visit } from "./books.ts";
+import { Exchange, jsonAnswer } from "./exchange.ts";
+import { DoorSockets } from "./sockets.ts";
+
+export interface DoorParts {
+  readonly paths: StatePaths;
+  readonly host: Host;
+  readonly registry: Registry;
+  readonly probe: ProcessProbe;
+  readonly log: (text: string) => void;
+  readonly policy: () => Policy;
+  readonly backend: () => Promise<Backend | undefined>;
+  /** Asks for a collection. */
+  readonly collect: () => void;
+}
+
+interface Held {
+  readonly consumer: Consumer;
+  /** The processes that keep the daemon up for it. */
+  holders: ProcessIdentity[];
+}
+
+interface Door extends Held {
+  readonly listener: Deno.Listener;
+  readonly engine: Address;
+}
+
+/** So that the next daemon opens them again for the programs that still use them. */
+const HELD_DOORS: MetaKey<Held[]> = {
+  name: "doors",
+  schema: v.array(v.object({
+    consumer: v.object({ workspace: v.string(), stack: v.string() }),
+    holders: v.array(v.object({ pid: v.number(), startedAt: v.nullable(v.string()) })),
+  })),
+};
+
+const SETTLES_WITHIN_MS = 30 * SECOND;
+const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
+
+function isWrap({ stack }: Consumer): boolean {
+  return stack !== doorLane();
+}
+
+export class Doors {
+  readonly #parts: DoorParts;
+  readonly #sockets: DoorSockets;
+  readonly #doors = new Map<string, Door>();
+  readonly #clients = new Set<Socket>();
+  readonly #settling = new Set<Promise<void>>();
+  #probing = false;
+
+  constructor(parts: DoorParts) {
+    this.#parts = parts;
+    this.#sockets = new DoorSockets(parts.paths, parts.host);
+  }
+
+  get busy(): boolean {
+    return this.#clients.size + this.#settling.size > 0 ||
+      this.#doors.values().some(({ holders }) => holders.length > 0);
+  }
+
+  /** Returns the path of its socket. */
+  open(consumer: Consumer, holders: readonly ProcessIdentity[], engine: Address): string {
+    const path = this.#sockets.pathOf(consumer);
+    let door = this.#doors.get(path);
+    if (!door) {
+      door = { consumer, holders: [], engine, listener: this.#sockets.listen(path, engine) };
+      this.#doors.set(path, door);
+      void this.#accept(path, door);
+    }
+    door.holders = [...door.holders.filter((known) => !holders.some(({ pid }) => pid === known.pid)), ...holders];
+    this.#remember();
+    return path;
+  }
+
+  /** Opens those that were held when the last daemon ended. */
+  reopen(): void {
+    const { registry, log } = this.#parts;
+    const engine = registry.get(BOUND_ENGINE)?.address;
+    try {
+      for (const { consumer, holders } of registry.get(HELD_DOORS) ?? []) {
+        if (engine) this.open(consumer, holders, engine);
+      }
+    } catch (error) {
+      log(messageOf(error));
+    }
+  }
+
+  isOpenWrap(path: string): boolean {
+    const door = this.#doors.get(path);
+    return door !== undefined && isWrap(door.consumer);
+  }
+
+  /** Closes the door of a `wrap --done`, and ends its claim on all that it used. */
+  endWrap(path: string): void {
+    const { registry } = this.#parts;
+    const door = this.#doors.get(path);
+    if (!door || !isWrap(door.consumer)) return;
+    this.#close(path);
+    registry.ifWritable(() => registry.uses.promote(door.consumer, "ended", registry.leases.spendTurn(0)));
+    this.#remember();
+  }
+
+  /** Resolves when the builds that have ended are accounted for. */
+  async settled(): Promise<void> {
+    if (this.#settling.size > 0) await waitAtMost(Promise.all(this.#settling).then(() => {}), SETTLES_WITHIN_MS);
+  }
+
+  /** Lets go of the holders that have ended. A workspace's door stays open for as long as the daemon runs anyway. */
+  async tick(): Promise<void> {
+    if (this.#probing) return;
+    this.#probing = true;
+    try {
+      for (const [path, door] of this.#doors) {
+        for (const holder of door.holders) {
+          if (!hasEnded(holder, await this.#parts.probe(holder.pid))) continue;
+          door.holders = door.holders.filter((other) => other !== holder);
+          this.#remember();
+        }
+        if (door.holders.length > 0) continue;
+        if (isWrap(door.consumer)) {
+          this.endWrap(path);
+          this.#parts.collect();
+        } else if (locate(door.consumer.workspace)?.exists === false) this.#close(path);
+      }
+    } finally {
+      this.#probing = false;
+    }
+  }
+
+  closeAll(): void {
+    for (const path of this.#doors.keys()) this.#close(path);
+    for (const client of this.#clients) client.close();
+  }
+
+  #close(path: string): void {
+    this.#doors.get(path)?.listener.close();
+    this.#doors.delete(path);
+    ifExists(() => Deno.removeSync(path));
+  }
+
+  #remember(): void {
+    const { registry } = this.#parts;
+    const held = [...this.#doors.values()].filter(({ holders }) => holders.length > 0);
+    registry.ifWritable(() => registry.set(HELD_DOORS, held.map(({ consumer, holders }) => ({ consumer, holders }))));
+  }
+
+  async #accept(path: string, door: Door): Promise<void> {
+    while (this.#doors.get(path) === door) {
+      try {
+        void this.#serve(socketOf(await door.listener.accept()), door);
+      } catch {
+        // Either it was closed, or we are out of descriptors, which passes as clients leave.
+        await systemClock.sleep(100);
+      }
+    }
+  }
+
+  async #serve(client: Socket, door: Door): Promise<void> {
+    this.#clients.add(client);
+    using exchange = await Exchange.begin(client).catch(() => client.close()) ?? undefined;
+    try {
+      if (!exchange) return;
+      // The routes are slow to load, and many daemons never serve a door.
+      const handle = (await import("./routes.ts")).handlerOf(exchange);
+      await (handle ? handle(exchange, await this.#visit(door)) : exchange.splice(door.engine));
+    } catch (error) {
+      await exchange?.answer(jsonAnswer(502, { message: `bosn: ${messageOf(error)}` })).catch(() => {});
+    } finally {
+      this.#clients.delete(client);
+    }
+  }
+
+  async #visit({ consumer, engine: address }: Door): Promise<Visit> {
+    const { host, log, collect } = this.#parts;
+    const backend = await this.#parts.backend();
+    if (!backend) throw new Error("the registry has no engine");
+    const { engine, custody, storage, collector } = backend;
+    const policy = this.#parts.policy();
+    const throwaway = isWrap(consumer) || checkoutAround(consumer.workspace)?.link !== undefined;
+    const behind = host.os === "linux" && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
+    return {
+      engine,
+      custody,
+      storage,
+      collector,
+      consumer,
+      policy,
+      log,
+      dataClass: dataClassOf(policy.door_data, throwaway),
+      mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
+      afterwards: (work) => {
+        const settling = work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(() => {
+          this.#settling.delete(settling);
+          collect();
+        });
+        this.#settling.add(settling);
+      },
+    };
+  }
+}

@@ -1,0 +1,175 @@
+// One request on its way from a client to the engine. Each has a connection of its own on both sides, so whatever
+// follows the head can be copied blindly: a body, an endless answer, or an upgraded stream.
+import { ByteReader, concat, type Sink, writeAll } from "../base/byte_stream.ts";
+import { SECOND } from "../base/clock.ts";
+import { decode, encode } from "../base/text.ts";
+import { MIB } from "../base/units.ts";
+import { readBody, readHead, readHeaders } from "../engine/http.ts";
+import { type Address, connect, type Socket } from "../platform/socket.ts";
+
+/** An answer that was read whole. */
+export interface Answer {
+  readonly status: number;
+  readonly headers: ReadonlyMap<string, string>;
+  readonly body: Uint8Array;
+}
+
+/** Sees each chunk before it is passed on. A chunk is valid only until the promise settles. */
+export type Tap = (chunk: Uint8Array) => Promise<void>;
+
+const LARGEST_BODY_BYTES = 32 * MIB;
+const FRAMING = ["content-length", "transfer-encoding", "expect"];
+const CRLF = encode("\r\n");
+
+export function jsonAnswer(status: number, value: unknown): Answer {
+  const headers = new Map([["content-type", "application/json"]]);
+  return { status, headers, body: encode(`${JSON.stringify(value)}\n`) };
+}
+
+export class Exchange implements Disposable {
+  /** Decoded, and without the version. */
+  readonly path: string;
+  readonly query: URLSearchParams;
+  /** The N of API version 1.N, if the client named one. */
+  readonly minor: number | undefined;
+  readonly #client: Socket;
+  readonly #reader: ByteReader;
+  readonly #target: string;
+  readonly #headers: ReadonlyMap<string, string>;
+  #engine: Socket | undefined;
+  #probe: ReturnType<typeof setInterval> | undefined;
+  #answered = false;
+  #closed = false;
+
+  private constructor(
+    client: Socket,
+    reader: ByteReader,
+    readonly method: string,
+    target: string,
+    headers: Map<string, string>,
+  ) {
+    const url = new URL(target.startsWith("/") ? `http://docker${target}` : target);
+    const [, minor, path = ""] = /^(?:\/v\d+\.?(\d+)?[\d.]*(?=\/))?(.*)$/s.exec(decodeURIComponent(url.pathname)) ?? [];
+    [this.path, this.query, this.minor] = [path, url.searchParams, minor ? Number(minor) : undefined];
+    // The engine must read no second request from this connection, since the door would not see it.
+    headers.set("connection", headers.has("upgrade") ? "Upgrade, close" : "close");
+    [this.#client, this.#reader, this.#target, this.#headers] = [client, reader, target, headers];
+  }
+
+  /** Throws if what the client sends is not HTTP. */
+  static async begin(client: Socket): Promise<Exchange> {
+    const reader = new ByteReader(client);
+    const [, method, target] = /^([A-Z]+) (\S+) HTTP\/1\.[01]$/.exec(await reader.line() ?? "") ?? [];
+    if (!method || !target) throw new Error("the request is not HTTP");
+    return new Exchange(client, reader, method, target, await readHeaders(reader));
+  }
+
+  /** Copies both ways until the engine has no more to say. */
+  async splice(address: Address, taps: { up?: Tap; down?: Tap } = {}): Promise<void> {
+    const engine = await this.#open(address, this.#headers);
+    void this.#upload(engine, taps.up);
+    this.#answered = true;
+    await copy(new ByteReader(engine), this.#client, taps.down);
+    await this.#client.closeWrite();
+  }
+
+  /** Relays an answer of JSON lines. The client sees its end only after `ended`, which is called however it ends. */
+  async follow(address: Address, onLine: (line: string) => void, ended: () => Promise<void>): Promise<void> {
+    try {
+      const engine = await this.#open(address, this.#headers);
+      void this.#upload(engine);
+      const reader = new ByteReader(engine);
+      let head = await readHead(reader);
+      for (; head.status === 100; head = await readHead(reader)) await this.#sendHead(100, new Map());
+      this.#answered = true;
+      await this.#sendHead(head.status, reframed(head.headers, "transfer-encoding", "chunked"));
+      const decoder = new TextDecoder();
+      let unfinished = "";
+      for await (const chunk of readBody(reader, head)) {
+        const lines = (unfinished + decoder.decode(chunk, { stream: true })).split("\n");
+        unfinished = lines.pop() ?? "";
+        lines.forEach(onLine);
+        await writeAll(this.#client, concat([encode(chunk.length.toString(16)), CRLF, chunk, CRLF]));
+      }
+    } finally {
+      await ended();
+    }
+    await writeAll(this.#client, encode("0\r\n\r\n"));
+  }
+
+  async text(): Promise<string> {
+    const headers = this.#headers;
+    if (!headers.has("content-length") && !headers.has("transfer-encoding")) return "";
+    if (headers.has("expect")) await this.#sendHead(100, new Map());
+    return decode(await whole(readBody(this.#reader, { status: 0, headers })));
+  }
+
+  /** Sends the request with this body in place of its own, and keeps the answer from the client for now. */
+  async ask(address: Address, text: string): Promise<Answer> {
+    const body = encode(text);
+    const engine = await this.#open(address, reframed(this.#headers, "content-length", String(body.length)));
+    await writeAll(engine, body);
+    const reader = new ByteReader(engine);
+    const head = await readHead(reader);
+    return { ...head, body: await whole(readBody(reader, head)) };
+  }
+
+  /** Does nothing once an answer has begun. */
+  async answer({ status, headers, body }: Answer): Promise<void> {
+    if (this.#answered) return;
+    this.#answered = true;
+    await this.#sendHead(status, reframed(headers, "content-length", String(body.length)).set("connection", "close"));
+    await writeAll(this.#client, body);
+  }
+
+  [Symbol.dispose](): void {
+    this.#closed = true;
+    clearInterval(this.#probe);
+    this.#engine?.close();
+    this.#client.close();
+  }
+
+  async #open(address: Address, headers: ReadonlyMap<string, string>): Promise<Socket> {
+    const engine = this.#engine = await connect(address);
+    await writeAll(engine, headOf(`${this.method} ${this.#target} HTTP/1.1`, headers));
+    return engine;
+  }
+
+  #sendHead(status: number, headers: ReadonlyMap<string, string>): Promise<void> {
+    return writeAll(this.#client, headOf(`HTTP/1.1 ${status} ${status < 400 ? "OK" : "Error"}`, headers));
+  }
+
+  async #upload(engine: Socket, tap?: Tap): Promise<void> {
+    // The engine may answer without reading it all, and that answer must still get through.
+    await copy(this.#reader, engine, tap).catch(() => {});
+    await engine.closeWrite().catch(() => {});
+    if (this.#closed) return;
+    // A client that has gone reads like one that has only ended its input. An empty write tells them apart.
+    this.#probe = setInterval(() => this.#client.write(new Uint8Array()).catch(() => engine.close()), SECOND);
+  }
+}
+
+async function copy(from: ByteReader, to: Sink, tap?: Tap): Promise<void> {
+  for (let chunk = await from.some(); chunk; chunk = await from.some()) {
+    if (tap) await tap(chunk);
+    await writeAll(to, chunk);
+  }
+}
+
+async function whole(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
+  const parts: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of chunks) {
+    if ((bytes += chunk.length) > LARGEST_BODY_BYTES) throw new Error("the body is too large");
+    parts.push(chunk.slice());
+  }
+  return concat(parts);
+}
+
+function reframed(headers: ReadonlyMap<string, string>, name: string, value: string): Map<string, string> {
+  return new Map([...headers].filter(([one]) => !FRAMING.includes(one))).set(name, value);
+}
+
+function headOf(firstLine: string, headers: ReadonlyMap<string, string>): Uint8Array {
+  return encode(`${firstLine}\r\n${[...headers].map(([name, value]) => `${name}: ${value}\r\n`).join("")}\r\n`);
+}

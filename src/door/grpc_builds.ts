@@ -1,0 +1,101 @@
+// buildx and Compose build over /grpc. The door changes nothing there, but overhears each Solve's result and its
+// Status, which is the evidence that our own builds give. A call is known by its first message, since its name is
+// in compressed headers. What is not understood is not claimed.
+import { SECOND } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import { Fields } from "../engine/buildkit_wire.ts";
+import { waitAtMost } from "../storage/wait_at_most.ts";
+import type { Visit } from "./books.ts";
+import type { Exchange, Tap } from "./exchange.ts";
+import { GrpcReader, type StreamEvent } from "./grpc_frames.ts";
+import { ClientBuild } from "./images.ts";
+
+interface Solve {
+  readonly build: ClientBuild;
+  readonly statusEnded: PromiseWithResolvers<void>;
+}
+
+interface Call {
+  readonly method: "solve" | "status";
+  readonly ref: string;
+}
+
+const CLIENT_PREFACE_END = "SM\r\n\r\n";
+const HTTP_HEAD_END = "\r\n\r\n";
+const IDENTIFIER = /^[\w-]{8,64}$/;
+/** How long the last steps may trail the result. */
+const STATUS_GRACE_MS = 3 * SECOND;
+
+/** A Solve names its build and its session. A Status names a build and nothing else. */
+function callOf(message: Uint8Array): Call | undefined {
+  try {
+    const fields = new Fields(message);
+    const ref = fields.text(1);
+    if (!IDENTIFIER.test(ref)) return undefined;
+    if (IDENTIFIER.test(fields.text(5))) return { method: "solve", ref };
+    return message.length === ref.length + 2 ? { method: "status", ref } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<void> {
+  const calls = new Map<number, Call>();
+  const solves = new Map<string, Solve>();
+  const running = new Set<Solve>();
+  let closed = false;
+  const end = (solve: Solve): void => {
+    if (running.delete(solve)) solve.build.end(waitAtMost(solve.statusEnded.promise, STATUS_GRACE_MS));
+  };
+
+  const fromClient = async ({ stream, message }: StreamEvent): Promise<void> => {
+    const call = message && !calls.has(stream) ? callOf(message) : undefined;
+    if (!call) return;
+    calls.set(stream, call);
+    if (call.method !== "solve" || solves.has(call.ref)) return;
+    const solve: Solve = { build: await ClientBuild.begin(visit), statusEnded: Promise.withResolvers() };
+    solves.set(call.ref, solve);
+    running.add(solve);
+    if (closed) end(solve);
+  };
+
+  const fromEngine = async ({ stream, message }: StreamEvent): Promise<void> => {
+    const call = calls.get(stream);
+    const solve = call && solves.get(call.ref);
+    if (!message) calls.delete(stream);
+    if (!solve) return;
+    if (call.method === "status") return message ? solve.build.observe(message) : solve.statusEnded.resolve();
+    if (message && running.has(solve)) {
+      const exported = new Map(new Fields(message).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
+      const id = exported.get("containerimage.digest");
+      if (id) await solve.build.gave(id, exported.get("image.name")?.split(",") ?? []);
+    }
+    end(solve);
+  };
+
+  try {
+    await exchange.splice(visit.engine.api.address, {
+      up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, visit),
+      down: listener(new GrpcReader(HTTP_HEAD_END), fromEngine, visit),
+    });
+  } finally {
+    closed = true;
+    for (const solve of solves.values()) {
+      solve.statusEnded.resolve();
+      end(solve);
+    }
+  }
+}
+
+/** After a failure it hears nothing more, and the build goes on. */
+function listener(reader: GrpcReader, hear: (event: StreamEvent) => Promise<void>, { log }: Visit): Tap {
+  let lost = false;
+  return async (chunk) => {
+    try {
+      if (!lost) { for (const event of reader.read(chunk)) await hear(event); }
+    } catch (error) {
+      lost = true;
+      log(`lost track of a build through the door: ${messageOf(error)}`);
+    }
+  };
+}

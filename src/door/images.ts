@@ -1,0 +1,114 @@
+// Images are left unlabelled, so that they are the same as without the door. One is ours if the engine named it as
+// the result of a client's request, and did not have it when that request began.
+import * as v from "valibot";
+import { randomHex } from "../base/text.ts";
+import { StatusReader } from "../engine/buildkit_status.ts";
+import { familiarName } from "../engine/reference.ts";
+import type { BuildWatch } from "../storage/storage.ts";
+import { Books, type Visit } from "./books.ts";
+import type { Exchange } from "./exchange.ts";
+import { objectAt, parseObject, textAt } from "./json_body.ts";
+
+async function imageIds({ engine }: Visit): Promise<Set<string>> {
+  const call = { method: "GET", path: "/images/json", query: { all: "1" } } as const;
+  return new Set((await engine.api.json(call, v.array(v.object({ Id: v.string() })))).map(({ Id }) => Id));
+}
+
+export function referenceOf(name: string, tag: string | null): string {
+  if (!tag) return familiarName(name);
+  return familiarName(`${name.replace(/(:[\w.-]+)?(@.*)?$/, "")}${tag.includes(":") ? "@" : ":"}${tag}`);
+}
+
+export async function pull(exchange: Exchange, visit: Visit): Promise<void> {
+  const { api, objects } = visit.engine;
+  const name = exchange.query.get("fromImage");
+  // An import cannot be fetched again, so it stays the user's.
+  if (!name) return await exchange.splice(api.address);
+  const reference = referenceOf(name, exchange.query.get("tag"));
+  const before = await imageIds(visit);
+  using books = new Books(visit);
+  let fetched = false;
+  const onLine = (line: string): void => void (fetched ||= /Downloaded newer image|Download complete/.test(line));
+  await exchange.follow(api.address, onLine, () =>
+    books.quietly(async () => {
+      const image = await objects.image(reference);
+      if (!image) return;
+      if (fetched && !before.has(image.id)) await books.claimNew("image", image.id, reference, "pulled");
+      else await books.use("image", image.id);
+    }));
+}
+
+/** One build by a client, from before the engine hears of it until its cache is accounted for. */
+export class ClientBuild {
+  readonly #status = new StatusReader();
+  #imageKey: string | undefined;
+
+  private constructor(
+    readonly visit: Visit,
+    readonly books: Books,
+    readonly before: ReadonlySet<string>,
+    readonly watch: BuildWatch,
+  ) {}
+
+  static async begin(visit: Visit): Promise<ClientBuild> {
+    const before = await imageIds(visit);
+    const books = new Books(visit);
+    const builder = { ...visit.consumer, turn: books.turn };
+    const watch = await visit.storage.watchBuild({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
+    return new ClientBuild(visit, books, before, watch);
+  }
+
+  observe(statusResponse: Uint8Array): void {
+    for (const event of this.#status.read(statusResponse)) this.watch.observe(event);
+  }
+
+  /** `reused`: the builder found it in its cache, where anyone's build may just have put it. */
+  async gave(id: string, tags: readonly string[], how: "made" | "reused" | "base" = "made"): Promise<void> {
+    await this.books.quietly(async () => {
+      const image = await this.visit.engine.objects.image(id);
+      if (!image) return;
+      if (how !== "reused" && !this.before.has(image.id)) {
+        const name = how === "base" ? image.names[0] ?? image.id : image.id;
+        await this.books.claimNew("image", image.id, name, how === "base" ? "pulled" : "door-cache");
+      }
+      this.#imageKey = (await this.books.useImage(image.id, tags.map((tag) => familiarName(tag))))?.key;
+    });
+  }
+
+  /** The cache of a build that gave no image of ours is kept as that of an attempt. */
+  end(lastStatus: Promise<unknown> = Promise.resolve()): void {
+    const settle = async (): Promise<void> => {
+      using _books = this.books;
+      await lastStatus;
+      await this.watch.finish(this.#imageKey ? "built" : "failed", this.#imageKey);
+    };
+    this.visit.afterwards(settle());
+  }
+}
+
+/** POST /build, which serves both BuildKit and the classic builder. The latter makes an image of every step. */
+export async function build(exchange: Exchange, visit: Visit): Promise<void> {
+  const started = await ClientBuild.begin(visit);
+  const steps = new Map<string, "made" | "reused" | "base">();
+  let next: "made" | "reused" | "base" = "made";
+  let result = "";
+  let failed = false;
+  const onLine = (line: string): void => {
+    const frame = parseObject(line) ?? {};
+    const text = textAt(frame, "stream");
+    if (textAt(frame, "id") === "moby.buildkit.trace") started.observe(Uint8Array.fromBase64(textAt(frame, "aux")));
+    if (/^Step \d+\/\d+ : /.test(text)) next = /^\S+ \S+ : FROM /i.test(text) ? "base" : "made";
+    if (text === " ---> Using cache\n") next = "reused";
+    const step = /^ ---> ([0-9a-f]{12})\n$/.exec(text)?.[1];
+    if (step && !steps.has(step)) steps.set(step, next);
+    // A quiet build says nothing but the id.
+    result = textAt(objectAt(frame, "aux"), "ID") || (/^(sha256:[0-9a-f]{64})\n$/.exec(text)?.[1] ?? result);
+    failed ||= "errorDetail" in frame;
+  };
+  await exchange.follow(visit.engine.api.address, onLine, async () => {
+    for (const [id, how] of steps) await started.gave(id, [], how);
+    const how = steps.get(result.replace("sha256:", "").slice(0, 12));
+    if (result && !failed) await started.gave(result, exchange.query.getAll("t"), how);
+    started.end();
+  });
+}

@@ -1,0 +1,60 @@
+// A client's JSON, read as the engine reads it and written back with nothing lost.
+
+export type JsonObject = Record<string, unknown>;
+
+const RAW = JSON as unknown as { rawJSON(text: string): unknown };
+
+function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Undefined unless it is an object. A 64-bit limit keeps all its digits. */
+export function parseObject(text: string): JsonObject | undefined {
+  try {
+    const exact = (_key: string, value: unknown, context?: { source?: string }): unknown =>
+      typeof value === "number" && !Number.isSafeInteger(value) && context?.source
+        ? RAW.rawJSON(context.source)
+        : value;
+    const value: unknown = JSON.parse(text, exact);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The engine matches names whatever their case. */
+function keyIn(object: JsonObject, name: string): string {
+  return Object.keys(object).findLast((key) => key.toLowerCase() === name.toLowerCase()) ?? name;
+}
+
+export function textAt(object: JsonObject, name: string): string {
+  const value = object[keyIn(object, name)];
+  return typeof value === "string" ? value : "";
+}
+
+/** Empty if there is none. */
+export function objectAt(object: JsonObject, name: string): JsonObject {
+  const value = object[keyIn(object, name)];
+  return isObject(value) ? value : {};
+}
+
+function listAt(object: JsonObject, name: string): unknown[] {
+  const value = object[keyIn(object, name)];
+  return Array.isArray(value) ? value : [];
+}
+
+export function textsAt(object: JsonObject, name: string): string[] {
+  return listAt(object, name).filter((item) => typeof item === "string");
+}
+
+export function objectsAt(object: JsonObject, name: string): JsonObject[] {
+  return listAt(object, name).filter(isObject);
+}
+
+export function setAt(object: JsonObject, name: string, value: unknown): void {
+  object[keyIn(object, name)] = value;
+}
+
+export function mergeAt(object: JsonObject, name: string, entries: JsonObject): void {
+  setAt(object, name, { ...objectAt(object, name), ...entries });
+}

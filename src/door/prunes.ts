@@ -1,0 +1,52 @@
+// The door answers a prune itself, in the engine's form, and never passes one on.
+import type { EngineObject } from "../engine/objects.ts";
+import { matchObjects } from "../gc/ownership.ts";
+import { type Facts, yieldsToPrune } from "../gc/plan.ts";
+import { totalBytes } from "../gc/pressure.ts";
+import { UNLABELLED } from "../registry/resources.ts";
+import type { Visit } from "./books.ts";
+import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
+import { selectionOf } from "./prune_filters.ts";
+
+const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly field: string }>> = {
+  "/containers/prune": { kind: "container", field: "ContainersDeleted" },
+  "/volumes/prune": { kind: "volume", field: "VolumesDeleted" },
+  "/networks/prune": { kind: "network", field: "NetworksDeleted" },
+  "/images/prune": { kind: "image", field: "ImagesDeleted" },
+  "/build/prune": { kind: "build-cache", field: "CachesDeleted" },
+};
+
+export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
+  const { collector, policy, consumer, custody, engine } = visit;
+  await exchange.text();
+  const asked = PRUNES[exchange.path];
+  if (!asked) return jsonAnswer(404, { message: "bosn passes no prune on to the engine, and does not know this one" });
+  const { kind, field } = asked;
+  const minor = exchange.minor ?? engine.api.minor;
+  const selection = selectionOf(kind, exchange.query.get("filters"), minor, custody.clock.now());
+  if ("refusal" in selection) return jsonAnswer(400, { message: selection.refusal });
+
+  const seen = new Map<string, EngineObject>();
+  const removed = await collector.prune(policy, (inventory, { resources, uses, registryId }, listing) => {
+    for (const [key, object] of matchObjects(resources, listing, registryId)) seen.set(key, object);
+    const rows = new Map(resources.map((row) => [row.key, row]));
+    const usesOf = Map.groupBy(uses, ({ resource }) => resource);
+    return inventory.filter((facts) => {
+      const [row, object] = [rows.get(facts.key), seen.get(facts.key)];
+      const users = row ? (usesOf.get(facts.key) ?? []).map(({ workspace }) => workspace) : [facts.workspace];
+      return facts.kind === kind && yieldsToPrune(facts, users, consumer.workspace) && selection.matches({
+        labels: object?.labels ?? {},
+        createdAt: row?.createdAt ?? facts.lastUsedAt,
+        nameless: kind === "image" ? object?.names.length === 0 : row?.generation === UNLABELLED,
+      });
+    });
+  });
+  const entries = removed.flatMap((facts) => entriesOf(facts, seen.get(facts.key)));
+  const space = kind === "network" ? {} : { SpaceReclaimed: Math.round(totalBytes(removed)) };
+  return jsonAnswer(200, { [field]: entries.length > 0 ? entries : null, ...space });
+}
+
+function entriesOf({ name }: Facts, object: EngineObject | undefined): unknown[] {
+  if (object?.kind === "image") return [...object.names.map((tag) => ({ Untagged: tag })), { Deleted: object.id }];
+  return [object?.kind === "container" ? object.id : name];
+}

@@ -1,0 +1,54 @@
+// Where the doors' sockets are. A path follows from the state directory and the door, so it outlasts a daemon.
+import { BosnError, messageOf } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
+import { encode } from "../base/text.ts";
+import { DOOR_SIGN } from "../engine/discovery.ts";
+import { ifExists, replaceFile } from "../platform/files.ts";
+import type { Host } from "../platform/host.ts";
+import type { Address } from "../platform/socket.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import type { Consumer } from "../registry/uses.ts";
+
+/** With a socket's name this stays under the 103 bytes that macOS allows. */
+const LONGEST_DIRECTORY = 78;
+
+export class DoorSockets {
+  readonly #directory: string;
+  readonly #uid: number | null;
+
+  constructor({ run }: StatePaths, { uid }: Host) {
+    this.#uid = uid;
+    this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
+  }
+
+  pathOf({ workspace, stack }: Consumer): string {
+    return `${this.#directory}/door-${sha256(`${workspace}\0${stack}`).slice(0, 12)}.sock`;
+  }
+
+  isDoor(path: string): boolean {
+    return path.startsWith(`${this.#directory}/door-`);
+  }
+
+  listen(path: string, engine: Address): Deno.Listener {
+    try {
+      Deno.mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+      const { isDirectory, uid, mode } = Deno.lstatSync(this.#directory);
+      if (!isDirectory || uid !== this.#uid || ((mode ?? 0) & 0o077) !== 0) {
+        throw new Error("its directory is not private to this user");
+      }
+      const [sign, text] = [`${this.#directory}/${DOOR_SIGN}`, JSON.stringify(engine)];
+      // A prune must get through on a full disk.
+      if (ifExists(() => Deno.readTextFileSync(sign)) !== text) replaceFile(sign, text);
+      ifExists(() => Deno.removeSync(path));
+      const listener = Deno.listen({ transport: "unix", path });
+      Deno.chmodSync(path, 0o600);
+      return listener;
+    } catch (error) {
+      throw new BosnError(
+        "door.failed",
+        `Cannot open the door at ${path}: ${messageOf(error)}`,
+        `Check ${this.#directory}, or choose a short path with --state-dir.`,
+      );
+    }
+  }
+}
