@@ -15,7 +15,7 @@ import type { Call } from "./call.ts";
 import { bosnCommand, type Finding } from "./examination.ts";
 
 // Only what is named here is written down, since the rest of the environment may hold secrets.
-const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT"];
+const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_ENGINE"];
 const KEPT_PATHS = ["DOCKER_CONFIG", "DOCKER_CERT_PATH", "COLIMA_HOME", "DENO_DIR", "XDG_CACHE_HOME"];
 const STEP_WITHIN_MS = 30 * SECOND;
 
@@ -87,6 +87,7 @@ function keptEnvironment(call: Call): Environment {
   return Object.fromEntries([
     ["BOSN_CONFIG", policyFile],
     ...kept(["DOCKER_HOST"], (address) => address.startsWith("unix://") ? address : withoutCredentials(address)),
+    ...kept(["CONTAINER_HOST"], (address) => address.replace(/^(\w+:\/\/)[^/]*@/, "$1")),
     ...kept(KEPT_VALUES, (value) => value),
     ...kept(KEPT_PATHS, (path) => call.absolute(path)),
     // Without these, a cache that the user's shell keeps for a month would go after the default three days.

@@ -16,6 +16,15 @@ export interface Visit extends Pick<Caller, "host" | "cwd"> {
   readonly engine: () => Promise<Engine>;
 }
 
+/** The choice travels as BOSN_ENGINE, so it reaches the daemon and the programs that we start. */
+function withEngine(host: Host, engine: string | undefined): Host {
+  if (engine === undefined) return host;
+  // Python bosn took the path of the engine's program.
+  const product = /(?:^|[\\/])(docker|podman)(?:\.exe)?$/.exec(engine)?.[1];
+  if (!product) throw usageError(`--engine ${engine} is not supported; use docker or podman.`);
+  return { ...host, env: { ...host.env, BOSN_ENGINE: product } };
+}
+
 /** One invocation of a verb: its arguments, and where and by whom it was made. */
 export class Call {
   readonly host: Host;
@@ -25,7 +34,7 @@ export class Call {
 
   /** `word` is the verb or task as it was typed. */
   constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments, visit?: Visit) {
-    this.host = visit?.host ?? currentHost();
+    this.host = withEngine(visit?.host ?? currentHost(), flags.get("engine")?.at(-1));
     this.visit = visit;
     this.#flags = flags;
     this.positionals = positionals;

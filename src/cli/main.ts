@@ -50,12 +50,7 @@ async function parseCall(argv: readonly string[], visit?: Visit): Promise<Call> 
   const stray = [...leading.flags.keys()].find((flag) => flag in SCOPING_FLAGS && !(flag in verb.flags));
   if (stray) throw usageError(`There is no flag --${stray} for ${verb.name}.`, verb);
   if (!parsed.flags.has("help")) checkOperands(parsed, verb);
-  const call = new Call(verb, word, parsed, visit);
-  const engine = call.value("engine");
-  if (engine !== undefined && !/(^|[\\/])docker(\.exe)?$/.test(engine)) {
-    throw usageError(`--engine ${engine} is not supported; only docker is.`);
-  }
-  return call;
+  return new Call(verb, word, parsed, visit);
 }
 
 async function verbNamed(word: string, leading: Arguments, rest: readonly string[], visit?: Visit): Promise<Verb> {

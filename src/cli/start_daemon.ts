@@ -60,7 +60,7 @@ async function spawn(call: Call): Promise<void> {
     args,
     // It must not keep the caller's directory busy, so a relative path is resolved first.
     cwd: paths.root,
-    env: host.env.BOSN_CONFIG ? { BOSN_CONFIG: call.absolute(host.env.BOSN_CONFIG) } : {},
+    env: { ...host.env, ...host.env.BOSN_CONFIG ? { BOSN_CONFIG: call.absolute(host.env.BOSN_CONFIG) } : {} },
     detached: true,
     stdin: "null",
     stdout: "piped",

@@ -26,7 +26,7 @@ export const GLOBAL_FLAGS: Flags = {
   json: { help: "Print one JSON object, on failure too" },
   manifest: { value: "PATH", help: "Use this manifest, or the bosn.toml in this directory" },
   "state-dir": { value: "DIR", help: "Keep the registry and daemon here" },
-  engine: { value: "NAME" },
+  engine: { value: "NAME", help: "Look only for this engine: docker or podman" },
   help: { help: "Show help" },
   version: { help: "Show the version" },
 };

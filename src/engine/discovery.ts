@@ -4,6 +4,7 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
+import { podmanSockets } from "./podman_sockets.ts";
 
 export const ADDRESS = v.variant("transport", [
   v.object({ transport: v.literal("unix"), path: v.string() }),
@@ -23,8 +24,26 @@ export interface Candidate {
 
 /** A choice that the user made is the only candidate: quietly using another engine would be worse than failing. */
 export function engineCandidates(host: Host): Candidate[] {
+  const { BOSN_ENGINE: product, CONTAINER_HOST: podmanHost } = host.env;
+  if (product === "podman") return podmanCandidates(host);
+  if (product && product !== "docker") {
+    throw new BosnError("parse.invalid", `BOSN_ENGINE is "${product}".`, "Set it to docker or podman, or unset it.");
+  }
   const chosen = chosenEngine(host);
   if (chosen) return [chosen];
+  // A remote Podman must not get in the way of someone who also has Docker.
+  const alsoPodman = !product && (!podmanHost || podmanHost.startsWith("unix://"));
+  return [...dockerCandidates(host), ...alsoPodman ? podmanCandidates(host) : []];
+}
+
+function podmanCandidates(host: Host): Candidate[] {
+  const origin = "CONTAINER_HOST";
+  const chosen = host.env[origin];
+  if (chosen) return [{ origin, address: parseHost(chosen, origin, undefined) }];
+  return podmanSockets(host).map(([origin, path]) => ({ origin, address: { transport: "unix", path } }));
+}
+
+function dockerCandidates(host: Host): Candidate[] {
   const home = homeDirectory(host);
   const runtime = host.env.XDG_RUNTIME_DIR || `/run/user/${host.uid}`;
   const usual: [origin: string, path: string][] = [

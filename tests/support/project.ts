@@ -57,7 +57,7 @@ export class Project implements AsyncDisposable {
     this.workspace = join(root, name);
     this.state = join(root, "state");
     const inherited = Object.entries(Deno.env.toObject()).filter(([key]) =>
-      !/^(BOSN|DOCKER|CLAUDE|CODEX|GIT)_/.test(key)
+      !/^(BOSN|DOCKER|CONTAINER|CLAUDE|CODEX|GIT)_/.test(key)
     );
     this.env = {
       ...Object.fromEntries(inherited),

@@ -1,9 +1,10 @@
 import { currentInstallation, selfCommand } from "../../platform/self.ts";
 import type { Call } from "../call.ts";
 
-/** What a later process needs to reach the state directory that this call was told to use. */
+/** What a later process needs to reach the state directory and the engine that this call was told to use. */
 export function stateFlags(call: Call): string[] {
-  return call.has("state-dir") ? ["--state-dir", call.paths.root] : [];
+  const engine = call.value("engine");
+  return [...call.has("state-dir") ? ["--state-dir", call.paths.root] : [], ...engine ? ["--engine", engine] : []];
 }
 
 /** Starts this same bosn, whatever is on PATH by then. */
