@@ -2,7 +2,7 @@
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { flagOf, POLICY_KEYS } from "../config/policy_keys.ts";
-import { type Flags, GLOBAL_FLAGS, SCOPING_FLAGS, TASK, type Verb } from "./verb_table.ts";
+import { type Flags, GLOBAL_FLAGS, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 export const COMMON_FLAGS: Flags = {
   ...GLOBAL_FLAGS,
@@ -20,8 +20,8 @@ export function usageError(message: string, verb?: Verb, hint?: string): BosnErr
   return new BosnError("parse.invalid", message, `${hint ? `${hint} ` : ""}See \`${help}\`.`);
 }
 
-/** Without a verb, reads up to the word that names one, which is then the first positional. */
-export function parseArguments(argv: readonly string[], verb?: Verb): Arguments {
+/** Without a verb, reads up to the word that names one, which is then the first positional. `typed` is that word. */
+export function parseArguments(argv: readonly string[], verb?: Verb, typed: string = ""): Arguments {
   const known: Flags = { ...COMMON_FLAGS, ...(verb ? verb.flags : SCOPING_FLAGS) };
   const flags = new Map<string, string[]>();
   if (verb?.takes === "verbatim") return { flags, positionals: [...argv] };
@@ -38,7 +38,7 @@ export function parseArguments(argv: readonly string[], verb?: Verb): Arguments 
     }
     const [, name = "", attached] = /^--([^=]*)(?:=(.*))?$/s.exec(word === "-h" ? "--help" : word) ?? [];
     const flag = Object.hasOwn(known, name) ? known[name] : undefined;
-    if (!flag) throw unknownFlag(word.split("=")[0] ?? word, known, verb);
+    if (!flag) throw unknownFlag(word.split("=")[0] ?? word, known, verb, typed);
     if (!flag.value && attached !== undefined) throw usageError(`--${name} takes no value.`, verb);
     const value = flag.value ? attached ?? argv[++index] : "";
     if (value === undefined || (flag.value && (value === "" || (attached === undefined && value.startsWith("--"))))) {
@@ -49,8 +49,13 @@ export function parseArguments(argv: readonly string[], verb?: Verb): Arguments 
   return { flags, positionals };
 }
 
-function unknownFlag(word: string, known: Flags, verb: Verb | undefined): BosnError {
-  const close = nearest(word.replace(/^-+/, ""), Object.keys(known));
+function unknownFlag(word: string, known: Flags, verb: Verb | undefined, typed: string): BosnError {
+  const name = word.replace(/^-+/, "");
+  // A mistyped verb is taken for a task, which has other flags.
+  const owners = verb === TASK ? VERBS.filter(({ flags }) => Object.hasOwn(flags, name)) : [];
+  const meant = nearest(typed, owners.map((owner) => owner.name).filter((owner) => owner !== typed));
+  if (meant) return usageError(`There is no flag ${word} for ${typed}.`, verb, `Did you mean "${meant}"?`);
+  const close = nearest(name, Object.keys(known));
   const passesOn = verb?.takes === "command" || verb?.takes === "any";
   const hints = [close && `Did you mean --${close}?`, passesOn && "The command's own flags go after `--`."];
   return usageError(

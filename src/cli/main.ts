@@ -4,7 +4,7 @@ import { VERSION } from "../base/version.ts";
 import { load } from "../platform/load.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
 import { Call, type Visit } from "./call.ts";
-import { print, printFailure, writeTo } from "./output.ts";
+import { printFailure, writeTo } from "./output.ts";
 import { RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 /** Returns the exit status. */
@@ -15,9 +15,7 @@ export async function main(argv: readonly string[]): Promise<number> {
     json = call.has("json");
     if (call.has("version")) return call.report({ version: VERSION }, () => VERSION);
     if (call.has("help") || call.word === "") {
-      const { helpFor, overview } = await load<typeof import("./help.ts")>("cli/help.ts");
-      print(call.word === "" ? overview() : helpFor(call.verb));
-      return 0;
+      return await (await load<typeof import("./help.ts")>("cli/help.ts")).showHelp(call, call.word);
     }
     const report = call.verb.readOnly &&
       await (await load<typeof import("./reports.ts")>("cli/reports.ts")).reportFromDaemon(call, argv);
@@ -45,7 +43,7 @@ async function parseCall(argv: readonly string[], visit?: Visit): Promise<Call> 
   const leading = parseArguments(argv);
   const [word = "", ...rest] = leading.positionals;
   const verb = await verbNamed(word, leading, rest, visit);
-  const own = parseArguments(rest, verb);
+  const own = parseArguments(rest, verb, word);
   const parsed: Arguments = { flags: new Map([...leading.flags, ...own.flags]), positionals: own.positionals };
   const stray = [...leading.flags.keys()].find((flag) => flag in SCOPING_FLAGS && !(flag in verb.flags));
   if (stray) throw usageError(`There is no flag --${stray} for ${verb.name}.`, verb);

@@ -24,9 +24,9 @@ export interface Verb {
 
 export const GLOBAL_FLAGS: Flags = {
   json: { help: "Print one JSON object, on failure too" },
-  manifest: { value: "PATH", help: "Use this manifest, or the bosn.toml in this directory" },
+  manifest: { value: "PATH", help: "Use this manifest, or the bosn.toml in the directory PATH" },
   "state-dir": { value: "DIR", help: "Keep the registry and daemon here" },
-  engine: { value: "NAME", help: "Look only for this engine: docker or podman" },
+  engine: { value: "docker|podman", help: "Look only for this engine" },
   help: { help: "Show help" },
   version: { help: "Show the version" },
 };
@@ -284,7 +284,34 @@ export const VERBS: readonly Verb[] = [
       "no-autostart": { help: "Undo --autostart" },
       "spawned-by": { value: "VERB" },
     },
-    examples: ["bosn __daemon --stop"],
+    examples: ["bosn __daemon --autostart", "bosn __daemon --stop"],
+  },
+  {
+    name: "guide",
+    summary: "Print a short brief for a coding agent's instructions file",
+    takes: 0,
+    flags: {},
+    examples: ["bosn guide >> AGENTS.md"],
+  },
+  {
+    name: "completions",
+    summary: "Print the script that makes Tab complete verbs, flags, tasks and stacks",
+    operands: "bash | zsh | fish",
+    takes: "any",
+    flags: { reply: {} },
+    examples: [
+      'eval "$(bosn :completions bash)"   # in ~/.bashrc',
+      'eval "$(bosn :completions zsh)"    # in ~/.zshrc, after compinit',
+      "bosn :completions fish > ~/.config/fish/completions/bosn.fish",
+    ],
+  },
+  {
+    name: "help",
+    summary: "Show a verb's usage, flags and examples",
+    operands: "[VERB]",
+    takes: "any",
+    flags: {},
+    examples: ["bosn help docker"],
   },
 ];
 

@@ -55,6 +55,14 @@ export function named<T>(key: Schema<string>, value: Schema<T>, example: string)
   );
 }
 
+export function described<T>(schema: Schema<T>, description: string): Schema<T> {
+  return v.pipe(schema, v.description(description));
+}
+
+export function optional<T>(schema: Schema<T>, description: string): v.OptionalSchema<Schema<T>, undefined> {
+  return v.optional(described(schema, description));
+}
+
 export function text(example: string): Schema<string> {
   const remedy = `Write it in quotes, as in ${JSON.stringify(example)}.`;
   return v.pipe(

@@ -31,6 +31,7 @@ export function commandEnvironment(surroundings: Surroundings): Environment {
     ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
     // The image may lack a description of the caller's own terminal, but every image has xterm's.
     ...(terminal && !stack.env.TERM && caller.TERM?.includes("256color") ? { TERM: "xterm-256color" } : {}),
+    ...(terminal && caller.NO_COLOR && !("NO_COLOR" in stack.env) ? { NO_COLOR: caller.NO_COLOR } : {}),
   };
 }
 

@@ -1,12 +1,16 @@
+import { suggest } from "../../base/nearest.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { judgeShims } from "../shims/finding.ts";
 import { inspectShims, installShims, removeShims } from "../shims/shims.ts";
 
+const ACTIONS: readonly string[] = ["install", "remove", "status"];
+
 export function main(call: Call): Promise<number> {
   const [action = "status", ...extra] = call.positionals;
-  if (!["install", "remove", "status"].includes(action) || extra.length > 0) {
-    throw usageError(`shims takes install, remove or status, not "${call.positionals.join(" ")}".`, call.verb);
+  if (!ACTIONS.includes(action) || extra.length > 0) {
+    const hint = ACTIONS.includes(action) ? undefined : suggest(action, ACTIONS);
+    throw usageError(`shims takes install, remove or status, not "${call.positionals.join(" ")}".`, call.verb, hint);
   }
   if (action === "install") installShims(call);
   const removed = action === "remove" ? removeShims(call) : undefined;

@@ -1,0 +1,19 @@
+import type { Call } from "../call.ts";
+
+// It is pasted into files that nobody updates, so it names no task and no default.
+const GUIDE = `## Docker, through bosn
+
+This project runs its containers with bosn, which keeps their caches warm and cleans up after them.
+
+- \`bosn tasks\` lists the tasks. Run one with \`bosn TASK -- ARGS\`, or any command with \`bosn run -- CMD\`.
+- Do not build first: bosn rebuilds what has changed. If your call times out during a build, repeat it to rejoin.
+- A command's output and exit code are its own. bosn's failures start \`bosn: [CODE]\` and end with a \`next:\` line; follow it. Add \`--json\` before the verb for \`{ok, code, message, next}\`.
+- Only mounts and volumes last. Declare tools in \`bosn.toml\` or the Dockerfile; do not install them by hand.
+- For anything else, write \`bosn docker ...\` for \`docker ...\`, and \`bosn wrap -- CMD\` for a program that uses Docker.
+- Never prune or delete Docker objects to make room. \`bosn status\` shows what is stored, and \`bosn gc --apply\` removes what is due.
+- \`bosn done\` deletes this worktree's caches and the data in its Compose volumes. Run it only when the worktree is finished with.
+- \`bosn doctor\` finds what is wrong, \`bosn inputs\` explains a rebuild, and \`bosn help VERB\` has the flags.`;
+
+export function main(call: Call): Promise<number> {
+  return Promise.resolve(call.report({ guide: GUIDE }, () => GUIDE));
+}
