@@ -1,0 +1,2 @@
+def feet(fathoms: float) -> float:
+    return fathoms * 6
