@@ -79,6 +79,7 @@ export const EXIT_BY_CODE = {
   "docker.recursion": 1,
   "docker.no-engine": 1,
   "door.failed": 1,
+  "door.unsupported": 1,
   "shims.conflict": 1,
   "hook.settings_invalid": 1,
   "init.failed": 1,

@@ -56,7 +56,8 @@ export class Call {
   /** Verbs that concern no workspace work from a deleted directory too, so they do not ask for this. */
   get cwd(): string {
     try {
-      return this.visit?.cwd ?? Deno.cwd();
+      // Windows alone reports it as it was typed: through junctions, substituted drives and short names.
+      return this.visit?.cwd ?? (this.host.os === "windows" ? Deno.realPathSync(".") : Deno.cwd());
     } catch {
       throw new BosnError("cwd.missing", "The current directory no longer exists.", "Change to one that does.");
     }

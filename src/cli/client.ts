@@ -2,6 +2,7 @@ import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
+import { currentHost, killCommandLine } from "../platform/host.ts";
 import { load } from "../platform/load.ts";
 import { connect } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -34,7 +35,7 @@ export async function dial(paths: StatePaths, timeoutMs: number = WELCOME_WITHIN
     return new BosnError(
       "daemon.unreachable",
       `The daemon (PID ${pid}) does not answer.`,
-      `End it with \`kill -9 ${pid}\`; the next command starts a new one.`,
+      `End it with \`${killCommandLine(currentHost(), pid)}\`; the next command starts a new one.`,
     );
   });
   const message = frame?.type === "message" ? frame.message as DaemonMessage | null : null;

@@ -1,6 +1,7 @@
 import { SECOND } from "../base/clock.ts";
-import { messageOf } from "../base/errors.ts";
+import { BosnError, messageOf } from "../base/errors.ts";
 import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../door/compose_files.ts";
+import type { Host } from "../platform/host.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 import type { Call } from "./call.ts";
 import { askDaemon, connectDaemon, dial } from "./client.ts";
@@ -19,11 +20,22 @@ export interface DoorOptions {
 
 const DAEMON_CHECK_MS = SECOND;
 
+/** A loopback port would give every user the engine, and a named pipe cannot end the input of `docker run -i`. */
+export function requireDoor({ os }: Pick<Host, "os">): void {
+  if (os !== "windows") return;
+  throw new BosnError(
+    "door.unsupported",
+    "On Windows, bosn cannot account for what Docker's own clients make.",
+    "Use `bosn run` and tasks, call docker directly, or run bosn inside WSL.",
+  );
+}
+
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
   { cwd = call.cwd, holderPid = Deno.pid, cache = false, compose = [] }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
+  requireDoor(call.host);
   const composeDirectory = compose ? unnamedProjectDirectory(cwd, call.host.env, compose) : undefined;
   const caller = { ...call.caller, cwd };
   const { env, socket } = await askDaemon(call, { verb: "door", caller, holderPid, cache, composeDirectory });

@@ -120,7 +120,8 @@ function recoverySteps(call: Call): string[] {
   return [
     bosnCommand(call, "__daemon", "--stop"),
     `mkdir ${backup}`,
-    `mv ${shellWord(database)}* ${backup}`,
+    // PowerShell expands a pattern between quotes, and no other shell does.
+    `mv ${call.host.os === "windows" ? shellWord(`${database}*`) : `${shellWord(database)}*`} ${backup}`,
     bosnCommand(call, "gc"),
   ];
 }

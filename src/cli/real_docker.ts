@@ -2,6 +2,7 @@
 import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
+import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
 
 export interface RealProgram {
   readonly argv: readonly string[];
@@ -18,6 +19,7 @@ function kindOf(path: string): "absent" | "shim" | "real" {
   try {
     const { isFile, mode } = Deno.statSync(path);
     if (!isFile || ((mode ?? 0) & 0o111) === 0) return "absent";
+    if (isBosnExecutable(path, currentInstallation())) return "shim";
     using file = Deno.openSync(path);
     const start = new Uint8Array(1024);
     return decode(start.subarray(0, file.readSync(start) ?? 0)).includes(SHIM_MARK) ? "shim" : "real";

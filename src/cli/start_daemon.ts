@@ -3,7 +3,6 @@ import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, type Failure, hasCode } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
-import { ifExists } from "../platform/files.ts";
 import { currentInstallation, selfCommand, withoutInheritedFiles } from "../platform/self.ts";
 import { prepareStateDirectory } from "../platform/state_paths.ts";
 import type { Call } from "./call.ts";
@@ -54,8 +53,7 @@ async function spawn(call: Call): Promise<void> {
     "--spawned-by",
     call.verb.name,
   ]);
-  const hasBash = ifExists(() => Deno.statSync("/bin/bash")) !== undefined;
-  const [program = "", ...args] = host.os === "windows" ? self : withoutInheritedFiles(self, hasBash);
+  const [program = "", ...args] = withoutInheritedFiles(host, self);
   const child = new Deno.Command(program, {
     args,
     // It must not keep the caller's directory busy, so a relative path is resolved first.

@@ -2,7 +2,7 @@
 import { writeAll } from "../base/byte_stream.ts";
 import type { TerminalSize } from "../engine/exec.ts";
 import type { Host } from "../platform/host.ts";
-import { isBackgroundJob } from "../platform/process.ts";
+import { heardSignals, isBackgroundJob } from "../platform/process.ts";
 import type { Channel, Stream } from "../protocol/channel.ts";
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { ClientMessage } from "../protocol/requests.ts";
@@ -39,8 +39,8 @@ export class Streams implements CommandHandlers, Disposable {
     const interactive = this.#readsInput &&
       [Deno.stdin, Deno.stdout, Deno.stderr].every((stream) => stream.isTerminal());
     this.terminal = interactive ? Deno.consoleSize() : undefined;
-    for (const signal of host.os === "windows" ? ["INT"] as const : ["INT", "TERM", "HUP", "QUIT"] as const) {
-      Deno.addSignalListener(`SIG${signal}`, () => {
+    for (const [heard, signal] of heardSignals(host)) {
+      Deno.addSignalListener(heard, () => {
         if (this.#running) void this.#channel?.send({ type: "signal", signal });
         else {this.#interrupted.resolve({
             status: 128 + SIGNAL_NUMBERS[signal],
@@ -48,7 +48,7 @@ export class Streams implements CommandHandlers, Disposable {
           });}
       });
     }
-    if (this.terminal && this.#posix) Deno.addSignalListener("SIGWINCH", () => this.#sendSize());
+    if (this.terminal) Deno.addSignalListener("SIGWINCH", () => this.#sendSize());
   }
 
   get interrupted(): Promise<Interruption> {

@@ -6,12 +6,13 @@ import type { Session } from "./session.ts";
 /** Starts the command and carries its streams and signals. Returns its exit code, or throws the reason of `stop`. */
 export async function relay(command: Command, session: Session, terminal: boolean, stop: AbortSignal): Promise<number> {
   const { exec } = command;
+  const stdin = command.feed ?? exec;
   const { channel } = session;
   let inputWritten: Promise<unknown> = Promise.resolve();
   session.listener = {
     input(bytes) {
       const copy = bytes.slice();
-      inputWritten = inputWritten.then(() => exec.write(copy)).then(() =>
+      inputWritten = inputWritten.then(() => stdin.write(copy)).then(() =>
         void channel.send({ type: "consumed", bytes: copy.length })
       );
     },
@@ -19,7 +20,7 @@ export async function relay(command: Command, session: Session, terminal: boolea
       // If these fail the command has just ended, or the engine has, and its stream says so.
       if (message.type === "signal") command.signal(message.signal).catch(() => {});
       else if (message.type === "resize") exec.resize(message.size).catch(() => {});
-      else inputWritten = inputWritten.then(() => exec.endInput());
+      else inputWritten = inputWritten.then(() => stdin.endInput());
     },
   };
 

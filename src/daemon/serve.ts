@@ -94,7 +94,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     event.preventDefault();
     if (!server.closing) log(`unexpected: ${event.reason instanceof Error ? event.reason.stack : event.reason}`);
   });
-  for (const signal of host.os === "windows" ? ["SIGINT"] as const : ["SIGINT", "SIGTERM"] as const) {
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
     Deno.addSignalListener(signal, () => void shutDown(signal));
   }
   void accept(entrance, server, daemon);

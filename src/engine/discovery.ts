@@ -8,6 +8,7 @@ import { podmanSockets } from "./podman_sockets.ts";
 
 export const ADDRESS = v.variant("transport", [
   v.object({ transport: v.literal("unix"), path: v.string() }),
+  v.object({ transport: v.literal("pipe"), path: v.string() }),
   v.object({
     transport: v.literal("tcp"),
     hostname: v.string(),
@@ -39,11 +40,20 @@ export function engineCandidates(host: Host): Candidate[] {
 function podmanCandidates(host: Host): Candidate[] {
   const origin = "CONTAINER_HOST";
   const chosen = host.env[origin];
-  if (chosen) return [{ origin, address: parseHost(chosen, origin, undefined) }];
+  if (chosen) return [{ origin, address: parseHost(host, chosen, origin, undefined) }];
+  if (host.os === "windows") return [atPipe("podman machine", "podman-machine-default")];
   return podmanSockets(host).map(([origin, path]) => ({ origin, address: { transport: "unix", path } }));
 }
 
+function atPipe(origin: string, name: string): Candidate {
+  return { origin, address: { transport: "pipe", path: `\\\\.\\pipe\\${name}` } };
+}
+
 function dockerCandidates(host: Host): Candidate[] {
+  // Docker Desktop's own comes first, since the other may be an engine for Windows containers.
+  if (host.os === "windows") {
+    return [atPipe("Docker Desktop", "dockerDesktopLinuxEngine"), atPipe("Docker", "docker_engine")];
+  }
   const home = homeDirectory(host);
   const runtime = host.env.XDG_RUNTIME_DIR || `/run/user/${host.uid}`;
   const usual: [origin: string, path: string][] = [
@@ -63,7 +73,7 @@ function chosenEngine(host: Host): Candidate | undefined {
   const directory = env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
   if (env.DOCKER_HOST) {
     const tls = env.DOCKER_TLS_VERIFY ? tlsFilesIn(host, env.DOCKER_CERT_PATH || directory) : undefined;
-    return { origin: "DOCKER_HOST", address: parseHost(env.DOCKER_HOST, "DOCKER_HOST", tls) };
+    return { origin: "DOCKER_HOST", address: parseHost(host, env.DOCKER_HOST, "DOCKER_HOST", tls) };
   }
   const settings = v.object({ currentContext: v.optional(v.string()) });
   const name = env.DOCKER_CONTEXT || readJson(below(host, directory, "config.json"), settings)?.currentContext;
@@ -80,7 +90,7 @@ function contextEngine(host: Host, directory: string, name: string): Candidate {
     if (context?.Name !== name) continue;
     const tls = tlsFilesIn(host, below(host, contexts, "tls", id, "docker"));
     const secured = ifExists(() => Deno.statSync(tls.ca));
-    return { origin, address: parseHost(context.Endpoints.docker.Host, origin, secured && tls) };
+    return { origin, address: parseHost(host, context.Endpoints.docker.Host, origin, secured && tls) };
   }
   throw new BosnError(
     "engine.unreachable",
@@ -97,8 +107,13 @@ function tlsFilesIn(host: Host, directory: string): TlsFiles {
   };
 }
 
-function parseHost(text: string, origin: string, tls: TlsFiles | undefined): Address {
-  if (text.startsWith("unix://")) return behindDoor(text.slice("unix://".length));
+function parseHost({ os }: Host, text: string, origin: string, tls: TlsFiles | undefined): Address {
+  const windows = os === "windows";
+  if (text.startsWith("unix://") && !windows) return behindDoor(text.slice("unix://".length));
+  const pipe = /^npipe:\/\/(.+)/.exec(text)?.[1]?.replaceAll("\\", "/");
+  if (pipe && windows) return { transport: "pipe", path: pipe.replace(/^\/*/, "//").replaceAll("/", "\\") };
+  // A Unix socket can stand in for a pipe. A real one, as in a context that WSL shares with Windows, is out of reach.
+  if (pipe && /^\/[^/]/.test(pipe)) return { transport: "pipe", path: pipe };
   const url = URL.parse(text.includes("://") ? text : `tcp://${text}`);
   if (url?.protocol === "tcp:" && url.hostname) {
     return { transport: "tcp", hostname: url.hostname, port: Number(url.port) || (tls ? 2376 : 2375), tls };
@@ -106,7 +121,8 @@ function parseHost(text: string, origin: string, tls: TlsFiles | undefined): Add
   throw new BosnError(
     "engine.unsupported",
     `${origin} is ${url?.host ? `an address over ${url.protocol}//` : `"${text}"`}, which bosn cannot use.`,
-    "Use unix:///PATH or tcp://HOST:PORT, for an engine that can see this machine's files.",
+    `Use ${windows ? "npipe:////./pipe/NAME" : "unix:///PATH"} or tcp://HOST:PORT, ` +
+      "for an engine that can see this machine's files.",
   );
 }
 

@@ -5,7 +5,6 @@ const MACHINE = "podman-machine-default";
 /** Where Podman listens for this user. Like its own CLI, only root gets the system's service. */
 export function podmanSockets(host: Host): [origin: string, path: string][] {
   const { os, env, uid } = host;
-  if (os === "windows") return [];
   const runtime = os === "darwin"
     ? env.TMPDIR?.replace(/\/$/, "") || "/tmp"
     : env.XDG_RUNTIME_DIR || `/run/user/${uid}`;

@@ -1,6 +1,7 @@
 import { decode } from "../base/text.ts";
 import { ifExists } from "./files.ts";
 import type { Host } from "./host.ts";
+import { load } from "./load.ts";
 
 /** A PID is reused; a PID with its start time is not. */
 export interface ProcessIdentity {
@@ -21,24 +22,25 @@ function statFields(pid: number | "self"): string[] | undefined {
   return text?.slice(text.lastIndexOf(")") + 2).split(" ");
 }
 
-async function askProgram(program: string, args: string[]): Promise<Sighting> {
-  const { stdout, stderr } = await new Deno.Command(program, {
-    args,
-    env: { LC_ALL: "C", TZ: "UTC" },
-    signal: AbortSignal.timeout(10_000),
-  }).output().then((output) => output.signal ? Promise.reject(new Error("timed out")) : output);
-  const startedAt = decode(stdout).trim();
-  if (startedAt) return { state: "running", startedAt };
+function ps(fields: string, pid: number, signal?: AbortSignal): Deno.Command {
+  const args = [...fields.split(" ").flatMap((field) => ["-o", `${field}=`]), "-p", String(pid)];
+  return new Deno.Command("/bin/ps", { args, env: { LC_ALL: "C", TZ: "UTC" }, signal });
+}
+
+async function sightWithPs(pid: number): Promise<Sighting> {
+  const { stdout, stderr, signal } = await ps("stat lstart", pid, AbortSignal.timeout(10_000)).output();
+  const [, state, startedAt] = /^(\S)\S*\s+(.+)/.exec(decode(stdout).trim()) ?? [];
+  if (signal) return { state: "unknown" };
+  if (startedAt) return state === "Z" ? { state: "gone" } : { state: "running", startedAt };
   return { state: stderr.length === 0 ? "gone" : "unknown" };
 }
 
 export function processProbe({ os }: Pick<Host, "os">): ProcessProbe {
   return async (pid) => {
     try {
-      if (os === "darwin") return await askProgram("ps", ["-o", "lstart=", "-p", String(pid)]);
+      if (os === "darwin") return await sightWithPs(pid);
       if (os === "windows") {
-        const query = `(Get-CimInstance Win32_Process -Filter "ProcessId=${pid}").CreationDate.Ticks`;
-        return await askProgram("powershell", ["-NoProfile", "-NonInteractive", "-Command", query]);
+        return (await load<typeof import("./windows_process.ts")>("platform/windows_process.ts")).sightOnWindows(pid);
       }
       const fields = statFields(pid);
       if (!fields || fields[0] === "Z") return { state: "gone" };
@@ -57,6 +59,22 @@ export function hasEnded(process: ProcessIdentity, sighting: Sighting): boolean 
 
 /** A background job that reads its terminal is suspended, so it must leave the terminal alone. */
 export function isBackgroundJob({ os }: Pick<Host, "os">): boolean {
+  const [own, foreground] = processGroups(os);
+  return Number(foreground) > 0 && own !== foreground;
+}
+
+/** Ours, and the one that has the terminal. Windows has no such thing. */
+function processGroups(os: Host["os"]): (string | undefined)[] {
+  if (os === "darwin") return decode(ps("pgid tpgid", Deno.pid).outputSync().stdout).trim().split(/\s+/);
   const fields = os === "linux" ? statFields("self") : undefined;
-  return fields !== undefined && fields[5] !== "-1" && fields[2] !== fields[5];
+  return [fields?.[2], fields?.[5]];
+}
+
+/** The signals that reach this process, each with the one that a Linux command expects in its place. */
+export function heardSignals({ os }: Pick<Host, "os">): [Deno.Signal, "INT" | "TERM" | "HUP" | "QUIT"][] {
+  // On Windows, Ctrl-Break is the harder stop, and closing the console is the hang-up.
+  return [["SIGINT", "INT"], ["SIGTERM", "TERM"], ["SIGHUP", "HUP"], [
+    os === "windows" ? "SIGBREAK" : "SIGQUIT",
+    "QUIT",
+  ]];
 }

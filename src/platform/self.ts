@@ -1,3 +1,6 @@
+import { ifExists } from "./files.ts";
+import type { Host } from "./host.ts";
+
 /** How this program was started. Everything that differs in a compiled binary is decided from this. */
 export interface Installation {
   readonly compiled: boolean;
@@ -11,9 +14,47 @@ export function currentInstallation(): Installation {
   return { compiled: Deno.build.standalone, executable: Deno.execPath(), root };
 }
 
+/** What the executable's other names stand for. Without `bosn-`, they are links that take Docker's place. */
+const VERB_BY_NAME: ReadonlyMap<string, readonly string[]> = new Map([
+  ["bosn-docker", [":docker"]],
+  ["docker", [":docker"]],
+  ["bosn-compose", [":docker", "compose"]],
+  ["docker-compose", [":docker", "compose"]],
+]);
+
+/** As the first argument, this makes the executable plain bosn under any name. A copy starts its daemon so. */
+const AS_BOSN = ":bosn";
+
+function nameOf(path: string): string {
+  return path.replace(/^.*[\\/]/s, "").toLowerCase().replace(/\.exe$/, "");
+}
+
+/** bosn's arguments, when its executable is called by that name or path. */
+export function argumentsFor(invokedAs: string, args: readonly string[]): readonly string[] {
+  const name = nameOf(invokedAs);
+  const [first, ...rest] = args;
+  if (first === AS_BOSN) return rest;
+  if (name === "bosn-docker" && first === "init") return [":init", ...rest];
+  return [...VERB_BY_NAME.get(name) ?? [], ...args];
+}
+
+/** `Deno.execPath` has followed any link, and `process` takes tens of milliseconds to load, so it comes last. */
+export function ownArguments(): readonly string[] {
+  const internals = Reflect.get(Deno, Reflect.get(Deno, "internal"));
+  const early: unknown = internals?.__nodeBootstrapArgs?.argv0;
+  return argumentsFor(typeof early === "string" ? early : process.argv0, Deno.args);
+}
+
+/** Whether a program, whatever it is called, is a bosn executable: a link to one, or a copy of this one. */
+export function isBosnExecutable(path: string, { compiled, executable }: Installation): boolean {
+  if (/^bosn(-|$)/.test(nameOf(Deno.realPathSync(path)))) return true;
+  // Two programs of this size are not the same length by chance.
+  return compiled && Deno.statSync(path).size === ifExists(() => Deno.statSync(executable))?.size;
+}
+
 /** The argv that starts bosn again with `args`. */
 export function selfCommand({ compiled, executable, root }: Installation, args: readonly string[]): string[] {
-  if (compiled) return [executable, ...args];
+  if (compiled) return [executable, ...VERB_BY_NAME.has(nameOf(executable)) ? [AS_BOSN] : [], ...args];
   return [
     executable,
     "run",
@@ -33,6 +74,9 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
 const CLOSE_ALL = 'for f in /dev/fd/*; do f=${f##*/}; [ "$f" -gt 2 ] && eval "exec $f>&-"; done; exec "$@"';
 const CLOSE_LOW = 'exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-; exec "$@"';
 
-export function withoutInheritedFiles(argv: readonly string[], hasBash: boolean): string[] {
+/** The argv that starts a process which outlives its caller. */
+export function withoutInheritedFiles({ os }: Pick<Host, "os">, argv: readonly string[]): readonly string[] {
+  if (os === "windows") return argv;
+  const hasBash = ifExists(() => Deno.statSync("/bin/bash")) !== undefined;
   return hasBash ? ["/bin/bash", "-pc", CLOSE_ALL, "bosn", ...argv] : ["/bin/sh", "-c", CLOSE_LOW, "bosn", ...argv];
 }

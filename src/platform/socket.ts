@@ -1,6 +1,8 @@
 import type { Sink, Source } from "../base/byte_stream.ts";
+import { load } from "./load.ts";
 
 export interface Socket extends Source, Sink {
+  /** The other side hears of it only if `canHalfClose`. */
   closeWrite(): Promise<void>;
   /** May be called twice. A pending read or write rejects. */
   close(): void;
@@ -14,6 +16,7 @@ export interface TlsFiles {
 
 export type Address =
   | { readonly transport: "unix"; readonly path: string }
+  | { readonly transport: "pipe"; readonly path: string }
   | { readonly transport: "tcp"; readonly hostname: string; readonly port: number; readonly tls?: TlsFiles };
 
 export function socketOf(connection: Deno.Conn): Socket {
@@ -31,6 +34,9 @@ export function socketOf(connection: Deno.Conn): Socket {
 
 export async function connect(address: Address): Promise<Socket> {
   if (address.transport === "unix") return socketOf(await Deno.connect({ transport: "unix", path: address.path }));
+  if (address.transport === "pipe") {
+    return await (await load<typeof import("./pipe.ts")>("platform/pipe.ts")).connectPipe(address.path);
+  }
   const { hostname, port, tls } = address;
   if (!tls) return socketOf(await Deno.connect({ hostname, port }));
   const [ca, cert, key] = await Promise.all([
@@ -41,6 +47,11 @@ export async function connect(address: Address): Promise<Socket> {
   return socketOf(await Deno.connectTls({ hostname, port, caCerts: [ca], cert, key }));
 }
 
+export function canHalfClose({ transport }: Address): boolean {
+  return transport !== "pipe";
+}
+
 export function describeAddress(address: Address): string {
+  if (address.transport === "pipe") return `npipe://${address.path.replaceAll("\\", "/")}`;
   return address.transport === "unix" ? `unix://${address.path}` : `tcp://${address.hostname}:${address.port}`;
 }

@@ -14,6 +14,12 @@ export interface Bind {
   readonly inode: string;
 }
 
+/** Where a host directory goes when it keeps its own path. A Linux path has no drive: `C:\a` becomes `/c/a`. */
+export function ownPathInside(path: string): string {
+  if (path.startsWith("/")) return path;
+  return posix.join("/", path.replaceAll("\\", "/").replace(/^([a-z]):/i, (_, drive: string) => drive.toLowerCase()));
+}
+
 export function bindOf(path: string, target: string, readonly: boolean): Bind | undefined {
   return ifExists(() => {
     const source = Deno.realPathSync(path);
@@ -61,6 +67,8 @@ function bindsForCheckout({ root, commonDir, link }: Checkout, { target, readonl
     const inTree = commonDir === join(root, ".git") && !readonly;
     return inTree ? [bindOf(entries, posix.join(target, ".git/worktrees"), true)] : [];
   }
+  // No mount can make Linux's git follow a pointer such as C:/repo/.git.
+  if (Object.values(link).some((pointer) => /^[a-z]:[\\/]/i.test(pointer))) return [];
   const entry = posix.resolve(target, link.toEntry);
   const common = posix.resolve(entry, link.toCommon);
   const pointer = posix.resolve(entry, link.toWorktree);

@@ -2,6 +2,7 @@ import type { EngineApi } from "../engine/api.ts";
 import type { Exec } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { Control, killCommand, type Order } from "./control.ts";
+import type { Feed } from "./input_feed.ts";
 import { awaitLauncher, type Berth, type CommandSpec, type Launcher, release, startLauncher } from "./launcher.ts";
 import { isRoot } from "./user.ts";
 
@@ -12,6 +13,8 @@ const ARM_AFTER_MS = 250;
 export class Command implements Disposable {
   readonly exec: Exec;
   readonly running: RunningCommand;
+  /** Where its input goes, if not to `exec`. It is closed with the command. */
+  feed: Feed | undefined;
   readonly #api: EngineApi;
   readonly #leader: number;
   #timer: ReturnType<typeof setTimeout> | undefined;
@@ -71,6 +74,7 @@ export class Command implements Disposable {
   [Symbol.dispose](): void {
     clearTimeout(this.#timer);
     this.exec[Symbol.dispose]();
+    this.feed?.[Symbol.dispose]();
     void this.#control?.then((control) => this.#ended ? control?.dismiss() : control?.[Symbol.dispose]());
     this.#control = Promise.resolve(undefined);
     this.#disposed = true;

@@ -2,6 +2,7 @@ import type { Requester } from "../build/images.ts";
 import type { TerminalSize } from "../engine/exec.ts";
 import type { Command } from "./command.ts";
 import { commandEnvironment, keepingOddVariables, passedEnvironment } from "./environment.ts";
+import { openFeed } from "./input_feed.ts";
 import { ordersFor } from "./launcher.ts";
 import { mending, prepare, type Preparer } from "./prepare.ts";
 import type { Target } from "./target.ts";
@@ -33,8 +34,11 @@ export function launch(
       user: surroundings.user.id,
       env: commandEnvironment(surroundings),
     };
+    using onFailure = new DisposableStack();
+    const feed = terminal ? undefined : onFailure.use(await openFeed(preparer.engine.api, berth, stop));
+    const whole = keepingOddVariables(argv, surroundings);
     const spec = {
-      argv: keepingOddVariables(argv, surroundings),
+      argv: feed?.wrap(whole) ?? whole,
       passed: passedEnvironment(surroundings),
       directory: startDirectory({ ...prepared.place, cwd, flag: workdir }),
       terminal,
@@ -44,6 +48,8 @@ export function launch(
     registry.ifWritable(() => registry.leases.setCommand(requester.lease.turn, command.running));
     // Not at once, or it would compete with a short command for the engine.
     if (ordersFor(spec)) setTimeout(() => spares.replenish(berth), REPLENISH_AFTER_MS);
+    command.feed = feed;
+    onFailure.move();
     return command;
   });
 }

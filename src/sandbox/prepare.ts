@@ -4,6 +4,7 @@ import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
 import { commandEnvironment, keepingOddVariables, passedEnvironment, type Surroundings } from "./environment.ts";
@@ -157,7 +158,7 @@ export async function prepare(
 function placeAtHostPath(main: Place, worktree: string): Place {
   const [root, usual] = [shownAt(main.workspace, main), startDirectory(main).path];
   const way = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
-  return { ...main, workspace: worktree, stackWorkdir: `${worktree}${way}` };
+  return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${way}` };
 }
 
 async function snapshotOf(

@@ -7,6 +7,7 @@ import type { EngineApi } from "../engine/api.ts";
 import type { StepState } from "../engine/build_event.ts";
 import type { Environment } from "../platform/host.ts";
 import { Command } from "./command.ts";
+import { withoutInput } from "./input_feed.ts";
 import type { StartDirectory } from "./workdir.ts";
 
 /** Where, and as whom, something runs. */
@@ -32,7 +33,7 @@ export async function startStep(
   const command = await Command.prepare(
     api,
     { containerId, user, env },
-    { argv: wrap(["sh", "-c", line]), directory },
+    { argv: withoutInput(api, wrap(["sh", "-c", line])), directory },
     stop,
   );
   await command.arm();

@@ -4,7 +4,7 @@ import { ifExists } from "../platform/files.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { checkoutAround, linkedWorktrees } from "../scope/git.ts";
 import { pathBelow } from "../scope/workspace.ts";
-import { type Bind, bindOf, declaredBinds, gitBinds } from "./binds.ts";
+import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./binds.ts";
 import type { Target } from "./target.ts";
 
 export interface View {
@@ -38,7 +38,8 @@ export function viewOf({ record, worktree, placed: { mounts } }: Target): View {
     pathBelow(source, workspace) !== undefined || pathBelow(workspace, source) !== undefined
   );
   const readonly = ofWorkspace.length > 0 && ofWorkspace.every((bind) => bind.readonly);
-  const atOwnPath = (roots: readonly string[]): Bind[] => roots.flatMap((root) => bindOf(root, root, readonly) ?? []);
+  const atOwnPath = (roots: readonly string[]): Bind[] =>
+    roots.flatMap((root) => bindOf(root, ownPathInside(root), readonly) ?? []);
   const [caller] = checkout.link ? atOwnPath([checkout.root]) : [];
   const isShown = !caller || record.shown.some(({ root, inode }) => root === caller.source && inode === caller.inode);
   const worktrees = isShown

@@ -59,7 +59,7 @@ Deno.test("a shim reaches the real docker whatever became of bosn, and never loo
   const installation = { compiled: true, executable: `${home}/bosn`, root: "" };
   for (const copy of ["a", "b"]) {
     for (const name of ["docker", "docker-compose"] as const) {
-      script(`${home}/${copy}/${name}`, shimText({ os: "linux" }, name, installation));
+      script(`${home}/${copy}/${name}`, shimText(name, installation));
     }
   }
   const compose = () =>

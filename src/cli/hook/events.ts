@@ -77,8 +77,7 @@ function endSession(call: Call, { session_id, reason }: HookEvent): void {
   // With /resume the user has only switched sessions, and may switch back to running services.
   if (reason === "resume" || !ifExists(() => Deno.statSync(paths.database))) return;
   const self = ownCommand(call, ":done", `--session=${session_id}`);
-  const hasBash = ifExists(() => Deno.statSync("/bin/bash")) !== undefined;
-  const [program = "", ...args] = host.os === "windows" ? self : withoutInheritedFiles(self, hasBash);
+  const [program = "", ...args] = withoutInheritedFiles(host, self);
   new Deno.Command(program, {
     args,
     // The session's worktree may be deleted next, so relative paths are resolved first.

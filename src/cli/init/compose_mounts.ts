@@ -28,9 +28,15 @@ export function pathText(template: string, { composeDirectory, home }: Surroundi
   return readTemplate(template, new Map([["PWD", composeDirectory], ["HOME", home]])).text;
 }
 
+/** At each colon but that of a Windows drive. `a:/b` alone is the volume `a` at /b. */
+export function splitMount(text: string): string[] {
+  return text.split(/(?<!^[a-z](?=:\\|:\/[^:]*:\/)):/i);
+}
+
 function longForm(mount: string | ServiceMount, around: Surroundings): ServiceMount | undefined {
   if (typeof mount === "string") {
-    const [source, target, options = ""] = pathText(mount, around)?.split(":") ?? [];
+    const text = pathText(mount, around);
+    const [source, target, options = ""] = text === undefined ? [] : splitMount(text);
     if (source === undefined) return undefined;
     return target ? { source, target, read_only: String(options.split(",").includes("ro")) } : { target: source };
   }
@@ -51,7 +57,7 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
     }
     const [source, destination, readonly] = [mount.source ?? "", mount.target ?? "", mount.read_only === "true"];
     // Compose takes a source that starts with a variable for a volume's name.
-    const type = /^[.~/]/.test(source) ? "bind" : mount.type ?? "volume";
+    const type = /^([.~/\\]|[a-z]:)/i.test(source) ? "bind" : mount.type ?? "volume";
     if (type === "tmpfs") tmpfs.push(destination);
     else if (type === "volume") carryVolume(stack, source, destination, model);
     else if (type !== "bind") stack.omit(`the mount at ${destination}: bosn has none of type ${type}`);

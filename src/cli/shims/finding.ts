@@ -1,5 +1,4 @@
 import { failureOf } from "../../base/errors.ts";
-import type { Host } from "../../platform/host.ts";
 import type { Call } from "../call.ts";
 import type { Finding } from "../examination.ts";
 import { pathLine } from "./shim_text.ts";
@@ -7,14 +6,15 @@ import { inspectShims, type Shims } from "./shims.ts";
 
 /** Shims are optional, so nothing about them fails `doctor`. */
 export function shimsFinding(call: Call): Finding {
+  if (call.host.os === "windows") return { check: "shims", level: "ok", detail: "there are none for Windows" };
   try {
-    return judgeShims(call.host, inspectShims(call));
+    return judgeShims(inspectShims(call));
   } catch (error) {
     return { check: "shims", level: "warn", detail: failureOf(error).message };
   }
 }
 
-export function judgeShims(host: Pick<Host, "os">, { directory, shims }: Shims): Finding {
+export function judgeShims({ directory, shims }: Shims): Finding {
   const finding = (level: Finding["level"], detail: string, ...commands: string[]): Finding => ({
     check: "shims",
     level,
@@ -31,5 +31,5 @@ export function judgeShims(host: Pick<Host, "os">, { directory, shims }: Shims):
   }
   if (shims.every(({ active }) => active)) return finding("ok", `installed in ${directory}, and first on PATH`);
   const detail = `installed in ${directory}, but not first on PATH; add this to your shell's profile`;
-  return finding("warn", detail, pathLine(host, directory));
+  return finding("warn", detail, pathLine(directory));
 }

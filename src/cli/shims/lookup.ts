@@ -1,5 +1,6 @@
 import { decode } from "../../base/text.ts";
 import { below, type Host } from "../../platform/host.ts";
+import { currentInstallation, isBosnExecutable } from "../../platform/self.ts";
 
 /** A shim is a few lines, and the real Docker CLI tens of megabytes. */
 const LARGEST_SHIM_BYTES = 16 * 1024;
@@ -20,14 +21,15 @@ export function readShim(path: string, name: string): string | undefined {
   }
 }
 
+/** Whether a program on PATH leads back to bosn. */
 export function isShim(path: string, name: string): boolean {
-  return readShim(path, name) !== undefined;
+  return readShim(path, name) !== undefined || isBosnExecutable(path, currentInstallation());
 }
 
 /** Every program of that name, in the order in which a shell would try them. */
 export function programsOnPath(host: Host, name: string): string[] {
   const windows = host.os === "windows";
-  const directories = (host.env.PATH ?? host.env.Path ?? "").split(windows ? ";" : ":").filter(Boolean);
+  const directories = (host.env.PATH ?? "").split(windows ? ";" : ":").filter(Boolean);
   const files = windows ? [`${name}.exe`, `${name}.cmd`] : [name];
   return directories.flatMap((directory) => files.map((file) => below(host, directory, file))).filter((path) => {
     try {

@@ -1,6 +1,6 @@
-// Where the shims are, and what they say, on each system.
+// Where the shims are, and what they say.
 import { shellWord } from "../../base/text.ts";
-import { below, homeDirectory, type Host } from "../../platform/host.ts";
+import { homeDirectory, type Host } from "../../platform/host.ts";
 import { type Installation, selfCommand } from "../../platform/self.ts";
 import { markerOf } from "./lookup.ts";
 
@@ -13,20 +13,12 @@ const TOO_DEEP = "xxxx";
 const RECURSION = "bosn: [docker.recursion] A docker on PATH keeps calling the bosn shim. Take one of them off PATH.";
 
 export function shimDirectory(host: Host): string {
-  if (host.env.BOSN_SHIM_DIR) return host.env.BOSN_SHIM_DIR;
-  const home = homeDirectory(host);
-  if (host.os !== "windows") return below(host, home, ".bosn", "shims");
-  return below(host, host.env.LOCALAPPDATA || below(host, home, "AppData", "Local"), "bosn", "shims");
+  return host.env.BOSN_SHIM_DIR || `${homeDirectory(host)}/.bosn/shims`;
 }
 
-export function shimFile({ os }: Pick<Host, "os">, name: ShimName): string {
-  return os === "windows" ? `${name}.cmd` : name;
-}
-
-export function shimText({ os }: Pick<Host, "os">, name: ShimName, installation: Installation): string {
+export function shimText(name: ShimName, installation: Installation): string {
   const leading = name === "docker" ? [] : ["compose"];
   const argv = selfCommand(installation, [":docker", ...leading]);
-  if (os === "windows") return batchFile(name, argv);
   const { compiled, executable, root } = installation;
   return shellScript(name, argv, leading, compiled ? [executable] : [executable, `${root}/main.ts`]);
 }
@@ -57,22 +49,7 @@ exit 127
 `;
 }
 
-/** A Windows path cannot hold a quote, but % is expanded even between quotes. */
-function batchFile(name: string, argv: readonly string[]): string {
-  return [
-    "@echo off",
-    `rem ${markerOf(name)}`,
-    "setlocal DisableDelayedExpansion",
-    `set "${DEPTH}=x%${DEPTH}%"`,
-    `if "%${DEPTH}%"=="${TOO_DEEP}" (echo ${RECURSION} 1>&2 & exit /b 1)`,
-    `${argv.map((word) => `"${word.replaceAll("%", "%%")}"`).join(" ")} %*`,
-    "exit /b %ERRORLEVEL%",
-    "",
-  ].join("\r\n");
-}
-
 /** The shell line that puts the shims first. */
-export function pathLine({ os }: Pick<Host, "os">, directory: string): string {
-  if (os === "windows") return `$env:Path = '${directory.replaceAll("'", "''")};' + $env:Path`;
+export function pathLine(directory: string): string {
   return `export PATH=${shellWord(directory)}:"$PATH"`;
 }

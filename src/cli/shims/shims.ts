@@ -5,7 +5,7 @@ import { below } from "../../platform/host.ts";
 import { currentInstallation } from "../../platform/self.ts";
 import type { Call } from "../call.ts";
 import { isShim, programsOnPath, readShim } from "./lookup.ts";
-import { SHIM_NAMES, shimDirectory, shimFile, type ShimName, shimText } from "./shim_text.ts";
+import { SHIM_NAMES, shimDirectory, type ShimName, shimText } from "./shim_text.ts";
 
 export interface Shim {
   readonly name: ShimName;
@@ -25,21 +25,21 @@ export function inspectShims(call: Call): Shims {
   const { host } = call;
   const directory = call.absolute(shimDirectory(host));
   const shims = SHIM_NAMES.map((name): Shim => {
-    const path = below(host, directory, shimFile(host, name));
+    const path = below(host, directory, name);
     const [first] = programsOnPath(host, name);
-    return { name, path, state: stateOf(call, name, path), active: first !== undefined && isShim(first, name) };
+    return { name, path, state: stateOf(name, path), active: first !== undefined && isShim(first, name) };
   });
   return { directory, shims };
 }
 
-function stateOf({ host }: Call, name: ShimName, path: string): Shim["state"] {
+function stateOf(name: ShimName, path: string): Shim["state"] {
   const info = attempt(`read ${path}`, () => ifExists(() => Deno.lstatSync(path)));
   if (!info) return "missing";
   // We make no links, so one is the user's wherever it leads.
   const text = info.isFile ? readShim(path, name) : undefined;
   if (text === undefined) return "foreign";
-  const runs = host.os === "windows" || ((info.mode ?? 0) & 0o100) !== 0;
-  return runs && text === shimText(host, name, currentInstallation()) ? "installed" : "outdated";
+  const runs = ((info.mode ?? 0) & 0o100) !== 0;
+  return runs && text === shimText(name, currentInstallation()) ? "installed" : "outdated";
 }
 
 /** All of them, or none. */
@@ -58,7 +58,7 @@ export function installShims(call: Call): void {
       Deno.mkdirSync(directory, { recursive: true });
       // A shell may be reading the old one.
       const temporary = `${path}.${randomHex(4)}`;
-      const text = shimText(call.host, name, currentInstallation());
+      const text = shimText(name, currentInstallation());
       Deno.writeTextFileSync(temporary, text, { createNew: true, mode: 0o755 });
       Deno.renameSync(temporary, path);
     });

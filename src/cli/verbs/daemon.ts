@@ -1,6 +1,7 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError, hasCode } from "../../base/errors.ts";
+import { killCommandLine } from "../../platform/host.ts";
 import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
@@ -38,7 +39,7 @@ async function stop(call: Call): Promise<number> {
       new BosnError(
         "daemon.unreachable",
         `The daemon (PID ${pid}) has not stopped.`,
-        `End it with \`kill -9 ${pid}\`.`,
+        `End it with \`${killCommandLine(call.host, pid)}\`.`,
       ),
   );
   return call.report({ stopped: true, pid }, () => `Stopped the daemon (PID ${pid}).`);

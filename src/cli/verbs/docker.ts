@@ -1,6 +1,6 @@
 import { hasCode } from "../../base/errors.ts";
 import type { Call } from "../call.ts";
-import { openDoor, runThroughDoor } from "../door.ts";
+import { openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson } from "../output.ts";
 import { realDocker } from "../real_docker.ts";
 
@@ -20,6 +20,7 @@ export async function main(call: Call): Promise<number> {
     printJson(supported());
     return 0;
   }
+  requireDoor(call.host);
   const { argv, env } = realDocker(call.host, args);
   let at = 0;
   while (args[at]?.startsWith("-")) at += FLAGS_WITH_VALUE.test(args[at] ?? "") ? 2 : 1;

@@ -1,6 +1,7 @@
 import { suggest } from "../../base/nearest.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { requireDoor } from "../door.ts";
 import { judgeShims } from "../shims/finding.ts";
 import { inspectShims, installShims, removeShims } from "../shims/shims.ts";
 
@@ -12,10 +13,11 @@ export function main(call: Call): Promise<number> {
     const hint = ACTIONS.includes(action) ? undefined : suggest(action, ACTIONS);
     throw usageError(`shims takes install, remove or status, not "${call.positionals.join(" ")}".`, call.verb, hint);
   }
+  requireDoor(call.host);
   if (action === "install") installShims(call);
   const removed = action === "remove" ? removeShims(call) : undefined;
   const found = inspectShims(call);
-  const { detail, commands = [] } = judgeShims(call.host, found);
+  const { detail, commands = [] } = judgeShims(found);
   return Promise.resolve(call.report({ ...found, removed }, () =>
     [
       ...removed?.map((path) => `removed ${path}`) ?? [],
