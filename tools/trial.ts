@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MINUTE } from "../src/base/clock.ts";
 import { randomHex } from "../src/base/text.ts";
@@ -13,7 +13,7 @@ import { run } from "./engine/run.ts";
 import { type ScratchDirectory, scratchDirectory } from "./engine/scratch_directory.ts";
 
 export const CHECKOUT = join(dirname(fileURLToPath(import.meta.url)), "..");
-export const BOSN = join(CHECKOUT, "bin/bosn");
+export const BOSN = resolve(Deno.env.get("TEST_BOSN") || join(CHECKOUT, "bin/bosn"));
 
 /** How full this machine's disk happens to be must not change the outcome. */
 export const IGNORE_FREE_SPACE = "free_space_floor = 0\nfree_space_reserve = 0\n";

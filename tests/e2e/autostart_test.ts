@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
-import { BOSN, Project, waitFor } from "../support/project.ts";
+import { Project, waitFor } from "../support/project.ts";
 
 const ignore = Deno.build.os !== "linux";
 const ODD = `a "b" it's 100%h $HOME & <é>`;
@@ -97,13 +97,13 @@ Deno.test("doctor tells what is wrong with autostart, and its command mends it",
   await assertWarns(/^off/);
   Deno.writeTextFileSync(service, "[Service]\nExecStart=/usr/bin/python3 -m bosn __daemon\n");
   const mend = await assertWarns(/Python bosn's/);
-  await project.ok(["-c", mend], { program: "sh", env: { PATH: `${dirname(BOSN)}:${project.env.PATH}` } });
+  await project.ok(["-c", mend], { program: "sh", env: { PATH: project.pathWithBosn() } });
   assert.equal((await finding()).level, "ok");
 
   Deno.removeSync(`${units}/timers.target.wants/bosn-daemon.timer`);
   await assertWarns(/not enabled/);
   Deno.removeSync(project.state, { recursive: true });
   await assertWarns(/state, which is gone/);
-  Deno.writeTextFileSync(service, Deno.readTextFileSync(service).replace("main.ts", "moved.ts"));
-  await assertWarns(/moved\.ts, which is gone/);
+  Deno.writeTextFileSync(service, Deno.readTextFileSync(service).replace("%2F", "%2Fmoved%2F"));
+  await assertWarns(/needs \/moved\/.*, which is gone/);
 });

@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { startPrivateEngine } from "../support/engine.ts";
-import { BOSN, bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
+import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 import type { Running } from "../support/running.ts";
 
 const NO_FLOOR = "free_space_floor = 0\nfree_space_reserve = 0\n";
@@ -254,7 +253,7 @@ Deno.test("a database that cannot be used is left as it is", async (t) => {
       await project.ok(["__daemon", "--stop"]);
       Deno.writeFileSync(path, Deno.readFileSync(path).fill(0xa5, from, to));
       const { bytes, commands } = await assertRefused("registry.unreadable");
-      const env = { PATH: `${dirname(BOSN)}:${project.env.PATH}`, BOSN_STATE_DIR: "" };
+      const env = { PATH: project.pathWithBosn(), BOSN_STATE_DIR: "" };
       await project.ok(["-ec", commands.join("\n")], { program: "sh", env });
       const backups = [...Deno.readDirSync(project.state)].filter(({ name }) => name.startsWith("damaged-"));
       const holdsIt = ({ name }) =>

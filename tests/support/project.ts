@@ -1,7 +1,7 @@
 // A workspace, a state directory and a policy file of a test's own, driven through the real CLI.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { encode, randomHex } from "../../src/base/text.ts";
 import type { PausePoint } from "../../src/platform/pause_points.ts";
@@ -13,7 +13,7 @@ import { Running } from "./running.ts";
 
 export { waitFor };
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
-export const BOSN = Deno.env.get("TEST_BOSN") ?? `${CHECKOUT}/bin/bosn`;
+export const BOSN = resolve(Deno.env.get("TEST_BOSN") || `${CHECKOUT}/bin/bosn`);
 export const LABEL = "com.zackees.bosn";
 
 export interface CallOptions {
@@ -65,6 +65,8 @@ export class Project implements AsyncDisposable {
       DOCKER_CONFIG: join(root, "docker"),
       BOSN_STATE_DIR: this.state,
       BOSN_CONFIG: join(root, "policy.toml"),
+      BOSN_SHIM_DIR: join(root, "shims"),
+      CLAUDE_CONFIG_DIR: join(root, "claude"),
       BOSN_PAUSE_DIR: join(root, "pauses"),
     };
   }
@@ -102,6 +104,13 @@ export class Project implements AsyncDisposable {
 
   policy(text: string) {
     Deno.writeTextFileSync(this.env.BOSN_CONFIG, text);
+  }
+
+  /** A PATH on which `bosn` is the executable under test, whatever that is called. */
+  pathWithBosn() {
+    const directory = Deno.makeTempDirSync({ dir: this.root });
+    Deno.symlinkSync(BOSN, `${directory}/bosn`);
+    return `${directory}:${this.env.PATH}`;
   }
 
   /** Starts bosn with its stdin open. */

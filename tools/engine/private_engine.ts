@@ -50,6 +50,8 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
   const dataRoot = `${directory}/data`;
   const host = `unix://${directory}/docker.sock`;
+  // As with /run, the socket's own mode decides who may use it.
+  Deno.chmodSync(directory, 0o711);
   Deno.mkdirSync(dataRoot);
   writeConfiguration(directory, host, containerdStore);
   const keeper = new Deno.Command("bash", {
