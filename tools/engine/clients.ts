@@ -1,42 +1,53 @@
-// Docker's plugins, from conda-forge, for the tests that drive the door with real clients.
+// Docker's plugins from conda-forge, and its npm clients, for the tests that drive the door with them.
 import { existsSync } from "node:fs";
 import { MINUTE } from "../../src/base/clock.ts";
 import { announce, cacheDirectory, lockCache } from "./debian.ts";
 import { findPrograms, run } from "./run.ts";
 
-const CLIENTS = {
+const PLUGINS = {
   compose2: { spec: "docker-compose=2.40", program: "docker-compose" },
   compose5: { spec: "docker-compose=5", program: "docker-compose" },
   buildx: { spec: "docker-buildx", program: "docker-buildx" },
 } as const;
+/** The last testcontainers that runs on Node 20. */
+const NPM_CLIENTS = ["dockerode@4.0.9", "testcontainers@11.7.1"];
+const FETCH = { timeoutMs: 10 * MINUTE };
 
-export type Client = keyof typeof CLIENTS;
+export type Plugin = keyof typeof PLUGINS;
 
-export function canProvideClients(): boolean {
-  return findPrograms("micromamba").length > 0 || Object.keys(CLIENTS).every((name) => existsSync(pathOf(name)));
-}
-
-function pathOf(name: string): string {
-  return `${cacheDirectory()}/client-${name}`;
-}
-
-/** The path of the program, which is fetched into the cache the first time. */
-export async function provideClient(name: Client): Promise<string> {
-  const path = pathOf(name);
+/** `fetch` fills the directory that it is given, and returns the path in there of what is to be kept. */
+async function cached(name: string, fetch: (work: string) => Promise<string>): Promise<string> {
+  const path = `${cacheDirectory()}/client-${name}`;
   if (existsSync(path)) return path;
   using _lock = await lockCache();
   if (existsSync(path)) return path;
-
-  const { spec, program } = CLIENTS[name];
-  announce(`Fetching ${spec} into ${path}`);
+  announce(`Fetching ${path}`);
   const work = `${path}.partial`;
   await run("rm", ["-rf", work]);
-  const source = ["--override-channels", "--channel=conda-forge", "--no-deps"];
-  await run("micromamba", ["create", "--yes", `--prefix=${work}`, ...source, spec], { timeoutMs: 10 * MINUTE });
-  const [found] = (await run("find", [work, "-name", program, "-type", "f"])).stdout.split("\n");
-  if (!found) throw new Error(`conda-forge's ${spec} has no ${program}`);
   // The rename is what tells callers without the lock that the copy is whole.
-  await Deno.rename(found, path);
-  await Deno.remove(work, { recursive: true });
+  await Deno.rename(await fetch(work), path);
+  await run("rm", ["-rf", work]);
   return path;
+}
+
+/** Makes it a plugin of the Docker CLI that uses this DOCKER_CONFIG. */
+export async function installPlugin(name: Plugin, configDirectory: string): Promise<void> {
+  const { spec, program } = PLUGINS[name];
+  const path = await cached(name, async (work) => {
+    if (findPrograms("micromamba").length === 0) throw new Error(`Install micromamba, which fetches ${spec}`);
+    const source = ["--override-channels", "--channel=conda-forge", "--no-deps"];
+    await run("micromamba", ["create", "--yes", `--prefix=${work}`, ...source, spec], FETCH);
+    return await Deno.realPath(`${work}/bin/${program}`);
+  });
+  await Deno.mkdir(`${configDirectory}/cli-plugins`, { recursive: true });
+  await Deno.symlink(path, `${configDirectory}/cli-plugins/${program}`);
+}
+
+/** Returns the node_modules directory that holds them. */
+export async function provideNpmClients(): Promise<string> {
+  const root = await cached(NPM_CLIENTS.join("+"), async (work) => {
+    await run("npm", ["install", "--ignore-scripts", "--no-audit", `--prefix=${work}`, ...NPM_CLIENTS], FETCH);
+    return work;
+  });
+  return `${root}/node_modules`;
 }
