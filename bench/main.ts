@@ -5,6 +5,7 @@ import { encode } from "../src/base/text.ts";
 import { collectionBenchmark } from "./collection.ts";
 import { COMMAND_ROWS, commandsBenchmark } from "./commands.ts";
 import { digestBenchmark } from "./digest.ts";
+import { doorBenchmark } from "./door.ts";
 import { incidentBenchmark } from "./incident.ts";
 import { largeTreeBenchmark } from "./large_tree.ts";
 import { memoryBenchmark } from "./memory.ts";
@@ -31,6 +32,7 @@ const BENCHMARKS: readonly Benchmark[] = [
     run: commandsBenchmark,
   },
   { name: "memory", summary: "The idle daemon, and relaying to a slow reader", quick: true, run: memoryBenchmark },
+  { name: "door", summary: "Calls and streams through the door, beside the engine's socket", run: doorBenchmark },
   { name: "large-tree", summary: "A warm command with 200,000 files in the closure", run: largeTreeBenchmark },
   { name: "digest", summary: "Digesting large contexts, in process", run: digestBenchmark },
   { name: "collection", summary: "A pass over 1,000 and over 10,000 volumes (needs root)", run: collectionBenchmark },

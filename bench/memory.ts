@@ -1,9 +1,10 @@
 // What the daemon costs while idle, and whether relaying to a slow reader makes it or the CLI grow. Reads /proc.
 import { MINUTE, SECOND, systemClock } from "../src/base/clock.ts";
 import { encode } from "../src/base/text.ts";
-import { formatBytes, GIB, KIB, MIB } from "../src/base/units.ts";
+import { formatBytes, GIB, MIB } from "../src/base/units.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
 import { NO_OP, projectFiles } from "./support/arena.ts";
+import { GROWTH_GOAL, memoryOf, resetPeak } from "./support/process_memory.ts";
 import { type Cells, engineVersion, progress, table, verdict } from "./support/report.ts";
 import { BOSN, Trial } from "../tools/trial.ts";
 
@@ -16,18 +17,6 @@ const IDLE_CPU_GOAL = 0.01;
 const TICK_MS = 10;
 const READER_BYTES_PER_MS = 64 * MIB / SECOND;
 const READER_STALL_MS = 3 * SECOND;
-/** "Flat": room for buffers and a heap that has not been collected yet, and a small part of what passes through. */
-const GROWTH_GOAL = 32 * MIB;
-
-function memoryOf(pid: number, field: "VmRSS" | "VmHWM"): number {
-  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(Deno.readTextFileSync(`/proc/${pid}/status`))?.[1]) * KIB;
-}
-
-/** Starts the kernel's high-water mark afresh, and returns it. */
-function resetPeak(pid: number): number {
-  Deno.writeTextFileSync(`/proc/${pid}/clear_refs`, "5");
-  return memoryOf(pid, "VmHWM");
-}
 
 /** User and system time, with that of the children it has waited for. */
 function cpuMs(pid: number): number {

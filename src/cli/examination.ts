@@ -14,6 +14,7 @@ import { autostartFinding } from "./autostart.ts";
 import type { Call } from "./call.ts";
 import { dial } from "./client.ts";
 import { targetHere } from "./sandbox_report.ts";
+import { shimsFinding } from "./shims/finding.ts";
 import { totalsOf } from "./status_fields.ts";
 import { sizeOf } from "./status_text.ts";
 import { effectivePolicy, reachEngine, survey } from "./survey.ts";
@@ -71,7 +72,7 @@ export async function examine(call: Call): Promise<Finding[]> {
     return reached;
   });
   await attempt("daemon", async () => findings.push(await daemonFinding(call)));
-  findings.push(autostartFinding(call));
+  findings.push(autostartFinding(call), shimsFinding(call));
 
   await attempt("scope", () => findings.push(...scopeFindings(call, registry)));
 

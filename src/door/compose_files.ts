@@ -18,6 +18,11 @@ function textOf(path: string): string | undefined {
   }
 }
 
+/** In JSON or flow style, a `name` at any depth is taken for the project's. */
+function mayNameProject(text: string): boolean {
+  return (/^\s*\{/.test(text) ? /\bname["']?\s*:/ : /^\uFEFF?["']?name["']?\s*:/m).test(text);
+}
+
 /** The flags before Compose's own verb. */
 function leadingFlags(args: readonly string[]): (readonly [string, string])[] {
   const flags: (readonly [string, string])[] = [];
@@ -44,7 +49,7 @@ export function unnamedProjectDirectory(
   const listed = flagged.length > 0 ? flagged : env.COMPOSE_FILE?.split(env.COMPOSE_PATH_SEPARATOR || ":") ?? [];
   const files = listed.length > 0 ? listed.map((file) => resolve(cwd, file)) : usualFiles(chosen ?? cwd);
   const texts = files.map(textOf);
-  if (files[0] === undefined || texts.some((text) => text === undefined || /^["']?name["']?\s*:/m.test(text))) {
+  if (files[0] === undefined || texts.some((text) => text === undefined || mayNameProject(text))) {
     return undefined;
   }
   const directory = chosen ?? dirname(files[0]);

@@ -171,5 +171,7 @@ function reframed(headers: ReadonlyMap<string, string>, name: string, value: str
 }
 
 function headOf(firstLine: string, headers: ReadonlyMap<string, string>): Uint8Array {
-  return encode(`${firstLine}\r\n${[...headers].map(([name, value]) => `${name}: ${value}\r\n`).join("")}\r\n`);
+  // A BuildKit session lists its methods in a repeated header, and the engine would not split a joined one.
+  const lines = [...headers].flatMap(([name, values]) => values.split("\n").map((value) => `${name}: ${value}\r\n`));
+  return encode(`${firstLine}\r\n${lines.join("")}\r\n`);
 }

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { MINUTE } from "../base/clock.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
-import { inspectExec } from "./exec.ts";
+import { holdExecs, inspectExec } from "./exec.ts";
 import { type Labels, marksOf } from "./labels.ts";
 import type {
   CommitSpec,
@@ -240,6 +240,7 @@ export class DockerObjects implements Objects {
   }
 
   async pause(id: string): Promise<void> {
+    using _held = await holdExecs(id);
     await this.#api.call({ method: "POST", path: `/containers/${id}/pause` });
   }
 
@@ -280,6 +281,7 @@ export class DockerObjects implements Objects {
   }
 
   async commit(containerId: string, { tag, labels, user, workdir }: CommitSpec): Promise<ImageDetails | undefined> {
+    using _held = await holdExecs(containerId);
     const { Id } = await this.#api.json({
       method: "POST",
       path: "/commit",

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { writeAll } from "../base/byte_stream.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
+import { KeyedLock } from "../base/keyed_lock.ts";
 import { decode } from "../base/text.ts";
 import type { EngineApi, OpenReply } from "./api.ts";
 
@@ -34,10 +35,12 @@ const execState = v.pipe(
   v.object({
     Running: v.boolean(),
     ExitCode: v.nullish(v.number(), null),
+    Pid: v.nullish(v.number(), 0),
     ProcessConfig: v.nullish(v.object({ arguments: v.nullish(v.array(v.string()), []) }), {}),
   }),
-  v.transform(({ Running, ExitCode, ProcessConfig }) => ({
+  v.transform(({ Running, ExitCode, Pid, ProcessConfig }) => ({
     running: Running,
+    starting: Pid === 0 && (Running || ExitCode === null),
     exitCode: Running ? null : ExitCode,
     ours: ProcessConfig.arguments[2] === SCRIPT_NAME,
   })),
@@ -45,6 +48,26 @@ const execState = v.pipe(
 
 export function inspectExec(api: EngineApi, id: string): Promise<v.InferOutput<typeof execState> | undefined> {
   return api.find(`/exec/${id}/json`, execState);
+}
+
+// Pausing a container while an exec is being started in it can deadlock Docker 20.10, for all its clients. So each
+// container has a gate, and we list the execs that are open or were just closed.
+const gates = new KeyedLock();
+const recent = new Map<Promise<Exec>, string>();
+const START_WITHIN_MS = 5 * SECOND;
+const START_POLL_MS = 10;
+
+/** Waits until none of our execs is being started in the container, and holds new ones back until disposed of. */
+export async function holdExecs(containerId: string): Promise<Disposable> {
+  using held = new DisposableStack();
+  held.use(await gates.acquire(containerId));
+  for (const [pending, container] of recent) {
+    const exec = container === containerId ? await pending.catch(() => undefined) : undefined;
+    for (let waited = 0; waited < START_WITHIN_MS && await exec?.isStarting(); waited += START_POLL_MS) {
+      await systemClock.sleep(START_POLL_MS);
+    }
+  }
+  return held.move();
 }
 
 const FRAME_HEADER_BYTES = 8;
@@ -57,6 +80,7 @@ export class Exec implements Disposable {
   readonly #terminal: boolean;
   #stream: Output["stream"] = "stdout";
   #leftInFrame = 0;
+  #forget: (() => void) | undefined;
 
   private constructor(api: EngineApi, id: string, reply: OpenReply, terminal: boolean) {
     this.#api = api;
@@ -65,7 +89,17 @@ export class Exec implements Disposable {
     this.#terminal = terminal;
   }
 
-  static async start(api: EngineApi, containerId: string, { argv, user, env = {}, terminal }: ExecSpec): Promise<Exec> {
+  static async start(api: EngineApi, containerId: string, spec: ExecSpec): Promise<Exec> {
+    using _gate = await gates.acquire(containerId);
+    const pending = Exec.#open(api, containerId, spec);
+    const forget = (): void => void recent.delete(pending);
+    recent.set(pending, containerId);
+    pending.then((exec) => exec.#forget = forget, forget);
+    // Not awaited, so that the gate opens at once.
+    return pending;
+  }
+
+  static async #open(api: EngineApi, containerId: string, { argv, user, env = {}, terminal }: ExecSpec): Promise<Exec> {
     const console = { Tty: terminal !== undefined, ConsoleSize: terminal && [terminal.rows, terminal.columns] };
     const { Id } = await api.json({
       method: "POST",
@@ -89,6 +123,10 @@ export class Exec implements Disposable {
       json: { Detach: false, ...console },
     });
     return new Exec(api, Id, reply, console.Tty);
+  }
+
+  async isStarting(): Promise<boolean> {
+    return (await inspectExec(this.#api, this.#id))?.starting ?? false;
   }
 
   /** Null at the end. A broken connection ends it too; `exitCode` tells the two apart. */
@@ -139,6 +177,8 @@ export class Exec implements Disposable {
 
   [Symbol.dispose](): void {
     this.#reply[Symbol.dispose]();
+    // The engine goes on starting one that was hung up on.
+    if (this.#forget) Deno.unrefTimer(setTimeout(this.#forget, START_WITHIN_MS));
   }
 }
 

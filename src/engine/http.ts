@@ -40,12 +40,13 @@ export async function readHead(reader: ByteReader): Promise<HttpHead> {
   return { status: Number(status), headers: await readHeaders(reader) };
 }
 
-/** Names are in lower case. */
+/** Names are in lower case. The values of a repeated one are joined by line feeds. */
 export async function readHeaders(reader: ByteReader): Promise<Map<string, string>> {
   const headers = new Map<string, string>();
   for (let line = await requiredLine(reader); line !== ""; line = await requiredLine(reader)) {
     const colon = line.indexOf(":");
-    headers.set(line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim());
+    const [name, value] = [line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim()];
+    headers.set(name, headers.has(name) ? `${headers.get(name)}\n${value}` : value);
   }
   return headers;
 }

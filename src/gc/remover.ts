@@ -62,9 +62,9 @@ export class Remover {
       return "unproven";
     }
     // The engine refuses to delete what is in use, but it would stop a container under someone's `docker exec`.
-    if (object?.kind === "container" && object.state !== "stopped" && await this.#objects.hasOthersExec(object.id)) {
-      return "in-use";
-    }
+    // The door's containers are stopped only when their work is over, and their health checks are execs too.
+    const runs = object?.kind === "container" && object.state !== "stopped";
+    if (runs && !isDoorClass(resource.role) && await this.#objects.hasOthersExec(object.id)) return "in-use";
     return await act(object);
   }
 

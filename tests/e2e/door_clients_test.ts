@@ -65,7 +65,8 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
 
   await t.step("folders of one name get separate projects, and a deleted worktree's goes unasked", async () => {
     const files = {
-      "compose.yaml": "services: {db: {image: '$BASE', init: true, tty: true, volumes: [data:/d]}}\nvolumes: {data: }",
+      "compose.yaml":
+        "services: {db: {image: '$BASE', stop_signal: KILL, tty: true, volumes: [data:/d]}}\nvolumes: {data: }",
     };
     await using project = await Project.create(files, { engine });
     await installPlugin("compose5", project.env.DOCKER_CONFIG);
@@ -124,10 +125,8 @@ const { GenericContainer } = require("testcontainers");
   const docker = new Docker();
   const build = await docker.buildImage({ context: "reaper", src: ["Dockerfile"] }, { t: "reaper:1" });
   await new Promise((done) => docker.modem.followProgress(build, done));
-  const [{ StatusCode }] = await docker.run("$BASE", ["sh", "-c", "echo dockerode ran; exit 5"], [
-    process.stdout,
-    process.stderr,
-  ], { Tty: false, name: "left-behind", HostConfig: { Binds: ["left-behind:/v"] } });
+  const output = new (require("stream").PassThrough)().on("data", (bytes) => console.log(String(bytes).trim()));
+  const [{ StatusCode }] = await docker.run("$BASE", ["sh", "-c", "echo dockerode ran; exit 5"], output, { name: "left-behind", HostConfig: { Binds: ["left-behind:/v"] } });
   console.log("exit", StatusCode);
 
   const server = await new GenericContainer("$BASE").withExposedPorts(80)

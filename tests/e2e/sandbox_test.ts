@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { sha256 } from "../../src/base/hash.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms } from "../../tools/engine/run.ts";
-import { BOSN, bystander, FULL_STACK, LABEL, Project } from "../support/project.ts";
+import { BOSN, bystander, FULL_STACK, LABEL, Project, waitFor } from "../support/project.ts";
 
 Deno.test("a stack's objects are named and labelled by the contract, and mended without a word", async (t) => {
   await using project = await Project.create(FULL_STACK, { name: "café, au lait" });
@@ -38,6 +38,8 @@ Deno.test("a stack's objects are named and labelled by the contract, and mended 
 
   for (const [damage, layer] of [[["stop"], "kept"], [["pause"], "kept"], [["rm", "-f"], "new"]] as const) {
     await t.step(`after docker ${damage[0]}`, async () => {
+      // Docker 20.10 can deadlock if it is asked to pause while it starts an exec.
+      await waitFor("the spare to be up", async () => /BOSN_NEWLINE/.test(await project.processes()));
       await project.docker(...damage, sandbox);
       const { stdout, stderr } = await project.bosn([
         "run",

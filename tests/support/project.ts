@@ -248,7 +248,8 @@ export class Project implements AsyncDisposable {
   /** Leaves the engine as it was, build cache included: it may be the developer's own. */
   async [Symbol.asyncDispose]() {
     for (const child of this.#children) child.kill("SIGKILL");
-    await Promise.all(this.#children.map(({ finished }) => finished));
+    // Ending its input also ends a shell that a killed `wrap` leaves behind.
+    await Promise.all(this.#children.map((child) => child.end()));
     Deno.removeSync(this.env.BOSN_PAUSE_DIR, { recursive: true });
     this.policy("");
     const fromRoot = { cwd: ".." };

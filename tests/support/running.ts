@@ -53,7 +53,7 @@ export class Running {
       const match = pattern.exec(this.stdout) ?? pattern.exec(this.stderr);
       if (!match && this.#ended) throw new Error(`It ended without printing ${pattern}:\n${this.stdout}${this.stderr}`);
       return match ?? undefined;
-    });
+    }).catch((cause) => Promise.reject(new Error(`${cause.message}\n${this.#ended ? "" : this.stdout + this.stderr}`)));
   }
 
   async type(text: string) {

@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { concat } from "../../src/base/byte_stream.ts";
+import { encode } from "../../src/base/text.ts";
+import { dataClassOf } from "../../src/door/books.ts";
+import { unnamedProjectDirectory } from "../../src/door/compose_files.ts";
+import { chooseName } from "../../src/door/compose_project.ts";
+import { containerClassOf } from "../../src/door/creations.ts";
+import { GrpcReader } from "../../src/door/grpc_frames.ts";
+import { mergeAt, parseObject } from "../../src/door/json_body.ts";
+import { selectionOf } from "../../src/door/prune_filters.ts";
+
+Deno.test("door_data and a container's name decide its class", () => {
+  const classes = (["auto", "cache", "keep"] as const).map((key) => [dataClassOf(key, false), dataClassOf(key, true)]);
+  assert.deepEqual(classes, [["door-kept", "door-cache"], ["door-cache", "door-cache"], ["door-kept", "door-kept"]]);
+  assert.equal(containerClassOf("", {}, "door-kept"), "door-cache");
+  assert.equal(containerClassOf("db", {}, "door-kept"), "door-kept");
+  assert.equal(containerClassOf("", { "com.docker.compose.project": "p" }, "door-kept"), "door-kept");
+});
+
+Deno.test("a prune's filters narrow it as Docker's do, and an unknown one refuses it", () => {
+  const now = Date.parse("2030-01-01T00:00:00Z");
+  const hourOld = { labels: { team: "a=b" }, createdAt: now - 3_600_000, nameless: false };
+  const cases = [
+    ["container", {}, 44, true],
+    ["container", { label: ["team=a=b"] }, 44, true],
+    ["container", { label: { team: true, other: true } }, 44, false],
+    ["container", { "label!": ["team"] }, 44, false],
+    ["container", { until: ["30m"] }, 44, true],
+    ["container", { until: ["1h30m"] }, 44, false],
+    ["container", { until: ["2029-12-31T22:00:00Z"] }, 44, false],
+    ["container", { until: ["soon"] }, 44, "refused"],
+    ["container", { name: ["x"] }, 44, "refused"],
+    ["image", {}, 44, false],
+    ["image", { dangling: ["false"] }, 44, true],
+    ["volume", {}, 41, true],
+    ["volume", {}, 42, false],
+    ["volume", { all: ["true"] }, 42, true],
+    ["build-cache", { label: ["team"] }, 44, "refused"],
+  ] as const;
+  for (const [kind, filters, minor, want] of cases) {
+    const selection = selectionOf(kind, JSON.stringify(filters), minor, now);
+    assert.equal("refusal" in selection ? "refused" : selection.matches(hourOld), want, JSON.stringify(filters));
+  }
+});
+
+Deno.test("a request keeps its 64-bit numbers and its spelling when labels are added", () => {
+  const body = parseObject('{"labels":{"a":"1"},"Memory":9223372036854775807}')!;
+  mergeAt(body, "Labels", { b: "2" });
+  assert.equal(JSON.stringify(body), '{"labels":{"a":"1","b":"2"},"Memory":9223372036854775807}');
+});
+
+Deno.test("gRPC messages are read whole however frames and chunks cut them", () => {
+  const header = (length: number, ...rest: number[]) => Uint8Array.of(0, length >> 8, length & 255, ...rest);
+  const cut = (bytes: Uint8Array, size: number) =>
+    Array.from({ length: Math.ceil(bytes.length / size) }, (_, i) => bytes.subarray(i * size, (i + 1) * size));
+  const size = fc.integer({ min: 1, max: 300 });
+  const property = fc.property(fc.array(fc.uint8Array({ maxLength: 200 })), size, size, (messages, frame, chunk) => {
+    const data = concat(messages.flatMap((message) => [Uint8Array.of(0, 0, 0, 0, message.length), message]));
+    const frames = cut(data, frame).flatMap((part) => [header(part.length, 0, 0, 0, 0, 0, 3), part]);
+    const wire = concat([encode("HTTP/1.1 101\r\n\r\n"), ...frames, header(0, 1, 1, 0, 0, 0, 3)]);
+    const reader = new GrpcReader("\r\n\r\n");
+    assert.deepEqual(cut(wire, chunk).flatMap((part) => reader.read(part)), [
+      ...messages.map((message) => ({ stream: 3, message })),
+      { stream: 3 },
+    ]);
+  });
+  fc.assert(property, { seed: 7 });
+});
+
+Deno.test("a Compose project keeps its usual name unless another directory has it", () => {
+  const free = { ownExists: false, usedHere: false, usedElsewhere: false, reserved: false };
+  const cases = [
+    [{}, "usual"],
+    [{ usedElsewhere: true }, "own"],
+    [{ usedHere: true, usedElsewhere: true, reserved: true }, "usual"],
+    [{ ownExists: true, usedHere: true }, "own"],
+    [{ reserved: true }, "own"],
+    [{ remembered: "own" }, "own"],
+  ] as const;
+  for (const [facts, want] of cases) assert.equal(chooseName({ ...free, ...facts }).name, want, JSON.stringify(facts));
+});
+
+Deno.test("a project that the user has named, in any of Compose's ways, is left to them", () => {
+  const cases: [files: Record<string, string>, env: Record<string, string>, args: string[], unnamed: boolean][] = [
+    [{}, {}, ["up"], true],
+    [{}, {}, ["run", "-p", "80:80", "web"], true],
+    [{}, {}, ["-p", "mine", "up"], false],
+    [{}, {}, ["--profile", "x", "--project-name=mine", "up"], false],
+    [{}, { COMPOSE_PROJECT_NAME: "mine" }, ["up"], false],
+    [{ ".env": "\uFEFFCOMPOSE_PROJECT_NAME=mine\r\n" }, {}, ["up"], false],
+    [{ "compose.yaml": "\uFEFFname: mine\r\n" }, {}, ["up"], false],
+    [{ "compose.yaml": '{\n  "name": "mine",\n  "services": {}\n}' }, {}, ["up"], false],
+    [{ "compose.override.yaml": "name: mine\n" }, {}, ["up"], false],
+  ];
+  for (const [files, env, args, unnamed] of cases) {
+    const directory = Deno.makeTempDirSync();
+    for (const [name, text] of Object.entries({ "compose.yaml": "volumes:\n  v:\n    name: x\n", ...files })) {
+      Deno.writeTextFileSync(`${directory}/${name}`, text);
+    }
+    const found = unnamedProjectDirectory(directory, env, args);
+    assert.equal(found, unnamed ? directory : undefined, JSON.stringify([files, env, args]));
+    Deno.removeSync(directory, { recursive: true });
+  }
+});
