@@ -67,7 +67,7 @@ export function text(example: string): Schema<string> {
   const remedy = `Write it in quotes, as in ${JSON.stringify(example)}.`;
   return v.pipe(
     v.string(fault("must be text", remedy)),
-    v.check((value) => value.trim() !== "", fault("is empty", remedy)),
+    v.check((value) => value.trim() !== "", fault("is empty", `Give it a value, as in ${JSON.stringify(example)}.`)),
     v.excludes("\0", fault("holds a NUL character", "Remove it.")),
   );
 }
@@ -77,7 +77,14 @@ export function matching(pattern: RegExp, example: string, rule: string): Schema
 }
 
 export function oneOf<const T extends readonly string[]>(words: T): Schema<T[number]> {
-  return v.picklist(words, ({ input }) => fault("is not one of the allowed words", suggest(String(input), words)));
+  return v.picklist(
+    words,
+    ({ input }) =>
+      fault(
+        typeof input === "string" ? `cannot be ${JSON.stringify(input)}` : "must be text",
+        suggest(String(input), words),
+      ),
+  );
 }
 
 export const flag: Schema<boolean> = v.boolean(fault("must be true or false", "Write true or false, without quotes."));

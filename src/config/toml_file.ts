@@ -43,12 +43,13 @@ export function parseToml(path: string, text: string, { code }: TomlFormat): Rec
     throw new BosnError(
       code,
       `${path}:${error.line}:${error.column}: not valid TOML${key ? ` at ${key}` : ""}: ${problem}.`,
-      syntaxRemedy(line),
+      text.includes("\r") ? "Save it with LF or CRLF line ends, not CR alone." : syntaxRemedy(line),
     );
   }
 }
 
 function syntaxRemedy(line: string): string {
+  if (line.trimStart().startsWith("```")) return "Remove the ``` lines, which are Markdown and not TOML.";
   if (/[‘’“”]/.test(line)) return "Replace the curly quotes on that line with straight ones.";
   if (/[\u00a0\u200b\ufeff]/.test(line)) return "Retype that line: it holds a no-break or invisible space.";
   if (/"[^"]*\\/.test(line)) return "Put text with backslashes in single quotes, or use forward slashes.";

@@ -17,6 +17,9 @@ const refusal = (work: () => unknown) => {
 const IMAGE = 'image = "x"\n';
 const manifests: [text: string, want: RegExp][] = [
   ["", /image or dockerfile is needed/],
+  [`\`\`\`toml\n${IMAGE}\`\`\``, /:1:1: .* Markdown/],
+  ['# old Mac\rimage = "x"\r', /not CR alone/],
+  [`${IMAGE}isolation = "Session"`, /isolation cannot be "Session". Did you mean "session"/],
   ["[stacks.a]", /stacks is not a known key. Did you mean "stack"/],
   ['[stack.a]\nimgae = "x"', /stack.a.imgae is not a known key. Did you mean "image"/],
   [`${IMAGE}[stack.a]\n${IMAGE}`, /image is at the top level beside/],
