@@ -11,7 +11,7 @@ grep -q '"source":"command"' "$result" || status=75
 rm "$result"
 
 # A checkout that the next job reuses should keep its caches. Set this where each job gets a new one.
-[ -z "$THROWAWAY_CHECKOUT" ] || bosn done
+[ -z "$THROWAWAY_CHECKOUT" ] || bosn :done
 
 # For node_exporter's textfile collector, which must never see half a file.
 if [ -n "$METRICS_DIR" ]; then

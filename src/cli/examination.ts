@@ -4,6 +4,8 @@ import { BosnError, type Code } from "../base/errors.ts";
 import { plural, shellWord } from "../base/text.ts";
 import { formatBytes, formatDuration } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
+import type { ResolvedPolicy } from "../config/policy.ts";
+import { POLICY_FORMS, POLICY_KEYS } from "../config/policy_keys.ts";
 import { type Engine, readEngineInfo } from "../engine/engine.ts";
 import { describeAddress } from "../platform/socket.ts";
 import { defaultStateDirectory } from "../platform/state_paths.ts";
@@ -63,6 +65,7 @@ export async function examine(call: Call): Promise<Finding[]> {
     return opened;
   }, ({ code }) => code === "registry.unreadable" ? recoverySteps(call) : undefined);
   const policy = await attempt("policy", () => effectivePolicy(call));
+  if (policy) findings.push(policyFinding(policy));
   const engine = await attempt("engine", async () => {
     const reached = await reachEngine(call, registry);
     const detail = `Docker ${reached.info.version}, API 1.${reached.api.minor}, at ${
@@ -125,6 +128,20 @@ function recoverySteps(call: Call): string[] {
     `mv ${call.host.os === "windows" ? shellWord(`${database}*`) : `${shellWord(database)}*`} ${backup}`,
     bosnCommand(call, "gc"),
   ];
+}
+
+function policyFinding({ values, origins }: ResolvedPolicy): Finding {
+  const changed = POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
+    const [value, form] = [values[key], POLICY_FORMS[key]];
+    const amount = Number(value);
+    const shown = form === "duration"
+      ? formatDuration(amount * SECOND)
+      : form === "size" || form === "size or zero"
+      ? formatBytes(amount)
+      : value;
+    return `${key} is ${shown}, from ${origins[key]}`;
+  });
+  return { check: "policy", level: "ok", detail: changed.join("\n") || "all defaults" };
 }
 
 function scopeFindings(call: Call, registry: Registry | undefined): Finding[] {

@@ -1,4 +1,4 @@
-import { EXIT_BY_CODE, type Failure } from "../base/errors.ts";
+import { BosnError, EXIT_BY_CODE, type Failure, messageOf } from "../base/errors.ts";
 import { encode, printable } from "../base/text.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
@@ -9,7 +9,9 @@ export function writeTo(stream: Stream, text: string): void {
   try {
     for (let written = 0; written < bytes.length;) written += stream.writeSync(bytes.subarray(written));
   } catch (error) {
-    if (!(error instanceof Deno.errors.BrokenPipe)) throw error;
+    // If stderr fails, there is nowhere to say so.
+    if (error instanceof Deno.errors.BrokenPipe || stream === Deno.stderr) return;
+    throw new BosnError("run.output_failed", `Cannot write the output: ${messageOf(error)}`, "Check where it is sent.");
   }
 }
 
@@ -33,8 +35,13 @@ export function warn(text: string): void {
 
 /** Returns the exit status. */
 export function printFailure({ code, message, next }: Failure, json: boolean, fields: object = {}): number {
-  if (json) printJson({ ok: false, code, message, next, ...fields });
-  else writeTo(Deno.stderr, printable(`bosn: [${code}] ${message}\nnext: ${next}\n`));
+  const asText = (): void => writeTo(Deno.stderr, printable(`bosn: [${code}] ${message}\nnext: ${next}\n`));
+  try {
+    if (json) printJson({ ok: false, code, message, next, ...fields });
+    else asText();
+  } catch {
+    asText();
+  }
   return EXIT_BY_CODE[code] ?? 1;
 }
 

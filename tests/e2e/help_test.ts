@@ -14,7 +14,7 @@ Deno.test("every example in the help is a valid call of its verb", () => {
   }
 });
 
-Deno.test("help, suggestions and the guide", async (t) => {
+Deno.test("what bosn says of itself", async (t) => {
   await using project = await Project.create({ "bosn.toml": 'image = "$BASE"\ntask.unit.cmd = "true"' });
 
   await t.step("help comes by flag or by verb, for tasks too", async () => {
@@ -28,12 +28,20 @@ Deno.test("help, suggestions and the guide", async (t) => {
     const cases: [code: string, args: string[], meant: RegExp][] = [
       ["task.unknown", ["stauts"], /"status"/],
       ["task.unknown", ["unti"], /"unit"/],
+      ["task.unknown", ["version"], /"--version"/],
       ["parse.invalid", ["stauts", "--history"], /"status"/],
       ["parse.invalid", ["stauts", "--help"], /"status"/],
       ["parse.invalid", ["gc", "--aply"], /--apply/],
       ["parse.invalid", ["completions", "fihs"], /"fish"/],
     ];
     for (const [code, args, meant] of cases) assert.match((await project.fails(code, args)).next, meant);
+  });
+  await t.step("doctor says which policy values are not the defaults", async () => {
+    project.policy('warm_volume_ttl = "48h"\nfree_space_floor = 1024');
+    assert.match(
+      await project.ok(["doctor"]),
+      /warm_volume_ttl is 2 d, from \S+policy.toml\n +free_space_floor is 1 KiB/,
+    );
   });
   await t.step("the guide names only verbs that exist", async () => {
     const named = [...(await project.ok(["guide"])).matchAll(/`bosn ([a-z]+)/g)].map(([, name]) => name);
@@ -46,6 +54,11 @@ Deno.test("help, suggestions and the guide", async (t) => {
     for (const args of [["--help"], ["status"], ["tasks", "--json"]]) {
       assert.equal((await project.bosn(["-c", script, BOSN, ...args], { program: "sh" })).stderr, "exit 0\n");
     }
+  });
+  await t.step("a full disk under the output has its code", async () => {
+    const { code, stderr } = await project.bosn(["-c", '"$0" tasks --json >/dev/full', BOSN], { program: "sh" });
+    assert.equal(code, 1);
+    assert.match(stderr, /^bosn: \[run.output_failed\] .*\nnext: .*\n$/);
   });
 });
 

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { offerFor } from "../../src/cli/completions/candidates.ts";
+import { SHELLS as SYNTAXES } from "../../src/cli/completions/shells.ts";
 import { readTypedLine } from "../../src/cli/completions/typed_line.ts";
 import { parseManifest } from "../../src/config/manifest.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
@@ -15,6 +16,8 @@ const MANIFEST = `
 stack.web = { image = "x", default = true }
 stack.worker.image = "x"
 task."test:unit".cmd = "make"
+task."ab c".cmd = "x"
+task."ab$d".cmd = "x"
 task.gc.cmd = "reserved"
 task.up.cmd = "shadows the verb"
 task.${JSON.stringify(`odd${HOSTILE}`)}.cmd = ${JSON.stringify(`${HOSTILE}\n\x1b[2J`)}
@@ -49,11 +52,18 @@ Deno.test("completion offers what the parser would take there", () => {
   }
 });
 
+// Bash inserts what several replies share, which can be half of an escape.
+Deno.test("a reply to bash continues a lone backslash", () => {
+  assert.equal(SYNTAXES.get("bash")!.format({ word: "ab c" }, readTypedLine("bosn ab\\"), "ab\\"), "ab\\ c");
+});
+
 const keystrokes: [keys: string, argv: string[]][] = [
   ["stat\t--prom\t", ["status", "--prometheus"]],
   ["test:u\t", ["test:unit"]],
   ["run --stack=wo\t--result not\t", ["run", "--stack=worker", "--result", "notes.txt"]],
   ["--manifest=oth\tshell --stack e\t", ["--manifest=other.toml", "shell", "--stack", "elsewhere"]],
+  [":sh\te\t", [":shell"]],
+  ["ab\\$\t", ["ab$d"]],
   ["od\t", [`odd${HOSTILE}`]],
   ["'od\t", [`odd${HOSTILE}`]],
   ['"od\t', [`odd${HOSTILE}`]],

@@ -19,7 +19,7 @@ export async function main(call: Call): Promise<number> {
     ? [
       `Only ${formatBytes(freedBytes(pass))} of ${
         formatBytes(freeBytes)
-      } can be freed; the rest is in use, pinned or not bosn's.`,
+      } can be freed; the rest is in use, pinned, newly adopted or not bosn's.`,
     ]
     : [];
   const report = { ...pass, advisories: [...pass.advisories, ...short] };

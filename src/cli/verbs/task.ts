@@ -9,7 +9,7 @@ export async function main(call: Call): Promise<number> {
     return await execute(call, () => ({ argv: call.positionals, task: call.word }));
   } catch (error) {
     // The word may as well be a mistyped verb.
-    const verb = nearest(call.word, VERBS.map(({ name }) => name));
+    const verb = nearest(call.word, [...VERBS.map(({ name }) => name), "--version"]);
     if (!verb || !hasCode(error, "task.unknown", "manifest.missing") || error.next.startsWith("Did you mean")) {
       throw error;
     }
