@@ -15,12 +15,9 @@ export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): P
 /** Stops waiting after `ms` and throws what `late` makes. The work itself goes on. */
 export async function within<T>(ms: number, work: Promise<T>, late: () => Error): Promise<T> {
   const expired = Promise.withResolvers<never>();
-  const timer = setTimeout(() => expired.reject(late()), ms);
-  try {
-    return await Promise.race([work, expired.promise]);
-  } finally {
-    clearTimeout(timer);
-  }
+  // The first setTimeout of a process loads Node's timers, which takes a quarter of a warm command's time.
+  using _ = onAbort(AbortSignal.timeout(ms), () => expired.reject(late()));
+  return await Promise.race([work, expired.promise]);
 }
 
 /** As `Promise.all`, but nothing is still running when it throws. */
