@@ -153,6 +153,7 @@ export class Daemon {
       policy: () => this.policy.current(),
       space: () => storage.space(),
       writers: () => work.writers(),
+      othersWrite: () => this.doors.inUse,
       lastPass: () => this.#lastPass,
       collect: (demand: Demand) =>
         this.pass(services, { policy: this.policy.current(), apply: true, demand }).then(() => {}, report),

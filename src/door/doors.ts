@@ -24,7 +24,8 @@ export interface DoorParts {
   readonly probe: ProcessProbe;
   readonly log: (text: string) => void;
   readonly policy: () => Policy;
-  readonly backend: () => Promise<Backend | undefined>;
+  /** `watch` guards the disk for as long as a client is connected. */
+  readonly backend: () => Promise<Backend & { watch(): void } | undefined>;
   /** Asks for a collection. */
   readonly collect: () => void;
 }
@@ -69,8 +70,12 @@ export class Doors {
     this.#sockets = new DoorSockets(parts.paths, parts.host);
   }
 
+  get inUse(): boolean {
+    return this.#clients.size > 0;
+  }
+
   get busy(): boolean {
-    return this.#clients.size + this.#settling.size > 0 ||
+    return this.inUse || this.#settling.size > 0 ||
       this.#doors.values().some(({ holders }) => holders.length > 0);
   }
 
@@ -191,6 +196,7 @@ export class Doors {
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
     const { engine, custody, storage, collector } = backend;
+    backend.watch();
     const policy = this.#parts.policy();
     const throwaway = isWrap(consumer) || checkoutAround(consumer.workspace)?.link !== undefined;
     const behind = host.os === "linux" && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;

@@ -10,35 +10,40 @@ import { prune } from "./prunes.ts";
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */
 type Handler = (exchange: Exchange, visit: Visit, subject: string) => Promise<Answer | void>;
 
-const POSTS: readonly (readonly [RegExp, Handler])[] = [
-  [/\/prune\/*$/, prune],
-  [/^\/containers\/create$/, creating(createContainer)],
-  [/^\/volumes\/create$/, creating(createVolume)],
-  [/^\/networks\/create$/, creating(createNetwork)],
-  [/^\/containers\/(.+)\/(?:start|restart)$/, start],
-  [/^\/containers\/(.+)\/rename$/, rename],
-  [/^\/images\/create$/, pull],
-  [/^\/images\/(.+)\/tag$/, tag],
-  [/^\/build$/, build],
-  [/^\/grpc$/, overhearBuilds],
+const ROUTES: readonly (readonly [RegExp, Handler])[] = [
+  [/^POST .*\/prune\/*$/, prune],
+  [/^POST \/containers\/create$/, creating(createContainer)],
+  [/^POST \/volumes\/create$/, creating(createVolume)],
+  [/^POST \/networks\/create$/, creating(createNetwork)],
+  [/^POST \/containers\/(.+)\/(?:start|restart|stop|kill)$/, useContainer],
+  [/^DELETE \/containers\/(.+)$/, useContainer],
+  [/^POST \/containers\/(.+)\/rename$/, rename],
+  [/^POST \/images\/create$/, pull],
+  [/^POST \/images\/(.+)\/tag$/, tag],
+  [/^POST \/build$/, build],
+  [/^POST \/grpc$/, overhearBuilds],
 ];
 
 export function handlerOf(
   { method, path }: Exchange,
 ): ((exchange: Exchange, visit: Visit) => Promise<void>) | undefined {
-  const [pattern, handle] = method === "POST" && POSTS.find(([pattern]) => pattern.test(path)) || [];
+  const line = `${method} ${path}`;
+  const [pattern, handle] = ROUTES.find(([pattern]) => pattern.test(line)) ?? [];
   return handle && (async (exchange, visit) => {
-    const answer = await handle(exchange, visit, pattern?.exec(path)?.[1] ?? "");
+    const answer = await handle(exchange, visit, pattern?.exec(line)?.[1] ?? "");
     if (answer) await exchange.answer(answer);
   });
 }
 
-async function start(exchange: Exchange, visit: Visit, name: string): Promise<Answer> {
+/** The end of a run is a use too, or the clock of its volumes would have run while it did. */
+async function useContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer> {
   const { api, objects } = visit.engine;
   using books = new Books(visit);
   await books.quietly(async () => {
     const container = await objects.container(name);
-    if (container) await books.useContainer(container);
+    if (container && (container.state === "running" || /start$/.test(exchange.path))) {
+      await books.useContainer(container);
+    }
   });
   return await exchange.ask(api.address, await exchange.text());
 }

@@ -71,7 +71,7 @@ const inspectedContainer = v.pipe(
     Name: v.string(),
     Image: v.string(),
     Config: v.object({ Labels: labels }),
-    State: v.object({ Status: containerState }),
+    State: v.object({ Status: containerState, FinishedAt: optionalText }),
     NetworkSettings: v.nullish(
       v.object({
         Networks: networkNames,
@@ -88,6 +88,7 @@ const inspectedContainer = v.pipe(
     labels: c.Config.Labels,
     imageId: c.Image,
     state: c.State.Status,
+    stoppedAt: Date.parse(c.State.FinishedAt) || 0,
     volumes: c.Mounts,
     networks: c.NetworkSettings.Networks,
     ports: Object.entries(c.NetworkSettings.Ports).flatMap(([port, bindings]) =>

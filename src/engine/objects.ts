@@ -7,6 +7,8 @@ export interface Container extends Labelled {
   readonly imageId: string;
   /** `broken` is half removed, and can only be removed again. */
   readonly state: "running" | "paused" | "stopped" | "broken";
+  /** When it last stopped, by the engine's clock. A listing leaves it out. */
+  readonly stoppedAt?: number;
   readonly volumes: readonly string[];
   /** By name or id, whether or not it runs. */
   readonly networks?: readonly string[];

@@ -21,6 +21,8 @@ export interface GuardParts {
   readonly space: () => Promise<Space | undefined>;
   /** Oldest first. */
   readonly writers: () => readonly Writer[];
+  /** Whether something that cannot be stopped may be writing, as a Docker client at the door may. */
+  readonly othersWrite: () => boolean;
   /** Managed bytes and free bytes at the end of the last pass. */
   readonly lastPass: () => { readonly managedBytes: number; readonly freeBytes: number } | undefined;
   /** Never throws. */
@@ -83,11 +85,11 @@ export class DiskGuard {
     this.#highest = 0;
     try {
       // There is one more look after the last writer ends, for what it wrote since the one before.
-      do await this.#parts.clock.sleep(await this.#look()); while (this.#parts.writers().length > 0);
+      do await this.#parts.clock.sleep(await this.#look()); while (this.#anyWriter());
     } finally {
       this.#watching = false;
     }
-    if (this.#parts.writers().length === 0) await this.#look();
+    if (!this.#anyWriter()) await this.#look();
   }
 
   /** Refuses a build or pull for which no room can be made. */
@@ -97,6 +99,10 @@ export class DiskGuard {
     await collect({});
     const now = await space();
     if (now && roomAboveReserve(now, policy()) < 0) throw exhausted("Nothing can be built or pulled", now);
+  }
+
+  #anyWriter(): boolean {
+    return this.#parts.writers().length > 0 || this.#parts.othersWrite();
   }
 
   /** Returns how long to wait before the next. */

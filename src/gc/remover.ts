@@ -3,7 +3,7 @@ import { isDoorClass } from "../engine/labels.ts";
 import type { Container, EngineObject, Image, Objects, Removal } from "../engine/objects.ts";
 import type { Custody } from "../registry/custody.ts";
 import type { Resource } from "../registry/resources.ts";
-import { hasOthersTag, isProven } from "./ownership.ts";
+import { hasOthersTag, heldBy, isProven } from "./ownership.ts";
 import type { RemoveReason } from "./plan.ts";
 
 /** `used`: a lease has had it since the plan was made. */
@@ -37,6 +37,7 @@ export class Remover {
       // Someone may have started it since the plan, without passing the door.
       const runs = object?.kind === "container" && (object.state === "running" || object.state === "paused");
       if (runs && isDoorClass(resource.role) && !STOPS_SERVICES.includes(reason)) return "in-use";
+      if (object?.kind === "container" && reason === "idle" && this.#ranUnseen(resource, object)) return "used";
       // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
       registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
       await pause("condemned");
@@ -66,6 +67,15 @@ export class Remover {
     const runs = object?.kind === "container" && object.state !== "stopped";
     if (runs && !isDoorClass(resource.role) && await this.#objects.hasOthersExec(object.id)) return "in-use";
     return await act(object);
+  }
+
+  /** A door's container may run for days while no daemon does. Its clocks, and those of what it holds, start after. */
+  #ranUnseen({ key, role, lastUsedAt }: Resource, container: Container): boolean {
+    const { registry: { resources }, clock } = this.#custody;
+    const { stoppedAt = 0 } = container;
+    if (!isDoorClass(role) || stoppedAt <= lastUsedAt) return false;
+    for (const used of [key, ...heldBy(container)]) resources.seenInUse(used, Math.min(stoppedAt, clock.now()));
+    return true;
   }
 
   #inspect({ kind, name, engineId }: Resource): Promise<EngineObject | undefined> {

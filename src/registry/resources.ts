@@ -110,8 +110,8 @@ export class Resources {
   }
 
   /** Restarts its clock. No lease was involved, so a plan that was made before still stands. */
-  seenInUse(key: string, now: number): void {
-    this.#database.run("UPDATE resources SET last_used = :now WHERE key = :key", { key, now });
+  seenInUse(key: string, at: number): void {
+    this.#database.run("UPDATE resources SET last_used = max(last_used, :at) WHERE key = :key", { key, at });
   }
 
   rename(key: string, name: string, tags: readonly string[] = []): void {

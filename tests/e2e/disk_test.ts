@@ -102,6 +102,15 @@ VOLUME /anonymous
       assert.equal((await project.owned("volume")).length, 2);
       await project.ok(["done"]);
     });
+    if (version === "26.1") {
+      await t.step("room is made for a container at the door too", async () => {
+        await project.sh(fill(550), { cwd: "../old" });
+        await project.sh(fill(5), { cwd: "../recent" });
+        await project.ok(["docker", "run", "--rm", "-v", "/bosn/cache", engine.baseImage, "sh", "-c", slowly(160)]);
+        await recentIsWarm();
+        assert.equal((await project.owned("volume")).length, 1);
+      });
+    }
     await t.step("when others fill the disk, warm caches stay and an advisory says so", async () => {
       const filler = Math.floor((await freeBytes(engine) - 35 * MB) / MB);
       await engine.docker(["run", "--rm", "-v", "filler:/v", engine.baseImage, "sh", "-c", fill(filler, "/v/file")]);

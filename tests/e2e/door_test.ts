@@ -62,7 +62,7 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
   const untouched = await contents(engine);
   const fill = async (name: string, options = {}) => {
     await door(project, `network create ${name}`, options);
-    await door(project, `run --name ${name} --network ${name} -v ${name}:/a -v /b -v before:/c $BASE true`, options);
+    await door(project, `create --name ${name} --network ${name} -v ${name}:/a -v /b -v before:/c $BASE true`, options);
     await door(project, `volume create ${name}-loose`, options);
   };
   await fill("main");
@@ -114,6 +114,18 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
     await door(project, "system prune -af --volumes", other);
     assert.equal(await project.docker("exec", "service", "echo", "alive"), "alive");
+  });
+
+  await t.step("the clocks start when it stops, whether or not a daemon saw that", async () => {
+    await project.age(400 * DAY);
+    await project.docker("kill", "service");
+    assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
+    await door(project, "start service", other);
+    await project.age(400 * DAY);
+    await door(project, "rm -f service", other);
+    assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
+    await project.age(400 * DAY);
+    assert.deepEqual((await project.json(["gc", "--apply"])).removed, ["service"]);
   });
 
   await t.step("a pulled image is counted, unless the engine had it", async () => {

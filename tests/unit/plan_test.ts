@@ -13,6 +13,9 @@ const idle = (ms: number) => ({ lastUsedAt: NOW - ms });
 const SANDBOX = { kind: "container", role: "sandbox" } as const;
 const BUILT = { kind: "image", role: "built" } as const;
 const PULLED = { kind: "image", role: "pulled", machineWide: true } as const;
+const KEPT = { role: "door-kept" } as const;
+const CACHE = { role: "door-cache" } as const;
+const SERVICE = { ...CACHE, kind: "container", running: true } as const;
 
 function facts(key: string, change: Partial<Facts> = {}): Facts {
   return {
@@ -68,6 +71,17 @@ const rules: [name: string, change: Partial<Facts>, want: string][] = [
   ["a pulled image outlives done", { ...PULLED, standing: "done", ...idle(14 * DAY - 1) }, "keep warm"],
   ["a pulled image has its own clock", { ...PULLED, ...idle(14 * DAY) }, "remove idle"],
   ["a removal that was begun is finished", { halfRemoved: true, machineWide: true }, "remove interrupted"],
+  ["kept data outlives age and its workspace", { ...KEPT, standing: "gone", ...idle(999 * DAY) }, "keep kept-data"],
+  ["kept data goes on done", { ...KEPT, standing: "done" }, "remove workspace-done"],
+  ["a running service has no clock", { ...SERVICE, ...idle(999 * DAY) }, "keep running"],
+  ["a deleted workspace's service is stopped", { ...SERVICE, standing: "gone" }, "remove workspace-gone"],
+  ["a door's cache volume has the warm clock", { ...CACHE, ...idle(72 * HOUR) }, "remove idle"],
+  ["a door's tagged image has none", { ...CACHE, kind: "image", ...idle(99 * DAY) }, "keep warm"],
+  [
+    "one that lost its tag goes soon",
+    { ...CACHE, kind: "image", untagged: "replaced", ...idle(2 * MINUTE) },
+    "remove superseded",
+  ],
   ["a time in the future is not old", idle(-9 * DAY), "keep warm"],
 ];
 for (const [name, change, want] of rules) {
@@ -148,6 +162,9 @@ const inventories = fc.array(
       SANDBOX,
       BUILT,
       PULLED,
+      KEPT,
+      CACHE,
+      SERVICE,
     ),
     standing: fc.constantFrom("active", "active", "gone", "superseded", "done"),
     lastUsedAt: fc.constantFrom(0, MINUTE, 2 * HOUR, 2 * DAY, 20 * DAY).map((ms) => NOW - ms),
@@ -186,6 +203,8 @@ Deno.test("plan: under any pressure, nothing protected or held goes, even when r
         remove(victim) {
           assert.ok(!victim.leased && !victim.pinned && victim.otherUsers === "none" && !gone.has(victim.key));
           assert.ok(victim.holders.every((holder) => gone.has(holder)));
+          assert.ok(victim.role !== "door-kept" || victim.standing === "done");
+          assert.ok(!victim.running || victim.standing === "done" || victim.standing === "gone");
           assert.ok(victim.role !== "pulled" || NOW - victim.lastUsedAt >= 10 * MINUTE);
           return Promise.resolve(victim.key !== `k${failing % 25}` && gone.add(victim.key).size > 0);
         },
