@@ -118,6 +118,8 @@ Deno.test("each clock acts on its own kind, and gc's flags hold for one pass", a
 Deno.test("what is in use stays, whoever uses it", async (t) => {
   await using project = await Project.create(FULL_STACK);
   const harshest = ["gc", "--apply", "--resource-ceiling=1", "--shared-cache-ceiling=1", `--container-remove=${NOW}`];
+  // Only root can see that an empty volume takes room.
+  await project.sh("echo bytes >/bosn/shared/file");
   const command = await project.holdSandbox();
   const all = await project.everything();
 

@@ -1,13 +1,12 @@
-// The one file, under each of its names. With TEST_BOSN this is that file; otherwise a stand-in for it.
+// The one file, under each of its names. Unless TEST_BOSN is a compiled bosn, a stand-in takes its place.
 import assert from "node:assert/strict";
-import { Project } from "../support/project.ts";
+import { BOSN, IS_COMPILED, Project } from "../support/project.ts";
 import { writeStandIn } from "../support/stand_in.ts";
 
 function install(project: Project) {
   const bin = `${project.root}/my bin`;
   const bosn = writeStandIn(bin);
-  const given = Deno.env.get("TEST_BOSN");
-  if (given && Deno.statSync(given).size > 10_000_000) Deno.copyFileSync(given, bosn);
+  if (IS_COMPILED) Deno.copyFileSync(BOSN, bosn);
   project.env.PATH = `${bin}:${project.env.PATH}`;
   return { bin, bosn };
 }
@@ -44,7 +43,7 @@ Deno.test("the executable is Docker's front end by its name, and never takes its
     assert.match(await project.ok(["up", "-d"], options), /^compose up -d unix:.*door-/);
   });
   await t.step("shims and the hook name the executable, and nothing else of bosn's", async () => {
-    const options = { program: bosn, env: { BOSN_SHIM_DIR: `${project.root}/shims` } };
+    const options = { program: bosn };
     await project.ok(["shims", "install"], options);
     const settings = `${project.root}/settings.json`;
     await project.ok(["hook", "install", "--settings", settings], options);

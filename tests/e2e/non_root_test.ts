@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
-import { BOSN, CHECKOUT, FULL_STACK, Project } from "../support/project.ts";
+import { BOSN, CHECKOUT, FULL_STACK, IS_COMPILED, Project } from "../support/project.ts";
 
 const USER = 4321;
 // Anyone else runs the whole suite as an ordinary user already.
@@ -8,7 +8,7 @@ const ignore = Deno.build.os !== "linux" || Deno.uid() !== 0;
 
 /** A bosn that another user can run, since ours may be in root's home. */
 async function shareBosn(home: string) {
-  if (Deno.statSync(BOSN).size > 10_000_000) {
+  if (IS_COMPILED) {
     Deno.copyFileSync(BOSN, `${home}/bosn`);
     return `${home}/bosn`;
   }

@@ -180,7 +180,7 @@ task.constructor.cmd = "echo built"`,
   assert.match(await project.ok(["status"]), /resources/);
   assert.equal(await project.ok(["run", "--task", "status"]), "the task\n");
   assert.match((await project.fails("task.unknown", ["shwo"])).next, /"show"/);
-  assert.match((await project.fails("task.unknown", ["docter"])).next, /"doctor"/);
+  assert.match((await project.fails("task.unknown", ["doctorr"])).next, /"doctor"/);
 
   const { stacks, tasks } = await project.json(["tasks"]);
   assert.deepEqual([tasks.where.stack, tasks.where.cmd, tasks.where.readiness.state], ["default", "pwd", "ready"]);

@@ -202,6 +202,8 @@ Deno.test("git works in a linked worktree, and cannot damage the others from any
   assert.equal(await project.sh(commit, { cwd: "../one" }), "one");
   for (const cwd of ["../one", "."]) {
     await project.sh("git worktree prune 2>&1; git gc -q --prune=now 2>&1; true", { cwd });
+    // What root made inside could not be deleted by anyone else.
+    await project.sh('chown -R "$(stat -c %u:%g .)" "$(git rev-parse --git-common-dir)" 2>&1; true', { cwd });
   }
   assert.equal(await project.git("-C", "../one", "log", "-1", "--format=%s"), "inside\n");
   assert.equal(await project.git("-C", "../two", "status", "--porcelain"), "");

@@ -14,6 +14,8 @@ import { Running } from "./running.ts";
 export { waitFor };
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 export const BOSN = resolve(Deno.env.get("TEST_BOSN") || `${CHECKOUT}/bin/bosn`);
+/** A compiled bosn can be copied elsewhere, and a launcher script cannot. */
+export const IS_COMPILED = Deno.statSync(BOSN).size > 10_000_000;
 export const LABEL = "com.zackees.bosn";
 
 export interface CallOptions {

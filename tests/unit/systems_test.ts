@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { createServer } from "node:net";
 import { ByteReader, writeAll } from "../../src/base/byte_stream.ts";
-import { encode } from "../../src/base/text.ts";
+import { decode, encode } from "../../src/base/text.ts";
 import { requireDoor } from "../../src/cli/door.ts";
 import { splitMount } from "../../src/cli/init/compose_mounts.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
@@ -12,7 +12,7 @@ import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/plat
 import { connect, describeAddress } from "../../src/platform/socket.ts";
 import { defaultStateDirectory, statePaths } from "../../src/platform/state_paths.ts";
 import { type Kernel, sightOnWindows } from "../../src/platform/windows_process.ts";
-import { ownPathInside } from "../../src/sandbox/binds.ts";
+import { bindOf, gitBinds, ownPathInside } from "../../src/sandbox/binds.ts";
 import { locate } from "../../src/storage/location.ts";
 
 const WINDOWS = { os: "windows" } as const;
@@ -95,6 +95,29 @@ Deno.test("Windows paths: state, arguments, worktrees inside and Compose's mount
     ["C:\\a:/b:ro", "c:/a:/b", "a:/b", "a:/b:ro", "./a:/b", "/b"].map(splitMount),
     [["C:\\a", "/b", "ro"], ["c:/a", "/b"], ["a", "/b"], ["a", "/b", "ro"], ["./a", "/b"], ["/b"]],
   );
+});
+
+Deno.test("git's pointers are followed inside unless they name a drive", { ignore: HERE.os === "windows" }, () => {
+  const targetsWith = (pointer: string) => {
+    const root = Deno.makeTempDirSync();
+    Deno.mkdirSync(`${root}/${pointer}`, { recursive: true });
+    Deno.writeTextFileSync(`${root}/.git`, `gitdir: ${pointer}\n`);
+    Deno.writeTextFileSync(`${root}/${pointer}/commondir`, "../..\n");
+    Deno.writeTextFileSync(`${root}/${pointer}/gitdir`, "../../../../.git\n");
+    return gitBinds([bindOf(root, "/w", false)!]).map(({ target }) => target);
+  };
+  assert.ok(targetsWith("main/.git/worktrees/a").includes("/w/main/.git"));
+  assert.deepEqual(targetsWith("C:/.git/worktrees/a"), []);
+});
+
+Deno.test("a background job is told from a foreground one", { ignore: HERE.os !== "linux" }, async () => {
+  const code = `import { isBackgroundJob } from "${import.meta.resolve("../../src/platform/process.ts")}";
+    console.log(["linux", "darwin", "windows"].map((os) => isBackgroundJob({ os })).join());`;
+  const { stdout } = await new Deno.Command("script", {
+    args: ["-qec", `sh -mc '"$DENO" eval "$CODE"; "$DENO" eval "$CODE" & wait'`, "/dev/null"],
+    env: { DENO: Deno.execPath(), CODE: code },
+  }).output();
+  assert.deepEqual(decode(stdout).match(/\w+,\w+,\w+/g), ["false,false,false", "true,true,false"]);
 });
 
 Deno.test("only on Windows is a variable found under another case", () => {
