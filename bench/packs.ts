@@ -1,19 +1,9 @@
-import { formatDuration } from "../src/base/units.ts";
 import { IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
-import { formatRatio, table } from "./support/report.ts";
+import { formatMs, formatRatio, table } from "./support/report.ts";
+import { median, timed } from "./support/timing.ts";
 
 const WORKTREES = 7;
 const SESSIONS = 20;
-
-async function timed(work: () => Promise<unknown>): Promise<number> {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
-
-function median(times: readonly number[]): number {
-  return times.toSorted((a, b) => a - b)[Math.floor(times.length / 2)] ?? NaN;
-}
 
 export async function packsBenchmark(): Promise<string> {
   await using trial = await Trial.onAnyEngine();
@@ -44,7 +34,7 @@ export async function packsBenchmark(): Promise<string> {
     ours: number,
     theirs: number,
     goal: string = "",
-  ): string[] => [name, formatDuration(ours), formatDuration(theirs), formatRatio(ours / theirs), goal];
+  ): string[] => [name, formatMs(ours), formatMs(theirs), formatRatio(ours / theirs), goal];
   return table([
     ["First command, with a 10 s image_setup", "bosn", "docker run", "Ratio", "Goal"],
     row("In the first worktree", first, median(bare)),

@@ -1,5 +1,6 @@
 import { onAbort, unlessAborted } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
+import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { Command } from "../sandbox/command.ts";
 import type { Session } from "./session.ts";
 
@@ -9,12 +10,16 @@ export async function relay(command: Command, session: Session, terminal: boolea
   const stdin = command.feed ?? exec;
   const { channel } = session;
   let inputWritten: Promise<unknown> = Promise.resolve();
+  let unacknowledged = 0;
   session.listener = {
     input(bytes) {
       const copy = bytes.slice();
-      inputWritten = inputWritten.then(() => stdin.write(copy)).then(() =>
-        void channel.send({ type: "consumed", bytes: copy.length })
-      );
+      inputWritten = inputWritten.then(() => stdin.write(copy)).then(() => {
+        // The client waits only once a whole window is unacknowledged.
+        if ((unacknowledged += copy.length) < STDIN_WINDOW_BYTES / 2) return;
+        void channel.send({ type: "consumed", bytes: unacknowledged });
+        unacknowledged = 0;
+      });
     },
     steer(message) {
       // If these fail the command has just ended, or the engine has, and its stream says so.

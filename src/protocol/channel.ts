@@ -19,6 +19,7 @@ export class Channel<Outgoing> implements Disposable {
   readonly #socket: Socket;
   readonly #reader: ByteReader;
   #written: Promise<void> = Promise.resolve();
+  #frame = new Uint8Array();
   #backlog = 0;
   #stream: Stream = "stdout";
   #leftInFrame = 0;
@@ -70,14 +71,20 @@ export class Channel<Outgoing> implements Disposable {
   }
 
   #write(type: typeof TYPES[number], payload: Uint8Array): Promise<void> {
-    const header = new Uint8Array(HEADER_BYTES);
-    header[0] = TYPES.indexOf(type);
-    new DataView(header.buffer).setUint32(1, payload.length);
     this.#backlog += payload.length;
     return this.#written = this.#written
-      .then(() => writeAll(this.#socket, header))
-      .then(() => writeAll(this.#socket, payload))
+      .then(() => writeAll(this.#socket, this.#framed(type, payload)))
       .catch(() => {})
       .finally(() => this.#backlog -= payload.length);
+  }
+
+  /** Valid until the next. Copying is cheaper than a write of the header alone, which would wake the reader twice. */
+  #framed(type: typeof TYPES[number], payload: Uint8Array): Uint8Array {
+    const length = HEADER_BYTES + payload.length;
+    if (this.#frame.length < length) this.#frame = new Uint8Array(2 * length);
+    this.#frame[0] = TYPES.indexOf(type);
+    new DataView(this.#frame.buffer).setUint32(1, payload.length);
+    this.#frame.set(payload, HEADER_BYTES);
+    return this.#frame.subarray(0, length);
   }
 }

@@ -37,14 +37,9 @@ Deno.test("a session's docker goes through the door, and direct once bosn fails"
   Deno.kill(pid, "SIGSTOP");
   try {
     assert.equal(await claude.bash('echo "$DOCKER_HOST"'), project.engine.host);
-    // The daemon is given two seconds anywhere else, and a loaded machine needs some of them to start bosn.
-    const timed = async (reason: string) => {
-      const began = performance.now();
-      await claude.fire("SessionEnd", { reason });
-      return performance.now() - began;
-    };
-    const startUp = await timed("resume");
-    assert.ok(await timed("logout") < 1000 + 2 * startUp);
+    // The hook has answered while its `done` still waits for the frozen daemon.
+    await claude.fire("SessionEnd", { reason: "logout", session_id: project.family });
+    await project.ok(["-f", `:done.*${project.family}`], { program: "pgrep" });
   } finally {
     Deno.kill(pid, "SIGCONT");
   }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { installPlugin } from "../../tools/engine/clients.ts";
 import { Project } from "../support/project.ts";
 
 Deno.test("a Dockerfile becomes a manifest that runs, with its language's caches", async () => {
@@ -60,6 +61,7 @@ Deno.test("a Compose file becomes a manifest that runs, and holds no secret", as
     "deploy/db/.env": "INNER=sesame-inner\n",
     "web/Dockerfile": "FROM $BASE\nARG GREETING\nRUN echo $GREETING >/greeting\n",
   });
+  await installPlugin("compose5", project.env.DOCKER_CONFIG);
   const env = { FROM_SHELL: "sesame-shell" };
   const report = await project.json(["init", "--compose", "deploy/compose.yaml"], { env });
   const written = Deno.readTextFileSync(project.path("bosn.toml"));
