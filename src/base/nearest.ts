@@ -23,9 +23,12 @@ export function nearest(typed: string, choices: Iterable<string>): string | unde
   const scored = [...choices].map((choice) => {
     const other = choice.toLowerCase();
     const abbreviates = Math.min(word.length, other.length) >= 3 && (other.startsWith(word) || word.startsWith(other));
-    return { choice, edits: Math.min(distance(word, other), abbreviates ? allowed : Infinity) };
+    const agreeing = [...`${word}\0`].findIndex((letter, index) => letter !== other[index]);
+    return { choice, agreeing, edits: Math.min(distance(word, other), abbreviates ? allowed : Infinity) };
   });
-  return scored.filter(({ edits }) => edits <= allowed).sort((a, b) => a.edits - b.edits)[0]?.choice;
+  // People seldom mistype the start of a word.
+  const close = scored.filter(({ edits }) => edits <= allowed);
+  return close.sort((a, b) => a.edits - b.edits || b.agreeing - a.agreeing)[0]?.choice;
 }
 
 /** The remedy for an unknown word: the nearest choice, else all of them. */

@@ -10,6 +10,8 @@ export async function relay(command: Command, session: Session, terminal: boolea
   const stdin = command.feed ?? exec;
   const { channel } = session;
   let inputWritten: Promise<unknown> = Promise.resolve();
+  // In order, or the last size of a dragged window might not be the one that stays.
+  let resized = Promise.resolve();
   let unacknowledged = 0;
   session.listener = {
     input(bytes) {
@@ -24,7 +26,7 @@ export async function relay(command: Command, session: Session, terminal: boolea
     steer(message) {
       // If these fail the command has just ended, or the engine has, and its stream says so.
       if (message.type === "signal") command.signal(message.signal).catch(() => {});
-      else if (message.type === "resize") exec.resize(message.size).catch(() => {});
+      else if (message.type === "resize") resized = resized.then(() => exec.resize(message.size)).catch(() => {});
       else inputWritten = inputWritten.then(() => stdin.endInput());
     },
   };
