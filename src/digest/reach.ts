@@ -6,7 +6,7 @@ import { flagValues, type Instruction, parseDirectives, parseInstructions } from
 import { LONGEST_PATTERN, MOST_SOURCES } from "./limits.ts";
 import type { Pacer } from "./pacer.ts";
 import { quoted, refusal } from "./refusal.ts";
-import { remoteKind, requirePinned } from "./remote.ts";
+import { isRemoteAsWritten, remoteKind, requirePinned } from "./remote.ts";
 import { type Stage, Stages } from "./stages.ts";
 import { type ImageFacts, imageKey, type ImageLookup, type ImageRef, type UsedImage } from "./types.ts";
 import { platformArguments, Variables } from "./variables.ts";
@@ -165,11 +165,19 @@ class Tracer {
     const excludes = flagValues(instruction, "exclude");
     for (const word of words.slice(0, -1)) {
       const path = this.#expand(word, variables);
-      if (path !== null && keyword === "ADD" && remoteKind(path)) {
-        const [checksum = ""] = flagValues(instruction, "checksum");
-        requirePinned(path, this.#expand(checksum, variables) ?? checksum, where);
-      } else this.#useSource(path, { matching, excludes, optional, where });
+      if (keyword === "ADD" && this.#isRemote(word, path, instruction, variables)) continue;
+      this.#useSource(path, { matching, excludes, optional, where });
     }
+  }
+
+  /** Throws if it is remote and not pinned. */
+  #isRemote(word: string, path: string | null, add: Instruction, variables: Variables): boolean {
+    if (path !== null && !remoteKind(path)) return false;
+    const [written = ""] = flagValues(add, "checksum");
+    const checksum = this.#expand(written, variables) ?? written;
+    if (path === null) return isRemoteAsWritten(word, checksum, add.where);
+    requirePinned(path, checksum, add.where);
+    return true;
   }
 
   async #mount(flag: string, variables: Variables, optional: boolean, where: string): Promise<void> {

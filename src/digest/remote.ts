@@ -16,6 +16,15 @@ function namesCommit(source: string): boolean {
   return candidates.some((candidate) => FULL_COMMIT.test(candidate ?? ""));
 }
 
+/** For a source whose variables cannot be known: whether it is remote anyway. Throws if no value could pin it. */
+export function isRemoteAsWritten(word: string, checksum: string, where: string): boolean {
+  const outline = word.replace(/\$\{[^${}]*\}/g, "$").replace(/["']/g, "");
+  if (!remoteKind(outline)) return false;
+  const mayNameCommit = outline.split(/[#?]/).slice(1).some((part) => part.includes("$"));
+  if (!mayNameCommit) requirePinned(outline, checksum, where);
+  return true;
+}
+
 /** Throws unless the source always gives the same bytes. The address is not repeated, as it may hold a password. */
 export function requirePinned(source: string, checksum: string, where: string): void {
   if (remoteKind(source) === "git") {

@@ -98,6 +98,7 @@ const refusals: [dockerfile: string, code: Code, message: RegExp, files?: Files]
   [scratch("ADD https://host/r.git#main /"), "dockerfile.unpinned", /:2: ADD of a git/],
   [scratch(`ADD git://host/r#${COMMIT.slice(0, 12)} /`), "dockerfile.unpinned", /:2: ADD of a git/],
   [scratch("ARG U=https://host/f", "ADD $U /"), "dockerfile.unpinned", /:3: ADD of a URL/],
+  ["FROM unseen\nARG V\nADD https://host/${V#v}/f /", "dockerfile.unpinned", /:3: ADD of a URL/],
   [scratch("COPY gone /"), "context.missing_source", /:2: "gone" is not in the build context/],
   [scratch("COPY l /"), "context.missing_source", /"l" is not in/, { l: "-> l" }],
   [scratch("COPY l /"), "context.missing_source", /"l" is not in/, { l: "-> /etc/passwd" }],
@@ -113,6 +114,12 @@ for (const [Dockerfile, code, message, files] of refusals) {
     await assert.rejects(fixture.inputs(), { code, message });
   });
 }
+
+Deno.test("an address is no source in the context, even if its variables are unknown", async () => {
+  const Dockerfile = "FROM unseen\nADD --checksum=sha256:0 https://host/$V/f /\nADD https://host/r.git#${COMMIT} /";
+  using fixture = new Fixture({ ...TREE, Dockerfile });
+  assert.deepEqual(await fixture.paths(), []);
+});
 
 Deno.test("a missing Dockerfile and a missing target are named", async () => {
   using fixture = new Fixture();

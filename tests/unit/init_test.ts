@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import * as v from "valibot";
+import { inWrittenOrder } from "../../src/cli/init/compose_config.ts";
 import { COMPOSE_MODEL } from "../../src/cli/init/compose_model.ts";
 import { portMappings } from "../../src/cli/init/compose_ports.ts";
 import { StackDraft } from "../../src/cli/init/draft.ts";
@@ -16,8 +17,8 @@ function load(stacks: readonly StackDraft[], origin = "a test") {
   return { text, stacks: [...parseManifest("/p/bosn.toml", text, "/p").stacks.values()] };
 }
 
-function fromCompose(services: object, volumes = {}) {
-  const proposal = stacksFromCompose(v.parse(COMPOSE_MODEL, { services, volumes }), {
+function fromCompose(services: object, volumes = {}, rest = {}) {
+  const proposal = stacksFromCompose(v.parse(COMPOSE_MODEL, { services, volumes, ...rest }), {
     composeDirectory: "/p",
     manifestDirectory: "/p",
     home: "/home/u",
@@ -43,6 +44,8 @@ Deno.test("credentials are known by name or by shape", () => {
     `BLOB=${"9f".repeat(16)}`,
     `ANY=ghp_${"a".repeat(20)}`,
     "KEY_FILE=not a path",
+    "WALLET_SEED=x",
+    "AUTH_HOST=app:hunter@db",
   ];
   const plain = [
     "NODE_ENV=production",
@@ -51,6 +54,9 @@ Deno.test("credentials are known by name or by shape", () => {
     "MYSQL_ALLOW_EMPTY_PASSWORD=yes",
     "JAVA_OPTS=-Xmx256m -Xms256m",
     "AUTHOR=me",
+    "cluster.seed_hosts=one,two",
+    "POSTGRES_HOST_AUTH_METHOD=trust",
+    "TOKEN_TTL=60",
     "TOKEN=",
   ];
   for (const line of [...secret, ...plain]) {
@@ -158,4 +164,62 @@ Deno.test("what a manifest would refuse is listed, and the rest is kept", () => 
   assert.deepEqual(web.volumes.map(({ destination }) => destination), ["/app/node_modules", "/bosn/npm"]);
   assert.deepEqual([db.name, db.user, db.volumes[0].pinned], ["d-b", "host", true]);
   assert.deepEqual(db.source, { from: "image", reference: "pg" });
+});
+
+Deno.test("a Dockerfile's own variables are expanded in its bases and settings", () => {
+  const text = [
+    "ARG KIND=tools BARE=scratch",
+    "FROM a AS tools-linux",
+    "ARG WHO=me",
+    'ENV PORTS="81 82" DATA=/srv',
+    "USER ${WHO}",
+    "EXPOSE $PORTS $OF_THE_IMAGE",
+    "VOLUME $DATA/db",
+    "FROM $KIND-$TARGETOS AS chosen",
+    "FROM $BARE",
+  ].join("\n");
+  const made = load([stackFromDockerfile("Dockerfile", text, { root: ".", files: ["go.mod"] })]);
+  for (
+    const line of ['target = "chosen"', 'family = "go-me"', '["auto:81", "auto:82"]', '"/srv/db"', "$OF_THE_IMAGE"]
+  ) {
+    assert.ok(made.text.includes(line), line);
+  }
+});
+
+Deno.test("a service whose image another one builds is built too", () => {
+  const { stacks } = fromCompose({
+    app: { image: "ours", build: { context: "/p/web" } },
+    worker: { image: "ours:latest" },
+    older: { image: "ours:1" },
+  });
+  const sources = Object.fromEntries(stacks.map(({ name, source }) => [name, source]));
+  assert.deepEqual(sources.worker, sources.app);
+  assert.deepEqual(sources.older, { from: "image", reference: "ours:1" });
+});
+
+Deno.test("secrets and configs in files are mounted where Compose puts them", () => {
+  const db = {
+    image: "pg",
+    secrets: ["one", { source: "one", target: "renamed" }, "exported"],
+    configs: ["conf", { source: "conf", target: "/etc/conf" }, "inline"],
+    volumes: ["${WHERE}/data:/data"],
+  };
+  const { text, stacks: [{ mounts }] } = fromCompose({ db }, {}, {
+    secrets: { one: { file: "/p/one.txt" }, exported: { environment: "E" } },
+    configs: { conf: { file: "a.conf" }, inline: { content: "hunter" } },
+  });
+  assert.deepEqual(mounts.map(({ source, destination, readonly }) => `${source} ${destination} ${readonly}`).sort(), [
+    "a.conf /conf true",
+    "a.conf /etc/conf true",
+    "one.txt /run/secrets/one true",
+    "one.txt /run/secrets/renamed true",
+  ]);
+  assert.doesNotMatch(text, /hunter/);
+  assert.match(text, /depends on WHERE\n.*exported of secrets.*\n.*inline of configs/);
+});
+
+Deno.test("services keep the order of their file", () => {
+  const text = "x-a:\n  db: 1\nservices: # all\n  web:\n    depends_on:\n      db: {}\n  'mail':\n  db:\n";
+  const ordered = inWrittenOrder({ added: 0, db: 0, mail: 0, web: 0 }, text);
+  assert.deepEqual(Object.keys(ordered), ["web", "mail", "db", "added"]);
 });

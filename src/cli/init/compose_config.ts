@@ -66,7 +66,16 @@ export async function readCompose(host: Host, path: string): Promise<ComposeMode
     service.environment = service.environment.map(unfilled);
     if (service.build) service.build.args = service.build.args.map(unfilled);
   }
-  return model;
+  return { ...model, services: inWrittenOrder(model.services, text) };
+}
+
+/** Compose sorts by name, which would make `db` the default stack. Those written elsewhere come last. */
+export function inWrittenOrder<T>(services: Record<string, T>, text: string): Record<string, T> {
+  const [, below = ""] = text.split(/^services:.*$/m);
+  const keys = [...below.matchAll(/^( +)["']?([\w.-]+)["']?:/gm)];
+  const written = keys.filter(([, indent]) => indent === keys[0]?.[1]).map(([, , name]) => name);
+  const place = (name: string): number => written.includes(name) ? written.indexOf(name) : written.length;
+  return Object.fromEntries(Object.entries(services).sort(([a], [b]) => place(a) - place(b)));
 }
 
 function parseModel(path: string, json: string): ComposeModel {

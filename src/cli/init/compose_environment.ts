@@ -51,6 +51,9 @@ export function carryBuildArguments(stack: StackDraft, assignments: readonly Ass
   for (const [name, template] of assignments) {
     const value = harmless(name, readingOf([name, template]));
     if (value !== undefined && name.trim() !== "") stack.set(["build_args", name], value);
-    else stack.omit(`build argument ${name}: its value comes from a variable, or looks like a credential`);
+    else {
+      const why = "its value comes from a variable, or looks like a credential";
+      stack.omit(`build argument ${name}: ${why}; if it is no secret, set it in \`build_args\``);
+    }
   }
 }

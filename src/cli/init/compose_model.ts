@@ -33,6 +33,13 @@ const build = v.looseObject({ context: optional, dockerfile: optional, target: o
 const mount = v.looseObject({ type: optional, source: optional, target: optional, read_only: optional });
 const port = v.object({ target: scalar, published: optional, host_ip: optional, protocol: optional });
 const envFile = v.union([v.string(), v.pipe(v.object({ path: v.string() }), v.transform(({ path }) => path))]);
+/** A service's use of a secret or a config. */
+const grant = v.union([
+  v.pipe(v.string(), v.transform((source) => ({ source, target: undefined }))),
+  v.object({ source: v.string(), target: optional }),
+]);
+/** Only `file` is kept: `content` may be the secret itself. */
+const grantable = v.nullish(v.record(v.string(), v.nullable(v.object({ file: optional }))), {});
 
 const service = v.looseObject({
   image: optional,
@@ -45,6 +52,8 @@ const service = v.looseObject({
   volumes: v.optional(listOf(v.union([v.string(), mount])), null),
   tmpfs: v.optional(listOf(v.string()), null),
   ports: v.optional(listOf(v.union([scalar, port])), null),
+  secrets: v.optional(listOf(grant), null),
+  configs: v.optional(listOf(grant), null),
   networks: v.nullish(v.record(v.string(), v.unknown()), {}),
 });
 
@@ -57,6 +66,8 @@ const volume = v.looseObject({
 export const COMPOSE_MODEL = v.object({
   services: v.nullish(v.record(v.string(), service), {}),
   volumes: v.nullish(v.record(v.string(), v.nullable(volume)), {}),
+  secrets: grantable,
+  configs: grantable,
 });
 
 export type ComposeModel = v.InferOutput<typeof COMPOSE_MODEL>;

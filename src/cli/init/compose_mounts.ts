@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { posix, resolve } from "node:path";
 import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
 import { readTemplate } from "./template.ts";
@@ -52,7 +52,9 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
   for (const [index, written] of service.volumes.entries()) {
     const mount = longForm(written, around);
     if (!mount) {
-      stack.omit(`entry ${index + 1} of volumes: it depends on a variable`);
+      const text = typeof written === "string" ? written : `${written.source ?? ""}:${written.target ?? ""}`;
+      const cause = readTemplate(text).variables.join(", ") || "a variable";
+      stack.omit(`entry ${index + 1} of volumes: it depends on ${cause}`);
       continue;
     }
     const [source, destination, readonly] = [mount.source ?? "", mount.target ?? "", mount.read_only === "true"];
@@ -62,15 +64,38 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
     else if (type === "volume") carryVolume(stack, source, destination, model);
     else if (type !== "bind") stack.omit(`the mount at ${destination}: bosn has none of type ${type}`);
     else {
-      const path = resolve(around.composeDirectory, source.replace(/^~(?=\/|$)/, () => around.home));
-      const spelled = spelledFrom(around.manifestDirectory, path);
-      if (!around.exists(path)) stack.omit(`the bind at ${destination}: its source ${spelled} does not exist`);
-      else if (stack.addMount(spelled, destination, readonly)) bound.push({ path, destination, readonly });
+      const bind = { path: hostPath(source, around), destination, readonly };
+      if (carryBind(stack, bind, around)) bound.push(bind);
     }
     if (type === "volume" && readonly) stack.omit(`read_only at ${destination}: volumes are always writable`);
   }
   stack.set(["tmpfs"], tmpfs.filter((path) => stack.claim(path)));
   return bound;
+}
+
+function hostPath(source: string, { composeDirectory, home }: Surroundings): string {
+  return resolve(composeDirectory, source.replace(/^~(?=\/|$)/, () => home));
+}
+
+function carryBind(stack: StackDraft, { path, destination, readonly }: Bound, around: Surroundings): boolean {
+  const spelled = spelledFrom(around.manifestDirectory, path);
+  if (around.exists(path)) return stack.addMount(spelled, destination, readonly);
+  const remedy = readonly ? "create and mount it" : "create and mount it, or keep that data in a volume";
+  stack.omit(`the bind at ${destination}: its source ${spelled} does not exist; ${remedy}`);
+  return false;
+}
+
+/** Compose binds these files read-only, and settings such as `POSTGRES_PASSWORD_FILE` point at them. */
+export function carryGrants(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): void {
+  for (const [kind, directory] of [["secrets", "/run/secrets"], ["configs", "/"]] as const) {
+    for (const { source, target } of service[kind]) {
+      const [file, place] = [model[kind][source]?.file ?? "", target || source].map((text) => pathText(text, around));
+      if (file && place) {
+        const bind = { path: hostPath(file, around), destination: posix.resolve(directory, place), readonly: true };
+        carryBind(stack, bind, around);
+      } else stack.omit(`${source} of ${kind}: only a file at a known path can be mounted`);
+    }
+  }
 }
 
 function carryVolume(stack: StackDraft, name: string, destination: string, { services, volumes }: ComposeModel): void {

@@ -2,14 +2,14 @@ import { resolve } from "node:path";
 import { languagesOf, proposeCaches } from "./caches.ts";
 import { carryBuildArguments, carryEnvironment } from "./compose_environment.ts";
 import type { Build, ComposeModel, Service } from "./compose_model.ts";
-import { type Bound, carryMounts, pathText, type Surroundings } from "./compose_mounts.ts";
+import { type Bound, carryGrants, carryMounts, pathText, type Surroundings } from "./compose_mounts.ts";
 import { carryPorts } from "./compose_ports.ts";
 import { freeName, spelledFrom, StackDraft } from "./draft.ts";
 import type { Proposal } from "./render.ts";
 import { readTemplate } from "./template.ts";
 
 const CARRIED: readonly string[] =
-  "image build platform user working_dir environment env_file volumes tmpfs ports networks".split(" ");
+  "image build platform user working_dir environment env_file volumes tmpfs ports networks secrets configs".split(" ");
 const CARRIED_OF_BUILD: readonly string[] = ["context", "dockerfile", "target", "args"];
 
 /** Commands are never copied: a password on a command line cannot be told from any other word. */
@@ -17,6 +17,7 @@ const ADVICE: Readonly<Record<string, string>> = {
   command: "put it in `start`, after the image's entrypoint, or in a task",
   entrypoint: "put it in `start`",
   healthcheck: "put its command in `ready`",
+  develop: "mount the paths that it syncs",
 };
 
 export function stacksFromCompose(model: ComposeModel, around: Surroundings): Omit<Proposal, "origin"> {
@@ -24,7 +25,8 @@ export function stacksFromCompose(model: ComposeModel, around: Surroundings): Om
   const omissions: string[] = [];
   for (const [name, service] of Object.entries(model.services)) {
     const stack = new StackDraft(freeName(name, (one) => stacks.some((other) => other.name === one)));
-    const context = service.build ? carryBuild(stack, service.build, around) : undefined;
+    const build = service.build ?? buildOfImage(service.image, model);
+    const context = build ? carryBuild(stack, build, around) : undefined;
     if (context === undefined && !carryImage(stack, service.image ?? "")) {
       omissions.push(`service ${name}: ${stack.omissions[0] ?? "its image depends on a variable without a default"}`);
       continue;
@@ -42,6 +44,13 @@ export function stacksFromCompose(model: ComposeModel, around: Surroundings): Om
   // Commands most likely belong where the project's own code is.
   const rank = (stack: StackDraft): number => (stack.has("dockerfile") ? 2 : 0) + (stack.has("family") ? 1 : 0);
   return { stacks: stacks.toSorted((a, b) => rank(b) - rank(a)), omissions };
+}
+
+/** An image that another service builds is in no registry, or is someone else's there. */
+function buildOfImage(image: Service["image"], { services }: ComposeModel): Service["build"] {
+  const nameOf = (written: string): string => (readTemplate(written).text ?? written).replace(/:latest$/, "");
+  if (!image) return undefined;
+  return Object.values(services).find((one) => one.build && one.image && nameOf(one.image) === nameOf(image))?.build;
 }
 
 function carryImage(stack: StackDraft, template: string): boolean {
@@ -91,6 +100,7 @@ function carrySettings(stack: StackDraft, service: Service, model: ComposeModel,
   }
   carryPorts(stack, service.ports);
   const bound = carryMounts(stack, service, model, around);
+  carryGrants(stack, service, model, around);
 
   const envFiles = service.env_file.map((path) => resolve(around.composeDirectory, pathText(path, around) ?? path));
   for (const path of envFiles) {

@@ -1,6 +1,7 @@
 import { BosnError } from "../../base/errors.ts";
 import { flagValues, type Instruction, parseDirectives, parseInstructions } from "../../digest/dockerfile.ts";
 import { type Stage, Stages } from "../../digest/stages.ts";
+import { platformArguments, Variables } from "../../digest/variables.ts";
 import { jsonWords, quotedWords, unquote } from "../../digest/words.ts";
 import { proposeCaches } from "./caches.ts";
 import { StackDraft } from "./draft.ts";
@@ -15,6 +16,8 @@ const STACK = "dev";
 const MOUNTED_AT = "/workspace";
 /** Best first. The last stage of such a file is usually stripped of the tools that commands need. */
 const WORKING_STAGES: readonly string[] = ["dev", "development", "test", "builder", "build"];
+/** No engine is asked, and stages that differ by architecture seldom differ in their settings. */
+const ANY_PLATFORM = "linux/amd64";
 const WITHOUT_SHELL = /^scratch$|distroless\/(?!.*debug)|chainguard\/static/;
 
 export function stackFromImage(image: string, project: Project): StackDraft {
@@ -26,11 +29,18 @@ export function stackFromImage(image: string, project: Project): StackDraft {
 
 export function stackFromDockerfile(name: string, text: string, project: Project): StackDraft {
   const stages = new Stages();
-  for (const one of parseInstructions(text, parseDirectives(text, name).escape, (line) => `${name}:${line}`)) {
-    stages.add(one);
-  }
+  const { escape } = parseDirectives(text, name);
+  for (const one of parseInstructions(text, escape, (line) => `${name}:${line}`)) stages.add(one);
+  const globals = new Variables(escape, platformArguments(ANY_PLATFORM, ANY_PLATFORM));
+  for (const arg of stages.globalArgs) globals.applyArg(arg, {}, globals);
+  const baseOf = ({ base }: Stage): string => globals.expand(base).text ?? base;
+  /** The stage and those it is built on, the oldest first. */
+  const lineage = (stage: Stage): [Stage, ...Stage[]] => {
+    const parent = stages.named(baseOf(stage), stage.index);
+    return parent ? [...lineage(parent), stage] : [stage];
+  };
   const usable = stages.all.filter((stage) =>
-    !WITHOUT_SHELL.test(lineage(stages, stage)[0]?.base ?? "") && (stage.name || stage === stages.all.at(-1))
+    !WITHOUT_SHELL.test(baseOf(lineage(stage)[0])) && (stage.name || stage === stages.all.at(-1))
   );
   const stage = WORKING_STAGES.flatMap((wanted) => usable.filter((one) => one.name === wanted))[0] ?? usable.at(-1);
   if (!stage) {
@@ -47,8 +57,9 @@ export function stackFromDockerfile(name: string, text: string, project: Project
   if (stage.name && stage !== stages.all.at(-1)) {
     stack.set(["target"], stage.name, "The stage that seems to have the tools. Without this, the last is built.");
   }
-  const instructions = lineage(stages, stage).flatMap((one) => one.instructions);
-  const wordsOf = (keyword: string): string[] => instructions.filter((one) => one.keyword === keyword).flatMap(words);
+  const instructions = lineage(stage).flatMap((one) => one.instructions);
+  const settings = settingsOf(instructions, globals, escape);
+  const wordsOf = (keyword: string): string[] => settings.filter(([own]) => own === keyword).map(([, word]) => word);
   const user = wordsOf("USER").at(-1);
   addWorkspace(stack, project, user);
 
@@ -67,10 +78,20 @@ export function stackFromDockerfile(name: string, text: string, project: Project
   return stack;
 }
 
-/** The stage and those it is built on, the oldest first. */
-function lineage(stages: Stages, stage: Stage): Stage[] {
-  const parent = stages.named(stage.base, stage.index);
-  return [...parent ? lineage(stages, parent) : [], stage];
+/** The words of USER, VOLUME and EXPOSE, expanded where the Dockerfile alone gives their variables a value. */
+function settingsOf(instructions: readonly Instruction[], globals: Variables, escape: string): [string, string][] {
+  const variables = Variables.ofImage(escape, undefined);
+  return instructions.flatMap((instruction) => {
+    const { keyword } = instruction;
+    if (keyword === "ARG") variables.applyArg(instruction, {}, globals);
+    if (keyword === "ENV") variables.applyEnv(instruction);
+    if (!["USER", "VOLUME", "EXPOSE"].includes(keyword)) return [];
+    return words(instruction).flatMap((word) => {
+      const text = word.includes("$") && variables.expand(word).text || word;
+      // One variable may hold several ports.
+      return (keyword === "EXPOSE" ? text.trim().split(/\s+/) : [text]).map((one): [string, string] => [keyword, one]);
+    });
+  });
 }
 
 function words({ text }: Instruction): string[] {

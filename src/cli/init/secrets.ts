@@ -5,6 +5,8 @@ const SECRET_ENDING =
   /(pass|pwd|keys?|auth|salt|pepper|dsn|jwt|hash|seed|signature|authorization)$|^(pw|pat|pin|psk|sk)$/;
 /** Such a variable says where a secret is, or whether one is needed. */
 const ABOUT_A_SECRET = /_(file|path|dir)$/i;
+/** The last word says what the value is: `seed_hosts` holds hosts, and `AUTH_METHOD` a method. */
+const PLAIN_ENDING = /[._-](hosts?|port|method|mechanism|type|algorithm|timeout|ttl|length|enabled|disabled)$/i;
 const PLAIN_SWITCH = /^(|true|false|yes|no|on|off|0|1)$/i;
 const SWITCH_NAME = /allow|enable|disable|require|random|skip|use_/i;
 
@@ -35,5 +37,5 @@ export function looksSecret(name: string, value: string): boolean {
   if (value === "" || (SWITCH_NAME.test(name) && PLAIN_SWITCH.test(value))) return false;
   if (value.length > LONGEST_PLAIN_VALUE) return true;
   if (SECRET_SHAPES.some((shape) => shape.test(value)) || hasRandomRun(value)) return true;
-  return hasSecretName(name) && !(ABOUT_A_SECRET.test(name) && value.startsWith("/"));
+  return hasSecretName(name) && !PLAIN_ENDING.test(name) && !(ABOUT_A_SECRET.test(name) && value.startsWith("/"));
 }
