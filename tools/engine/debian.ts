@@ -65,3 +65,56 @@ export async function lockCache(): Promise<Disposable> {
 export function announce(message: string): void {
   Deno.stderr.writeSync(encode(`${message}\n`));
 }
+
+export interface DebianBundle {
+  /** Of its directory in the cache. */
+  readonly name: string;
+  readonly suite: string;
+  readonly packages: readonly string[];
+}
+
+/** Unpacks packages into the cache without installing them, and returns their root. */
+export async function unpackFromDebian({ name, suite, packages }: DebianBundle): Promise<string> {
+  const unpacked = `${cacheDirectory()}/${name}`;
+  if (existsSync(unpacked)) return unpacked;
+  if (!existsSync("/etc/debian_version")) throw new Error(`Only Debian can fetch ${name}.`);
+  using _lock = await lockCache();
+  if (existsSync(unpacked)) return unpacked;
+
+  announce(`Fetching ${name} into ${unpacked}`);
+  const work = `${unpacked}.partial`;
+  await run("rm", ["-rf", work]);
+  await Deno.mkdir(`${work}/lists/partial`, { recursive: true });
+  await Deno.writeTextFile(
+    `${work}/sources.list`,
+    `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${await debianMirror()} ${suite} main\n`,
+  );
+  const apart = [
+    `Dir::Etc::SourceList=${work}/sources.list`,
+    "Dir::Etc::SourceParts=-",
+    `Dir::State::Lists=${work}/lists`,
+    "Dir::State::status=/dev/null",
+    `Dir::Cache=${work}`,
+    "Acquire::Languages=none",
+  ].flatMap((setting) => ["-o", setting]);
+  await run("apt-get", [...apart, "update", "--error-on=any"], aptOptions());
+  await run("apt-get", [...apart, "download", ...packages], { ...aptOptions(), cwd: work });
+  for await (const { name: file } of Deno.readDir(work)) {
+    if (file.endsWith(".deb")) await run("dpkg-deb", ["--extract", `${work}/${file}`, `${work}/root`]);
+  }
+  // The rename is what tells callers without the lock that the copy is whole.
+  await Deno.rename(`${work}/root`, unpacked);
+  await Deno.remove(work, { recursive: true });
+  return unpacked;
+}
+
+/** The main Debian archive as this machine's apt reaches it. */
+async function debianMirror(): Promise<string> {
+  const lookUp = async (): Promise<string | undefined> => {
+    const { stdout } = await run("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
+    return stdout.split("\n").find(Boolean);
+  };
+  const mirror = await lookUp() ?? await updatePackageLists().then(lookUp);
+  if (!mirror) throw new Error("apt has no source for Debian's main archive, so Docker 26.1 cannot be fetched");
+  return mirror;
+}

@@ -8,7 +8,7 @@ export interface DevEngine extends AsyncDisposable {
   readonly socketPath: string;
   /** Busybox with every applet in /bin, a /tmp, and the users root and nobody. */
   readonly baseImage: string;
-  /** The real CLI, time-limited, without the user's configuration. `build` uses BuildKit. */
+  /** The real CLI, time-limited, without the user's configuration. `build` uses BuildKit, except on Podman. */
   readonly docker: Docker;
   /** The variables with which `borrowEngine` finds this engine in a child process. */
   readonly handover: Readonly<Record<string, string>>;

@@ -9,17 +9,19 @@ export interface CliTarget {
   /** A DOCKER_HOST value. */
   readonly host: string;
   readonly configDirectory: string;
+  /** The engine is Podman, which has no BuildKit. */
+  readonly podman?: boolean;
 }
 
 /** From this version on, the CLI leaves BuildKit to the buildx plugin. */
 const FIRST_CLI_WITHOUT_BUILDKIT = 23;
 
-export function dockerFor({ cli, host, configDirectory }: CliTarget): Docker {
+export function dockerFor({ cli, host, configDirectory, podman }: CliTarget): Docker {
   const env = {
     DOCKER_HOST: host,
     DOCKER_CONFIG: configDirectory,
     DOCKER_CONTEXT: "",
-    DOCKER_BUILDKIT: "1",
+    DOCKER_BUILDKIT: podman ? "0" : "1",
     DOCKER_CLI_HINTS: "false",
     BUILDX_BUILDER: "",
   };

@@ -1,6 +1,5 @@
-import { existsSync } from "node:fs";
 import { findStaticBusybox } from "./base_image.ts";
-import { announce, aptOptions, cacheDirectory, installPackages, lockCache, updatePackageLists } from "./debian.ts";
+import { installPackages, unpackFromDebian } from "./debian.ts";
 import { findBuildKitCli } from "./docker_cli.ts";
 import { findPrograms, run, searchPath } from "./run.ts";
 
@@ -39,7 +38,13 @@ export async function provideEnginePrograms(version: EngineVersion): Promise<Eng
   if (!cli) throw new Error("No `docker` on PATH can build with BuildKit. Install Docker's buildx plugin.");
 
   if (version === "system" || await isDocker26(searchPath())) return { path: searchPath(), cli };
-  const unpacked = await fetchTrixieEngine();
+  // The host's own runc is kept.
+  const unpacked = await unpackFromDebian({
+    name: "docker-26.1",
+    suite: "trixie",
+    packages: ["docker.io", "containerd"],
+  });
+  if (!await isDocker26(`${unpacked}/usr/sbin`)) throw new Error("Debian trixie's docker.io is no longer 26.1");
   return { path: `${unpacked}/usr/sbin:${unpacked}/usr/bin:${searchPath()}`, cli };
 }
 
@@ -52,51 +57,4 @@ async function missingEnginePackages(): Promise<string[]> {
 
 async function isDocker26(path: string): Promise<boolean> {
   return (await run("dockerd", ["--version"], { env: { PATH: path } })).stdout.includes("version 26.1.");
-}
-
-/** Unpacks Debian 13's engine into the cache without installing it. The host's own runc is kept. */
-async function fetchTrixieEngine(): Promise<string> {
-  const unpacked = `${cacheDirectory()}/docker-26.1`;
-  if (existsSync(unpacked)) return unpacked;
-  if (!existsSync("/etc/debian_version")) throw new Error("Install Docker Engine 26.1; only Debian can fetch it.");
-  using _lock = await lockCache();
-  if (existsSync(unpacked)) return unpacked;
-
-  announce(`Fetching Docker 26.1 into ${unpacked}`);
-  const work = `${unpacked}.partial`;
-  await run("rm", ["-rf", work]);
-  await Deno.mkdir(`${work}/lists/partial`, { recursive: true });
-  await Deno.writeTextFile(
-    `${work}/sources.list`,
-    `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${await debianMirror()} trixie main\n`,
-  );
-  const apart = [
-    `Dir::Etc::SourceList=${work}/sources.list`,
-    "Dir::Etc::SourceParts=-",
-    `Dir::State::Lists=${work}/lists`,
-    "Dir::State::status=/dev/null",
-    `Dir::Cache=${work}`,
-    "Acquire::Languages=none",
-  ].flatMap((setting) => ["-o", setting]);
-  await run("apt-get", [...apart, "update", "--error-on=any"], aptOptions());
-  await run("apt-get", [...apart, "download", "docker.io", "containerd"], { ...aptOptions(), cwd: work });
-  for await (const { name } of Deno.readDir(work)) {
-    if (name.endsWith(".deb")) await run("dpkg-deb", ["--extract", `${work}/${name}`, `${work}/root`]);
-  }
-  if (!await isDocker26(`${work}/root/usr/sbin`)) throw new Error("Debian trixie's docker.io is no longer 26.1");
-  // The rename is what tells callers without the lock that the copy is whole.
-  await Deno.rename(`${work}/root`, unpacked);
-  await Deno.remove(work, { recursive: true });
-  return unpacked;
-}
-
-/** The main Debian archive as this machine's apt reaches it. */
-async function debianMirror(): Promise<string> {
-  const lookUp = async (): Promise<string | undefined> => {
-    const { stdout } = await run("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
-    return stdout.split("\n").find(Boolean);
-  };
-  const mirror = await lookUp() ?? await updatePackageLists().then(lookUp);
-  if (!mirror) throw new Error("apt has no source for Debian's main archive, so Docker 26.1 cannot be fetched");
-  return mirror;
 }

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Holds one private engine's namespaces for as long as its stdin is open, then removes every trace of it.
-# Stdin is a pipe from the owner, so it closes even if the owner is killed. Each line on it starts dockerd.
+# Stdin is a pipe from the owner, so it closes even if the owner is killed. Each line on it starts the engine,
+# by the variables and arguments in DIRECTORY/command, one to a line.
 #
 # usage: keeper.sh keep DIRECTORY DISK_BYTES [HIDDEN_DIRECTORY...]
 
@@ -27,11 +28,19 @@ clean_up() {
   # The owner reads the log of a failed start before it closes the pipe.
   : >"$directory/ended"
   while read -r _; do :; done
+  for id in $(podman_containers); do
+    for group in /sys/fs/cgroup/{,*/}libpod_parent/libpod-"$id"*; do find "$group" -depth -type d -delete; done
+  done
   if mountpoint -q "$directory/data"; then umount --lazy "$directory/data"; fi
   for group in /sys/fs/cgroup/{,*/}"$cgroup"*; do
     find "$group" -depth -type d -delete
   done
   rm -rf --one-file-system "$directory"
+}
+
+# Podman's cgroups cannot be given another parent, so they are found by their containers' ids.
+podman_containers() {
+  for container in "$directory"/data/overlay-containers/*/; do basename "$container"; done
 }
 
 # Process 1 of the namespace: when it exits, the kernel kills the engine and all its containers.
@@ -46,20 +55,31 @@ init() {
   if [[ -d /etc/docker ]]; then mount -t tmpfs tmpfs /etc/docker; fi
   for hidden; do mount -t tmpfs tmpfs "$hidden"; done
 
-  # A shell starts background jobs with SIGINT ignored, which containers would inherit.
-  env --default-signal containerd --config "$directory/containerd.toml" &
-  until [[ -S $directory/containerd.sock ]]; do
-    kill -0 $!
-    sleep 0.02
-  done
+  if [[ -f $directory/containerd.toml ]]; then
+    # A shell starts background jobs with SIGINT ignored, which containers would inherit.
+    env --default-signal containerd --config "$directory/containerd.toml" &
+    until [[ -S $directory/containerd.sock ]]; do
+      kill -0 $!
+      sleep 0.02
+    done
+  else
+    # Podman keeps locks, address leases and caches here, whatever it is told, and reads the system's settings.
+    for shared in /dev/shm /var/lib /etc/containers; do
+      if [[ -d $shared ]]; then mount -t tmpfs tmpfs "$shared"; fi
+    done
+  fi
+  mapfile -t engine <"$directory/command"
   while read -r _; do
-    { env --default-signal dockerd --config-file "$directory/daemon.json" || true; : >"$directory/stopped"; } &
+    { env --default-signal "${engine[@]}" || true; : >"$directory/stopped"; } &
   done
 }
 
 # Under cgroup v1 a paused container cannot be killed.
 thaw() {
   for state in /sys/fs/cgroup/freezer/"$cgroup"/*/freezer.state; do echo THAWED >"$state" || true; done
+  for id in $(podman_containers); do
+    for state in /sys/fs/cgroup/freezer/libpod_parent/libpod-"$id"*/freezer.state; do echo THAWED >"$state" || true; done
+  done
 }
 
 "$role" "$@" >>"$directory/log" 2>&1

@@ -4,14 +4,16 @@ import { createBaseImage } from "./base_image.ts";
 import { announce } from "./debian.ts";
 import { type DevEngine, devEngine, socketPathOf } from "./dev_engine.ts";
 import { dockerFor, findBuildKitCli, makeEmptyConfig } from "./docker_cli.ts";
+import { chosenPodman } from "./podman_programs.ts";
 import { startPrivateEngine } from "./private_engine.ts";
 import { findPrograms, run } from "./run.ts";
 import { scratchDirectory } from "./scratch_directory.ts";
 
 const PROBE_TIMEOUT_MS = 20 * SECOND;
 
-/** The engine that `docker` is set to if it is running, or else a private one. */
+/** The engine that `docker` is set to if it is running, or else a private one, as TEST_PODMAN always asks. */
 export async function obtainEngine(): Promise<DevEngine> {
+  if (chosenPodman()) return await startPrivateEngine();
   return await useRunningEngine() ?? await startPrivateEngine();
 }
 

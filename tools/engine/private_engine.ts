@@ -5,18 +5,20 @@ import { encode } from "../../src/base/text.ts";
 import { createBaseImage } from "./base_image.ts";
 import { type DevEngine, devEngine } from "./dev_engine.ts";
 import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
+import { configureDocker, configurePodman, type EngineCommand } from "./engine_config.ts";
 import { type EngineVersion, provideEnginePrograms } from "./engine_programs.ts";
+import { chosenPodman, isPodman, type PodmanVersion, providePodman } from "./podman_programs.ts";
 import { run } from "./run.ts";
 import { waitFor } from "./wait_for.ts";
 
 /** It has its own network, mounts and process IDs, so a `Pid` that it reports is not a host PID. */
 export interface PrivateEngine extends DevEngine {
   readonly dataRoot: string;
-  /** The host PID of dockerd. It changes with each `start`. */
+  /** The host PID of dockerd or of Podman's service. It changes with each `start`. */
   readonly pid: number;
   /** Wraps `argv` to run in the engine's network, as a local registry must. It dies with the caller. */
   inNetwork(argv: readonly string[]): string[];
-  /** Signals dockerd, with SIGTERM by default, and waits until it has gone. */
+  /** Signals that process, with SIGTERM by default, and waits until it has gone. */
   stop(signal?: Deno.Signal): Promise<void>;
   /** Starts it again with the same data, socket and network. */
   start(): Promise<void>;
@@ -25,8 +27,8 @@ export interface PrivateEngine extends DevEngine {
 }
 
 export interface PrivateEngineOptions {
-  /** "system" by default, or "26.1" with `containerdStore`, which Docker 20.10 lacks. */
-  readonly version?: EngineVersion;
+  /** "system" by default, or "26.1" with `containerdStore`, which Docker 20.10 lacks. TEST_PODMAN replaces "system". */
+  readonly version?: EngineVersion | PodmanVersion;
   readonly containerdStore?: boolean;
   /** Puts the data root on an ext4 disk of this size, with no reserved blocks. */
   readonly diskBytes?: number;
@@ -39,13 +41,15 @@ const PARENT_DIRECTORY = "/var/tmp";
 const KEEPER_SCRIPT = fileURLToPath(new URL("keeper.sh", import.meta.url));
 const LOG_LINES_SHOWN = 20;
 
-/** Starts a real Docker engine that shares nothing with the system's. Needs root on Linux. */
+/** Starts a real engine that shares nothing with the system's. Needs root on Linux. */
 export async function startPrivateEngine(options: PrivateEngineOptions = {}): Promise<PrivateEngine> {
-  const { containerdStore = false, version = containerdStore ? "26.1" : "system", diskBytes = 0 } = options;
+  const { containerdStore = false, version: asked = containerdStore ? "26.1" : "system", diskBytes = 0 } = options;
+  const version = asked === "system" ? chosenPodman() ?? asked : asked;
   const hide = await Promise.all((options.hide ?? []).map((path) => Deno.realPath(path)));
   const needed = hide.find((path) => `${PARENT_DIRECTORY}/`.startsWith(path.replace(/\/?$/, "/")));
   if (needed) throw new Error(`Cannot hide ${needed}: the engine keeps its own files under ${PARENT_DIRECTORY}`);
-  const { path, cli } = await provideEnginePrograms(version);
+  const { path, cli } = await provideEnginePrograms(isPodman(version) ? "system" : version);
+  const podman = isPodman(version) ? await providePodman(version) : undefined;
 
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
   const dataRoot = `${directory}/data`;
@@ -53,12 +57,14 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   // As with /run, the socket's own mode decides who may use it.
   Deno.chmodSync(directory, 0o711);
   Deno.mkdirSync(dataRoot);
-  writeConfiguration(directory, host, containerdStore);
+  const command = podman ? configurePodman(directory, host, podman) : configureDocker(directory, host, containerdStore);
+  const assignments = Object.entries(command.env).map((pair) => pair.join("="));
+  Deno.writeTextFileSync(`${directory}/command`, [...assignments, ...command.argv].join("\n"));
   const keeper = new Deno.Command("bash", {
     args: [KEEPER_SCRIPT, "keep", directory, String(Math.ceil(diskBytes)), ...hide],
     cwd: "/",
     clearEnv: true,
-    env: { PATH: path },
+    env: { PATH: podman ? `${podman.bin}:${path}` : path },
     stdin: "piped",
     stdout: "null",
     stderr: "null",
@@ -75,17 +81,17 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
     await keeper.status;
     if (existsSync(directory)) throw new Error(`The private engine left ${directory} behind`);
   });
-  const target = { cli, host, configDirectory: await makeEmptyConfig(`${directory}/cli`) };
+  const target = { cli, host, configDirectory: await makeEmptyConfig(`${directory}/cli`), podman: !!podman };
   const docker = dockerFor(target);
   const isRunning = (): boolean => !existsSync(`${directory}/stopped`);
   const launch = async (): Promise<number> => {
     await requests.write(encode("start\n"));
-    return await awaitDockerd(directory, docker);
+    return await awaitEngine(directory, docker, command);
   };
 
   let pid = await launch();
   const baseImage = await createBaseImage(docker);
-  // Unlike dockerd, `unshare` stays in the namespace across restarts.
+  // Unlike the engine, `unshare` stays in the namespace across restarts.
   const holder = findProcess("unshare", directory);
   const owned = stack.move();
   return {
@@ -98,7 +104,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
     async stop(signal: Deno.Signal = "SIGTERM"): Promise<void> {
       if (!isRunning()) return;
       Deno.kill(pid, signal);
-      await waitFor(`dockerd to stop on ${signal}`, () => !isRunning());
+      await waitFor(`the engine to stop on ${signal}`, () => !isRunning());
     },
     async start(): Promise<void> {
       if (isRunning()) return;
@@ -114,37 +120,14 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   };
 }
 
-function writeConfiguration(directory: string, host: string, containerdStore: boolean): void {
-  const daemon = {
-    "hosts": [host],
-    "data-root": `${directory}/data`,
-    "exec-root": `${directory}/exec`,
-    "pidfile": `${directory}/docker.pid`,
-    "containerd": `${directory}/containerd.sock`,
-    // The keeper removes this cgroup by name. systemd could not manage it from another PID namespace.
-    "cgroup-parent": directory.slice(PARENT_DIRECTORY.length),
-    "exec-opts": ["native.cgroupdriver=cgroupfs"],
-    "features": containerdStore ? { "containerd-snapshotter": true } : {},
-  };
-  Deno.writeTextFileSync(`${directory}/daemon.json`, JSON.stringify(daemon));
-  Deno.writeTextFileSync(
-    `${directory}/containerd.toml`,
-    `version = 2
-root = "${directory}/data/containerd"
-disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]
-grpc.address = "${directory}/containerd.sock"
-`,
-  );
-}
-
-/** Waits until dockerd answers, and returns its host PID. */
-async function awaitDockerd(directory: string, docker: Docker): Promise<number> {
+/** Waits until the engine answers, and returns its host PID. */
+async function awaitEngine(directory: string, docker: Docker, { argv }: EngineCommand): Promise<number> {
   try {
-    await waitFor("dockerd to answer", async () => {
+    await waitFor("the engine to answer", async () => {
       if (existsSync(`${directory}/stopped`) || existsSync(`${directory}/ended`)) throw new Error("it exited");
       return existsSync(`${directory}/docker.sock`) && (await docker(["version"], { check: false })).code === 0;
     });
-    return findProcess("dockerd", `${directory}/daemon.json`);
+    return findProcess(argv[0], argv.at(-1) ?? "");
   } catch (cause) {
     const log = Deno.readTextFileSync(`${directory}/log`).trimEnd().split("\n").slice(-LOG_LINES_SHOWN).join("\n");
     throw new Error(`The private engine did not start: ${messageOf(cause)}. Its log ends:\n${log}`, { cause });

@@ -1,0 +1,66 @@
+// Podman for private engines, unpacked into the cache so that no installed package changes.
+import { existsSync } from "node:fs";
+import { MINUTE } from "../../src/base/clock.ts";
+import { announce, cacheDirectory, installPackages, lockCache, unpackFromDebian } from "./debian.ts";
+import { findPrograms, run } from "./run.ts";
+
+export type PodmanVersion = "podman5" | "podman4";
+
+export interface PodmanPrograms {
+  /** Holds `podman` and `conmon`. */
+  readonly bin: string;
+  /** Holds the network's programs. */
+  readonly helpers: string;
+  readonly network: "netavark" | "cni";
+  /** Empty if the programs find their own. */
+  readonly libraries: string;
+}
+
+const DEBIAN_12_PACKAGES =
+  "podman conmon containernetworking-plugins libgpgme11 libassuan0 libsubid4 libdevmapper1.02.1 libglib2.0-0".split(
+    " ",
+  );
+
+/** The Podman that TEST_PODMAN names, which then stands in for Docker. */
+export function chosenPodman(): PodmanVersion | undefined {
+  const major = Deno.env.get("TEST_PODMAN");
+  if (major === "4" || major === "5") return `podman${major}`;
+  if (major) throw new Error(`TEST_PODMAN is "${major}"; it can be 4 or 5`);
+  return undefined;
+}
+
+export function isPodman(version: string): version is PodmanVersion {
+  return version === "podman4" || version === "podman5";
+}
+
+export async function providePodman(version: PodmanVersion): Promise<PodmanPrograms> {
+  if (version === "podman5") {
+    const root = await fetchFromCondaForge();
+    return { bin: `${root}/bin`, helpers: `${root}/lib/podman`, network: "netavark", libraries: "" };
+  }
+  await installPackages(() => findPrograms("runc").length > 0 ? [] : ["runc"]);
+  const root = await unpackFromDebian({ name: "podman-4.3", suite: "bookworm", packages: DEBIAN_12_PACKAGES });
+  const libraries = ["usr/lib", "lib"].map((lib) => `${root}/${lib}/${Deno.build.arch}-linux-gnu`).join(":");
+  return { bin: `${root}/usr/bin`, helpers: `${root}/usr/lib/cni`, network: "cni", libraries };
+}
+
+async function fetchFromCondaForge(): Promise<string> {
+  const root = `${cacheDirectory()}/podman-5`;
+  if (existsSync(root)) return root;
+  if (findPrograms("micromamba").length === 0) {
+    throw new Error("Podman 5 comes from conda-forge. Install micromamba and put it on PATH.");
+  }
+  using _lock = await lockCache();
+  if (existsSync(root)) return root;
+
+  announce(`Fetching Podman 5 into ${root}`);
+  const work = `${root}.partial`;
+  await run("rm", ["-rf", work]);
+  const source = ["--override-channels", "--channel=conda-forge"];
+  await run("micromamba", ["create", "--yes", `--prefix=${work}`, ...source, "podman=5", "aardvark-dns"], {
+    timeoutMs: 10 * MINUTE,
+  });
+  // The rename is what tells callers without the lock that the copy is whole.
+  await Deno.rename(work, root);
+  return root;
+}
