@@ -1,7 +1,7 @@
 import { BosnError, type Failure, hasCode } from "../base/errors.ts";
 import { isOwnedBy } from "../engine/labels.ts";
 import type { Container, Listing, Volume } from "../engine/objects.ts";
-import { readBacking } from "../engine/volume_copy.ts";
+import { podmanObstacle, readBacking } from "../engine/volume_copy.ts";
 import { backingObstacle, useObstacle } from "./decisions.ts";
 import { journalsIn, type Order, volumesBefore } from "./journal.ts";
 import { assertIdle, removeIdleContainers } from "./make_way.ts";
@@ -38,6 +38,7 @@ export async function obstacleTo(
       next: `Let it finish or, if it is lost, run \`bosn adopt --from-registry ${journal.registry}\`.`,
     };
   }
+  if (engine.api.podman) return podmanObstacle(volume);
   const backing = await readBacking(engine.api, volume);
   return (backing && backingObstacle(volume, backing)) ?? useObstacle(volume, listing.containers);
 }

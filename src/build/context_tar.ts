@@ -18,7 +18,8 @@ const ROOT: TarHeader = { name: "./", type: "directory", size: 0, mode: 0o755, m
  * end, if a file is no longer what was hashed.
  */
 export function contextTar(inputs: BuildInputs): BuildContext {
-  return { dockerfile: inputs.dockerfile, chunks: { [Symbol.asyncIterator]: () => chunksOf(inputs) } };
+  const { dockerfile, linesToTarget, baseImageIds } = inputs;
+  return { dockerfile, linesToTarget, baseImageIds, chunks: { [Symbol.asyncIterator]: () => chunksOf(inputs) } };
 }
 
 async function* chunksOf(inputs: BuildInputs): AsyncGenerator<Uint8Array> {

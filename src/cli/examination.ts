@@ -68,9 +68,9 @@ export async function examine(call: Call): Promise<Finding[]> {
   if (policy) findings.push(policyFinding(policy));
   const engine = await attempt("engine", async () => {
     const reached = await reachEngine(call, registry);
-    const detail = `Docker ${reached.info.version}, API 1.${reached.api.minor}, at ${
-      describeAddress(reached.api.address)
-    }`;
+    const detail = `${
+      reached.api.podman ? "Podman" : "Docker"
+    } ${reached.info.version}, API 1.${reached.api.minor}, at ${describeAddress(reached.api.address)}`;
     findings.push({ check: "engine", level: "ok", detail }, await clockFinding(reached));
     return reached;
   });

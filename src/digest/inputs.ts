@@ -79,7 +79,7 @@ export class Digester {
   async #buildInputs(stack: Stack, source: BuildSource, options: InputsOptions): Promise<StackInputs> {
     const { enginePlatform, imageFacts, signal } = options;
     const dockerfile = readDockerfile(source);
-    const { sources, images } = await reachOf(decode(dockerfile), {
+    const { sources, images, linesToTarget } = await reachOf(decode(dockerfile), {
       ...source,
       platform: stack.platform,
       enginePlatform,
@@ -95,10 +95,11 @@ export class Digester {
       dockerfile: { name: source.dockerfile, hash: sha256(dockerfile) },
       images,
     };
+    const baseImageIds = images.flatMap(({ facts }) => facts?.id ?? []);
     return {
       contentDigest: contentDigestOf(fingerprints, hash),
       images: images.map(({ facts: _facts, ...image }) => image),
-      build: { contextPath: source.contextPath, dockerfile, entries },
+      build: { contextPath: source.contextPath, dockerfile, entries, linesToTarget, baseImageIds },
       fingerprints,
     };
   }

@@ -26,6 +26,7 @@ export interface Source {
 export interface Reach {
   readonly sources: readonly Source[];
   readonly images: readonly UsedImage[];
+  readonly linesToTarget?: number;
 }
 
 export interface ReachOptions extends Pick<BuildSource, "dockerfile" | "target" | "buildArgs"> {
@@ -84,6 +85,12 @@ class Tracer {
 
   useWholeContext(where: string): void {
     this.#sources.push({ path: ".", matching: "literal", excludes: [], optional: true, where });
+  }
+
+  linesToTarget(): number | undefined {
+    const stage = this.options.target ? this.#stages.named(this.options.target) : undefined;
+    const next = stage && this.#stages.all[stage.index + 1];
+    return next && Number(next.where.split(":").at(-1)) - 1;
   }
 
   async trace(text: string): Promise<void> {
@@ -256,5 +263,5 @@ export async function reachOf(text: string, options: ReachOptions): Promise<Reac
   } catch (error) {
     if (!foreign || !hasCode(error, "dockerfile.invalid")) throw error;
   }
-  return tracer.result();
+  return { ...tracer.result(), linesToTarget: tracer.linesToTarget() };
 }

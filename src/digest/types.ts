@@ -32,6 +32,10 @@ export interface BuildInputs {
   readonly dockerfile: Uint8Array;
   /** Everything the engine must be sent, sorted by path, which puts parents before children. */
   readonly entries: readonly InputEntry[];
+  /** How many of the Dockerfile's lines come before the stage after the target. Undefined if there is none. */
+  readonly linesToTarget?: number;
+  /** The external images that the target reaches, as far as the engine has told. */
+  readonly baseImageIds?: readonly string[];
 }
 
 export interface UsedImage extends ImageRef {

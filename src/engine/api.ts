@@ -6,6 +6,7 @@ import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
 import { type Address, connect, describeAddress, type Socket } from "../platform/socket.ts";
 import { type HttpHead, readBody, readHead, writeRequest } from "./http.ts";
+import { inDockersTerms, type PodmanVersion, podmanVersionOf } from "./podman.ts";
 
 export interface Call {
   readonly method: "GET" | "POST" | "PUT" | "DELETE";
@@ -56,6 +57,7 @@ export class EngineApi {
     readonly address: Address,
     readonly minor: number = 0,
     readonly timeoutMs: number = DEFAULT_TIMEOUT_MS,
+    readonly podman?: PodmanVersion,
   ) {}
 
   static async negotiate(address: Address, pingTimeoutMs: number, timeoutMs?: number): Promise<EngineApi> {
@@ -63,7 +65,7 @@ export class EngineApi {
     const version = ping.headers.get("api-version") ?? "unknown";
     const minor = Number(/^1\.(\d+)$/.exec(version)?.[1]);
     if (minor >= OLDEST_MINOR && ping.headers.get("ostype") !== "windows") {
-      return new EngineApi(address, Math.min(minor, NEWEST_MINOR), timeoutMs);
+      return new EngineApi(address, Math.min(minor, NEWEST_MINOR), timeoutMs, podmanVersionOf(ping.headers));
     }
     throw new BosnError(
       "engine.unsupported",
@@ -131,7 +133,9 @@ export class EngineApi {
       };
       const reply: OpenReply = { ...head, chunks, reader, socket, [Symbol.dispose]: close };
       if (head.status >= 400 && !call.tolerate?.includes(head.status)) {
-        throw new EngineRefusal(head.status, errorMessage(await textOf(reply)), call);
+        const said = [head.status, errorMessage(await textOf(reply))] as const;
+        const [status, detail] = this.podman ? inDockersTerms(...said) : said;
+        throw new EngineRefusal(status, detail, call);
       }
       if (limited === "head") clearTimeout(timer);
       return reply;

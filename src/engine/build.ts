@@ -7,6 +7,10 @@ export interface BuildContext {
   readonly dockerfile: Uint8Array;
   /** A tar, read only if the build uses the context. If it throws, the build stops and rejects with that error. */
   readonly chunks: AsyncIterable<Uint8Array>;
+  /** How many of the Dockerfile's lines come before the stage after the target. Undefined if there is none. */
+  readonly linesToTarget?: number;
+  /** The external images that the target reaches. */
+  readonly baseImageIds?: readonly string[];
 }
 
 export interface BuildRequest {
@@ -25,10 +29,14 @@ export interface BuildRequest {
 }
 
 /**
- * Builds and tags one image with BuildKit, on the external images that the engine already has. Aborting stops the
+ * Builds and tags one image with BuildKit or Buildah, on the external images that the engine already has. Aborting stops the
  * running step and rejects with the signal's reason.
  */
 export async function buildImage(api: EngineApi, request: BuildRequest): Promise<{ imageId: string }> {
+  if (api.podman) {
+    const { runPodmanBuild } = await import("./podman_build.ts");
+    return { imageId: await runPodmanBuild(api, api.podman, request) };
+  }
   // node:http2 is slow to load, and most daemons never build.
   const { runBuild } = await import("./buildkit_client.ts");
   return { imageId: await runBuild(api, request) };

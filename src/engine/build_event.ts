@@ -14,6 +14,8 @@ export interface StepEvent {
   /** Milliseconds since the epoch, with a fraction: by the engine's clock in a build, by ours in a pull. */
   readonly startedAt?: number;
   readonly endedAt?: number;
+  /** On Podman, the start of the id of the image that holds its result. */
+  readonly image?: string;
 }
 
 /** One whole line of a step's output, without its ending. It may hold control characters. */

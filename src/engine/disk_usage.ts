@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
+import { despiteChanges } from "./podman_objects.ts";
 
 /** The engine walks every volume, whoever owns it. */
 const USAGE_TIMEOUT_MS = 20 * MINUTE;
@@ -13,6 +14,8 @@ function listOf<T>(item: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, 
 
 /** The engine writes -1 for a size that it does not know. */
 const size = v.pipe(v.nullish(v.number(), -1), v.transform((bytes) => bytes < 0 ? null : bytes));
+/** Podman leaves the prefix off. */
+const imageId = v.pipe(v.string(), v.transform((id) => id.includes(":") ? id : `sha256:${id}`));
 const text = v.nullish(v.string(), "");
 
 /** By id. Null is unknown. */
@@ -27,7 +30,7 @@ export interface DiskUsage {
 
 const diskUsage = v.pipe(
   v.object({
-    Images: listOf(v.object({ Id: v.string(), Size: size, SharedSize: size })),
+    Images: listOf(v.object({ Id: imageId, Size: size, SharedSize: size })),
     // A size of zero is left out.
     Containers: listOf(v.object({ Id: v.string(), SizeRw: v.optional(size, 0) })),
     Volumes: listOf(v.object({ Name: v.string(), UsageData: v.nullish(v.object({ Size: size })) })),
@@ -41,9 +44,12 @@ const diskUsage = v.pipe(
 
 /** Slow. Docker 20.10 serves one such call at a time, so this waits for anyone else's. */
 export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskUsage> {
+  const read = (): Promise<DiskUsage> =>
+    api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage);
+  if (api.podman) return await despiteChanges(read);
   for (let delay = SECOND / 10, waited = 0;; waited += delay, delay = Math.min(2 * delay, LONGEST_RETRY_DELAY_MS)) {
     try {
-      return await api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage);
+      return await read();
     } catch (error) {
       const busy = error instanceof EngineRefusal && error.detail.includes("already running");
       if (!busy || waited >= USAGE_TIMEOUT_MS) throw error;

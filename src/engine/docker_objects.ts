@@ -16,9 +16,10 @@ import type {
   Removal,
   Volume,
 } from "./objects.ts";
+import { familiarName } from "./reference.ts";
 
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
-const BULK_TIMEOUT_MS = 10 * MINUTE;
+export const BULK_TIMEOUT_MS = 10 * MINUTE;
 
 const labels = v.nullish(v.record(v.string(), v.string()), {});
 const strings = v.nullish(v.array(v.string()), []);
@@ -30,12 +31,14 @@ const volumeNames = v.pipe(
 const containerState = v.pipe(
   v.string(),
   v.transform((state): Container["state"] => {
-    if (state === "running" || state === "restarting") return "running";
+    if (state === "running" || state === "restarting" || state === "stopping") return "running";
     if (state === "paused") return "paused";
     return state === "removing" || state === "dead" ? "broken" : "stopped";
   }),
 );
-const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>")));
+// Podman spells out Docker Hub's names, and leaves the prefix off a parent's id.
+const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>").map(familiarName)));
+const parentId = v.pipe(optionalText, v.transform((id) => id.replace(/^(?=[0-9a-f]{64}$)/, "sha256:")));
 const networkNames = v.pipe(v.nullish(v.record(v.string(), v.unknown()), {}), v.transform((all) => Object.keys(all)));
 const unslashed = (name: string): string => name.replace(/^\//, "");
 
@@ -108,7 +111,7 @@ const network = v.pipe(
 );
 
 const listedImage = v.pipe(
-  v.object({ Id: v.string(), ParentId: optionalText, RepoTags: tags, Labels: labels }),
+  v.object({ Id: v.string(), ParentId: parentId, RepoTags: tags, Labels: labels }),
   v.transform(({ Id, ParentId, RepoTags, Labels }): Image => ({
     kind: "image",
     id: Id,
@@ -122,7 +125,7 @@ const inspectedImage = v.pipe(
   v.object({
     Id: v.string(),
     RepoTags: tags,
-    Parent: optionalText,
+    Parent: parentId,
     Os: optionalText,
     Architecture: optionalText,
     Config: v.nullish(
@@ -169,34 +172,34 @@ function splitTag(name: string): { repo: string; tag: string } {
 }
 
 export class DockerObjects implements Objects {
-  readonly #api: EngineApi;
-
-  constructor(api: EngineApi) {
-    this.#api = api;
-  }
+  constructor(protected readonly api: EngineApi) {}
 
   async list(): Promise<Listing> {
     const [containers, { Volumes }, images, networks] = await Promise.all([
       this.#containers(),
-      this.#api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
-      // Without `all`, an untagged image is left out once another is built on it.
-      this.#api.json({ method: "GET", path: "/images/json", query: { all: "1" } }, v.array(listedImage)),
-      this.#api.json({ method: "GET", path: "/networks" }, v.array(network)),
+      this.api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
+      this.images(),
+      this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
     ]);
     return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => marksOf(labels)) };
   }
 
+  protected images(): Promise<Image[]> {
+    // Without `all`, an untagged image is left out once another is built on it.
+    return this.api.json({ method: "GET", path: "/images/json", query: { all: "1" } }, v.array(listedImage));
+  }
+
   #containers(): Promise<Container[]> {
-    return this.#api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer));
+    return this.api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer));
   }
 
   container(nameOrId: string): Promise<Container | undefined> {
-    return this.#api.find(`/containers/${encodeURIComponent(nameOrId)}/json`, inspectedContainer);
+    return this.api.find(`/containers/${encodeURIComponent(nameOrId)}/json`, inspectedContainer);
   }
 
   async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
     const ports = [...Map.groupBy(spec.ports, ({ container }) => `${container}/tcp`)];
-    const reply = await this.#api.call({
+    const reply = await this.api.call({
       method: "POST",
       path: "/containers/create",
       query: { name: spec.name },
@@ -233,21 +236,21 @@ export class DockerObjects implements Objects {
   }
 
   async start({ id, state }: Container): Promise<void> {
-    await this.#api.call({ method: "POST", path: `/containers/${id}/${state === "paused" ? "unpause" : "start"}` });
+    await this.api.call({ method: "POST", path: `/containers/${id}/${state === "paused" ? "unpause" : "start"}` });
   }
 
   async stop(id: string): Promise<void> {
-    await this.#api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "10" }, tolerate: [404] });
+    await this.api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "10" }, tolerate: [404] });
   }
 
   async pause(id: string): Promise<void> {
     using _held = await holdExecs(id);
-    await this.#api.call({ method: "POST", path: `/containers/${id}/pause` });
+    await this.api.call({ method: "POST", path: `/containers/${id}/pause` });
   }
 
   async hasOthersExec(id: string): Promise<boolean> {
-    const found = await this.#api.find(`/containers/${id}/json`, v.object({ ExecIDs: strings }));
-    const execs = await Promise.all((found?.ExecIDs ?? []).map((exec) => inspectExec(this.#api, exec)));
+    const found = await this.api.find(`/containers/${id}/json`, v.object({ ExecIDs: strings }));
+    const execs = await Promise.all((found?.ExecIDs ?? []).map((exec) => inspectExec(this.api, exec)));
     return execs.some((exec) => exec?.running && !exec.ours);
   }
 
@@ -256,7 +259,7 @@ export class DockerObjects implements Objects {
   }
 
   network(nameOrId: string): Promise<Network | undefined> {
-    return this.#api.find(`/networks/${encodeURIComponent(nameOrId)}`, network);
+    return this.api.find(`/networks/${encodeURIComponent(nameOrId)}`, network);
   }
 
   async removeNetwork({ id, names }: Network): Promise<Removal> {
@@ -266,11 +269,11 @@ export class DockerObjects implements Objects {
   }
 
   volume(name: string): Promise<Volume | undefined> {
-    return this.#api.find(`/volumes/${encodeURIComponent(name)}`, volume);
+    return this.api.find(`/volumes/${encodeURIComponent(name)}`, volume);
   }
 
   createVolume(name: string, labels: Labels): Promise<Volume> {
-    return this.#api.json({ method: "POST", path: "/volumes/create", json: { Name: name, Labels: labels } }, volume);
+    return this.api.json({ method: "POST", path: "/volumes/create", json: { Name: name, Labels: labels } }, volume);
   }
 
   removeVolume(name: string): Promise<Removal> {
@@ -278,15 +281,19 @@ export class DockerObjects implements Objects {
   }
 
   image(referenceOrId: string): Promise<ImageDetails | undefined> {
-    return this.#api.find(`/images/${encodeURIComponent(referenceOrId)}/json`, inspectedImage);
+    return this.api.find(`/images/${encodeURIComponent(referenceOrId)}/json`, inspectedImage);
   }
 
-  async commit(containerId: string, { tag, labels, user, workdir }: CommitSpec): Promise<ImageDetails | undefined> {
+  async commit(
+    containerId: string,
+    { tag, labels, user, workdir }: CommitSpec,
+    changes?: string,
+  ): Promise<ImageDetails | undefined> {
     using _held = await holdExecs(containerId);
-    const { Id } = await this.#api.json({
+    const { Id } = await this.api.json({
       method: "POST",
       path: "/commit",
-      query: { container: containerId, ...splitTag(tag) },
+      query: { container: containerId, ...splitTag(tag), changes },
       json: { Labels: labels, User: user, WorkingDir: workdir, Entrypoint: [], Cmd: ["sh"], StopSignal: "SIGTERM" },
       timeoutMs: BULK_TIMEOUT_MS,
     }, v.object({ Id: v.string() }));
@@ -294,7 +301,7 @@ export class DockerObjects implements Objects {
   }
 
   async tagImage(id: string, tag: string): Promise<void> {
-    await this.#api.call({ method: "POST", path: `/images/${id}/tag`, query: splitTag(tag) });
+    await this.api.call({ method: "POST", path: `/images/${id}/tag`, query: splitTag(tag) });
   }
 
   removeImage(tagOrId: string): Promise<Removal> {
@@ -303,9 +310,10 @@ export class DockerObjects implements Objects {
 
   async #remove(target: Pick<Call, "path" | "query">): Promise<Removal> {
     try {
-      await this.#api.call({ ...target, method: "DELETE", tolerate: [404], timeoutMs: BULK_TIMEOUT_MS });
+      await this.api.call({ ...target, method: "DELETE", timeoutMs: BULK_TIMEOUT_MS });
       return "removed";
     } catch (error) {
+      if (error instanceof EngineRefusal && error.status === 404) return "removed";
       if (error instanceof EngineRefusal && error.status === 409) return "in-use";
       throw error;
     }

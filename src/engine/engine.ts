@@ -5,6 +5,7 @@ import { EngineApi } from "./api.ts";
 import type { Candidate } from "./discovery.ts";
 import { DockerObjects } from "./docker_objects.ts";
 import type { Objects } from "./objects.ts";
+import { PodmanObjects } from "./podman_objects.ts";
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm" };
 
@@ -50,7 +51,7 @@ export async function connectEngine(candidates: readonly Candidate[], timeoutMs:
   for (const { address } of candidates) {
     try {
       const api = await EngineApi.negotiate(resolveAddress(address), timeoutMs, timeoutMs);
-      return { api, info: await readEngineInfo(api), objects: new DockerObjects(api) };
+      return { api, info: await readEngineInfo(api), objects: new (api.podman ? PodmanObjects : DockerObjects)(api) };
     } catch (error) {
       // Something is there, so going on would settle on another engine just because this one is unwell.
       if (hasCode(error, "engine.unsupported", "engine.timeout")) throw error;

@@ -3,9 +3,10 @@ import { MINUTE } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { encode } from "../base/text.ts";
 import type { Host } from "../platform/host.ts";
-import { type EngineApi, EngineRefusal, parseReply } from "./api.ts";
+import { type EngineApi, EngineRefusal } from "./api.ts";
 import type { BuildEvent, StepEvent } from "./build_event.ts";
 import { type Credentials, findCredentials } from "./credentials.ts";
+import { jsonLines } from "./json_lines.ts";
 import { DOCKER_HUB, familiarName, parseReference, type Reference } from "./reference.ts";
 
 export interface PullRequest {
@@ -95,7 +96,7 @@ async function transfer(
       signal,
     });
     const layers = new Map<string, Layer>();
-    for await (const frame of framesOf(reply.chunks())) {
+    for await (const frame of jsonLines(reply.chunks(), Frame)) {
       const complaint = frame.errorDetail?.message || frame.error;
       if (complaint) return complaint;
       onEvent(progressOf(frame, layers, step));
@@ -105,17 +106,6 @@ async function transfer(
     if (error instanceof EngineRefusal) return error.detail;
     throw error;
   }
-}
-
-async function* framesOf(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Frame> {
-  const decoder = new TextDecoder();
-  let unfinished = "";
-  for await (const chunk of chunks) {
-    const lines = (unfinished + decoder.decode(chunk, { stream: true })).split("\n");
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) if (line.trim()) yield parseReply(line, Frame);
-  }
-  if (unfinished.trim()) yield parseReply(unfinished, Frame);
 }
 
 interface Layer {

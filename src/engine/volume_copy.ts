@@ -4,7 +4,7 @@ import { packTar, unpackTar } from "modern-tar";
 import * as v from "valibot";
 import { concat } from "../base/byte_stream.ts";
 import { MINUTE } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
+import { BosnError, type Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration, KIB } from "../base/units.ts";
 import type { EngineApi, OpenReply } from "./api.ts";
@@ -44,6 +44,15 @@ const TAR_MAGIC = encode("ustar");
 const TAR_MAGIC_OFFSET = 257;
 const DISK_BLOCK_BYTES = 4 * KIB;
 const TAR_HEADERS = { "Content-Type": "application/x-tar" };
+
+/** Podman's archives give every file to root, so a copy would be wrong and would still compare equal. */
+export function podmanObstacle(volume: string): Failure {
+  return {
+    code: "engine.unsupported",
+    message: `Relabelling ${volume} means copying it, and Podman's API does not keep the owners of its files.`,
+    next: "Copy what you need with `podman volume export` and `podman volume import`. The volume is unchanged.",
+  };
+}
 
 export function readBacking(api: EngineApi, volume: string): Promise<Backing | undefined> {
   const backing = v.pipe(

@@ -168,7 +168,7 @@ function explained(error: unknown, lease: Lease): unknown {
   if (!(error instanceof EngineRefusal) || error.status === 404 || error.status === 409) return error;
   const { detail } = error;
   if (/"sh": (executable file not found|stat )|executable file `sh` not found/.test(detail)) return noShell(lease);
-  if (/bind source path does not exist|mounts denied|is not shared/i.test(detail)) {
+  if (/bind source path does not exist|mounts denied|is not shared|^statfs .*: no such file/i.test(detail)) {
     return new BosnError(
       "engine.paths_invisible",
       `The engine cannot see this machine's files: ${detail}`,

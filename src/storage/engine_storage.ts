@@ -9,6 +9,7 @@ import { findLocation, type Location } from "./location.ts";
 import { MEASUREMENT } from "./measurement.ts";
 import { ObjectSizes } from "./object_sizes.ts";
 import { SpaceGauge } from "./space_gauge.ts";
+import { StepKeeper } from "./step_keeper.ts";
 import type { BuildWatch, CacheGroup, CacheMode, Space, Storage, WatchedBuild } from "./storage.ts";
 
 export interface StorageOptions {
@@ -23,7 +24,7 @@ export class EngineStorage implements Storage {
   readonly #options: StorageOptions;
   readonly #gauge: SpaceGauge;
   readonly #sizes: ObjectSizes;
-  readonly #cache: CacheKeeper;
+  readonly #cache: CacheKeeper | StepKeeper;
   readonly #lock = new KeyedLock();
   #location: Location | undefined;
 
@@ -32,7 +33,9 @@ export class EngineStorage implements Storage {
     this.#options = options;
     this.#gauge = new SpaceGauge(engine.api, registry, clock);
     this.#sizes = new ObjectSizes(engine, clock);
-    this.#cache = new CacheKeeper(engine.api, registry, clock);
+    this.#cache = engine.api.podman
+      ? new StepKeeper(engine, registry, clock)
+      : new CacheKeeper(engine.api, registry, clock);
   }
 
   async space(): Promise<Space | undefined> {
@@ -46,11 +49,20 @@ export class EngineStorage implements Storage {
     const { reason, containerdStore } = await this.#locate();
     const cache = await this.#cache.plan(await this.#settings(mode));
     const keepsPacked = (key: string): boolean => containerdStore && !cache.imageBytes.has(key);
-    const sizes = await this.#sizes.measure(registry.resources.all(), listing, reason === "local", keepsPacked);
+    // Our own step images must not pass for someone else's, who would then be charged with the layers.
+    const steps = "stepImages" in cache ? cache.stepImages : new Set<string>();
+    const images = listing.images.filter(({ id }) => !steps.has(id));
+    const sizes = await this.#sizes.measure(
+      registry.resources.all(),
+      { ...listing, images },
+      reason === "local",
+      keepsPacked,
+    );
     const withCache = [...sizes.rows].map(([key, bytes]): [string, number | null] => [
       key,
       bytes === null ? null : bytes + (cache.imageBytes.get(key) ?? 0),
     ]);
+    const others = Object.entries(sizes.otherBytes).filter(([key]) => !steps.has(key.replace("image:", "")));
     const space = await this.space();
     registry.ifWritable(() => {
       registry.resources.setSizes(new Map(withCache));
@@ -60,7 +72,7 @@ export class EngineStorage implements Storage {
         cacheGroups: cache.groups.map(({ group }) => group),
         ownCacheBytes: cache.ownBytes,
         unattributedCacheBytes: cache.unattributedBytes,
-        otherBytes: sizes.otherBytes,
+        otherBytes: Object.fromEntries(others),
       });
     });
   }

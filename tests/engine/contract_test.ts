@@ -5,6 +5,7 @@ import { EngineApi } from "../../src/engine/api.ts";
 import { DockerObjects } from "../../src/engine/docker_objects.ts";
 import type { Labels } from "../../src/engine/labels.ts";
 import type { MountSpec, Objects } from "../../src/engine/objects.ts";
+import { PodmanObjects } from "../../src/engine/podman_objects.ts";
 import { ModelEngine } from "../simulation/model_engine.ts";
 import { modelObjects } from "../simulation/model_objects.ts";
 import { sharedEngine } from "../support/engine.ts";
@@ -36,7 +37,7 @@ function model(): Promise<Subject> {
 async function docker(): Promise<Subject> {
   const { socketPath, baseImage, docker } = await sharedEngine();
   const api = await EngineApi.negotiate({ transport: "unix", path: socketPath }, LIMIT_MS, LIMIT_MS);
-  const objects = new DockerObjects(api);
+  const objects = new (api.podman ? PodmanObjects : DockerObjects)(api);
   return {
     objects,
     async build(tag, labels, { from = baseImage, volume = false } = {}) {

@@ -34,7 +34,8 @@ grpc.address = "${directory}/containerd.sock"
 
 export function configurePodman(directory: string, host: string, programs: PodmanPrograms): EngineCommand {
   const { bin, helpers, network, libraries } = programs;
-  const settings = `${directory}/.config/containers`;
+  // The keeper shows this as /etc/containers.
+  const settings = `${directory}/settings`;
   const env = {
     HOME: directory,
     TMPDIR: `${directory}/tmp`,
@@ -69,7 +70,7 @@ conmon_env_vars = ${JSON.stringify(Object.entries(env).map((pair) => pair.join("
 helper_binaries_dir = ["${helpers}", "${bin}"]
 `,
   };
-  Deno.mkdirSync(settings, { recursive: true });
+  Deno.mkdirSync(settings);
   Deno.mkdirSync(env.TMPDIR);
   for (const [name, text] of Object.entries(files)) Deno.writeTextFileSync(`${settings}/${name}`, text);
   return { env, argv: [`${bin}/podman`, "system", "service", "--time=0", host] };

@@ -63,10 +63,10 @@ init() {
       sleep 0.02
     done
   else
-    # Podman keeps locks, address leases and caches here, whatever it is told, and reads the system's settings.
-    for shared in /dev/shm /var/lib /etc/containers; do
-      if [[ -d $shared ]]; then mount -t tmpfs tmpfs "$shared"; fi
-    done
+    # Podman keeps locks, address leases and caches here, whatever it is told.
+    for shared in /dev/shm /var/lib; do mount -t tmpfs tmpfs "$shared"; done
+    mkdir -p /etc/containers
+    mount --bind "$directory/settings" /etc/containers
   fi
   mapfile -t engine <"$directory/command"
   while read -r _; do
