@@ -107,6 +107,7 @@ export class Exec implements Disposable {
       json: {
         Cmd: argv,
         User: user,
+        WorkingDir: "/",
         Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
         AttachStdin: true,
         AttachStdout: true,

@@ -69,6 +69,7 @@ export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, req
         buildargs: JSON.stringify(request.buildArgs),
         platform: request.platform,
         skipunusedstages: "true",
+        identitylabel: "false",
         forcerm: "true",
         nocache: String(nocache),
         nsoptions: leash && JSON.stringify([{ Name: "pid", Path: leash.namespace }]),

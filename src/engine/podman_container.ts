@@ -5,14 +5,18 @@ import type { ContainerSpec } from "./objects.ts";
 const SIGNALS: Readonly<Record<string, number>> = { SIGINT: 2, SIGKILL: 9, SIGUSR1: 10, SIGUSR2: 12, SIGTERM: 15 };
 
 /** Every volume of the spec must have a name, and exist. */
-export function libpodSpec({ name, imageId, labels, argv, stopSignal, env, mounts, ports }: ContainerSpec): object {
+export function libpodSpec(spec: ContainerSpec, imageWorkdir: string): object {
+  const { name, imageId, labels, argv, stopSignal, env, mounts, ports } = spec;
+  const mounted = mounts.some(({ target }) => `${imageWorkdir}/`.startsWith(`${target}/`));
   return {
     name,
     image: imageId,
     labels,
     entrypoint: argv,
     user: "0",
-    work_dir: "/",
+    // Buildah leaves making a WORKDIR to the container. One inside a mount would be made among the user's files.
+    work_dir: mounted ? "/" : imageWorkdir || "/",
+    create_working_dir: true,
     env,
     healthconfig: { Test: ["NONE"] },
     stop_signal: SIGNALS[stopSignal],

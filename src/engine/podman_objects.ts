@@ -45,7 +45,8 @@ export class PodmanObjects extends DockerObjects {
   }
 
   override async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
-    const declared = ((await this.image(spec.imageId))?.volumes ?? [])
+    const image = await this.image(spec.imageId);
+    const declared = (image?.volumes ?? [])
       .filter((path) => path.startsWith("/") && !spec.mounts.some(({ target }) => target === path.replace(/\/$/, "")))
       .map((target): MountSpec => ({ type: "volume", source: "", target, labels: {} }));
     const mounts = [...spec.mounts, ...declared].map((mount): MountSpec =>
@@ -57,7 +58,7 @@ export class PodmanObjects extends DockerObjects {
     // Podman would make a missing one without its labels.
     for (const { source, labels } of volumes) await this.volume(source) ?? await this.createVolume(source, labels);
     try {
-      const json = libpodSpec({ ...spec, mounts });
+      const json = libpodSpec({ ...spec, mounts }, image?.workdir ?? "");
       const call = { method: "POST", path: "/libpod/containers/create", json, timeoutMs: BULK_TIMEOUT_MS } as const;
       return await this.container((await this.api.json(call, v.object({ Id: v.string() }))).Id);
     } catch (error) {

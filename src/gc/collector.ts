@@ -212,6 +212,8 @@ export class Collector {
         const [resource, group] = [resources.get(key), groups.get(key)];
         if (resource) {
           const outcome = await this.#remover.remove(resource, reason);
+          // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
+          if (outcome === "used" && role === "sandbox" && !registry.resources.get(key)) return "done";
           // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
           const wasBuilt = role === "built" || (role === "door-cache" && kind === "image");
           if (outcome === "done" && wasBuilt) await storage.removeSpentCache(mode);
