@@ -34,6 +34,7 @@ export interface Services extends Preparer {
   readonly collector: Collector;
   /** Call when a command starts. */
   readonly watch: () => void;
+  readonly isDiskTight: () => boolean;
 }
 
 const DIGEST_CACHE_KEPT_MS = 14 * DAY;
@@ -174,6 +175,7 @@ export class Daemon {
       storage,
       collector,
       watch,
+      isDiskTight: () => guard.isTight,
       jobs: this.jobs,
       digester: this.#digester,
       sandboxes: new Sandboxes(dock, engine.api),

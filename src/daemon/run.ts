@@ -67,6 +67,8 @@ async function supervise(
   });
   services.watch();
   try {
+    // Podman takes so long to start the shell that freezes a command that the disk could fill meanwhile.
+    if (services.engine.api.podman && services.isDiskTight()) await command.arm();
     return await relay(command, session, terminal, stop.signal);
   } catch (error) {
     const killed = !hasCode(error, "engine.timeout") && await command.kill().then(() => true, () => false);

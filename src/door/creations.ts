@@ -110,6 +110,8 @@ const logDrivers = new WeakMap<EngineApi, string>();
 async function capLog(host: JsonObject, api: EngineApi): Promise<void> {
   const chosen = objectAt(host, "LogConfig");
   if (textAt(chosen, "Type") !== "" || Object.keys(objectAt(chosen, "Config")).length > 0) return;
+  // Podman does not say which driver it uses, and applies this to the one that writes files.
+  if (api.podman) return setAt(host, "LogConfig", { Config: { "max-size": LOG_CAP["max-size"] } });
   if (!logDrivers.has(api)) {
     const info = v.object({ LoggingDriver: v.nullish(v.string(), "") });
     logDrivers.set(api, (await api.json({ method: "GET", path: "/info" }, info)).LoggingDriver);

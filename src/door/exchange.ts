@@ -52,7 +52,8 @@ export class Exchange implements Disposable {
     const [, minor, path = ""] = /^(?:\/v\d+\.?(\d+)?[\d.]*(?=\/))?(.*)$/s.exec(decodeURIComponent(url.pathname)) ?? [];
     [this.path, this.query, this.minor] = [path, url.searchParams, minor ? Number(minor) : undefined];
     // The engine must read no second request from this connection, since the door would not see it.
-    headers.set("connection", headers.has("upgrade") ? "Upgrade, close" : "close");
+    // It is two headers, because Podman upgrades only if the first says nothing else.
+    headers.set("connection", headers.has("upgrade") ? "Upgrade\nclose" : "close");
     [this.#client, this.#reader, this.#target, this.#headers] = [client, reader, target, headers];
   }
 

@@ -2,6 +2,7 @@
 // the result of a client's request, and did not have it when that request began.
 import * as v from "valibot";
 import { randomHex } from "../base/text.ts";
+import { BuildahOutput } from "../engine/buildah_output.ts";
 import { StatusReader } from "../engine/buildkit_status.ts";
 import { familiarName } from "../engine/reference.ts";
 import type { BuildWatch } from "../storage/storage.ts";
@@ -93,12 +94,15 @@ export async function build(exchange: Exchange, visit: Visit): Promise<void> {
   let next: "made" | "reused" | "base" = "made";
   let result = "";
   let failed = false;
+  const buildah = visit.engine.api.podman && new BuildahOutput(Date.now);
   const onLine = (line: string): void => {
     const frame = parseObject(line) ?? {};
     const text = textAt(frame, "stream");
     if (textAt(frame, "id") === "moby.buildkit.trace") started.observe(Uint8Array.fromBase64(textAt(frame, "aux")));
+    for (const event of buildah?.read(text) ?? []) started.watch.observe(event);
     if (/^Step \d+\/\d+ : /.test(text)) next = /^\S+ \S+ : FROM /i.test(text) ? "base" : "made";
     if (text === " ---> Using cache\n") next = "reused";
+    if (text.startsWith("--> Using cache ")) steps.set(text.slice("--> Using cache ".length).slice(0, 12), "reused");
     const step = /^ ---> ([0-9a-f]{12})\n$/.exec(text)?.[1];
     if (step && !steps.has(step)) steps.set(step, next);
     // A quiet build says nothing but the id.

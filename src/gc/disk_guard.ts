@@ -72,9 +72,15 @@ export class DiskGuard {
   #collecting: Promise<void> | undefined;
   #last: { at: number; free: number } | undefined;
   #highest = 0;
+  #tight = false;
 
   constructor(parts: GuardParts) {
     this.#parts = parts;
+  }
+
+  /** Whether, at the last look, a writer could have used up the room before the next. */
+  get isTight(): boolean {
+    return this.#tight;
   }
 
   /** Call when a writer starts. It returns once none is left. */
@@ -122,7 +128,8 @@ export class DiskGuard {
     }, policy);
 
     const wait = nextLookMs(roomAboveReserve(space, policy));
-    if (wait < SECOND) writers().forEach((writer) => writer.arm?.());
+    this.#tight = wait < SECOND;
+    if (this.#tight) writers().forEach((writer) => writer.arm?.());
     if (level === "emergency") {
       await this.#emergency(demand, policy);
       this.#last = undefined;

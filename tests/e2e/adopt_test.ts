@@ -9,7 +9,7 @@ import { MIB } from "../../src/base/units.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
 import { Registry } from "../../src/registry/registry.ts";
-import { type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
 import { LABEL, Project, waitFor } from "../support/project.ts";
 
 const OTHER = "11111111-1111-4111-8111-111111111111";
@@ -372,7 +372,7 @@ const cases: Record<string, (scene: Scene, project: Project) => Promise<void>> =
   },
 };
 
-Deno.test("adopt", async (test) => {
+Deno.test(dockerOnly("relabelling is refused there", "adopt", async (test) => {
   await using engine = await startPrivateEngine({ diskBytes: 256 * MIB });
   for (const [name, play] of Object.entries(cases)) {
     await test.step(name, async () => {
@@ -380,4 +380,4 @@ Deno.test("adopt", async (test) => {
       await play(scene, scene.project);
     });
   }
-});
+}));

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
-import { startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
 import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 import type { Running } from "../support/running.ts";
 
@@ -164,7 +164,7 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
     await assertAway("engine.unreachable", () => engine.stop("SIGKILL")).finally(() => engine.start());
     await assertRecovered();
   });
-  await t.step("shut down and reset", async () => {
+  await t.step(dockerOnly("containers outlive its service", "shut down and reset", async () => {
     const [command, build] = await Promise.all([stubbornCommand(project), endlessBuild(project, "slow")]);
     await engine.stop();
     for (const { name } of [...Deno.readDirSync(engine.dataRoot)]) {
@@ -179,7 +179,7 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
     project.write({ "bosn.toml": CACHE["bosn.toml"].replace("$BASE", await createBaseImage(engine.docker)) });
     assert.equal(await project.sh("ls /cache"), "");
     await assertDoneLeavesNothing(project);
-  });
+  }));
 });
 
 Deno.test("a clock jump expires nothing and ends nothing, and doctor sees the skew", async () => {

@@ -1,7 +1,7 @@
 // On small disks of their own, judged by the filesystem.
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
-import { type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_VERSIONS, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -42,8 +42,8 @@ async function withDefaultPolicy(engine: PrivateEngine, files: Record<string, st
   return project;
 }
 
-for (const version of ["system", "26.1"] as const) {
-  Deno.test(`an edit loop is counted as the disk grows, stays warm, and is given back (Docker ${version})`, async () => {
+for (const version of ENGINE_VERSIONS) {
+  Deno.test(`an edit loop is counted as the disk grows, stays warm, and is given back (engine: ${version})`, async () => {
     await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
     const assertBystanders = await addBystanders(engine);
     await using project = await withDefaultPolicy(engine, {
@@ -86,7 +86,7 @@ VOLUME /anonymous
     await assertBystanders();
   });
 
-  Deno.test(`the disk is guarded while commands run (Docker ${version})`, async (t) => {
+  Deno.test(`the disk is guarded while commands run (engine: ${version})`, async (t) => {
     await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
     const assertBystanders = await addBystanders(engine);
     await using project = await withDefaultPolicy(engine, CACHE_STACK);

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { MIB } from "../../src/base/units.ts";
 import { installPlugin, provideNpmClients } from "../../tools/engine/clients.ts";
 import { collectUntil, contents, door } from "../support/door.ts";
-import { startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 
 const COMPOSE_PROJECT = {
@@ -27,11 +27,13 @@ volumes:
 const COMPOSES = [["compose2", { COMPOSE_BAKE: "false" }], ["compose5", { DOCKER_BUILDKIT: "0" }]] as const;
 
 Deno.test("real clients work through the door, and leave nothing", async (t) => {
-  await using engine = await startPrivateEngine({ version: "26.1", diskBytes: 512 * MIB });
+  await using engine = await startPrivateEngine({ version: ON_PODMAN ? "system" : "26.1", diskBytes: 512 * MIB });
   await engine.docker(["volume", "create", "shared"]);
   await engine.docker(["build", "--tag=theirs:1", "-"], { stdin: `FROM ${engine.baseImage}\nRUN date >/theirs` });
-  const theirCache = async () => (await engine.docker(["system", "df", "--verbose"])).stdout.split("Build cache")[1];
-  const [untouched, cacheIds] = [await contents(engine), (await theirCache()).match(/^\w{12}(?= )/gm)!];
+  const theirCache = async () =>
+    (await engine.docker(["system", "df", "--verbose"])).stdout.split("Build cache")[1] ?? "";
+  const [untouched, cacheIds] = [await contents(engine), (await theirCache()).match(/^\w{12}(?= )/gm) ?? []];
+  assert.ok(ON_PODMAN || cacheIds.length > 0);
   const usedBefore = await engine.usedBytes();
   const assertAsItWas = async () => {
     assert.deepEqual(await contents(engine), untouched);
@@ -42,7 +44,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
   };
 
   for (const [compose, env] of COMPOSES) {
-    await t.step(`${compose}: a second up recreates nothing, and done gives the disk back`, async () => {
+    await t.step(dockerOnly("its health checks need systemd", `${compose}: up twice, then done`, async () => {
       await using project = await Project.create(COMPOSE_PROJECT, { engine });
       await installPlugin(compose, project.env.DOCKER_CONFIG);
       const up = async () => {
@@ -60,7 +62,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
       assert.match(await project.ok(["done"]), /app_data/);
       await project.ok(["gc", "--apply"]);
       await assertAsItWas();
-    });
+    }));
   }
 
   await t.step("folders of one name get separate projects, and a deleted worktree's goes unasked", async () => {
@@ -87,7 +89,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     await assertAsItWas();
   });
 
-  await t.step("buildx: images and their cache are attributed", async () => {
+  await t.step(dockerOnly("it has no BuildKit", "buildx: images and their cache are attributed", async () => {
     await using project = await Project.create(COMPOSE_PROJECT, { engine });
     await installPlugin("buildx", project.env.DOCKER_CONFIG);
     await door(project, "buildx build -t made:1 -t made:latest .");
@@ -100,7 +102,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     await project.ok(["done"]);
     await project.ok(["gc", "--apply"]);
     await assertAsItWas();
-  });
+  }));
 
   await t.step("dockerode and testcontainers", async () => {
     await using project = await Project.create({ "suite.cjs": NODE_SUITE, "reaper/Dockerfile": REAPER }, { engine });

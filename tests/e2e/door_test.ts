@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { dirname } from "node:path";
 import { DAY } from "../../src/base/clock.ts";
 import { contents, door } from "../support/door.ts";
-import { startPrivateEngine } from "../support/engine.ts";
+import { ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
 import { CHECKOUT, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 
@@ -74,8 +74,10 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     const socket = (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
     assert.deepEqual([socket, dirname(socket)].map((path) => Deno.statSync(path).mode! & 0o077), [0, 0]);
     await door(project, "create --name chosen --log-opt max-file=1 $BASE", other);
-    const logs = await project.docker("inspect", "--format={{json .HostConfig.LogConfig.Config}}", "main", "chosen");
-    assert.deepEqual(logs.split("\n").map((line) => JSON.parse(line)["max-size"]), ["20m", undefined]);
+    const logs = JSON.parse(await project.docker("inspect", "main", "chosen")).map(({ HostConfig: { LogConfig } }) =>
+      ON_PODMAN ? LogConfig.Size : LogConfig.Config["max-size"]
+    );
+    assert.deepEqual(logs, ON_PODMAN ? ["20MB", "0B"] : ["20m", undefined]);
   });
 
   await t.step("a prune reaches only its own workspace's caches", async () => {

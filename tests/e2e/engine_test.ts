@@ -1,37 +1,40 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
 import { PLAIN_STACK, Project } from "../support/project.ts";
 
-Deno.test("the engine is found as Docker's CLI finds it, and a failure lists what was tried", async () => {
-  await using project = await Project.create();
-  const absent = `unix://${project.root}/absent.sock`;
-  const { message } = await project.fails("engine.unreachable", ["run", "true"], { env: { DOCKER_HOST: absent } });
-  assert.ok(message.includes(`${absent} (DOCKER_HOST): no such socket`), message);
-  await project.fails("engine.unsupported", ["run", "true"], { env: { DOCKER_HOST: "ssh://me@elsewhere.invalid" } });
+Deno.test(
+  dockerOnly("it is about Docker's sockets", "the engine is found, or a failure lists what was tried", async () => {
+    await using project = await Project.create();
+    const absent = `unix://${project.root}/absent.sock`;
+    const { message } = await project.fails("engine.unreachable", ["run", "true"], { env: { DOCKER_HOST: absent } });
+    assert.ok(message.includes(`${absent} (DOCKER_HOST): no such socket`), message);
+    await project.fails("engine.unsupported", ["run", "true"], { env: { DOCKER_HOST: "ssh://me@elsewhere.invalid" } });
 
-  const unset = { DOCKER_HOST: "" };
-  const cli = { env: { ...unset, DOCKER_CONFIG: project.env.DOCKER_CONFIG } };
-  await project.engine.docker(["context", "create", "real", "--docker", `host=${project.engine.host}`], cli);
-  await project.engine.docker(["context", "create", "dead", "--docker", `host=${absent}`], cli);
-  await project.engine.docker(["context", "use", "real"], cli);
-  assert.equal(await project.sh("echo found", { env: unset }), "found");
-  assert.match(
-    (await project.fails("engine.unreachable", ["run", "true"], { env: { ...unset, DOCKER_CONTEXT: "dead" } })).message,
-    /context "dead"/,
-  );
+    const unset = { DOCKER_HOST: "" };
+    const cli = { env: { ...unset, DOCKER_CONFIG: project.env.DOCKER_CONFIG } };
+    await project.engine.docker(["context", "create", "real", "--docker", `host=${project.engine.host}`], cli);
+    await project.engine.docker(["context", "create", "dead", "--docker", `host=${absent}`], cli);
+    await project.engine.docker(["context", "use", "real"], cli);
+    assert.equal(await project.sh("echo found", { env: unset }), "found");
+    assert.match(
+      (await project.fails("engine.unreachable", ["run", "true"], { env: { ...unset, DOCKER_CONTEXT: "dead" } }))
+        .message,
+      /context "dead"/,
+    );
 
-  // A link to the same socket is the same engine.
-  const colima = `${project.root}/colima/default/docker.sock`;
-  Deno.mkdirSync(dirname(colima), { recursive: true });
-  Deno.symlinkSync(project.engine.socketPath, colima);
-  assert.equal(await project.sh("echo found", { env: { DOCKER_HOST: `unix://${colima}` } }), "found");
-  if (!existsSync("/var/run/docker.sock")) {
-    const env = { ...unset, DOCKER_CONTEXT: "default", COLIMA_HOME: `${project.root}/colima` };
-    assert.equal(await project.sh("echo found", { env }), "found");
-  }
-});
+    // A link to the same socket is the same engine.
+    const colima = `${project.root}/colima/default/docker.sock`;
+    Deno.mkdirSync(dirname(colima), { recursive: true });
+    Deno.symlinkSync(project.engine.socketPath, colima);
+    assert.equal(await project.sh("echo found", { env: { DOCKER_HOST: `unix://${colima}` } }), "found");
+    if (!existsSync("/var/run/docker.sock")) {
+      const env = { ...unset, DOCKER_CONTEXT: "default", COLIMA_HOME: `${project.root}/colima` };
+      assert.equal(await project.sh("echo found", { env }), "found");
+    }
+  }),
+);
 
 Deno.test("another engine than the registry's is refused, as is one that cannot see our paths", async () => {
   await using project = await Project.create(PLAIN_STACK);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_VERSIONS, ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
 import { FULL_STACK, Project, waitFor } from "../support/project.ts";
 
@@ -76,8 +76,8 @@ Deno.test("a failed build ends with its step and last lines, and registers nothi
   assert.match((await project.fails("dockerfile.unpinned", ["ensure"])).message, /Dockerfile:3|line 3/);
 });
 
-for (const version of ["system", "26.1"] as const) {
-  Deno.test(`an edit rebuilds exactly when it matters, and says why (Docker ${version})`, async () => {
+for (const version of ENGINE_VERSIONS) {
+  Deno.test(`an edit rebuilds exactly when it matters, and says why (engine: ${version})`, async () => {
     await using engine = version === "system" ? undefined : await startPrivateEngine({ version });
     const manifest = (mode: string) =>
       `dockerfile = "docker/App"\ncontext = "ctx"\ntarget = "app"\nfamily = "$FAMILY"\nbuild_args.MODE = "${mode}"\nplatform = "linux/${
@@ -131,7 +131,7 @@ for (const version of ["system", "26.1"] as const) {
   });
 }
 
-for (const containerdStore of [false, true]) {
+for (const containerdStore of ON_PODMAN ? [false] : [false, true]) {
   Deno.test(`images are pulled with Docker's logins, and only ours are ever collected (${containerdStore ? "containerd" : "classic"} store)`, async () => {
     await using engine = await startPrivateEngine({ containerdStore });
     await using registry = await startImageRegistry(engine);

@@ -1,4 +1,5 @@
 import { borrowEngine, type DevEngine } from "../../tools/engine/dev_engine.ts";
+import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 
 export { type DevEngine, type PrivateEngine, startPrivateEngine } from "../../tools/engine/mod.ts";
 
@@ -9,4 +10,15 @@ export function sharedEngine(): Promise<DevEngine> {
   return Promise.reject(
     new Error("This test needs an engine. Run it as `deno task test FILE`, and keep it outside tests/unit."),
   );
+}
+
+/** Whether TEST_PODMAN has put Podman in Docker's place. */
+export const ON_PODMAN = chosenPodman() !== undefined;
+
+/** The engines that a test of builds or of the disk repeats on. */
+export const ENGINE_VERSIONS = ON_PODMAN ? [chosenPodman()!] : ["system", "26.1"] as const;
+
+/** Declares a test or step that Podman cannot run. There it is reported as ignored, with the reason. */
+export function dockerOnly(reason: string, name: string, fn: (t: Deno.TestContext) => Promise<void>) {
+  return { name: ON_PODMAN ? `${name} [not on Podman: ${reason}]` : name, ignore: ON_PODMAN, fn };
 }

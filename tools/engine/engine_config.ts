@@ -33,7 +33,7 @@ grpc.address = "${directory}/containerd.sock"
 }
 
 export function configurePodman(directory: string, host: string, programs: PodmanPrograms): EngineCommand {
-  const { bin, helpers, network, libraries } = programs;
+  const { bin, helpers, network, libraries, init } = programs;
   // The keeper shows this as /etc/containers.
   const settings = `${directory}/settings`;
   const env = {
@@ -57,6 +57,7 @@ runroot = "/run/containers/storage"
     "containers.conf": `[containers]
 # The default limits are higher than a restricted machine may set.
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+init_path = "${init}"
 [network]
 network_backend = "${network}"
 network_config_dir = "${directory}/networks"

@@ -12,6 +12,8 @@ export interface PodmanPrograms {
   /** Holds the network's programs. */
   readonly helpers: string;
   readonly network: "netavark" | "cni";
+  /** What `--init` runs. */
+  readonly init: string;
   /** Empty if the programs find their own. */
   readonly libraries: string;
 }
@@ -34,14 +36,17 @@ export function isPodman(version: string): version is PodmanVersion {
 }
 
 export async function providePodman(version: PodmanVersion): Promise<PodmanPrograms> {
+  // It is static, and conda-forge's Podman comes without it.
+  const catatonit = await unpackFromDebian({ name: "catatonit", suite: "bookworm", packages: ["catatonit"] });
+  const init = `${catatonit}/usr/bin/catatonit`;
   if (version === "podman5") {
     const root = await fetchFromCondaForge();
-    return { bin: `${root}/bin`, helpers: `${root}/lib/podman`, network: "netavark", libraries: "" };
+    return { bin: `${root}/bin`, helpers: `${root}/lib/podman`, network: "netavark", libraries: "", init };
   }
   await installPackages(() => findPrograms("runc").length > 0 ? [] : ["runc"]);
   const root = await unpackFromDebian({ name: "podman-4.3", suite: "bookworm", packages: DEBIAN_12_PACKAGES });
   const libraries = ["usr/lib", "lib"].map((lib) => `${root}/${lib}/${Deno.build.arch}-linux-gnu`).join(":");
-  return { bin: `${root}/usr/bin`, helpers: `${root}/usr/lib/cni`, network: "cni", libraries };
+  return { bin: `${root}/usr/bin`, helpers: `${root}/usr/lib/cni`, network: "cni", libraries, init };
 }
 
 async function fetchFromCondaForge(): Promise<string> {
