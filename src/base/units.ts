@@ -33,10 +33,14 @@ const BYTES_IN = spellings([
 
 const TERM = /(\d+(?:\.\d+)?(?:e[+-]?\d+)?|\.\d+)\s*([a-z]*)\s*/gy;
 const LONGEST_QUANTITY = 64;
+/** In much of the world "86.400" is a day's seconds. */
+const MAYBE_THOUSANDS = /^[1-9]\d{0,2}\.\d{3}$/;
+/** To systemd "3M" is three months, and to others three minutes. */
+const MAYBE_MONTHS = /\d\s*M(?![a-zA-Z])/;
 
 function parseQuantity(text: string, units: ReadonlyMap<string, number>): number | undefined {
   const plain = text.trim().toLowerCase();
-  if (plain.length > LONGEST_QUANTITY) return undefined;
+  if (plain.length > LONGEST_QUANTITY || MAYBE_THOUSANDS.test(plain)) return undefined;
   const terms = [...plain.matchAll(TERM)];
   if (terms.length === 0 || terms.map(([whole]) => whole).join("") !== plain) return undefined;
   // "1h30" could mean seconds or minutes, so only a lone number may go without a unit.
@@ -47,17 +51,28 @@ function parseQuantity(text: string, units: ReadonlyMap<string, number>): number
 
 /** "90", "72h" or "1h30m" in seconds; undefined for anything else. */
 export function parseSeconds(text: string): number | undefined {
-  return parseQuantity(text, SECONDS_IN);
+  return MAYBE_MONTHS.test(text) ? undefined : parseQuantity(text, SECONDS_IN);
 }
 
 /** "512", "20GiB" or "1.5 GB" in bytes; undefined for anything else. */
 export function parseBytes(text: string): number | undefined {
+  // Nobody means a byte and a half: the unit was left out.
+  if (!Number.isInteger(parseNumber(text) ?? 0)) return undefined;
   const bytes = parseQuantity(text, BYTES_IN);
   return bytes === undefined ? undefined : Math.ceil(bytes);
 }
 
 export function parseNumber(text: string): number | undefined {
   return parseQuantity(text, new Map());
+}
+
+/** How to mend a quantity that was refused because it can be read in two ways. */
+export function disambiguation(text: string, kind: "time" | "other"): string | undefined {
+  const plain = text.trim();
+  if (MAYBE_THOUSANDS.test(plain)) {
+    return `Write ${plain.replace(".", "")} if the point marks thousands, or ${plain}0 if it marks a fraction.`;
+  }
+  if (kind === "time" && MAYBE_MONTHS.test(plain)) return 'Write "m" for minutes. For months, give days, as in "90d".';
 }
 
 function inLargestUnit(amount: number, units: readonly (readonly [name: string, size: number])[]): string | undefined {

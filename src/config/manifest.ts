@@ -7,8 +7,8 @@ import { suggest } from "../base/nearest.ts";
 import { MANIFEST_FORMAT, readManifestText } from "./manifest_file.ts";
 import { MANIFEST, type Scalar, type WrittenInside, type WrittenStack } from "./manifest_schema.ts";
 import { explain } from "./schema_parts.ts";
-import { DEFAULT_SCOPING, type Manifest, type Mount, type Stack, type Task, type Volume } from "./stack.ts";
-import { parseToml } from "./toml_file.ts";
+import { DEFAULT_SCOPING, type Manifest, type Mount, type Port, type Stack, type Task, type Volume } from "./stack.ts";
+import { floatSpellings, parseToml } from "./toml_file.ts";
 
 export const PULSE_DESTINATION = "/bosn-daemon";
 const VOLUME_ROOT = "/bosn";
@@ -171,7 +171,7 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     volumes,
     mounts,
     tmpfs: (written.tmpfs ?? []).map((path, index) => claim(`tmpfs[${index}]`, path)),
-    env: asText(written.env, source),
+    env: asText("env", written.env, source),
     envPassthrough: written.env_passthrough ?? [],
     workdir: written.workdir && cleanPath(written.workdir),
     user: written.user,
@@ -181,7 +181,7 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     start: written.start ?? [],
     ready: written.ready,
     readyTimeoutMs: (written.ready_timeout ?? DEFAULT_READY_SECONDS) * SECOND,
-    ports: written.ports ?? [],
+    ports: distinctPorts(written.ports ?? [], source),
   };
 }
 
@@ -211,20 +211,31 @@ function imageSourceOf(written: WrittenStack, source: Source): Stack["source"] {
     dockerfilePath: resolve(source.workspace, dockerfile),
     contextPath: resolve(source.workspace, context),
     target,
-    buildArgs: asText(written.build_args, source),
+    buildArgs: asText("build_args", written.build_args, source),
   };
 }
 
-function asText(values: ReadonlyMap<string, Scalar> | undefined, { text }: Source): Record<string, string> {
+function asText(key: string, values: ReadonlyMap<string, Scalar> | undefined, source: Source): Record<string, string> {
   return Object.fromEntries(
     byName(values).map(([name, value]) => {
       if (value instanceof Date) return [name, value.toISOString()];
       if (typeof value !== "number") return [name, String(value)];
       // `PYTHON = 3.10` parses as 3.1, which is another version; the file still has what was meant.
-      const spellings = text.matchAll(new RegExp(`(?<!\\w)${RegExp.escape(name)}["']?\\s*=\\s*([-+\\d.eE]+)`, "g"));
-      return [name, spellings.find(([, spelled]) => Number(spelled) === value)?.[1] ?? String(value)];
+      const [spelled = String(value), other] = floatSpellings(source.text, name, value);
+      if (other === undefined) return [name, spelled];
+      const problem = `is a number that the file spells both ${spelled} and ${other}`;
+      throw invalid(source, `${key}.${name}`, problem, "Put each in quotes.");
     }),
   );
+}
+
+function distinctPorts(ports: readonly Port[], source: Source): readonly Port[] {
+  const again = ports.findIndex(({ host }, index) =>
+    host !== undefined && ports.findIndex((port) => port.host === host) < index
+  );
+  if (again < 0) return ports;
+  const problem = `uses the host's port ${ports[again]?.host} a second time`;
+  throw invalid(source, `ports[${again}]`, problem, `The host's port comes first. Choose another, or "auto".`);
 }
 
 function byName<T>(entries: ReadonlyMap<string, T> | undefined): [string, T][] {

@@ -2,6 +2,7 @@
 // Descriptions and metadata are for bosn.schema.json, which `deno task schema` writes from this.
 import * as v from "valibot";
 import { parseSeconds } from "../base/units.ts";
+import { POLICY_KEYS } from "./policy_keys.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";
 import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 
@@ -14,6 +15,22 @@ const containerPath = v.pipe(
   text("/work"),
   v.startsWith("/", fault("must be an absolute path in the container", 'Start it with "/", as in "/work".')),
 );
+
+/** Docker's `/data:ro` would otherwise name a writable directory with a colon in its name. */
+const mountPoint = v.pipe(
+  containerPath,
+  v.check(
+    (path) => !/:[^/:]*$/.test(path),
+    fault("takes no options after a colon", "Give the path alone. A mount is made read-only by `readonly = true`."),
+  ),
+);
+
+function homeOf(key: string): string | undefined {
+  if (key === "policy" || POLICY_KEYS.some((known) => known === key)) {
+    return "Policy belongs to the machine. Move it to ~/.config/bosn/config.toml, or the file that BOSN_CONFIG names.";
+  }
+  if (key === "isolation" || key === "on_missing_id") return "Move it above the first [table] line.";
+}
 
 const scalar = v.pipe(
   v.custom<string | number | bigint | boolean | Date>(
@@ -31,14 +48,14 @@ const volume = table({
     oneOf(VOLUME_SCOPES),
     "Who shares it: one generation (spec), the workspace (stack), or the family (machine)",
   ),
-  destination: optional(containerPath, "Where it is mounted; /bosn/NAME by default"),
+  destination: optional(mountPoint, "Where it is mounted; /bosn/NAME by default"),
   pinned: optional(flag, "Keep it from every clock, from pressure and from `done`"),
 }, VOLUME);
 
 const MOUNT = 'repo = { source = ".", destination = "/repo" }';
 const mount = table({
   source: described(text("."), "A host path that exists, absolute or relative to the manifest"),
-  destination: described(containerPath, "Where it is mounted"),
+  destination: described(mountPoint, "Where it is mounted"),
   readonly: optional(flag, "Refuse writes"),
 }, MOUNT);
 
@@ -79,7 +96,7 @@ const INSIDE_ENTRIES = {
     "Names of the caller's variables that commands receive",
   ),
 };
-const inside = table(INSIDE_ENTRIES, "[inside]");
+const inside = table(INSIDE_ENTRIES, "[inside]", homeOf);
 export type WrittenInside = v.InferOutput<typeof inside>;
 
 export const STACK_ENTRIES = {
@@ -105,25 +122,36 @@ export const STACK_ENTRIES = {
   family: optional(name, "Stacks of one family share machine volumes; the stack's name by default"),
   default: optional(flag, "Use this stack when none is named"),
   volumes: optional(named(name, volume, VOLUME), "Caches that bosn makes and collects"),
-  tmpfs: optional(list(containerPath), "Paths that are held in memory"),
+  tmpfs: optional(list(mountPoint), "Paths that are held in memory"),
   env: optional(named(variable, scalar, 'env = { CI = "1" }'), "Variables set in the sandbox"),
   workdir: optional(containerPath, "Where commands start"),
   user: optional(user, 'Who runs commands: "host", a user, or user:group'),
 };
 
-const stack = table(STACK_ENTRIES, "[stack.test]");
+const stack = table(STACK_ENTRIES, "[stack.test]", homeOf);
 export type WrittenStack = v.InferOutput<typeof stack>;
 
-const task = table({
-  cmd: described(text("make test"), "A shell command; the caller's arguments are appended"),
-  stack: optional(text("test"), "Its stack; the default one if left out"),
-}, 'task.unit = { cmd = "make test" }');
+const TASK = 'task.unit = { cmd = "make test" }';
+const STACK_KEY =
+  "It is a stack's key. Move it below [stack.NAME] or, with no such table, above the first [table] line.";
+const task = table(
+  {
+    cmd: described(text("make test"), "A shell command; the caller's arguments are appended"),
+    stack: optional(text("test"), "Its stack; the default one if left out"),
+  },
+  TASK,
+  (key) => Object.hasOwn(STACK_ENTRIES, key) ? STACK_KEY : homeOf(key),
+);
 
-export const MANIFEST = table({
-  stack: optional(named(name, stack, "[stack.test]"), "Named environments"),
-  task: optional(named(taskName, task, "[task.unit]"), "Named commands"),
-  isolation: optional(oneOf(ISOLATIONS), "What gets a sandbox of its own; worktree by default"),
-  on_missing_id: optional(oneOf(["degrade", "fail"]), "What to do when the isolation needs an id that is missing"),
-  inside: optional(inside, "Added to each stack under --inside"),
-  ...STACK_ENTRIES,
-}, 'image = "alpine:3.20"');
+export const MANIFEST = table(
+  {
+    stack: optional(named(name, stack, "[stack.test]"), "Named environments"),
+    task: optional(named(taskName, task, "[task.unit]"), "Named commands"),
+    isolation: optional(oneOf(ISOLATIONS), "What gets a sandbox of its own; worktree by default"),
+    on_missing_id: optional(oneOf(["degrade", "fail"]), "What to do when the isolation needs an id that is missing"),
+    inside: optional(inside, "Added to each stack under --inside"),
+    ...STACK_ENTRIES,
+  },
+  'image = "alpine:3.20"',
+  homeOf,
+);

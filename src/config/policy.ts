@@ -1,6 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
-import { GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../base/units.ts";
+import { disambiguation, GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../base/units.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import {
   defaultPolicy,
@@ -13,7 +13,7 @@ import {
   type PolicyKey,
   variableOf,
 } from "./policy_keys.ts";
-import { isTable, parseToml, readTomlText, type TomlFormat } from "./toml_file.ts";
+import { floatSpellings, isTable, parseToml, readTomlText, type TomlFormat } from "./toml_file.ts";
 
 const FORMAT: TomlFormat = { code: "policy.invalid", limitBytes: 64 * KIB };
 
@@ -61,7 +61,7 @@ function fileEntries(path: string, text: string): [PolicyKey, unknown][] {
   }
   return Object.entries(table).map(([name, written]) => {
     const key = POLICY_KEYS.find((known) => known === name);
-    if (key) return [key, written];
+    if (key) return [key, typeof written === "number" ? floatSpellings(text, key, written)[0] ?? written : written];
     throw new BosnError(FORMAT.code, `${path}: ${name} is not a known key.`, suggest(name, [...POLICY_KEYS, "policy"]));
   });
 }
@@ -72,7 +72,7 @@ interface Quantity {
   readonly remedy: string;
 }
 
-const SIZE_REMEDY = 'a number of bytes, or a size with its unit, such as "20GiB" or "1.5GB"';
+const SIZE_REMEDY = 'a whole number of bytes, or a size with its unit, such as "20GiB" or "1.5GB"';
 const QUANTITIES: Readonly<Record<Extract<PolicyForm, string>, Quantity>> = {
   duration: {
     parse: parseSeconds,
@@ -112,7 +112,7 @@ function parseValue(form: PolicyForm, written: unknown, place: string): number |
   const { parse, accepts, remedy } = QUANTITIES[form];
   const amount = text === undefined ? undefined : parse(text);
   if (amount !== undefined && accepts(amount)) return amount;
-  throw refuse(`Write ${remedy}.`);
+  throw refuse(disambiguation(text ?? "", form === "duration" ? "time" : "other") ?? `Write ${remedy}.`);
 }
 
 /** The two free-space limits in bytes, on a disk of the given size. */

@@ -21,10 +21,14 @@ function anyTable(example: string): Schema<Record<string, unknown>> {
   return v.custom<Record<string, unknown>>(isTable, fault("must be a table", `Write it as in \`${example}\`.`));
 }
 
-/** A table with fixed keys. An unknown key is reported before a missing one, since it is usually that one mistyped. */
+/**
+ * A table with fixed keys. An unknown key is reported before a missing one, since it is usually that one mistyped.
+ * `homeOf` gives the remedy for a key that belongs somewhere else.
+ */
 export function table<const E extends v.ObjectEntries>(
   entries: E,
   example: string,
+  homeOf?: (key: string) => string | undefined,
 ): Schema<v.InferOutput<v.ObjectSchema<E, undefined>>> {
   const known = Object.keys(entries);
   const fields: Schema<v.InferOutput<v.ObjectSchema<E, undefined>>> = v.object(
@@ -39,7 +43,7 @@ export function table<const E extends v.ObjectEntries>(
       const key = Object.keys(input).find((name) => !known.includes(name));
       if (key === undefined) return;
       const path: [v.ObjectPathItem] = [{ type: "object", origin: "key", input, key, value: input[key] }];
-      addIssue({ message: fault("is not a known key", suggest(key, known)), path });
+      addIssue({ message: fault("is not a known key", homeOf?.(key) ?? suggest(key, known)), path });
     }),
     v.transform((value): unknown => value),
     fields,

@@ -43,17 +43,26 @@ export function parseToml(path: string, text: string, { code }: TomlFormat): Rec
     throw new BosnError(
       code,
       `${path}:${error.line}:${error.column}: not valid TOML${key ? ` at ${key}` : ""}: ${problem}.`,
-      text.includes("\r") ? "Save it with LF or CRLF line ends, not CR alone." : syntaxRemedy(line),
+      syntaxRemedy(text, line, problem ?? ""),
     );
   }
 }
 
-function syntaxRemedy(line: string): string {
+function syntaxRemedy(text: string, line: string, problem: string): string {
+  if (text.includes("\r")) return "Save it with LF or CRLF line ends, not CR alone.";
+  if (problem.includes("redefine")) return "It is set above already. Keep one of the two, or merge them.";
   if (line.trimStart().startsWith("```")) return "Remove the ``` lines, which are Markdown and not TOML.";
   if (/[‘’“”]/.test(line)) return "Replace the curly quotes on that line with straight ones.";
   if (/[\u00a0\u200b\ufeff]/.test(line)) return "Retype that line: it holds a no-break or invisible space.";
   if (/"[^"]*\\/.test(line)) return "Put text with backslashes in single quotes, or use forward slashes.";
   return 'Mend that line. Each is `key = value` or `[table]`, and text needs quotes, as in `key = "72h"`.';
+}
+
+/** The ways in which the file spells this float under this key. Parsing loses them: 3.10 becomes 3.1. */
+export function floatSpellings(text: string, key: string, value: number): string[] {
+  const assignments = text.replace(/^[ \t]*#.*/gm, "")
+    .matchAll(new RegExp(`(?<!\\w)${RegExp.escape(key)}["']?\\s*=\\s*([-+\\d.eE]+)`, "g"));
+  return [...new Set(assignments.map(([, spelled = ""]) => spelled).filter((spelled) => Number(spelled) === value))];
 }
 
 export function isTable(value: unknown): value is Record<string, unknown> {

@@ -45,6 +45,17 @@ const manifests: [text: string, want: RegExp][] = [
     /task.t.stack names no declared stack. Did you mean "app"/,
   ],
   [`stack.a.${IMAGE}stack.b.${IMAGE}task.t.cmd = "x"`, /task.t.stack is missing/],
+  [`${IMAGE}mounts.m = { source = ".", destination = "/a:ro" }`, /destination takes no options .*readonly = true/],
+  [`${IMAGE}tmpfs = "/tmp:size=64m,exec"`, /tmpfs\[0\] takes no options/],
+  [`${IMAGE}ports = ["auto:1", "auto:2", "80:3", "80:4"]`, /ports\[3\] uses the host's port 80 a second time/],
+  [`${IMAGE}${IMAGE}`, /:2:1: .* set above already/],
+  [`${IMAGE}packs_keep_last = 5`, /packs_keep_last is not a known key. Policy belongs to the machine/],
+  [`[stack.a]\n${IMAGE}isolation = "repo"`, /stack.a.isolation .* above the first \[table\]/],
+  [`[task.t]\ncmd = "x"\n${IMAGE}`, /task.t.image .* a stack's key/],
+  [
+    `[stack.a]\n${IMAGE}env.GO = 1.2\n[stack.b]\n${IMAGE}env.GO = 1.20`,
+    /env.GO .* both 1.2 and 1.20. Put each in quotes/,
+  ],
   ["image = “x”", /bosn.toml:1:9: .* curly quotes/],
   ['dockerfile = "docker\\Dockerfile"', /single quotes/],
 ];
@@ -61,7 +72,8 @@ Deno.test("manifest: a syntax error does not repeat the value, which may be a se
 });
 
 Deno.test("manifest: defaults are filled in, and numbers keep their spelling", () => {
-  const { stacks, tasks } = parse(`dockerfile = "d/F"\nbuild_args = { V = 3.10, N = 9007199254740993 }\nuser = 1000
+  const { stacks, tasks } = parse(`# V = 3.1
+dockerfile = "d/F"\nbuild_args = { V = 3.10, N = 9007199254740993 }\nuser = 1000
 volumes = { b = {}, a = { pinned = true, destination = "/data/" } }\ntask.t.cmd = "x"`);
   const { source, volumes, mounts, user } = stacks.get("default")!;
   assert.deepEqual(source, {
@@ -107,6 +119,10 @@ const policies: [text: string, want: RegExp][] = [
     value,
   ): [string, RegExp] => [`warm_volume_ttl = ${value}`, /warm_volume_ttl cannot be/]),
   ["max_builds = 1.5", /whole number/],
+  ["resource_ceiling = 1.000", /cannot be "1.000". Write 1000 if the point marks thousands/],
+  ['warm_volume_ttl = "86.400"', /Write 86400 if/],
+  ['warm_volume_ttl = "3M"', /"m" for minutes/],
+  ["shared_cache_ceiling = 1.5", /a size with its unit/],
   ['build_cache = "own"', /Did you mean "owned"/],
 ];
 for (const [text, want] of policies) {
