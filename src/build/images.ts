@@ -88,7 +88,7 @@ async function pull({ engine, custody }: Builder, { lease, host }: Requester, re
   custody.registry.resources.markLive(key, id);
 }
 
-export function imageTag(stack: string, generation: string): string {
+function imageTag(stack: string, generation: string): string {
   const repository = stack.toLowerCase().replace(/[^a-z0-9]{2,}/g, "-").replace(/^[^a-z0-9]|[^a-z0-9]$/g, "") ||
     "stack";
   return `bosn/${repository}:${generation.slice("sha256:".length).slice(0, 16)}`;

@@ -10,7 +10,7 @@ import type { EngineObject, Listing } from "../engine/objects.ts";
 import { mayChangeId } from "../registry/adoption.ts";
 import { keptId, type Registry } from "../registry/registry.ts";
 import type { Call } from "./call.ts";
-import { bosnCommand, type Finding } from "./examination.ts";
+import { bosnCommand, type Finding } from "./finding.ts";
 
 export function adoptionFindings(call: Call, listing: Listing, registry: Registry | undefined): Finding[] {
   const ours = registry?.id ?? keptId(call.paths);

@@ -12,7 +12,7 @@ import { below, type Environment } from "../platform/host.ts";
 import { currentInstallation, selfCommand } from "../platform/self.ts";
 import { prepareStateDirectory } from "../platform/state_paths.ts";
 import type { Call } from "./call.ts";
-import { bosnCommand, type Finding } from "./examination.ts";
+import { bosnCommand, type Finding } from "./finding.ts";
 
 // Only what is named here is written down, since the rest of the environment may hold secrets.
 const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_ENGINE"];

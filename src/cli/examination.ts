@@ -1,6 +1,6 @@
 // The checks behind `doctor`. None changes anything, and none needs the daemon.
 import { SECOND } from "../base/clock.ts";
-import { BosnError, type Code } from "../base/errors.ts";
+import { BosnError } from "../base/errors.ts";
 import { plural, shellWord } from "../base/text.ts";
 import { formatBytes, formatDuration } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
@@ -8,30 +8,18 @@ import type { ResolvedPolicy } from "../config/policy.ts";
 import { POLICY_FORMS, POLICY_KEYS } from "../config/policy_keys.ts";
 import { type Engine, readEngineInfo } from "../engine/engine.ts";
 import { describeAddress } from "../platform/socket.ts";
-import { defaultStateDirectory } from "../platform/state_paths.ts";
 import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
 import { scopeName } from "../scope/scope_name.ts";
 import { adoptionFindings } from "./adoption_findings.ts";
 import { autostartFinding } from "./autostart.ts";
 import type { Call } from "./call.ts";
 import { dial } from "./client.ts";
+import { bosnCommand, type Finding } from "./finding.ts";
 import { targetHere } from "./sandbox_report.ts";
 import { shimsFinding } from "./shims/finding.ts";
 import { totalsOf } from "./status_fields.ts";
 import { sizeOf } from "./status_text.ts";
 import { effectivePolicy, reachEngine, survey } from "./survey.ts";
-
-export interface Finding {
-  readonly check: string;
-  readonly level: "ok" | "warn" | "fail";
-  readonly detail: string;
-  readonly code?: Code;
-  readonly next?: string;
-  /** Shell lines that mend it, in order. */
-  readonly commands?: readonly string[];
-  /** Added to the JSON report. */
-  readonly fields?: object;
-}
 
 const TOLERATED_SKEW_MS = SECOND;
 const DAEMON_WITHIN_MS = 2 * SECOND;
@@ -109,12 +97,6 @@ export async function examine(call: Call): Promise<Finding[]> {
     );
   }
   return findings;
-}
-
-/** A command line that reaches the same state directory as this call. */
-export function bosnCommand({ host, paths }: Call, ...args: string[]): string {
-  const state = paths.root === defaultStateDirectory(host) ? [] : ["--state-dir", paths.root];
-  return ["bosn", ...state, ...args].map(shellWord).join(" ");
 }
 
 /** The damaged files are moved aside, not changed. The id file and the labels hold all that a new database needs. */

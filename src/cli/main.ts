@@ -27,7 +27,7 @@ export async function main(argv: readonly string[]): Promise<number> {
   }
 }
 
-export function codeOf({ name }: Verb): Promise<{ main(call: Call): Promise<number> }> {
+function codeOf({ name }: Verb): Promise<{ main(call: Call): Promise<number> }> {
   return load(`cli/verbs/${name.replace(/^_+/, "").toLowerCase()}.ts`);
 }
 

@@ -42,7 +42,7 @@ export interface Survey {
 }
 
 /** The endpoint of a daemon whose process exists, whether or not it answers. */
-export async function livingDaemon(call: Call): Promise<Endpoint | undefined> {
+async function livingDaemon(call: Call): Promise<Endpoint | undefined> {
   const endpoint = readEndpoint(call.paths);
   return endpoint && (await processProbe(call.host)(endpoint.pid)).state !== "gone" ? endpoint : undefined;
 }

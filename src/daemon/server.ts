@@ -1,6 +1,5 @@
 import { timingSafeEqual } from "node:crypto";
 import * as v from "valibot";
-import { unlessAborted } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, failureOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
@@ -16,6 +15,7 @@ import { adopt } from "./adopt.ts";
 import { done, gc } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
 import { endWrap, openDoor } from "./door.ts";
+import { attach, cancel } from "./jobs.ts";
 import { down, logs, up } from "./lifecycle.ts";
 import { ensure, run } from "./run.ts";
 import { Session } from "./session.ts";
@@ -158,30 +158,10 @@ export class Server {
       }
       case "jobs":
         return daemon.jobs.all().map((job) => job.summary());
-      case "attach": {
-        const job = daemon.jobs.find(request.job);
-        await unlessAborted(job.follow((event) => session.showBuild(event)), session.gone);
-        return job.summary();
-      }
-      case "cancel": {
-        const job = daemon.jobs.find(request.job);
-        if (job.endedAt !== undefined) {
-          throw new BosnError(
-            "job.finished",
-            `Job ${job.id} has already ended: ${job.state}.`,
-            "Nothing needs cancelling.",
-          );
-        }
-        await daemon.jobs.cancel(
-          job,
-          new BosnError(
-            "build.cancelled",
-            `Job ${job.id} was cancelled.`,
-            "Run the command again to start a new build.",
-          ),
-        );
-        return job.summary();
-      }
+      case "attach":
+        return await attach(daemon, session, request);
+      case "cancel":
+        return await cancel(daemon, request);
     }
   }
 

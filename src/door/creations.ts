@@ -8,7 +8,7 @@ import { Books, type Visit } from "./books.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
 
-export const COMPOSE_PROJECT_LABEL = "com.docker.compose.project";
+const COMPOSE_PROJECT_LABEL = "com.docker.compose.project";
 const LOG_CAP = { "max-size": "20m", "max-file": "3" };
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
 const ANONYMOUS_NAME = /^[0-9a-f]{64}$/;

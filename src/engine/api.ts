@@ -188,7 +188,7 @@ async function textOf(reply: OpenReply): Promise<string> {
 }
 
 /** The message in an error reply's body. */
-export function errorMessage(body: string): string {
+function errorMessage(body: string): string {
   const parsed = v.safeParse(v.pipe(v.string(), v.parseJson(), v.object({ message: v.string() })), body);
   return parsed.success ? parsed.output.message : body.trim();
 }

@@ -41,7 +41,7 @@ export function readEngineInfo(api: EngineApi): Promise<EngineInfo> {
 }
 
 /** With links resolved, since /var/run/docker.sock is often one. */
-export function resolveAddress(address: Address): Address {
+function resolveAddress(address: Address): Address {
   return address.transport === "unix" ? { transport: "unix", path: Deno.realPathSync(address.path) } : address;
 }
 

@@ -67,7 +67,7 @@ const PULL_GRACE_MS = 10 * MINUTE;
 const DOOR_GRACE_MS = 2 * MINUTE;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
-export function protection(facts: Facts): Protection | undefined {
+function protection(facts: Facts): Protection | undefined {
   if (facts.leased) return "leased";
   if (facts.pinned) return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";

@@ -1,7 +1,7 @@
 import { DAY } from "../base/clock.ts";
 import type { Registry } from "./registry.ts";
 
-export const QUIET_PERIOD_MS = DAY;
+const QUIET_PERIOD_MS = DAY;
 
 /** Starts the quiet period of resources that have their rows and uses. */
 export function recordAdoption(registry: Registry, keys: readonly string[], origin: string, now: number): void {

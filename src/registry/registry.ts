@@ -1,10 +1,10 @@
 import * as v from "valibot";
 import { BosnError, hasCode } from "../base/errors.ts";
-import { MIB } from "../base/units.ts";
 import { ADDRESS } from "../engine/discovery.ts";
 import type { EngineIdentity } from "../engine/engine.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import { dropBallast } from "./ballast.ts";
 import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
@@ -12,8 +12,6 @@ import { migrate, MIGRATIONS, schemaVersion } from "./migrations.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
 import { Uses } from "./uses.ts";
-
-const BALLAST_BYTES = 4 * MIB;
 
 /** A typed value in the `meta` table. */
 export interface MetaKey<T> {
@@ -139,14 +137,4 @@ export class Registry implements Disposable {
 export function keptId(paths: StatePaths): string | undefined {
   const text = ifExists(() => Deno.readTextFileSync(paths.registryId))?.trim();
   return v.is(REGISTRY_ID.schema, text) ? text as string : undefined;
-}
-
-/** Returns whether there was any to drop. */
-export function dropBallast(paths: StatePaths): boolean {
-  return ifExists(() => (Deno.removeSync(paths.ballast), true)) ?? false;
-}
-
-export async function restoreBallast(paths: StatePaths): Promise<void> {
-  if (ifExists(() => Deno.statSync(paths.ballast))) return;
-  await Deno.writeFile(paths.ballast, new Uint8Array(BALLAST_BYTES)).catch(() => dropBallast(paths));
 }

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import type { Database } from "./database.ts";
 
 /** What an object is for, which decides its clock. */
-export const ROLES = [
+const ROLES = [
   "sandbox",
   /** A container that lives only while a pack or a copy is made in it. */
   "scratch",

@@ -28,7 +28,7 @@ export interface PackOrder {
 }
 
 /** Neither `setup` nor any host path is in it, so every worktree finds the same pack. */
-export function packKey({ imageSetup, env, mounts, start, ready }: Stack, baseId: string): string {
+function packKey({ imageSetup, env, mounts, start, ready }: Stack, baseId: string): string {
   const attached = mounts.map(({ source, destination, readonly }) => [source, destination, readonly]);
   return `sha256:${sha256(JSON.stringify([baseId, imageSetup, env, attached, start, ready ?? null]))}`;
 }

@@ -12,7 +12,7 @@ const LONGEST_RESTART_MS = 30 * SECOND;
 const STEADY_MS = MINUTE;
 const GRACE_MS = 5 * SECOND;
 
-export function restartDelayMs(quickExits: number): number {
+function restartDelayMs(quickExits: number): number {
   return Math.min(LONGEST_RESTART_MS, FIRST_RESTART_MS * 2 ** Math.max(0, quickExits - 1));
 }
 

@@ -18,7 +18,7 @@ import type { Target } from "./target.ts";
 const MOST_INPUTS = 1000;
 
 /** Why `setup` has to run, or undefined if it need not. `now.filled` has every volume that is attached. */
-export function setupCause(last: SetupRecord | undefined, now: Omit<SetupRecord, "succeeded">): string | undefined {
+function setupCause(last: SetupRecord | undefined, now: Omit<SetupRecord, "succeeded">): string | undefined {
   if (!last || last.directory !== now.directory) return "first time in this worktree";
   if (!last.succeeded) return "it did not finish last time";
   if (last.commands !== now.commands) return "its commands changed";

@@ -52,7 +52,7 @@ export function keyOf(...parts: readonly unknown[]): string {
 }
 
 /** The same directory in the repository's main worktree; a bare repository stands for itself. */
-export function repositoryWorkspace(workspace: string): string {
+function repositoryWorkspace(workspace: string): string {
   const checkout = checkoutAround(workspace);
   if (!checkout?.link) return workspace;
   const common = realPath(checkout.commonDir);

@@ -1,6 +1,6 @@
 import { failureOf } from "../../base/errors.ts";
 import type { Call } from "../call.ts";
-import type { Finding } from "../examination.ts";
+import type { Finding } from "../finding.ts";
 import { pathLine } from "./shim_text.ts";
 import { inspectShims, type Shims } from "./shims.ts";
 
