@@ -5,7 +5,6 @@ import { plural, shellWord } from "../base/text.ts";
 import { formatBytes, formatDuration } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
 import type { ResolvedPolicy } from "../config/policy.ts";
-import { POLICY_FORMS, POLICY_KEYS } from "../config/policy_keys.ts";
 import { type Engine, readEngineInfo } from "../engine/engine.ts";
 import { describeAddress } from "../platform/socket.ts";
 import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
@@ -18,7 +17,7 @@ import { bosnCommand, type Finding } from "./finding.ts";
 import { targetHere } from "./sandbox_report.ts";
 import { shimsFinding } from "./shims/finding.ts";
 import { totalsOf } from "./status_fields.ts";
-import { sizeOf } from "./status_text.ts";
+import { changedPolicy, sizeOf } from "./status_text.ts";
 import { effectivePolicy, reachEngine, survey } from "./survey.ts";
 
 const TOLERATED_SKEW_MS = SECOND;
@@ -112,17 +111,8 @@ function recoverySteps(call: Call): string[] {
   ];
 }
 
-function policyFinding({ values, origins }: ResolvedPolicy): Finding {
-  const changed = POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
-    const [value, form] = [values[key], POLICY_FORMS[key]];
-    const amount = Number(value);
-    const shown = form === "duration"
-      ? formatDuration(amount * SECOND)
-      : form === "size" || form === "size or zero"
-      ? formatBytes(amount)
-      : value;
-    return `${key} is ${shown}, from ${origins[key]}`;
-  });
+function policyFinding(policy: ResolvedPolicy): Finding {
+  const changed = changedPolicy(policy).map(({ key, shown, origin }) => `${key} is ${shown}, from ${origin}`);
   return { check: "policy", level: "ok", detail: changed.join("\n") || "all defaults" };
 }
 

@@ -1,6 +1,8 @@
+import { SECOND } from "../base/clock.ts";
 import { plural } from "../base/text.ts";
 import { formatBytes, formatDuration } from "../base/units.ts";
-import { spaceLimits } from "../config/policy.ts";
+import { type ResolvedPolicy, spaceLimits } from "../config/policy.ts";
+import { POLICY_FORMS, POLICY_KEYS } from "../config/policy_keys.ts";
 import type { Facts } from "../gc/plan.ts";
 import { totalBytes } from "../gc/pressure.ts";
 import { abridged, table } from "./output.ts";
@@ -22,6 +24,26 @@ export function bar(used: number, limit: number): string {
 export function sizeOf({ count, bytes, unmeasured }: Totals): string {
   if (count === 0) return "-";
   return unmeasured === count ? "unknown" : `${unmeasured > 0 ? "≥" : ""}${formatBytes(bytes)}`;
+}
+
+/** The values that are not defaults, each in its unit. */
+export function changedPolicy({ values, origins }: ResolvedPolicy): { key: string; shown: string; origin: string }[] {
+  return POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
+    const [value, form] = [values[key], POLICY_FORMS[key]];
+    const shown = form === "duration"
+      ? formatDuration(Number(value) * SECOND)
+      : form === "size" || form === "size or zero"
+      ? formatBytes(Number(value))
+      : String(value);
+    return { key, shown, origin: origins[key] };
+  });
+}
+
+function policyLines({ policy }: Survey): string[] {
+  const byOrigin = [...Map.groupBy(changedPolicy(policy), ({ origin }) => origin)].map(([origin, changed]) =>
+    `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${origin})`
+  );
+  return byOrigin.length > 0 ? [`Policy: ${byOrigin.join("; ")}`] : [];
 }
 
 function ceilings({ usage, policy: { values }, decisions, records: { measurement }, now }: Survey): string {
@@ -116,7 +138,7 @@ export function statusText(survey: Survey, scope: readonly string[]): string {
   const sections = [
     [...scope, ceilings(survey)],
     survey.decisions.length > 0 ? byWorkspace(survey.decisions) : [],
-    [...holding(survey), ...next(survey), others(survey), ...survey.advisories],
+    [...holding(survey), ...next(survey), others(survey), ...policyLines(survey), ...survey.advisories],
   ];
   return sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
 }

@@ -281,6 +281,7 @@ Deno.test("status explains itself on one screen, as a chart and as metrics", asy
       /Kept: .*running/,
       /in 3 d +bosn-/,
       /Not ours/,
+      /Policy: free_space_floor 0 B, .*min_free_gb 0 \(\S+policy.toml\)/,
     ]
   ) assert.match(text, part);
   assert.match(await project.ok(["status", "--history"]), /MiB │.*[▁-█]/);
