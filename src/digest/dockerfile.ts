@@ -118,7 +118,7 @@ function takeHeredocs(text: string, lines: Lines, where: string): { text: string
       heredocs++;
       if (!attached) at++;
     } else if (attached && /^[A-Za-z_]\w*$/.test(terminator)) {
-      const remedy = `End it with a line that holds only ${terminator}.`;
+      const remedy = `End it with a line that holds only ${terminator}, with no space after it.`;
       throw refusal("dockerfile.invalid", where, `the heredoc ${quoted(terminator)} never ends`, remedy);
     } else kept.push(word); // Such as the shift in `$((1 << 2))`.
   }

@@ -37,11 +37,13 @@ export function labelledDockerfile(
   return [...lines, ...pairs.length > 0 ? [`LABEL ${pairs.join(" ")}`] : [], ""].join("\n");
 }
 
-/** An older Buildah takes a step from its cache although what the step mounts, or its heredoc, has changed. */
+/** Buildah has taken a step from its cache although what the step mounts, or its heredoc, had changed. */
 export function cacheMayBeStale(version: PodmanVersion, dockerfile: string): boolean {
   const mounts = dockerfile.match(/--mount=\S+/g) ?? [];
-  const binds = mounts.some((mount) => !/\btype=(cache|tmpfs|secret|ssh)\b/.test(mount));
-  return isBefore(version, 5, 6) && (binds || /<<-?["']?\w/.test(dockerfile));
+  const types = mounts.map((mount) => /\btype=(\w+)/.exec(mount)?.[1]);
+  // A mount that is a bind only by default is missed by Podman 5.8 too.
+  if (types.includes(undefined)) return true;
+  return isBefore(version, 5, 8) && (types.includes("bind") || /<<-?["']?\w/.test(dockerfile));
 }
 
 /** Gives the image's id. */

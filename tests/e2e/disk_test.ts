@@ -91,11 +91,16 @@ VOLUME /anonymous
     const assertBystanders = await addBystanders(engine);
     await using project = await withDefaultPolicy(engine, CACHE_STACK);
     for (const name of ["old", "recent"]) project.write(CACHE_STACK, `../${name}`);
+    // Not through bosn, whose guard would take so fast a writer for a runaway.
+    const fillOldCache = async (megabytes: number) => {
+      const sandbox = await project.sh("hostname", { cwd: "../old" });
+      await engine.docker(["exec", sandbox, "sh", "-c", fill(megabytes)]);
+    };
     const recentIsWarm = async () =>
       assert.equal(await project.sh("wc -c </bosn/cache/file", { cwd: "../recent" }), `${5 * MB}`);
 
     await t.step("room is made from the oldest cache, and the recent one stays", async () => {
-      await project.sh(fill(330), { cwd: "../old" });
+      await fillOldCache(330);
       await project.sh(fill(5), { cwd: "../recent" });
       await project.sh(slowly(360));
       await recentIsWarm();
@@ -104,7 +109,7 @@ VOLUME /anonymous
     });
     if (version === "26.1") {
       await t.step("room is made for a container at the door too", async () => {
-        await project.sh(fill(550), { cwd: "../old" });
+        await fillOldCache(550);
         await project.sh(fill(5), { cwd: "../recent" });
         await project.ok(["docker", "run", "--rm", "-v", "/bosn/cache", engine.baseImage, "sh", "-c", slowly(160)]);
         await recentIsWarm();

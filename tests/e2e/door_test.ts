@@ -173,7 +173,7 @@ Deno.test("wrap --done gives back what it made, however it ends", async () => {
 Deno.test("under wrap, bosn run works, a container can use the socket, and a dead daemon is replaced", async () => {
   await using project = await Project.create(PLAIN_STACK);
   const shell = project.spawn(["wrap", "--", "sh"], { env: { BOSN: `${CHECKOUT}/bin/bosn` } });
-  await shell.type("$BOSN run -- echo nested-$((1 + 1))\n");
+  await shell.type("$BOSN run -- echo nested-$((1 + 1)) </dev/null\n");
   await shell.prints(/nested-2/);
 
   const hostFiles = "$(for d in /usr /lib /lib64; do [ -d $d ] && echo -v $d:$d:ro; done)";

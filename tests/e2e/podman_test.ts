@@ -1,5 +1,6 @@
 // The core, and the differences that could cost data, on a real Podman. TEST_PODMAN runs the other files on one too.
 import assert from "node:assert/strict";
+import { DAY } from "../../src/base/clock.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { PodmanObjects } from "../../src/engine/podman_objects.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
@@ -50,6 +51,21 @@ Deno.test("bosn on Podman", async (t) => {
     assert.equal(await project.sh("cat /made /context/version /bosn/cache/mark"), `${made}\ntwo\nwarm`);
   });
 
+  await t.step("an edit to a mounted file or to a heredoc is never served from the cache", async () => {
+    const steps = [
+      () => "RUN --mount=type=bind,source=input,target=/input cp /input /output",
+      () => "RUN --mount=source=input,target=/input cp /input /output",
+      ...chosenPodman() === "podman4" ? [] : [(text) => `ARG A=sh\nRUN <<END $A\necho ${text} >/output\nEND`],
+    ];
+    for (const step of steps) {
+      for (const input of ["one", "two"]) {
+        const Dockerfile = `FROM $BASE\n${step(input)}\n`;
+        project.write({ "bosn.toml": 'dockerfile = "Dockerfile"', Dockerfile, input }, "../edited");
+        assert.equal(await project.sh("cat /output", { cwd: "../edited" }), input, Dockerfile);
+      }
+    }
+  });
+
   await t.step("a missing volume's name deletes no other, and an image with a child keeps its tag", async () => {
     assert.equal(await objects.removeVolume("data"), "removed");
     assert.ok(await objects.volume("data-and-more"));
@@ -84,7 +100,8 @@ Deno.test("bosn on Podman", async (t) => {
   });
 
   await t.step("everything of ours goes, build steps included, and nothing of anyone else's", async () => {
-    await project.age(60 * 60_000);
+    await project.ok(["done"], { cwd: "../slow" });
+    await project.age(DAY);
     await project.ok(["gc", "--apply", "--free=1TiB"]);
     assert.deepEqual(await contents(engine), untouched);
   });

@@ -223,3 +223,10 @@ Deno.test("services keep the order of their file", () => {
   const ordered = inWrittenOrder({ added: 0, db: 0, mail: 0, web: 0 }, text);
   assert.deepEqual(Object.keys(ordered), ["web", "mail", "db", "added"]);
 });
+
+Deno.test("a host port that is published twice, and a path with options, still give a manifest that loads", () => {
+  const web = { image: "web", ports: ["127.0.0.1:80:81", "127.0.0.2:80:82"], tmpfs: ["/tmp:size=1m"] };
+  const { text, stacks: [{ tmpfs }] } = fromCompose({ web });
+  assert.match(text, /ports = \["80:81", "auto:82"\]/);
+  assert.deepEqual(tmpfs, ["/tmp"]);
+});

@@ -33,17 +33,16 @@ Deno.test("labels go at the end of the target stage, and stay text", () => {
   );
 });
 
-Deno.test("an old Buildah's cache is not trusted with bind mounts or heredocs", () => {
+Deno.test("Buildah's cache is not trusted where it has been stale", () => {
   const cases = [
-    ["RUN make", false],
-    ["RUN --mount=type=cache,target=/c make", false],
-    ["RUN --mount=target=/src make", true],
-    ["RUN --mount=type=bind,source=a,target=/a make", true],
-    ["COPY <<-'END' /a\nEND", true],
+    ["RUN make", false, false],
+    ["RUN --mount=type=cache,target=/c make", false, false],
+    ["RUN --mount=target=/src make", true, true],
+    ["RUN --mount=type=bind,source=a,target=/a make", true, false],
+    ["COPY <<-'END' /a\nEND", true, false],
   ] as const;
-  for (const [line, stale] of cases) {
-    assert.equal(cacheMayBeStale({ major: 5, minor: 5 }, line), stale, line);
-    assert.equal(cacheMayBeStale({ major: 5, minor: 6 }, line), false, line);
+  for (const [line, ...stale] of cases) {
+    assert.deepEqual([7, 8].map((minor) => cacheMayBeStale({ major: 5, minor }, line)), stale, line);
   }
 });
 

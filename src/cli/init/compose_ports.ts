@@ -30,5 +30,10 @@ export function carryPorts(stack: StackDraft, ports: Service["ports"]): void {
     if (found.length === 0) stack.omit(`port ${written}: only TCP ports and short ranges of them are published`);
     return found;
   });
-  stack.set(["ports"], [...new Set(mappings)], 'On loopback only. With "auto:PORT", worktrees do not collide.');
+  // Compose can publish one host port twice, on two addresses; here there is only loopback.
+  const hostOf = (mapping: string): string | undefined => mapping.split(":")[0];
+  const distinct = [...new Set(mappings)].map((mapping, index, all) =>
+    all.findIndex((other) => hostOf(other) === hostOf(mapping)) < index ? mapping.replace(/^\d+/, "auto") : mapping
+  );
+  stack.set(["ports"], [...new Set(distinct)], 'On loopback only. With "auto:PORT", worktrees do not collide.');
 }

@@ -66,14 +66,14 @@ export class StackDraft {
 
   isFree(destination: string): boolean {
     const path = posix.resolve("/", destination);
-    return destination.startsWith("/") && path !== "/" && !this.#destinations.has(path) &&
+    return destination.startsWith("/") && path !== "/" && !/:[^/:]*$/.test(path) && !this.#destinations.has(path) &&
       !RESERVED_ROOTS.some((root) => isWithin(path, root));
   }
 
   claim(destination: string): boolean {
     const free = this.isFree(destination);
     if (free) this.#destinations.add(posix.resolve(destination));
-    else this.omit(`the mount at ${destination}: that path is relative, reserved or taken`);
+    else this.omit(`the mount at ${destination}: that path is relative, reserved, taken or has a colon`);
     return free;
   }
 

@@ -1,0 +1,138 @@
+// The engine's descriptions of its objects, validated into ours.
+import * as v from "valibot";
+import type { Container, Image, ImageDetails, Network, Volume } from "./objects.ts";
+import { familiarName } from "./reference.ts";
+
+const labels = v.nullish(v.record(v.string(), v.string()), {});
+export const strings = v.nullish(v.array(v.string()), []);
+const optionalText = v.nullish(v.string(), "");
+const volumeNames = v.pipe(
+  v.nullish(v.array(v.object({ Type: v.string(), Name: v.nullish(v.string(), "") })), []),
+  v.transform((mounts) => mounts.filter(({ Type }) => Type === "volume").map(({ Name }) => Name)),
+);
+const containerState = v.pipe(
+  v.string(),
+  v.transform((state): Container["state"] => {
+    if (state === "running" || state === "restarting" || state === "stopping") return "running";
+    if (state === "paused") return "paused";
+    return state === "removing" || state === "dead" ? "broken" : "stopped";
+  }),
+);
+// Podman spells out Docker Hub's names, and leaves the prefix off a parent's id.
+const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>").map(familiarName)));
+const parentId = v.pipe(optionalText, v.transform((id) => id.replace(/^(?=[0-9a-f]{64}$)/, "sha256:")));
+const networkNames = v.pipe(v.nullish(v.record(v.string(), v.unknown()), {}), v.transform((all) => Object.keys(all)));
+const unslashed = (name: string): string => name.replace(/^\//, "");
+
+export const listedContainer = v.pipe(
+  v.object({
+    Id: v.string(),
+    Names: strings,
+    Labels: labels,
+    ImageID: v.string(),
+    State: containerState,
+    Mounts: volumeNames,
+    NetworkSettings: v.nullish(v.object({ Networks: networkNames }), {}),
+    Ports: v.nullish(v.array(v.object({ PrivatePort: v.number(), PublicPort: v.optional(v.number()) })), []),
+  }),
+  v.transform((c): Container => ({
+    kind: "container",
+    id: c.Id,
+    names: c.Names.map(unslashed),
+    labels: c.Labels,
+    imageId: c.ImageID,
+    state: c.State,
+    volumes: c.Mounts,
+    networks: c.NetworkSettings.Networks,
+    ports: c.Ports.flatMap(({ PrivatePort, PublicPort }) =>
+      PublicPort ? [{ host: PublicPort, container: PrivatePort }] : []
+    ),
+  })),
+);
+
+export const inspectedContainer = v.pipe(
+  v.object({
+    Id: v.string(),
+    Name: v.string(),
+    Image: v.string(),
+    Config: v.object({ Labels: labels }),
+    State: v.object({ Status: containerState, FinishedAt: optionalText }),
+    NetworkSettings: v.nullish(
+      v.object({
+        Networks: networkNames,
+        Ports: v.nullish(v.record(v.string(), v.nullish(v.array(v.object({ HostPort: v.string() })), [])), {}),
+      }),
+      {},
+    ),
+    Mounts: volumeNames,
+  }),
+  v.transform((c): Container => ({
+    kind: "container",
+    id: c.Id,
+    names: [unslashed(c.Name)],
+    labels: c.Config.Labels,
+    imageId: c.Image,
+    state: c.State.Status,
+    stoppedAt: Date.parse(c.State.FinishedAt) || 0,
+    volumes: c.Mounts,
+    networks: c.NetworkSettings.Networks,
+    ports: Object.entries(c.NetworkSettings.Ports).flatMap(([port, bindings]) =>
+      bindings.map(({ HostPort }) => ({ host: Number(HostPort), container: parseInt(port) }))
+    ),
+  })),
+);
+
+export const volume = v.pipe(
+  v.object({ Name: v.string(), Labels: labels }),
+  v.transform(({ Name, Labels }): Volume => ({ kind: "volume", id: Name, names: [Name], labels: Labels })),
+);
+
+export const network = v.pipe(
+  v.object({ Id: v.string(), Name: v.string(), Labels: labels }),
+  v.transform(({ Id, Name, Labels }): Network => ({ kind: "network", id: Id, names: [Name], labels: Labels })),
+);
+
+export const listedImage = v.pipe(
+  v.object({ Id: v.string(), ParentId: parentId, RepoTags: tags, Labels: labels }),
+  v.transform(({ Id, ParentId, RepoTags, Labels }): Image => ({
+    kind: "image",
+    id: Id,
+    parentId: ParentId,
+    names: RepoTags,
+    labels: Labels,
+  })),
+);
+
+export const inspectedImage = v.pipe(
+  v.object({
+    Id: v.string(),
+    RepoTags: tags,
+    Parent: parentId,
+    Os: optionalText,
+    Architecture: optionalText,
+    Config: v.nullish(
+      v.object({
+        Labels: labels,
+        Env: strings,
+        OnBuild: strings,
+        WorkingDir: optionalText,
+        User: optionalText,
+        Volumes: v.nullish(v.record(v.string(), v.unknown()), {}),
+      }),
+      {},
+    ),
+  }),
+  v.transform(({ Id, Parent, RepoTags, Os, Architecture, Config }): ImageDetails => ({
+    kind: "image",
+    id: Id,
+    names: RepoTags,
+    parentId: Parent,
+    labels: Config.Labels,
+    platform: `${Os}/${Architecture}`,
+    env: Config.Env,
+    onBuild: Config.OnBuild,
+    workdir: Config.WorkingDir,
+    user: Config.User,
+    volumes: Object.keys(Config.Volumes),
+  })),
+);
