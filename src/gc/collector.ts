@@ -172,7 +172,8 @@ export class Collector {
     const { registry } = this.#parts.custody;
     const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
     const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
-    const standings = new Standings({ resources, uses, sandboxes: [] }, () => false);
+    const workspaces = uses.slice(0, 1).map(({ doneTurn }) => ({ path: workspace, doneTurn, device: null }));
+    const standings = new Standings({ resources, uses, workspaces, sandboxes: [] }, () => false);
     for (const resource of resources.filter((one) => standings.of(one) === "superseded")) {
       if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
     }
@@ -193,7 +194,8 @@ export class Collector {
       if (!withObjects.has(record) && (!record.snapshot || standings.isOver(record))) registry.sandboxes.forget(record);
     }
     registry.sandboxes.forgetSetups((worktree) => this.#parts.deviceOf(worktree) === null);
-    registry.uses.forgetFinishedWorkspaces();
+    const groups = records.measurement?.cacheGroups ?? [];
+    registry.uses.forgetFinishedWorkspaces(groups.flatMap(({ builder }) => builder?.workspace ?? []));
   }
 
   #actions(

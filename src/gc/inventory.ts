@@ -25,6 +25,7 @@ export function readRecords(registry: Registry): Records {
     registryId: registry.id,
     resources: registry.resources.all(),
     uses: registry.uses.all(),
+    workspaces: registry.uses.workspaces(),
     sandboxes: registry.sandboxes.all(),
     leases: registry.leases.all(),
     holds: registry.leases.holds(),

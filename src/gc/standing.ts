@@ -1,7 +1,7 @@
 // Whether anyone still has a claim on a resource, from the registry alone.
 import { type Resource, resourceKey } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { stackOfLane, type Use } from "../registry/uses.ts";
+import { type KnownWorkspace, stackOfLane, type Use } from "../registry/uses.ts";
 import { pinnedVolume } from "../sandbox/names.ts";
 import type { Standing } from "./plan.ts";
 
@@ -10,6 +10,7 @@ export type GoneTest = (workspace: string, device: string | null) => boolean;
 export interface Claims {
   readonly resources: readonly Resource[];
   readonly uses: readonly Use[];
+  readonly workspaces: readonly KnownWorkspace[];
   readonly sandboxes: readonly SandboxRecord[];
 }
 
@@ -25,7 +26,7 @@ function sandboxId(scope: string | null | undefined, lane: string): string {
 export class Standings {
   readonly #isGone: GoneTest;
   readonly #usesOf: ReadonlyMap<string, readonly Use[]>;
-  readonly #workspaces: ReadonlyMap<string, Use>;
+  readonly #workspaces: ReadonlyMap<string, KnownWorkspace>;
   readonly #records: ReadonlyMap<string, SandboxRecord>;
   /** For each sandbox that has a container, the turn that last used one. */
   readonly #newestTurn = new Map<string, number>();
@@ -34,10 +35,10 @@ export class Standings {
   /** The keys of what no clock or pressure may take. */
   readonly pinned: ReadonlySet<string>;
 
-  constructor({ resources, uses, sandboxes }: Claims, isGone: GoneTest) {
+  constructor({ resources, uses, workspaces, sandboxes }: Claims, isGone: GoneTest) {
     this.#isGone = isGone;
     this.#usesOf = Map.groupBy(uses.toSorted((a, b) => b.turn - a.turn), ({ resource }) => resource);
-    this.#workspaces = new Map(uses.map((use) => [use.workspace, use]));
+    this.#workspaces = new Map(workspaces.map((workspace) => [workspace.path, workspace]));
     this.#records = new Map(sandboxes.map((record) => [sandboxId(record.key, record.stack), record]));
     const raise = (map: Map<string, number>, key: string, value: number): unknown =>
       map.set(key, Math.max(value, map.get(key) ?? 0));

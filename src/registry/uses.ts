@@ -33,15 +33,22 @@ const use = v.object({
   currentGeneration: v.nullable(v.string()),
   /** The latest request before the workspace was declared done. */
   doneTurn: v.nullable(v.number()),
-  /** Where the workspace's directory was. */
-  device: v.nullable(v.string()),
 });
 
 export type Use = Readonly<v.InferOutput<typeof use>>;
 
+const knownWorkspace = v.object({
+  path: v.string(),
+  doneTurn: use.entries.doneTurn,
+  /** Where its directory was. */
+  device: v.nullable(v.string()),
+});
+
+export type KnownWorkspace = Readonly<v.InferOutput<typeof knownWorkspace>>;
+
 const SELECT = `
   SELECT resource, uses.workspace, stack, uses.turn, stacks.turn AS currentTurn, generation AS currentGeneration,
-    done_turn AS doneTurn, device
+    done_turn AS doneTurn
   FROM uses
   LEFT JOIN stacks ON stacks.workspace = uses.workspace AND stacks.name = uses.stack
   LEFT JOIN workspaces ON path = uses.workspace`;
@@ -59,6 +66,10 @@ export class Uses {
 
   of(workspace: string): Use[] {
     return this.#database.all(use, `${SELECT} WHERE uses.workspace = :workspace`, { workspace });
+  }
+
+  workspaces(): KnownWorkspace[] {
+    return this.#database.all(knownWorkspace, "SELECT path, done_turn AS doneTurn, device FROM workspaces");
   }
 
   record(resource: string, { workspace, stack }: Consumer, turn: number): void {
@@ -118,8 +129,8 @@ export class Uses {
     );
   }
 
-  /** Keeps the tables bounded on a host where workspaces come and go. */
-  forgetFinishedWorkspaces(): void {
+  /** Keeps the tables bounded on a host where workspaces come and go. `builders` still have build cache. */
+  forgetFinishedWorkspaces(builders: readonly string[]): void {
     this.#database.transaction(() => {
       // A machine's cache outlives its users, and needs just one of them to be shown under.
       this.#database.run(`
@@ -130,10 +141,12 @@ export class Uses {
           ) WHERE recency > 100)`);
       this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
       // A request that holds nothing yet may have just recorded where its workspace is.
-      this.#database.run(`
-        DELETE FROM workspaces
-        WHERE path NOT IN (SELECT workspace FROM uses)
-          AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= done_turn OR turn NOT IN (SELECT lease FROM holds))`);
+      this.#database.run(
+        `DELETE FROM workspaces
+         WHERE path NOT IN (SELECT workspace FROM uses UNION SELECT value FROM json_each(:builders))
+           AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= done_turn OR turn NOT IN (SELECT lease FROM holds))`,
+        { builders: JSON.stringify(builders) },
+      );
     });
   }
 }

@@ -149,6 +149,20 @@ VOLUME /anonymous
   });
 }
 
+Deno.test("a workspace whose builds all failed gives their cache back when it is done", async () => {
+  await using engine = await startPrivateEngine({ diskBytes: 256 * MB });
+  await using project = await withDefaultPolicy(engine, {});
+  for (const cwd of ["../finished", "../active"]) {
+    const Dockerfile = `FROM $BASE\nRUN head -c ${20 * MB} /dev/urandom >/${cwd.slice(3)}\nRUN false\n`;
+    project.write({ "bosn.toml": 'dockerfile = "Dockerfile"', Dockerfile }, cwd);
+    await project.fails("build.failed", ["ensure"], { cwd });
+  }
+  await project.ok(["gc", "--apply"]);
+  const before = await engine.usedBytes();
+  await project.ok(["done"], { cwd: "../finished" });
+  assert.equal(Math.round((before - await engine.usedBytes()) / (20 * MB)), 1);
+});
+
 Deno.test("a full disk under the state directory loses no registry and does not stop collection", async () => {
   // Mounted first, since a private engine sees only the mounts that were there when it started.
   const disk = Deno.makeTempDirSync();
