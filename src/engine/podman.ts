@@ -24,12 +24,13 @@ export function podmanVersionOf(headers: ReadonlyMap<string, string>): PodmanVer
 }
 
 const NOT_RUNNING = /only create exec sessions on running containers|container is stopped/;
+const MISSING = /(no such container|container has already been removed|image not known)$/;
 const CONFLICT = /(container state improper|name is already in use|network is being used|container is being removed)$/;
 
-/** Podman answers 500 where Docker answers 409. */
+/** Podman answers 500 where Docker answers 404 or 409. */
 export function inDockersTerms(status: number, detail: string): [status: number, detail: string] {
   if (status !== 500) return [status, detail];
   if (NOT_RUNNING.test(detail)) return [409, `the container is not running (${detail})`];
-  if (/(no such container|container has already been removed)$/.test(detail)) return [404, detail];
+  if (MISSING.test(detail)) return [404, detail];
   return [CONFLICT.test(detail) ? 409 : status, detail];
 }

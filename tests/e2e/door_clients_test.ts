@@ -108,7 +108,9 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     await using project = await Project.create({ "suite.cjs": NODE_SUITE, "reaper/Dockerfile": REAPER }, { engine });
     const env = { NODE_PATH: await provideNpmClients(), RYUK_CONTAINER_IMAGE: "reaper:1" };
     const said = await project.ok(["wrap", "--done", "--", ...engine.inNetwork(["node", "suite.cjs"])], { env });
-    assert.deepEqual(said.trim().split("\n"), ["dockerode ran", "exit 5", "served", "executed"]);
+    // Podman takes the body of dockerode's attach for input, which the terminal echoes.
+    const lines = said.trim().split("\n").filter((line) => !(ON_PODMAN && line.startsWith('{"stream"')));
+    assert.deepEqual(lines, ["dockerode ran", "exit 5", "served", "executed"]);
     await assertAsItWas();
   });
 });

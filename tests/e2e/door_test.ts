@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { dirname } from "node:path";
 import { DAY } from "../../src/base/clock.ts";
+import { EngineApi } from "../../src/engine/api.ts";
 import { contents, door } from "../support/door.ts";
 import { ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
@@ -74,17 +75,20 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     const socket = (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
     assert.deepEqual([socket, dirname(socket)].map((path) => Deno.statSync(path).mode! & 0o077), [0, 0]);
     await door(project, "create --name chosen --log-opt max-file=1 $BASE", other);
-    const logs = JSON.parse(await project.docker("inspect", "main", "chosen")).map(({ HostConfig: { LogConfig } }) =>
-      ON_PODMAN ? LogConfig.Size : LogConfig.Config["max-size"]
-    );
-    assert.deepEqual(logs, ON_PODMAN ? ["20MB", "0B"] : ["20m", undefined]);
+    const api = new EngineApi({ transport: "unix", path: engine.socketPath }, 41);
+    const logs = await Promise.all(["main", "chosen"].map(async (name) => {
+      const { text } = await api.call({ method: "GET", path: `${ON_PODMAN ? "/libpod" : ""}/containers/${name}/json` });
+      const { Size, Config } = JSON.parse(text).HostConfig.LogConfig;
+      return Size ?? Config["max-size"];
+    }));
+    assert.deepEqual(logs.map((cap) => /^20m/i.test(cap ?? "")), [true, false]);
   });
 
   await t.step("a prune reaches only its own workspace's caches", async () => {
     const before = await contents(engine);
     const anonymous = await project.docker("inspect", "--format={{range .Mounts}}{{.Name}} {{end}}", "branch");
     const said = await door(project, "system prune -af --volumes", branch) +
-      await door(project, "volume prune -f", branch);
+      await door(project, "volume prune -f", { ...branch, env: { DOCKER_API_VERSION: "1.41" } });
     assert.match(said, /Deleted Containers:\n[0-9a-f]{64}\n.*Deleted Networks:\nbranch\n.*Total reclaimed space/s);
     const gone = (name: string) => name.startsWith("branch") || (name.length === 64 && anonymous.includes(name));
     const expected = Object.entries(before).map(([kind, names]) => [kind, names.filter((name) => !gone(name))]);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
+import { ON_PODMAN } from "../support/engine.ts";
 import { BOSN, CHECKOUT, FULL_STACK, IS_COMPILED, Project } from "../support/project.ts";
 
 const USER = 4321;
@@ -36,6 +37,7 @@ Deno.test(
       program: "setpriv",
       env: { HOME: home, PATH: `${home}:/usr/bin:/bin`, DENO_DIR: `${home}/.cache/deno`, TMPDIR: home },
     };
+    if (ON_PODMAN) Deno.chmodSync(project.engine.socketPath, 0o660);
     const inGroup = `--groups=${Deno.statSync(project.engine.socketPath).gid}`;
     const bosn = (...args: string[]) => project.ok(as(inGroup, ...args), options);
 
