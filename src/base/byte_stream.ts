@@ -22,6 +22,30 @@ export function concat(parts: readonly Uint8Array[]): Uint8Array {
   return whole;
 }
 
+/** Joins bytes in a buffer that is reused. */
+export class Batch {
+  #buffer = new Uint8Array();
+  #length = 0;
+
+  get length(): number {
+    return this.#length;
+  }
+
+  add(bytes: Uint8Array): void {
+    const length = this.#length + bytes.length;
+    if (length > this.#buffer.length) this.#buffer = concat([this.#buffer, new Uint8Array(length)]);
+    this.#buffer.set(bytes, this.#length);
+    this.#length = length;
+  }
+
+  /** Empties it. The result is valid until the next `add`. */
+  take(): Uint8Array {
+    const whole = this.#buffer.subarray(0, this.#length);
+    this.#length = 0;
+    return whole;
+  }
+}
+
 const FIRST_BUFFER_BYTES = 8 * 1024;
 const BUFFER_BYTES = 256 * 1024;
 const NEWLINE = 10;
@@ -34,6 +58,11 @@ export class ByteReader {
 
   constructor(source: Source) {
     this.#source = source;
+  }
+
+  /** What has arrived and is not yet read. Reading no more than this leaves earlier results valid. */
+  get waiting(): Uint8Array {
+    return this.#unread;
   }
 
   /** Between 1 and `most` bytes, valid only until the next call; null at the end. */

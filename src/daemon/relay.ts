@@ -1,4 +1,5 @@
 import { onAbort, unlessAborted } from "../base/abort.ts";
+import { Batch } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { Command } from "../sandbox/command.ts";
@@ -13,15 +14,21 @@ export async function relay(command: Command, session: Session, terminal: boolea
   // In order, or the last size of a dragged window might not be the one that stays.
   let resized = Promise.resolve();
   let unacknowledged = 0;
+  // Input that arrives during a write goes out in the next.
+  let [arriving, leaving] = [new Batch(), new Batch()];
+  const writeInput = async (): Promise<void> => {
+    [arriving, leaving] = [leaving, arriving];
+    const bytes = leaving.take();
+    await stdin.write(bytes);
+    // The client waits only once a whole window is unacknowledged.
+    if ((unacknowledged += bytes.length) < STDIN_WINDOW_BYTES / 2) return;
+    void channel.send({ type: "consumed", bytes: unacknowledged });
+    unacknowledged = 0;
+  };
   session.listener = {
     input(bytes) {
-      const copy = bytes.slice();
-      inputWritten = inputWritten.then(() => stdin.write(copy)).then(() => {
-        // The client waits only once a whole window is unacknowledged.
-        if ((unacknowledged += copy.length) < STDIN_WINDOW_BYTES / 2) return;
-        void channel.send({ type: "consumed", bytes: unacknowledged });
-        unacknowledged = 0;
-      });
+      if (arriving.length === 0) inputWritten = inputWritten.then(writeInput);
+      arriving.add(bytes);
     },
     steer(message) {
       // If these fail the command has just ended, or the engine has, and its stream says so.

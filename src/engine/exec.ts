@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { writeAll } from "../base/byte_stream.ts";
+import { Batch, writeAll } from "../base/byte_stream.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { decode } from "../base/text.ts";
@@ -72,12 +72,18 @@ export async function holdExecs(containerId: string): Promise<Disposable> {
 
 const FRAME_HEADER_BYTES = 8;
 
+function frameHeader(bytes: Uint8Array): { stream: Output["stream"]; length: number } {
+  const length = new DataView(bytes.buffer, bytes.byteOffset).getUint32(4);
+  return { stream: bytes[0] === 1 ? "stdout" : "stderr", length };
+}
+
 /** A process in a container, attached. Disposing of it closes its stdin and does not stop it. */
 export class Exec implements Disposable {
   readonly #api: EngineApi;
   readonly #id: string;
   readonly #reply: OpenReply;
   readonly #terminal: boolean;
+  readonly #batch = new Batch();
   #stream: Output["stream"] = "stdout";
   #leftInFrame = 0;
   #forget: (() => void) | undefined;
@@ -132,13 +138,29 @@ export class Exec implements Disposable {
 
   /** Null at the end. A broken connection ends it too; `exitCode` tells the two apart. */
   async read(): Promise<Output | null> {
+    const first = await this.#readPart();
+    if (!first || !this.#hasMore()) return first;
+    // Passing a part on costs far more than copying it, so frames that have arrived together go on together.
+    this.#batch.add(first.bytes);
+    while (this.#hasMore()) this.#batch.add((await this.#readPart())?.bytes ?? new Uint8Array());
+    return { stream: first.stream, bytes: this.#batch.take() };
+  }
+
+  /** Whether more of the same stream can be read without waiting. */
+  #hasMore(): boolean {
+    const { waiting } = this.#reply.reader;
+    if (this.#terminal || this.#leftInFrame > 0 || waiting.length <= FRAME_HEADER_BYTES) return false;
+    const { stream, length } = frameHeader(waiting);
+    return stream === this.#stream && length > 0;
+  }
+
+  async #readPart(): Promise<Output | null> {
     const { reader } = this.#reply;
     try {
       while (!this.#terminal && this.#leftInFrame === 0) {
         const header = await reader.exactly(FRAME_HEADER_BYTES);
         if (!header) return null;
-        this.#stream = header[0] === 1 ? "stdout" : "stderr";
-        this.#leftInFrame = new DataView(header.buffer).getUint32(4);
+        ({ stream: this.#stream, length: this.#leftInFrame } = frameHeader(header));
       }
       const bytes = await reader.some(this.#terminal ? undefined : this.#leftInFrame);
       this.#leftInFrame -= bytes?.length ?? 0;
