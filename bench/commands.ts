@@ -1,4 +1,5 @@
 // Whole-process times of bosn's commands, each as a ratio to what Docker's own CLI takes for the same job.
+import { systemClock } from "../src/base/clock.ts";
 import { shellWord } from "../src/base/text.ts";
 import { GIB, MIB } from "../src/base/units.ts";
 import {
@@ -19,11 +20,13 @@ import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 const BURST = 8;
 const AT_ONCE = 16;
+/** So that no tool is timed while the daemon is still starting spares. */
+const SPARES_STARTED_MS = 2500;
 const TREE_FILES = 20_000;
 const RESOURCES = 1000;
 const ZEROS = `dd if=/dev/zero bs=${MIB} count=${GIB / MIB} 2>/dev/null`;
 /** Each takes seconds, which evens out noise by itself. */
-const STREAM_ROUNDS = 2;
+const STREAM_ROUNDS = 3;
 /** 80 % of the rate. */
 const STREAM_GOAL = 1 / 0.8;
 /** "No slowdown", with room for the noise between two medians. */
@@ -44,7 +47,7 @@ async function besideExec(
 }
 
 async function warm(arena: Arena): Promise<Cells[]> {
-  const times = await besideExec(arena, 15, (launcher) => afterPause(arena.process([...launcher, "true"])));
+  const times = await besideExec(arena, 31, (launcher) => afterPause(arena.process([...launcher, "true"])));
   return [comparisonCells("warm no-op, 0.3 s apart", "docker exec", 0.75, times)];
 }
 
@@ -73,12 +76,19 @@ async function resources(arena: Arena): Promise<Cells[]> {
   return [comparisonCells("1,000 registered resources", "bosn with a few", SAME_SPEED_GOAL, times)];
 }
 
+/** A burst leaves spares for the next, so the first and later ones are timed apart. */
 async function parallel(arena: Arena): Promise<Cells[]> {
-  const times = await besideExec(arena, 3, (launcher) => {
-    const one = arena.process([...launcher, "true"]);
-    return afterPause(() => timed(() => Promise.all(Array.from({ length: AT_ONCE }, one))));
-  });
-  return [comparisonCells(`${AT_ONCE} at once`, "docker exec", 1, times)];
+  const bursts = (first: boolean): Promise<Comparison> =>
+    besideExec(arena, 5, (launcher) => async () => {
+      const one = arena.process([...launcher, "true"]);
+      if (first && launcher[0] === BOSN) await arena.trial.stopDaemon().then(one);
+      await systemClock.sleep(SPARES_STARTED_MS);
+      return await timed(() => Promise.all(Array.from({ length: AT_ONCE }, one)));
+    });
+  return [
+    comparisonCells(`${AT_ONCE} at once, the first time`, "docker exec", 1, await bursts(true)),
+    comparisonCells(`${AT_ONCE} at once, again`, "docker exec", 1, await bursts(false)),
+  ];
 }
 
 /** The pipeline must print the number of bytes that arrived, so that a stream cut short cannot pass for a fast one. */
@@ -108,12 +118,14 @@ async function coldDaemon({ trial, process }: Arena): Promise<Cells[]> {
   return [comparisonCells("cold daemon, warm sandbox", "docker run --rm", 1, times)];
 }
 
-async function queries({ process }: Arena): Promise<Cells[]> {
-  const { baseline, ...verbs } = await interleave(11, {
+async function queries({ trial, process }: Arena): Promise<Cells[]> {
+  const empty = trial.write("empty", { "main.js": "" });
+  const { baseline, ...verbs } = await interleave(41, {
     "baseline": process(["docker", "ps"]),
     "status": process([BOSN, "status"]),
     "tasks": process([BOSN, "tasks"]),
     "--help": process([BOSN, "--help"]),
+    "an empty Deno program": process([Deno.execPath(), "run", "--no-config", `${empty}/main.js`]),
   });
   return Object.entries(verbs).map(([verb, bosn]) => comparisonCells(verb, "docker ps", 2, { bosn, baseline }));
 }

@@ -24,7 +24,7 @@ export function concat(parts: readonly Uint8Array[]): Uint8Array {
 
 /** Joins bytes in a buffer that is reused. */
 export class Batch {
-  #buffer = new Uint8Array();
+  #buffer: Uint8Array = new Uint8Array();
   #length = 0;
 
   get length(): number {

@@ -8,6 +8,10 @@ import { isRoot } from "./user.ts";
 
 /** Shorter commands end before they could need a signal, and are spared the second exec. */
 const ARM_AFTER_MS = 250;
+const ARM_AT_LATEST_MS = 1500;
+
+/** While it starts others the engine is slow to report a command's end, and more execs would only add to its load. */
+let launching = 0;
 
 /** One command in a sandbox, from the moment before it starts to its end. */
 export class Command implements Disposable {
@@ -30,14 +34,27 @@ export class Command implements Disposable {
   }
 
   static async prepare(api: EngineApi, berth: Berth, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
-    const launcher = await startLauncher(api, berth, spec);
-    return new Command(api, launcher, await awaitLauncher(launcher, spec, stop));
+    launching++;
+    try {
+      const launcher = await startLauncher(api, berth, spec);
+      return new Command(api, launcher, await awaitLauncher(launcher, spec, stop));
+    } finally {
+      launching--;
+    }
   }
 
   /** Returns what the command had printed by the time its start was confirmed. */
   start(terminal: boolean): Promise<Uint8Array> {
-    this.#timer = setTimeout(() => this.arm(), ARM_AFTER_MS);
+    this.#armSoon(ARM_AT_LATEST_MS);
     return release(this, terminal);
+  }
+
+  #armSoon(atLatestMs: number): void {
+    const wasBusy = launching > 0;
+    this.#timer = setTimeout(() => {
+      if ((wasBusy || launching > 0) && atLatestMs > ARM_AFTER_MS) this.#armSoon(atLatestMs - ARM_AFTER_MS);
+      else void this.arm();
+    }, ARM_AFTER_MS);
   }
 
   /** Opens the control shell, after which a signal takes a millisecond and the command cannot outlive the daemon. */

@@ -3,7 +3,6 @@ import type { TerminalSize } from "../engine/exec.ts";
 import type { Command } from "./command.ts";
 import { commandEnvironment, keepingOddVariables, passedEnvironment } from "./environment.ts";
 import { openFeed } from "./input_feed.ts";
-import { ordersFor } from "./launcher.ts";
 import { mending, prepare, type Preparer } from "./prepare.ts";
 import type { Target } from "./target.ts";
 import { startDirectory } from "./workdir.ts";
@@ -15,8 +14,6 @@ export interface Invocation {
   readonly workdir?: string;
   readonly terminal?: TerminalSize;
 }
-
-const REPLENISH_AFTER_MS = 10;
 
 /** Readies the sandbox, and the command in it up to the moment before it starts. */
 export function launch(
@@ -46,8 +43,6 @@ export function launch(
     const { spares, custody: { registry } } = preparer;
     const command = await spares.prepare(berth, spec, stop);
     registry.ifWritable(() => registry.leases.setCommand(requester.lease.turn, command.running));
-    // Not at once, or it would compete with a short command for the engine.
-    if (ordersFor(spec)) setTimeout(() => spares.replenish(berth), REPLENISH_AFTER_MS);
     command.feed = feed;
     onFailure.move();
     return command;

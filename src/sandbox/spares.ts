@@ -7,21 +7,38 @@ import { awaitLauncher, type Berth, type CommandSpec, type Launcher, ordersFor, 
 const SPARE_KEPT_MS = 10 * MINUTE;
 /** Each holds a connection and a shell. */
 const MOST_SPARES = 64;
+const MOST_IN_ONE_BERTH = 16;
 /** One that takes longer has been stopped by something inside. */
 const ANSWER_WITHIN_MS = 2 * SECOND;
+/** Starting one competes with commands for the engine. The next command needs one soon; the rest wait for a lull. */
+const FIRST_AFTER_MS = 10;
+const LULL_MS = 500;
+const BETWEEN_STARTS_MS = 100;
+
+type Timer = ReturnType<typeof setTimeout>;
 
 interface Spare {
+  readonly key: string;
   readonly launcher: Promise<Launcher | undefined>;
-  readonly expiry: ReturnType<typeof setTimeout>;
+  readonly expiry: Timer;
+}
+
+function later(ms: number, act: () => void): Timer {
+  const timer = setTimeout(act, ms);
+  Deno.unrefTimer(timer);
+  return timer;
 }
 
 /**
- * One launcher started ahead for each sandbox in use, since starting an exec is most of a short command's time. A spare
- * holds no lease and counts as no activity: it just dies with its container, and the next command then does without.
+ * Launchers started ahead, since starting an exec is most of a short command's time. Every command is followed by one,
+ * so a sandbox comes to have as many as were asked for at once. A spare holds no lease and counts as no activity: it
+ * just dies with its container, and the next command then does without.
  */
 export class Spares {
   readonly #api: EngineApi;
-  readonly #spares = new Map<string, Spare>();
+  /** Oldest first. */
+  readonly #spares = new Set<Spare>();
+  readonly #owed = new Map<string, { readonly count: number; readonly timer: Timer }>();
 
   constructor(api: EngineApi) {
     this.#api = api;
@@ -30,36 +47,67 @@ export class Spares {
   /** The command, from a spare if one can serve. */
   async prepare(berth: Berth, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
     const orders = ordersFor(spec);
-    const spare = orders && await this.#take(JSON.stringify(berth));
+    const command = orders && await this.#fromSpare(JSON.stringify(berth), orders, spec, stop) ||
+      await Command.prepare(this.#api, berth, spec, stop);
+    if (orders) this.#owe(berth, 1, LULL_MS);
+    return command;
+  }
+
+  async #fromSpare(
+    key: string,
+    orders: Uint8Array,
+    spec: CommandSpec,
+    stop: AbortSignal,
+  ): Promise<Command | undefined> {
+    // The newest, so that those which are no longer needed expire.
+    const newest = this.#of(key).at(-1);
+    const spare = newest && await this.#take(newest);
+    if (!spare) return undefined;
     try {
-      if (spare) {
-        await spare.exec.write(orders);
-        const leader = await awaitLauncher(spare, spec, AbortSignal.any([stop, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
-        return new Command(this.#api, spare, leader);
-      }
+      await spare.exec.write(orders);
+      const leader = await awaitLauncher(spare, spec, AbortSignal.any([stop, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
+      return new Command(this.#api, spare, leader);
     } catch (error) {
       if (stop.aborted || hasCode(error, "workdir.missing")) throw error;
+      // Whatever befell it has probably befallen the others.
+      this.#of(key).forEach((other) => this.#discard(other));
     }
-    return await Command.prepare(this.#api, berth, spec, stop);
   }
 
-  replenish(berth: Berth): void {
+  #owe(berth: Berth, change: number, delayMs: number): void {
     const key = JSON.stringify(berth);
-    if (this.#spares.has(key)) return;
-    const expiry = setTimeout(() => this.#discard(key), SPARE_KEPT_MS);
-    Deno.unrefTimer(expiry);
-    this.#spares.set(key, { launcher: startSpare(this.#api, berth).catch(() => undefined), expiry });
-    for (const oldest of [...this.#spares.keys()].slice(0, -MOST_SPARES)) this.#discard(oldest);
+    const [before, present] = [this.#owed.get(key), this.#of(key).length];
+    clearTimeout(before?.timer);
+    const count = Math.min((before?.count ?? 0) + change, MOST_IN_ONE_BERTH - present);
+    if (count <= 0) return void this.#owed.delete(key);
+    const timer = later(present === 0 ? FIRST_AFTER_MS : delayMs, () => {
+      this.#start(berth);
+      this.#owe(berth, -1, present === 0 ? LULL_MS : BETWEEN_STARTS_MS);
+    });
+    this.#owed.set(key, { count, timer });
   }
 
-  #take(key: string): Promise<Launcher | undefined> | undefined {
-    const spare = this.#spares.get(key);
-    this.#spares.delete(key);
-    clearTimeout(spare?.expiry);
-    return spare?.launcher;
+  #start(berth: Berth): void {
+    const spare: Spare = {
+      key: JSON.stringify(berth),
+      launcher: startSpare(this.#api, berth).catch(() => undefined),
+      expiry: later(SPARE_KEPT_MS, () => this.#discard(spare)),
+    };
+    this.#spares.add(spare);
+    for (const oldest of [...this.#spares].slice(0, -MOST_SPARES)) this.#discard(oldest);
   }
 
-  #discard(key: string): void {
-    void this.#take(key)?.then((launcher) => launcher?.exec[Symbol.dispose]());
+  #of(key: string): Spare[] {
+    return [...this.#spares].filter((spare) => spare.key === key);
+  }
+
+  #take(spare: Spare): Promise<Launcher | undefined> {
+    this.#spares.delete(spare);
+    clearTimeout(spare.expiry);
+    return spare.launcher;
+  }
+
+  #discard(spare: Spare): void {
+    void this.#take(spare).then((launcher) => launcher?.exec[Symbol.dispose]());
   }
 }

@@ -19,6 +19,9 @@ export interface StorageOptions {
   readonly clock: Clock;
 }
 
+/** Asking takes longer than all the rest of `status`, which the daemon answers with a storage of its own each time. */
+const locations = new WeakMap<Engine, Location>();
+
 /** One per daemon and engine connection. */
 export class EngineStorage implements Storage {
   readonly #options: StorageOptions;
@@ -26,7 +29,6 @@ export class EngineStorage implements Storage {
   readonly #sizes: ObjectSizes;
   readonly #cache: CacheKeeper | StepKeeper;
   readonly #lock = new KeyedLock();
-  #location: Location | undefined;
 
   constructor(options: StorageOptions) {
     const { engine, registry, clock } = options;
@@ -95,6 +97,9 @@ export class EngineStorage implements Storage {
   }
 
   async #locate(): Promise<Location> {
-    return this.#location ??= await findLocation(this.#options.engine, this.#options.host);
+    const { engine, host } = this.#options;
+    const location = locations.get(engine) ?? await findLocation(engine, host);
+    locations.set(engine, location);
+    return location;
   }
 }

@@ -88,3 +88,23 @@ Deno.test("the next command notices every change, and runs once whatever became 
   await waitFor("the daemon to retire", () => !isAlive(pid));
   await waitFor("the spare to end", async () => !/BOSN_NEWLINE/.test(await project.processes()));
 });
+
+Deno.test("a burst leaves several spares, and the next runs each command once even if they have died", async () => {
+  await using project = await Project.create(FULL_STACK);
+  const burst = (...marks: string[]) =>
+    marks.map((mark) => project.spawn(["run", "sh", "-c", `echo ${mark} >>/repo/runs`]));
+  const ended = async (commands) => {
+    for (const command of commands) assert.equal((await command.end()).code, 0);
+  };
+  const spares = async () => (await project.processes()).match(/sh -c BOSN_NEWLINE/g)?.length ?? 0;
+  const built = project.pauseAt("built");
+  const first = burst(..."abcd");
+  await Promise.all(first.map((command) => command.prints(/building/)));
+  await built.reached();
+  built.release();
+  await ended(first);
+  await waitFor("several spares", async () => await spares() >= 2);
+  await project.docker("restart", ...await project.owned("container"));
+  await ended(burst(..."efgh"));
+  assert.equal(Deno.readTextFileSync(project.path("runs")).split("\n").sort().join(""), "abcdefgh");
+});
