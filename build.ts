@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { MINUTE } from "./src/base/clock.ts";
 import { messageOf } from "./src/base/errors.ts";
 import { decode, encode } from "./src/base/text.ts";
+import { SMALL_HEAP } from "./src/platform/self.ts";
 import { ifExists } from "./src/platform/files.ts";
 import { run } from "./tools/engine/run.ts";
 import { readEmbedded } from "./tools/release/embedded.ts";
@@ -35,6 +36,7 @@ const COMPILE = [
   "--exclude-unused-npm",
   // That cache is a file of a fixed name in the shared temporary directory, and bosn holds the engine's socket.
   "--no-code-cache",
+  SMALL_HEAP,
 ];
 
 function say(line: string): void {

@@ -100,8 +100,8 @@ export class ByteReader {
       const count = await this.#source.read(this.#buffer);
       if (count === null) return false;
       this.#unread = this.#buffer.subarray(0, count);
-      // Most connections carry one small answer, and only a busy one earns the large buffer.
-      if (count === FIRST_BUFFER_BYTES && this.#buffer.length === count) this.#buffer = new Uint8Array(BUFFER_BYTES);
+      // Most connections carry one small answer, and only a busy one earns a large buffer.
+      if (count === this.#buffer.length && count < BUFFER_BYTES) this.#buffer = new Uint8Array(2 * count);
     }
     return true;
   }

@@ -53,21 +53,30 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
       "Write it as in alpine:3.20, in lower case.",
     );
   }
+  const { forgotten } = builder.custody.registry.resources;
   let image = await engine.objects.image(ref.reference);
   if (!image || (ref.platform && !`${ref.platform}/`.startsWith(`${image.platform}/`))) {
     const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
     await runJob(builder, requester, { kind: "pull", product, work: (job) => pull(builder, requester, ref, job) });
     image = await requireImage(engine, ref.reference);
   }
-  return await holdExternal(builder, requester, image.id) ? image : await externalImage(builder, requester, ref);
+  return await holdExternal(builder, requester, image.id, forgotten)
+    ? image
+    : await externalImage(builder, requester, ref);
 }
 
 /** False if a pass removed the image after it was found. */
-async function holdExternal({ engine, custody }: Builder, { lease }: Requester, id: string): Promise<boolean> {
+async function holdExternal(
+  { engine, custody }: Builder,
+  { lease }: Requester,
+  id: string,
+  forgottenBefore: number,
+): Promise<boolean> {
   const key = resourceKey("image", id);
   using _lock = await custody.locks.acquire(key);
   const pulledByUs = custody.registry.resources.get(key);
-  if (pulledByUs?.state !== "live" && !await engine.objects.image(id)) return false;
+  const inDoubt = pulledByUs ? pulledByUs.state !== "live" : custody.registry.resources.forgotten !== forgottenBefore;
+  if (inDoubt && !await engine.objects.image(id)) return false;
   if (pulledByUs) {
     lease.claim(pulledByUs);
     custody.registry.resources.markLive(key, id);

@@ -52,6 +52,9 @@ export function isBosnExecutable(path: string, { compiled, executable }: Install
   return compiled && Deno.statSync(path).size === ifExists(() => Deno.statSync(executable))?.size;
 }
 
+/** Otherwise V8 lets a busy daemon's garbage grow to several times its live heap. */
+export const SMALL_HEAP = "--v8-flags=--optimize-for-size";
+
 /** The argv that starts bosn again with `args`. */
 export function selfCommand({ compiled, executable, root }: Installation, args: readonly string[]): string[] {
   if (compiled) return [executable, ...VERB_BY_NAME.has(nameOf(executable)) ? [AS_BOSN] : [], ...args];
@@ -62,6 +65,7 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
     "-q",
     "--no-check",
     "--frozen",
+    ...args[0] === "__daemon" ? [SMALL_HEAP] : [],
     "--config",
     `${root}/deno.json`,
     `${root}/main.ts`,

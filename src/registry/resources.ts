@@ -66,6 +66,7 @@ const UNTOUCHED = "key = :key AND revision = :revision AND NOT EXISTS (SELECT 1 
 
 export class Resources {
   readonly #database: Database;
+  #forgotten = 0;
 
   constructor(database: Database) {
     this.#database = database;
@@ -152,7 +153,13 @@ export class Resources {
     return this.#database.all(resource, `${SELECT} WHERE ${UNTOUCHED}`, { key, revision }).length > 0;
   }
 
+  /** How many rows this process has forgotten. While it stays the same, no removal has ended. */
+  get forgotten(): number {
+    return this.#forgotten;
+  }
+
   forget(key: string): void {
+    this.#forgotten++;
     this.#database.run("DELETE FROM resources WHERE key = :key", { key });
   }
 

@@ -208,4 +208,5 @@ Deno.test("bosn starts itself, compiled or not, whatever its file is called", ()
   }
   const fromSource = selfCommand({ compiled: false, executable: "/bin/deno", root: "/src" }, ["__daemon"]);
   assert.deepEqual([fromSource[0], ...fromSource.slice(-2)], ["/bin/deno", "/src/main.ts", "__daemon"]);
+  assert.ok(fromSource.includes("--v8-flags=--optimize-for-size"));
 });
