@@ -98,7 +98,7 @@ async function currentImage(converger: Converger, requester: Requester, stack: S
 }
 
 async function attach(
-  { engine: { objects }, custody: { registry } }: Converger,
+  { engine: { objects }, custody: { registry, clock } }: Converger,
   { lease, watcher }: Requester,
   stack: Stack,
   volume: Volume,
@@ -127,7 +127,13 @@ async function attach(
         `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
     });
   }
-  if (volume.pinned && !fork) await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });
+  if (volume.pinned && !fork) {
+    const pin = await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });
+    // A later request may have got the usual name before it was taken. Only one from now on may end this pin.
+    if (pin.created && name !== usual) {
+      registry.uses.record(pin.key, lease.consumer, registry.leases.spendTurn(clock.now()));
+    }
+  }
   const life = `${name} ${marksOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
   return { name, labels, life, scope: volume.scope, destination: volume.destination };
 }

@@ -40,6 +40,10 @@ if (replay) {
     for (let crashAt = 1; crashAt <= steps; crashAt++) await expectSound({ seed, steps, crashAt });
   });
 
+  Deno.test("a volume stays pinned when its name is taken between two requests that overtake each other", async () => {
+    await expectSound({ seed: 1331, steps: 1000 });
+  });
+
   Deno.test("a seed gives the same trace each time", async () => {
     const scenario = { seed: 7, steps: 2000 };
     assert.deepEqual((await simulate(scenario)).lines, (await simulate(scenario)).lines);
