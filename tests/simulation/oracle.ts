@@ -41,7 +41,7 @@ export class Oracle {
   readonly runs = new Set<Run>();
   /** Things without labels whose only record was lost or never made. No design could take these back. */
   readonly untraceable = new Set<Thing>();
-  /** A marker arrived with nobody waiting for it. It may pin until its stack next converges. */
+  /** A marker arrived late, or for an overtaken request whose volume has its second name. It may pin until its stack next converges. */
   strayPin = false;
   readonly #pins = new Map<string, Pins>();
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
@@ -74,6 +74,8 @@ export class Oracle {
     const pins = this.#pinsOf(run);
     for (const volume of volumes) {
       if (run.serial >= pins.changedBy && volume.id.includes(`-${run.pinned}`)) pins.certain.add(volume);
+      const overtaken = run.serial < pins.changedBy && run.pinned !== "nothing";
+      if (overtaken && /-(data|cache)-[0-9a-f]{8}$/.test(volume.id)) this.strayPin = true;
       if (run.serial <= (this.#doneAfter.get(run.workspace) ?? 0)) continue;
       this.#warm.set(volume, { workspace: run.workspace, since: run.startedAt });
     }
@@ -118,7 +120,9 @@ export class Oracle {
   witness<T>({ verb, kind, handle, effect }: ModelCall<T>) {
     const { engine } = this.world;
     const thing = verb === "list" ? undefined : engine.find(kind, handle);
-    if (verb === "inspect") this.#lastSeen.set(handle, { thing, busy: thing !== undefined && isBusy(thing) });
+    if (verb === "inspect" || verb === "execs") {
+      this.#lastSeen.set(handle, { thing, busy: thing !== undefined && isBusy(thing) });
+    }
     if (verb === "stop" && thing?.state === "running") this.judge("stop", thing);
     const result = effect();
     if (verb === "remove" && thing && result === "removed") {
