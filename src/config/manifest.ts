@@ -93,7 +93,10 @@ export function selectStack({ path, stacks }: Manifest, name: string | undefined
 export function selectTask({ path, tasks }: Manifest, name: string): Task {
   const task = tasks.get(name);
   if (task) return task;
-  throw new BosnError("task.unknown", `${path} declares no task "${name}".`, suggest(name, tasks.keys()));
+  const remedy = tasks.size > 0
+    ? suggest(name, tasks.keys())
+    : "Add a [task.NAME] with a `cmd`, or use `bosn run -- CMD`.";
+  throw new BosnError("task.unknown", `${path} declares no task "${name}".`, remedy);
 }
 
 function invalid({ path, prefix }: Source, key: string, problem: string, remedy: string): BosnError {

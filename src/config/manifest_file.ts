@@ -36,7 +36,7 @@ export function requireManifest(cwd: string, named: string | undefined): string 
   throw new BosnError(
     "manifest.missing",
     `There is no ${MANIFEST_NAME} in ${cwd} or above it.`,
-    `Write one, such as \`image = "alpine:3.20"\`, or use \`bosn run --image IMAGE -- CMD\`.`,
+    "Let `bosn init` write one, or use `bosn run --image IMAGE -- CMD`.",
   );
 }
 
