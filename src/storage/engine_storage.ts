@@ -19,9 +19,6 @@ export interface StorageOptions {
   readonly clock: Clock;
 }
 
-/** Asking takes longer than all the rest of `status`, which the daemon answers with a storage of its own each time. */
-const locations = new WeakMap<Engine, Location>();
-
 /** One per daemon and engine connection. */
 export class EngineStorage implements Storage {
   readonly #options: StorageOptions;
@@ -29,6 +26,7 @@ export class EngineStorage implements Storage {
   readonly #sizes: ObjectSizes;
   readonly #cache: CacheKeeper | StepKeeper;
   readonly #lock = new KeyedLock();
+  #location: Location | undefined;
 
   constructor(options: StorageOptions) {
     const { engine, registry, clock } = options;
@@ -97,9 +95,6 @@ export class EngineStorage implements Storage {
   }
 
   async #locate(): Promise<Location> {
-    const { engine, host } = this.#options;
-    const location = locations.get(engine) ?? await findLocation(engine, host);
-    locations.set(engine, location);
-    return location;
+    return this.#location ??= await findLocation(this.#options.engine, this.#options.host);
   }
 }

@@ -48,8 +48,12 @@ function reasonFor(host: Host, facts: LocationFacts): Location["reason"] {
   return facts.seesDataRoot ? "local" : "hidden";
 }
 
+/** Asking takes longer than all the rest of `status`, which the daemon answers with a new storage each time. */
+const sites = new WeakMap<Engine["api"], EngineSite>();
+
 export async function findLocation({ api, info }: Engine, host: Host): Promise<Location> {
-  const site = await readEngineSite(api);
+  const site = sites.get(api) ?? await readEngineSite(api);
+  sites.set(api, site);
   return locate(host, {
     ...site,
     transport: api.address.transport,
