@@ -1,12 +1,12 @@
 // `deno task build [--check | SYSTEM...]`: one executable for each system in dist/, with their checksums.
-import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { MINUTE } from "./src/base/clock.ts";
 import { messageOf } from "./src/base/errors.ts";
+import { sha256 } from "./src/base/hash.ts";
 import { decode, encode } from "./src/base/text.ts";
-import { SMALL_HEAP } from "./src/platform/self.ts";
 import { ifExists } from "./src/platform/files.ts";
+import { SMALL_HEAP } from "./src/platform/self.ts";
 import { run } from "./tools/engine/run.ts";
 import { readEmbedded } from "./tools/release/embedded.ts";
 import { omissions, packagesOf, type Program } from "./tools/release/omissions.ts";
@@ -88,7 +88,7 @@ async function build(program: Program, systems: readonly string[]): Promise<void
   ifExists(() => Deno.removeSync(DIST, { recursive: true }));
   Deno.mkdirSync(DIST);
   for (const [name, bytes] of built) Deno.writeFileSync(join(DIST, name), bytes, { mode: 0o755 });
-  const sums = [...built].map(([name, bytes]) => `${createHash("sha256").update(bytes).digest("hex")}  ${name}`);
+  const sums = [...built].map(([name, bytes]) => `${sha256(bytes)}  ${name}`);
   Deno.writeTextFileSync(join(DIST, "SHA256SUMS"), `${sums.join("\n")}\n`);
   say(sums.join("\n"));
 }

@@ -17,10 +17,14 @@ const containerPath = v.pipe(
 );
 
 /** Docker's `/data:ro` would otherwise name a writable directory with a colon in its name. */
+export function hasMountOptions(path: string): boolean {
+  return /:[^/:]*$/.test(path);
+}
+
 const mountPoint = v.pipe(
   containerPath,
   v.check(
-    (path) => !/:[^/:]*$/.test(path),
+    (path) => !hasMountOptions(path),
     fault("takes no options after a colon", "Give the path alone. A mount is made read-only by `readonly = true`."),
   ),
 );

@@ -29,8 +29,8 @@ export interface BuildRequest {
 }
 
 /**
- * Builds and tags one image with BuildKit or Buildah, on the external images that the engine already has. Aborting stops the
- * running step and rejects with the signal's reason.
+ * Builds and tags one image with BuildKit or Buildah, on the external images that the engine already has. Aborting
+ * stops the running step and rejects with the signal's reason.
  */
 export async function buildImage(api: EngineApi, request: BuildRequest): Promise<{ imageId: string }> {
   if (api.podman) {

@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
+import { imageId } from "./object_replies.ts";
 import { despiteChanges } from "./podman_objects.ts";
 
 /** The engine walks every volume, whoever owns it. */
@@ -14,8 +15,6 @@ function listOf<T>(item: v.GenericSchema<unknown, T>): v.GenericSchema<unknown, 
 
 /** The engine writes -1 for a size that it does not know. */
 const size = v.pipe(v.nullish(v.number(), -1), v.transform((bytes) => bytes < 0 ? null : bytes));
-/** Podman leaves the prefix off. */
-const imageId = v.pipe(v.string(), v.transform((id) => id.includes(":") ? id : `sha256:${id}`));
 const text = v.nullish(v.string(), "");
 
 /** By id. Null is unknown. */

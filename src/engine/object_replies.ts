@@ -18,9 +18,10 @@ const containerState = v.pipe(
     return state === "removing" || state === "dead" ? "broken" : "stopped";
   }),
 );
-// Podman spells out Docker Hub's names, and leaves the prefix off a parent's id.
+// Podman spells out Docker Hub's names, and leaves the prefix off some ids.
 const tags = v.pipe(strings, v.transform((all) => all.filter((tag) => tag !== "<none>:<none>").map(familiarName)));
-const parentId = v.pipe(optionalText, v.transform((id) => id.replace(/^(?=[0-9a-f]{64}$)/, "sha256:")));
+export const imageId = v.pipe(v.string(), v.transform((id) => id.replace(/^(?=[0-9a-f]{64}$)/, "sha256:")));
+const parentId = v.nullish(imageId, "");
 const networkNames = v.pipe(v.nullish(v.record(v.string(), v.unknown()), {}), v.transform((all) => Object.keys(all)));
 const unslashed = (name: string): string => name.replace(/^\//, "");
 

@@ -1,5 +1,5 @@
 // Frames between the CLI and the daemon: a type byte, a 32-bit length, and a JSON message or raw bytes.
-import { ByteReader, writeAll } from "../base/byte_stream.ts";
+import { Batch, ByteReader, writeAll } from "../base/byte_stream.ts";
 import { decode, encode } from "../base/text.ts";
 import type { Socket } from "../platform/socket.ts";
 
@@ -18,8 +18,8 @@ const LARGEST_MESSAGE_BYTES = 16 * 1024 * 1024;
 export class Channel<Outgoing> implements Disposable {
   readonly #socket: Socket;
   readonly #reader: ByteReader;
+  readonly #frame = new Batch();
   #written: Promise<void> = Promise.resolve();
-  #frame = new Uint8Array();
   #backlog = 0;
   #stream: Stream = "stdout";
   #leftInFrame = 0;
@@ -80,11 +80,11 @@ export class Channel<Outgoing> implements Disposable {
 
   /** Valid until the next. Copying is cheaper than a write of the header alone, which would wake the reader twice. */
   #framed(type: typeof TYPES[number], payload: Uint8Array): Uint8Array {
-    const length = HEADER_BYTES + payload.length;
-    if (this.#frame.length < length) this.#frame = new Uint8Array(2 * length);
-    this.#frame[0] = TYPES.indexOf(type);
-    new DataView(this.#frame.buffer).setUint32(1, payload.length);
-    this.#frame.set(payload, HEADER_BYTES);
-    return this.#frame.subarray(0, length);
+    const header = new Uint8Array(HEADER_BYTES);
+    header[0] = TYPES.indexOf(type);
+    new DataView(header.buffer).setUint32(1, payload.length);
+    this.#frame.add(header);
+    this.#frame.add(payload);
+    return this.#frame.take();
   }
 }

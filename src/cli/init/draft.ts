@@ -2,7 +2,7 @@
 import { posix, relative, sep } from "node:path";
 import * as v from "valibot";
 import { isWithin, PULSE_DESTINATION } from "../../config/manifest.ts";
-import { STACK_ENTRIES } from "../../config/manifest_schema.ts";
+import { hasMountOptions, STACK_ENTRIES } from "../../config/manifest_schema.ts";
 import type { Volume } from "../../config/stack.ts";
 
 export type Value = string | boolean | readonly string[] | { readonly [key: string]: Value | undefined };
@@ -66,7 +66,7 @@ export class StackDraft {
 
   isFree(destination: string): boolean {
     const path = posix.resolve("/", destination);
-    return destination.startsWith("/") && path !== "/" && !/:[^/:]*$/.test(path) && !this.#destinations.has(path) &&
+    return destination.startsWith("/") && path !== "/" && !hasMountOptions(path) && !this.#destinations.has(path) &&
       !RESERVED_ROOTS.some((root) => isWithin(path, root));
   }
 
