@@ -4,6 +4,7 @@ import { MINUTE } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import type { EngineApi } from "./api.ts";
 import type { Fields } from "./buildkit_wire.ts";
+import { retryListing } from "./retry.ts";
 
 export interface CacheRecord {
   /** Changes, along with `createdAt`, while a result that nothing is built on yet is in use. */
@@ -28,7 +29,11 @@ const TIMEOUT_MS = 10 * MINUTE;
 const IDS_PER_CALL = 400;
 
 /** Asks BuildKit itself, because `/system/df` on Docker 20.10 walks every volume first. Empty without BuildKit. */
-export async function listCacheRecords(api: EngineApi): Promise<CacheRecord[]> {
+export function listCacheRecords(api: EngineApi): Promise<CacheRecord[]> {
+  return retryListing(() => askForRecords(api));
+}
+
+async function askForRecords(api: EngineApi): Promise<CacheRecord[]> {
   const stop = new AbortController();
   const timer = setTimeout(() => stop.abort(), TIMEOUT_MS);
   try {

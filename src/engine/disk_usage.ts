@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
 import { imageId } from "./object_replies.ts";
-import { despiteChanges } from "./podman_objects.ts";
+import { retryListing } from "./retry.ts";
 
 /** The engine walks every volume, whoever owns it. */
 const USAGE_TIMEOUT_MS = 20 * MINUTE;
@@ -44,8 +44,7 @@ const diskUsage = v.pipe(
 /** Slow. Docker 20.10 serves one such call at a time, so this waits for anyone else's. */
 export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskUsage> {
   const read = (): Promise<DiskUsage> =>
-    api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage);
-  if (api.podman) return await despiteChanges(read);
+    retryListing(() => api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage), clock);
   for (let delay = SECOND / 10, waited = 0;; waited += delay, delay = Math.min(2 * delay, LONGEST_RETRY_DELAY_MS)) {
     try {
       return await read();

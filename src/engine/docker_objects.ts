@@ -25,6 +25,7 @@ import type {
   Removal,
   Volume,
 } from "./objects.ts";
+import { retryListing } from "./retry.ts";
 
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
 export const BULK_TIMEOUT_MS = 10 * MINUTE;
@@ -49,12 +50,14 @@ export class DockerObjects implements Objects {
   constructor(protected readonly api: EngineApi) {}
 
   async list(): Promise<Listing> {
-    const [containers, { Volumes }, images, networks] = await Promise.all([
-      this.#containers(),
-      this.api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
-      this.images(),
-      this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
-    ]);
+    const [containers, { Volumes }, images, networks] = await retryListing(() =>
+      Promise.all([
+        this.#containers(),
+        this.api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
+        this.images(),
+        this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
+      ])
+    );
     return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => marksOf(labels)) };
   }
 

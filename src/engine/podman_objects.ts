@@ -1,19 +1,18 @@
 // Podman's objects, made to behave as Docker's do.
 import * as v from "valibot";
-import { systemClock } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { randomHex } from "../base/text.ts";
 import { type Call, EngineRefusal } from "./api.ts";
 import { BULK_TIMEOUT_MS, DockerObjects } from "./docker_objects.ts";
-import type { CommitSpec, Container, ContainerSpec, ImageDetails, Listing, MountSpec, Removal } from "./objects.ts";
+import type { CommitSpec, Container, ContainerSpec, ImageDetails, MountSpec, Removal } from "./objects.ts";
 import { isBefore } from "./podman.ts";
 import { libpodSpec } from "./podman_container.ts";
 import { familiarName, parseReference } from "./reference.ts";
+import { retryListing } from "./retry.ts";
 
 /** Names the container that a volume goes with. Podman cannot label an anonymous volume, so ours are named ones. */
 const GOES_WITH = "com.zackees.bosn.goes-with";
-const LISTING_RETRY_DELAYS_MS = [20, 100, 300, 1000];
 const IMAGE_REMOVAL = { done: 0, missing: 1, inUse: 2 } as const;
 
 const removalReport = v.object({ ExitCode: v.number(), Errors: v.nullish(v.array(v.string()), []) });
@@ -24,25 +23,8 @@ export function qualifiedTag(tag: string): string {
   return reference ? `${reference.registry}/${reference.repository}:${reference.tag ?? "latest"}` : tag;
 }
 
-/** A listing fails as a whole when one object is made or removed meanwhile. */
-export async function despiteChanges<T>(list: () => Promise<T>): Promise<T> {
-  for (const delay of LISTING_RETRY_DELAYS_MS) {
-    try {
-      return await list();
-    } catch (error) {
-      if (!(error instanceof EngineRefusal)) throw error;
-      await systemClock.sleep(delay);
-    }
-  }
-  return await list();
-}
-
 export class PodmanObjects extends DockerObjects {
   readonly #volumeLocks = new KeyedLock();
-
-  override list(): Promise<Listing> {
-    return despiteChanges(() => super.list());
-  }
 
   override async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
     const image = await this.image(spec.imageId);
@@ -126,7 +108,7 @@ export class PodmanObjects extends DockerObjects {
     if (!image || !(byId || image.names.includes(familiarName(tagOrId)))) return "removed";
     if (byId) {
       // Podman would take the tag from a parent, keep the image, and report success.
-      const images = await despiteChanges(() => this.images());
+      const images = await retryListing(() => this.images());
       if (image.names.length > 1 || images.some(({ parentId }) => parentId === image.id)) return "in-use";
     }
     // The Docker API of Podman 4 ignores `noprune`.
