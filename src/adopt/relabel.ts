@@ -12,8 +12,9 @@ import { marksOf } from "../engine/labels.ts";
 import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
 import { recordAdoption } from "../registry/adoption.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { pinnedVolume } from "../sandbox/names.ts";
-import { locate } from "../scope/workspace.ts";
+import { recordUseInMarks } from "../registry/workspace_marks.ts";
+import { roleByName } from "../sandbox/names.ts";
+import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
 import type { Journal, Order } from "./journal.ts";
 import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
@@ -157,14 +158,13 @@ export class Relabel {
     if (!marks) throw new Error(`the new labels of ${name} are incomplete`);
     const key = resourceKey("volume", name);
     const scope = marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack";
-    const role = pinnedVolume(name) ? "pin" : "volume";
-    const workspace = locate(marks.workspace);
+    const role = roleByName("volume", name, "");
     registry.transaction(() => {
       const { generation } = marks;
       registry.resources.intend({ key, kind: "volume", role, name, scope, generation, sandbox: null }, clock.now());
       registry.resources.markLive(key, name);
-      registry.uses.record(key, marks, 0);
-      if (workspace?.exists) registry.uses.locate(marks.workspace, workspace.device);
+      recordUseInMarks(registry, key, marks, 0);
+      refreshWorkspaces(registry);
       recordAdoption(registry, [key], marksOf(from)?.registry ?? marks.stack, clock.now());
     });
   }

@@ -30,6 +30,7 @@ export const EXIT_BY_CODE = {
   "job.unknown": 1,
   "job.finished": 1,
   "name.taken": 1,
+  "volume.half_removed": 1,
   "sandbox.start_failed": 1,
   "sandbox.lost": 1,
   "sandbox.missing": 1,

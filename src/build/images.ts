@@ -183,7 +183,14 @@ export function runJob(
   { kind, product, work }: Pick<JobRequest, "kind" | "product" | "work">,
 ): Promise<void> {
   const silenceMs = policy.build_ttl_seconds * SECOND;
-  return jobs.submit({ ...lease.consumer, kind, product, silenceMs, work: (job) => admit().then(() => work(job)) })
+  return jobs.submit({
+    ...lease.consumer,
+    workspace: lease.workspace.directory,
+    kind,
+    product,
+    silenceMs,
+    work: (job) => admit().then(() => work(job)),
+  })
     .follow(watcher);
 }
 

@@ -1,7 +1,7 @@
 // Inside a sandbox there is no engine and no need of one: the command is simply run.
 import { BosnError, messageOf } from "../base/errors.ts";
 import { loadManifest, selectTask } from "../config/manifest.ts";
-import { requireManifest } from "../config/manifest_file.ts";
+import { requireManifest } from "../scope/workspace.ts";
 import { taskArgv } from "../sandbox/target.ts";
 import type { Call } from "./call.ts";
 import type { Wish } from "./execute.ts";

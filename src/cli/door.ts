@@ -1,6 +1,7 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../door/compose_files.ts";
+import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 import type { Call } from "./call.ts";
@@ -14,6 +15,8 @@ export interface DoorOptions {
   readonly holderPid?: number;
   /** A door of the holder's own, through which everything is made as a cache. */
   readonly cache?: boolean;
+  /** Keep the door that the environment has, unless `cwd` is in another checkout. */
+  readonly inherit?: boolean;
   /** The arguments after `compose`, or false for a program that is known not to run Compose. */
   readonly compose?: readonly string[] | false;
 }
@@ -30,15 +33,27 @@ export function requireDoor({ os }: Pick<Host, "os">): void {
   );
 }
 
+/** Compose names a project after the path in PWD, which may lead through a link. */
+function asShellNamesIt(cwd: string, { env: { PWD } }: Host): string {
+  return PWD?.startsWith("/") && ifExists(() => Deno.realPathSync(PWD)) === cwd ? PWD : cwd;
+}
+
+/** Whether the environment has a project name that an outer bosn chose for its own directory. */
+export function inheritsProjectName({ env }: Host): boolean {
+  return env[CHOSEN_PROJECT] !== undefined && env.COMPOSE_PROJECT_NAME === env[CHOSEN_PROJECT];
+}
+
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
-  { cwd = call.cwd, holderPid = Deno.pid, cache = false, compose = [] }: DoorOptions,
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose = [] }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
   requireDoor(call.host);
-  const composeDirectory = compose ? unnamedProjectDirectory(cwd, call.host.env, compose) : undefined;
+  const composeDirectory = compose
+    ? unnamedProjectDirectory(asShellNamesIt(cwd, call.host), call.host.env, compose)
+    : undefined;
   const caller = { ...call.caller, cwd };
-  const { env, socket } = await askDaemon(call, { verb: "door", caller, holderPid, cache, composeDirectory });
+  const { env, socket } = await askDaemon(call, { verb: "door", caller, holderPid, cache, inherit, composeDirectory });
   return { env: { ...env }, socket };
 }
 
@@ -49,8 +64,7 @@ export async function runThroughDoor(
   added: Readonly<Record<string, string>>,
 ): Promise<number> {
   const inherited = { ...call.host.env };
-  // An outer bosn chose that name for its own directory.
-  if (inherited.COMPOSE_PROJECT_NAME === inherited[CHOSEN_PROJECT]) delete inherited.COMPOSE_PROJECT_NAME;
+  if (inheritsProjectName(call.host)) delete inherited.COMPOSE_PROJECT_NAME;
   let child: Deno.ChildProcess;
   try {
     const env = { ...inherited, ...added };

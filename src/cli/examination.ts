@@ -7,7 +7,7 @@ import { VERSION } from "../base/version.ts";
 import type { ResolvedPolicy } from "../config/policy.ts";
 import { type Engine, readEngineInfo } from "../engine/engine.ts";
 import { describeAddress } from "../platform/socket.ts";
-import { NEXT_MAINTENANCE, Registry } from "../registry/registry.ts";
+import { NEXT_MAINTENANCE, Registry, verifyDatabase } from "../registry/registry.ts";
 import { scopeName } from "../scope/scope_name.ts";
 import { adoptionFindings } from "./adoption_findings.ts";
 import { autostartFinding } from "./autostart.ts";
@@ -42,7 +42,7 @@ export async function examine(call: Call): Promise<Finding[]> {
   };
 
   using registry = await attempt("registry", () => {
-    Registry.openForReading(call.paths)?.verifyAndClose(call.paths.database);
+    verifyDatabase(call.paths.database);
     const opened = Registry.openForReading(call.paths);
     findings.push({
       check: "registry",

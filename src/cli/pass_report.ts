@@ -5,7 +5,7 @@ import { abridged, table } from "./output.ts";
 
 const LINES_SHOWN = 30;
 
-export function freedBytes({ removed }: PassReport): number {
+export function freedBytes({ removed }: Pick<PassReport, "removed">): number {
   return removed.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
 }
 

@@ -60,7 +60,7 @@ export function summaryOf(
 /** The sandbox that a command from here would use; undefined outside any project. */
 export function targetHere(call: Call, registry: Registry | undefined): Target | undefined {
   try {
-    return resolveTarget(call.caller, call.selector, registry?.sandboxes);
+    return resolveTarget(call.caller, call.selector, registry);
   } catch (error) {
     if (hasCode(error, "manifest.missing", "cwd.missing", "stack.ambiguous")) return undefined;
     throw error;

@@ -94,7 +94,7 @@ export function statusFields(survey: Survey): object {
     advisories,
     leases: records.leases.map(({ pid, purpose }) => ({ pid, purpose })),
     attribution: attribution(survey),
-    decisions: decisions.map(({ facts: { name, kind, bytes, workspace, lastUsedAt }, verdict }) => ({
+    decisions: decisions.map(({ facts: { name, kind, bytes, workspace, lastUsedAt }, verdict, pinnedUntil }) => ({
       name,
       kind,
       eligible: verdict.action === "remove",
@@ -103,6 +103,7 @@ export function statusFields(survey: Survey): object {
       workspace,
       last_used: lastUsedAt / 1000,
       expires_at: verdict.action !== "remove" && verdict.until ? verdict.until / 1000 : null,
+      pinned_until: pinnedUntil ? pinnedUntil / 1000 : null,
     })),
   };
 }

@@ -1,10 +1,11 @@
-import { SECOND } from "../base/clock.ts";
+import { DAY, SECOND } from "../base/clock.ts";
 import { plural } from "../base/text.ts";
 import { formatBytes, formatDuration } from "../base/units.ts";
 import { type ResolvedPolicy, spaceLimits } from "../config/policy.ts";
 import { POLICY_FORMS, POLICY_KEYS } from "../config/policy_keys.ts";
 import type { Facts } from "../gc/plan.ts";
 import { totalBytes } from "../gc/pressure.ts";
+import { isMarker } from "../registry/resources.ts";
 import { abridged, table } from "./output.ts";
 import { otherTotals, type Totals, totalsOf } from "./status_fields.ts";
 import type { Decision, Survey } from "./survey.ts";
@@ -13,6 +14,7 @@ import type { Decision, Survey } from "./survey.ts";
 const WORKSPACES_SHOWN = 4;
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
+const PINS_SHOWN = 3;
 const WORKSPACE_WIDTH = 32;
 const BAR_WIDTH = 20;
 
@@ -93,16 +95,24 @@ function byWorkspace(decisions: readonly Decision[]): string[] {
   );
 }
 
-function holding({ decisions, records: { leases } }: Survey): string[] {
+export function pinGraceText(pinnedUntil: number, now: number): string {
+  return `its manifest no longer pins it; it is kept data in ${plural(Math.ceil((pinnedUntil - now) / DAY), "day")}`;
+}
+
+function holding({ decisions, records: { leases }, now }: Survey): string[] {
   const kept = Map.groupBy(
-    decisions.filter(({ verdict }) => verdict.action !== "remove"),
+    decisions.filter(({ facts, verdict }) => verdict.action !== "remove" && !isMarker(facts)),
     ({ verdict }) => verdict.reason,
   );
   const reasons = [...kept].map(([reason, group]) =>
     `${group.length} ${reason} (${sizeOf(totalsOf(group.map(({ facts }) => facts)))})`
   );
+  const lapsing = decisions.flatMap(({ facts, pinnedUntil }) =>
+    pinnedUntil ? [`${facts.name}: ${pinGraceText(pinnedUntil, now)}`] : []
+  );
   return [
     ...reasons.length > 0 ? [`Kept: ${reasons.join(", ")}`] : [],
+    ...abridged(lapsing, PINS_SHOWN),
     ...abridged(leases.map(({ purpose }) => `leased by ${purpose}`), LEASES_SHOWN),
   ];
 }

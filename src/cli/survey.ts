@@ -7,14 +7,15 @@ import { connectEngine, type Engine, engineMismatch, identityOf, isSameEngine } 
 import type { Listing } from "../engine/objects.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "../gc/inventory.ts";
 import { type Census, census, matchObjects } from "../gc/ownership.ts";
-import { type Facts, plan, type Verdict } from "../gc/plan.ts";
+import { type Facts, pinLapsesAt, plan, type Verdict } from "../gc/plan.ts";
 import { advisories, type Usage, usageOf } from "../gc/pressure.ts";
 import { rehearse } from "../gc/sweep.ts";
+import { lookAtWorkspaces } from "../gc/workspace_files.ts";
 import { processProbe } from "../platform/process.ts";
 import { type Endpoint, readEndpoint } from "../protocol/endpoint.ts";
 import type { LeaseRow } from "../registry/leases.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
-import { isGone } from "../scope/workspace.ts";
+import { isMarker } from "../registry/resources.ts";
 import { EngineStorage } from "../storage/engine_storage.ts";
 import type { Call } from "./call.ts";
 
@@ -26,6 +27,8 @@ export interface Decision {
   /** What a pass would do now, pressure included. */
   readonly verdict: Verdict;
   readonly leases: readonly LeaseRow[];
+  /** For a pin that its manifest no longer has, when it turns into kept data. */
+  readonly pinnedUntil?: number;
 }
 
 export interface Survey {
@@ -89,18 +92,20 @@ export async function survey(call: Call, registry: Registry, policy: ResolvedPol
     engineFault = error;
   }
 
-  const inventory = takeInventory(records, listing, isGone);
+  const inventory = takeInventory(records, listing, lookAtWorkspaces(), now);
   const decided = plan(inventory, policy.values, now);
   const usage = usageOf(inventory, space);
   const rehearsal = await rehearse(decided, usage, policy.values, {});
   const holds = Map.groupBy(records.holds, ({ resource }) => resource);
   const decisions = inventory.map((facts): Decision => {
     const reason = rehearsal.removed.get(facts.key)?.reason;
+    const lapsesAt = pinLapsesAt(facts, policy.values);
     return {
       facts,
       verdict: reason
         ? { action: "remove", reason }
         : decided.verdicts.get(facts.key) ?? { action: "keep", reason: "unknown" },
+      pinnedUntil: isMarker(facts) || lapsesAt === undefined || lapsesAt <= now ? undefined : lapsesAt,
       leases: holds.get(facts.key)?.flatMap(({ lease }) => leases.get(lease) ?? []) ?? [],
     };
   });

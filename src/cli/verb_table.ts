@@ -210,8 +210,10 @@ export const VERBS: readonly Verb[] = [
       session: { value: "ID", help: "End only that session's sandboxes" },
       scope: { ...scope, help: "End only this sandbox and its forks" },
       pinned: { help: "End its pins too, so that its pinned volumes go" },
+      "keep-data": { help: "Take only its caches" },
+      "dry-run": { help: "Only show what would go" },
     },
-    examples: ["bosn done", "bosn done --manifest ../old-worktree"],
+    examples: ["bosn done --dry-run", "bosn done", "bosn done --manifest ../old-worktree"],
   },
   {
     name: "gc",

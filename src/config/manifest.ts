@@ -4,7 +4,7 @@ import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { suggest } from "../base/nearest.ts";
-import { MANIFEST_FORMAT, readManifestText } from "./manifest_file.ts";
+import { MANIFEST_FORMAT, type ManifestLocation, readManifestText } from "./manifest_file.ts";
 import { MANIFEST, type Scalar, type WrittenInside, type WrittenStack } from "./manifest_schema.ts";
 import { explain } from "./schema_parts.ts";
 import { DEFAULT_SCOPING, type Manifest, type Mount, type Port, type Stack, type Task, type Volume } from "./stack.ts";
@@ -24,8 +24,8 @@ interface Source {
   readonly prefix: string;
 }
 
-export function loadManifest(path: string): Manifest {
-  return parseManifest(path, readManifestText(path), Deno.realPathSync(dirname(path)));
+export function loadManifest({ path, borrowedBy }: ManifestLocation): Manifest {
+  return parseManifest(path, readManifestText(path), borrowedBy ?? Deno.realPathSync(dirname(path)));
 }
 
 export function parseManifest(path: string, text: string, workspace: string): Manifest {
@@ -149,7 +149,7 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     destination: claim(name ? `mounts.${name}.destination` : "the workspace's mount", destination),
     readonly,
   }));
-  const volumes = byName(written.volumes).map(([name, { destination, pinned = false, scope }]): Volume => {
+  const volumes = byName(written.volumes).map(([name, { destination, pinned, scope }]): Volume => {
     if (pinned && scope === "spec") {
       throw invalid(
         source,

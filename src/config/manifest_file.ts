@@ -7,6 +7,12 @@ import { isTable, parseToml, readTomlText, type TomlFormat } from "./toml_file.t
 export const MANIFEST_NAME = "bosn.toml";
 export const MANIFEST_FORMAT: TomlFormat = { code: "manifest.invalid", limitBytes: 256 * KIB };
 
+export interface ManifestLocation {
+  readonly path: string;
+  /** The root of a linked worktree that has no manifest, and uses this one from another checkout. */
+  readonly borrowedBy?: string;
+}
+
 /** `directory`, then each of its ancestors. */
 export function* upFrom(directory: string): Generator<string> {
   for (let current = directory, last = ""; current !== last; last = current, current = dirname(current)) yield current;
@@ -28,16 +34,6 @@ export function findManifest(cwd: string, named: string | undefined): string | u
       "Check the permissions.",
     );
   }
-}
-
-export function requireManifest(cwd: string, named: string | undefined): string {
-  const path = findManifest(cwd, named);
-  if (path !== undefined) return path;
-  throw new BosnError(
-    "manifest.missing",
-    `There is no ${MANIFEST_NAME} in ${cwd} or above it.`,
-    "Let `bosn init` write one, or use `bosn run --image IMAGE -- CMD`.",
-  );
 }
 
 export function readManifestText(path: string): string {

@@ -7,6 +7,7 @@ export interface Policy {
   readonly warm_volume_ttl: number;
   readonly superseded_cap: number;
   readonly pulled_image_ttl: number;
+  readonly pin_grace: number;
   readonly shared_cache_ceiling: number;
   readonly resource_ceiling: number;
   /** Null: it follows from the size of the disk. The same goes for the reserve. */
@@ -36,6 +37,7 @@ export const POLICY_FORMS: Readonly<Record<PolicyKey, PolicyForm>> = {
   warm_volume_ttl: "duration",
   superseded_cap: "duration",
   pulled_image_ttl: "duration",
+  pin_grace: "duration",
   shared_cache_ceiling: "size",
   resource_ceiling: "count",
   free_space_floor: "size or zero",
@@ -62,6 +64,7 @@ export function defaultPolicy(cpus: number): Policy {
     warm_volume_ttl: 72 * hour,
     superseded_cap: 24 * hour,
     pulled_image_ttl: 14 * 24 * hour,
+    pin_grace: 30 * 24 * hour,
     shared_cache_ceiling: 100 * GIB,
     resource_ceiling: 1000,
     free_space_floor: null,

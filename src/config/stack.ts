@@ -7,7 +7,8 @@ export interface Volume {
   readonly name: string;
   readonly scope: VolumeScope;
   readonly destination: string;
-  readonly pinned: boolean;
+  /** Undefined if the key is left out, which does not end a pin as `false` does. */
+  readonly pinned: boolean | undefined;
 }
 
 export interface Mount {
@@ -87,7 +88,7 @@ export interface Task {
 
 export interface Manifest extends Scoping {
   readonly path: string;
-  /** The manifest's directory, with links resolved. */
+  /** Where its paths start: its own directory, or the root of a worktree that borrows it. Links are resolved. */
   readonly workspace: string;
   readonly stacks: ReadonlyMap<string, Stack>;
   /** The same stacks with the `[inside]` additions. */

@@ -3,8 +3,8 @@ import { onAbort } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import type { Caller } from "../protocol/requests.ts";
-import { consumerOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
-import { locate } from "../scope/workspace.ts";
+import { laneOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
 import type { Daemon, Services } from "./daemon.ts";
 import type { Session } from "./session.ts";
 
@@ -15,26 +15,34 @@ export interface Admitted extends AsyncDisposable {
   readonly description: string;
 }
 
-export function targetOf({ registry }: Daemon, { caller, selector }: { caller: Caller; selector: Selector }): Target {
-  return resolveTarget(caller, selector, registry.sandboxes);
+export async function targetOf(
+  { registry, link }: Daemon,
+  { caller, selector }: { caller: Caller; selector: Selector },
+): Promise<Target> {
+  // A lost registry is rebuilt when the engine is first reached. A fault in the manifest is still reported first.
+  if (!link.current) {
+    resolveTarget(caller, selector, registry);
+    await link.forCaller(caller.host);
+  }
+  return resolveTarget(caller, selector, registry, (directory) => recordWorkspace(registry, directory));
 }
 
 export async function admit(daemon: Daemon, session: Session, caller: Caller, target: Target): Promise<Admitted> {
-  const { task, worktree, degraded, record: { workspace } } = target;
+  const { task, worktree, degraded, workspace } = target;
   if (degraded) session.showBuild({ type: "warning", text: degraded });
   const policy = daemon.policy.forRequest(caller.overrides);
   const [services, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(caller.pid)]);
   daemon.maintenance.engineIsBack();
   const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
   const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
-  const lease = daemon.custody.lease(holder, consumerOf(target), description, locate(workspace)?.device);
+  const lease = daemon.custody.lease(holder, workspace, laneOf(target), description);
   return {
     services,
     description,
     requester: { lease, policy, host: caller.host, watcher: (event) => session.showBuild(event) },
     [Symbol.asyncDispose](): Promise<void> {
       lease[Symbol.dispose]();
-      return services.retire(workspace);
+      return services.retire(workspace.id);
     },
   };
 }

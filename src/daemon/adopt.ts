@@ -16,7 +16,7 @@ import { compare, reconcile } from "../gc/reconcile.ts";
 import type { Host } from "../platform/host.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { mayChangeId, recordAdoption } from "../registry/adoption.ts";
-import { locate } from "../scope/workspace.ts";
+import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Session } from "./session.ts";
 
@@ -115,12 +115,9 @@ async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopte
     registry.setId(paths, id);
   }
   const { unregistered } = compare({ ...records, registryId: id }, listing);
-  const deviceOf = (workspace: string): string | null => {
-    const place = locate(workspace);
-    return place?.exists ? place.device : null;
-  };
   registry.transaction(() => {
-    reconcile(registry, { unregistered, arrived: [], vanished: [], busy: [] }, deviceOf, clock.now());
+    reconcile(registry, { unregistered }, clock.now());
+    refreshWorkspaces(registry);
     recordAdoption(registry, unregistered.map(({ draft }) => draft.key), id, clock.now());
   });
   await resumeListed(adopter, listing);

@@ -6,10 +6,12 @@ import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
 import { Digester } from "../digest/inputs.ts";
 import { Doors } from "../door/doors.ts";
+import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
 import type { Engine } from "../engine/engine.ts";
 import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
 import { DiskGuard } from "../gc/disk_guard.ts";
 import type { Demand } from "../gc/pressure.ts";
+import { lookAtWorkspaces } from "../gc/workspace_files.ts";
 import type { Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
@@ -22,7 +24,7 @@ import type { Preparer } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
 import { Spares } from "../sandbox/spares.ts";
-import { isGone, locate } from "../scope/workspace.ts";
+import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { EngineStorage } from "../storage/engine_storage.ts";
 import { EngineLink } from "./engine_link.ts";
 import type { LivePolicy } from "./live_policy.ts";
@@ -71,6 +73,8 @@ export class Daemon {
       );
       registry.ifWritable(() => registry.shiftClocks(ms));
     });
+    // Each checkout that has no identity yet gets one before it can be moved or replaced.
+    refreshWorkspaces(registry);
     this.probe = processProbe(host);
     this.custody = new Custody(registry, this.clock, pauseIn(host.env.BOSN_PAUSE_DIR));
     this.#digester = new Digester({
@@ -144,11 +148,17 @@ export class Daemon {
   async #assemble(engine: Engine): Promise<Services> {
     const { custody, registry, clock, probe, host, work } = this;
     const storage = new EngineStorage({ engine, registry, host, clock });
-    const deviceOf = (workspace: string): string | null => {
-      const found = locate(workspace);
-      return found?.exists ? found.device : null;
-    };
-    const collector = new Collector({ custody, objects: engine.objects, storage, probe, isGone, deviceOf });
+    const collector = new Collector({
+      custody,
+      objects: engine.objects,
+      storage,
+      probe,
+      lookAtWorkspaces,
+      afterReconciling: (listing) => {
+        refreshWorkspaces(registry);
+        recoverClaims(registry, listing, this.policy.current(), clock.now());
+      },
+    });
     const report = (error: unknown): void => this.log(`guarding the disk: ${messageOf(error)}`);
     const guard = new DiskGuard({
       clock,
@@ -185,8 +195,8 @@ export class Daemon {
     };
     await endOrphans(custody, engine.api);
     await resumeRelabels(services, (text) => this.log(text));
-    // A deleted database is rebuilt from the labels before anything is decided on it.
-    if (registry.resources.isEmpty()) await collector.reconcile();
+    // A deleted or migrated database is completed from the labels before anything is decided on it.
+    if (registry.resources.isEmpty() || hasUnreadLabels(registry)) await collector.reconcile();
     return services;
   }
 }

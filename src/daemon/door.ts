@@ -4,7 +4,9 @@ import { projectNameFor } from "../door/compose_project.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { doorLane } from "../registry/uses.ts";
-import { workspaceOf } from "../scope/workspace.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
+import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { awaitedPass } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
 
@@ -12,18 +14,22 @@ import type { Daemon } from "./daemon.ts";
 const RIVAL_VARIABLES = ["DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"];
 
 export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Promise<Results["door"]> {
-  const { caller, holderPid, cache, composeDirectory } = request;
+  const { caller, holderPid, cache, inherit, composeDirectory } = request;
   const { doors, registry } = daemon;
   const [{ engine }, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(holderPid)]);
   daemon.maintenance.engineIsBack();
   const holder = { pid: holderPid, startedAt: seen.state === "running" ? seen.startedAt : null };
-  const consumer = {
-    workspace: workspaceOf(caller.cwd, caller.manifest),
-    stack: doorLane(cache ? randomHex(4) : undefined),
-  };
-  // What a shim makes under `wrap --done` is that wrap's to give back.
   const inherited = caller.host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
-  const socket = !cache && doors.isOpenWrap(inherited) ? inherited : doors.open(consumer, [holder], engine.api.address);
+  const outer = cache ? undefined : doors.at(inherited);
+  // What is made under `wrap --done` is that wrap's to give back. Any other door lasts until another checkout is entered.
+  const root = outer && inherit ? owningCheckout(realPath(caller.cwd))?.root : undefined;
+  const stays = outer?.isWrap || (outer && inherit && (root === undefined || root === outer.workspace.checkout?.root));
+  const socket = stays ? inherited : doors.open(
+    recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest)),
+    doorLane(cache ? randomHex(4) : undefined),
+    [holder],
+    engine.api.address,
+  );
   const project = composeDirectory && projectNameFor(composeDirectory, await engine.objects.list(), registry);
   const env = {
     ...Object.fromEntries(RIVAL_VARIABLES.filter((name) => caller.host.env[name]).map((name) => [name, ""])),

@@ -5,7 +5,7 @@ import { mending, prepare } from "../sandbox/prepare.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { namedPack } from "../sandbox/snapshots.ts";
 import { type SandboxSummary, summarise } from "../sandbox/summary.ts";
-import type { Target } from "../sandbox/target.ts";
+import { resolveTarget, type Target } from "../sandbox/target.ts";
 import { admit, targetOf, whilePreparing } from "./admit.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Session } from "./session.ts";
@@ -30,7 +30,7 @@ export async function bringUp(
 
 export async function up(daemon: Daemon, session: Session, request: RequestOf<"up">): Promise<Results["up"]> {
   const { caller, rebuild, pack } = request;
-  const target = targetOf(daemon, request);
+  const target = await targetOf(daemon, request);
   if (!rebuild && pack === undefined) return await bringUp(daemon, session, caller, target);
 
   const { parent, snapshot: current, epoch } = target.record;
@@ -45,7 +45,7 @@ export async function up(daemon: Daemon, session: Session, request: RequestOf<"u
 
 export async function down(daemon: Daemon, request: RequestOf<"down">): Promise<Results["down"]> {
   const { registry, serviceKeeper } = daemon;
-  const { record } = targetOf(daemon, request);
+  const { record } = await targetOf(daemon, request);
   const { collector, engine } = await daemon.link.forCaller(request.caller.host);
   const containers = containersOf(registry, record);
   const busy = new BosnError(
@@ -60,7 +60,8 @@ export async function down(daemon: Daemon, request: RequestOf<"down">): Promise<
 }
 
 export function logs(daemon: Daemon, request: RequestOf<"logs">): Results["logs"] {
-  const services = daemon.serviceKeeper.of(targetOf(daemon, request).record)?.services ?? [];
+  const services =
+    daemon.serviceKeeper.of(resolveTarget(request.caller, request.selector, daemon.registry).record)?.services ?? [];
   return services.map(({ line, command, starts, log }) => ({
     command: line,
     running: command !== undefined,

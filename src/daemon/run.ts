@@ -18,7 +18,7 @@ export async function ensure(
   session: Session,
   request: RequestOf<"ensure">,
 ): Promise<Results["ensure"]> {
-  const target = targetOf(daemon, request);
+  const target = await targetOf(daemon, request);
   await using admitted = await admit(daemon, session, request.caller, target);
   const { converged } = await prepareImage(admitted.services, admitted.requester, target);
   return { stack: target.stack.name, digest: converged.generation };
@@ -26,7 +26,7 @@ export async function ensure(
 
 export async function run(daemon: Daemon, session: Session, request: RequestOf<"run">): Promise<Results["run"]> {
   const { caller, argv, workdir, terminal } = request;
-  const target = targetOf(daemon, request);
+  const target = await targetOf(daemon, request);
   const { task } = target;
   await using admitted = await admit(daemon, session, caller, target);
   const invocation = {

@@ -19,7 +19,7 @@ export async function savePack(
   request: RequestOf<"pack-save">,
 ): Promise<Results["pack-save"]> {
   const { caller, name } = request;
-  const target = targetOf(daemon, request);
+  const target = await targetOf(daemon, request);
   await using admitted = await admit(daemon, session, caller, target);
   const { objects } = admitted.services.engine;
   await using snapshot = await takeSnapshot(admitted.services, admitted.requester.lease, target);
@@ -45,7 +45,7 @@ export async function removePack(daemon: Daemon, { caller, name }: RequestOf<"pa
 
 export async function fork(daemon: Daemon, session: Session, request: RequestOf<"fork">): Promise<Results["fork"]> {
   const { caller, count } = request;
-  const parent = targetOf(daemon, request);
+  const parent = await targetOf(daemon, request);
   // These leases keep each copy until its fork is up. One that never gets there is an orphan, and is collected.
   await using leases = new AsyncDisposableStack();
   const { services, requester } = leases.use(await admit(daemon, session, caller, parent));

@@ -1,5 +1,6 @@
 // Finds out, as Compose would, whether a project would be named after its directory.
 import { dirname, join, resolve } from "node:path";
+import { parseEnv } from "node:util";
 import { upFrom } from "../config/manifest_file.ts";
 
 /** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
@@ -46,21 +47,32 @@ export function unnamedProjectDirectory(
 
   const chosen = given("--project-directory").map((path) => resolve(cwd, path)).at(-1);
   const flagged = given("-f", "--file");
-  const listed = flagged.length > 0 ? flagged : env.COMPOSE_FILE?.split(env.COMPOSE_PATH_SEPARATOR || ":") ?? [];
+  const envFiles = given("--env-file").length > 0
+    ? given("--env-file")
+    : env.COMPOSE_ENV_FILES?.split(",") ?? [join(chosen ?? cwd, ".env")];
+  const settings = { ...variablesIn(envFiles.map((file) => resolve(cwd, file))), ...env };
+  const listed = flagged.length > 0
+    ? flagged
+    : settings.COMPOSE_FILE?.split(settings.COMPOSE_PATH_SEPARATOR || ":") ?? [];
   const files = listed.length > 0 ? listed.map((file) => resolve(cwd, file)) : usualFiles(chosen ?? cwd);
   const texts = files.map(textOf);
   if (files[0] === undefined || texts.some((text) => text === undefined || mayNameProject(text))) {
     return undefined;
   }
   const directory = chosen ?? dirname(files[0]);
-  const settings = [
-    ...given("--env-file"),
-    ...env.COMPOSE_ENV_FILES?.split(",") ?? [],
-    ".env",
-    join(directory, ".env"),
-  ];
-  const naming = /^\s*(export\s+)?COMPOSE_(PROJECT_NAME|FILE)\s*[=:]/m;
-  return settings.some((file) => naming.test(textOf(resolve(cwd, file)) ?? "")) ? undefined : directory;
+  const naming = /^\s*(export\s+)?COMPOSE_PROJECT_NAME\s*[=:]/m;
+  const named = [...envFiles, join(directory, ".env")].some((file) => naming.test(textOf(resolve(cwd, file)) ?? ""));
+  return named ? undefined : directory;
+}
+
+/** Whether the directory's own files may give a project this name. */
+export function mentionsProject(directory: string, project: string): boolean {
+  const naming = new RegExp(`(name["']?\\s*:|COMPOSE_PROJECT_NAME\\s*[=:])[^\\n]*\\b${RegExp.escape(project)}\\b`, "i");
+  return [...usualFiles(directory), join(directory, ".env")].some((file) => naming.test(textOf(file) ?? ""));
+}
+
+function variablesIn(files: readonly string[]): Record<string, string | undefined> {
+  return Object.assign({}, ...files.map((file) => parseEnv(textOf(file)?.replace(/^\uFEFF/, "") ?? "")));
 }
 
 function usualFiles(start: string): string[] {

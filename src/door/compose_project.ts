@@ -1,76 +1,176 @@
-// Compose names a project after its folder, so two checkouts called `app` would share containers and databases.
-import { basename, dirname } from "node:path";
-import * as v from "valibot";
+// Compose names a project after its folder, so two checkouts called `app` would share containers and databases, and
+// one that is moved would lose its own.
+import { basename, dirname, join } from "node:path";
 import { sha256 } from "../base/hash.ts";
-import { marksOf } from "../engine/labels.ts";
-import type { Listing } from "../engine/objects.ts";
-import type { MetaKey, Registry } from "../registry/registry.ts";
-import { checkoutAround } from "../scope/git.ts";
-import { locate, pathBelow, realPath } from "../scope/workspace.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Marks, marksOf } from "../engine/labels.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import type { Registry } from "../registry/registry.ts";
+import { workspaceInMarks } from "../registry/workspace_marks.ts";
+import type { KnownWorkspace, Workspace } from "../registry/workspaces.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 
-const PROJECT = "com.docker.compose.project";
+/** Whose a project in the engine is. Volumes do not say which directory they are of, so alone they prove less. */
+export type Holder = "nobody" | "here" | "perhaps-here" | "perhaps-elsewhere" | "elsewhere";
 
-/** By directory. A name is remembered because after `down` nothing in the engine says whose it was. */
-const PROJECT_NAMES: MetaKey<Record<string, string>> = {
-  name: "compose_projects",
-  schema: v.record(v.string(), v.string()),
-};
-
-export interface ProjectFacts {
-  /** What the directory was given before. */
-  readonly remembered?: "usual" | "own";
-  readonly ownExists: boolean;
-  /** Whose containers or volumes carry the usual name. */
-  readonly usedHere: boolean;
-  readonly usedElsewhere: boolean;
+export interface NamingFacts {
+  /** The name that Compose would choose. */
+  readonly usual: string;
+  /** Names that no other directory gets. The second is for a worktree whose predecessor at this path has the first. */
+  readonly own: readonly [string, string];
+  /** What the directory was given last time, and what it was called before it moved. */
+  readonly remembered?: string;
+  readonly former: readonly string[];
   /** Another directory has been given the usual name, or the main checkout would get it. */
   readonly reserved: boolean;
+  holderOf(name: string): Holder;
 }
 
-export function chooseName(facts: ProjectFacts): { name: "usual" | "own"; reason: string } {
-  if (facts.ownExists) return { name: "own", reason: "exists" };
-  if (facts.usedHere) return { name: "usual", reason: "exists" };
-  if (facts.usedElsewhere) return { name: "own", reason: "taken" };
-  if (facts.remembered) return { name: facts.remembered, reason: "remembered" };
-  return facts.reserved ? { name: "own", reason: "reserved" } : { name: "usual", reason: "free" };
+export function chooseName(
+  { usual, own, remembered, former, reserved, holderOf }: NamingFacts,
+): { name: string; reason: string } {
+  const earlier = [...remembered === undefined ? [] : [remembered], ...former].filter((name) => name !== usual);
+  const existing = own.find((name) => !["nobody", "elsewhere"].includes(holderOf(name))) ??
+    [usual].find((name) => holderOf(name) === "here") ??
+    earlier.find((name) => ["here", "perhaps-here"].includes(holderOf(name)));
+  if (existing !== undefined) return { name: existing, reason: "exists" };
+
+  const unused = holderOf(own[0]) === "nobody" ? own[0] : own[1];
+  if (holderOf(usual) === "elsewhere") return { name: unused, reason: "taken" };
+  if (remembered === usual) return { name: usual, reason: "remembered" };
+  if (holderOf(usual) === "perhaps-elsewhere") return { name: unused, reason: "taken" };
+  if (remembered === unused) return { name: unused, reason: "remembered" };
+  return reserved ? { name: unused, reason: "reserved" } : { name: usual, reason: "free" };
 }
 
-function usualName(directory: string): string {
+export function usualName(directory: string): string {
   return basename(directory).toLowerCase().replace(/[^a-z0-9_-]/g, "").replace(/^[_-]+/, "");
 }
 
-function hasTwinInMainCheckout(directory: string): boolean {
-  const checkout = checkoutAround(directory);
-  if (!checkout?.link) return false;
-  return checkout.root !== directory || usualName(dirname(checkout.commonDir)) === usualName(directory);
+export function ownName(directory: string, token: string = ""): string {
+  return `${usualName(directory) || "project"}-${sha256(directory + token).slice(0, 8)}`;
 }
 
-/** Undefined where Compose's own choice will do. */
-export function projectNameFor(path: string, { containers, volumes }: Listing, registry: Registry): string | undefined {
-  const directory = realPath(path);
-  const usual = usualName(path);
-  if (usual === "") return undefined;
-  const own = `${usual}-${sha256(directory).slice(0, 8)}`;
-  const known = Object.entries(registry.get(PROJECT_NAMES) ?? {}).filter(([one]) => locate(one)?.exists !== false);
-  const before = known.find(([one]) => one === directory)?.[1];
+function hasTwinInMainCheckout(directory: string, usual: string): boolean {
+  const checkout = owningCheckout(directory);
+  if (!checkout?.linked) return false;
+  // The repository of a submodule's worktree is named after the submodule.
+  const main = basename(checkout.commonDir) === ".git" ? dirname(checkout.commonDir) : checkout.commonDir;
+  return checkout.root !== directory || usualName(main) === usual;
+}
 
-  const isHere = [...containers, ...volumes].filter(({ labels }) => labels[PROJECT] === usual).flatMap(({ labels }) => {
-    const [workingDirectory, workspace] = [labels[`${PROJECT}.working_dir`], marksOf(labels)?.workspace];
-    if (workingDirectory) return [realPath(workingDirectory) === directory];
-    return workspace === undefined || pathBelow(workspace, directory) !== undefined ? [] : [false];
-  });
+/** `path` is the project's directory as Compose will see it. Undefined where Compose's own choice will do. */
+export function projectNameFor(path: string, listing: Listing, registry: Registry): string | undefined {
+  const [directory, usual] = [realPath(path), usualName(path)];
+  if (usual === "" || !locate(directory)?.exists) return undefined;
+  const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
+  refreshWorkspaces(registry);
+  const { composeProjects } = registry;
+  const { kept = [], stale = [] } = Object.groupBy(
+    composeProjects.all(),
+    (one) => locate(one.directory)?.exists === false ? "stale" : "kept",
+  );
+  const remembered = kept.find((one) => one.directory === directory)?.name;
+  const othersNames = kept.filter((one) => one.directory !== directory).map(({ name }) => name);
+  const projects = new Projects(registry, listing, directory, workspace);
+  const token = workspace.checkout?.token ?? workspace.id;
+  const hasTwin = hasTwinInMainCheckout(directory, usual);
+
   const { name } = chooseName({
-    remembered: before === undefined ? undefined : before === own ? "own" : "usual",
-    ownExists: [...containers, ...volumes].some(({ labels }) => labels[PROJECT] === own),
-    usedHere: isHere.includes(true),
-    // Volumes alone do not take the name from the directory that was given it.
-    usedElsewhere: isHere.includes(false) &&
-      (before === undefined || containers.some(({ labels }) => labels[PROJECT] === usual)),
-    reserved: known.some(([, given]) => given === usual) || hasTwinInMainCheckout(directory),
+    usual,
+    own: [ownName(directory), ownName(directory, token)],
+    remembered,
+    former: projects.formerDirectories().flatMap((one) => [ownName(one, token), ownName(one), usualName(one)])
+      .filter((one) => !othersNames.includes(one)),
+    reserved: hasTwin || othersNames.includes(usual),
+    holderOf: (one) =>
+      hasTwin && one === usual && projects.isMainCheckouts(one)
+        ? "elsewhere"
+        : projects.holderOf(one, one === remembered),
   });
-  const chosen = name === "own" ? own : usual;
-  if (chosen !== before) {
-    registry.ifWritable(() => registry.set(PROJECT_NAMES, { ...Object.fromEntries(known), [directory]: chosen }));
+  registry.ifWritable(() => {
+    for (const one of stale) composeProjects.forget(one.directory);
+    if (name !== remembered) composeProjects.remember({ directory, name });
+  });
+  return name === usual ? undefined : name;
+}
+
+/** The engine's Compose projects, as seen from one directory. */
+class Projects {
+  readonly #registry: Registry;
+  readonly #objects: ReadonlyMap<string | undefined, readonly EngineObject[]>;
+  readonly #directory: string;
+  readonly #workspace: Workspace;
+
+  constructor(registry: Registry, { containers, volumes }: Listing, directory: string, workspace: Workspace) {
+    this.#registry = registry;
+    const members = [...containers.filter(({ labels }) => COMPOSE_DIRECTORY in labels), ...volumes];
+    this.#objects = Map.groupBy(members, ({ labels }) => labels[COMPOSE_PROJECT]);
+    this.#directory = directory;
+    this.#workspace = workspace;
   }
-  return name === "own" ? own : undefined;
+
+  /** Where the directory was when its workspace made things, which labels tell even if the database was lost. */
+  formerDirectories(): string[] {
+    const way = pathBelow(this.#workspace.directory, this.#directory) ?? "";
+    const places = [...this.#objects.values()].flat().flatMap(({ labels }) => marksOf(labels) ?? [])
+      .filter((marks) => workspaceInMarks(marks).id === this.#workspace.id).map((marks) => join(marks.workspace, way));
+    return [...new Set(places)].filter((place) => place !== this.#directory);
+  }
+
+  isMainCheckouts(project: string): boolean {
+    return this.#usersOf(project).some(({ checkout }) => checkout?.kind === "main");
+  }
+
+  holderOf(project: string, remembered: boolean): Holder {
+    const objects = this.#objects.get(project);
+    if (!objects) return "nobody";
+    const users = this.#usersOf(project);
+    const usedHere = users.some((user) => this.#isThisCheckout(user));
+    if (usedHere && remembered) return "here";
+    const marks = objects.flatMap(({ labels }) => marksOf(labels) ?? []);
+    const predecessors = marks.some((one) => this.#contains(one.workspace) && this.#placeOf(one) !== one.workspace) ||
+      users.some((user) => this.#contains(user.directory) && whereIs(user).state === "gone");
+    if (predecessors && !usedHere) return "elsewhere";
+
+    const directories = objects.flatMap((object) => this.#directoryOf(object) ?? [])
+      .filter((directory) => !remembered || locate(directory)?.exists !== false);
+    if (directories.length > 0) return directories.includes(this.#directory) ? "here" : "elsewhere";
+    const madeElsewhere = marks.some(({ workspace }) => !this.#contains(workspace));
+    return madeElsewhere && !usedHere ? "perhaps-elsewhere" : "perhaps-here";
+  }
+
+  /** A container's project directory, moved along with the workspace that made it. */
+  #directoryOf({ labels }: EngineObject): string | undefined {
+    const [stated, marks] = [labels[COMPOSE_DIRECTORY], marksOf(labels)];
+    if (stated === undefined) return undefined;
+    const [way, place] = marks ? [pathBelow(marks.workspace, realPath(stated)), this.#placeOf(marks)] : [];
+    return way !== undefined && place !== undefined ? join(place, way) : realPath(stated);
+  }
+
+  /** Where the workspace in these marks is now. Undefined if it was deleted. */
+  #placeOf(marks: Marks): string | undefined {
+    const known = marks.registry === this.#registry.id
+      ? this.#registry.workspaces.get(workspaceInMarks(marks).id)
+      : undefined;
+    const place = known && whereIs(known);
+    return place?.state === "gone" ? undefined : place?.directory ?? marks.workspace;
+  }
+
+  #usersOf(project: string): KnownWorkspace[] {
+    const { resources, uses, workspaces } = this.#registry;
+    const ids = new Set(resources.ofProject(project).flatMap(({ key }) => uses.on(key)).map((use) => use.workspace));
+    return [...ids].flatMap((id) => workspaces.get(id) ?? []);
+  }
+
+  #isThisCheckout(user: Workspace): boolean {
+    const { root = user.directory, kind } = user.checkout ?? {};
+    const fits = kind === "directory" ? this.#contains(root) : root === this.#workspace.checkout?.root;
+    return fits && whereIs(user).state !== "gone";
+  }
+
+  #contains(directory: string): boolean {
+    return pathBelow(directory, this.#directory) !== undefined;
+  }
 }

@@ -2,13 +2,14 @@
 import * as v from "valibot";
 import { decode, randomHex } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { type DoorClass, type Labels, marksOf } from "../engine/labels.ts";
+import { COMPOSE_PROJECT, type DoorClass, type Labels, marksOf } from "../engine/labels.ts";
 import type { Container } from "../engine/objects.ts";
+import { describedBy } from "../gc/keeping.ts";
 import { Books, type Visit } from "./books.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
+import { useVolume } from "./volumes.ts";
 
-const COMPOSE_PROJECT_LABEL = "com.docker.compose.project";
 const LOG_CAP = { "max-size": "20m", "max-file": "3" };
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
 const ANONYMOUS_NAME = /^[0-9a-f]{64}$/;
@@ -21,7 +22,7 @@ export function creating(create: Creation): (exchange: Exchange, visit: Visit) =
     const text = await exchange.text();
     const body = parseObject(text);
     if (!body) return await exchange.ask(visit.engine.api.address, text);
-    using books = new Books(visit);
+    using books = new Books(visit, objectAt(body, "Labels"));
     return await create(exchange, visit, books, body);
   };
 }
@@ -43,13 +44,15 @@ export const createNetwork: Creation = async (exchange, { engine }, books, body)
 
 export const createVolume: Creation = async (exchange, visit, books, body) => {
   const wanted = textAt(body, "Name");
-  await books.use("volume", wanted);
+  await useVolume(visit, books, wanted);
   const existing = VOLUME_NAME.test(wanted) && await visit.engine.objects.volume(wanted);
-  const labels = books.labels("volume", visit.dataClass, randomHex(8));
+  const labels = books.labels("volume", books.owner.dataClass, randomHex(8));
   if (!existing) mergeAt(body, "Labels", labels);
   const answer = await exchange.ask(visit.engine.api.address, JSON.stringify(body));
   const name = createdAs(answer, "Name");
-  if (name && !existing) await books.quietly(() => claimVolume(visit, books, name, labels));
+  if (name && !existing) {
+    await books.quietly(() => claimVolume(visit, books, name, labels).then(() => useVolume(visit, books, name)));
+  }
   return answer;
 };
 
@@ -63,15 +66,16 @@ async function claimVolume({ engine }: Visit, books: Books, name: string, labels
 
 /** Only a container that someone can come back to, by its name or its project, may be their database. */
 export function containerClassOf(name: string, labels: JsonObject, dataClass: DoorClass): DoorClass {
-  return name !== "" || COMPOSE_PROJECT_LABEL in labels ? dataClass : "door-cache";
+  return name !== "" || COMPOSE_PROJECT in labels ? dataClass : "door-cache";
 }
 
 export const createContainer: Creation = async (exchange, visit, books, body) => {
   const { api, objects } = visit.engine;
-  const role = containerClassOf(exchange.query.get("name") ?? "", objectAt(body, "Labels"), visit.dataClass);
+  const name = exchange.query.get("name") ?? "";
+  const role = containerClassOf(name, objectAt(body, "Labels"), books.owner.dataClass);
   const image = await objects.image(textAt(body, "Image")).catch(() => undefined);
   if (image) await books.use("image", image.id);
-  mergeAt(body, "Labels", books.labels("container", role, image?.id ?? "unknown"));
+  mergeAt(body, "Labels", books.labels("container", role, image?.id ?? "unknown", name));
 
   const host = objectAt(body, "HostConfig");
   setAt(body, "HostConfig", host);
@@ -88,10 +92,10 @@ export const createContainer: Creation = async (exchange, visit, books, body) =>
     const container = await objects.container(id);
     if (!container) return;
     await books.claimLabelled(container);
-    for (const name of await anonymousVolumes(visit, container, host, named)) {
-      await books.claimNew("volume", name, name, role);
+    for (const volume of await anonymousVolumes(visit, container, host, named)) {
+      await books.claimNew("volume", volume, volume, role, describedBy(container).project);
     }
-    await books.useContainer(container);
+    await books.enterContainer(container);
   });
   return answer;
 };
@@ -144,9 +148,9 @@ async function provideVolumes(visit: Visit, books: Books, named: ReadonlyMap<str
   const { api, objects } = visit.engine;
   const made: string[] = [];
   for (const [name, spec] of named) {
-    await books.use("volume", name);
+    await useVolume(visit, books, name);
     if (await objects.volume(name)) continue;
-    const labels = books.labels("volume", visit.dataClass, randomHex(8));
+    const labels = books.labels("volume", books.owner.dataClass, randomHex(8));
     const json = { ...spec, Name: name, Labels: { ...objectAt(spec, "Labels"), ...labels } };
     // The engine repeats any refusal when it is asked for the container.
     await api.call({ method: "POST", path: "/volumes/create", json, tolerate: [400, 404, 409, 500] });

@@ -1,20 +1,22 @@
 // The daemon's doors: one for each workspace, and one for each `wrap --done`.
-import * as v from "valibot";
 import { SECOND, systemClock } from "../base/clock.ts";
-import { messageOf } from "../base/errors.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
 import type { Policy } from "../config/policy_keys.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { hasEnded, type ProcessIdentity, type ProcessProbe } from "../platform/process.ts";
 import { type Address, type Socket, socketOf } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import { BOUND_ENGINE, type MetaKey, type Registry } from "../registry/registry.ts";
+import { HELD_DOORS, type HeldDoor } from "../registry/doors.ts";
+import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import { type Consumer, doorLane } from "../registry/uses.ts";
-import { checkoutAround } from "../scope/git.ts";
+import type { Workspace } from "../registry/workspaces.ts";
+import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { waitAtMost } from "../storage/wait_at_most.ts";
-import { type Backend, dataClassOf, type Visit } from "./books.ts";
-import { Exchange, jsonAnswer } from "./exchange.ts";
+import type { Backend, Visit } from "./books.ts";
+import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
+import { partyOf } from "./parties.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {
@@ -30,31 +32,24 @@ export interface DoorParts {
   readonly collect: () => void;
 }
 
-interface Held {
-  readonly consumer: Consumer;
-  /** The processes that keep the daemon up for it. */
-  holders: ProcessIdentity[];
-}
-
-interface Door extends Held {
+interface Door extends HeldDoor {
+  /** As it last was. */
+  workspace: Workspace;
   readonly listener: Deno.Listener;
   readonly engine: Address;
 }
-
-/** So that the next daemon opens them again for the programs that still use them. */
-const HELD_DOORS: MetaKey<Held[]> = {
-  name: "doors",
-  schema: v.array(v.object({
-    consumer: v.object({ workspace: v.string(), stack: v.string() }),
-    holders: v.array(v.object({ pid: v.number(), startedAt: v.nullable(v.string()) })),
-  })),
-};
 
 const SETTLES_WITHIN_MS = 30 * SECOND;
 const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
 function isWrap({ stack }: Consumer): boolean {
   return stack !== doorLane();
+}
+
+function refusalOf(error: unknown): Answer {
+  return hasCode(error, "volume.half_removed")
+    ? jsonAnswer(409, { message: `bosn: [${error.code}] ${error.message} ${error.next}` })
+    : jsonAnswer(502, { message: `bosn: ${messageOf(error)}` });
 }
 
 export class Doors {
@@ -80,14 +75,16 @@ export class Doors {
   }
 
   /** Returns the path of its socket. */
-  open(consumer: Consumer, holders: readonly ProcessIdentity[], engine: Address): string {
+  open(workspace: Workspace, lane: string, holders: readonly ProcessIdentity[], engine: Address): string {
+    const consumer = { workspace: workspace.id, stack: lane };
     const path = this.#sockets.pathOf(consumer);
     let door = this.#doors.get(path);
     if (!door) {
-      door = { consumer, holders: [], engine, listener: this.#sockets.listen(path, engine) };
+      door = { consumer, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
       this.#doors.set(path, door);
       void this.#accept(path, door);
     }
+    door.workspace = workspace;
     door.holders = [...door.holders.filter((known) => !holders.some(({ pid }) => pid === known.pid)), ...holders];
     this.#remember();
     return path;
@@ -99,16 +96,19 @@ export class Doors {
     const engine = registry.get(BOUND_ENGINE)?.address;
     try {
       for (const { consumer, holders } of registry.get(HELD_DOORS) ?? []) {
-        if (engine) this.open(consumer, holders, engine);
+        const id = consumer.workspace;
+        const workspace = registry.workspaces.get(id) ?? { id, directory: id, device: null, checkout: null };
+        if (engine) this.open(workspace, consumer.stack, holders, engine);
       }
     } catch (error) {
       log(messageOf(error));
     }
   }
 
-  isOpenWrap(path: string): boolean {
+  /** The workspace of an open door, and whether that door is one of a `wrap --done`. */
+  at(path: string): { workspace: Workspace; isWrap: boolean } | undefined {
     const door = this.#doors.get(path);
-    return door !== undefined && isWrap(door.consumer);
+    return door && { workspace: door.workspace, isWrap: isWrap(door.consumer) };
   }
 
   /** Closes the door of a `wrap --done`, and ends its claim on all that it used. */
@@ -117,7 +117,9 @@ export class Doors {
     const door = this.#doors.get(path);
     if (!door || !isWrap(door.consumer)) return;
     this.#close(path);
-    registry.ifWritable(() => registry.uses.promote(door.consumer, "ended", registry.leases.spendTurn(0)));
+    registry.ifWritable(() =>
+      registry.uses.promote({ ...door.consumer, workspace: door.workspace.id }, "ended", registry.leases.spendTurn(0))
+    );
     this.#remember();
   }
 
@@ -141,7 +143,7 @@ export class Doors {
         if (isWrap(door.consumer)) {
           this.endWrap(path);
           this.#parts.collect();
-        } else if (locate(door.consumer.workspace)?.exists === false) this.#close(path);
+        } else if (locate(door.workspace.directory)?.exists === false) this.#close(path);
       }
     } finally {
       this.#probing = false;
@@ -185,30 +187,36 @@ export class Doors {
       const handle = (await import("./routes.ts")).handlerOf(exchange);
       await (handle ? handle(exchange, await this.#visit(door)) : exchange.splice(door.engine));
     } catch (error) {
-      await exchange?.answer(jsonAnswer(502, { message: `bosn: ${messageOf(error)}` })).catch(() => {});
+      await exchange?.answer(refusalOf(error)).catch(() => {});
     } finally {
       this.#clients.delete(client);
     }
   }
 
-  async #visit({ consumer, engine: address }: Door): Promise<Visit> {
+  /** A shell keeps its door while its worktree is moved, or is removed and added again. */
+  #workspaceOf(door: Door): Workspace {
+    const { registry } = this.#parts;
+    const { directory } = whereIs(registry.workspaces.get(door.workspace.id) ?? door.workspace);
+    return locate(directory)?.exists ? door.workspace = recordWorkspace(registry, directory) : door.workspace;
+  }
+
+  async #visit(door: Door): Promise<Visit> {
+    const { consumer, engine: address } = door;
     const { host, log, collect } = this.#parts;
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
     const { engine, custody, storage, collector } = backend;
     backend.watch();
     const policy = this.#parts.policy();
-    const throwaway = isWrap(consumer) || checkoutAround(consumer.workspace)?.link !== undefined;
     const behind = host.os === "linux" && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
       engine,
       custody,
       storage,
       collector,
-      consumer,
+      caller: partyOf(this.#workspaceOf(door), consumer.stack, policy),
       policy,
       log,
-      dataClass: dataClassOf(policy.door_data, throwaway),
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
       afterwards: (work) => {
         const settling = work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(() => {

@@ -6,7 +6,7 @@ import { BuildahOutput } from "../engine/buildah_output.ts";
 import { StatusReader } from "../engine/buildkit_status.ts";
 import { familiarName } from "../engine/reference.ts";
 import type { BuildWatch } from "../storage/storage.ts";
-import { Books, type Visit } from "./books.ts";
+import { Books, consumerOf, type Visit } from "./books.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
 
@@ -54,7 +54,7 @@ export class ClientBuild {
   static async begin(visit: Visit): Promise<ClientBuild> {
     const before = await imageIds(visit);
     const books = new Books(visit);
-    const builder = { ...visit.consumer, turn: books.turn };
+    const builder = { ...consumerOf(visit.caller), turn: books.turn };
     const watch = await visit.storage.watchBuild({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
     return new ClientBuild(visit, books, before, watch);
   }

@@ -17,7 +17,7 @@ const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly f
 };
 
 export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
-  const { collector, policy, consumer, custody, engine } = visit;
+  const { collector, policy, caller, custody, engine } = visit;
   await exchange.text();
   const asked = PRUNES[exchange.path];
   if (!asked) return jsonAnswer(404, { message: "bosn passes no prune on to the engine, and does not know this one" });
@@ -27,14 +27,17 @@ export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
   if ("refusal" in selection) return jsonAnswer(400, { message: selection.refusal });
 
   const seen = new Map<string, EngineObject>();
-  const removed = await collector.prune(policy, (inventory, { resources, uses, registryId }, listing) => {
+  const removed = await collector.prune(policy, (inventory, { resources, uses, registryId, measurement }, listing) => {
     for (const [key, object] of matchObjects(resources, listing, registryId)) seen.set(key, object);
     const rows = new Map(resources.map((row) => [row.key, row]));
     const usesOf = Map.groupBy(uses, ({ resource }) => resource);
+    const builders = new Map(measurement?.cacheGroups.map(({ key, builder }) => [key, builder?.workspace]));
     return inventory.filter((facts) => {
       const [row, object] = [rows.get(facts.key), seen.get(facts.key)];
-      const users = row ? (usesOf.get(facts.key) ?? []).map(({ workspace }) => workspace) : [facts.workspace];
-      return facts.kind === kind && yieldsToPrune(facts, users, consumer.workspace) && selection.matches({
+      const users = row
+        ? (usesOf.get(facts.key) ?? []).map(({ workspace }) => workspace)
+        : [builders.get(facts.key) ?? ""];
+      return facts.kind === kind && yieldsToPrune(facts, users, caller.workspace.id) && selection.matches({
         labels: object?.labels ?? {},
         createdAt: row?.createdAt ?? facts.lastUsedAt,
         nameless: kind === "image" ? object?.names.length === 0 : row?.generation === UNLABELLED,

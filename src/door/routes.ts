@@ -6,6 +6,8 @@ import type { Answer, Exchange } from "./exchange.ts";
 import { overhearBuilds } from "./grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
 import { prune } from "./prunes.ts";
+import { removing } from "./removals.ts";
+import { enterContainer, inspectVolume, listedProject, listProject, stopContainer } from "./uses.ts";
 
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */
 type Handler = (exchange: Exchange, visit: Visit, subject: string) => Promise<Answer | void>;
@@ -15,8 +17,14 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST \/containers\/create$/, creating(createContainer)],
   [/^POST \/volumes\/create$/, creating(createVolume)],
   [/^POST \/networks\/create$/, creating(createNetwork)],
-  [/^POST \/containers\/(.+)\/(?:start|restart|stop|kill)$/, useContainer],
-  [/^DELETE \/containers\/(.+)$/, useContainer],
+  [/^POST \/containers\/(.+)\/(?:start|restart|unpause|exec|attach)$/, enterContainer],
+  [/^(?:GET|PUT) \/containers\/(.+)\/(?:archive|attach\/ws)$/, enterContainer],
+  [/^POST \/containers\/(.+)\/(?:stop|kill)$/, stopContainer],
+  [/^GET \/volumes\/(.+)$/, inspectVolume],
+  [/^DELETE \/containers\/(.+)$/, removing("container")],
+  [/^DELETE \/volumes\/(.+)$/, removing("volume")],
+  [/^DELETE \/networks\/(.+)$/, removing("network")],
+  [/^DELETE \/images\/(.+)$/, removing("image")],
   [/^POST \/containers\/(.+)\/rename$/, rename],
   [/^POST \/images\/create$/, pull],
   [/^POST \/images\/(.+)\/tag$/, tag],
@@ -25,27 +33,15 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
 ];
 
 export function handlerOf(
-  { method, path }: Exchange,
+  { method, path, query }: Exchange,
 ): ((exchange: Exchange, visit: Visit) => Promise<void>) | undefined {
   const line = `${method} ${path}`;
+  if (line === "GET /containers/json" && listedProject(query.get("filters"))) return listProject;
   const [pattern, handle] = ROUTES.find(([pattern]) => pattern.test(line)) ?? [];
   return handle && (async (exchange, visit) => {
     const answer = await handle(exchange, visit, pattern?.exec(line)?.[1] ?? "");
     if (answer) await exchange.answer(answer);
   });
-}
-
-/** The end of a run is a use too, or the clock of its volumes would have run while it did. */
-async function useContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer> {
-  const { api, objects } = visit.engine;
-  using books = new Books(visit);
-  await books.quietly(async () => {
-    const container = await objects.container(name);
-    if (container && (container.state === "running" || /start$/.test(exchange.path))) {
-      await books.useContainer(container);
-    }
-  });
-  return await exchange.ask(api.address, await exchange.text());
 }
 
 async function rename(exchange: Exchange, { engine, custody: { registry } }: Visit): Promise<Answer> {

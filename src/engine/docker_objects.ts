@@ -1,5 +1,6 @@
 import * as v from "valibot";
-import { MINUTE } from "../base/clock.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
+import { hasCode } from "../base/errors.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
 import { type Labels, marksOf } from "./labels.ts";
@@ -29,6 +30,9 @@ import { retryListing } from "./retry.ts";
 
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
 export const BULK_TIMEOUT_MS = 10 * MINUTE;
+
+const DEFAULT_STOP_SECONDS = 10;
+const LONGEST_STOP_WAIT_MS = MINUTE;
 
 function apiMount(mount: MountSpec): object[] {
   if (mount.type === "tmpfs") return [];
@@ -117,7 +121,22 @@ export class DockerObjects implements Objects {
   }
 
   async stop(id: string): Promise<void> {
-    await this.api.call({ method: "POST", path: `/containers/${id}/stop`, query: { t: "10" }, tolerate: [404] });
+    const config = v.object({ Config: v.object({ StopTimeout: v.nullish(v.number(), DEFAULT_STOP_SECONDS) }) });
+    const seconds = (await this.api.find(`/containers/${id}/json`, config))?.Config.StopTimeout;
+    if (seconds === undefined) return;
+    const call = {
+      method: "POST",
+      path: `/containers/${id}/stop`,
+      query: { t: String(seconds) },
+      tolerate: [404],
+    } as const;
+    const patient = seconds < 0 || seconds * SECOND > LONGEST_STOP_WAIT_MS;
+    // One that asks for longer is left to end by itself, and is still in use for now.
+    await this.api.call({
+      ...call,
+      timeoutMs: (patient ? LONGEST_STOP_WAIT_MS : seconds * SECOND) + this.api.timeoutMs,
+    })
+      .catch((error) => patient && hasCode(error, "engine.timeout") ? undefined : Promise.reject(error));
   }
 
   async pause(id: string): Promise<void> {

@@ -5,7 +5,10 @@ export type ObjectKind = "container" | "volume" | "image" | "network";
 
 const PREFIX = "com.zackees.bosn.";
 const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
-const OPTIONAL = ["name", "sandbox"] as const;
+const OPTIONAL = ["name", "sandbox", "workspace-id", "checkout"] as const;
+
+export const COMPOSE_PROJECT = "com.docker.compose.project";
+export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
 
 export type Marks =
   & Readonly<Record<typeof REQUIRED[number], string>>

@@ -91,6 +91,7 @@ export interface Objects {
   /** Undefined if the name is taken. */
   createContainer(spec: ContainerSpec): Promise<Container | undefined>;
   start(container: Container): Promise<void>;
+  /** With the container's own stop signal and timeout. */
   stop(id: string): Promise<void>;
   /** `start` undoes it. */
   pause(id: string): Promise<void>;

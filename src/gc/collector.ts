@@ -1,36 +1,47 @@
 import { messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import type { Policy } from "../config/policy_keys.ts";
+import { isDoorClass } from "../engine/labels.ts";
 import type { Listing, Objects } from "../engine/objects.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Custody } from "../registry/custody.ts";
+import { HELD_DOORS } from "../registry/doors.ts";
 import type { Resource } from "../registry/resources.ts";
+import { locate } from "../scope/workspace.ts";
 import type { Storage } from "../storage/storage.ts";
+import { Declarations } from "./declarations.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
+import { recordPins, writeMarkers } from "./markers.ts";
 import { type Facts, plan, type RemoveReason, type Wishes } from "./plan.ts";
 import { advisories, type Demand, usageOf } from "./pressure.ts";
 import { compare, reconcile } from "./reconcile.ts";
 import { isAboutOneObject, type Outcome, Remover } from "./remover.ts";
-import { type GoneTest, Standings } from "./standing.ts";
+import { Standings } from "./standing.ts";
 import { rehearse, sweep } from "./sweep.ts";
+import type { WorkspaceFiles } from "./workspace_files.ts";
 
 export interface CollectorParts {
   readonly custody: Custody;
   readonly objects: Objects;
   readonly storage: Storage;
   readonly probe: ProcessProbe;
-  readonly isGone: GoneTest;
-  readonly deviceOf: (workspace: string) => string | null;
+  readonly lookAtWorkspaces: () => WorkspaceFiles;
+  /** Completes what the registry knows of workspaces and of who uses what, each time that it agrees with the engine. */
+  readonly afterReconciling: (listing: Listing) => void;
 }
 
 export interface PassOptions extends Wishes {
   readonly policy: Policy;
   readonly apply: boolean;
   readonly demand?: Demand;
+  /** For a dry run: changes to the registry to plan with. They are undone. */
+  readonly assuming?: () => void;
 }
 
 export interface Removed extends Pick<Facts, "name" | "kind" | "workspace" | "bytes"> {
   readonly reason: RemoveReason;
+  /** It was kept data, and not a cache. */
+  readonly data: boolean;
 }
 
 /** In a dry run, `stopped` and `removed` are what a real one would do. */
@@ -44,11 +55,22 @@ export interface PassReport {
   readonly managedBytes: number;
 }
 
+interface Actions {
+  remove(facts: Facts, reason: RemoveReason): Promise<Outcome>;
+  stop(facts: Facts): Promise<Outcome>;
+  stopBeforeRemoval(facts: Facts, reason: RemoveReason): Promise<Outcome>;
+}
+
+function removalOf({ name, kind, role, workspace, bytes }: Facts, reason: RemoveReason): Removed {
+  return { name, kind, workspace, bytes, reason, data: role === "door-kept" };
+}
+
 /** Inventory, plan, guarded removal: one pass at a time. */
 export class Collector {
   readonly #parts: CollectorParts;
   readonly #remover: Remover;
   readonly #passes = new KeyedLock();
+  readonly #watchers = new Set<Removed[]>();
 
   constructor(parts: CollectorParts) {
     this.#parts = parts;
@@ -68,8 +90,16 @@ export class Collector {
     return report;
   }
 
-  async #round({ policy, apply, demand = {}, ...wishes }: PassOptions): Promise<PassReport> {
-    const { custody: { registry, clock, pause }, storage, isGone } = this.#parts;
+  /** Gathers what any pass removes from now on. */
+  watchRemovals(): Disposable & { readonly removed: readonly Removed[] } {
+    const removed: Removed[] = [];
+    this.#watchers.add(removed);
+    return { removed, [Symbol.dispose]: () => void this.#watchers.delete(removed) };
+  }
+
+  async #round({ policy, apply, demand = {}, assuming, ...wishes }: PassOptions): Promise<PassReport> {
+    const { custody, objects, storage, lookAtWorkspaces } = this.#parts;
+    const { registry, clock, pause } = custody;
     const errors: string[] = [];
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
       work.catch((error) =>
@@ -78,10 +108,16 @@ export class Collector {
 
     await this.#releaseLapsedLeases();
     await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
+    registry.ifWritable(() =>
+      recordPins(registry, new Declarations(readRecords(registry), lookAtWorkspaces()).pins(), clock.now())
+    );
+    if (apply) await tolerating("writing a marker", writeMarkers(custody, objects));
     // Measuring is slow, so the plan is made on a fresh look.
     const now = clock.now();
-    const records = readRecords(registry);
-    const inventory = takeInventory(records, await this.#parts.objects.list(), isGone);
+    const records = assuming
+      ? registry.database.dryRun(() => (assuming(), readRecords(registry)))
+      : readRecords(registry);
+    const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), now);
     const decided = plan(inventory, policy, now, wishes);
     const before = usageOf(inventory, await storage.space());
     await pause("planned");
@@ -93,11 +129,18 @@ export class Collector {
       if (outcome === "unproven") unproven++;
       return outcome === "done";
     };
+    const remove = async (facts: Facts, reason: RemoveReason): Promise<boolean> => {
+      const gone = await succeeds(facts, act.remove(facts, reason));
+      if (gone) this.#watchers.forEach((watcher) => watcher.push(removalOf(facts, reason)));
+      return gone;
+    };
+    if (apply && demand.freeBytes === undefined) {
+      const services = decided.due.filter(({ facts }) => facts.running && isDoorClass(facts.role));
+      // A failure here comes again, and is reported, when the container is removed.
+      await Promise.allSettled(services.map(({ facts, reason }) => act.stopBeforeRemoval(facts, reason)));
+    }
     const { removed, usage } = apply
-      ? await sweep(decided, before, policy, demand, {
-        remove: (facts, reason) => succeeds(facts, act.remove(facts, reason)),
-        space: () => storage.space(),
-      })
+      ? await sweep(decided, before, policy, demand, { remove, space: () => storage.space() })
       : await rehearse(decided, before, policy, demand);
 
     const kept = inventory.filter(({ key }) => !removed.has(key));
@@ -119,13 +162,7 @@ export class Collector {
     }
     return {
       stopped,
-      removed: [...removed.values()].map(({ facts: { name, kind, workspace, bytes }, reason }) => ({
-        name,
-        kind,
-        workspace,
-        bytes,
-        reason,
-      })),
+      removed: [...removed.values()].map(({ facts, reason }) => removalOf(facts, reason)),
       kept: kept.length,
       unproven,
       errors,
@@ -139,7 +176,7 @@ export class Collector {
     policy: Policy,
     choose: (inventory: readonly Facts[], records: Records, listing: Listing) => Facts[],
   ): Promise<Facts[]> {
-    const { custody: { registry }, storage, objects, isGone } = this.#parts;
+    const { custody: { registry, clock }, storage, objects, lookAtWorkspaces } = this.#parts;
     using _turn = await this.#passes.acquire("pass");
     await storage.measure(await this.reconcile(), policy.build_cache);
     const removed: Facts[] = [];
@@ -148,7 +185,7 @@ export class Collector {
       before = removed.length;
       const records = readRecords(registry);
       const listing = await objects.list();
-      const inventory = takeInventory(records, listing, isGone)
+      const inventory = takeInventory(records, listing, lookAtWorkspaces(), clock.now())
         .filter((facts) => !removed.some(({ key }) => key === facts.key));
       const act = this.#actions(records, policy);
       for (const facts of choose(inventory, records, listing)) {
@@ -160,10 +197,14 @@ export class Collector {
 
   /** Returns the listing that the registry now agrees with. */
   async reconcile(): Promise<Listing> {
-    const { custody: { registry, clock }, objects, deviceOf } = this.#parts;
+    const { custody: { registry, clock }, objects, afterReconciling } = this.#parts;
     const records = readRecords(registry);
     const listing = await objects.list();
-    reconcile(registry, compare(records, listing), deviceOf, clock.now());
+    const differences = compare(records, listing);
+    registry.ifWritable(() => {
+      reconcile(registry, differences, clock.now());
+      afterReconciling(listing);
+    });
     return listing;
   }
 
@@ -172,11 +213,21 @@ export class Collector {
     const { registry } = this.#parts.custody;
     const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
     const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
-    const workspaces = uses.slice(0, 1).map(({ doneTurn }) => ({ path: workspace, doneTurn, device: null }));
-    const standings = new Standings({ resources, uses, workspaces, sandboxes: [] }, () => false);
+    if (resources.length === 0) return;
+    const workspaces = [registry.workspaces.get(workspace) ?? []].flat();
+    const present: WorkspaceFiles = {
+      whereIs: ({ directory }) => ({ state: "present", directory }),
+      manifests: () => [],
+    };
+    const standings = new Standings({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present);
     for (const resource of resources.filter((one) => standings.of(one) === "superseded")) {
       if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
     }
+  }
+
+  /** For an object whose removal was begun and not seen to end. */
+  finishRemoval(resource: Resource): Promise<Outcome> {
+    return this.#remover.remove(resource, "interrupted");
   }
 
   stop(sandbox: Resource): Promise<Outcome> {
@@ -185,23 +236,27 @@ export class Collector {
 
   /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
   #forgetFinished(): void {
-    const { custody: { registry }, isGone } = this.#parts;
+    const { custody: { registry }, lookAtWorkspaces } = this.#parts;
     const records = readRecords(registry);
-    const standings = new Standings(records, isGone);
+    const standings = new Standings(records, lookAtWorkspaces());
     const withObjects = new Set(records.resources.map((resource) => standings.recordOf(resource)));
     for (const record of records.sandboxes) {
       // The choice of a pack outlasts the container.
       if (!withObjects.has(record) && (!record.snapshot || standings.isOver(record))) registry.sandboxes.forget(record);
     }
-    registry.sandboxes.forgetSetups((worktree) => this.#parts.deviceOf(worktree) === null);
+    registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
     const groups = records.measurement?.cacheGroups ?? [];
-    registry.uses.forgetFinishedWorkspaces(groups.flatMap(({ builder }) => builder?.workspace ?? []));
+    registry.uses.forgetOld();
+    registry.workspaces.forgetUnused([
+      ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
+      ...(registry.get(HELD_DOORS) ?? []).map(({ consumer }) => consumer.workspace),
+    ]);
   }
 
   #actions(
     records: Records,
     { build_cache: mode }: Policy,
-  ): { remove(facts: Facts, reason: RemoveReason): Promise<Outcome>; stop(facts: Facts): Promise<Outcome> } {
+  ): Actions {
     const { storage, custody: { registry, clock } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
@@ -209,6 +264,10 @@ export class Collector {
       stop: async ({ key }) => {
         const resource = resources.get(key);
         return resource ? await this.#remover.stop(resource) : "unproven";
+      },
+      stopBeforeRemoval: async ({ key }, reason) => {
+        const resource = resources.get(key);
+        return resource ? await this.#remover.stopBeforeRemoval(resource, reason) : "unproven";
       },
       remove: async ({ key, kind, role, name }, reason) => {
         const [resource, group] = [resources.get(key), groups.get(key)];

@@ -4,17 +4,19 @@ import type { EngineObject, Listing } from "../engine/objects.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
 import type { Registry } from "../registry/registry.ts";
+import { resourceKey } from "../registry/resources.ts";
 import { stackOfLane } from "../registry/uses.ts";
 import { packNames } from "../sandbox/names.ts";
 import { MEASUREMENT } from "../storage/measurement.ts";
 import type { CacheGroup, Measurement } from "../storage/storage.ts";
+import { unlistedSince } from "./declarations.ts";
 import { hasOthersTag, heldBy, matchObjects } from "./ownership.ts";
-import type { Facts, Standing } from "./plan.ts";
-import { type Claims, type GoneTest, Standings } from "./standing.ts";
+import type { Facts } from "./plan.ts";
+import { type Claims, Standings } from "./standing.ts";
+import type { WorkspaceFiles } from "./workspace_files.ts";
 
 /** The registry at one instant. */
 export interface Records extends Claims {
-  readonly registryId: string;
   readonly leases: readonly LeaseRow[];
   readonly holds: readonly { readonly resource: string; readonly lease: number }[];
   readonly measurement?: Measurement;
@@ -25,7 +27,7 @@ export function readRecords(registry: Registry): Records {
     registryId: registry.id,
     resources: registry.resources.all(),
     uses: registry.uses.all(),
-    workspaces: registry.uses.workspaces(),
+    workspaces: registry.workspaces.all(),
     sandboxes: registry.sandboxes.all(),
     leases: registry.leases.all(),
     holds: registry.leases.holds(),
@@ -41,9 +43,15 @@ export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessPr
 }
 
 /** Without a listing, every row is reported with its use unknown. */
-export function takeInventory(records: Records, listing: Listing | undefined, isGone: GoneTest): Facts[] {
+export function takeInventory(
+  records: Records,
+  listing: Listing | undefined,
+  files: WorkspaceFiles,
+  now: number,
+): Facts[] {
   const objects = listing && matchObjects(records.resources, listing, records.registryId);
-  const standings = new Standings(records, isGone);
+  const standings = new Standings(records, files);
+  const pins = pinsByKey(records, standings, now);
   const leased = new Set(records.holds.map(({ resource }) => resource));
   const holdersOf = holderFinder(listing, objects);
   const rowOf = new Map(records.resources.map((resource) => [resource.engineId, resource]));
@@ -68,15 +76,16 @@ export function takeInventory(records: Records, listing: Listing | undefined, is
       name,
       kind,
       role,
-      workspace: use?.workspace ?? "",
+      workspace: use ? standings.directoryOf(use.workspace) : "",
       stack: stackOfLane(use?.stack ?? ""),
       machineWide: resource.scope === "machine",
       standing: standing === "active" && base?.role === "built" ? standings.of(base) : standing,
       lastUsedAt,
       quietUntil,
       leased: leased.has(key),
-      pinned: standings.pinned.has(key) ||
+      pinned: pins.has(key) ||
         (role === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0),
+      unlistedAt: pins.get(key),
       running,
       serving: running && standings.recordOf(resource)?.servingIn === object.id,
       ...(doorImage?.names.length === 0 ? { untagged: resource.tags.length > 0 ? "replaced" : "always" } : {}),
@@ -87,15 +96,33 @@ export function takeInventory(records: Records, listing: Listing | undefined, is
     };
   });
   const caches = (records.measurement?.cacheGroups ?? []).map((group) => {
-    const standing = group.builder ? standings.ofRequest(group.builder.workspace, group.builder.turn) : "active";
-    return cacheFacts(group, standing, listing !== undefined);
+    const standing = group.builder ? standings.ofRequest(group.builder) : "active";
+    const workspace = group.builder ? standings.directoryOf(group.builder.workspace) : "";
+    return cacheFacts(group, { standing, workspace }, listing !== undefined);
   });
   return [...resources, ...caches];
 }
 
+/** The keys of what no clock or pressure may take, with the time since which no manifest has had the pin. */
+function pinsByKey({ sandboxes }: Records, standings: Standings, now: number): Map<string, number | undefined> {
+  const pins = new Map<string, number | undefined>();
+  for (const pin of standings.declarations.pins()) {
+    const since = unlistedSince(pin, now);
+    for (const key of [resourceKey("volume", pin.volume), ...pin.marker ? [pin.marker.key] : []]) {
+      // Of several pins on one volume, the longest counts.
+      const other = pins.has(key) ? pins.get(key) : since;
+      pins.set(key, since === undefined || other === undefined ? undefined : Math.max(since, other));
+    }
+  }
+  for (const record of sandboxes) {
+    if (record.snapshot && !standings.isOver(record)) pins.set(record.snapshot, undefined);
+  }
+  return pins;
+}
+
 function cacheFacts(
   { key, name, purpose, bytes, lastUsedAt, builder, costly }: CacheGroup,
-  standing: Standing,
+  { standing, workspace }: Pick<Facts, "standing" | "workspace">,
   engineSeen: boolean,
 ): Facts {
   return {
@@ -103,7 +130,7 @@ function cacheFacts(
     name,
     kind: "build-cache",
     role: `${purpose}-cache`,
-    workspace: builder?.workspace ?? "",
+    workspace,
     stack: builder?.stack ?? "",
     machineWide: purpose === "mount" || purpose === "others",
     standing,

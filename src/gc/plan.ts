@@ -9,15 +9,18 @@ import type { Policy } from "../config/policy_keys.ts";
 import type { Resource, Role } from "../registry/resources.ts";
 import type { CacheGroup } from "../storage/storage.ts";
 
-/** Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted. */
-export type Standing = "active" | "gone" | "superseded" | "done";
+/**
+ * Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted.
+ * `dropped`: it is the image of a stack that the manifest no longer has.
+ */
+export type Standing = "active" | "gone" | "dropped" | "superseded" | "done";
 
 export interface Facts {
   readonly key: string;
   readonly name: string;
   readonly kind: Resource["kind"] | "build-cache";
   readonly role: Role | `${CacheGroup["purpose"]}-cache`;
-  /** Its latest user. */
+  /** The directory of its latest user. */
   readonly workspace: string;
   readonly stack: string;
   readonly machineWide: boolean;
@@ -26,6 +29,8 @@ export interface Facts {
   readonly quietUntil: number;
   readonly leased: boolean;
   readonly pinned: boolean;
+  /** Since when no manifest has had its pin. */
+  readonly unlistedAt?: number;
   readonly running: boolean;
   /** A sandbox whose services run. Its clocks apply, but pressure does not take it or what it holds. */
   readonly serving?: boolean;
@@ -72,8 +77,13 @@ function protection(facts: Facts): Protection | undefined {
   if (facts.pinned) return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
   if (facts.standing === "done") return undefined;
-  if (facts.role === "door-kept") return "kept-data";
+  if (facts.role === "door-kept" || facts.role === "keep") return "kept-data";
   if (facts.role === "door-cache" && facts.running && facts.standing !== "gone") return "running";
+}
+
+/** When a pin that has vanished from its manifest turns into kept data. */
+export function pinLapsesAt({ unlistedAt }: Pick<Facts, "unlistedAt">, policy: Policy): number | undefined {
+  return unlistedAt === undefined ? undefined : unlistedAt + policy.pin_grace * SECOND;
 }
 
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
@@ -101,6 +111,9 @@ export function decide(facts: Facts, policy: Policy, now: number, surplus: boole
   };
 
   const protectedBy = protection(facts);
+  if (protectedBy === "pinned" && now >= (pinLapsesAt(facts, policy) ?? Infinity)) {
+    return { action: "keep", reason: "kept-data" };
+  }
   if (protectedBy) return { action: "keep", reason: protectedBy };
   if (role === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
@@ -119,9 +132,9 @@ export function decide(facts: Facts, policy: Policy, now: number, surplus: boole
     const current = facts.kind === "image" && !facts.untagged && standing === "active";
     return current ? { action: "keep", reason: "warm" } : after(policy.warm_volume_ttl, "idle");
   }
-  if (standing === "superseded") {
-    const holdsData = role === "volume";
-    return holdsData
+  if (standing === "superseded" || standing === "dropped") {
+    // A branch that has the volume or the stack may be checked out again soon.
+    return role === "volume" || standing === "dropped"
       ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
       : remove("superseded");
   }
@@ -161,7 +174,7 @@ function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Ti
   if (facts.role === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
   if (facts.role !== "pulled") {
     if (facts.standing === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
-    if (facts.standing !== "active") return facts.standing;
+    if (facts.standing !== "active") return facts.standing === "dropped" ? "gone" : facts.standing;
   }
   return verdict.action === "remove" && facts.role !== "anonymous" ? "expired" : "warm";
 }

@@ -2,6 +2,7 @@
 import { formatBytes } from "../base/units.ts";
 import { spaceLimits } from "../config/policy.ts";
 import type { Policy } from "../config/policy_keys.ts";
+import { isMarker } from "../registry/resources.ts";
 import type { DiskSpace, Space } from "../storage/storage.ts";
 import { type Facts, type Step, type Tier, TIERS } from "./plan.ts";
 
@@ -30,9 +31,9 @@ export interface Pressure {
   readonly reserve: boolean;
 }
 
-/** Pins and build cache are bookkeeping, not resources that a user made. */
-export function isCounted({ kind, role }: Facts): boolean {
-  return kind !== "build-cache" && role !== "pin";
+/** Markers and build cache are bookkeeping, not resources that a user made. */
+export function isCounted(facts: Facts): boolean {
+  return facts.kind !== "build-cache" && !isMarker(facts);
 }
 
 export function usageOf(inventory: readonly Facts[], space: Space | undefined): Usage {

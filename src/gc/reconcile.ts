@@ -1,10 +1,13 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import { isDoorClass, type Marks, marksOf, ownMarks } from "../engine/labels.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
+import { REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type Draft, type Resource, resourceKey } from "../registry/resources.ts";
+import { type Draft, isMarker, type Resource, resourceKey } from "../registry/resources.ts";
+import { recordUseInMarks } from "../registry/workspace_marks.ts";
 import { pinnedVolume, roleByName } from "../sandbox/names.ts";
 import type { Records } from "./inventory.ts";
+import { subjectOf } from "./keeping.ts";
 import { everyObject, heldBy, matchObjects } from "./ownership.ts";
 
 export interface Differences {
@@ -13,6 +16,8 @@ export interface Differences {
   /** Made, though the daemon did not see it happen. */
   readonly arrived: readonly { readonly resource: Resource; readonly object: EngineObject }[];
   readonly vanished: readonly Resource[];
+  /** Markers that are still needed, though their volumes are gone. */
+  readonly unmarked: readonly Resource[];
   /** The door's running containers and what they use. No lease marks that time as use. */
   readonly busy: readonly Resource[];
 }
@@ -23,9 +28,15 @@ export function compare(records: Records, listing: Listing): Differences {
   const registered = new Set(objects.values());
   const leased = new Set(records.holds.map(({ resource }) => resource));
   const idle = records.resources.filter(({ key }) => !leased.has(key));
-  // Someone's `docker volume prune` takes the empty marker and may leave the volume, which must stay pinned.
-  const stillPins = ({ role, name }: Resource): boolean =>
-    role === "pin" && objects.has(resourceKey("volume", pinnedVolume(name) ?? ""));
+  // Someone's `docker volume prune` takes the empty marker and may leave the data, which must stay protected.
+  const used = new Set(records.uses.map(({ resource }) => resource));
+  const subjects = new Set(records.resources.filter(({ key }) => objects.has(key)).map(subjectOf));
+  const isNeeded = ({ key, role, name, generation, state }: Resource): boolean =>
+    used.has(key) &&
+    (role === "pin"
+      ? objects.has(resourceKey("volume", pinnedVolume(name) ?? ""))
+      : role === "keep" && state !== "removing" && subjects.has(generation));
+  const missing = idle.filter(({ key }) => !objects.has(key));
   const held = new Set(
     listing.containers.filter(({ state, labels }) => state === "running" && isDoorClass(marksOf(labels)?.scope ?? ""))
       .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
@@ -42,7 +53,8 @@ export function compare(records: Records, listing: Listing): Differences {
       const object = objects.get(resource.key);
       return object && (resource.state === "creating" || resource.engineId !== object.id) ? [{ resource, object }] : [];
     }),
-    vanished: idle.filter((resource) => !objects.has(resource.key) && !stillPins(resource)),
+    vanished: missing.filter((resource) => !isNeeded(resource)),
+    unmarked: missing.filter(isNeeded),
   };
 }
 
@@ -64,21 +76,17 @@ export function draftOf(object: EngineObject, marks: Marks): Draft {
   };
 }
 
-/** `deviceOf` tells where a workspace is now, for one that the registry has not seen. */
-export function reconcile(
-  registry: Registry,
-  { unregistered, arrived, vanished, busy }: Differences,
-  deviceOf: (workspace: string) => string | null,
-  now: number,
-): void {
-  const { resources, uses, history } = registry;
+export function reconcile(registry: Registry, differences: Partial<Differences>, now: number): void {
+  const { unregistered = [], arrived = [], vanished = [], unmarked = [], busy = [] } = differences;
+  const { resources, history } = registry;
   registry.ifWritable(() => {
     for (const resource of vanished.filter((row) => resources.isUntouched(row))) {
       resources.forget(resource.key);
-      if (resource.state === "live") {
+      if (resource.state === "live" && history.lastOf(resource.name)?.kind !== REMOVED_BY_USER) {
         history.record({ at: now, kind: "vanished", subject: resource.name, detail: "not by bosn" });
       }
     }
+    for (const row of unmarked) if (resources.isUntouched(row)) resources.setState(row.key, "creating");
     for (const { key } of busy) resources.seenInUse(key, now);
     for (const { resource, object } of arrived) {
       if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
@@ -87,12 +95,9 @@ export function reconcile(
       // How long it has been idle is lost, so its clock starts afresh.
       if (!resources.intend(draft, now)) continue;
       resources.markLive(draft.key, object.id);
-      // A pin may be newer than all that the registry remembers, so only a converge from now on can end it.
-      const pinTurn = draft.role === "pin" ? uses.currentTurn(marks) : 0;
-      // What came through the door may have come a moment ago, so no earlier `done` covers it.
-      uses.record(draft.key, marks, isDoorClass(draft.role) ? registry.leases.spendTurn(now) : pinTurn);
-      const device = deviceOf(marks.workspace);
-      if (device !== null) uses.locate(marks.workspace, device);
+      // It may be newer than all that the registry remembers, so no earlier `done` or request counts against data.
+      const isData = isDoorClass(draft.role) || isMarker(draft);
+      recordUseInMarks(registry, draft.key, marks, isData ? registry.leases.spendTurn(now) : 0);
       history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });
     }
   });

@@ -31,6 +31,15 @@ export class Remover {
     });
   }
 
+  /** Stops one of the door's containers that is about to be removed, so that many can take their time side by side. */
+  stopBeforeRemoval(resource: Resource, reason: RemoveReason): Promise<Outcome> {
+    return this.#guarded(resource, async (object) => {
+      if (!STOPS_SERVICES.includes(reason)) return "in-use";
+      if (object) await this.#objects.stop(object.id);
+      return "done";
+    });
+  }
+
   remove(resource: Resource, reason: RemoveReason): Promise<Outcome> {
     const { registry, pause } = this.#custody;
     return this.#guarded(resource, async (object) => {

@@ -1,45 +1,42 @@
-// Whether anyone still has a claim on a resource, from the registry alone.
-import { type Resource, resourceKey } from "../registry/resources.ts";
+// Whether anyone still has a claim on a resource.
+import type { Resource } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { type KnownWorkspace, stackOfLane, type Use } from "../registry/uses.ts";
-import { pinnedVolume } from "../sandbox/names.ts";
+import { isDoorLane, stackOfLane, type Use } from "../registry/uses.ts";
+import type { KnownWorkspace } from "../registry/workspaces.ts";
+import { Declarations, type DeclaredRecords } from "./declarations.ts";
+import { subjectOf } from "./keeping.ts";
 import type { Standing } from "./plan.ts";
+import type { WorkspaceFiles } from "./workspace_files.ts";
 
-export type GoneTest = (workspace: string, device: string | null) => boolean;
-
-export interface Claims {
-  readonly resources: readonly Resource[];
-  readonly uses: readonly Use[];
-  readonly workspaces: readonly KnownWorkspace[];
+export interface Claims extends DeclaredRecords {
   readonly sandboxes: readonly SandboxRecord[];
 }
 
-const LONGEST_CLAIM_FIRST: readonly Standing[] = ["active", "gone", "superseded", "done"];
-
-/** Nothing supersedes a use through the door but the end of its `wrap --done`, which gives back only caches. */
-const AFTER_WRAP: Partial<Record<Resource["role"], Standing>> = { "door-cache": "done", "door-kept": "active" };
+const LONGEST_CLAIM_FIRST: readonly Standing[] = ["active", "gone", "dropped", "superseded", "done"];
 
 function sandboxId(scope: string | null | undefined, lane: string): string {
   return `${scope} ${stackOfLane(lane)}`;
 }
 
 export class Standings {
-  readonly #isGone: GoneTest;
+  readonly declarations: Declarations;
+  readonly #files: WorkspaceFiles;
   readonly #usesOf: ReadonlyMap<string, readonly Use[]>;
   readonly #workspaces: ReadonlyMap<string, KnownWorkspace>;
   readonly #records: ReadonlyMap<string, SandboxRecord>;
+  readonly #subjects: ReadonlySet<string>;
   /** For each sandbox that has a container, the turn that last used one. */
   readonly #newestTurn = new Map<string, number>();
   readonly #newestPack = new Map<string, number>();
-  readonly #gone = new Map<string, boolean>();
-  /** The keys of what no clock or pressure may take. */
-  readonly pinned: ReadonlySet<string>;
 
-  constructor({ resources, uses, workspaces, sandboxes }: Claims, isGone: GoneTest) {
-    this.#isGone = isGone;
+  constructor(claims: Claims, files: WorkspaceFiles) {
+    const { resources, uses, workspaces, sandboxes } = claims;
+    this.declarations = new Declarations(claims, files);
+    this.#files = files;
     this.#usesOf = Map.groupBy(uses.toSorted((a, b) => b.turn - a.turn), ({ resource }) => resource);
-    this.#workspaces = new Map(workspaces.map((workspace) => [workspace.path, workspace]));
+    this.#workspaces = new Map(workspaces.map((workspace) => [workspace.id, workspace]));
     this.#records = new Map(sandboxes.map((record) => [sandboxId(record.key, record.stack), record]));
+    this.#subjects = new Set(resources.filter(({ role }) => role === "door-kept").map(subjectOf));
     const raise = (map: Map<string, number>, key: string, value: number): unknown =>
       map.set(key, Math.max(value, map.get(key) ?? 0));
     for (const { key, role, sandbox, generation, createdAt } of resources.filter(({ state }) => state === "live")) {
@@ -48,14 +45,6 @@ export class Standings {
         this.usesOf(key).forEach(({ stack, turn }) => raise(this.#newestTurn, sandboxId(sandbox, stack), turn));
       }
     }
-    // A pin outlasts `done` and its workspace. It ends when a later converge no longer asks for it.
-    const pins = resources.filter((pin) =>
-      pin.role === "pin" && this.usesOf(pin.key).some((use) => !this.#isSuperseded(pin, use))
-    );
-    this.pinned = new Set([
-      ...pins.flatMap(({ key, name }) => [key, resourceKey("volume", pinnedVolume(name) ?? name)]),
-      ...sandboxes.flatMap((record) => record.snapshot && !this.isOver(record) ? [record.snapshot] : []),
-    ]);
   }
 
   /** Latest first. */
@@ -67,29 +56,51 @@ export class Standings {
     return this.#records.get(sandboxId(sandbox, this.usesOf(key)[0]?.stack ?? ""));
   }
 
-  of(resource: Resource): Standing {
-    // A pack is the machine's, so no one workspace ends it.
-    if (resource.role === "pack") {
-      return resource.createdAt < (this.#newestPack.get(resource.generation) ?? 0) ? "superseded" : "active";
-    }
-    const record = this.recordOf(resource);
-    if (record && this.#hasEnded(record)) return "done";
-    const standings = this.usesOf(resource.key).map(({ workspace, turn, ...use }) =>
-      this.ofRequest(workspace, turn, this.#isSuperseded(resource, { workspace, turn, ...use }))
-    ).map((standing) => standing === "superseded" ? AFTER_WRAP[resource.role] ?? standing : standing);
-    return LONGEST_CLAIM_FIRST.find((standing) => standings.includes(standing)) ?? "active";
+  /** Where a workspace is now, or where it last was. */
+  directoryOf(workspace: string): string {
+    const known = this.#workspaces.get(workspace);
+    return known ? this.#files.whereIs(known).directory : workspace;
   }
 
-  /** Of something that one request made. A workspace of which nothing is known counts as active. */
-  ofRequest(workspace: string, turn: number, superseded: boolean = false): Standing {
-    if (turn <= (this.#workspaces.get(workspace)?.doneTurn ?? -1)) return "done";
+  of(resource: Resource): Standing {
+    const { key, role, generation, createdAt } = resource;
+    // A pack is the machine's, so no one workspace ends it.
+    if (role === "pack") return createdAt < (this.#newestPack.get(generation) ?? 0) ? "superseded" : "active";
+    if (role === "keep" && !this.#subjects.has(generation)) return "done";
+    if (role === "door-kept" || role === "keep") return this.#ofKeptData(this.usesOf(key));
+    const record = this.recordOf(resource);
+    if (record && this.#hasEnded(record)) return "done";
+    return longestOf(
+      this.usesOf(key).map((use) => {
+        const standing = this.ofRequest(use, this.#isSuperseded(resource, use));
+        // Nothing supersedes a use through the door but the end of its `wrap --done`.
+        if (standing === "superseded" && role === "door-cache") return "done";
+        return standing === "active" && role === "built" && this.declarations.isDropped(use) ? "dropped" : standing;
+      }),
+    );
+  }
+
+  /** Of a cache that one request made. A workspace of which nothing is known counts as active. */
+  ofRequest(request: Pick<Use, "workspace" | "stack" | "turn">, superseded: boolean = false): Standing {
+    const { workspace, stack, turn } = request;
+    if (turn <= (this.#workspaces.get(workspace)?.cachesDoneTurn ?? -1)) return "done";
     if (superseded) return "superseded";
-    return this.#workspaceIsGone(workspace) ? "gone" : "active";
+    // The door's objects belong to the checkout, so a branch that lacks their directory does not end them.
+    const state = this.#stateOf(workspace);
+    return state === "gone" || (state === "missing" && !isDoorLane(stack)) ? "gone" : "active";
   }
 
   /** Whether no command will come to this scope again. */
   isOver(record: SandboxRecord): boolean {
-    return this.#hasEnded(record) || this.#workspaceIsGone(record.workspace);
+    return this.#hasEnded(record) || this.#stateOf(record.workspaceId) !== "present";
+  }
+
+  /** Only `done` ends a claim on data. Nobody can say that in a deleted worktree, so it goes along with the others. */
+  #ofKeptData(uses: readonly Use[]): Standing {
+    const open = uses.filter(({ workspace, turn }) => turn > (this.#workspaces.get(workspace)?.doneTurn ?? -1));
+    if (open.some(({ workspace }) => this.#stateOf(workspace) !== "gone") || uses.length === 0) return "active";
+    const onlyWorktrees = open.every(({ workspace }) => this.#workspaces.get(workspace)?.checkout?.kind === "linked");
+    return open.length < uses.length && onlyWorktrees ? "done" : "gone";
   }
 
   /** A fork lasts as long as its parent has a container. */
@@ -97,10 +108,9 @@ export class Standings {
     return done === true || (parent !== undefined && !this.#newestTurn.has(sandboxId(parent, stack)));
   }
 
-  #workspaceIsGone(workspace: string): boolean {
-    const gone = this.#gone.get(workspace) ?? this.#isGone(workspace, this.#workspaces.get(workspace)?.device ?? null);
-    this.#gone.set(workspace, gone);
-    return gone;
+  #stateOf(workspace: string): "present" | "missing" | "gone" {
+    const known = this.#workspaces.get(workspace);
+    return known ? this.#files.whereIs(known).state : "present";
   }
 
   #isSuperseded(
@@ -112,4 +122,8 @@ export class Standings {
     const replaced = turn < (this.#newestTurn.get(sandboxId(sandbox, stack)) ?? 0);
     return replaced || (turn <= (currentTurn ?? -1) && generation !== currentGeneration);
   }
+}
+
+function longestOf(standings: readonly Standing[]): Standing {
+  return LONGEST_CLAIM_FIRST.find((standing) => standings.includes(standing)) ?? "active";
 }

@@ -9,7 +9,14 @@ export function ifExists<T>(operation: () => T): T | undefined {
 }
 
 /** Readers see the old content or the new, never a part. */
-export function replaceFile(path: string, text: string): void {
-  Deno.writeTextFileSync(`${path}.new`, text, { mode: 0o600 });
-  Deno.renameSync(`${path}.new`, path);
+export function replaceFile(path: string, text: string, mode: number = 0o600): void {
+  // Two processes may write the same file at once.
+  const partial = `${path}.${Deno.pid}.new`;
+  try {
+    Deno.writeTextFileSync(partial, text, { mode });
+    Deno.renameSync(partial, path);
+  } catch (error) {
+    ifExists(() => Deno.removeSync(partial));
+    throw error;
+  }
 }

@@ -23,8 +23,14 @@ export interface Results {
   readonly done: {
     /** Null when only some scopes were ended. */
     readonly workspace: string | null;
+    /** Whether the registry has anything of it. */
+    readonly known: boolean;
     readonly marked: number;
     readonly pinned: readonly string[];
+    /** The volumes that stay though they are not pinned. `usedBy` are other workspaces. */
+    readonly left: readonly { readonly name: string; readonly usedBy: readonly string[]; readonly spared: boolean }[];
+    /** The workspace above this checkout whose manifest serves `run` here. */
+    readonly outside?: string;
     /** Absent if the pass could not be made or waited for; `deferred` then says why. */
     readonly report?: PassReport;
     readonly deferred?: string;

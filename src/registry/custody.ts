@@ -8,6 +8,8 @@ import type { ProcessIdentity } from "../platform/process.ts";
 import type { Registry } from "./registry.ts";
 import { type Draft, resourceKey } from "./resources.ts";
 import { type Consumer, stackOfLane } from "./uses.ts";
+import { workspaceMarks } from "./workspace_marks.ts";
+import type { Workspace } from "./workspaces.ts";
 
 /**
  * Where taking a resource and removing it meet. Both hold the resource's lock while they talk to the engine, so a
@@ -19,18 +21,25 @@ export class Custody {
 
   constructor(readonly registry: Registry, readonly clock: Clock, readonly pause: Pause) {}
 
-  /** `device` is where the workspace is, by which its deletion is later told from an unplugged disk. */
-  lease(holder: ProcessIdentity, consumer: Consumer, purpose: string, device?: string): Lease {
-    if (device !== undefined) this.registry.uses.locate(consumer.workspace, device);
+  lease(holder: ProcessIdentity, workspace: Workspace, lane: string, purpose: string): Lease {
+    this.registry.workspaces.ensure(workspace);
     const turn = this.registry.leases.open(holder, purpose, this.clock.now());
     this.#open.add(turn);
-    return new Lease(this, turn, consumer, () => this.#open.delete(turn));
+    return new Lease(this, turn, workspace, lane, () => this.#open.delete(turn));
   }
 
   /** Whether this daemon is still working under that lease. */
   isOpen(turn: number): boolean {
     return this.#open.has(turn);
   }
+}
+
+export function halfRemovedVolume(name: string): BosnError {
+  return new BosnError(
+    "volume.half_removed",
+    `The removal of the volume ${name} was cut short, so files may be missing, and a container keeps it from going.`,
+    `Remove the containers that \`docker ps --all --filter volume=${name}\` lists, then try again.`,
+  );
 }
 
 /** A labelled object that a request needs, and how to find, make and discard it. */
@@ -54,11 +63,19 @@ export interface Obtained<T> {
 
 /** Nothing that a lease has claimed is removed until the lease ends. */
 export class Lease implements Disposable {
+  readonly consumer: Consumer;
   readonly #custody: Custody;
   readonly #closed: () => void;
   #abandoned = false;
 
-  constructor(custody: Custody, readonly turn: number, readonly consumer: Consumer, closed: () => void) {
+  constructor(
+    custody: Custody,
+    readonly turn: number,
+    readonly workspace: Workspace,
+    lane: string,
+    closed: () => void,
+  ) {
+    this.consumer = { workspace: workspace.id, stack: lane };
     this.#custody = custody;
     this.#closed = closed;
   }
@@ -71,6 +88,18 @@ export class Lease implements Disposable {
       registry.leases.hold(this.turn, draft.key, clock.now());
       registry.uses.record(draft.key, this.consumer, this.turn);
     });
+  }
+
+  /** Keeps those that exist until the request claims them or drops them. That is not yet a use. */
+  reserve(keys: readonly string[]): void {
+    const { registry, clock } = this.#custody;
+    registry.transaction(() => {
+      for (const key of keys) if (registry.resources.get(key)) registry.leases.hold(this.turn, key, clock.now());
+    });
+  }
+
+  drop(key: string): void {
+    this.#custody.registry.leases.drop(this.turn, key);
   }
 
   /** Claims the object under its usual name or, if someone else has that, under one with our registry's id. */
@@ -117,6 +146,7 @@ export class Lease implements Disposable {
     const halfRemoved = registry.resources.get(key)?.state === "removing" ||
       (object?.kind === "container" && object.state === "broken");
     if (object && halfRemoved && await wanted.discard(object) === "removed") object = undefined;
+    if (object && halfRemoved && kind === "volume") throw halfRemovedVolume(name);
     this.claim(draft);
     if (!object) registry.resources.setState(key, "creating");
     await pause("claimed");
@@ -125,7 +155,7 @@ export class Lease implements Disposable {
     const marks = { registry: registry.id, kind, scope, generation, name, sandbox: sandbox ?? undefined };
     const labels = labelsOf({
       ...marks,
-      workspace: this.consumer.workspace,
+      ...workspaceMarks(this.workspace),
       stack: stackOfLane(this.consumer.stack),
       created: createdMark(clock.now()),
     });

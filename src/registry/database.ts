@@ -49,6 +49,16 @@ export class Database implements Disposable {
     });
   }
 
+  /** Runs `work`, and undoes all that it wrote. */
+  dryRun<T>(work: () => T): T {
+    return this.transaction(() => {
+      this.#sqlite.exec("SAVEPOINT dry_run");
+      const result = work();
+      this.#sqlite.exec("ROLLBACK TO dry_run");
+      return result;
+    });
+  }
+
   [Symbol.dispose](): void {
     this.#sqlite.close();
   }

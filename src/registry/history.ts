@@ -5,6 +5,9 @@ import type { Database } from "./database.ts";
 export const EVENTS_KEPT = 10_000;
 const SAMPLES_KEPT_MS = 30 * DAY;
 
+/** A user's own removal through the door. Its detail is the directory that it came from. */
+export const REMOVED_BY_USER = "removed-by-user";
+
 const event = v.object({ at: v.number(), kind: v.string(), subject: v.string(), detail: v.string() });
 export type HistoryEvent = Readonly<v.InferOutput<typeof event>>;
 
@@ -32,6 +35,12 @@ export class History {
   /** Oldest first. */
   events(): HistoryEvent[] {
     return this.#database.all(event, "SELECT at, kind, subject, detail FROM events ORDER BY id");
+  }
+
+  /** The latest event about that name. */
+  lastOf(subject: string): HistoryEvent | undefined {
+    const sql = "SELECT at, kind, subject, detail FROM events WHERE subject = :subject ORDER BY id DESC LIMIT 1";
+    return this.#database.all(event, sql, { subject })[0];
   }
 
   /** Samples over a day old are thinned to each hour's peak. */

@@ -71,6 +71,11 @@ export class Leases {
     });
   }
 
+  /** Lets go of a resource that the request turned out not to need. */
+  drop(turn: number, resource: string): void {
+    this.#database.run("DELETE FROM holds WHERE resource = :resource AND lease = :turn", { resource, turn });
+  }
+
   setCommand(turn: number, command: RunningCommand): void {
     this.#database.run("UPDATE leases SET command = :command WHERE turn = :turn", {
       turn,

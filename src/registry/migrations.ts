@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
-import type { Database } from "./database.ts";
+import { Database } from "./database.ts";
 
 /** Step N takes the schema from version N to N + 1. A released step never changes. Times are epoch milliseconds. */
 export const MIGRATIONS: readonly string[] = [
@@ -78,6 +78,32 @@ export const MIGRATIONS: readonly string[] = [
 
   CREATE TABLE build_cache (part TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (part, key)) STRICT;
   `,
+  `
+  ALTER TABLE workspaces RENAME COLUMN path TO id;
+  ALTER TABLE workspaces ADD directory TEXT NOT NULL DEFAULT '';
+  ALTER TABLE workspaces ADD checkout TEXT;
+  ALTER TABLE workspaces ADD caches_done_turn INTEGER;
+  ALTER TABLE workspaces ADD unpinned_turn INTEGER;
+  INSERT OR IGNORE INTO workspaces (id) SELECT workspace FROM uses;
+  UPDATE workspaces SET directory = id, caches_done_turn = done_turn;
+  CREATE INDEX workspaces_by_directory ON workspaces (directory);
+
+  UPDATE sandboxes SET record = json_set(record, '$.workspaceId', record ->> 'workspace');
+
+  ALTER TABLE stacks ADD manifest TEXT;
+  UPDATE stacks SET manifest = (
+    SELECT record ->> 'manifest' FROM sandboxes WHERE record ->> 'workspace' = stacks.workspace AND stack = stacks.name
+  );
+
+  ALTER TABLE resources ADD project TEXT;
+  ALTER TABLE resources ADD keeper TEXT;
+  ALTER TABLE resources ADD unlisted_at INTEGER;
+  CREATE INDEX resources_by_project ON resources (project);
+
+  CREATE TABLE compose_projects (directory TEXT PRIMARY KEY, name TEXT NOT NULL) STRICT;
+  INSERT INTO compose_projects SELECT key, value FROM json_each((SELECT value FROM meta WHERE key = 'compose_projects'));
+  DELETE FROM meta WHERE key = 'compose_projects';
+  `,
 ];
 
 /** Refuses a schema from a later release before anything is written. */
@@ -98,4 +124,23 @@ export function migrate(database: Database, from: number, steps: readonly string
     for (const step of steps.slice(from)) database.script(step);
     database.script(`PRAGMA user_version = ${steps.length}`);
   });
+}
+
+/** For a reader of an older registry, since only the daemon may migrate the file itself. */
+export function migratedCopy(original: Database, version: number): Database {
+  const copy = new Database(":memory:", false);
+  migrate(copy, 0, MIGRATIONS.slice(0, version));
+  copy.script("PRAGMA foreign_keys = OFF");
+  const row = v.record(v.string(), v.nullable(v.union([v.string(), v.number()])));
+  original.transaction(() => {
+    const tables = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name <> 'sqlite_sequence'";
+    for (const { name } of copy.all(v.object({ name: v.string() }), tables)) {
+      for (const values of original.all(row, `SELECT * FROM ${name}`)) {
+        copy.run(`INSERT INTO ${name} VALUES (${Object.keys(values).map((column) => `:${column}`)})`, values);
+      }
+    }
+  });
+  copy.script("PRAGMA foreign_keys = ON");
+  migrate(copy, version);
+  return copy;
 }

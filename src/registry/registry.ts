@@ -5,13 +5,15 @@ import type { EngineIdentity } from "../engine/engine.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { dropBallast } from "./ballast.ts";
+import { ComposeProjects } from "./compose_projects.ts";
 import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
-import { migrate, MIGRATIONS, schemaVersion } from "./migrations.ts";
+import { migrate, migratedCopy, MIGRATIONS, schemaVersion } from "./migrations.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
 import { Uses } from "./uses.ts";
+import { Workspaces } from "./workspaces.ts";
 
 /** A typed value in the `meta` table. */
 export interface MetaKey<T> {
@@ -32,6 +34,8 @@ export const NEXT_MAINTENANCE: MetaKey<number> = { name: "next_maintenance", sch
 export class Registry implements Disposable {
   readonly resources: Resources;
   readonly uses: Uses;
+  readonly workspaces: Workspaces;
+  readonly composeProjects: ComposeProjects;
   readonly leases: Leases;
   readonly history: History;
   readonly sandboxes: SandboxRecords;
@@ -41,6 +45,8 @@ export class Registry implements Disposable {
   constructor(readonly database: Database, firstId: string) {
     this.resources = new Resources(database);
     this.uses = new Uses(database);
+    this.workspaces = new Workspaces(database);
+    this.composeProjects = new ComposeProjects(database);
     this.leases = new Leases(database);
     this.history = new History(database);
     this.sandboxes = new SandboxRecords(database);
@@ -53,7 +59,7 @@ export class Registry implements Disposable {
 
   /** A database that is damaged or too new is refused before anything is written. */
   static openForWriting(paths: StatePaths): Registry {
-    Registry.openForReading(paths)?.verifyAndClose(paths.database);
+    verifyDatabase(paths.database);
     const database = new Database(paths.database, false, () => dropBallast(paths));
     // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which the labels make good.
     database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
@@ -63,19 +69,17 @@ export class Registry implements Disposable {
     return registry;
   }
 
-  /** Undefined if there is none yet, or if it awaits a migration. */
+  /** Undefined if there is none yet. */
   static openForReading(paths: StatePaths): Registry | undefined {
     if (!ifExists(() => Deno.statSync(paths.database))) return undefined;
-    const database = new Database(paths.database, true);
-    try {
-      if (schemaVersion(database, paths.database) === MIGRATIONS.length) {
-        return new Registry(database, keptId(paths) ?? "");
-      }
-    } catch (error) {
-      database[Symbol.dispose]();
-      throw error;
-    }
-    database[Symbol.dispose]();
+    using opened = new DisposableStack();
+    const file = opened.use(new Database(paths.database, true));
+    const version = schemaVersion(file, paths.database);
+    if (version === 0) return undefined;
+    const database = version < MIGRATIONS.length ? migratedCopy(file, version) : file;
+    const registry = new Registry(database, keptId(paths) ?? "");
+    if (database === file) opened.move();
+    return registry;
   }
 
   /** The id is kept in a file too, so that a deleted database does not turn our objects foreign. */
@@ -111,27 +115,30 @@ export class Registry implements Disposable {
   shiftClocks(ms: number): void {
     this.transaction(() => {
       this.database.run(
-        "UPDATE resources SET last_used = last_used + :ms, quiet_until = quiet_until + :ms * (quiet_until > 0)",
+        `UPDATE resources SET last_used = last_used + :ms, quiet_until = quiet_until + :ms * (quiet_until > 0),
+           unlisted_at = unlisted_at + :ms`,
         { ms },
       );
       this.database.run("UPDATE leases SET renewed_at = renewed_at + :ms", { ms });
     });
   }
 
-  verifyAndClose(path: string): void {
-    using database = this.database;
-    const [first] = database.all(v.object({ quick_check: v.string() }), "PRAGMA quick_check(1)");
-    if (first?.quick_check === "ok") return;
-    throw new BosnError(
-      "registry.unreadable",
-      `The registry ${path} is damaged: ${first?.quick_check.split("\n").at(-1)}.`,
-      "Run `bosn doctor`, which prints the steps to recover it.",
-    );
-  }
-
   [Symbol.dispose](): void {
     this.database[Symbol.dispose]();
   }
+}
+
+export function verifyDatabase(path: string): void {
+  if (!ifExists(() => Deno.statSync(path))) return;
+  using database = new Database(path, true);
+  schemaVersion(database, path);
+  const [first] = database.all(v.object({ quick_check: v.string() }), "PRAGMA quick_check(1)");
+  if (first?.quick_check === "ok") return;
+  throw new BosnError(
+    "registry.unreadable",
+    `The registry ${path} is damaged: ${first?.quick_check.split("\n").at(-1)}.`,
+    "Run `bosn doctor`, which prints the steps to recover it.",
+  );
 }
 
 export function keptId(paths: StatePaths): string | undefined {

@@ -8,6 +8,8 @@ const ROLES = [
   "scratch",
   "volume",
   "pin",
+  /** An empty volume which records that a workspace keeps some of the door's objects as data. */
+  "keep",
   "anonymous",
   "built",
   "pulled",
@@ -42,12 +44,23 @@ const resource = v.object({
   bytes: v.nullable(v.number()),
   /** Those that an image was given through the door. Any other is someone else's claim on it. */
   tags: v.pipe(v.string(), v.parseJson(), v.array(v.string())),
+  /** For the door's objects, the Compose project: empty if there is none, and null until the labels have been read. */
+  project: v.nullable(v.string()),
+  /** The workspace that its labels say keeps it as data. */
+  keeper: v.nullable(v.string()),
+  /** For a pin, when its manifest was first seen without it. */
+  unlistedAt: v.nullable(v.number()),
 });
 
 export type Resource = Readonly<v.InferOutput<typeof resource>>;
 
 /** The generation of what came through the door and can take no labels. Only its recorded id shows it to be ours. */
 export const UNLABELLED = "unlabelled";
+
+/** These are bookkeeping: empty volumes that say something about other objects, whose labels cannot change. */
+export function isMarker({ role }: { readonly role: string }): boolean {
+  return role === "pin" || role === "keep";
+}
 
 /** What is known of a resource before it exists. */
 export type Draft = Pick<Resource, "key" | "kind" | "role" | "name" | "scope" | "generation" | "sandbox">;
@@ -59,7 +72,7 @@ export function resourceKey(kind: Resource["kind"], identity: string): string {
 
 const SELECT = `
   SELECT key, kind, role, name, engine_id AS engineId, scope, generation, sandbox, state, created_at AS createdAt,
-    last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags
+    last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags, project, keeper, unlisted_at AS unlistedAt
   FROM resources`;
 
 const UNTOUCHED = "key = :key AND revision = :revision AND NOT EXISTS (SELECT 1 FROM holds WHERE resource = :key)";
@@ -83,6 +96,14 @@ export class Resources {
   idsNamed(kind: Resource["kind"], name: string): string[] {
     return this.#database.all(resource, `${SELECT} WHERE kind = :kind AND name = :name`, { kind, name })
       .flatMap(({ engineId }) => engineId ?? []);
+  }
+
+  ofProject(project: string): Resource[] {
+    return this.#database.all(resource, `${SELECT} WHERE project = :project`, { project });
+  }
+
+  withRole(role: Role): Resource[] {
+    return this.#database.all(resource, `${SELECT} WHERE role = :role`, { role });
   }
 
   /** The latest that was made of a role and generation. */
@@ -120,6 +141,28 @@ export class Resources {
       key,
       name,
       tags: JSON.stringify(tags),
+    });
+  }
+
+  describe(key: string, { project, keeper }: Pick<Resource, "project" | "keeper">): void {
+    this.#database.run("UPDATE resources SET project = :project, keeper = :keeper WHERE key = :key", {
+      key,
+      project,
+      keeper,
+    });
+  }
+
+  /** Nothing makes it a cache again. */
+  raiseToKept(key: string): void {
+    const sql =
+      "UPDATE resources SET role = 'door-kept', revision = revision + 1 WHERE key = :key AND role = 'door-cache'";
+    this.#database.run(sql, { key });
+  }
+
+  setUnlistedAt(key: string, at: number | null): void {
+    this.#database.run("UPDATE resources SET unlisted_at = :at WHERE key = :key AND unlisted_at IS NOT :at", {
+      key,
+      at,
     });
   }
 

@@ -8,12 +8,16 @@ const sandboxRecord = v.object({
   key: v.string(),
   stack: v.string(),
   isolation: v.string(),
+  /** The workspace's directory. */
   workspace: v.string(),
+  workspaceId: v.string(),
   session: text,
   inside: v.boolean(),
   /** The manifest's path or, for `--image`, the image. */
   manifest: text,
   image: text,
+  /** The root of the worktree, if the manifest is another checkout's. */
+  borrowedBy: text,
   /** For a fork, the scope that it was made from. */
   parent: text,
   /** The resource that it starts from, in place of its stack's image. */
@@ -67,10 +71,9 @@ export class SandboxRecords {
     })[0];
   }
 
-  of(workspace: string): SandboxRecord[] {
-    return this.#database.all(SANDBOX_ROW, "SELECT record FROM sandboxes WHERE record ->> 'workspace' = :workspace", {
-      workspace,
-    });
+  of(workspaceId: string): SandboxRecord[] {
+    const sql = "SELECT record FROM sandboxes WHERE record ->> 'workspaceId' = :workspaceId";
+    return this.#database.all(SANDBOX_ROW, sql, { workspaceId });
   }
 
   /** Applies the change to the record as it is now, or to `first` if there is none. */

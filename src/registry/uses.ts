@@ -4,6 +4,7 @@ import * as v from "valibot";
 import type { Database } from "./database.ts";
 
 export interface Consumer {
+  /** The workspace's id. */
   readonly workspace: string;
   readonly stack: string;
 }
@@ -22,6 +23,10 @@ export function doorLane(wrap?: string): string {
   return wrap === undefined ? "(door)" : `(door ${wrap})`;
 }
 
+export function isDoorLane(lane: string): boolean {
+  return lane.startsWith("(door");
+}
+
 const use = v.object({
   resource: v.string(),
   workspace: v.string(),
@@ -31,27 +36,15 @@ const use = v.object({
   /** The latest request that converged this stack, and the generation that it reached. */
   currentTurn: v.nullable(v.number()),
   currentGeneration: v.nullable(v.string()),
-  /** The latest request before the workspace was declared done. */
-  doneTurn: v.nullable(v.number()),
+  /** The manifest that declared the stack then. */
+  manifest: v.nullable(v.string()),
 });
 
 export type Use = Readonly<v.InferOutput<typeof use>>;
 
-const knownWorkspace = v.object({
-  path: v.string(),
-  doneTurn: use.entries.doneTurn,
-  /** Where its directory was. */
-  device: v.nullable(v.string()),
-});
-
-export type KnownWorkspace = Readonly<v.InferOutput<typeof knownWorkspace>>;
-
 const SELECT = `
-  SELECT resource, uses.workspace, stack, uses.turn, stacks.turn AS currentTurn, generation AS currentGeneration,
-    done_turn AS doneTurn
-  FROM uses
-  LEFT JOIN stacks ON stacks.workspace = uses.workspace AND stacks.name = uses.stack
-  LEFT JOIN workspaces ON path = uses.workspace`;
+  SELECT resource, uses.workspace, stack, uses.turn, stacks.turn AS currentTurn, generation AS currentGeneration, manifest
+  FROM uses LEFT JOIN stacks ON stacks.workspace = uses.workspace AND stacks.name = uses.stack`;
 
 export class Uses {
   readonly #database: Database;
@@ -68,8 +61,8 @@ export class Uses {
     return this.#database.all(use, `${SELECT} WHERE uses.workspace = :workspace`, { workspace });
   }
 
-  workspaces(): KnownWorkspace[] {
-    return this.#database.all(knownWorkspace, "SELECT path, done_turn AS doneTurn, device FROM workspaces");
+  on(resource: string): Use[] {
+    return this.#database.all(use, `${SELECT} WHERE resource = :resource`, { resource });
   }
 
   record(resource: string, { workspace, stack }: Consumer, turn: number): void {
@@ -85,52 +78,36 @@ export class Uses {
     this.#database.run("UPDATE uses SET turn = turn - 1 WHERE resource = :resource", { resource });
   }
 
-  /** The latest request that converged the stack; 0 if none is known. */
-  currentTurn({ workspace, stack }: Consumer): number {
-    const sql = "SELECT turn FROM stacks WHERE workspace = :workspace AND name = :stack";
-    return this.#database.all(v.object({ turn: v.number() }), sql, { workspace, stack })[0]?.turn ?? 0;
+  /** Ends a workspace's uses of a resource from before that turn. */
+  end(resource: string, workspace: string, before: number = Number.MAX_SAFE_INTEGER): void {
+    this.#database.run("DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND turn < :before", {
+      resource,
+      workspace,
+      before,
+    });
   }
 
-  end(resource: string): void {
-    this.#database.run("DELETE FROM uses WHERE resource = :resource", { resource });
-  }
-
-  locate(workspace: string, device: string | null): void {
-    this.#database.run(
-      `INSERT INTO workspaces (path, device) VALUES (:workspace, :device)
-       ON CONFLICT DO UPDATE SET device = :device WHERE device IS NOT :device`,
-      { workspace, device },
-    );
+  currentGeneration({ workspace, stack }: Consumer): string | undefined {
+    const sql = "SELECT generation FROM stacks WHERE workspace = :workspace AND name = :stack";
+    return this.#database.all(v.object({ generation: v.string() }), sql, { workspace, stack })[0]?.generation;
   }
 
   /** Supersedes whatever the stack used before this turn. Returns whether its generation changed. */
-  promote({ workspace, stack }: Consumer, generation: string, turn: number): boolean {
-    const [before] = this.#database.all(
-      v.object({ generation: v.string() }),
-      "SELECT generation FROM stacks WHERE workspace = :workspace AND name = :stack",
-      { workspace, stack },
-    );
-    this.#database.run("INSERT OR IGNORE INTO workspaces (path) VALUES (:workspace)", { workspace });
+  promote({ workspace, stack }: Consumer, generation: string, turn: number, manifest?: string): boolean {
+    const before = this.currentGeneration({ workspace, stack });
+    this.#database.run("INSERT OR IGNORE INTO workspaces (id, directory) VALUES (:workspace, :workspace)", {
+      workspace,
+    });
     this.#database.run(
-      `INSERT INTO stacks VALUES (:workspace, :stack, :generation, :turn)
-       ON CONFLICT DO UPDATE SET generation = :generation, turn = :turn WHERE turn < :turn`,
-      { workspace, stack, generation, turn },
+      `INSERT INTO stacks VALUES (:workspace, :stack, :generation, :turn, :manifest)
+       ON CONFLICT DO UPDATE SET generation = :generation, turn = :turn, manifest = :manifest WHERE turn < :turn`,
+      { workspace, stack, generation, turn, manifest: manifest ?? null },
     );
-    return before?.generation !== generation;
+    return before !== generation;
   }
 
-  /** Covers every request so far, including those still in flight. A later one takes back what it needs. */
-  markDone(workspace: string): void {
-    this.#database.run(
-      `INSERT INTO workspaces (path, done_turn)
-       VALUES (:workspace, coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'leases'), 0))
-       ON CONFLICT DO UPDATE SET done_turn = excluded.done_turn`,
-      { workspace },
-    );
-  }
-
-  /** Keeps the tables bounded on a host where workspaces come and go. `builders` still have build cache. */
-  forgetFinishedWorkspaces(builders: readonly string[]): void {
+  /** Keeps the tables bounded on a host where workspaces come and go. */
+  forgetOld(): void {
     this.#database.transaction(() => {
       // A machine's cache outlives its users, and needs just one of them to be shown under.
       this.#database.run(`
@@ -140,13 +117,6 @@ export class Uses {
             FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
           ) WHERE recency > 100)`);
       this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
-      // A request that holds nothing yet may have just recorded where its workspace is.
-      this.#database.run(
-        `DELETE FROM workspaces
-         WHERE path NOT IN (SELECT workspace FROM uses UNION SELECT value FROM json_each(:builders))
-           AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= done_turn OR turn NOT IN (SELECT lease FROM holds))`,
-        { builders: JSON.stringify(builders) },
-      );
     });
   }
 }

@@ -1,27 +1,18 @@
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import { type Builder, builtImage, externalImage, type Requester } from "../build/images.ts";
-import type { Stack, Volume } from "../config/stack.ts";
+import type { Stack } from "../config/stack.ts";
 import { changesSince, describeChanges } from "../digest/changes.ts";
 import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
-import { type Labels, marksOf } from "../engine/labels.ts";
-import type { ImageDetails, Volume as EngineVolume } from "../engine/objects.ts";
-import type { Obtained } from "../registry/custody.ts";
-import type { Draft } from "../registry/resources.ts";
-import { forkVolumeName, pinName, volumeName } from "./names.ts";
+import type { ImageDetails } from "../engine/objects.ts";
+import { resourceKey } from "../registry/resources.ts";
+import { reviewPins } from "./pins.ts";
+import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
 export interface Converger extends Builder {
   readonly digester: Digester;
   /** Called when a stack has moved to another generation, which leaves something to collect. */
   readonly rolled: () => void;
-}
-
-export interface AttachedVolume extends Pick<Volume, "scope"> {
-  readonly name: string;
-  /** Differs once the volume has been removed and made again. */
-  readonly life: string;
-  readonly destination: string;
-  readonly labels: Labels;
 }
 
 /** A stack whose image and volumes exist and are leased. */
@@ -34,28 +25,55 @@ export interface Converged {
 const ATTEMPTS_WHILE_EDITED = 5;
 
 /** Runs to its end even if the caller has gone, so that what it builds is registered and what it replaces is let go. */
-export async function converge(converger: Converger, requester: Requester, stack: Stack): Promise<Converged> {
-  const { inputs, image } = await settledImage(converger, requester, stack);
-  const converged = await convergeOn(converger, requester, stack, { image, generation: generationOf(inputs) });
-  await converger.digester.remember(requester.lease.consumer.workspace, stack.name, inputs);
+export async function converge(
+  converger: Converger,
+  requester: Requester,
+  stack: Stack,
+  manifest?: string,
+): Promise<Converged> {
+  const { registry } = converger.custody;
+  const { lease } = requester;
+  // A pull or build can set off a collection, which must not take the volumes that the command is about to use.
+  const reserved = new Set<string>();
+  const reserve = (generation: string): void => {
+    const keys = volumeKeys(registry, stack, { workspace: lease.workspace.id, generation }).filter((key) =>
+      !reserved.has(key)
+    );
+    if (keys.length > 0) lease.reserve(keys);
+    for (const key of keys) reserved.add(key);
+  };
+  reserve(registry.uses.currentGeneration(lease.consumer) ?? "");
+
+  const { inputs, image } = await settledImage(converger, requester, stack, reserve);
+  const converged = await convergeOn(converger, requester, stack, {
+    image,
+    generation: generationOf(inputs),
+    manifest,
+  });
+  for (const { name } of converged.volumes) reserved.delete(resourceKey("volume", name));
+  for (const key of reserved) lease.drop(key);
+  await converger.digester.remember(lease.workspace.directory, stack.name, inputs);
   return converged;
 }
 
-/** The rest of a converge, once the image is known. A `fork` has volumes of its own, bar the machine's. */
+/** The rest of a converge, once the image is known. */
 export async function convergeOn(
   converger: Converger,
   requester: Requester,
   stack: Stack,
-  { image, generation, fork }: Pick<Converged, "image" | "generation"> & { readonly fork?: string },
+  { image, generation, fork, manifest }: Pick<Converged, "image" | "generation"> & { fork?: string; manifest?: string },
 ): Promise<Converged> {
-  const { registry } = converger.custody;
+  const { registry, clock } = converger.custody;
   const { consumer, turn } = requester.lease;
+  const owner = { workspace: consumer.workspace, generation, fork };
   const volumes = await allFinished(
-    stack.volumes.map((volume) =>
-      attach(converger, requester, stack, volume, generation, volume.scope === "machine" ? undefined : fork)
-    ),
+    stack.volumes.map((volume) => attachVolume(converger, requester, stack, volume, owner)),
   );
-  if (registry.transaction(() => registry.uses.promote(consumer, generation, turn))) converger.rolled();
+  const changed = registry.transaction(() => {
+    reviewPins(registry, stack, consumer.workspace, turn, clock.now());
+    return registry.uses.promote(consumer, generation, turn, manifest);
+  });
+  if (changed) converger.rolled();
   return { generation, image, volumes };
 }
 
@@ -65,10 +83,15 @@ interface CurrentImage {
 }
 
 /** A file saved between hashing and sending fails the build; the newer content is then what the caller wants. */
-async function settledImage(converger: Converger, requester: Requester, stack: Stack): Promise<CurrentImage> {
+async function settledImage(
+  converger: Converger,
+  requester: Requester,
+  stack: Stack,
+  beforeBuild: (generation: string) => void,
+): Promise<CurrentImage> {
   for (let attempt = 1;; attempt++) {
     try {
-      return await currentImage(converger, requester, stack);
+      return await currentImage(converger, requester, stack, beforeBuild);
     } catch (error) {
       if (!hasCode(error, "context.changed") || attempt === ATTEMPTS_WHILE_EDITED) throw error;
       requester.watcher({ type: "note", text: `${error.message} Starting again.` });
@@ -76,7 +99,12 @@ async function settledImage(converger: Converger, requester: Requester, stack: S
   }
 }
 
-async function currentImage(converger: Converger, requester: Requester, stack: Stack): Promise<CurrentImage> {
+async function currentImage(
+  converger: Converger,
+  requester: Requester,
+  stack: Stack,
+  beforeBuild: (generation: string) => void,
+): Promise<CurrentImage> {
   const { digester, engine, custody } = converger;
   let external: ImageDetails | undefined;
   const inputs = await digester.inputs(stack, {
@@ -88,52 +116,12 @@ async function currentImage(converger: Converger, requester: Requester, stack: S
   if (stack.source.from === "image" || !inputs.build) throw new Error(`the inputs of ${stack.name} name no image`);
 
   const cause = async (): Promise<string> => {
-    const last = await digester.lastBuilt(requester.lease.consumer.workspace, stack.name);
+    const last = await digester.lastBuilt(requester.lease.workspace.directory, stack.name);
     if (!last) return "first build here";
     const changes = changesSince(last, inputs);
     return changes.length > 0 ? describeChanges(changes) : "its image is gone";
   };
   const order = { stack, source: stack.source, inputs: inputs.build, generation: generationOf(inputs), cause };
+  beforeBuild(order.generation);
   return { inputs, image: await builtImage(converger, requester, order) };
-}
-
-async function attach(
-  { engine: { objects }, custody: { registry, clock } }: Converger,
-  { lease, watcher }: Requester,
-  stack: Stack,
-  volume: Volume,
-  generation: string,
-  fork: string | undefined,
-): Promise<AttachedVolume> {
-  const { workspace } = lease.consumer;
-  const obtain = (draft: Pick<Draft, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
-    lease.obtain<EngineVolume>({
-      draft: { ...draft, kind: "volume", generation, sandbox: fork ?? null },
-      find: (name) => objects.volume(name),
-      create: (name, labels) => objects.createVolume(name, labels),
-      discard: ({ id }) => objects.removeVolume(id),
-    });
-
-  const usual = fork ? forkVolumeName(stack.name, fork, volume.name) : volumeName(stack, volume, workspace, generation);
-  const { key, name, labels, object, created, displacedBy } = await obtain({
-    role: "volume",
-    name: usual,
-    scope: volume.scope,
-  });
-  if (created && displacedBy) {
-    watcher({
-      type: "note",
-      text:
-        `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
-    });
-  }
-  if (volume.pinned && !fork) {
-    const pin = await obtain({ role: "pin", name: pinName(name, workspace, stack.name), scope: "stack" });
-    // A later request may have got the usual name before it was taken. Only one from now on may end this pin.
-    if (pin.created && name !== usual) {
-      registry.uses.record(pin.key, lease.consumer, registry.leases.spendTurn(clock.now()));
-    }
-  }
-  const life = `${name} ${marksOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
-  return { name, labels, life, scope: volume.scope, destination: volume.destination };
 }

@@ -32,6 +32,17 @@ export function pinnedVolume(pin: string): string | undefined {
   return /^bosn-p-[0-9a-f]{10}-(.+)\.pin(-[0-9a-f]{8})?$/.exec(pin)?.[1];
 }
 
+/** As a pin, one for each workspace that keeps the subject. */
+export function keepMarkerName(subject: string, workspace: string): string {
+  const label = subject.split(":")[1]?.replace(/[^\w.-]/g, "").slice(0, 40);
+  return `bosn-k-${sha256(`${workspace}\0${subject}`).slice(0, 10)}-${label}.keep`;
+}
+
+/** The name that an object of ours has when someone else holds its usual one. */
+export function secondName(usual: string, registryId: string): string {
+  return `${usual}-${registryId.slice(0, 8)}`;
+}
+
 export function forkVolumeName(stack: string, scopeKey: string, volume: string): string {
   return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
 }
@@ -61,6 +72,7 @@ export function packNames(registryId: string, tags: readonly string[]): string[]
 export function roleByName(kind: Resource["kind"], name: string, generation: string): Role {
   // An imported volume may have such a name too, but has no digest.
   if (kind === "volume" && /^[0-9a-f]{64}$/.test(name) && generation.startsWith("sha256:")) return "anonymous";
+  if (kind === "volume" && /^bosn-k-[0-9a-f]{10}-.*\.keep$/.test(name)) return "keep";
   if (kind === "volume") return pinnedVolume(name) ? "pin" : "volume";
   if (kind === "container") return name.startsWith(SCRATCH_PREFIX) ? "scratch" : "sandbox";
   return (["pack", "snapshot"] as const).find((role) => name.startsWith(`bosn-${role}:`)) ?? "built";

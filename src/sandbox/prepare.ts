@@ -73,10 +73,11 @@ export async function prepareImage(
       image,
       generation: image.id,
       fork: record.parent && record.key,
+      manifest: record.manifest,
     });
     return { converged, imageId: image.id };
   }
-  const converged = await converge(preparer, requester, stack);
+  const converged = await converge(preparer, requester, stack, record.manifest);
   if (placed.imageSetup.length === 0) return { converged, imageId: converged.image.id };
   const order = { stack: placed, worktree, base: converged.image, afresh };
   const pack = await ensurePack(preparer, requester, order);
@@ -110,7 +111,12 @@ export async function prepare(
     return await prepare(preparer, requester, { ...target, record: { ...record, shown: [] } }, { stop });
   }
   const containerId = claimed.container.id;
-  registry.sandboxes.update(record, { shown: view.worktrees, manifest: record.manifest, done: undefined });
+  registry.sandboxes.update(record, {
+    shown: view.worktrees,
+    manifest: record.manifest,
+    borrowedBy: record.borrowedBy,
+    done: undefined,
+  });
   if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
     await services.stop(record);
   }
@@ -186,7 +192,7 @@ async function awaitFixedPorts(
 ): Promise<void> {
   const fixed = ports.flatMap(({ host }) => host ?? []);
   for (let round = 0; fixed.length > 0; round++) {
-    await retire(record.workspace);
+    await retire(record.workspaceId);
     const others = containersOf(registry, record).filter(({ engineId }) => engineId !== containerId);
     const holders = await Promise.all(others.map(({ name }) => objects.container(name)));
     if (!holders.some((holder) => holder?.ports.some(({ host }) => fixed.includes(host)))) return;

@@ -7,7 +7,7 @@ import type { Objects } from "../engine/objects.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { scopeName } from "../scope/scope_name.ts";
-import type { AttachedVolume } from "./converge.ts";
+import type { AttachedVolume } from "./volumes.ts";
 import { Service } from "./service.ts";
 import { followStep, type Seat, startStep, Tail } from "./step.ts";
 

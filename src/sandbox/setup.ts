@@ -11,7 +11,7 @@ import { ifExists } from "../platform/files.ts";
 import type { Custody } from "../registry/custody.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
 import { bindOf } from "./binds.ts";
-import type { AttachedVolume } from "./converge.ts";
+import type { AttachedVolume } from "./volumes.ts";
 import { runSteps, type Seat } from "./step.ts";
 import type { Target } from "./target.ts";
 

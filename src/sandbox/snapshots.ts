@@ -6,10 +6,11 @@ import type { Volume } from "../config/stack.ts";
 import type { Container } from "../engine/objects.ts";
 import type { Lease } from "../registry/custody.ts";
 import type { Resource } from "../registry/resources.ts";
-import { forkVolumeName, namedPackTag, packNames, volumeName } from "./names.ts";
+import { namedPackTag, packNames } from "./names.ts";
 import { commitImage, type Committed } from "./packs.ts";
 import { containersOf } from "./sandboxes.ts";
 import type { Target } from "./target.ts";
+import { namesOf } from "./volumes.ts";
 
 export interface Snapshot extends Committed, AsyncDisposable {
   /** The engine's name for one of the sandbox's volumes, if it has it. */
@@ -40,10 +41,8 @@ export async function takeSnapshot(builder: Builder, lease: Lease, { record, sta
     generation: resource.generation,
   });
   const volumeOf = (volume: Volume): string | undefined => {
-    const usual = record.parent
-      ? forkVolumeName(stack.name, record.key, volume.name)
-      : volumeName(stack, volume, record.workspace, resource.generation);
-    return container.volumes.find((name) => name === usual || name === `${usual}-${registry.id.slice(0, 8)}`);
+    const owner = { workspace: record.workspaceId, generation: resource.generation, fork: record.parent && record.key };
+    return namesOf(registry, stack, volume, owner).find((name) => container.volumes.includes(name));
   };
   const release = held.move();
   return { ...committed, volumeOf, [Symbol.asyncDispose]: () => release.disposeAsync() };

@@ -2,14 +2,16 @@
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
 import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../config/manifest.ts";
-import { requireManifest } from "../config/manifest_file.ts";
 import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../config/stack.ts";
 import type { Environment } from "../platform/host.ts";
-import type { SandboxRecord, SandboxRecords } from "../registry/sandbox_records.ts";
-import { type Consumer, ownLane } from "../registry/uses.ts";
+import type { Registry } from "../registry/registry.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import { ownLane } from "../registry/uses.ts";
+import type { Workspace } from "../registry/workspaces.ts";
+import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
 import { scopeName } from "../scope/scope_name.ts";
-import { workspaceOf } from "../scope/workspace.ts";
+import { requireManifest, workspaceOf } from "../scope/workspace.ts";
 
 /** The flags that choose a sandbox. */
 export interface Selector {
@@ -40,20 +42,37 @@ export interface Target extends Omit<Resolution, "scope"> {
   readonly task?: Task;
 }
 
-export function consumerOf({ record: { workspace, stack, key, snapshot } }: Target): Consumer {
-  return { workspace, stack: snapshot ? ownLane(stack, key) : stack };
+export function laneOf({ record: { stack, key, snapshot } }: Target): string {
+  return snapshot ? ownLane(stack, key) : stack;
 }
 
-/** `records` is undefined while there is no registry. */
-export function resolveTarget(origin: Origin, selector: Selector, records: SandboxRecords | undefined): Target {
-  if (selector.scope !== undefined) return knownTarget(selector, findScope(records?.all() ?? [], selector.scope));
+/** `registry` is undefined while there is none. */
+export function resolveTarget(
+  origin: Origin,
+  selector: Selector,
+  registry: Registry | undefined,
+  workspaceIn: (directory: string) => Workspace = (directory) => lookUpWorkspace(registry, directory),
+): Target {
+  const records = registry?.sandboxes;
+  if (selector.scope !== undefined) {
+    const target = knownTarget(selector, findScope(records?.all() ?? [], selector.scope));
+    const { workspaceId: id, workspace: directory } = target.record;
+    return { ...target, workspace: registry?.workspaces.get(id) ?? { id, directory, device: null, checkout: null } };
+  }
   const { cwd, manifest: named, host } = origin;
   const { image, inside = false } = selector;
-  const source = image === undefined
-    ? { manifest: requireManifest(cwd, named) }
+  const location = image === undefined ? requireManifest(cwd, named) : undefined;
+  const source = location
+    ? { manifest: location.path, borrowedBy: location.borrowedBy }
     : { image, workspace: workspaceOf(cwd, named) };
   const { scoping, ...declared } = readDeclared(source, selector, inside);
-  const { scope, ...explanation } = resolveScope(declared.worktree, scoping, agentIds(selector, host.env), inside);
+  const { scope, ...explanation } = resolveScope(
+    declared.worktree,
+    scoping,
+    agentIds(selector, host.env),
+    inside,
+    workspaceIn,
+  );
   const fresh = { ...source, ...scope, stack: declared.stack.name, epoch: 0, shown: [] };
   return {
     ...declared,
@@ -82,10 +101,14 @@ export function findScope(records: readonly SandboxRecord[], keyOrName: string):
   );
 }
 
-function knownTarget(selector: Selector, records: readonly [SandboxRecord, ...SandboxRecord[]]): Target {
+function knownTarget(
+  selector: Selector,
+  records: readonly [SandboxRecord, ...SandboxRecord[]],
+): Omit<Target, "workspace"> {
   const named = records.find(({ stack }) => stack === selector.stack);
   const usual = (record: SandboxRecord): boolean =>
-    record.manifest !== undefined && record.stack === defaultStack(loadManifest(record.manifest).stacks)?.name;
+    record.manifest !== undefined &&
+    record.stack === defaultStack(loadManifest({ path: record.manifest }).stacks)?.name;
   const known = named ?? (records.length > 1 ? records.find(usual) : undefined) ?? records[0];
   const { scoping: _, ...declared } = readDeclared(
     known,
@@ -106,7 +129,7 @@ function knownTarget(selector: Selector, records: readonly [SandboxRecord, ...Sa
 }
 
 /** A fork's parent has the fixed ports already. */
-export function withFreePorts(target: Target): Target {
+export function withFreePorts<T extends Pick<Target, "record" | "placed">>(target: T): T {
   const { record, placed } = target;
   return record.parent
     ? { ...target, placed: { ...placed, ports: placed.ports.map(({ container }) => ({ container })) } }
@@ -114,7 +137,7 @@ export function withFreePorts(target: Target): Target {
 }
 
 function readDeclared(
-  source: { readonly manifest?: string; readonly image?: string; readonly workspace?: string },
+  source: Partial<Pick<SandboxRecord, "manifest" | "borrowedBy" | "image" | "workspace">>,
   { stack: stackName, task: taskName }: Selector,
   inside: boolean,
 ): Pick<Target, "worktree" | "stack" | "placed" | "task"> & { scoping: Scoping } {
@@ -130,7 +153,7 @@ function readDeclared(
     const stack = imageStack(image, workspace);
     return { worktree: workspace, stack, placed: stack, scoping: DEFAULT_SCOPING };
   }
-  const manifest = loadManifest(source.manifest);
+  const manifest = loadManifest({ path: source.manifest, borrowedBy: source.borrowedBy });
   const task = taskName === undefined ? undefined : selectTask(manifest, taskName);
   const stack = selectStack(manifest, task?.stack ?? stackName);
   return {

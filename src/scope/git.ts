@@ -1,9 +1,13 @@
 // Reads git's own files rather than running git, which may be missing and costs a process on every command.
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { upFrom } from "../config/manifest_file.ts";
 
 export interface Checkout {
   readonly root: string;
+  /** Git's directory for this checkout alone. */
+  readonly adminDir: string;
+  /** Whether it is a linked worktree, even one whose repository has moved away. */
+  readonly linked: boolean;
   /** Shared by all the worktrees of the repository. */
   readonly commonDir: string;
   /** For a linked worktree, the three pointers that tie it to its repository, as git wrote them. */
@@ -18,7 +22,7 @@ export interface Checkout {
 }
 
 /** What cannot be read is, for our purposes, not a repository. */
-function attempt<T>(read: () => T): T | undefined {
+export function attempt<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch {
@@ -26,7 +30,7 @@ function attempt<T>(read: () => T): T | undefined {
   }
 }
 
-function pointerIn(path: string): string | undefined {
+export function pointerIn(path: string): string | undefined {
   return attempt(() => Deno.readTextFileSync(path).replace(/\r?\n$/, ""));
 }
 
@@ -34,25 +38,48 @@ function pointerIn(path: string): string | undefined {
 export function checkoutAt(root: string): Checkout | undefined {
   const dotGit = join(root, ".git");
   const info = attempt(() => Deno.statSync(dotGit));
-  if (!info?.isFile) return info && { root, commonDir: dotGit };
+  if (!info?.isFile) return info && { root, adminDir: dotGit, linked: false, commonDir: dotGit };
   const toEntry = /^gitdir: (.+)/s.exec(pointerIn(dotGit) ?? "")?.[1];
   if (toEntry === undefined) return undefined;
   const entry = resolve(root, toEntry);
   const [toCommon, toWorktree] = [pointerIn(join(entry, "commondir")), pointerIn(join(entry, "gitdir"))];
   // A submodule has a `.git` file too, but its directory is a whole repository.
-  if (toCommon === undefined || toWorktree === undefined) return { root, commonDir: entry };
-  return { root, commonDir: resolve(entry, toCommon), link: { toEntry, toCommon, toWorktree } };
+  if (toCommon === undefined || toWorktree === undefined) {
+    const linked = basename(dirname(entry)) === "worktrees" && pointerIn(join(entry, "HEAD")) === undefined;
+    return { root, adminDir: entry, linked, commonDir: entry };
+  }
+  const link = { toEntry, toCommon, toWorktree };
+  return { root, adminDir: entry, linked: true, commonDir: resolve(entry, toCommon), link };
 }
 
+/** The nearest, which may be a submodule. */
 export function checkoutAround(directory: string): Checkout | undefined {
   return upFrom(directory).map(checkoutAt).find((checkout) => checkout !== undefined);
+}
+
+/** The checkout that a directory is part of. A submodule is part of its superproject. */
+export function owningCheckout(directory: string): Checkout | undefined {
+  const inner = checkoutAround(directory);
+  if (!inner || inner.linked || dirname(inner.root) === inner.root) return inner;
+  const outer = checkoutAround(dirname(inner.root));
+  return outer && isSubmodule(inner, outer) ? owningCheckout(outer.root) : inner;
+}
+
+/** A submodule that was cloned before it was added keeps its own `.git`, so only `.gitmodules` tells. */
+function isSubmodule(inner: Checkout, outer: Checkout): boolean {
+  if (inner.adminDir.startsWith(join(outer.adminDir, "modules") + sep)) return true;
+  const listed = pointerIn(join(outer.root, ".gitmodules"))?.matchAll(/^\s*path\s*=\s*"?(.*?)"?\s*$/gm);
+  return listed?.some(([, path]) => path === relative(outer.root, inner.root).replaceAll(sep, "/")) ?? false;
+}
+
+/** Where git says that the worktree with this directory of its own is now. */
+export function worktreeOf(adminDir: string): string | undefined {
+  const pointer = pointerIn(join(adminDir, "gitdir"));
+  return pointer === undefined ? undefined : dirname(resolve(adminDir, pointer));
 }
 
 /** The roots of a repository's linked worktrees, whether or not they still exist. */
 export function linkedWorktrees(commonDir: string): string[] {
   const entries = attempt(() => [...Deno.readDirSync(join(commonDir, "worktrees"))]) ?? [];
-  return entries.flatMap(({ name }) => {
-    const pointer = pointerIn(join(commonDir, "worktrees", name, "gitdir"));
-    return pointer === undefined ? [] : [dirname(resolve(commonDir, "worktrees", name, pointer))];
-  }).sort();
+  return entries.flatMap(({ name }) => worktreeOf(join(commonDir, "worktrees", name)) ?? []).sort();
 }

@@ -4,6 +4,7 @@ import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { Isolation, Scoping } from "../config/stack.ts";
 import type { Environment } from "../platform/host.ts";
+import type { Workspace } from "../registry/workspaces.ts";
 import { checkoutAround } from "./git.ts";
 import { realPath } from "./workspace.ts";
 
@@ -25,12 +26,14 @@ export interface Scope {
   readonly isolation: Isolation;
   /** Whose the caches are: the workspace itself or, under `repo`, its counterpart in the main worktree. */
   readonly workspace: string;
+  readonly workspaceId: string;
   readonly session?: string;
   readonly inside: boolean;
 }
 
 export interface Resolution {
   readonly scope: Scope;
+  readonly workspace: Workspace;
   /** What went into the key, for people. */
   readonly reason: string;
   /** Why it is coarser than was asked for, if it is. */
@@ -64,6 +67,7 @@ export function resolveScope(
   { isolation: wanted, onMissingId }: Scoping,
   ids: AgentIds,
   inside: boolean,
+  workspaceIn: (directory: string) => Workspace,
 ): Resolution {
   const needs = ({ repo: [], worktree: [], session: ["session"], subagent: ["session", "agent"] } as const)[wanted];
   const missing = needs.find((kind) => !ids[kind]);
@@ -77,20 +81,22 @@ export function resolveScope(
   }
   const isolation = missing === "session" ? "worktree" : missing === "agent" ? "session" : wanted;
   const used = needs.slice(0, missing && needs.findIndex((kind) => kind === missing));
-  const owner = isolation === "repo" ? repositoryWorkspace(workspace) : workspace;
+  const owner = workspaceIn(isolation === "repo" ? repositoryWorkspace(workspace) : workspace);
   const reasons = [
-    `the ${isolation === "repo" ? "repository" : "worktree"} ${owner}`,
+    `the ${isolation === "repo" ? "repository" : "worktree"} ${owner.directory}`,
     ...used.map((kind) => `the ${kind} id from ${ids[kind]?.origin}`),
     ...inside ? ["--inside"] : [],
   ];
   return {
     scope: {
-      key: keyOf(isolation, owner, used.map((kind) => ids[kind]?.id), inside),
+      key: keyOf(isolation, owner.id, used.map((kind) => ids[kind]?.id), inside),
       isolation,
-      workspace: owner,
+      workspace: owner.directory,
+      workspaceId: owner.id,
       session: used.length > 0 ? ids.session?.id : undefined,
       inside,
     },
+    workspace: owner,
     reason: reasons.join(", "),
     degraded: missing && `there is no ${missing} id, so isolation is "${isolation}" and not "${wanted}". ${remedy}.`,
   };

@@ -1,17 +1,49 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
-import { findManifest, upFrom } from "../config/manifest_file.ts";
+import { BosnError } from "../base/errors.ts";
+import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../config/manifest_file.ts";
 import { ifExists } from "../platform/files.ts";
-import { checkoutAround } from "./git.ts";
+import { checkoutAround, owningCheckout } from "./git.ts";
 
-/** The manifest's directory; with no manifest, the git worktree's root, else the current directory. */
+/** A linked worktree is a workspace of its own, so it takes only the text of another checkout's manifest. */
+export function locateManifest(cwd: string, named: string | undefined): ManifestLocation | undefined {
+  const path = findManifest(cwd, named);
+  if (path === undefined || named !== undefined || dirname(path) === cwd) return path === undefined ? path : { path };
+  const here = owningCheckout(cwd);
+  if (!here?.linked || pathBelow(here.root, path) !== undefined) return { path };
+  // After the main checkout is renamed, and until git repairs its links, the repository cannot be compared.
+  const there = checkoutAround(dirname(path));
+  const borrowed = there && (!here.link || realPath(there.commonDir) === realPath(here.commonDir));
+  return borrowed ? { path, borrowedBy: realPath(here.root) } : { path };
+}
+
+export function requireManifest(cwd: string, named: string | undefined): ManifestLocation {
+  const found = locateManifest(cwd, named);
+  if (found) return found;
+  throw new BosnError(
+    "manifest.missing",
+    `There is no ${MANIFEST_NAME} in ${cwd} or above it.`,
+    "Let `bosn init` write one, or use `bosn run --image IMAGE -- CMD`.",
+  );
+}
+
+/** Where commands run: the manifest's directory; with no manifest, the git worktree's root, else `cwd`. */
 export function workspaceOf(cwd: string, manifest: string | undefined): string {
   // A workspace that is already deleted can still be named, to declare it done.
   if (manifest !== undefined && !ifExists(() => Deno.statSync(resolve(cwd, manifest)))) {
     const path = resolve(cwd, manifest);
     return realPath(path.endsWith(".toml") ? dirname(path) : path);
   }
-  const path = findManifest(cwd, manifest);
-  return realPath(path === undefined ? checkoutAround(cwd)?.root ?? cwd : dirname(path));
+  const found = locateManifest(cwd, manifest);
+  return realPath(found ? found.borrowedBy ?? dirname(found.path) : checkoutAround(cwd)?.root ?? cwd);
+}
+
+/** For the door and for `done`. Unless a manifest is named, it is never outside the checkout that holds `cwd`. */
+export function workspaceInCheckout(cwd: string, manifest?: string): string {
+  const directory = realPath(cwd);
+  const checkout = manifest === undefined ? owningCheckout(directory) : undefined;
+  if (!checkout) return workspaceOf(directory, manifest);
+  const path = findManifest(directory, undefined);
+  return path !== undefined && pathBelow(checkout.root, path) !== undefined ? dirname(path) : checkout.root;
 }
 
 /** With links resolved as far as the path exists. */

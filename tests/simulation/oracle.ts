@@ -3,7 +3,7 @@ import { DAY, MINUTE } from "../../src/base/clock.ts";
 import type { ProcessIdentity } from "../../src/platform/process.ts";
 import type { Thing } from "./model_engine.ts";
 import type { ModelCall } from "./model_objects.ts";
-import type { Workspace, World } from "./world.ts";
+import { pinSettingOf, type Workspace, type World } from "./world.ts";
 
 /** One request, from its lease until its command has ended. */
 export interface Run {
@@ -11,6 +11,7 @@ export interface Run {
   readonly workspace: Workspace;
   readonly stack: string;
   readonly pinned: Workspace["pinned"];
+  readonly unpins: boolean;
   readonly client: ProcessIdentity;
   readonly startedAt: number;
   readonly holds: Set<Thing>;
@@ -22,14 +23,20 @@ export interface Run {
   unkillable?: boolean;
 }
 
+/** One stack's pin on its volume `data` or `cache`. */
 interface Pins {
+  readonly workspace: Workspace;
+  readonly stack: string;
+  readonly volume: string;
   /** Volumes that a request was told are pinned, and that nothing has unpinned since. */
   certain: Set<Thing>;
-  /** The last request that did not ask for the same pin as the one before it. */
-  changedBy: number;
-  wanted: Workspace["pinned"];
-  /** Whether a pin may be in force, counting requests that were cut short. */
+  /** The last request that may have ended it. */
+  endedBy: number;
+  /** Whether it may be in force, counting requests that were cut short. */
   possible: boolean;
+  /** The last request that asked for it, and the lived time at which the manifest first lacked it. */
+  askedBy: number;
+  unlistedAt?: number;
 }
 
 export const USERS_TAG = "user/";
@@ -41,9 +48,9 @@ export class Oracle {
   readonly runs = new Set<Run>();
   /** Things without labels whose only record was lost or never made. No design could take these back. */
   readonly untraceable = new Set<Thing>();
-  /** A marker arrived late, or for an overtaken request whose volume has its second name. It may pin until its stack next converges. */
+  /** A marker arrived late. It may pin until its stack next says otherwise. */
   strayPin = false;
-  readonly #pins = new Map<string, Pins>();
+  readonly #pins = [] as Pins[];
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
   readonly #doneAfter = new Map<Workspace, number>();
   /** What bosn's last look showed. The engine has no conditional delete, so it cannot answer for later changes. */
@@ -53,12 +60,14 @@ export class Oracle {
   constructor(readonly world: World) {}
 
   begin(workspace: Workspace, stack: string) {
-    const { pinned } = workspace;
+    const { pinned, unpins } = workspace;
     const [client, startedAt] = [this.world.spawn(), this.world.livedTime];
-    const run: Run = { serial: ++this.#serial, workspace, stack, pinned, client, startedAt, holds: new Set() };
-    const pins = this.#pinsOf(run);
-    if (pins.wanted !== pinned) Object.assign(pins, { certain: new Set(), changedBy: run.serial, wanted: pinned });
-    pins.possible ||= pinned !== "nothing";
+    const run: Run = { serial: ++this.#serial, workspace, stack, pinned, unpins, client, startedAt, holds: new Set() };
+    for (const pins of this.#pinsOf(workspace, stack)) {
+      const setting = pinSettingOf(run, pins.volume);
+      if (setting === false) Object.assign(pins, { certain: new Set(), endedBy: run.serial });
+      if (setting) Object.assign(pins, { possible: true, askedBy: run.serial });
+    }
     this.runs.add(run);
     return run;
   }
@@ -71,24 +80,33 @@ export class Oracle {
   }
 
   converged(run: Run, volumes: readonly Thing[]) {
-    const pins = this.#pinsOf(run);
-    for (const volume of volumes) {
-      if (run.serial >= pins.changedBy && volume.id.includes(`-${run.pinned}`)) pins.certain.add(volume);
-      const overtaken = run.serial < pins.changedBy && run.pinned !== "nothing";
-      if (overtaken && /-(data|cache)-[0-9a-f]{8}$/.test(volume.id)) this.strayPin = true;
-      if (run.serial <= (this.#doneAfter.get(run.workspace) ?? 0)) continue;
-      this.#warm.set(volume, { workspace: run.workspace, since: run.startedAt });
+    for (const pins of this.#pinsOf(run.workspace, run.stack)) {
+      const setting = pinSettingOf(run, pins.volume);
+      const own = volumes.filter(({ id }) => id.includes(`-${pins.volume}`));
+      if (setting && run.serial >= pins.endedBy) own.forEach((volume) => pins.certain.add(volume));
+      const overtakes = this.runs.values().some((other) => other !== run && other.workspace === run.workspace);
+      const unchanged = pinSettingOf(run.workspace, pins.volume) === false && run.serial > pins.askedBy;
+      if (setting === false && unchanged && !overtakes) pins.possible = false;
     }
-    if (run.pinned === "nothing" && pins.wanted === "nothing" && run.serial >= pins.changedBy) pins.possible = false;
+    if (run.serial <= (this.#doneAfter.get(run.workspace) ?? 0)) return;
+    for (const volume of volumes) this.#warm.set(volume, { workspace: run.workspace, since: run.startedAt });
+  }
+
+  manifestEdited(workspace: Workspace) {
+    for (const pins of ["built", "pulled"].flatMap((stack) => this.#pinsOf(workspace, stack))) {
+      if (pinSettingOf(workspace, pins.volume)) Object.assign(pins, { possible: true, askedBy: this.#serial });
+      else pins.unlistedAt ??= this.world.livedTime;
+    }
   }
 
   done(workspace: Workspace, unpin: boolean) {
+    const { livedTime, policy } = this.world;
     this.#doneAfter.set(workspace, this.#serial);
     for (const [thing, warmth] of this.#warm) if (warmth.workspace === workspace) this.#warm.delete(thing);
-    for (const [key, pins] of unpin ? this.#pins : []) {
-      if (key.startsWith(`${workspace.path} `)) {
-        Object.assign(pins, { certain: new Set(), changedBy: this.#serial + 1 });
-      }
+    for (const pins of this.#pins.filter((one) => one.workspace === workspace)) {
+      const setting = workspace.exists ? pinSettingOf(workspace, pins.volume) : undefined;
+      const lapsed = !setting && livedTime - (pins.unlistedAt ?? Infinity) >= policy.pin_grace * 1000;
+      if (unpin || setting === false || lapsed) Object.assign(pins, { certain: new Set(), endedBy: this.#serial + 1 });
     }
   }
 
@@ -106,14 +124,16 @@ export class Oracle {
   /** With its marker and its row both gone, nothing says that a volume was pinned. */
   forgetPinsWithoutMarkers() {
     const markers = this.world.engine.all("volume").filter(({ id, maker }) => maker === "bosn" && id.includes(".pin"));
-    for (const [key, { certain }] of this.#pins) {
-      const own = markers.filter(({ labels }) => key === `${label(labels, "workspace")} ${label(labels, "stack")}`);
+    for (const { workspace, stack, certain } of this.#pins) {
+      const own = markers.filter(({ labels }) =>
+        label(labels, "workspace") === workspace.path && label(labels, "stack") === stack
+      );
       for (const volume of certain) if (!own.some(({ id }) => id.includes(`${volume.id}.pin`))) certain.delete(volume);
     }
   }
 
-  mayBePinned({ path }: Workspace) {
-    return [...this.#pins].some(([key, { possible }]) => possible && key.startsWith(`${path} `));
+  mayBePinned(workspace: Workspace) {
+    return this.#pins.some((pins) => pins.possible && pins.workspace === workspace);
   }
 
   /** Lets one of bosn's calls take effect. */
@@ -158,11 +178,12 @@ export class Oracle {
     return container?.state === "running" && (clientLives || this.world.livedTime - startedAt < LEASE_TTL_MS);
   }
 
-  #pinsOf({ workspace, stack }: Run) {
-    const key = `${workspace.path} ${stack}`;
-    const pins = this.#pins.get(key) ?? { certain: new Set(), changedBy: 0, wanted: "nothing", possible: false };
-    this.#pins.set(key, pins);
-    return pins;
+  #pinsOf(workspace: Workspace, stack: string) {
+    const own = () => this.#pins.filter((pins) => pins.workspace === workspace && pins.stack === stack);
+    for (const volume of own().length === 0 ? ["data", "cache"] : []) {
+      this.#pins.push({ workspace, stack, volume, certain: new Set(), endedBy: 0, possible: false, askedBy: 0 });
+    }
+    return own();
   }
 }
 

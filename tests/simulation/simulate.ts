@@ -106,12 +106,14 @@ class Simulation {
     const { world } = this;
     const { random, oracle, journal } = world;
     const hasRoom = () => this.#daemon.ready && this.#daemon.tasks < MOST_TASKS;
+    const edit = (at: Workspace, change: Partial<Workspace>) => oracle.manifestEdited(Object.assign(at, change));
     return [
       ["run", 22, (at) => hasRoom() && at.exists && this.#daemon.run(at, random.chance(0.7) ? "built" : "pulled")],
       ["pass", 22, () => hasRoom() && this.#daemon.passes < 2 && this.#daemon.pass(random.chance(0.7))],
       ["edit", 6, (at) => at.content = random.below(3)],
-      ["pin set", 2, (at) => at.pinned = random.pick(["data", "cache"])],
-      ["pin dropped", 1, (at) => at.pinned !== "nothing" && (at.pinned = "nothing")],
+      ["pin set", 2, (at) => edit(at, { pinned: random.pick(["data", "cache"]), unpins: random.chance(0.5) })],
+      ["pin dropped", 1, (at) => at.pinned !== "nothing" && edit(at, { pinned: "nothing", unpins: false })],
+      ["pin ended", 1, (at) => edit(at, { pinned: "nothing", unpins: true })],
       ["done", 5, (at) => this.#daemon.ready && this.#daemon.done(at, false)],
       ["done --pinned", 1, (at) => this.#daemon.ready && this.#daemon.done(at, true)],
       ["workspace deleted", 1, (at) => at.exists && !(at.exists = false)],

@@ -1,6 +1,7 @@
 // One daemon's life. Its requests follow src/daemon/run.ts and collect.ts, less the sockets and the real timers.
 import { BosnError } from "../../src/base/errors.ts";
 import type { Stack } from "../../src/config/stack.ts";
+import { markDone } from "../../src/daemon/done.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import type { Host } from "../../src/platform/host.ts";
 import type { Lease } from "../../src/registry/custody.ts";
@@ -12,19 +13,10 @@ import type { Thing } from "./model_engine.ts";
 import type { Run } from "./oracle.ts";
 import { Wire } from "./wire.ts";
 import { assemble } from "./wiring.ts";
-import type { Workspace, World } from "./world.ts";
+import { stackOf, type Workspace, type World } from "./world.ts";
 
-export const PULLED_TAG = "tool:1";
 const HOST = { os: "linux", env: { DOCKER_CONFIG: "/bosn-simulation/docker" } } as unknown as Host;
 const ATTEMPTS = 3;
-
-function stackOf(name: string, { content, pinned }: Workspace) {
-  const volumes = ([["cache", "machine"], ["data", "stack"], ["target", "spec"]] as const)
-    .map(([name, scope]) => ({ name, scope, destination: `/${name}`, pinned: name === pinned }));
-  const source = name === "built" ? { from: "dockerfile", buildArgs: {} } : { from: "image", reference: PULLED_TAG };
-  const env = { CONTENT: String(content) };
-  return { name, family: "all", source, volumes, mounts: [], tmpfs: [], env } as unknown as Stack;
-}
 
 export class SimulatedDaemon {
   readonly wire: Wire;
@@ -69,12 +61,9 @@ export class SimulatedDaemon {
   }
 
   done(workspace: Workspace, unpin: boolean) {
-    const { uses, resources } = this.parts.registry;
+    const { registry, files, custody } = this.parts;
     this.world.oracle.done(workspace, unpin);
-    uses.markDone(workspace.path);
-    for (const { resource } of unpin ? uses.of(workspace.path) : []) {
-      if (resources.get(resource)?.role === "pin") uses.end(resource);
-    }
+    markDone(registry, files, [workspace.path], unpin ? "pins" : "data", this.world.policy, custody.clock.now());
   }
 
   run(workspace: Workspace, stackName: string) {
@@ -83,12 +72,9 @@ export class SimulatedDaemon {
     journal.trace(`run ${run.serial}: ${stackName} in ${JSON.stringify(workspace)}`);
     this.#spawn(`run ${run.serial}`, async () => {
       try {
-        using lease = this.parts.custody.lease(
-          run.client,
-          { workspace: workspace.path, stack: stackName },
-          "a test",
-          "disk",
-        );
+        const place = { id: workspace.path, directory: workspace.path, device: "disk", checkout: null };
+        this.parts.registry.workspaces.save(place);
+        using lease = this.parts.custody.lease(run.client, place, stackName, "a test");
         this.#observe(lease, run);
         await this.#launchAndWait(lease, run, stack).finally(() => {
           if (run.orphaned) return;

@@ -5,7 +5,18 @@ import { DEEDS } from "./users.ts";
 const SEEDS = 70;
 const STEPS = 500;
 const EXPECTED = [
-  ...["run", "command", "pass", "edit", "done", "done --pinned", "pin set", "pin dropped", "workspace deleted"],
+  ...[
+    "run",
+    "command",
+    "pass",
+    "edit",
+    "done",
+    "done --pinned",
+    "pin set",
+    "pin dropped",
+    "pin ended",
+    "workspace deleted",
+  ],
   ...["disk filled", "time passes", "clock jumps", "PID reused", "crash", "database deleted", "name taken"],
   ...["landed late", "lease abandoned", "orphan killed", "half-deleted volume", "half-deleted container"],
   ...["stopped", "unproven"],

@@ -1,8 +1,7 @@
 // What people and other programs do on the same engine, behind bosn's back.
 import type { Thing } from "./model_engine.ts";
 import { isBusy, USERS_TAG } from "./oracle.ts";
-import { PULLED_TAG } from "./simulated_daemon.ts";
-import type { World } from "./world.ts";
+import { PULLED_TAG, type World } from "./world.ts";
 
 /** Returns what it acted on, or nothing if it had no occasion. */
 type Deed = (world: World) => Thing | undefined;
@@ -36,8 +35,8 @@ export const DEEDS: Record<string, Deed> = {
     return image && world.engine.createContainer("user", { name, imageId: image.id, labels: {}, mounts: [] });
   },
   "user mounts our volume"(world) {
-    const { engine, journal } = world;
-    const volume = ours(world, "volume");
+    const { engine, journal, random } = world;
+    const volume = random.pick(engine.all("volume").filter(({ maker }) => maker === "bosn"));
     if (!volume) return undefined;
     exposeAnonymous(world, [volume], engine.usersOf(volume).find(({ maker }) => maker === "bosn"));
     return engine.createContainer("user", {

@@ -6,6 +6,7 @@ import { noticingJumps } from "../../src/daemon/steady_clock.ts";
 import type { Engine } from "../../src/engine/engine.ts";
 import type { Labels } from "../../src/engine/labels.ts";
 import { Collector } from "../../src/gc/collector.ts";
+import type { WorkspaceFiles } from "../../src/gc/workspace_files.ts";
 import type { StatePaths } from "../../src/platform/state_paths.ts";
 import { Custody } from "../../src/registry/custody.ts";
 import { Database } from "../../src/registry/database.ts";
@@ -17,6 +18,7 @@ import type { WatchedBuild } from "../../src/storage/storage.ts";
 import { modelObjects } from "./model_objects.ts";
 import { modelApi, modelDigester, modelStorage } from "./model_services.ts";
 import type { Wire } from "./wire.ts";
+import { stackOf } from "./world.ts";
 
 export const REGISTRY_ID = "0b05b05b-0000-4000-8000-000000000000";
 const BUILT = Symbol("built");
@@ -67,7 +69,20 @@ export function assemble(wire: Wire, database: Database) {
       },
     });
 
+  const files: WorkspaceFiles = {
+    whereIs: ({ directory, device }) => ({
+      directory,
+      state: device !== null && !world.exists(directory) ? "gone" : "present",
+    }),
+    manifests(directory) {
+      const workspace = world.workspaces.find(({ path, exists }) => exists && path === directory);
+      if (!workspace) return [{ state: "unreadable", mayPin: false }];
+      return [{ state: "read", stacks: new Map(["built", "pulled"].map((name) => [name, stackOf(name, workspace)])) }];
+    },
+  };
+
   return {
+    files,
     registry,
     custody,
     engine,
@@ -83,8 +98,12 @@ export function assemble(wire: Wire, database: Database) {
       objects,
       storage,
       probe: (pid) => wire.wait().then(() => world.sight(pid)),
-      isGone: (workspace, device) => device !== null && !world.exists(workspace),
-      deviceOf: (workspace) => world.exists(workspace) ? "disk" : null,
+      lookAtWorkspaces: () => files,
+      afterReconciling: () => {
+        for (const known of registry.workspaces.all()) {
+          if (world.exists(known.id)) registry.workspaces.save({ ...known, device: "disk" });
+        }
+      },
     }),
     converger: {
       engine,

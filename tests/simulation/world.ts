@@ -1,5 +1,6 @@
 // Everything that outlives a daemon: the engine, its disk, the clock, processes and workspaces.
 import { defaultPolicy, type Policy } from "../../src/config/policy_keys.ts";
+import type { Stack } from "../../src/config/stack.ts";
 import type { Sighting } from "../../src/platform/process.ts";
 import { Journal } from "./journal.ts";
 import { ModelEngine, type Thing } from "./model_engine.ts";
@@ -13,6 +14,22 @@ export interface Workspace {
   /** Workspaces with the same content share an image. */
   content: number;
   pinned: "nothing" | "data" | "cache";
+  /** Whether its manifest says `pinned = false` of the other volumes, or leaves the key out. */
+  unpins: boolean;
+}
+
+export const PULLED_TAG = "tool:1";
+
+export function pinSettingOf({ pinned, unpins }: Pick<Workspace, "pinned" | "unpins">, volume: string) {
+  return volume === pinned || (unpins ? false : undefined);
+}
+
+export function stackOf(name: string, workspace: Workspace) {
+  const volumes = ([["cache", "machine"], ["data", "stack"], ["target", "spec"]] as const)
+    .map(([name, scope]) => ({ name, scope, destination: `/${name}`, pinned: pinSettingOf(workspace, name) }));
+  const source = name === "built" ? { from: "dockerfile", buildArgs: {} } : { from: "image", reference: PULLED_TAG };
+  const env = { CONTENT: String(workspace.content) };
+  return { name, family: "all", source, volumes, mounts: [], tmpfs: [], env } as unknown as Stack;
 }
 
 export const DISK_BYTES = 1000;
@@ -57,6 +74,7 @@ export class World {
       exists: true,
       content: 0,
       pinned: random.pick(["nothing", "nothing", "data"]),
+      unpins: false,
     });
     this.workspaces = [workspace("a"), ...["b", "c"].slice(random.below(3)).map(workspace)];
     this.oracle = new Oracle(this);

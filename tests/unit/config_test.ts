@@ -88,7 +88,7 @@ volumes = { b = {}, a = { pinned = true, destination = "/data/" } }\ntask.t.cmd 
     name: "b",
     scope: "spec",
     destination: "/bosn/b",
-    pinned: false,
+    pinned: undefined,
   }]);
   assert.deepEqual([mounts.map(({ hostPath, destination }) => [hostPath, destination]), user, tasks.get("t")?.stack], [
     [["/w", "/workspace"]],
@@ -101,7 +101,7 @@ Deno.test("files: a byte-order mark and CRLF change nothing; another encoding or
   const path = `${Deno.makeTempDirSync()}/bosn.toml`;
   const load = (content: string | Uint8Array) => {
     Deno.writeFileSync(path, typeof content === "string" ? new TextEncoder().encode(content) : content);
-    return loadManifest(path);
+    return loadManifest({ path });
   };
   const clean = `${IMAGE}[task.t]\ncmd = """\nline one\nline two é\n"""\n`;
   assert.deepEqual(load(`\ufeff${clean.replaceAll("\n", "\r\n")}`), load(clean));

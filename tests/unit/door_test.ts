@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { concat } from "../../src/base/byte_stream.ts";
 import { encode } from "../../src/base/text.ts";
-import { dataClassOf } from "../../src/door/books.ts";
+import { dataClassOf } from "../../src/door/parties.ts";
 import { unnamedProjectDirectory } from "../../src/door/compose_files.ts";
 import { chooseName } from "../../src/door/compose_project.ts";
 import { containerClassOf } from "../../src/door/creations.ts";
@@ -69,16 +69,27 @@ Deno.test("gRPC messages are read whole however frames and chunks cut them", () 
 });
 
 Deno.test("a Compose project keeps its usual name unless another directory has it", () => {
-  const free = { ownExists: false, usedHere: false, usedElsewhere: false, reserved: false };
   const cases = [
-    [{}, "usual"],
-    [{ usedElsewhere: true }, "own"],
-    [{ usedHere: true, usedElsewhere: true, reserved: true }, "usual"],
-    [{ ownExists: true, usedHere: true }, "own"],
-    [{ reserved: true }, "own"],
-    [{ remembered: "own" }, "own"],
+    [{}, {}, "app"],
+    [{}, { app: "elsewhere" }, "own"],
+    [{ reserved: true }, { app: "here" }, "app"],
+    [{}, { app: "here", own: "perhaps-here" }, "own"],
+    [{ reserved: true }, {}, "own"],
+    [{ remembered: "own" }, {}, "own"],
+    [{}, { app: "perhaps-elsewhere" }, "own"],
+    [{ remembered: "app" }, { app: "perhaps-elsewhere" }, "app"],
+    [{ remembered: "app" }, { app: "elsewhere" }, "own"],
+    [{ remembered: "own" }, { app: "elsewhere", own: "elsewhere" }, "second"],
+    [{ remembered: "old" }, { old: "here" }, "old"],
+    [{ remembered: "old" }, {}, "app"],
+    [{ former: ["old"] }, { old: "perhaps-here" }, "old"],
+    [{ former: ["old"] }, { old: "perhaps-elsewhere" }, "app"],
   ] as const;
-  for (const [facts, want] of cases) assert.equal(chooseName({ ...free, ...facts }).name, want, JSON.stringify(facts));
+  for (const [facts, holders, want] of cases) {
+    const free = { usual: "app", own: ["own", "second"], former: [], reserved: false };
+    const { name } = chooseName({ ...free, ...facts, holderOf: (one) => holders[one] ?? "nobody" });
+    assert.equal(name, want, JSON.stringify([facts, holders]));
+  }
 });
 
 Deno.test("a project that the user has named, in any of Compose's ways, is left to them", () => {
@@ -91,6 +102,8 @@ Deno.test("a project that the user has named, in any of Compose's ways, is left 
     [{ ".env": "\uFEFFCOMPOSE_PROJECT_NAME=mine\r\n" }, {}, ["up"], false],
     [{ "compose.yaml": "\uFEFFname: mine\r\n" }, {}, ["up"], false],
     [{ "compose.yaml": '{\n  "name": "mine",\n  "services": {}\n}' }, {}, ["up"], false],
+    [{ ".env": "\uFEFFCOMPOSE_FILE='other.yaml'\r\n", "other.yaml": "services: {}" }, {}, ["up"], true],
+    [{ ".env": "COMPOSE_FILE=other.yaml", "other.yaml": "name: mine" }, {}, ["up"], false],
     [{ "compose.override.yaml": "name: mine\n" }, {}, ["up"], false],
   ];
   for (const [files, env, args, unnamed] of cases) {

@@ -2,7 +2,7 @@
 import { FAMILIES } from "../../adopt/legacy.ts";
 import { BosnError } from "../../base/errors.ts";
 import { loadManifest } from "../../config/manifest.ts";
-import { requireManifest } from "../../config/manifest_file.ts";
+import { requireManifest } from "../../scope/workspace.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { Registry } from "../../registry/registry.ts";
 import { scopeName } from "../../scope/scope_name.ts";

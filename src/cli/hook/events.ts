@@ -51,7 +51,7 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
   Deno.writeTextFileSync(file, toAppend(ifExists(() => Deno.readTextFileSync(file)) ?? "", line), { append: true });
   // The preamble fails in silence, so this is when the user can be told. It also starts the daemon ahead of need.
   try {
-    await (await import("./door_variables.ts")).doorVariables(call, { cwd });
+    await (await import("./door_variables.ts")).variablesForShell(call, { cwd });
   } catch (error) {
     const { code, message, next } = failureOf(error);
     return direct(`[${code}] ${message} ${next}`);
@@ -64,7 +64,7 @@ async function startSubagent(call: Call, { agent_id, cwd }: HookEvent): Promise<
   const path = findManifest(cwd ?? call.cwd, undefined);
   if (agent_id === undefined || path === undefined) return undefined;
   const { loadManifest } = await import("../../config/manifest.ts");
-  if (loadManifest(path).isolation !== "subagent") return undefined;
+  if (loadManifest({ path }).isolation !== "subagent") return undefined;
   const flag = `--agent ${shellWord(agent_id)}`;
   const additionalContext = `This project gives each subagent its own bosn sandbox. ` +
     `Yours is chosen by the flag ${flag} after the verb or task, as in: bosn run ${flag} -- CMD`;

@@ -1,12 +1,9 @@
 import { hasCode } from "../../base/errors.ts";
 import type { Call } from "../call.ts";
+import { readDockerArguments } from "../docker_arguments.ts";
 import { openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson } from "../output.ts";
 import { realDocker } from "../real_docker.ts";
-
-const FLAGS_WITH_VALUE = /^(-[Hcl]|--(host|context|config|log-level|tlscacert|tlscert|tlskey))$/;
-/** These make nothing, and `context` would show the door in place of the user's own choice. */
-const WITHOUT_ENGINE = ["context", "help", "completion"];
 
 const GOVERNED =
   "init compose run create build buildx start restart pull tag rename network volume image container system";
@@ -22,12 +19,10 @@ export async function main(call: Call): Promise<number> {
   }
   requireDoor(call.host);
   const { argv, env } = realDocker(call.host, args);
-  let at = 0;
-  while (args[at]?.startsWith("-")) at += FLAGS_WITH_VALUE.test(args[at] ?? "") ? 2 : 1;
-  const verb = args[at];
-  if (verb === undefined || WITHOUT_ENGINE.includes(verb)) return await runThroughDoor(call, argv, env);
+  const { needsDoor, compose } = readDockerArguments(args);
+  if (!needsDoor) return await runThroughDoor(call, argv, env);
 
-  const door = await openDoor(call, { compose: verb === "compose" && args.slice(at + 1) })
+  const door = await openDoor(call, { compose })
     // Docker says so in its own words, or does not need the engine.
     .catch((error) => hasCode(error, "engine.unreachable") ? undefined : Promise.reject(error));
   return await runThroughDoor(call, argv, { ...env, ...door?.env });

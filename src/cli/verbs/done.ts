@@ -1,25 +1,73 @@
 import { plural } from "../../base/text.ts";
+import { formatBytes } from "../../base/units.ts";
+import type { PassReport, Removed } from "../../gc/collector.ts";
+import type { Results } from "../../protocol/replies.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { passFields, passText } from "../pass_report.ts";
+import { abridged, table } from "../output.ts";
+import { freedBytes, passFields } from "../pass_report.ts";
+
+const CACHES_SHOWN = 30;
 
 export async function main(call: Call): Promise<number> {
-  const [session, scope] = [call.value("session"), call.value("scope")];
-  if ([session, scope, call.has("pinned") || undefined].filter((one) => one !== undefined).length > 1) {
-    throw usageError("--session, --scope and --pinned each end something different; give one.", call.verb);
+  const [session, scope, dryRun] = [call.value("session"), call.value("scope"), call.has("dry-run")];
+  if (["session", "scope", "pinned", "keep-data"].filter((flag) => call.has(flag)).length > 1) {
+    throw usageError("--session, --scope, --pinned and --keep-data each end something different; give one.", call.verb);
   }
-  const { workspace, marked, pinned, report, deferred } = await askDaemon(call, {
-    verb: "done",
-    caller: call.caller,
-    pinned: call.has("pinned"),
-    session,
-    scope,
-  });
-  return call.report({ workspace, marked, pinned, collection: report ? passFields(report, true) : null }, () =>
-    [
-      `Marked ${plural(marked, "resource")} of ${workspace ?? (session ? `the session ${session}` : scope)} as done.`,
-      report ? [passText(report, true), ...report.errors].join("\n") : `They go at the next pass. ${deferred}`,
-      ...pinned.map((name) => `${name} is pinned and stays; \`bosn done --pinned\` lets it go.`),
-    ].join("\n"));
+  const reach = call.has("pinned") ? "pins" : call.has("keep-data") ? "caches" : "data";
+  const result = await askDaemon(call, { verb: "done", caller: call.caller, reach, dryRun, session, scope });
+  const { workspace, known, marked, pinned, left, outside, report } = result;
+  const fields = {
+    workspace,
+    known,
+    dry_run: dryRun,
+    marked,
+    pinned,
+    left: left.map(({ name, usedBy }) => ({ name, used_by: usedBy })),
+    outside: outside ?? null,
+    collection: report ? passFields(report, !dryRun) : null,
+  };
+  return call.report(fields, () => doneText(result, workspace ?? (session ? `the session ${session}` : scope), dryRun));
+}
+
+function doneText(result: Results["done"], subject: string | undefined, dryRun: boolean): string {
+  const { known, marked, pinned, left, outside, report, deferred } = result;
+  const opening = known
+    ? `${dryRun ? "Would mark" : "Marked"} ${plural(marked, "resource")} of ${subject} as done.`
+    : `Nothing is known for ${subject}, so there is nothing to end.`;
+  const outcome = report ? removalLines(report, dryRun) : [`They go at the next pass. ${deferred}`];
+  return [
+    opening,
+    ...known || report?.removed.length ? outcome : [],
+    ...pinned.map((name) => `${name} is pinned and stays; \`bosn done --pinned\` lets it go.`),
+    ...left.filter(({ usedBy, spared }) => report || spared || usedBy.length > 0).map(({ name, usedBy, spared }) => {
+      if (spared) return `${name} is data and stays.`;
+      return usedBy.length > 0
+        ? `${name} stays, since ${usedBy.join(" and ")} used it too.`
+        : `${name} is in use, and goes at a later pass.`;
+    }),
+    ...outside
+      ? [`What \`run\` made belongs to ${outside}, outside this checkout, and stays. \`bosn done\` there ends it.`]
+      : [],
+    ...report?.errors ?? [],
+  ].join("\n");
+}
+
+function removalLines(report: PassReport, dryRun: boolean): string[] {
+  const { removed, advisories } = report;
+  if (removed.length === 0) return ["Nothing to remove.", ...advisories];
+  const section = (title: string, objects: readonly Removed[], most: number): string[] => {
+    const rows = objects.map(({ kind, name, bytes, reason }) => [kind, name, formatBytes(bytes), reason]);
+    return rows.length === 0
+      ? []
+      : [`${title}, ${formatBytes(freedBytes({ removed: objects }))}:`, ...abridged(table(rows).split("\n"), most)];
+  };
+  const size = `${plural(removed.length, "object")}, ${formatBytes(freedBytes(report))}`;
+  return [
+    dryRun ? `Would remove ${size}. This was a dry run.` : `Removed ${size}.`,
+    ...section("Data", removed.filter(({ data }) => data), Infinity),
+    ...section("Caches", removed.filter(({ data }) => !data), CACHES_SHOWN),
+    ...advisories,
+  ];
 }

@@ -16,7 +16,9 @@ export async function main(call: Call): Promise<number> {
 async function dispatch(call: Call): Promise<number> {
   const [action, ...rest] = call.positionals;
   if (action === undefined && !Deno.stdin.isTerminal()) return await answerEvent(call);
-  if (action === "env" && /^[1-9]\d*$/.test(rest.join(" "))) return await printDoor(call, Number(rest[0]));
+  if (action === "env" && /^[1-9]\d*$/.test(rest[0] ?? "") && (rest[1] ?? "docker") === "docker") {
+    return await printDoor(call, Number(rest[0]), rest.length > 1 ? rest.slice(2) : undefined);
+  }
   if ((action !== "install" && action !== "remove") || rest.length > 0) {
     throw usageError("hook takes install or remove, or else an event of Claude Code's on stdin.", call.verb);
   }
@@ -37,14 +39,20 @@ async function answerEvent(call: Call): Promise<number> {
   return 0;
 }
 
-/** What the preamble evaluates. A failure prints nothing on stdout, and so leaves Docker direct. */
-async function printDoor(call: Call, holderPid: number): Promise<number> {
-  const [{ doorVariables }, { exportLine }] = await Promise.all([
+/**
+ * What the preamble evaluates or, with `dockerArgs`, what one call of Docker does. A failure prints nothing on stdout,
+ * and so leaves the variables as they were.
+ */
+async function printDoor(call: Call, holderPid: number, dockerArgs: readonly string[] | undefined): Promise<number> {
+  const [{ variablesForCall, variablesForShell }, { exportLine }, { inheritsProjectName }] = await Promise.all([
     import("../hook/door_variables.ts"),
     import("../hook/preamble.ts"),
+    import("../door.ts"),
   ]);
-  const env = await doorVariables(call, { holderPid });
+  const env =
+    await (dockerArgs ? variablesForCall(call, holderPid, dockerArgs) : variablesForShell(call, { holderPid }));
+  const unset = inheritsProjectName(call.host) ? "unset COMPOSE_PROJECT_NAME; " : "";
   if (call.has("json")) printJson({ ok: true, env });
-  else writeTo(Deno.stdout, `${exportLine(env)}\n`);
+  else writeTo(Deno.stdout, `${unset}${exportLine(env)}\n`);
   return 0;
 }

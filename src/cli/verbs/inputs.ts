@@ -1,7 +1,7 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes } from "../../base/units.ts";
 import { loadManifest, selectStack } from "../../config/manifest.ts";
-import { requireManifest } from "../../config/manifest_file.ts";
+import { requireManifest } from "../../scope/workspace.ts";
 import { changesSince, describeChanges } from "../../digest/changes.ts";
 import type { Call } from "../call.ts";
 import { offlineDigester } from "../offline_digest.ts";

@@ -1,9 +1,10 @@
 import { BosnError } from "../../base/errors.ts";
 import { defaultStack, loadManifest } from "../../config/manifest.ts";
-import { requireManifest } from "../../config/manifest_file.ts";
+import { requireManifest } from "../../scope/workspace.ts";
 import type { Manifest, Stack } from "../../config/stack.ts";
 import { load } from "../../platform/load.ts";
 import { Registry } from "../../registry/registry.ts";
+import { lookUpWorkspace } from "../../scope/known_workspaces.ts";
 import type { Call } from "../call.ts";
 import { table } from "../output.ts";
 
@@ -16,7 +17,9 @@ interface Readiness {
 
 function readinessByStack(call: Call, { workspace }: Manifest): (stack: string) => Readiness {
   using registry = Registry.openForReading(call.paths);
-  const uses = (registry?.uses.of(workspace) ?? []).flatMap((use) => {
+  const { id } = lookUpWorkspace(registry, workspace);
+  const doneTurn = registry?.workspaces.get(id)?.cachesDoneTurn;
+  const uses = (registry?.uses.of(id) ?? []).flatMap((use) => {
     const resource = registry?.resources.get(use.resource);
     return resource?.state === "live" && resource.role !== "pin"
       ? [{ ...use, generation: resource.role === "pulled" ? null : resource.generation }]
@@ -24,7 +27,7 @@ function readinessByStack(call: Call, { workspace }: Manifest): (stack: string) 
   });
   return (stack) => {
     const own = uses.filter((use) => use.stack === stack);
-    const active = own.some(({ turn, doneTurn }) => turn > (doneTurn ?? -1));
+    const active = own.some(({ turn }) => turn > (doneTurn ?? -1));
     return {
       state: active ? "ready" : "unregistered",
       resources: own.length,

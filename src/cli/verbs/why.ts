@@ -3,9 +3,10 @@ import { nearest } from "../../base/nearest.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { EngineObject } from "../../engine/objects.ts";
 import type { KeepReason, RemoveReason } from "../../gc/plan.ts";
-import type { HistoryEvent } from "../../registry/history.ts";
+import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
 import { Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
+import { pinGraceText } from "../status_text.ts";
 import { type Decision, effectivePolicy, type Survey, survey } from "../survey.ts";
 
 const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
@@ -14,7 +15,7 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "in-use": "a container that stays uses it, or someone has tagged it",
   "unknown": "the engine could not say whether it is in use",
   "running": "it is a running container that was used recently, or that came through the door",
-  "kept-data": "it came through the door and may hold data, so only `bosn done` removes it",
+  "kept-data": "it may hold data, so only `bosn done` removes it",
   "quiet-period": "it was adopted less than a day ago",
   "warm": "it is a warm cache",
   "machine-scope": "it is shared by the whole machine, and goes only under pressure",
@@ -40,7 +41,7 @@ function isHandleOf(typed: string, id: string | null | undefined): boolean {
   return hex.length >= 12 && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
 }
 
-function present({ facts, verdict, leases }: Decision, now: number): Answer {
+function present({ facts, verdict, leases, pinnedUntil }: Decision, now: number): Answer {
   const { name, kind, workspace, stack, bytes, lastUsedAt } = facts;
   const until = verdict.action === "remove" ? undefined : verdict.until;
   const lines = [
@@ -51,6 +52,7 @@ function present({ facts, verdict, leases }: Decision, now: number): Answer {
       workspace ? ` by ${stack} in ${workspace}` : ""
     }`,
     ...leases.map(({ purpose }) => `  leased by ${purpose}`),
+    ...pinnedUntil ? [`  ${pinGraceText(pinnedUntil, now)}`] : [],
     ...until ? [`  unless it is used again, its time is up in ${formatDuration(until - now)}`] : [],
   ];
   const state = verdict.action === "remove" ? "collectable" : "kept";
@@ -63,6 +65,7 @@ function present({ facts, verdict, leases }: Decision, now: number): Answer {
     workspace,
     last_used: lastUsedAt / 1000,
     expires_at: until ? until / 1000 : null,
+    pinned_until: pinnedUntil ? pinnedUntil / 1000 : null,
   };
   return { fields, text: lines.join("\n") };
 }
@@ -82,10 +85,11 @@ function notOurs(name: string, { census }: Survey): Answer | undefined {
 
 function past({ at, kind, subject, detail }: HistoryEvent, now: number): Answer {
   const reason = kind === "removed" ? detail : "external";
+  const from = kind === REMOVED_BY_USER ? detail : null;
   const meaning = Object.entries(MEANINGS).find(([known]) => known === reason)?.[1] ??
-    "something other than bosn removed it";
+    (from ? `a Docker client in ${from} removed it by name` : "something other than bosn removed it");
   return {
-    fields: { name: subject, state: "removed", reason, removed_at: at / 1000 },
+    fields: { name: subject, state: "removed", reason, removed_at: at / 1000, removed_from: from },
     text: `${subject} was removed ${formatDuration(Math.max(0, now - at))} ago, at ${
       new Date(at).toISOString()
     } (${reason}): ${meaning}.`,
@@ -98,7 +102,8 @@ export async function main(call: Call): Promise<number> {
   const seen = registry && await survey(call, registry, await effectivePolicy(call));
   const byId = seen?.records.resources.find(({ engineId }) => isHandleOf(name, engineId))?.key;
   const decision = seen?.decisions.find(({ facts }) => facts.name === name || facts.key === byId);
-  const removals = registry?.history.events().filter(({ kind }) => kind === "removed" || kind === "vanished") ?? [];
+  const removals =
+    registry?.history.events().filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER].includes(kind)) ?? [];
   const removal = removals.findLast(({ subject }) => subject === name);
   const answer = seen &&
     ((decision && present(decision, seen.now)) ?? notOurs(name, seen) ?? (removal && past(removal, seen.now)));

@@ -4,13 +4,14 @@ import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { openDoor, runThroughDoor } from "../door.ts";
 import { warn } from "../output.ts";
+import { callShimVariables } from "../shims/call_shims.ts";
 
 export async function main(call: Call): Promise<number> {
   if (call.positionals.length === 0) throw usageError("wrap needs a command.", call.verb);
   // The command may delete the directory that it ran in.
   const { caller } = call;
   const { env, socket } = await openDoor(call, { cache: call.has("done") });
-  const status = await runThroughDoor(call, call.positionals, env);
+  const status = await runThroughDoor(call, call.positionals, { ...env, ...callShimVariables(call, caller.cwd) });
   if (!call.has("done")) return status;
   try {
     (await askDaemon(call, { verb: "door-done", caller, socket })).errors.forEach((error) => warn(error));

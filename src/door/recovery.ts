@@ -1,0 +1,106 @@
+// Completes the rows of door objects that were read back from labels, or that an earlier release wrote.
+import { basename, dirname, join } from "node:path";
+import type { Policy } from "../config/policy_keys.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass, marksOf } from "../engine/labels.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../gc/keeping.ts";
+import { matchObjects } from "../gc/ownership.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
+import { doorLane } from "../registry/uses.ts";
+import { workspaceInMarks } from "../registry/workspace_marks.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { consumerOf } from "./books.ts";
+import { mentionsProject } from "./compose_files.ts";
+import { ownName, usualName } from "./compose_project.ts";
+import { ownerOf, type Party, partyOf } from "./parties.ts";
+
+export function hasUnreadLabels({ resources }: Registry): boolean {
+  return resources.all().some(isUnread);
+}
+
+function isUnread({ role, project }: Resource): boolean {
+  return project === null && (isDoorClass(role) || role === "keep");
+}
+
+export function recoverClaims(registry: Registry, listing: Listing, policy: Policy, now: number): void {
+  const { resources } = registry;
+  const unread = resources.all().filter(isUnread);
+  if (unread.length === 0) return;
+  const objects = matchObjects(unread, listing, registry.id);
+  for (const [key, object] of objects) resources.describe(key, describedBy(object));
+  for (const object of objects.values()) {
+    const { project } = describedBy(object);
+    for (const name of object.kind === "container" && project ? object.volumes : []) {
+      const row = resources.get(resourceKey("volume", name));
+      if (row?.generation === UNLABELLED) resources.describe(row.key, { project, keeper: null });
+    }
+  }
+  for (const [key, object] of objects) {
+    const row = resources.get(key);
+    if (!row) continue;
+    if (isDoorClass(row.role)) recoverFirstFormat(registry, row, object, policy, now);
+    spreadKeeping(registry, row.role === "keep" ? row.generation : subjectOf(row), now);
+  }
+}
+
+/**
+ * Format 1 gave each object to the caller's workspace, never raised one to kept data, and missed an `up` or `exec` in
+ * a project that was running. Its labels have no `checkout`.
+ */
+function recoverFirstFormat(
+  registry: Registry,
+  row: Resource,
+  object: EngineObject,
+  policy: Policy,
+  now: number,
+): void {
+  const { uses, workspaces, leases } = registry;
+  const marks = marksOf(object.labels);
+  const maker = marks && !marks.checkout ? workspaces.get(workspaceInMarks(marks).id) : undefined;
+  if (!marks || !maker || object.kind === "network") return;
+  const project = object.kind === "volume" || COMPOSE_DIRECTORY in object.labels
+    ? object.labels[COMPOSE_PROJECT]
+    : undefined;
+  if (object.kind !== "volume" && project === undefined) return;
+  const subject = project === undefined ? subjectOf(row) : projectSubject(project);
+  const claim = (party: Party, turn: number): void => {
+    for (const { key } of membersOf(registry, subject)) uses.record(key, consumerOf(party), turn);
+    if (party.dataClass === "door-kept") keepFor(registry, subject, party.workspace.id, turn, now);
+  };
+
+  const open = uses.on(row.key).filter((use) => use.turn > (workspaces.get(use.workspace)?.doneTurn ?? -1));
+  for (const { workspace, stack, turn } of open) {
+    const user = workspaces.get(workspace);
+    if (user?.checkout && stack === doorLane()) claim(partyOf(user, stack, policy), turn);
+  }
+  // What was declared done, or was made by a `wrap --done`, was meant to go.
+  if (project === undefined || marks.stack !== doorLane() || open.length === 0) return;
+  const caller = partyOf(maker, doorLane(), policy);
+  const owner = ownerOf(object.labels, caller, registry, policy);
+  if (owner !== caller) return claim(owner, leases.spendTurn(now));
+  if (marks.scope !== "door-cache" || policy.door_data === "cache") return;
+
+  // A worktree's project whose name is not its own may be the main checkout's too. Not knowing means keep.
+  const directory = realPath(
+    object.labels[COMPOSE_DIRECTORY] ?? rememberedDirectory(registry, project) ?? marks.workspace,
+  );
+  const twin = twinInMainCheckout(directory);
+  const shared = twin !== undefined && (usualName(twin) === project || mentionsProject(twin, project));
+  const isOwn = project === ownName(directory) || (project === usualName(directory) && directory === marks.workspace);
+  const keeper = shared ? recordWorkspace(registry, workspaceInCheckout(twin)) : isOwn ? undefined : maker;
+  if (keeper) keepFor(registry, subject, keeper.id, leases.spendTurn(now), now);
+}
+
+function rememberedDirectory({ composeProjects }: Registry, project: string): string | undefined {
+  return composeProjects.all().find(({ name }) => name === project)?.directory;
+}
+
+function twinInMainCheckout(directory: string): string | undefined {
+  const checkout = owningCheckout(directory);
+  if (!checkout?.link || basename(checkout.commonDir) !== ".git") return undefined;
+  const twin = join(realPath(dirname(checkout.commonDir)), pathBelow(checkout.root, directory) ?? "");
+  return locate(twin)?.exists ? twin : undefined;
+}

@@ -1,0 +1,52 @@
+// A removal that names its object is the user's own word. It passes through, and is recorded for `why`.
+import type { EngineObject } from "../engine/objects.ts";
+import { REMOVED_BY_USER } from "../registry/history.ts";
+import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
+import { Books, type Visit } from "./books.ts";
+import type { Answer, Exchange } from "./exchange.ts";
+
+export function removing(kind: Resource["kind"]): (exchange: Exchange, visit: Visit, name: string) => Promise<Answer> {
+  return async (exchange, visit, name) => {
+    const { api, objects } = visit.engine;
+    const object = await objects[kind](name).catch(() => undefined);
+    using books = new Books(visit);
+    // The clocks of a running container's volumes start now.
+    if (object?.kind === "container" && object.state === "running") {
+      await books.quietly(() => books.useContainer(object));
+    }
+    const answer = await exchange.ask(api.address, await exchange.text());
+    if (object && answer.status < 300) await books.quietly(() => recordRemoval(visit, object, exchange.query.get("v")));
+    return answer;
+  };
+}
+
+async function recordRemoval(visit: Visit, object: EngineObject, withVolumes: string | null): Promise<void> {
+  const { engine: { objects }, custody: { registry, locks, clock }, caller } = visit;
+  const volumes = object.kind === "container" && ["1", "true"].includes(withVolumes?.toLowerCase() ?? "")
+    ? object.volumes
+    : [];
+  for (const { kind, id, names } of [object, ...volumes.map((id) => ({ kind: "volume", id, names: [id] } as const))]) {
+    const key = resourceKey(kind, id);
+    using _lock = await locks.acquire(key);
+    // An image may only have lost one of its tags, and a container takes only its anonymous volumes along.
+    const left = await objects[kind](id);
+    const gone = (names.length > 0 ? names : [id]).filter((name) =>
+      !left || (kind === "image" && name !== id && !left.names.includes(name))
+    );
+    const row = registry.resources.get(key);
+    registry.transaction(() => {
+      for (const subject of gone) {
+        registry.history.record({
+          at: clock.now(),
+          kind: REMOVED_BY_USER,
+          subject,
+          detail: caller.workspace.directory,
+        });
+      }
+      // A marker is written again, since removing it is not how a pin ends.
+      if (!left && row && !isMarker(row) && kind !== "image") registry.resources.forget(key);
+    });
+    // The last object of a project may have left a marker with nothing to keep.
+    if (!left && row?.role === "door-kept" && row.keeper !== caller.workspace.id) visit.afterwards(Promise.resolve());
+  }
+}

@@ -1,0 +1,62 @@
+// Calls that make nothing, but show that a workspace works with an object.
+import { COMPOSE_PROJECT } from "../engine/labels.ts";
+import { projectSubject } from "../gc/keeping.ts";
+import { Books, consumerOf, type Visit } from "./books.ts";
+import type { Answer, Exchange } from "./exchange.ts";
+import { objectAt, parseObject, textsAt } from "./json_body.ts";
+import { discardIfHalfRemoved } from "./volumes.ts";
+
+/** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */
+export async function enterContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer | void> {
+  const { api, objects } = visit.engine;
+  const container = await objects.container(name).catch(() => undefined);
+  // A stop is let through, since that is how the user frees such a volume.
+  for (const volume of container?.volumes ?? []) await discardIfHalfRemoved(visit, volume);
+  {
+    using books = new Books(visit);
+    if (container) await books.quietly(() => books.enterContainer(container));
+    if (/start$/.test(exchange.path)) return await exchange.ask(api.address, await exchange.text());
+  }
+  await exchange.splice(api.address);
+}
+
+/** The end of a run is a use too, or the clock of its volumes would have run while it did. */
+export async function stopContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer> {
+  const { api, objects } = visit.engine;
+  using books = new Books(visit);
+  await books.quietly(async () => {
+    const container = await objects.container(name);
+    if (container?.state === "running") await books.useContainer(container);
+  });
+  return await exchange.ask(api.address, await exchange.text());
+}
+
+/** Compose asks before it creates a volume, so this is where it must find a half-removed one gone. */
+export async function inspectVolume(exchange: Exchange, visit: Visit, name: string): Promise<void> {
+  // If it cannot go, the user may be looking for the reason.
+  await discardIfHalfRemoved(visit, name).catch(() => {});
+  await exchange.splice(visit.engine.api.address);
+}
+
+/** The project that a listing is narrowed to. Filters come as a list or, from the Docker CLI, as a set. */
+export function listedProject(filters: string | null): string | undefined {
+  const parsed = parseObject(filters ?? "") ?? {};
+  const labels = [...textsAt(parsed, "label"), ...Object.keys(objectAt(parsed, "label"))];
+  return labels.find((label) => label.startsWith(`${COMPOSE_PROJECT}=`))?.slice(COMPOSE_PROJECT.length + 1) ||
+    undefined;
+}
+
+/** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. */
+export async function listProject(exchange: Exchange, visit: Visit): Promise<void> {
+  const { custody: { registry }, engine, caller } = visit;
+  const project = listedProject(exchange.query.get("filters")) ?? "";
+  const { workspace, stack } = consumerOf(caller);
+  // Watching one's own project go must not take back a `done`.
+  const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
+    .some((use) => use.workspace !== workspace || use.stack !== stack);
+  if (shared) {
+    using books = new Books(visit);
+    await books.quietly(() => books.share([projectSubject(project)]));
+  }
+  await exchange.splice(engine.api.address);
+}

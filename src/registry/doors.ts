@@ -1,0 +1,19 @@
+import * as v from "valibot";
+import type { ProcessIdentity } from "../platform/process.ts";
+import type { MetaKey } from "./registry.ts";
+import type { Consumer } from "./uses.ts";
+
+export interface HeldDoor {
+  readonly consumer: Consumer;
+  /** The processes that keep the daemon up for it. */
+  holders: ProcessIdentity[];
+}
+
+/** So that the next daemon opens them again for the programs that still use them. */
+export const HELD_DOORS: MetaKey<HeldDoor[]> = {
+  name: "doors",
+  schema: v.array(v.object({
+    consumer: v.object({ workspace: v.string(), stack: v.string() }),
+    holders: v.array(v.object({ pid: v.number(), startedAt: v.nullable(v.string()) })),
+  })),
+};

@@ -1,0 +1,93 @@
+// Finding, making and pinning the volumes of a stack.
+import { formatDuration } from "../base/units.ts";
+import type { Builder, Requester } from "../build/images.ts";
+import type { Stack, Volume } from "../config/stack.ts";
+import { type Labels, marksOf } from "../engine/labels.ts";
+import type { Volume as EngineVolume } from "../engine/objects.ts";
+import type { Obtained } from "../registry/custody.ts";
+import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Draft, resourceKey } from "../registry/resources.ts";
+import { forkVolumeName, pinName, secondName, volumeName } from "./names.ts";
+import { pinnedName } from "./pins.ts";
+
+export interface AttachedVolume extends Pick<Volume, "scope"> {
+  readonly name: string;
+  /** Differs once the volume has been removed and made again. */
+  readonly life: string;
+  readonly destination: string;
+  readonly labels: Labels;
+}
+
+/** A `fork` has volumes of its own, bar the machine's. */
+export interface VolumeOwner {
+  readonly workspace: string;
+  readonly generation: string;
+  readonly fork?: string;
+}
+
+/** The names that a stack's volume may have in the engine, the usual one first. */
+export function namesOf(registry: Registry, stack: Stack, volume: Volume, owner: VolumeOwner): [string, string] {
+  const { workspace, generation, fork } = owner;
+  const usual = fork && volume.scope !== "machine"
+    ? forkVolumeName(stack.name, fork, volume.name)
+    : volume.pinned
+    ? pinnedName(stack, volume, workspace, registry.uses.of(workspace))
+    : volumeName(stack, volume, workspace, generation);
+  return [usual, secondName(usual, registry.id)];
+}
+
+export function volumeKeys(registry: Registry, stack: Stack, owner: VolumeOwner): string[] {
+  return stack.volumes.flatMap((volume) => namesOf(registry, stack, volume, owner))
+    .map((name) => resourceKey("volume", name));
+}
+
+export async function attachVolume(
+  { engine: { objects }, custody: { registry, clock } }: Builder,
+  { lease, watcher }: Requester,
+  stack: Stack,
+  volume: Volume,
+  owner: VolumeOwner,
+): Promise<AttachedVolume> {
+  const { workspace, generation } = owner;
+  const fork = volume.scope === "machine" ? undefined : owner.fork;
+  const obtain = (draft: Pick<Draft, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
+    lease.obtain<EngineVolume>({
+      draft: { ...draft, kind: "volume", generation, sandbox: fork ?? null },
+      find: (name) => objects.volume(name),
+      create: (name, labels) => objects.createVolume(name, labels),
+      discard: ({ id }) => objects.removeVolume(id),
+    });
+
+  const [usual] = namesOf(registry, stack, volume, owner);
+  const { key, name, labels, object, created, displacedBy } = await obtain({
+    role: "volume",
+    name: usual,
+    scope: volume.scope,
+  });
+  if (created && displacedBy) {
+    watcher({
+      type: "note",
+      text:
+        `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
+    });
+  }
+  if (volume.pinned && !fork) {
+    const marker = pinName(name, workspace, stack.name);
+    const wasPinned = registry.uses.on(resourceKey("volume", marker)).length > 0;
+    const loss = created && lossOf(wasPinned, registry.history.lastOf(name), clock.now());
+    if (loss) watcher({ type: "warning", text: `the pinned volume ${name} ${loss}, so it starts empty` });
+    if (loss) registry.history.record({ at: clock.now(), kind: "recreated", subject: name, detail: "empty" });
+    await obtain({ role: "pin", name: marker, scope: "stack" });
+  }
+  const life = `${name} ${marksOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
+  return { name, labels, life, scope: volume.scope, destination: volume.destination };
+}
+
+/** How a pinned volume that had to be created came to be missing. Undefined if it is simply new. */
+function lossOf(wasPinned: boolean, last: HistoryEvent | undefined, now: number): string | undefined {
+  if (last?.kind === REMOVED_BY_USER) {
+    return `was removed ${formatDuration(Math.max(0, now - last.at))} ago by a Docker client in ${last.detail}`;
+  }
+  return wasPinned || last?.kind === "vanished" ? "was removed, and not by bosn" : undefined;
+}

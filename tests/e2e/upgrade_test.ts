@@ -1,0 +1,97 @@
+// What an earlier release stored opens whole, and is protected as if this one had made it.
+import assert from "node:assert/strict";
+import { basename } from "node:path";
+import { VERSION } from "../../src/base/version.ts";
+import {
+  addRow,
+  composeFile,
+  composeProject,
+  loseDatabase,
+  PINNED,
+  READ,
+  rows,
+  rowsIn,
+  runningContainers,
+  SQUEEZE,
+  WRITE,
+} from "../support/database.ts";
+import { door } from "../support/door.ts";
+import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { FORMAT_1, unpackRelease } from "../support/released.ts";
+
+const FILES = {
+  "compose.yaml": composeFile(),
+  "shop/compose.yaml": composeFile("shop"),
+  "store/compose.yaml": composeFile("store"),
+  "Dockerfile": "FROM $BASE\nRUN head -c 8 /dev/urandom | od -An -tx1 >/built\n",
+  "bosn.toml": `dockerfile = "Dockerfile"
+volumes.db = { scope = "stack", destination = "/data", pinned = true }
+volumes.cache.scope = "stack"
+image_setup = "head -c 8 /dev/urandom | od -An -tx1 >/packed"
+setup = "echo ran >>/bosn/cache/setups"
+`,
+};
+const STATE = "cat /built /packed /bosn/cache/setups /data/rows; hostname";
+
+Deno.test(dockerOnly("Compose is not tested there", "the state of format 1", async (t) => {
+  await using engine = await startPrivateEngine();
+  await using project = await composeProject(engine, FILES);
+  const program = await unpackRelease(FORMAT_1);
+  const old = (cwd: string) => ({ cwd, program });
+  await project.addWorktrees("caller", "sharer", "deleted", "moved");
+  const volume = `${basename(project.workspace)}_data`;
+
+  const state = await project.sh(`echo main >>/data/rows; ${STATE}`, old("."));
+  await project.ok(["pack", "save", "saved"], old("."));
+  await door(
+    project,
+    ["compose", "-f", project.path("compose.yaml"), "run", "-T", "db", ...WRITE, "main"],
+    old("../caller"),
+  );
+  await door(project, "compose up -d", old("../sharer/shop"));
+  await addRow(project, "shop", old("shop"));
+  await door(project, "compose up -d", old("../deleted/store"));
+  await addRow(project, "store", old("store"));
+  await addRow(project, "moved", old("../moved"));
+  await project.sh("echo moved >>/data/rows", old("../moved"));
+  const { registered } = await project.json(["status"], old("."));
+  await project.git("worktree", "remove", "../deleted");
+
+  await t.step("can be read before it is migrated", async () => {
+    assert.equal((await project.json(["status"])).registered, registered);
+    assert.equal(project.endpoint.version, "0.1.0");
+  });
+
+  await t.step("is taken over from the running daemon, with nothing built or set up again", async () => {
+    assert.equal(await project.sh(STATE), state);
+    assert.equal(project.endpoint.version, VERSION);
+    assert.deepEqual(await project.json(["jobs"]), []);
+    assert.match(await project.ok(["pack", "ls"]), /saved/);
+  });
+
+  await t.step("follows a worktree that is moved, and is not given to its successor", async () => {
+    await project.git("worktree", "move", "../moved", "../arrived");
+    await project.git("worktree", "add", "-q", "--detach", "../moved");
+    for (const [cwd, want] of [["../moved", "empty"], ["../arrived", "moved"]]) {
+      assert.deepEqual([await rows(project, { cwd }), await project.sh(READ[2], { cwd })], [want, want]);
+    }
+  });
+
+  await t.step(
+    "keeps the main checkout's databases from worktrees, pressure and the loss of the database",
+    async () => {
+      await project.ok(["done"], { cwd: "../caller" });
+      await project.ok(["done"], { cwd: "../sharer" });
+      project.write({ "bosn.toml": 'image = "$BASE"' });
+      await project.sh("true");
+      await project.ok(SQUEEZE);
+      await loseDatabase(project);
+      await project.ok(SQUEEZE);
+      const found = await Promise.all([volume, "shop_data", "store_data"].map((name) => rowsIn(project, name)));
+      assert.deepEqual(found, ["main", "shop", "store"]);
+      assert.deepEqual(await runningContainers(project), ["moved-db-1", "shop-db-1", "store-db-1"]);
+      project.write({ "bosn.toml": PINNED["bosn.toml"] });
+      assert.deepEqual([await rows(project), await project.sh(READ[2])], ["main", "main"]);
+    },
+  );
+}));
