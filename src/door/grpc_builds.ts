@@ -18,6 +18,8 @@ interface Solve {
 interface Call {
   readonly method: "solve" | "status";
   readonly ref: string;
+  /** Those that a Solve asks for. Docker 20.10 does not repeat them in its answer. */
+  readonly tags: readonly string[];
 }
 
 const CLIENT_PREFACE_END = "SM\r\n\r\n";
@@ -32,11 +34,17 @@ function callOf(message: Uint8Array): Call | undefined {
     const fields = new Fields(message);
     const ref = fields.text(1);
     if (!IDENTIFIER.test(ref)) return undefined;
-    if (IDENTIFIER.test(fields.text(5))) return { method: "solve", ref };
-    return message.length === ref.length + 2 ? { method: "status", ref } : undefined;
+    if (IDENTIFIER.test(fields.text(5))) return { method: "solve", ref, tags: tagsAskedIn(fields) };
+    return message.length === ref.length + 2 ? { method: "status", ref, tags: [] } : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** The `name` among the exporter's attributes, which older clients give in field 4 and newer ones in field 13. */
+function tagsAskedIn(solve: Fields): string[] {
+  const attributes = [...solve.messages(4), ...solve.messages(13).flatMap((exporter) => exporter.messages(2))];
+  return attributes.filter((entry) => entry.text(1) === "name").flatMap((entry) => entry.text(2).split(","));
 }
 
 export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<void> {
@@ -68,7 +76,7 @@ export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<
     if (message && running.has(solve)) {
       const exported = new Map(new Fields(message).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
       const id = exported.get("containerimage.digest");
-      if (id) await solve.build.gave(id, exported.get("image.name")?.split(",") ?? []);
+      if (id) await solve.build.gave(id, exported.get("image.name")?.split(",") ?? call.tags);
     }
     end(solve);
   };

@@ -17,12 +17,12 @@ Deno.test("a pin that vanishes from the manifest has its grace, and is then kept
   await using project = await Project.create(PINNED);
   await project.sh(WRITE_ROW);
   const volume = await pinnedVolume(project);
-  const reason = async () => (await project.json(["why", volume])).reason;
+  const reason = async () => (await project.json([":why", volume])).reason;
 
   project.write({ "bosn.toml": "not [a manifest" });
   await project.ok(SQUEEZE);
   await project.age(400 * DAY);
-  assert.deepEqual([await reason(), (await project.json(["why", volume])).pinned_until], ["pinned", null]);
+  assert.deepEqual([await reason(), (await project.json([":why", volume])).pinned_until], ["pinned", null]);
 
   project.write(manifestWith(""));
   await project.sh("true");

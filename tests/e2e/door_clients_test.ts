@@ -115,6 +115,22 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
   });
 });
 
+Deno.test(dockerOnly("it has no BuildKit", "the images that Compose builds and tags go with done", async () => {
+  await using engine = await startPrivateEngine();
+  const untouched = await contents(engine);
+  const compose =
+    "services: {web: {build: .}, api: {image: 'api:1', build: {context: ., tags: ['registry.test/api:2']}}}";
+  await using project = await Project.create(
+    { "compose.yaml": compose, "Dockerfile": "FROM $BASE\nRUN date >/built" },
+    { engine },
+  );
+  await installPlugin("compose2", project.env.DOCKER_CONFIG);
+  await door(project, "compose build", { env: { COMPOSE_BAKE: "false" } });
+  assert.ok(await project.exists("image", "app-web") && await project.exists("image", "registry.test/api:2"));
+  await project.ok(["done"]);
+  assert.deepEqual(await contents(engine), untouched);
+}));
+
 /** Stands in for Testcontainers' reaper, which is in no registry here. It starts only if it was given a socket. */
 const REAPER = `FROM $BASE
 EXPOSE 8080
