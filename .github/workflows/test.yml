@@ -46,6 +46,8 @@ jobs:
       options: --privileged --init --volume /var/tmp --volume /dev:/dev
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade test runs earlier releases.
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

@@ -43,6 +43,10 @@ function facts(key: string, change: Partial<Facts> = {}): Facts {
 const rules: [name: string, change: Partial<Facts>, want: string][] = [
   ["a lease outranks done and age", { leased: true, standing: "done", ...idle(99 * DAY) }, "keep leased"],
   ["a pin outranks done", { pinned: true, standing: "done" }, "keep pinned"],
+  ["a pin holds to the end of its grace", { pinned: true, unlistedAt: NOW - 30 * DAY + 1 }, "keep pinned"],
+  ["and is then kept data", { pinned: true, unlistedAt: NOW - 30 * DAY, standing: "done" }, "keep kept-data"],
+  ["a dropped stack's image waits a day", { ...BUILT, standing: "dropped", ...idle(DAY - 1) }, "keep warm"],
+  ["and then goes", { ...BUILT, standing: "dropped", ...idle(DAY) }, "remove superseded"],
   ["someone's container protects", { otherUsers: "some", standing: "done" }, "keep in-use"],
   ["a silent engine protects", { otherUsers: "unknown", standing: "done" }, "keep unknown"],
   ["a volume is warm to the last moment", idle(72 * HOUR - 1), "keep warm"],
