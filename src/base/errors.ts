@@ -80,6 +80,7 @@ export const EXIT_BY_CODE = {
   "docker.recursion": 1,
   "docker.no-engine": 1,
   "door.failed": 1,
+  "compose.ambiguous": 1,
   "door.unsupported": 1,
   "shims.conflict": 1,
   "hook.settings_invalid": 1,

@@ -17,7 +17,7 @@ export interface DoorOptions {
   readonly cache?: boolean;
   /** Keep the door that the environment has, unless `cwd` is in another checkout. */
   readonly inherit?: boolean;
-  /** The arguments after `compose`, or false for a program that is known not to run Compose. */
+  /** For one call of Docker: the arguments after `compose`, or false if it is not Compose. */
   readonly compose?: readonly string[] | false;
 }
 
@@ -46,14 +46,22 @@ export function inheritsProjectName({ env }: Host): boolean {
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
-  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose = [] }: DoorOptions,
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
   requireDoor(call.host);
-  const composeDirectory = compose
-    ? unnamedProjectDirectory(asShellNamesIt(cwd, call.host), call.host.env, compose)
+  const composeDirectory = compose !== false
+    ? unnamedProjectDirectory(asShellNamesIt(cwd, call.host), call.host.env, compose ?? [])
     : undefined;
   const caller = { ...call.caller, cwd };
-  const { env, socket } = await askDaemon(call, { verb: "door", caller, holderPid, cache, inherit, composeDirectory });
+  const { env, socket } = await askDaemon(call, {
+    verb: "door",
+    caller,
+    holderPid,
+    cache,
+    inherit,
+    isCompose: Boolean(compose),
+    composeDirectory,
+  });
   return { env: { ...env }, socket };
 }
 

@@ -7,6 +7,7 @@ import { Declarations, type Pin, unlistedSince } from "../gc/declarations.ts";
 import { readRecords } from "../gc/inventory.ts";
 import { recordPins } from "../gc/markers.ts";
 import { pinLapsesAt } from "../gc/plan.ts";
+import { mayHoldData } from "../gc/standing.ts";
 import { lookAtWorkspaces, type WorkspaceFiles } from "../gc/workspace_files.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
@@ -16,7 +17,7 @@ import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import type { DoneReach } from "../registry/workspaces.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { findScope } from "../sandbox/target.ts";
-import { refreshWorkspaces, workspacesEndedIn } from "../scope/known_workspaces.ts";
+import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
 import { awaitedPass } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
@@ -103,14 +104,15 @@ export function markDone(
 function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, policy: Policy, now: number): Ended {
   const { workspaces, uses, resources } = registry;
   refreshWorkspaces(registry);
-  const workspace = workspaceInCheckout(caller.cwd, caller.manifest);
+  const leftover = caller.manifest === undefined ? removedWorktreeAround(registry, caller.cwd) : undefined;
+  const workspace = leftover ?? workspaceInCheckout(caller.cwd, caller.manifest);
   const ids = workspacesEndedIn(registry, workspace, caller.manifest !== undefined).map(({ id }) => id);
   const used = [...new Set(ids.flatMap((id) => uses.of(id)).map(({ resource }) => resource))].flatMap((key) =>
     resources.get(key) ?? []
   );
   const { ended, spared } = markDone(registry, lookAtWorkspaces(), ids, reach, policy, now);
   const pinned = [...new Set(spared.map(({ volume }) => volume))];
-  const isSpared = ({ role }: Resource): boolean => reach === "caches" && role === "door-kept";
+  const isSpared = (row: Resource): boolean => reach === "caches" && mayHoldData(row);
   const own = used.filter((row) =>
     !isMarker(row) && !["pack", "snapshot"].includes(row.role) && row.scope !== "machine" && row.state === "live" &&
     !pinned.includes(row.name)
@@ -120,7 +122,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
       const other = ids.includes(use.workspace) ? undefined : workspaces.get(use.workspace);
       return other && use.turn > (other.doneTurn ?? -1) ? [other.directory] : [];
     });
-  const above = caller.manifest === undefined ? workspaceOf(caller.cwd, undefined) : workspace;
+  const above = caller.manifest === undefined && !leftover ? workspaceOf(caller.cwd, undefined) : workspace;
   return {
     workspace,
     known: used.length > 0,

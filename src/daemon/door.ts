@@ -18,7 +18,11 @@ export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Prom
   const { doors, registry } = daemon;
   const [{ engine }, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(holderPid)]);
   daemon.maintenance.engineIsBack();
-  const holder = { pid: holderPid, startedAt: seen.state === "running" ? seen.startedAt : null };
+  const holder = {
+    pid: holderPid,
+    startedAt: seen.state === "running" ? seen.startedAt : null,
+    compose: request.isCompose,
+  };
   const inherited = caller.host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
   const outer = cache ? undefined : doors.at(inherited);
   // What is made under `wrap --done` is that wrap's to give back. Any other door lasts until another checkout is entered.
@@ -30,6 +34,7 @@ export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Prom
     [holder],
     engine.api.address,
   );
+  if (stays && request.isCompose) doors.hold(socket, [holder]);
   const project = composeDirectory && projectNameFor(composeDirectory, await engine.objects.list(), registry);
   const env = {
     ...Object.fromEntries(RIVAL_VARIABLES.filter((name) => caller.host.env[name]).map((name) => [name, ""])),

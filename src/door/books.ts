@@ -44,6 +44,8 @@ export interface Backend {
 export interface Visit extends Backend {
   readonly caller: Party;
   readonly policy: Policy;
+  /** Whether a Compose call whose arguments bosn has seen is running at this door. */
+  readonly composeWasNamed: boolean;
   /** For the path of a door's socket, the one that a container should mount in its place. */
   mountable(path: string): string;
   /** Bookkeeping that goes on after the client has its answer, and is followed by a collection. */

@@ -8,6 +8,7 @@ export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
 
 const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));
+const REMOTE_FILE = /^(\w+:\/\/|git@)/;
 const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
 
 function textOf(path: string): string | undefined {
@@ -54,13 +55,17 @@ export function unnamedProjectDirectory(
   const listed = flagged.length > 0
     ? flagged
     : settings.COMPOSE_FILE?.split(settings.COMPOSE_PATH_SEPARATOR || ":") ?? [];
-  const files = listed.length > 0 ? listed.map((file) => resolve(cwd, file)) : usualFiles(chosen ?? cwd);
-  const texts = files.map(textOf);
-  if (files[0] === undefined || texts.some((text) => text === undefined || mayNameProject(text))) {
+  const files = listed.length > 0 ? listed : usualFiles(chosen ?? cwd);
+  const [first] = files;
+  // A pipe cannot be read here. If it does name the project, a name of its own costs less than sharing another's.
+  if (
+    first === undefined || REMOTE_FILE.test(first) ||
+    files.some((file) => mayNameProject(textOf(resolve(cwd, file)) ?? ""))
+  ) {
     return undefined;
   }
-  const directory = chosen ?? dirname(files[0]);
-  const naming = /^\s*(export\s+)?COMPOSE_PROJECT_NAME\s*[=:]/m;
+  const directory = chosen ?? (first === "-" ? cwd : dirname(resolve(cwd, first)));
+  const naming = /^\s*(export\s+)?COMPOSE_PROJECT_NAME[ \t]*[=:][ \t]*["']?[^\s"'#]/m;
   const named = [...envFiles, join(directory, ".env")].some((file) => naming.test(textOf(resolve(cwd, file)) ?? ""));
   return named ? undefined : directory;
 }

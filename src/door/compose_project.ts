@@ -10,6 +10,7 @@ import type { KnownWorkspace, Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { unnamedProjectDirectory } from "./compose_files.ts";
 
 /** Whose a project in the engine is. Volumes do not say which directory they are of, so alone they prove less. */
 export type Holder = "nobody" | "here" | "perhaps-here" | "perhaps-elsewhere" | "elsewhere";
@@ -67,13 +68,15 @@ export function projectNameFor(path: string, listing: Listing, registry: Registr
   const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
   refreshWorkspaces(registry);
   const { composeProjects } = registry;
+  const projects = new Projects(registry, listing, directory, workspace);
+  // A directory may be missing only on this branch, so its name is kept for as long as its project exists.
   const { kept = [], stale = [] } = Object.groupBy(
     composeProjects.all(),
-    (one) => locate(one.directory)?.exists === false ? "stale" : "kept",
+    (one) => !projects.has(one.name) && locate(one.directory)?.exists === false ? "stale" : "kept",
   );
+  const formerDirectories = projects.formerDirectories();
   const remembered = kept.find((one) => one.directory === directory)?.name;
   const othersNames = kept.filter((one) => one.directory !== directory).map(({ name }) => name);
-  const projects = new Projects(registry, listing, directory, workspace);
   const token = workspace.checkout?.token ?? workspace.id;
   const hasTwin = hasTwinInMainCheckout(directory, usual);
 
@@ -81,8 +84,12 @@ export function projectNameFor(path: string, listing: Listing, registry: Registr
     usual,
     own: [ownName(directory), ownName(directory, token)],
     remembered,
-    former: projects.formerDirectories().flatMap((one) => [ownName(one, token), ownName(one), usualName(one)])
-      .filter((one) => !othersNames.includes(one)),
+    former: [
+      ...formerDirectories.flatMap((one) => [ownName(one, token), ownName(one), usualName(one)]).filter((name) =>
+        kept.every((one) => one.name !== name || formerDirectories.includes(one.directory))
+      ),
+      ...projects.namedByFirstFormat(),
+    ],
     reserved: hasTwin || othersNames.includes(usual),
     holderOf: (one) =>
       hasTwin && one === usual && projects.isMainCheckouts(one)
@@ -117,6 +124,23 @@ class Projects {
     const places = [...this.#objects.values()].flat().flatMap(({ labels }) => marksOf(labels) ?? [])
       .filter((marks) => workspaceInMarks(marks).id === this.#workspace.id).map((marks) => join(marks.workspace, way));
     return [...new Set(places)].filter((place) => place !== this.#directory);
+  }
+
+  /** Under `wrap`, format 1 gave every project the name that it had chosen for the shell's own directory. */
+  namedByFirstFormat(): string[] {
+    return [...this.#objects].flatMap(([name = "", objects]) =>
+      objects.some((object) => {
+          const marks = marksOf(object.labels);
+          return marks && !marks.checkout && /-[0-9a-f]{8}$/.test(name) &&
+            this.#directoryOf(object) === this.#directory;
+        })
+        ? [name]
+        : []
+    );
+  }
+
+  has(project: string): boolean {
+    return this.#objects.has(project);
   }
 
   isMainCheckouts(project: string): boolean {
@@ -173,4 +197,22 @@ class Projects {
   #contains(directory: string): boolean {
     return pathBelow(directory, this.#directory) !== undefined;
   }
+}
+
+/**
+ * For a Compose call that bosn could not name: the directory in another checkout whose project this is, if the caller's
+ * worktree has a directory that Compose would give the same name.
+ */
+export function mistakableFor(
+  project: string,
+  directories: readonly string[],
+  { checkout }: Workspace,
+): string | undefined {
+  if (checkout?.kind !== "linked") return undefined;
+  return directories.find((directory) => {
+    const other = owningCheckout(realPath(directory));
+    if (!other || other.root === checkout.root || usualName(directory) !== project) return false;
+    const twin = join(checkout.root, pathBelow(other.root, realPath(directory)) ?? "");
+    return usualName(twin) === project && unnamedProjectDirectory(twin, {}, []) === twin;
+  });
 }

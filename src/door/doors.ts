@@ -4,10 +4,10 @@ import { hasCode, messageOf } from "../base/errors.ts";
 import type { Policy } from "../config/policy_keys.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
-import { hasEnded, type ProcessIdentity, type ProcessProbe } from "../platform/process.ts";
+import { hasEnded, type ProcessProbe } from "../platform/process.ts";
 import { type Address, type Socket, socketOf } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import { HELD_DOORS, type HeldDoor } from "../registry/doors.ts";
+import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import { type Consumer, doorLane } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
@@ -47,7 +47,7 @@ function isWrap({ stack }: Consumer): boolean {
 }
 
 function refusalOf(error: unknown): Answer {
-  return hasCode(error, "volume.half_removed")
+  return hasCode(error, "volume.half_removed", "compose.ambiguous")
     ? jsonAnswer(409, { message: `bosn: [${error.code}] ${error.message} ${error.next}` })
     : jsonAnswer(502, { message: `bosn: ${messageOf(error)}` });
 }
@@ -75,7 +75,7 @@ export class Doors {
   }
 
   /** Returns the path of its socket. */
-  open(workspace: Workspace, lane: string, holders: readonly ProcessIdentity[], engine: Address): string {
+  open(workspace: Workspace, lane: string, holders: readonly Holder[], engine: Address): string {
     const consumer = { workspace: workspace.id, stack: lane };
     const path = this.#sockets.pathOf(consumer);
     let door = this.#doors.get(path);
@@ -85,9 +85,15 @@ export class Doors {
       void this.#accept(path, door);
     }
     door.workspace = workspace;
+    this.hold(path, holders);
+    return path;
+  }
+
+  hold(path: string, holders: readonly Holder[]): void {
+    const door = this.#doors.get(path);
+    if (!door) return;
     door.holders = [...door.holders.filter((known) => !holders.some(({ pid }) => pid === known.pid)), ...holders];
     this.#remember();
-    return path;
   }
 
   /** Opens those that were held when the last daemon ended. */
@@ -208,6 +214,10 @@ export class Doors {
     const { engine, custody, storage, collector } = backend;
     backend.watch();
     const policy = this.#parts.policy();
+    const composeCalls = door.holders.filter(({ compose }) => compose);
+    const running = await Promise.all(
+      composeCalls.map(async (call) => !hasEnded(call, await this.#parts.probe(call.pid))),
+    );
     const behind = host.os === "linux" && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
       engine,
@@ -216,6 +226,7 @@ export class Doors {
       collector,
       caller: partyOf(this.#workspaceOf(door), consumer.stack, policy),
       policy,
+      composeWasNamed: running.includes(true),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
       afterwards: (work) => {

@@ -65,6 +65,10 @@ export class Exchange implements Disposable {
     return new Exchange(client, reader, method, target, await readHeaders(reader));
   }
 
+  get userAgent(): string {
+    return this.#headers.get("user-agent") ?? "";
+  }
+
   /** Copies both ways until the engine has no more to say. */
   async splice(address: Address, taps: { up?: Tap; down?: Tap } = {}): Promise<void> {
     const engine = await this.#open(address, this.#headers);

@@ -46,8 +46,7 @@ export function ownerOf(
   const directory = realPath(stated);
   const root = owningCheckout(directory)?.root;
   // Outside git it may be a temporary directory of a `wrap --done`, which is to give back all that it makes.
-  const isCallers = root === undefined
-    ? caller.lane !== doorLane() || pathBelow(caller.workspace.directory, directory) !== undefined
-    : root === caller.workspace.checkout?.root;
+  const isCallers = (root === undefined || root === caller.workspace.checkout?.root) &&
+    (caller.lane !== doorLane() || pathBelow(caller.workspace.directory, directory) !== undefined);
   return isCallers ? caller : partyOf(recordWorkspace(registry, workspaceInCheckout(directory)), doorLane(), policy);
 }

@@ -1,7 +1,11 @@
 // Calls that make nothing, but show that a workspace works with an object.
-import { COMPOSE_PROJECT } from "../engine/labels.ts";
+import * as v from "valibot";
+import { BosnError } from "../base/errors.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../engine/labels.ts";
+import { listedContainer } from "../engine/object_replies.ts";
 import { projectSubject } from "../gc/keeping.ts";
 import { Books, consumerOf, type Visit } from "./books.ts";
+import { mistakableFor } from "./compose_project.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
 import { discardIfHalfRemoved } from "./volumes.ts";
@@ -50,6 +54,7 @@ export function listedProject(filters: string | null): string | undefined {
 export async function listProject(exchange: Exchange, visit: Visit): Promise<void> {
   const { custody: { registry }, engine, caller } = visit;
   const project = listedProject(exchange.query.get("filters")) ?? "";
+  if (/compose/i.test(exchange.userAgent) && !visit.composeWasNamed) await refuseIfMistaken(visit, project);
   const { workspace, stack } = consumerOf(caller);
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
@@ -59,4 +64,23 @@ export async function listProject(exchange: Exchange, visit: Visit): Promise<voi
     await books.quietly(() => books.share([projectSubject(project)]));
   }
   await exchange.splice(engine.api.address);
+}
+
+/** Every Compose command lists its project first, so this comes before a `down -v` can reach another checkout's. */
+async function refuseIfMistaken({ engine, custody, caller }: Visit, project: string): Promise<void> {
+  const query = { all: "1", filters: JSON.stringify({ label: [`${COMPOSE_PROJECT}=${project}`] }) };
+  const containers = await engine.api.json(
+    { method: "GET", path: "/containers/json", query },
+    v.array(listedContainer),
+  );
+  const directory = mistakableFor(project, [
+    ...custody.registry.composeProjects.all().filter(({ name }) => name === project).map((one) => one.directory),
+    ...containers.flatMap(({ labels }) => labels[COMPOSE_DIRECTORY] ?? []),
+  ], caller.workspace);
+  if (directory === undefined) return;
+  throw new BosnError(
+    "compose.ambiguous",
+    `The project "${project}" is that of ${directory}, and this worktree has a directory of the same name.`,
+    "Call Compose as `docker compose` from the PATH that bosn set, or as `bosn docker compose`, which tell them apart.",
+  );
 }

@@ -1,5 +1,5 @@
 // Whether anyone still has a claim on a resource.
-import type { Resource } from "../registry/resources.ts";
+import { type Resource, UNLABELLED } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { isDoorLane, stackOfLane, type Use } from "../registry/uses.ts";
 import type { KnownWorkspace } from "../registry/workspaces.ts";
@@ -16,6 +16,11 @@ const LONGEST_CLAIM_FIRST: readonly Standing[] = ["active", "gone", "dropped", "
 
 function sandboxId(scope: string | null | undefined, lane: string): string {
   return `${scope} ${stackOfLane(lane)}`;
+}
+
+/** What `done --keep-data` spares. A worktree's named volume is a cache, but whoever asks that means its database. */
+export function mayHoldData({ role, kind, generation }: Resource): boolean {
+  return role === "door-kept" || (role === "door-cache" && kind === "volume" && generation !== UNLABELLED);
 }
 
 export class Standings {
@@ -72,7 +77,7 @@ export class Standings {
     if (record && this.#hasEnded(record)) return "done";
     return longestOf(
       this.usesOf(key).map((use) => {
-        const standing = this.ofRequest(use, this.#isSuperseded(resource, use));
+        const standing = this.ofRequest(use, this.#isSuperseded(resource, use), mayHoldData(resource));
         // Nothing supersedes a use through the door but the end of its `wrap --done`.
         if (standing === "superseded" && role === "door-cache") return "done";
         return standing === "active" && role === "built" && this.declarations.isDropped(use) ? "dropped" : standing;
@@ -81,9 +86,13 @@ export class Standings {
   }
 
   /** Of a cache that one request made. A workspace of which nothing is known counts as active. */
-  ofRequest(request: Pick<Use, "workspace" | "stack" | "turn">, superseded: boolean = false): Standing {
+  ofRequest(
+    request: Pick<Use, "workspace" | "stack" | "turn">,
+    superseded: boolean = false,
+    mayBeData: boolean = false,
+  ): Standing {
     const { workspace, stack, turn } = request;
-    if (turn <= (this.#workspaces.get(workspace)?.cachesDoneTurn ?? -1)) return "done";
+    if (turn <= (this.#workspaces.get(workspace)?.[mayBeData ? "doneTurn" : "cachesDoneTurn"] ?? -1)) return "done";
     if (superseded) return "superseded";
     // The door's objects belong to the checkout, so a branch that lacks their directory does not end them.
     const state = this.#stateOf(workspace);

@@ -74,6 +74,7 @@ export const REQUEST = v.variant("verb", [
     holderPid: v.number(),
     cache: v.boolean(),
     inherit: v.boolean(),
+    isCompose: v.boolean(),
     composeDirectory: text,
   }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),

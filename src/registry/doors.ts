@@ -3,10 +3,15 @@ import type { ProcessIdentity } from "../platform/process.ts";
 import type { MetaKey } from "./registry.ts";
 import type { Consumer } from "./uses.ts";
 
+export interface Holder extends ProcessIdentity {
+  /** It is one call of Compose, for which bosn chose the project's name or found it named. */
+  readonly compose?: boolean;
+}
+
 export interface HeldDoor {
   readonly consumer: Consumer;
   /** The processes that keep the daemon up for it. */
-  holders: ProcessIdentity[];
+  holders: Holder[];
 }
 
 /** So that the next daemon opens them again for the programs that still use them. */
@@ -14,6 +19,8 @@ export const HELD_DOORS: MetaKey<HeldDoor[]> = {
   name: "doors",
   schema: v.array(v.object({
     consumer: v.object({ workspace: v.string(), stack: v.string() }),
-    holders: v.array(v.object({ pid: v.number(), startedAt: v.nullable(v.string()) })),
+    holders: v.array(
+      v.object({ pid: v.number(), startedAt: v.nullable(v.string()), compose: v.optional(v.boolean()) }),
+    ),
   })),
 };

@@ -38,6 +38,10 @@ export function keepMarkerName(subject: string, workspace: string): string {
   return `bosn-k-${sha256(`${workspace}\0${subject}`).slice(0, 10)}-${label}.keep`;
 }
 
+export function isMarkerName(volume: string): boolean {
+  return /^bosn-[pk]-[0-9a-f]{10}-/.test(volume);
+}
+
 /** The name that an object of ours has when someone else holds its usual one. */
 export function secondName(usual: string, registryId: string): string {
   return `${usual}-${registryId.slice(0, 8)}`;

@@ -2,7 +2,7 @@
 //
 // A linked worktree is known by a random token in git's directory for it. `git worktree move` keeps that directory, and
 // a new worktree gets an empty one. A main checkout is known by its path, so a fresh clone keeps what the last one had.
-// Any checkout is also found again by the inode of its root after a rename.
+// Any checkout is also found again by the inode of its root after a rename, and that outranks the path.
 import { dirname, join, relative } from "node:path";
 import { randomHex } from "../base/text.ts";
 import { upFrom } from "../config/manifest_file.ts";
@@ -55,11 +55,12 @@ export function withToken(seen: SeenCheckout): SeenCheckout {
   return attempt(() => (replaceFile(join(adminDir, TOKEN_FILE), `${token}\n`), { ...checkout, token })) ?? seen;
 }
 
-/** Whether what is at a checkout's path is that checkout. `unsure`: git has left, so it may have moved on. */
+/** Whether what is at a checkout's path is that checkout. `unsure`: it is, unless it is found to have moved on. */
 export function compareCheckouts(known: CheckoutIdentity, seen: SeenCheckout): "same" | "other" | "unsure" {
   if (known.displaced) return sharesIdentity(known, seen) ? "same" : "other";
   if (known.kind !== "directory" && (seen.kind === "directory" || !isAtOrAbove(known.root, seen.root))) return "unsure";
   if ((known.kind === "linked") !== (seen.kind === "linked")) return "other";
+  if (known.kind !== "linked") return known.inode === seen.inode ? "same" : "unsure";
   const hasOtherToken = seen.tokenMissing || (seen.token !== undefined && seen.token !== known.token);
   return known.token !== undefined && hasOtherToken ? "other" : "same";
 }

@@ -113,3 +113,10 @@ export function workspacesEndedIn(registry: Registry, directory: string, named: 
     return known.checkout?.root === own.checkout?.root && workspaceInCheckout(place.directory) === directory;
   });
 }
+
+/** A directory that a removed worktree left inside another checkout looks like a part of that checkout. */
+export function removedWorktreeAround(registry: Registry, directory: string): string | undefined {
+  const { root } = seeCheckout(directory);
+  return registry.workspaces.all().flatMap(({ checkout }) => checkout?.kind === "linked" ? [checkout.root] : [])
+    .find((former) => pathBelow(former, directory) !== undefined && Boolean(pathBelow(root, former)));
+}

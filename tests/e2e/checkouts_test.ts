@@ -40,6 +40,14 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
     await addRow(project, "inner", inner);
     assert.equal((await project.json(["done"], inner)).workspace, project.path(inner.cwd));
     assert.deepEqual(await project.everything(), before);
+
+    await addRow(project, "again", inner);
+    await project.ok(["done", "--keep-data"], inner);
+    assert.equal(await rowsIn(project, "inner_data"), "again");
+    await project.git("worktree", "remove", "--force", inner.cwd);
+    Deno.mkdirSync(project.path(inner.cwd));
+    await project.ok(["done"], inner);
+    assert.deepEqual(await project.everything(), before);
     assert.equal(await rows(project), "main");
   });
 
@@ -183,9 +191,22 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
   await t.step("under wrap and the hook, wherever the shell started", async () => {
     await project.ok(["wrap", "--", "sh", "-c", upAndDown], branch);
     await project.ok(["wrap", "--", "sh", "-c", `cd ../branch && ${upAndDown}`]);
+    const home = { HOME: project.root };
+    await project.ok(["wrap", "--", "bash", "-lc", `PATH=$PATH:'${Deno.env.get("PATH")}'; ${upAndDown}`], {
+      ...branch,
+      env: home,
+    });
+    await project.ok(["wrap", "--", "sh", "-c", "cd docker && docker compose -f - down -v <compose.yaml"], branch);
     const preamble = await project.ok([":hook", "env", String(Deno.pid)], branch);
     await project.ok(["-c", `${preamble}${upAndDown}`], { ...branch, program: "/bin/sh" });
     assert.deepEqual([await project.owned("volume"), await rowsIn(project, "docker_data")], [["docker_data"], "main"]);
+  });
+
+  await t.step("a call that bosn could not name is refused if it may be a mistake", async () => {
+    const script = `PATH='${Deno.env.get("PATH")}'; docker compose ${file.join(" ")} down -v`;
+    assert.match((await project.bosn(["wrap", "--", "sh", "-c", script], branch)).stderr, /\[compose.ambiguous\]/);
+    assert.equal(await rows(project, branch, ["-f", project.path(file[1])]), "main");
+    await project.ok(["done"], branch);
   });
 
   await t.step("a plain call goes through the door of the checkout that it is made in", async () => {
@@ -195,7 +216,7 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
     assert.match(elsewhere.stderr, /\/no\/engine/);
   });
 
-  await t.step("two projects of one name in a monorepo stay apart, and done in either takes both", async () => {
+  await t.step("projects of one name in a monorepo stay apart, on any branch, and done takes them all", async () => {
     const script = `cd other/docker && docker compose run --rm -T db ${
       WRITE.slice(0, 2).join(" ")
     } 'echo other >>/data/rows'`;
@@ -204,6 +225,12 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
       "other",
       "main",
     ]);
+    await door(project, "compose down", { cwd: "docker" });
+    Deno.renameSync(project.path("docker"), project.path("../away"));
+    project.write({ "third/docker/compose.yaml": composeFile() });
+    assert.equal(await rows(project, { cwd: "third/docker" }), "empty");
+    Deno.renameSync(project.path("../away"), project.path("docker"));
+    assert.equal(await rows(project, { cwd: "docker" }), "main");
     await project.ok(["done"], { cwd: "other/docker" });
     assert.deepEqual(await project.owned("volume"), []);
   });
@@ -272,6 +299,11 @@ Deno.test(dockerOnly("Compose is not tested there", "a checkout is known by more
     assert.deepEqual(await found({ cwd: "../copy" }), ["empty", "empty\nran"]);
     Deno.renameSync(project.workspace, project.path("../renamed"));
     assert.deepEqual((await project.json(["gc", "--apply"], FROM_ABOVE)).removed, []);
+    Deno.renameSync(project.path("../renamed"), project.path("../old"));
+    await project.ok(["clone", "-q", "old", "renamed"], { ...FROM_ABOVE, program: "git" });
+    assert.equal((await project.json(["done", "--pinned"], { cwd: "../renamed" })).known, false);
+    Deno.removeSync(project.path("../renamed"), { recursive: true });
+    Deno.renameSync(project.path("../old"), project.path("../renamed"));
     assert.deepEqual(await found({ cwd: "../renamed" }), ["main", "main\nran"]);
     assert.equal(await rows(project, after), "moved");
   });

@@ -129,11 +129,11 @@ class History {
     const [file, directory] = [`${owner.path}/${store}/compose.yaml`, `${owner.path}/${store}`];
     const [how, argv, options] = this.#random.pick(
       [
-        ["bosn docker -f", ["docker", "compose", "-f", file, ...args], this.#in(caller)],
-        ["wrap -f", ["wrap", "--", "docker", "compose", "-f", file, ...args], this.#in(caller, "docker")],
+        ["bosn docker -f", [":docker", "compose", "-f", file, ...args], this.#in(caller)],
+        ["wrap -f", [":wrap", "--", "docker", "compose", "-f", file, ...args], this.#in(caller, "docker")],
         caller === owner
           ? ["wrap elsewhere, then cd", [
-            "wrap",
+            ":wrap",
             "--",
             "sh",
             "-c",
@@ -141,7 +141,11 @@ class History {
             directory,
             ...args,
           ], this.#in(this.#random.pick(this.#checkouts))]
-          : ["--project-directory", ["docker", "compose", "--project-directory", directory, ...args], this.#in(caller)],
+          : [
+            "--project-directory",
+            [":docker", "compose", "--project-directory", directory, ...args],
+            this.#in(caller),
+          ],
       ] as const,
     );
     this.#note(`compose ${args[0]} ${args.at(-1)} for ${directory} from ${caller.path} by ${how}`);

@@ -117,7 +117,7 @@ Deno.test("done shows what would go, and can keep the data", async () => {
   assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
   assert.deepEqual(await project.everything(), before);
 
-  assert.match(await project.ok(["done", "--keep-data"]), new RegExp(`${data} is data and stays`));
+  assert.match(await project.ok(["done", "--keep-data"]), new RegExp(`${data} may hold data, and stays`));
   await project.ok(SQUEEZE);
   assert.deepEqual(await project.everything(), { containers: [], volumes: [data], images: [] });
   assert.match(await project.ok(["done"]), new RegExp(`Data, .*:\\n  volume +${data} `));

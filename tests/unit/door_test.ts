@@ -104,6 +104,9 @@ Deno.test("a project that the user has named, in any of Compose's ways, is left 
     [{ "compose.yaml": '{\n  "name": "mine",\n  "services": {}\n}' }, {}, ["up"], false],
     [{ ".env": "\uFEFFCOMPOSE_FILE='other.yaml'\r\n", "other.yaml": "services: {}" }, {}, ["up"], true],
     [{ ".env": "COMPOSE_FILE=other.yaml", "other.yaml": "name: mine" }, {}, ["up"], false],
+    [{ ".env": "COMPOSE_PROJECT_NAME=\nOTHER=1" }, {}, ["up"], true],
+    [{}, {}, ["-f", "-", "up"], true],
+    [{}, {}, ["-f", "oci://registry.test/app", "up"], false],
     [{ "compose.override.yaml": "name: mine\n" }, {}, ["up"], false],
   ];
   for (const [files, env, args, unnamed] of cases) {

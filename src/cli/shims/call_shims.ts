@@ -1,5 +1,6 @@
 // `wrap` and the hook set their variables once, but a program under them may call Docker from any directory and with
 // any Compose file. These scripts go first on its PATH, and ask for the right door and project name for each call.
+import { dirname } from "node:path";
 import { shellWord } from "../../base/text.ts";
 import { ifExists, replaceFile } from "../../platform/files.ts";
 import type { Environment } from "../../platform/host.ts";
@@ -10,6 +11,8 @@ import { SHIM_NAMES, type ShimName } from "./shim_text.ts";
 
 /** Where the door was asked for. A call from there that is not for Compose needs no second look. */
 const DOOR_DIRECTORY = "BOSN_DOOR_DIRECTORY";
+const OWN_PATH = "BOSN_DOOR_PATH";
+const USERS_BASH_ENV = "BOSN_OUTER_BASH_ENV";
 
 function scriptOf(name: ShimName, directory: string, stateRoot: string): string {
   const ask = selfCommand(currentInstallation(), ["--state-dir", stateRoot, ":hook", "env"]).map(shellWord).join(" ");
@@ -46,17 +49,32 @@ exec ${name} "$@"
 `;
 }
 
+/** A login shell may set PATH afresh. Bash reads the file that BASH_ENV names after that. */
+const AFTER_LOGIN = `shopt -q login_shell && [ -n "\${${OWN_PATH}-}" ] && PATH=$${OWN_PATH}:$PATH
+[ -z "\${${USERS_BASH_ENV}-}" ] || . "$${USERS_BASH_ENV}"
+`;
+
+function provide(path: string, text: string): void {
+  if (ifExists(() => Deno.readTextFileSync(path)) === text) return;
+  Deno.mkdirSync(dirname(path), { recursive: true });
+  replaceFile(path, text, 0o700);
+}
+
 /** The variables that put them in place. A program that is not installed gets none, so that it still looks missing. */
 export function callShimVariables({ paths, host }: Call, cwd: string): Environment {
-  const directories = SHIM_NAMES.filter((name) => programsOnPath(host, name).length > 0).map((name) => {
-    const directory = `${paths.run}/shims/${name}`;
-    const [path, text] = [`${directory}/${name}`, scriptOf(name, directory, paths.root)];
-    if (ifExists(() => Deno.readTextFileSync(path)) !== text) {
-      Deno.mkdirSync(directory, { recursive: true });
-      replaceFile(path, text, 0o700);
-    }
-    return directory;
-  }).filter((directory) => !directory.includes(":"));
-  const rest = (host.env.PATH ?? "").split(":").filter((directory) => !directories.includes(directory));
-  return { PATH: [...directories, ...rest].join(":"), [DOOR_DIRECTORY]: cwd };
+  const root = `${paths.run}/shims`;
+  // PATH cannot hold a colon, and Bash would expand the rest in BASH_ENV.
+  const names = /[:$`\\]/.test(root) ? [] : SHIM_NAMES.filter((name) => programsOnPath(host, name).length > 0);
+  if (names.length === 0) return {};
+  for (const name of names) provide(`${root}/${name}/${name}`, scriptOf(name, `${root}/${name}`, paths.root));
+  provide(`${root}/after-login.bash`, AFTER_LOGIN);
+  const directories = names.map((name) => `${root}/${name}`);
+  const { PATH = "", BASH_ENV = "" } = host.env;
+  return {
+    PATH: [...directories, ...PATH.split(":").filter((directory) => !directories.includes(directory))].join(":"),
+    BASH_ENV: `${root}/after-login.bash`,
+    ...BASH_ENV.endsWith("/after-login.bash") ? {} : { [USERS_BASH_ENV]: BASH_ENV },
+    [OWN_PATH]: directories.join(":"),
+    [DOOR_DIRECTORY]: cwd,
+  };
 }

@@ -2,6 +2,7 @@ import { plural } from "../../base/text.ts";
 import { formatBytes } from "../../base/units.ts";
 import type { PassReport, Removed } from "../../gc/collector.ts";
 import type { Results } from "../../protocol/replies.ts";
+import { isMarkerName } from "../../sandbox/names.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
@@ -42,7 +43,7 @@ function doneText(result: Results["done"], subject: string | undefined, dryRun: 
     ...known || report?.removed.length ? outcome : [],
     ...pinned.map((name) => `${name} is pinned and stays; \`bosn done --pinned\` lets it go.`),
     ...left.filter(({ usedBy, spared }) => report || spared || usedBy.length > 0).map(({ name, usedBy, spared }) => {
-      if (spared) return `${name} is data and stays.`;
+      if (spared) return `${name} may hold data, and stays.`;
       return usedBy.length > 0
         ? `${name} stays, since ${usedBy.join(" and ")} used it too.`
         : `${name} is in use, and goes at a later pass.`;
@@ -55,7 +56,8 @@ function doneText(result: Results["done"], subject: string | undefined, dryRun: 
 }
 
 function removalLines(report: PassReport, dryRun: boolean): string[] {
-  const { removed, advisories } = report;
+  const { advisories } = report;
+  const removed = report.removed.filter(({ kind, name }) => kind !== "volume" || !isMarkerName(name));
   if (removed.length === 0) return ["Nothing to remove.", ...advisories];
   const section = (title: string, objects: readonly Removed[], most: number): string[] => {
     const rows = objects.map(({ kind, name, bytes, reason }) => [kind, name, formatBytes(bytes), reason]);
