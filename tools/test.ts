@@ -4,6 +4,8 @@ import { dirname, resolve } from "node:path";
 import { messageOf } from "../src/base/errors.ts";
 import { encode } from "../src/base/text.ts";
 import { obtainEngine } from "./engine/mod.ts";
+import { chosenDocker } from "./engine/engine_programs.ts";
+import { chosenPodman } from "./engine/podman_programs.ts";
 import { findPrograms, signalIfAlive } from "./engine/run.ts";
 import { scratchDirectory } from "./engine/scratch_directory.ts";
 
@@ -20,6 +22,10 @@ const TESTS = resolve(import.meta.dirname ?? ".", "../tests");
 const FLAGS_WITH_VALUE = ["--filter", "--reporter", "--seed", "--config", "-c", "--ext", "--preload", "--cert"];
 /** Tests mostly wait, so more of them run than a small machine has cores. */
 const DEFAULT_JOBS = "3";
+
+/** A whole run ends with these on the oldest Docker that bosn supports. */
+const OLDEST_DOCKER_TESTS = ["e2e/run", "e2e/door", "engine/contract", "engine/build_image", "engine/storage_cache"]
+  .map((name) => `${TESTS}/${name}_test.ts`);
 
 function namedPaths(args: readonly string[]): string[] {
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -74,7 +80,19 @@ async function runTests(args: readonly string[]): Promise<Outcome> {
   return { code, ...tallyReport(existsSync(report) ? await Deno.readTextFile(report) : "") };
 }
 
-const { code, passed, failed } = await runTests(Deno.args).catch((error: unknown): Outcome => {
+async function runAll(args: readonly string[]): Promise<Outcome> {
+  const first = await runTests(args);
+  if (args.length > 0 || (chosenDocker() ?? chosenPodman()) || first.passed === 0) return first;
+  Deno.env.set("TEST_DOCKER", "oldest");
+  const second = await runTests(OLDEST_DOCKER_TESTS);
+  return {
+    code: first.code || second.code,
+    passed: first.passed + second.passed,
+    failed: first.failed + second.failed,
+  };
+}
+
+const { code, passed, failed } = await runAll(Deno.args).catch((error: unknown): Outcome => {
   Deno.stderr.writeSync(encode(`${messageOf(error)}\n`));
   return { code: 1, passed: 0, failed: 0 };
 });

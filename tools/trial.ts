@@ -7,7 +7,6 @@ import type { ObjectKind } from "../src/engine/labels.ts";
 import { currentHost } from "../src/platform/host.ts";
 import { type StatePaths, statePaths } from "../src/platform/state_paths.ts";
 import { readEndpoint } from "../src/protocol/endpoint.ts";
-import { makeEmptyConfig } from "./engine/docker_cli.ts";
 import { type DevEngine, obtainEngine, type RunOptions, type RunResult } from "./engine/mod.ts";
 import { run } from "./engine/run.ts";
 import { type ScratchDirectory, scratchDirectory } from "./engine/scratch_directory.ts";
@@ -42,12 +41,12 @@ export class Trial implements AsyncDisposable {
     this.root = scratch.path;
     this.#paths = statePaths(currentHost(), join(this.root, "state"));
     const inherited = Object.keys(Deno.env.toObject()).filter((name) => /^(BOSN|DOCKER)_/.test(name));
+    const client = engine.clientVariables(join(this.root, "docker"));
     this.env = {
       ...Object.fromEntries(inherited.map((name) => [name, ""])),
+      ...client,
       // Under npx this may be the only Deno there is.
-      PATH: `${dirname(Deno.execPath())}${delimiter}${Deno.env.get("PATH") ?? ""}`,
-      DOCKER_HOST: engine.host,
-      DOCKER_CONFIG: join(this.root, "docker"),
+      PATH: `${dirname(Deno.execPath())}${delimiter}${client.PATH}`,
       BOSN_STATE_DIR: this.#paths.root,
       BOSN_CONFIG: join(this.root, "policy.toml"),
     };
@@ -55,7 +54,6 @@ export class Trial implements AsyncDisposable {
 
   static async start(engine: DevEngine, policy: string = IGNORE_FREE_SPACE): Promise<Trial> {
     const trial = new Trial(engine, await scratchDirectory());
-    await makeEmptyConfig(join(trial.root, "docker"));
     trial.write(".", { "policy.toml": policy });
     return trial;
   }

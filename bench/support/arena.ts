@@ -1,7 +1,5 @@
-import { existsSync } from "node:fs";
 import { systemClock } from "../../src/base/clock.ts";
 import { SETTLE_MS } from "../../src/digest/file_tree.ts";
-import { installPlugin } from "../../tools/engine/clients.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, verdict } from "./report.ts";
 import { type Contender, timed } from "./timing.ts";
 import { BOSN, Trial } from "../../tools/trial.ts";
@@ -68,9 +66,6 @@ async function startCompose(
   trial: Trial,
   stack: AsyncDisposableStack,
 ): Promise<{ version: string; exec: string[] } | undefined> {
-  const config = trial.env.DOCKER_CONFIG ?? "";
-  // If that directory exists, it is a link to the developer's own.
-  if (!existsSync(`${config}/cli-plugins`)) await installPlugin("compose2", config).catch(() => {});
   const { code, stdout } = await trial.run("docker", ["compose", "version", "--short"], { check: false });
   if (code !== 0) return undefined;
   const app = { image: trial.engine.baseImage, command: ["sleep", "3600"], network_mode: "none" };

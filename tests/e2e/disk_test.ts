@@ -1,7 +1,7 @@
 // On small disks of their own, judged by the filesystem.
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
-import { ENGINE_VERSIONS, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -42,9 +42,9 @@ async function withDefaultPolicy(engine: PrivateEngine, files: Record<string, st
   return project;
 }
 
-for (const version of ENGINE_VERSIONS) {
-  Deno.test(`an edit loop is counted as the disk grows, stays warm, and is given back (engine: ${version})`, async () => {
-    await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
+for (const kind of ENGINE_KINDS) {
+  Deno.test(`an edit loop is counted as the disk grows, stays warm, and is given back (engine: ${kind})`, async () => {
+    await using engine = await startPrivateEngine({ kind, diskBytes: 700 * MB });
     const assertBystanders = await addBystanders(engine);
     await using project = await withDefaultPolicy(engine, {
       "bosn.toml": 'dockerfile = "Dockerfile"\nvolumes.cache.scope = "stack"',
@@ -86,8 +86,8 @@ VOLUME /anonymous
     await assertBystanders();
   });
 
-  Deno.test(`the disk is guarded while commands run (engine: ${version})`, async (t) => {
-    await using engine = await startPrivateEngine({ version, diskBytes: 700 * MB });
+  Deno.test(`the disk is guarded while commands run (engine: ${kind})`, async (t) => {
+    await using engine = await startPrivateEngine({ kind, diskBytes: 700 * MB });
     const assertBystanders = await addBystanders(engine);
     await using project = await withDefaultPolicy(engine, CACHE_STACK);
     for (const name of ["old", "recent"]) project.write(CACHE_STACK, `../${name}`);
@@ -107,7 +107,7 @@ VOLUME /anonymous
       assert.equal((await project.owned("volume")).length, 2);
       await project.ok(["done"]);
     });
-    if (version === "26.1") {
+    if (kind === "classic") {
       await t.step("room is made for a container at the door too", async () => {
         await fillOldCache(550);
         await project.sh(fill(5), { cwd: "../recent" });

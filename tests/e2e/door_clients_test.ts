@@ -23,11 +23,11 @@ volumes:
   "Dockerfile": "FROM $BASE\nRUN head -c 20000000 /dev/urandom >/layer\nCOPY compose.yaml /\nVOLUME /scratch\n",
 };
 
-// conda-forge's buildx reports no version, so neither Compose will build with it.
-const COMPOSES = [["compose2", { COMPOSE_BAKE: "false" }], ["compose5", { DOCKER_BUILDKIT: "0" }]] as const;
+/** Debian's Compose builds through buildx, and the newest is given the classic builder. */
+const COMPOSES = [["Debian's Compose", {}], ["compose5", { DOCKER_BUILDKIT: "0" }]] as const;
 
 Deno.test("real clients work through the door, and leave nothing", async (t) => {
-  await using engine = await startPrivateEngine({ version: ON_PODMAN ? "system" : "26.1", diskBytes: 512 * MIB });
+  await using engine = await startPrivateEngine({ kind: ON_PODMAN ? undefined : "classic", diskBytes: 512 * MIB });
   await engine.docker(["volume", "create", "shared"]);
   await engine.docker(["build", "--tag=theirs:1", "-"], { stdin: `FROM ${engine.baseImage}\nRUN date >/theirs` });
   const theirCache = async () =>
@@ -46,7 +46,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
   for (const [compose, env] of COMPOSES) {
     await t.step(dockerOnly("its health checks need systemd", `${compose}: up twice, then done`, async () => {
       await using project = await Project.create(COMPOSE_PROJECT, { engine });
-      await installPlugin(compose, project.env.DOCKER_CONFIG);
+      if (compose === "compose5") await installPlugin(compose, project.env.DOCKER_CONFIG);
       const up = async () => {
         await door(project, "compose up --detach --wait", { env });
         return await project.docker("ps", "--format={{.Names}} {{.ID}}");
@@ -91,7 +91,6 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
 
   await t.step(dockerOnly("it has no BuildKit", "buildx: images and their cache are attributed", async () => {
     await using project = await Project.create(COMPOSE_PROJECT, { engine });
-    await installPlugin("buildx", project.env.DOCKER_CONFIG);
     await door(project, "buildx build -t made:1 -t made:latest .");
     project.append("compose.yaml", "# edited\n");
     await door(project, "buildx build -t made:1 -t made:latest .");
@@ -115,21 +114,23 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
   });
 });
 
-Deno.test(dockerOnly("it has no BuildKit", "the images that Compose builds and tags go with done", async () => {
-  await using engine = await startPrivateEngine();
-  const untouched = await contents(engine);
-  const compose =
-    "services: {web: {build: .}, api: {image: 'api:1', build: {context: ., tags: ['registry.test/api:2']}}}";
-  await using project = await Project.create(
-    { "compose.yaml": compose, "Dockerfile": "FROM $BASE\nRUN date >/built" },
-    { engine },
-  );
-  await installPlugin("compose2", project.env.DOCKER_CONFIG);
-  await door(project, "compose build", { env: { COMPOSE_BAKE: "false" } });
-  assert.ok(await project.exists("image", "app-web") && await project.exists("image", "registry.test/api:2"));
-  await project.ok(["done"]);
-  assert.deepEqual(await contents(engine), untouched);
-}));
+Deno.test(
+  dockerOnly("it has no BuildKit", "the images that Compose builds and tags go with done on Docker 20.10", async () => {
+    await using engine = await startPrivateEngine({ kind: "oldest" });
+    const untouched = await contents(engine);
+    const compose =
+      "services: {web: {build: .}, api: {image: 'api:1', build: {context: ., tags: ['registry.test/api:2']}}}";
+    await using project = await Project.create(
+      { "compose.yaml": compose, "Dockerfile": "FROM $BASE\nRUN date >/built" },
+      { engine },
+    );
+    await installPlugin("compose2", project.env.DOCKER_CONFIG);
+    await door(project, "compose build", { env: { COMPOSE_BAKE: "false" } });
+    assert.ok(await project.exists("image", "app-web") && await project.exists("image", "registry.test/api:2"));
+    await project.ok(["done"]);
+    assert.deepEqual(await contents(engine), untouched);
+  }),
+);
 
 /** Stands in for Testcontainers' reaper, which is in no registry here. It starts only if it was given a socket. */
 const REAPER = `FROM $BASE

@@ -182,8 +182,8 @@ Deno.test("under wrap, bosn run works, a container can use the socket, and a dea
 
   const hostFiles = "$(for d in /usr /lib /lib64; do [ -d $d ] && echo -v $d:$d:ro; done)";
   await shell.type(
-    `docker run --rm ${hostFiles} -v "\${DOCKER_HOST#unix://}:/var/run/docker.sock" ${project.engine.baseImage} ` +
-      "$(command -v docker) version --format 'inner-{{.Server.Os}}'\n",
+    `docker run --rm ${hostFiles} -v "$(command -v docker):/docker" -v "\${DOCKER_HOST#unix://}:/var/run/docker.sock" ${project.engine.baseImage} ` +
+      "/docker version --format 'inner-{{.Server.Os}}'\n",
   );
   await shell.prints(/inner-linux/);
 

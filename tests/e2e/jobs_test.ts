@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { ENGINE_VERSIONS, ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_KINDS, startPrivateEngine } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
 import { FULL_STACK, Project, waitFor } from "../support/project.ts";
 
@@ -76,9 +76,9 @@ Deno.test("a failed build ends with its step and last lines, and registers nothi
   assert.match((await project.fails("dockerfile.unpinned", ["ensure"])).message, /Dockerfile:3|line 3/);
 });
 
-for (const version of ENGINE_VERSIONS) {
-  Deno.test(`an edit rebuilds exactly when it matters, and says why (engine: ${version})`, async () => {
-    await using engine = version === "system" ? undefined : await startPrivateEngine({ version });
+for (const kind of ENGINE_KINDS) {
+  Deno.test(`an edit rebuilds exactly when it matters, and says why (engine: ${kind})`, async () => {
+    await using engine = kind === ENGINE_KINDS[0] ? undefined : await startPrivateEngine({ kind });
     const manifest = (mode: string) =>
       `dockerfile = "docker/App"\ncontext = "ctx"\ntarget = "app"\nfamily = "$FAMILY"\nbuild_args.MODE = "${mode}"\nplatform = "linux/${
         Deno.build.arch === "x86_64" ? "amd64" : "arm64"
@@ -131,9 +131,9 @@ for (const version of ENGINE_VERSIONS) {
   });
 }
 
-for (const containerdStore of ON_PODMAN ? [false] : [false, true]) {
-  Deno.test(`images are pulled with Docker's logins, and only ours are ever collected (${containerdStore ? "containerd" : "classic"} store)`, async () => {
-    await using engine = await startPrivateEngine({ containerdStore });
+for (const kind of ENGINE_KINDS) {
+  Deno.test(`images are pulled with Docker's logins, and only ours are ever collected (engine: ${kind})`, async () => {
+    await using engine = await startPrivateEngine({ kind });
     await using registry = await startImageRegistry(engine);
     for (const name of ["private/base:1", "public/tool:1", "public/theirs:1"]) {
       await engine.docker(["create", "--name=source", engine.baseImage, name]);

@@ -11,7 +11,7 @@ import { pullImage } from "../../src/engine/pull.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { inputsOf } from "../support/build_inputs.ts";
-import { type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_KINDS, ON_PODMAN, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
 import { IDENTITY_TOKEN, type ImageRegistry, LOGIN, startImageRegistry } from "../support/image_registry.ts";
 
 const LIMIT_MS = 60_000;
@@ -221,15 +221,9 @@ function isRunning(word: string) {
   });
 }
 
-const engines = {
-  "the system's Docker": {},
-  "Docker 26.1": { version: "26.1" },
-  "Docker 26.1 with the containerd store": { version: "26.1", containerdStore: true },
-} as const;
-
-for (const [name, options] of Object.entries(engines)) {
-  Deno.test(`builds and pulls on ${name}`, async (t) => {
-    await using engine = await startPrivateEngine(options);
+for (const kind of ON_PODMAN ? ["classic"] as const : ENGINE_KINDS) {
+  Deno.test(`builds and pulls (engine: ${kind})`, async (t) => {
+    await using engine = await startPrivateEngine({ kind });
     await using registry = await startImageRegistry(engine);
     const h = await harness(engine, registry);
     for (const [title, run] of Object.entries(cases)) await t.step(title, () => run(h));

@@ -94,11 +94,19 @@ Deno.test("a private engine", async (t) => {
   });
 });
 
-Deno.test("Docker 26.1 runs with the containerd image store", async () => {
-  await using engine = await startPrivateEngine({ version: "26.1", containerdStore: true });
-  const { stdout } = await engine.docker(["info", "--format", "{{.ServerVersion}} {{.DriverStatus}}"]);
-  assert.match(stdout, /^26\.1\..*io\.containerd\.snapshotter/);
-  await assertBuildsWithBuildKit(engine);
+Deno.test("each kind of Docker has its version and its image store", async () => {
+  const kinds = {
+    containerd: /^28\..*containerd\.snapshotter/,
+    classic: /^28\.\S+ overlay2/,
+    oldest: /^20\.10\.\S+ overlay2/,
+  };
+  for (const [kind, pattern] of Object.entries(kinds)) {
+    await using engine = await startPrivateEngine({ kind });
+    assert.match(
+      (await engine.docker(["info", "--format={{.ServerVersion}} {{.Driver}} {{.DriverStatus}}"])).stdout,
+      pattern,
+    );
+  }
 });
 
 Deno.test("an engine that cannot start shows its log", async () => {

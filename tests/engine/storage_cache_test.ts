@@ -11,7 +11,7 @@ import { Registry } from "../../src/registry/registry.ts";
 import { EngineStorage } from "../../src/storage/engine_storage.ts";
 import { MEASUREMENT } from "../../src/storage/measurement.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
-import { startPrivateEngine } from "../support/engine.ts";
+import { ON_OLDEST, startPrivateEngine } from "../support/engine.ts";
 
 const MB = 1e6;
 const fill = (path, megabytes) => `head -c ${megabytes * MB} /dev/urandom > ${path}`;
@@ -138,9 +138,10 @@ function twoStages(base, lastToolStep: string[] = []) {
   ];
 }
 
-for (const version of ["system", "26.1"] as const) {
-  Deno.test(`build cache on the ${version} engine`, async (t) => {
-    await using world = await setUp({ version });
+{
+  const kind = ON_OLDEST ? "oldest" : "classic";
+  Deno.test(`build cache (engine: ${kind})`, async (t) => {
+    await using world = await setUp({ kind });
     const { real } = world;
     const from = `FROM ${real.baseImage}`;
     const theirs = [from, `RUN ${fill("/theirs", 1)}`];
@@ -229,8 +230,8 @@ for (const version of ["system", "26.1"] as const) {
   });
 }
 
-Deno.test("sizes and free space with the containerd store", async (t) => {
-  await using world = await setUp({ containerdStore: true });
+Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST }, async (t) => {
+  await using world = await setUp({ kind: "containerd" });
   const { real } = world;
   const before = await real.usedBytes();
 

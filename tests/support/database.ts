@@ -1,7 +1,7 @@
 // A Compose project and a manifest that stand for a user's database, and the calls that write and read its rows.
 import { installPlugin } from "../../tools/engine/clients.ts";
 import { door } from "./door.ts";
-import type { DevEngine } from "./engine.ts";
+import { type DevEngine, ON_OLDEST } from "./engine.ts";
 import { type CallOptions, Project } from "./project.ts";
 
 /** It has no network, which would be most of its starting time. */
@@ -26,7 +26,7 @@ let created = 0;
 /** Its folder has a name of its own, and so has its Compose project. */
 export async function composeProject(engine: DevEngine, files: Record<string, string>) {
   const project = await Project.create(files, { engine, name: `app${++created}` });
-  await installPlugin("compose2", project.env.DOCKER_CONFIG);
+  if (ON_OLDEST) await installPlugin("compose2", project.env.DOCKER_CONFIG);
   return project;
 }
 

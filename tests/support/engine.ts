@@ -1,4 +1,5 @@
 import { borrowEngine, type DevEngine } from "../../tools/engine/dev_engine.ts";
+import { chosenDocker } from "../../tools/engine/engine_programs.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 
 export { type DevEngine, type PrivateEngine, startPrivateEngine } from "../../tools/engine/mod.ts";
@@ -15,8 +16,11 @@ export function sharedEngine(): Promise<DevEngine> {
 /** Whether TEST_PODMAN has put Podman in Docker's place. */
 export const ON_PODMAN = chosenPodman() !== undefined;
 
-/** The engines that a test of builds or of the disk repeats on. */
-export const ENGINE_VERSIONS = ON_PODMAN ? [chosenPodman()!] : ["system", "26.1"] as const;
+/** The engines that a test of builds or of the disk repeats on: both image stores, unless one engine was asked for. */
+export const ENGINE_KINDS = [chosenPodman() ?? chosenDocker() ?? ["containerd", "classic"] as const].flat();
+
+/** Whether this run's Docker is 20.10, whose CLI has no plugins. */
+export const ON_OLDEST = chosenDocker() === "oldest";
 
 /** Declares a test or step that Podman cannot run. There it is reported as ignored, with the reason. */
 export function dockerOnly(reason: string, name: string, fn: (t: Deno.TestContext) => Promise<void>) {

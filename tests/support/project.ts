@@ -63,8 +63,7 @@ export class Project implements AsyncDisposable {
     );
     this.env = {
       ...Object.fromEntries(inherited),
-      DOCKER_HOST: engine.host,
-      DOCKER_CONFIG: join(root, "docker"),
+      ...engine.clientVariables(join(root, "docker")),
       BOSN_STATE_DIR: this.state,
       BOSN_CONFIG: join(root, "policy.toml"),
       BOSN_SHIM_DIR: join(root, "shims"),

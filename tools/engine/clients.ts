@@ -1,4 +1,4 @@
-// Docker's plugins from conda-forge, and its npm clients, for the tests that drive the door with them.
+// Other versions of Compose from conda-forge, and Docker's npm clients, for the tests that drive the door with them.
 import { existsSync } from "node:fs";
 import { MINUTE } from "../../src/base/clock.ts";
 import { announce, cacheDirectory, lockCache } from "./debian.ts";
@@ -7,7 +7,6 @@ import { findPrograms, run } from "./run.ts";
 const PLUGINS = {
   compose2: { spec: "docker-compose=2.40", program: "docker-compose" },
   compose5: { spec: "docker-compose=5", program: "docker-compose" },
-  buildx: { spec: "docker-buildx", program: "docker-buildx" },
 } as const;
 /** The last testcontainers that runs on Node 20. */
 const NPM_CLIENTS = ["dockerode@4.0.9", "testcontainers@11.7.1"];
@@ -30,7 +29,7 @@ async function cached(name: string, fetch: (work: string) => Promise<string>): P
   return path;
 }
 
-/** Makes it a plugin of the Docker CLI that uses this DOCKER_CONFIG. */
+/** Makes it the Compose of the Docker CLI that uses this DOCKER_CONFIG. */
 export async function installPlugin(name: Plugin, configDirectory: string): Promise<void> {
   const { spec, program } = PLUGINS[name];
   const path = await cached(name, async (work) => {
@@ -40,6 +39,7 @@ export async function installPlugin(name: Plugin, configDirectory: string): Prom
     return await Deno.realPath(`${work}/bin/${program}`);
   });
   await Deno.mkdir(`${configDirectory}/cli-plugins`, { recursive: true });
+  await Deno.remove(`${configDirectory}/cli-plugins/${program}`).catch(() => {});
   await Deno.symlink(path, `${configDirectory}/cli-plugins/${program}`);
 }
 

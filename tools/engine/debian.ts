@@ -115,6 +115,6 @@ async function debianMirror(): Promise<string> {
     return stdout.split("\n").find(Boolean);
   };
   const mirror = await lookUp() ?? await updatePackageLists().then(lookUp);
-  if (!mirror) throw new Error("apt has no source for Debian's main archive, so Docker 26.1 cannot be fetched");
+  if (!mirror) throw new Error("apt has no source for Debian's main archive, so Docker cannot be fetched");
   return mirror;
 }

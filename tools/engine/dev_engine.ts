@@ -1,4 +1,4 @@
-import { type CliTarget, type Docker, dockerFor } from "./docker_cli.ts";
+import { type CliTarget, type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
 
 /** An engine that tests, the demo and the benchmark can use. */
 export interface DevEngine extends AsyncDisposable {
@@ -10,6 +10,8 @@ export interface DevEngine extends AsyncDisposable {
   readonly baseImage: string;
   /** The real CLI, time-limited, without the user's configuration. `build` uses BuildKit, except on Podman. */
   readonly docker: Docker;
+  /** Fills a new directory, and returns the variables under which `docker` is this engine's CLI with its plugins. */
+  clientVariables(directory: string): Record<"DOCKER_HOST" | "DOCKER_CONFIG" | "PATH", string>;
   /** The variables with which `borrowEngine` finds this engine in a child process. */
   readonly handover: Readonly<Record<string, string>>;
 }
@@ -26,6 +28,12 @@ export function devEngine(facts: EngineFacts, dispose: () => Promise<void>): Dev
     socketPath: socketPathOf(facts.host),
     baseImage: facts.baseImage,
     docker: dockerFor(facts),
+    clientVariables(directory): ReturnType<DevEngine["clientVariables"]> {
+      makeEmptyConfig(directory, facts.plugins);
+      Deno.mkdirSync(`${directory}/bin`);
+      Deno.symlinkSync(facts.cli, `${directory}/bin/docker`);
+      return { DOCKER_HOST: facts.host, DOCKER_CONFIG: directory, PATH: `${directory}/bin:${Deno.env.get("PATH")}` };
+    },
     handover: { [HANDOVER_VARIABLE]: JSON.stringify(facts) },
     [Symbol.asyncDispose]: dispose,
   };

@@ -9,6 +9,8 @@ export interface CliTarget {
   /** A DOCKER_HOST value. */
   readonly host: string;
   readonly configDirectory: string;
+  /** The directory of the plugins that go with the CLI. */
+  readonly plugins?: string;
   /** The engine is Podman, which has no BuildKit. */
   readonly podman?: boolean;
 }
@@ -28,11 +30,17 @@ export function dockerFor({ cli, host, configDirectory, podman }: CliTarget): Do
   return (args, options) => run(cli, args, { ...options, env: { ...env, ...options?.env } });
 }
 
-/** No credentials and no contexts. Only plugins carry over, because Docker Desktop keeps buildx there. */
-export async function makeEmptyConfig(directory: string): Promise<string> {
-  await Deno.mkdir(directory);
-  const plugins = `${Deno.env.get("DOCKER_CONFIG") || `${Deno.env.get("HOME")}/.docker`}/cli-plugins`;
-  if (existsSync(plugins)) await Deno.symlink(await Deno.realPath(plugins), `${directory}/cli-plugins`);
+/** Docker Desktop keeps buildx and Compose there. */
+export function usersPlugins(): string {
+  return `${Deno.env.get("DOCKER_CONFIG") || `${Deno.env.get("HOME")}/.docker`}/cli-plugins`;
+}
+
+/** A DOCKER_CONFIG with these plugins, and no credentials or contexts. */
+export function makeEmptyConfig(directory: string, plugins: string | undefined): string {
+  Deno.mkdirSync(`${directory}/cli-plugins`, { recursive: true });
+  for (const { name } of plugins && existsSync(plugins) ? Deno.readDirSync(plugins) : []) {
+    Deno.symlinkSync(`${plugins}/${name}`, `${directory}/cli-plugins/${name}`);
+  }
   return directory;
 }
 

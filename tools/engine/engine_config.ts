@@ -1,5 +1,6 @@
 // The files with which a private engine keeps to its own directory.
 import { basename } from "node:path";
+import type { DockerKind } from "./engine_programs.ts";
 import type { PodmanPrograms } from "./podman_programs.ts";
 
 /** How the keeper starts the engine. The last argument is unique to it. */
@@ -8,7 +9,7 @@ export interface EngineCommand {
   readonly argv: readonly [string, ...string[]];
 }
 
-export function configureDocker(directory: string, host: string, containerdStore: boolean): EngineCommand {
+export function configureDocker(directory: string, host: string, kind: DockerKind, settings: object): EngineCommand {
   const daemon = {
     "hosts": [host],
     "data-root": `${directory}/data`,
@@ -18,7 +19,8 @@ export function configureDocker(directory: string, host: string, containerdStore
     // The keeper removes this cgroup by name. systemd could not manage it from another PID namespace.
     "cgroup-parent": `/${basename(directory)}`,
     "exec-opts": ["native.cgroupdriver=cgroupfs"],
-    "features": containerdStore ? { "containerd-snapshotter": true } : {},
+    "features": kind === "oldest" ? {} : { "containerd-snapshotter": kind === "containerd" },
+    ...settings,
   };
   Deno.writeTextFileSync(`${directory}/daemon.json`, JSON.stringify(daemon));
   Deno.writeTextFileSync(

@@ -1,19 +1,31 @@
 import { findStaticBusybox } from "./base_image.ts";
-import { installPackages, unpackFromDebian } from "./debian.ts";
-import { findBuildKitCli } from "./docker_cli.ts";
+import { type DebianBundle, installPackages, unpackFromDebian } from "./debian.ts";
 import { findPrograms, run, searchPath } from "./run.ts";
 
-export type EngineVersion = "system" | "26.1";
+/** Docker 28 with each of its image stores, and the oldest Docker that bosn supports. */
+const DOCKERS = ["containerd", "classic", "oldest"] as const;
+export type DockerKind = typeof DOCKERS[number];
 
 export interface EnginePrograms {
   /** A PATH on which `dockerd` and `containerd` are the wanted version. */
   readonly path: string;
   readonly cli: string;
+  /** The directory that holds buildx and Compose. */
+  readonly plugins?: string;
 }
 
+// The host's own runc is kept, since a newer one needs a newer C library.
+const CURRENT: DebianBundle = {
+  name: "docker-28",
+  suite: "forky",
+  packages: ["docker.io", "docker-cli", "containerd", "tini", "docker-buildx", "docker-compose"],
+};
+const OLDEST: DebianBundle = { name: "docker-20.10", suite: "bookworm", packages: ["docker.io", "containerd", "tini"] };
+
 const PACKAGE_BY_PROGRAM: Readonly<Record<string, string>> = {
-  "dockerd": "docker.io",
-  "containerd": "containerd",
+  "runc": "runc",
+  // For the library that Docker 20.10 links to.
+  "dmsetup": "dmsetup",
   "iptables": "iptables",
   "ip": "iproute2",
   "mkfs.ext4": "e2fsprogs",
@@ -22,8 +34,16 @@ const PACKAGE_BY_PROGRAM: Readonly<Record<string, string>> = {
   "unshare": "util-linux",
 };
 
+/** What TEST_DOCKER asks for. */
+export function chosenDocker(): DockerKind | undefined {
+  const asked = Deno.env.get("TEST_DOCKER");
+  const kind = DOCKERS.find((one) => one === asked);
+  if (asked && !kind) throw new Error(`TEST_DOCKER is "${asked}". Set it to one of: ${DOCKERS.join(", ")}`);
+  return kind;
+}
+
 /** Installs what a private engine needs, where that is possible, and says what is missing elsewhere. */
-export async function provideEnginePrograms(version: EngineVersion): Promise<EnginePrograms> {
+export async function provideEnginePrograms(kind: DockerKind): Promise<EnginePrograms> {
   if (Deno.build.os !== "linux" || Deno.uid() !== 0) {
     throw new Error(
       "A private Docker engine needs root on Linux. Otherwise install and start Docker 20.10 or later " +
@@ -32,20 +52,15 @@ export async function provideEnginePrograms(version: EngineVersion): Promise<Eng
     );
   }
   await installPackages(missingEnginePackages);
-  // Debian 12's docker.io includes a CLI that speaks BuildKit. Debian 13 splits off both the CLI and that ability.
-  await installPackages(async () => await findBuildKitCli() ? [] : ["docker-cli", "docker-buildx"]);
-  const cli = await findBuildKitCli();
-  if (!cli) throw new Error("No `docker` on PATH can build with BuildKit. Install Docker's buildx plugin.");
-
-  if (version === "system" || await isDocker26(searchPath())) return { path: searchPath(), cli };
-  // The host's own runc is kept.
-  const unpacked = await unpackFromDebian({
-    name: "docker-26.1",
-    suite: "trixie",
-    packages: ["docker.io", "containerd"],
-  });
-  if (!await isDocker26(`${unpacked}/usr/sbin`)) throw new Error("Debian trixie's docker.io is no longer 26.1");
-  return { path: `${unpacked}/usr/sbin:${unpacked}/usr/bin:${searchPath()}`, cli };
+  const [bundle, oldestMajor] = kind === "oldest" ? [OLDEST, 20] : [CURRENT, 28];
+  const root = await unpackFromDebian(bundle);
+  const { stdout } = await run(`${root}/usr/sbin/dockerd`, ["--version"]);
+  if (Number(/version (\d+)\./.exec(stdout)?.[1]) < oldestMajor) throw new Error(`${root} holds ${stdout.trim()}`);
+  return {
+    path: `${root}/usr/sbin:${root}/usr/bin:${searchPath()}`,
+    cli: `${root}/usr/bin/docker`,
+    plugins: kind === "oldest" ? undefined : `${root}/usr/libexec/docker/cli-plugins`,
+  };
 }
 
 async function missingEnginePackages(): Promise<string[]> {
@@ -53,8 +68,4 @@ async function missingEnginePackages(): Promise<string[]> {
     .filter(([program]) => findPrograms(program).length === 0)
     .map(([, name]) => name);
   return await findStaticBusybox() ? missing : [...missing, "busybox-static"];
-}
-
-async function isDocker26(path: string): Promise<boolean> {
-  return (await run("dockerd", ["--version"], { env: { PATH: path } })).stdout.includes("version 26.1.");
 }

@@ -20,7 +20,7 @@ keep() {
       mkfs.ext4 -q -m 0 -T default "$directory/disk" &&
       mount -o loop "$directory/disk" "$directory/data" || exit
   fi
-  unshare --net --mount --propagation slave --pid --fork --kill-child --mount-proc \
+  unshare --net --uts --mount --propagation slave --pid --fork --kill-child --mount-proc \
     bash "$0" init "$directory" "$disk_bytes" "$@"
 }
 
@@ -48,6 +48,7 @@ init() {
   set -e
   trap thaw EXIT
   ip link set lo up
+  if [[ -n $ENGINE_HOSTNAME ]]; then echo "$ENGINE_HOSTNAME" >/proc/sys/kernel/hostname; fi
   # An empty /run hides the system's containerd, and takes the sockets that the engine insists on putting there.
   resolver=$(readlink -m /etc/resolv.conf)
   mount -t tmpfs -o mode=755 tmpfs /run

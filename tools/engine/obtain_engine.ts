@@ -3,7 +3,8 @@ import { SECOND } from "../../src/base/clock.ts";
 import { createBaseImage } from "./base_image.ts";
 import { announce } from "./debian.ts";
 import { type DevEngine, devEngine, socketPathOf } from "./dev_engine.ts";
-import { dockerFor, findBuildKitCli, makeEmptyConfig } from "./docker_cli.ts";
+import { dockerFor, findBuildKitCli, makeEmptyConfig, usersPlugins } from "./docker_cli.ts";
+import { chosenDocker } from "./engine_programs.ts";
 import { chosenPodman } from "./podman_programs.ts";
 import { startPrivateEngine } from "./private_engine.ts";
 import { findPrograms, run } from "./run.ts";
@@ -11,9 +12,9 @@ import { scratchDirectory } from "./scratch_directory.ts";
 
 const PROBE_TIMEOUT_MS = 20 * SECOND;
 
-/** The engine that `docker` is set to if it is running, or else a private one, as TEST_PODMAN always asks. */
+/** The engine that `docker` is set to if it is running, or else a private one, as TEST_DOCKER and TEST_PODMAN always ask. */
 export async function obtainEngine(): Promise<DevEngine> {
-  if (chosenPodman()) return await startPrivateEngine();
+  if (chosenPodman() ?? chosenDocker()) return await startPrivateEngine();
   return await useRunningEngine() ?? await startPrivateEngine();
 }
 
@@ -24,8 +25,8 @@ async function useRunningEngine(): Promise<DevEngine | undefined> {
   if (!host || (socketPathOf(host) && !existsSync(socketPathOf(host)))) return undefined;
 
   await using stack = new AsyncDisposableStack();
-  const configDirectory = await makeEmptyConfig(`${stack.use(await scratchDirectory()).path}/docker`);
-  const target = { cli: await findBuildKitCli() ?? usersCli, host, configDirectory };
+  const configDirectory = makeEmptyConfig(`${stack.use(await scratchDirectory()).path}/docker`, usersPlugins());
+  const target = { cli: await findBuildKitCli() ?? usersCli, host, configDirectory, plugins: usersPlugins() };
   const docker = dockerFor(target);
   const probe = await docker(["version"], { check: false, timeoutMs: PROBE_TIMEOUT_MS });
   if (probe.code !== 0) {

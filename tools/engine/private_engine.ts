@@ -6,7 +6,7 @@ import { createBaseImage } from "./base_image.ts";
 import { type DevEngine, devEngine } from "./dev_engine.ts";
 import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
 import { configureDocker, configurePodman, type EngineCommand } from "./engine_config.ts";
-import { type EngineVersion, provideEnginePrograms } from "./engine_programs.ts";
+import { chosenDocker, type DockerKind, provideEnginePrograms } from "./engine_programs.ts";
 import { chosenPodman, isPodman, type PodmanVersion, providePodman } from "./podman_programs.ts";
 import { run } from "./run.ts";
 import { waitFor } from "./wait_for.ts";
@@ -27,9 +27,12 @@ export interface PrivateEngine extends DevEngine {
 }
 
 export interface PrivateEngineOptions {
-  /** "system" by default, or "26.1" with `containerdStore`, which Docker 20.10 lacks. TEST_PODMAN replaces "system". */
-  readonly version?: EngineVersion | PodmanVersion;
-  readonly containerdStore?: boolean;
+  /** Left out, it is what TEST_PODMAN or TEST_DOCKER asks for, or else Docker 28 with the containerd store. */
+  readonly kind?: DockerKind | PodmanVersion;
+  /** More of Docker's `daemon.json`. */
+  readonly settings?: object;
+  /** With a host name of its own, an engine looks to bosn as if it were in a virtual machine. */
+  readonly hostname?: string;
   /** Puts the data root on an ext4 disk of this size, with no reserved blocks. */
   readonly diskBytes?: number;
   /** Existing directories that the engine sees as empty. */
@@ -43,13 +46,14 @@ const LOG_LINES_SHOWN = 20;
 
 /** Starts a real engine that shares nothing with the system's. Needs root on Linux. */
 export async function startPrivateEngine(options: PrivateEngineOptions = {}): Promise<PrivateEngine> {
-  const { containerdStore = false, version: asked = containerdStore ? "26.1" : "system", diskBytes = 0 } = options;
-  const version = asked === "system" ? chosenPodman() ?? asked : asked;
+  const { kind = chosenPodman() ?? chosenDocker() ?? "containerd", diskBytes = 0, settings = {}, hostname = "" } =
+    options;
   const hide = await Promise.all((options.hide ?? []).map((path) => Deno.realPath(path)));
   const needed = hide.find((path) => `${PARENT_DIRECTORY}/`.startsWith(path.replace(/\/?$/, "/")));
   if (needed) throw new Error(`Cannot hide ${needed}: the engine keeps its own files under ${PARENT_DIRECTORY}`);
-  const { path, cli } = await provideEnginePrograms(isPodman(version) ? "system" : version);
-  const podman = isPodman(version) ? await providePodman(version) : undefined;
+  const dockerKind = isPodman(kind) ? "classic" : kind;
+  const { path, cli, plugins } = await provideEnginePrograms(dockerKind);
+  const podman = isPodman(kind) ? await providePodman(kind) : undefined;
 
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
   const dataRoot = `${directory}/data`;
@@ -57,14 +61,16 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   // As with /run, the socket's own mode decides who may use it.
   Deno.chmodSync(directory, 0o711);
   Deno.mkdirSync(dataRoot);
-  const command = podman ? configurePodman(directory, host, podman) : configureDocker(directory, host, containerdStore);
+  const command = podman
+    ? configurePodman(directory, host, podman)
+    : configureDocker(directory, host, dockerKind, settings);
   const assignments = Object.entries(command.env).map((pair) => pair.join("="));
   Deno.writeTextFileSync(`${directory}/command`, [...assignments, ...command.argv].join("\n"));
   const keeper = new Deno.Command("bash", {
     args: [KEEPER_SCRIPT, "keep", directory, String(Math.ceil(diskBytes)), ...hide],
     cwd: "/",
     clearEnv: true,
-    env: { PATH: podman ? `${podman.bin}:${path}` : path },
+    env: { PATH: podman ? `${podman.bin}:${path}` : path, ENGINE_HOSTNAME: hostname },
     stdin: "piped",
     stdout: "null",
     stderr: "null",
@@ -81,7 +87,15 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
     await keeper.status;
     if (existsSync(directory)) throw new Error(`The private engine left ${directory} behind`);
   });
-  const target = { cli, host, configDirectory: await makeEmptyConfig(`${directory}/cli`), podman: !!podman };
+  // Podman has no BuildKit, and with buildx at hand the CLI would start one in a container.
+  const own = podman ? undefined : plugins;
+  const target = {
+    cli,
+    host,
+    configDirectory: makeEmptyConfig(`${directory}/cli`, own),
+    plugins: own,
+    podman: !!podman,
+  };
   const docker = dockerFor(target);
   const isRunning = (): boolean => !existsSync(`${directory}/stopped`);
   const launch = async (): Promise<number> => {
