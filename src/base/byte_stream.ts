@@ -65,6 +65,12 @@ export class ByteReader {
     return this.#unread;
   }
 
+  /** Waits for something to arrive, and leaves it unread. Empty at the end. */
+  async peek(): Promise<Uint8Array> {
+    await this.#fill();
+    return this.#unread;
+  }
+
   /** Between 1 and `most` bytes, valid only until the next call; null at the end. */
   async some(most: number = BUFFER_BYTES): Promise<Uint8Array | null> {
     return await this.#fill() ? this.#take(most) : null;

@@ -4,6 +4,7 @@ import type { Policy } from "../config/policy_keys.ts";
 import type { BuildSource, Stack } from "../config/stack.ts";
 import type { BuildInputs, ImageRef } from "../digest/inputs.ts";
 import { buildImage } from "../engine/build.ts";
+import { proxyVariables } from "../engine/docker_config.ts";
 import type { Engine } from "../engine/engine.ts";
 import { isOwnedBy, marksOf } from "../engine/labels.ts";
 import type { ImageDetails } from "../engine/objects.ts";
@@ -54,11 +55,16 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
     );
   }
   const { forgotten } = builder.custody.registry.resources;
-  let image = await engine.objects.image(ref.reference);
-  if (!image || (ref.platform && !`${ref.platform}/`.startsWith(`${image.platform}/`))) {
+  let image = await engine.objects.imageFor(ref.reference, ref.platform);
+  if (!image) {
     const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
     await runJob(builder, requester, { kind: "pull", product, work: (job) => pull(builder, requester, ref, job) });
-    image = await requireImage(engine, ref.reference);
+    // An older engine with the containerd store describes only its own platform's image.
+    image = await engine.objects.imageFor(ref.reference, ref.platform) ??
+      {
+        ...await requireImage(engine, ref.reference),
+        chosenPlatform: engine.info.containerdStore ? ref.platform : undefined,
+      };
   }
   return await holdExternal(builder, requester, image.id, forgotten)
     ? image
@@ -158,7 +164,8 @@ async function build(
       context: contextTar(inputs),
       tag: name,
       labels,
-      buildArgs: source.buildArgs,
+      // Builders leave these out of their cache keys and of the image, and the digest never sees them.
+      buildArgs: { ...proxyVariables(host), ...source.buildArgs },
       target: source.target,
       platform: stack.platform,
       mark,

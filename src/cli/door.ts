@@ -1,8 +1,9 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../door/compose_files.ts";
+import { isDoorAddress, outerEngineVariables } from "../engine/docker_config.ts";
 import { ifExists } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
+import type { Environment, Host } from "../platform/host.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 import type { Call } from "./call.ts";
 import { askDaemon, connectDaemon, dial } from "./client.ts";
@@ -36,6 +37,11 @@ export function requireDoor({ os }: Pick<Host, "os">): void {
 /** Compose names a project after the path in PWD, which may lead through a link. */
 function asShellNamesIt(cwd: string, { env: { PWD } }: Host): string {
   return PWD?.startsWith("/") && ifExists(() => Deno.realPathSync(PWD)) === cwd ? PWD : cwd;
+}
+
+/** The variables that lead to the engine itself, for a call that is made under a door and should not use it. */
+export function leavingDoor(host: Host): Environment {
+  return isDoorAddress(host.env.DOCKER_HOST) ? outerEngineVariables(host) : {};
 }
 
 /** Whether the environment has a project name that an outer bosn chose for its own directory. */
@@ -91,7 +97,9 @@ export async function runThroughDoor(
     Deno.addSignalListener(signal, forward);
     cleanup.defer(() => Deno.removeSignalListener(signal, forward));
   }
-  if (added.DOCKER_HOST) cleanup.adopt(setInterval(() => reviveDaemon(call), DAEMON_CHECK_MS), clearInterval);
+  if (isDoorAddress(added.DOCKER_HOST)) {
+    cleanup.adopt(setInterval(() => reviveDaemon(call), DAEMON_CHECK_MS), clearInterval);
+  }
   return (await child.status).code;
 }
 

@@ -6,13 +6,13 @@ import { formatBytes, formatDuration } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
 import type { ResolvedPolicy } from "../config/policy.ts";
 import { type Engine, readEngineInfo } from "../engine/engine.ts";
-import { describeAddress } from "../platform/socket.ts";
 import { NEXT_MAINTENANCE, Registry, verifyDatabase } from "../registry/registry.ts";
 import { scopeName } from "../scope/scope_name.ts";
 import { adoptionFindings } from "./adoption_findings.ts";
 import { autostartFinding } from "./autostart.ts";
 import type { Call } from "./call.ts";
 import { dial } from "./client.ts";
+import { engineFindings } from "./engine_findings.ts";
 import { bosnCommand, type Finding } from "./finding.ts";
 import { targetHere } from "./sandbox_report.ts";
 import { shimsFinding } from "./shims/finding.ts";
@@ -55,10 +55,7 @@ export async function examine(call: Call): Promise<Finding[]> {
   if (policy) findings.push(policyFinding(policy));
   const engine = await attempt("engine", async () => {
     const reached = await reachEngine(call, registry);
-    const detail = `${
-      reached.api.podman ? "Podman" : "Docker"
-    } ${reached.info.version}, API 1.${reached.api.minor}, at ${describeAddress(reached.api.address)}`;
-    findings.push({ check: "engine", level: "ok", detail }, await clockFinding(reached));
+    findings.push(...await engineFindings(reached, call.host), await clockFinding(reached));
     return reached;
   });
   await attempt("daemon", async () => findings.push(await daemonFinding(call)));

@@ -28,9 +28,15 @@ export function passFields(report: PassReport, applied: boolean): object {
     removed: removed.map(({ name }) => name),
     removals: removed,
     freed_bytes: freedBytes(report),
+    waiting_cache_bytes: report.waitingBytes,
     errors,
     advisories,
   };
+}
+
+export function waitingLines({ waitingBytes }: PassReport): string[] {
+  const why = "on this engine, removing it now would make every other build cold";
+  return waitingBytes > 0 ? [`${formatBytes(waitingBytes)} of build cache waits for disk pressure: ${why}.`] : [];
 }
 
 export function passText(report: PassReport, applied: boolean): string {
@@ -48,6 +54,7 @@ export function passText(report: PassReport, applied: boolean): string {
   return [
     `${outcome}; ${kept} kept.${applied || rows.length === 0 ? "" : " This was a dry run: add --apply."}`,
     ...rows.length > 0 ? abridged(table(rows).split("\n"), LINES_SHOWN) : [],
+    ...waitingLines(report),
     ...advisories,
   ].join("\n");
 }

@@ -30,7 +30,6 @@ export async function gc(daemon: Daemon, { caller, apply, all, freeBytes }: Requ
     policy,
     apply,
     all,
-    explicit: true,
     demand: { freeBytes },
   });
 }

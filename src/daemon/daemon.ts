@@ -30,6 +30,7 @@ import { EngineLink } from "./engine_link.ts";
 import type { LivePolicy } from "./live_policy.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
+import { beginRest, circumstancesOf, isResting } from "./rest.ts";
 import { noticingJumps } from "./steady_clock.ts";
 import { Work } from "./work.ts";
 
@@ -113,7 +114,7 @@ export class Daemon {
     this.maintenance = new Maintenance({
       clock: this.clock,
       intervalMs,
-      pass: () => this.#maintain(),
+      pass: (requested) => this.#maintain(requested),
       scheduled: (at) => registry.ifWritable(() => registry.set(NEXT_MAINTENANCE, at)),
     }, dueAt === undefined ? this.clock.now() : dueAt - intervalMs());
   }
@@ -131,13 +132,18 @@ export class Daemon {
     return report;
   }
 
-  async #maintain(): Promise<boolean> {
+  async #maintain(requested: boolean): Promise<boolean> {
     try {
       await Promise.all([restoreBallast(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
+      const { registry, clock } = this;
+      const policy = this.policy.current();
+      if (!requested && isResting(registry, policy, clock.now())) return true;
       const services = await this.link.forMaintenance(this.host);
       if (!services) return true;
       await endOrphans(this.custody, services.engine.api);
-      await this.pass(services, { policy: this.policy.current(), apply: true });
+      const before = await services.storage.isLocal() ? undefined : circumstancesOf(registry, policy);
+      const { nextDueAt, errors } = await this.pass(services, { policy, apply: true });
+      if (before) beginRest(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
       return true;
     } catch (error) {
       this.log(`maintenance failed: ${messageOf(error)}`);
@@ -163,7 +169,7 @@ export class Daemon {
     const guard = new DiskGuard({
       clock,
       policy: () => this.policy.current(),
-      space: () => storage.space(),
+      space: (freshness) => storage.space(freshness),
       writers: () => work.writers(),
       othersWrite: () => this.doors.inUse,
       lastPass: () => this.#lastPass,

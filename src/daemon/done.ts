@@ -44,7 +44,7 @@ export async function done(daemon: Daemon, request: RequestOf<"done">): Promise<
   // A pass that is under way may do the work, and the data that it removes must be named too.
   using watch = services?.collector.watchRemovals();
   const { unpinned, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
-  const options = { policy, apply: !dryRun, explicit: true, assuming: dryRun ? mark : undefined };
+  const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined };
   const pass = services && await unlessAway(awaitedPass(daemon, services, options));
   if (!pass) return { ...ended, deferred };
 

@@ -1,6 +1,7 @@
 import { randomHex } from "../base/text.ts";
 import { CHOSEN_PROJECT } from "../door/compose_files.ts";
 import { projectNameFor } from "../door/compose_project.ts";
+import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { doorLane } from "../registry/uses.ts";
@@ -9,9 +10,6 @@ import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { awaitedPass } from "./collect.ts";
 import type { Daemon } from "./daemon.ts";
-
-/** These would lead a client past the door, or make it speak TLS there. */
-const RIVAL_VARIABLES = ["DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"];
 
 export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Promise<Results["door"]> {
   const { caller, holderPid, cache, inherit, composeDirectory } = request;
@@ -35,11 +33,11 @@ export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Prom
     engine.api.address,
   );
   if (stays && request.isCompose) doors.hold(socket, [holder]);
+  doors.setProxies(socket, { wanted: proxyVariables(caller.host), sent: proxyVariables(caller.host, "default") });
   const project = composeDirectory && projectNameFor(composeDirectory, await engine.objects.list(), registry);
   const env = {
-    ...Object.fromEntries(RIVAL_VARIABLES.filter((name) => caller.host.env[name]).map((name) => [name, ""])),
+    ...doorVariablesFor(caller.host, socket),
     ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
-    DOCKER_HOST: `unix://${socket}`,
   };
   return { socket, env };
 }
@@ -50,5 +48,5 @@ export async function endWrap(
 ): Promise<Results["door-done"]> {
   daemon.doors.endWrap(socket);
   const services = await daemon.link.forCaller(caller.host);
-  return await awaitedPass(daemon, services, { policy: daemon.policy.forRequest([]), apply: true, explicit: true });
+  return await awaitedPass(daemon, services, { policy: daemon.policy.forRequest([]), apply: true });
 }

@@ -10,8 +10,8 @@ export function waitAfter(failures: number, intervalMs: number): number {
 export interface MaintenanceParts {
   readonly clock: Clock;
   readonly intervalMs: () => number;
-  /** Returns whether it succeeded. */
-  readonly pass: () => Promise<boolean>;
+  /** Returns whether it succeeded. `requested` is false for one that is merely due. */
+  readonly pass: (requested: boolean) => Promise<boolean>;
   readonly scheduled: (dueAt: number) => void;
 }
 
@@ -49,8 +49,9 @@ export class Maintenance {
     if (this.#running || (!this.#requested && clock.now() < this.#dueAt())) return;
     this.#running = true;
     do {
+      const requested = this.#requested;
       this.#requested = false;
-      this.#failures = await pass() ? 0 : this.#failures + 1;
+      this.#failures = await pass(requested) ? 0 : this.#failures + 1;
     } while (this.#requested);
     this.#lastAt = clock.now();
     this.#running = false;

@@ -32,6 +32,7 @@ import type { Consumer } from "../registry/uses.ts";
 import { workspaceMarks } from "../registry/workspace_marks.ts";
 import type { Storage } from "../storage/storage.ts";
 import { ownerOf, type Party } from "./parties.ts";
+import type { Proxies } from "./proxies.ts";
 
 export interface Backend {
   readonly engine: Engine;
@@ -46,6 +47,8 @@ export interface Visit extends Backend {
   readonly policy: Policy;
   /** Whether a Compose call whose arguments bosn has seen is running at this door. */
   readonly composeWasNamed: boolean;
+  /** Absent unless the engine has an entry of its own. */
+  readonly proxies?: Proxies;
   /** For the path of a door's socket, the one that a container should mount in its place. */
   mountable(path: string): string;
   /** Bookkeeping that goes on after the client has its answer, and is followed by a collection. */

@@ -5,9 +5,11 @@ import type { EngineApi } from "../engine/api.ts";
 import { COMPOSE_PROJECT, type DoorClass, type Labels, marksOf } from "../engine/labels.ts";
 import type { Container } from "../engine/objects.ts";
 import { describedBy } from "../gc/keeping.ts";
+import { offerForProbes } from "../storage/probe.ts";
 import { Books, type Visit } from "./books.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
+import { withEngineProxies } from "./proxies.ts";
 import { useVolume } from "./volumes.ts";
 
 const LOG_CAP = { "max-size": "20m", "max-file": "3" };
@@ -77,6 +79,10 @@ export const createContainer: Creation = async (exchange, visit, books, body) =>
   if (image) await books.use("image", image.id);
   mergeAt(body, "Labels", books.labels("container", role, image?.id ?? "unknown", name));
 
+  if (visit.proxies && /^(Docker-Client|compose)\//i.test(exchange.userAgent)) {
+    setAt(body, "Env", withEngineProxies(textsAt(body, "Env"), visit.proxies));
+  }
+
   const host = objectAt(body, "HostConfig");
   setAt(body, "HostConfig", host);
   bypassDoors(host, visit);
@@ -96,6 +102,7 @@ export const createContainer: Creation = async (exchange, visit, books, body) =>
       await books.claimNew("volume", volume, volume, role, describedBy(container).project);
     }
     await books.enterContainer(container);
+    offerForProbes(visit.custody.registry, container.imageId);
   });
   return answer;
 };

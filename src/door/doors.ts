@@ -17,6 +17,7 @@ import { waitAtMost } from "../storage/wait_at_most.ts";
 import type { Backend, Visit } from "./books.ts";
 import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
 import { partyOf } from "./parties.ts";
+import type { Proxies } from "./proxies.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {
@@ -35,6 +36,8 @@ export interface DoorParts {
 interface Door extends HeldDoor {
   /** As it last was. */
   workspace: Workspace;
+  /** Kept in memory only, since they may hold passwords. */
+  proxies?: Proxies;
   readonly listener: Deno.Listener;
   readonly engine: Address;
 }
@@ -94,6 +97,11 @@ export class Doors {
     if (!door) return;
     door.holders = [...door.holders.filter((known) => !holders.some(({ pid }) => pid === known.pid)), ...holders];
     this.#remember();
+  }
+
+  setProxies(path: string, proxies: Proxies): void {
+    const door = this.#doors.get(path);
+    if (door) door.proxies = JSON.stringify(proxies.wanted) === JSON.stringify(proxies.sent) ? undefined : proxies;
   }
 
   /** Opens those that were held when the last daemon ended. */
@@ -208,7 +216,7 @@ export class Doors {
 
   async #visit(door: Door): Promise<Visit> {
     const { consumer, engine: address } = door;
-    const { host, log, collect } = this.#parts;
+    const { log, collect } = this.#parts;
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
     const { engine, custody, storage, collector } = backend;
@@ -218,7 +226,8 @@ export class Doors {
     const running = await Promise.all(
       composeCalls.map(async (call) => !hasEnded(call, await this.#parts.probe(call.pid))),
     );
-    const behind = host.os === "linux" && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
+    // An engine in a virtual machine does not know the host's path of its socket.
+    const behind = await storage.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
       engine,
       custody,
@@ -226,6 +235,7 @@ export class Doors {
       collector,
       caller: partyOf(this.#workspaceOf(door), consumer.stack, policy),
       policy,
+      proxies: door.proxies,
       composeWasNamed: running.includes(true),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,

@@ -1,6 +1,7 @@
 // One request on its way from a client to the engine. Each has a connection of its own on both sides, so whatever
 // follows the head can be copied blindly: a body, an endless answer, or an upgraded stream.
-import { ByteReader, concat, type Sink, writeAll } from "../base/byte_stream.ts";
+import { unescape } from "node:querystring";
+import { Batch, ByteReader, concat, type Sink, writeAll } from "../base/byte_stream.ts";
 import { SECOND } from "../base/clock.ts";
 import { decode, encode } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
@@ -18,6 +19,7 @@ export interface Answer {
 export type Tap = (chunk: Uint8Array) => Promise<void>;
 
 const LARGEST_BODY_BYTES = 32 * MIB;
+const LONGEST_LINE_BYTES = MIB;
 const FRAMING = ["content-length", "transfer-encoding", "expect"];
 const CRLF = encode("\r\n");
 
@@ -38,6 +40,8 @@ export class Exchange implements Disposable {
   readonly #headers: ReadonlyMap<string, string>;
   #engine: Socket | undefined;
   #probe: ReturnType<typeof setInterval> | undefined;
+  /** For what is not HTTP/1, the bytes that were read to tell. */
+  #opening: Uint8Array | undefined;
   #answered = false;
   #closed = false;
 
@@ -48,21 +52,35 @@ export class Exchange implements Disposable {
     target: string,
     headers: Map<string, string>,
   ) {
-    const url = new URL(target.startsWith("/") ? `http://docker${target}` : target);
-    const [, minor, path = ""] = /^(?:\/v\d+\.?(\d+)?[\d.]*(?=\/))?(.*)$/s.exec(decodeURIComponent(url.pathname)) ?? [];
-    [this.path, this.query, this.minor] = [path, url.searchParams, minor ? Number(minor) : undefined];
+    const url = URL.parse(target.startsWith("/") ? `http://docker${target}` : target);
+    const [, minor, path = ""] = /^(?:\/v\d+\.?(\d+)?[\d.]*(?=\/))?(.*)$/s.exec(unescape(url?.pathname ?? "")) ?? [];
+    [this.path, this.query, this.minor] = [
+      path,
+      url?.searchParams ?? new URLSearchParams(),
+      minor ? Number(minor) : undefined,
+    ];
     // The engine must read no second request from this connection, since the door would not see it.
     // It is two headers, because Podman upgrades only if the first says nothing else.
     headers.set("connection", headers.has("upgrade") ? "Upgrade\nclose" : "close");
     [this.#client, this.#reader, this.#target, this.#headers] = [client, reader, target, headers];
   }
 
-  /** Throws if what the client sends is not HTTP. */
+  /** What is not an HTTP/1 request has no path and can only be spliced. HTTP/2 has the method `PRI`. */
   static async begin(client: Socket): Promise<Exchange> {
     const reader = new ByteReader(client);
-    const [, method, target] = /^([A-Z]+) (\S+) HTTP\/1\.[01]$/.exec(await reader.line() ?? "") ?? [];
-    if (!method || !target) throw new Error("the request is not HTTP");
-    return new Exchange(client, reader, method, target, await readHeaders(reader));
+    const [first] = await reader.peek();
+    if (first === undefined) throw new Error("the client sent nothing");
+    const line = /[A-Z]/.test(String.fromCharCode(first)) ? await firstLine(reader) : new Uint8Array();
+    const [, method = "", target = "", major] = /^([A-Z]+) (\S+) HTTP\/(\d)\.\d\r?\n$/.exec(decode(line)) ?? [];
+    if (major === "1") return new Exchange(client, reader, method, target, await readHeaders(reader));
+    const unknown = new Exchange(client, reader, method, "", new Map());
+    unknown.#opening = line;
+    return unknown;
+  }
+
+  /** A yes-or-no parameter, read as the engine reads it. */
+  isSet(parameter: string): boolean {
+    return !["", "0", "no", "false", "none"].includes(this.query.get(parameter)?.trim().toLowerCase() ?? "");
   }
 
   get userAgent(): string {
@@ -136,7 +154,7 @@ export class Exchange implements Disposable {
 
   async #open(address: Address, headers: ReadonlyMap<string, string>): Promise<Socket> {
     const engine = this.#engine = await connect(address);
-    await writeAll(engine, headOf(`${this.method} ${this.#target} HTTP/1.1`, headers));
+    await writeAll(engine, this.#opening ?? headOf(`${this.method} ${this.#target} HTTP/1.1`, headers));
     return engine;
   }
 
@@ -152,6 +170,17 @@ export class Exchange implements Disposable {
     // A client that has gone reads like one that has only ended its input. An empty write tells them apart.
     this.#probe = setInterval(() => this.#client.write(new Uint8Array()).catch(() => engine.close()), SECOND);
   }
+}
+
+/** With its ending, if it has one within the limit. */
+async function firstLine(reader: ByteReader): Promise<Uint8Array> {
+  const line = new Batch();
+  for (let waiting = await reader.peek(); waiting.length > 0; waiting = await reader.peek()) {
+    const end = waiting.indexOf(CRLF[1] ?? 0) + 1;
+    line.add(await reader.some(end || waiting.length) ?? new Uint8Array());
+    if (end > 0 || line.length > LONGEST_LINE_BYTES) break;
+  }
+  return line.take();
 }
 
 async function copy(from: ByteReader, to: Sink, tap?: Tap): Promise<void> {

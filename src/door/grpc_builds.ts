@@ -1,4 +1,4 @@
-// buildx and Compose build over /grpc. The door changes nothing there, but overhears each Solve's result and its
+// buildx and Compose build over /grpc, or over plain HTTP/2. The door changes nothing there, but overhears each Solve's result and its
 // Status, which is the evidence that our own builds give. A call is known by its first message, since its name is
 // in compressed headers. What is not understood is not claimed.
 import { SECOND } from "../base/clock.ts";
@@ -84,7 +84,7 @@ export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<
   try {
     await exchange.splice(visit.engine.api.address, {
       up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, visit),
-      down: listener(new GrpcReader(HTTP_HEAD_END), fromEngine, visit),
+      down: listener(new GrpcReader(exchange.method === "PRI" ? "" : HTTP_HEAD_END), fromEngine, visit),
     });
   } finally {
     closed = true;

@@ -16,6 +16,8 @@ const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly f
   "/build/prune": { kind: "build-cache", field: "CachesDeleted" },
 };
 
+const STREAMED_PRUNE_MINOR = 56;
+
 export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
   const { collector, policy, caller, custody, engine } = visit;
   await exchange.text();
@@ -46,7 +48,10 @@ export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
   });
   const entries = removed.flatMap((facts) => entriesOf(facts, seen.get(facts.key)));
   const space = kind === "network" ? {} : { SpaceReclaimed: Math.round(totalBytes(removed)) };
-  return jsonAnswer(200, { [field]: entries.length > 0 ? entries : null, ...space });
+  const report = { [field]: entries.length > 0 ? entries : null, ...space };
+  if (minor < STREAMED_PRUNE_MINOR || !exchange.isSet("stream")) return jsonAnswer(200, report);
+  // A stream of progress lines that has only its last, the report.
+  return { ...jsonAnswer(200, { aux: report }), headers: new Map([["content-type", "application/jsonl"]]) };
 }
 
 function entriesOf({ name }: Facts, object: EngineObject | undefined): unknown[] {

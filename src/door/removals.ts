@@ -15,16 +15,14 @@ export function removing(kind: Resource["kind"]): (exchange: Exchange, visit: Vi
       await books.quietly(() => books.useContainer(object));
     }
     const answer = await exchange.ask(api.address, await exchange.text());
-    if (object && answer.status < 300) await books.quietly(() => recordRemoval(visit, object, exchange.query.get("v")));
+    if (object && answer.status < 300) await books.quietly(() => recordRemoval(visit, object, exchange.isSet("v")));
     return answer;
   };
 }
 
-async function recordRemoval(visit: Visit, object: EngineObject, withVolumes: string | null): Promise<void> {
+async function recordRemoval(visit: Visit, object: EngineObject, withVolumes: boolean): Promise<void> {
   const { engine: { objects }, custody: { registry, locks, clock }, caller } = visit;
-  const volumes = object.kind === "container" && ["1", "true"].includes(withVolumes?.toLowerCase() ?? "")
-    ? object.volumes
-    : [];
+  const volumes = object.kind === "container" && withVolumes ? object.volumes : [];
   for (const { kind, id, names } of [object, ...volumes.map((id) => ({ kind: "volume", id, names: [id] } as const))]) {
     const key = resourceKey(kind, id);
     using _lock = await locks.acquire(key);

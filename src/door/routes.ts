@@ -29,7 +29,7 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST \/images\/create$/, pull],
   [/^POST \/images\/(.+)\/tag$/, tag],
   [/^POST \/build$/, build],
-  [/^POST \/grpc$/, overhearBuilds],
+  [/^(?:POST \/grpc|PRI )$/, overhearBuilds],
 ];
 
 export function handlerOf(

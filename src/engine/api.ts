@@ -14,6 +14,8 @@ export interface Call {
   readonly path: string;
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly headers?: Readonly<Record<string, string>>;
+  /** For a call that needs a newer API version than the rest, 1.N. See `supports`. */
+  readonly minor?: number;
   readonly json?: unknown;
   /** An error that a streamed body throws ends the call and is rethrown as it is, if it is a BosnError. */
   readonly body?: Uint8Array | AsyncIterable<Uint8Array>;
@@ -58,14 +60,20 @@ export class EngineApi {
     readonly minor: number = 0,
     readonly timeoutMs: number = DEFAULT_TIMEOUT_MS,
     readonly podman?: PodmanVersion,
+    readonly newestMinor: number = minor,
   ) {}
+
+  /** Whether a single call may ask for API version 1.N. */
+  supports(minor: number): boolean {
+    return !this.podman && minor <= this.newestMinor;
+  }
 
   static async negotiate(address: Address, pingTimeoutMs: number, timeoutMs?: number): Promise<EngineApi> {
     const ping = await new EngineApi(address).call({ method: "GET", path: "/_ping", timeoutMs: pingTimeoutMs });
     const version = ping.headers.get("api-version") ?? "unknown";
     const minor = Number(/^1\.(\d+)$/.exec(version)?.[1]);
     if (minor >= OLDEST_MINOR && ping.headers.get("ostype") !== "windows") {
-      return new EngineApi(address, Math.min(minor, NEWEST_MINOR), timeoutMs, podmanVersionOf(ping.headers));
+      return new EngineApi(address, Math.min(minor, NEWEST_MINOR), timeoutMs, podmanVersionOf(ping.headers), minor);
     }
     throw new BosnError(
       "engine.unsupported",
@@ -84,8 +92,12 @@ export class EngineApi {
   }
 
   /** As `json`, with undefined for a 404. */
-  async find<T>(path: string, schema: v.GenericSchema<unknown, T>): Promise<T | undefined> {
-    const reply = await this.call({ method: "GET", path, tolerate: [404] });
+  async find<T>(
+    path: string,
+    schema: v.GenericSchema<unknown, T>,
+    more: Pick<Call, "query" | "minor"> = {},
+  ): Promise<T | undefined> {
+    const reply = await this.call({ ...more, method: "GET", path, tolerate: [404] });
     return reply.status === 404 ? undefined : parseReply(reply.text, schema);
   }
 
@@ -145,13 +157,13 @@ export class EngineApi {
     }
   }
 
-  #send(socket: Socket, { method, path, query = {}, headers, json, body }: Call): Promise<void> {
+  #send(socket: Socket, { method, path, query = {}, headers, json, body, minor = this.minor }: Call): Promise<void> {
     const pairs = Object.entries(query).flatMap(([name, value]) =>
       value === undefined ? [] : [`${name}=${encodeURIComponent(value)}`]
     );
     return writeRequest(socket, {
       method,
-      target: `${this.minor ? `/v1.${this.minor}` : ""}${path}${pairs.length > 0 ? `?${pairs.join("&")}` : ""}`,
+      target: `${minor ? `/v1.${minor}` : ""}${path}${pairs.length > 0 ? `?${pairs.join("&")}` : ""}`,
       headers: {
         Connection: "close",
         ...(json === undefined ? {} : { "Content-Type": "application/json" }),

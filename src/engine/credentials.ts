@@ -4,7 +4,8 @@ import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
-import { below, homeDirectory, type Host } from "../platform/host.ts";
+import { below, type Host } from "../platform/host.ts";
+import { configDirectory } from "./docker_config.ts";
 import { DOCKER_HUB } from "./reference.ts";
 
 /** Spelled as the Engine API takes it. */
@@ -23,6 +24,7 @@ export interface CredentialsRequest {
   readonly helperTimeoutMs?: number;
 }
 
+const AUTH_VARIABLE = "DOCKER_AUTH_CONFIG";
 const HUB_KEY = "https://index.docker.io/v1/";
 const HUB_HOSTS: readonly string[] = [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"];
 /** Long enough to answer a keychain's prompt. */
@@ -40,17 +42,35 @@ const HelperAnswer = v.pipe(v.string(), v.parseJson(), v.object({ Username: text
 /** Undefined when there is no login for the registry; `image.credentials` when that cannot be told. */
 export async function findCredentials(request: CredentialsRequest): Promise<Credentials | undefined> {
   const { registry, host } = request;
-  const path = below(host, host.env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker"), "config.json");
-  const { auths, credsStore, credHelpers } = await readConfig(path);
+  const path = below(host, configDirectory(host), "config.json");
   const key = HUB_HOSTS.includes(registry) ? HUB_KEY : registry;
-  const helper = new Map(Object.entries(credHelpers)).get(key) ?? credsStore;
-  if (helper) return await askHelper(`docker-credential-${helper}`, key, request);
+  // As for Docker's CLI, a login in the variable outranks the file and the helpers, and a damaged one is passed over.
+  const variable = host.env[AUTH_VARIABLE]?.trim();
+  const given = variable ? v.safeParse(v.pipe(v.string(), v.parseJson(), DockerConfig), variable) : undefined;
+  const inVariable = given?.success ? loginIn(given.output.auths, key, AUTH_VARIABLE) : undefined;
+  if (inVariable) return inVariable;
 
+  const { auths, credsStore, credHelpers } = await readConfig(path);
+  const helper = new Map(Object.entries(credHelpers)).get(key) ?? credsStore;
+  const found = helper ? await askHelper(`docker-credential-${helper}`, key, request) : loginIn(auths, key, path);
+  if (found || given?.success !== false) return found;
+  throw new BosnError(
+    "image.credentials",
+    `${AUTH_VARIABLE} is not a valid Docker configuration.`,
+    'Set it to JSON such as {"auths": {"REGISTRY": {"auth": "BASE64 OF USER:PASSWORD"}}}, or unset it.',
+  );
+}
+
+function loginIn(
+  auths: v.InferOutput<typeof DockerConfig>["auths"],
+  key: string,
+  origin: string,
+): Credentials | undefined {
   // Older clients stored whole URLs as keys.
   const logins = Object.entries(auths);
   const [, login] = logins.find(([name]) => name === key) ??
     logins.find(([name]) => name.replace(/^https?:\/\//, "").split("/")[0] === key) ?? [];
-  return login ? fromStored(login, key, path) : undefined;
+  return login ? fromStored(login, key, origin) : undefined;
 }
 
 async function readConfig(path: string): Promise<v.InferOutput<typeof DockerConfig>> {

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
-import { imageId } from "./object_replies.ts";
+import { imageId, MANIFESTS_MINOR } from "./object_replies.ts";
 import { retryListing } from "./retry.ts";
 
 /** The engine walks every volume, whoever owns it. */
@@ -65,9 +65,17 @@ export interface ImageContent {
 
 /** Undefined if the image is gone. */
 export async function readImageContent(api: EngineApi, imageId: string): Promise<ImageContent | undefined> {
-  const content = v.object({ Size: size, RootFS: v.object({ Layers: listOf(v.string()) }) });
-  const found = await api.find(`/images/${encodeURIComponent(imageId)}/json`, content);
-  return found && { digests: found.RootFS.Layers, bytes: found.Size ?? 0 };
+  const manifest = v.object({ Size: v.object({ Content: size }) });
+  const content = v.object({
+    Size: size,
+    RootFS: v.object({ Layers: listOf(v.string()) }),
+    Manifests: listOf(manifest),
+  });
+  // What `Size` includes differs between releases, and what the manifests say does not.
+  const detail = api.supports(MANIFESTS_MINOR) ? { minor: MANIFESTS_MINOR, query: { manifests: "1" } } : {};
+  const found = await api.find(`/images/${encodeURIComponent(imageId)}/json`, content, detail);
+  const packed = found?.Manifests.reduce((sum, { Size }) => sum + (Size.Content ?? 0), 0);
+  return found && { digests: found.RootFS.Layers, bytes: packed || (found.Size ?? 0) };
 }
 
 export interface HistoryEntry {
@@ -107,22 +115,4 @@ export async function estimateLogBytes(api: EngineApi, containerId: string): Pro
     for (const byte of chunk) if (byte === NEWLINE) bytes += LOG_LINE_OVERHEAD_BYTES;
   }
   return bytes;
-}
-
-export interface EngineSite {
-  readonly hostname: string;
-  readonly operatingSystem: string;
-  readonly containerdStore: boolean;
-}
-
-export function readEngineSite(api: EngineApi): Promise<EngineSite> {
-  const site = v.pipe(
-    v.object({ Name: text, OperatingSystem: text, DriverStatus: listOf(v.array(v.string())) }),
-    v.transform(({ Name, OperatingSystem, DriverStatus }): EngineSite => ({
-      hostname: Name,
-      operatingSystem: OperatingSystem,
-      containerdStore: DriverStatus.some(([, value]) => value?.startsWith("io.containerd.snapshotter")),
-    })),
-  );
-  return api.json({ method: "GET", path: "/info" }, site);
 }

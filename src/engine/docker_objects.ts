@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
+import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
 import { type Labels, marksOf } from "./labels.ts";
 import {
@@ -9,7 +10,10 @@ import {
   inspectedImage,
   listedContainer,
   listedImage,
+  listedPlatforms,
+  MANIFESTS_MINOR,
   network,
+  PLATFORM_MINOR,
   strings,
   volume,
 } from "./object_replies.ts";
@@ -45,13 +49,22 @@ function apiMount(mount: MountSpec): object[] {
   ];
 }
 
+/** What a container needs in order to use the host's files as it would on a stock Docker. */
+export function hostAccess({ selinux, remapsUsers }: EngineInfo, keepOwners: boolean): object {
+  return {
+    // The other way is to relabel the user's files for good, which can lock other programs out of them.
+    ...selinux ? { SecurityOpt: ["label=disable"] } : {},
+    ...remapsUsers && keepOwners ? { UsernsMode: "host" } : {},
+  };
+}
+
 function splitTag(name: string): { repo: string; tag: string } {
   const colon = name.lastIndexOf(":");
   return { repo: name.slice(0, colon), tag: name.slice(colon + 1) };
 }
 
 export class DockerObjects implements Objects {
-  constructor(protected readonly api: EngineApi) {}
+  constructor(protected readonly api: EngineApi, protected readonly info: EngineInfo) {}
 
   async list(): Promise<Listing> {
     const [containers, { Volumes }, images, networks] = await retryListing(() =>
@@ -83,7 +96,7 @@ export class DockerObjects implements Objects {
     const reply = await this.api.call({
       method: "POST",
       path: "/containers/create",
-      query: { name: spec.name },
+      query: { name: spec.name, platform: spec.platform },
       tolerate: [409],
       timeoutMs: BULK_TIMEOUT_MS,
       json: {
@@ -109,6 +122,7 @@ export class DockerObjects implements Objects {
             spec.mounts.filter(({ type }) => type === "tmpfs").map(({ target }) => [target, "rw,exec,mode=1777"]),
           ),
           LogConfig: { Type: "none" },
+          ...hostAccess(this.info, spec.sharesFiles ?? false),
         },
       },
     });
@@ -178,6 +192,25 @@ export class DockerObjects implements Objects {
 
   image(referenceOrId: string): Promise<ImageDetails | undefined> {
     return this.api.find(`/images/${encodeURIComponent(referenceOrId)}/json`, inspectedImage);
+  }
+
+  async imageFor(reference: string, platform: string | undefined): Promise<ImageDetails | undefined> {
+    const { api, info } = this;
+    const image = await this.image(reference);
+    if (!image || image.platform === (platform ?? info.platform)) return image;
+    if (!info.containerdStore || !api.supports(PLATFORM_MINOR)) {
+      return platform === undefined || platform.startsWith(`${image.platform}/`) ? image : undefined;
+    }
+    // With the containerd store, a tag and an id stand for every platform of an image, pulled or not.
+    const path = `/images/${image.id}/json`;
+    if (platform === undefined) {
+      const listed = await api.find(path, listedPlatforms, { minor: MANIFESTS_MINOR, query: { manifests: "1" } });
+      return listed?.includes(info.platform) ? undefined : image;
+    }
+    const [os, architecture, variant] = platform.split("/");
+    const query = { platform: JSON.stringify({ os, architecture, variant }) };
+    const chosen = await api.find(path, inspectedImage, { minor: PLATFORM_MINOR, query });
+    return chosen && { ...chosen, id: image.id, chosenPlatform: platform };
   }
 
   async commit(

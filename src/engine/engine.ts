@@ -16,6 +16,10 @@ const engineInfo = v.pipe(
     Architecture: v.string(),
     SystemTime: v.string(),
     SecurityOptions: v.nullish(v.array(v.string()), []),
+    Name: v.nullish(v.string(), ""),
+    OperatingSystem: v.nullish(v.string(), ""),
+    Driver: v.nullish(v.string(), ""),
+    DriverStatus: v.nullish(v.array(v.array(v.string())), []),
   }),
   v.transform((info) => ({
     version: info.ServerVersion,
@@ -25,6 +29,13 @@ const engineInfo = v.pipe(
     time: Date.parse(info.SystemTime),
     /** Root in its containers is the user who runs it. */
     rootless: info.SecurityOptions.some((option) => option.includes("name=rootless")),
+    selinux: info.SecurityOptions.some((option) => option.includes("name=selinux")),
+    /** It maps its containers' users to others, by `userns-remap`. */
+    remapsUsers: info.SecurityOptions.some((option) => option.includes("name=userns")),
+    hostname: info.Name,
+    operatingSystem: info.OperatingSystem,
+    driver: info.Driver,
+    containerdStore: info.DriverStatus.some(([, value]) => value?.startsWith("io.containerd.snapshotter")),
   })),
 );
 
@@ -51,7 +62,8 @@ export async function connectEngine(candidates: readonly Candidate[], timeoutMs:
   for (const { address } of candidates) {
     try {
       const api = await EngineApi.negotiate(resolveAddress(address), timeoutMs, timeoutMs);
-      return { api, info: await readEngineInfo(api), objects: new (api.podman ? PodmanObjects : DockerObjects)(api) };
+      const info = await readEngineInfo(api);
+      return { api, info, objects: new (api.podman ? PodmanObjects : DockerObjects)(api, info) };
     } catch (error) {
       // Something is there, so going on would settle on another engine just because this one is unwell.
       if (hasCode(error, "engine.unsupported", "engine.timeout")) throw error;

@@ -28,7 +28,8 @@ const SCRIPT_NAME = "bosn";
 
 /** The argv for a shell script of ours. Its name tells our execs, which leases account for, from anyone else's. */
 export function scriptArgv(script: string, ...args: readonly string[]): string[] {
-  return ["sh", "-c", script, SCRIPT_NAME, ...args];
+  // From Docker 29.6 an exec starts with a umask of 0, and would leave files in the worktree that anyone can write.
+  return ["sh", "-c", `umask go-w\n${script}`, SCRIPT_NAME, ...args];
 }
 
 const execState = v.pipe(

@@ -3,6 +3,10 @@ import * as v from "valibot";
 import type { Container, Image, ImageDetails, Network, Volume } from "./objects.ts";
 import { familiarName } from "./reference.ts";
 
+/** The API versions from which an inspection can list an image's manifests, and can be of one platform. */
+export const MANIFESTS_MINOR = 48;
+export const PLATFORM_MINOR = 49;
+
 const labels = v.nullish(v.record(v.string(), v.string()), {});
 export const strings = v.nullish(v.array(v.string()), []);
 const optionalText = v.nullish(v.string(), "");
@@ -136,4 +140,21 @@ export const inspectedImage = v.pipe(
     user: Config.User,
     volumes: Object.keys(Config.Volumes),
   })),
+);
+
+/** Those that an image's index has, whether or not they were pulled. */
+export const listedPlatforms = v.pipe(
+  v.object({
+    Manifests: v.nullish(
+      v.array(
+        v.object({
+          ImageData: v.nullish(v.object({ Platform: v.object({ os: v.string(), architecture: v.string() }) })),
+        }),
+      ),
+      [],
+    ),
+  }),
+  v.transform(({ Manifests }) =>
+    Manifests.flatMap(({ ImageData: data }) => data ? [`${data.Platform.os}/${data.Platform.architecture}`] : [])
+  ),
 );

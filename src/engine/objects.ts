@@ -32,6 +32,8 @@ export interface Image extends Labelled {
 export interface ImageDetails extends Image {
   /** Such as `linux/amd64`. */
   readonly platform: string;
+  /** Set where its id stands for several platforms, so that a container must ask for this one. */
+  readonly chosenPlatform?: string;
   readonly env: readonly string[];
   readonly onBuild: readonly string[];
   readonly workdir: string;
@@ -56,6 +58,9 @@ export interface ContainerSpec {
   readonly name: string;
   readonly imageId: string;
   readonly labels: Labels;
+  readonly platform?: string;
+  /** Whether it works on the user's own files, whose owners it must then see as the host does. */
+  readonly sharesFiles?: boolean;
   readonly argv: readonly string[];
   readonly stopSignal: string;
   readonly env: Readonly<Record<string, string>>;
@@ -110,6 +115,8 @@ export interface Objects {
   removeVolume(name: string): Promise<Removal>;
 
   image(referenceOrId: string): Promise<ImageDetails | undefined>;
+  /** Undefined unless the engine has it for that platform. With none named, the engine's own is preferred. */
+  imageFor(reference: string, platform: string | undefined): Promise<ImageDetails | undefined>;
   /** An image of the container's filesystem, without what is mounted there. */
   commit(containerId: string, spec: CommitSpec): Promise<ImageDetails | undefined>;
   /** Takes the tag from any image that has it. */

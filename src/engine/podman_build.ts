@@ -6,6 +6,7 @@ import { decode, encode, printable, randomHex } from "../base/text.ts";
 import { type EngineApi, EngineRefusal } from "./api.ts";
 import type { BuildContext, BuildRequest } from "./build.ts";
 import { BuildahOutput } from "./buildah_output.ts";
+import { readEngineInfo } from "./engine.ts";
 import { jsonLines } from "./json_lines.ts";
 import type { Labels } from "./labels.ts";
 import { isBefore, type PodmanVersion } from "./podman.ts";
@@ -93,7 +94,7 @@ export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, req
     }
     complaint = error.detail;
   }
-  const objects = new PodmanObjects(api);
+  const objects = new PodmanObjects(api, await readEngineInfo(api));
   const image = complaint === undefined && imageId ? await objects.image(imageId) : undefined;
   output.end(image ? "done" : "failed").forEach((event) => onEvent(event));
   if (!image) throw failure(complaint ?? "the builder made no image", output);

@@ -12,8 +12,8 @@ import type { Storage } from "../storage/storage.ts";
 import { Declarations } from "./declarations.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
 import { recordPins, writeMarkers } from "./markers.ts";
-import { type Facts, plan, type RemoveReason, type Wishes } from "./plan.ts";
-import { advisories, type Demand, usageOf } from "./pressure.ts";
+import { type Facts, isWaitingCache, nextDueAt, plan, type RemoveReason, type Wishes } from "./plan.ts";
+import { advisories, type Demand, pressureOf, totalBytes, usageOf } from "./pressure.ts";
 import { compare, reconcile } from "./reconcile.ts";
 import { isAboutOneObject, type Outcome, Remover } from "./remover.ts";
 import { Standings } from "./standing.ts";
@@ -53,6 +53,10 @@ export interface PassReport {
   readonly errors: readonly string[];
   readonly advisories: readonly string[];
   readonly managedBytes: number;
+  /** Build cache that is no longer needed, and stays since removing it would make other builds cold. */
+  readonly waitingBytes: number;
+  /** The earliest time at which a pass could find work if nothing happens meanwhile. */
+  readonly nextDueAt: number;
 }
 
 interface Actions {
@@ -119,7 +123,7 @@ export class Collector {
       : readRecords(registry);
     const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), now);
     const decided = plan(inventory, policy, now, wishes);
-    const before = usageOf(inventory, await storage.space());
+    const before = usageOf(inventory, await storage.space("now"));
     await pause("planned");
 
     let unproven = 0;
@@ -129,6 +133,8 @@ export class Collector {
       if (outcome === "unproven") unproven++;
       return outcome === "done";
     };
+    const { floor, reserve } = pressureOf(before, policy, demand);
+    const isShort = floor || reserve;
     const remove = async (facts: Facts, reason: RemoveReason): Promise<boolean> => {
       const gone = await succeeds(facts, act.remove(facts, reason));
       if (gone) this.#watchers.forEach((watcher) => watcher.push(removalOf(facts, reason)));
@@ -140,7 +146,10 @@ export class Collector {
       await Promise.allSettled(services.map(({ facts, reason }) => act.stopBeforeRemoval(facts, reason)));
     }
     const { removed, usage } = apply
-      ? await sweep(decided, before, policy, demand, { remove, space: () => storage.space() })
+      ? await sweep(decided, before, policy, demand, {
+        remove,
+        space: () => storage.space(isShort ? "now" : "passive"),
+      })
       : await rehearse(decided, before, policy, demand);
 
     const kept = inventory.filter(({ key }) => !removed.has(key));
@@ -168,6 +177,10 @@ export class Collector {
       errors,
       advisories: demand.freeBytes === undefined ? advisories(usage, policy, kept) : [],
       managedBytes: usage.bytes,
+      waitingBytes: totalBytes(
+        takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), now).filter(isWaitingCache),
+      ),
+      nextDueAt: nextDueAt(kept, decided, now),
     };
   }
 
@@ -277,7 +290,7 @@ export class Collector {
           if (outcome === "used" && role === "sandbox" && !registry.resources.get(key)) return "done";
           // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
           const wasBuilt = role === "built" || (role === "door-cache" && kind === "image");
-          if (outcome === "done" && wasBuilt) await storage.removeSpentCache(mode);
+          if (outcome === "done" && wasBuilt) await storage.removeSpentCache(mode, reason === "pressure");
           return outcome;
         }
         if (!group || await storage.removeCache(group, mode) === "in-use") return "in-use";

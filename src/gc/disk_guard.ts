@@ -2,7 +2,7 @@ import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { formatBytes, GIB, MIB } from "../base/units.ts";
 import type { Policy } from "../config/policy_keys.ts";
-import type { Space } from "../storage/storage.ts";
+import type { Freshness, Space } from "../storage/storage.ts";
 import { type Demand, pressureOf, roomAboveReserve } from "./pressure.ts";
 
 /** A running command or build. */
@@ -18,7 +18,7 @@ export interface Writer {
 export interface GuardParts {
   readonly clock: Clock;
   readonly policy: () => Policy;
-  readonly space: () => Promise<Space | undefined>;
+  readonly space: (freshness: Freshness) => Promise<Space | undefined>;
   /** Oldest first. */
   readonly writers: () => readonly Writer[];
   /** Whether something that cannot be stopped may be writing, as a Docker client at the door may. */
@@ -101,9 +101,9 @@ export class DiskGuard {
   /** Refuses a build or pull for which no room can be made. */
   async admit(): Promise<void> {
     const { space, policy, collect } = this.#parts;
-    if (roomAboveReserve(await space(), policy()) >= 0) return;
+    if (roomAboveReserve(await space("now"), policy()) >= 0) return;
     await collect({});
-    const now = await space();
+    const now = await space("now");
     if (now && roomAboveReserve(now, policy()) < 0) throw exhausted("Nothing can be built or pulled", now);
   }
 
@@ -114,7 +114,7 @@ export class DiskGuard {
   /** Returns how long to wait before the next. */
   async #look(): Promise<number> {
     const { clock, writers, lastPass, collect } = this.#parts;
-    const [space, policy] = [await this.#parts.space(), this.#parts.policy()];
+    const [space, policy] = [await this.#parts.space("watching"), this.#parts.policy()];
     if (!space) return SECOND;
     const [at, free, passed] = [clock.now(), freeBytesOf(space), lastPass()];
     const last = this.#last ?? { at, free };
@@ -156,13 +156,13 @@ export class DiskGuard {
       void collect(demand).finally(() => collected.abort());
       // A build cannot be frozen, so it is stopped if it reaches the reserve before room is made.
       while (!collected.signal.aborted) {
-        const [now, build] = [await space(), writers().findLast((writer) => !writer.freeze)];
+        const [now, build] = [await space("watching"), writers().findLast((writer) => !writer.freeze)];
         if (now && build && roomAboveReserve(now, policy) < 0) {
           return await build.stop(exhausted("The build was stopped", now));
         }
         await clock.sleep(SHORTEST_LOOK_MS, collected.signal);
       }
-      const now = await space();
+      const now = await space("now");
       if (now && roomAboveReserve(now, policy) < (demand.reserveMargin ?? 0)) {
         await writers().at(-1)?.stop(exhausted("It was stopped so as not to fill the disk", now));
       }

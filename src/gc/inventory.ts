@@ -121,7 +121,7 @@ function pinsByKey({ sandboxes }: Records, standings: Standings, now: number): M
 }
 
 function cacheFacts(
-  { key, name, purpose, bytes, lastUsedAt, builder, costly }: CacheGroup,
+  { key, name, purpose, bytes, lastUsedAt, builder, coolsBytes }: CacheGroup,
   { standing, workspace }: Pick<Facts, "standing" | "workspace">,
   engineSeen: boolean,
 ): Facts {
@@ -140,7 +140,7 @@ function cacheFacts(
     pinned: false,
     running: false,
     halfRemoved: false,
-    costly,
+    coolsBytes,
     holders: [],
     otherUsers: engineSeen ? "none" : "unknown",
     bytes,

@@ -34,8 +34,8 @@ export interface Facts {
   readonly running: boolean;
   /** A sandbox whose services run. Its clocks apply, but pressure does not take it or what it holds. */
   readonly serving?: boolean;
-  /** Build cache whose removal makes the engine forget all other cache too, as it does with the containerd store. */
-  readonly costly?: boolean;
+  /** For build cache whose removal makes the engine forget other cache too, how much it would forget. */
+  readonly coolsBytes?: number;
   /** An image built through the door that has no tag: a later build took it, or it never had one. */
   readonly untagged?: "replaced" | "always";
   /** Its removal was begun and not seen to end. */
@@ -49,7 +49,7 @@ export interface Facts {
 }
 
 export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
-export type KeepReason = Protection | "quiet-period" | "warm" | "machine-scope";
+export type KeepReason = Protection | "quiet-period" | "warm" | "machine-scope" | "awaits-pressure";
 export type RemoveReason =
   | "superseded"
   | "workspace-done"
@@ -89,14 +89,12 @@ export function pinLapsesAt({ unlistedAt }: Pick<Facts, "unlistedAt">, policy: P
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
 export function yieldsToPrune(facts: Facts, users: readonly string[], workspace: string): boolean {
   const isCache = ["door-cache", "sandbox", "volume", "built", "attempt-cache"].includes(facts.role);
-  const idle = !protection(facts) && !facts.running && facts.holders.length === 0;
+  const idle = !protection(facts) && !facts.running && facts.holders.length === 0 && facts.coolsBytes === undefined;
   return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
 }
 
 /** What a pass is asked for beyond the clocks. */
 export interface Wishes {
-  /** Someone is waiting for the space, having run `gc` or `done`. */
-  readonly explicit?: boolean;
   /** Every stopped sandbox and every pack too. */
   readonly all?: boolean;
 }
@@ -118,7 +116,7 @@ export function decide(facts: Facts, policy: Policy, now: number, surplus: boole
   if (role === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
   if (role === "anonymous" || role === "scratch" || role === "snapshot") return remove("orphaned");
-  if (facts.costly && !facts.machineWide && !surplus) return after(policy.superseded_cap, "superseded");
+  if (facts.coolsBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
   if (role === "spent-cache" || role === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
   if (standing === "done") return remove("workspace-done");
@@ -166,6 +164,11 @@ export type Tier = typeof TIERS[number];
 
 function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Tier {
   if (verdict.reason === "quiet-period") return "quiet";
+  if (verdict.reason === "awaits-pressure") {
+    // It is worth as much as what would go cold with it.
+    const isJunk = facts.role === "spent-cache" || facts.standing !== "active";
+    return isJunk && (facts.bytes ?? 0) >= (facts.coolsBytes ?? 0) ? "expired" : "old-machine";
+  }
   if (verdict.reason === "machine-scope") {
     if (now < facts.quietUntil) return "quiet";
     const young = now - facts.lastUsedAt < policy.warm_volume_ttl * SECOND;
@@ -203,16 +206,13 @@ export interface Plan {
   readonly evictable: readonly Step[];
 }
 
-function surplusKeys(inventory: readonly Facts[], policy: Policy, { explicit, all }: Wishes): Set<string> {
+function surplusKeys(inventory: readonly Facts[], policy: Policy, { all }: Wishes): Set<string> {
   const packs = inventory.filter(({ role, standing }) =>
     role === "pack" && standing !== "superseded" && standing !== "done"
   );
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
     ...inventory.filter(({ role, running }) => all && role === "sandbox" && !running),
-    ...inventory.filter(({ costly, role, standing }) =>
-      explicit && costly && (role === "spent-cache" || standing === "done")
-    ),
   ].map(({ key }) => key));
 }
 
@@ -240,6 +240,18 @@ export function plan(inventory: readonly Facts[], policy: Policy, now: number, w
     }
   }
   return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
+}
+
+export function isWaitingCache({ coolsBytes, role, standing }: Facts): boolean {
+  return coolsBytes !== undefined && (role === "spent-cache" || (role === "attempt-cache" && standing === "done"));
+}
+
+/** What runs may write, and what was to go and did not is tried again. The rest has only its clock. */
+export function nextDueAt(kept: readonly Facts[], { verdicts }: Plan, now: number): number {
+  return kept.reduce((earliest, { key, running, leased }) => {
+    const verdict = verdicts.get(key);
+    return Math.min(earliest, running || leased || verdict?.action !== "keep" ? now : verdict.until ?? Infinity);
+  }, Infinity);
 }
 
 /** What one command used is equally old. Of those the container is cheapest, and the largest spares the most others. */

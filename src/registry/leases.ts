@@ -56,6 +56,12 @@ export class Leases {
     return row.turn;
   }
 
+  /** That of the latest request; 0 if there has been none. */
+  latestTurn(): number {
+    const sql = "SELECT seq FROM sqlite_sequence WHERE name = 'leases'";
+    return this.#database.all(v.object({ seq: v.number() }), sql)[0]?.seq ?? 0;
+  }
+
   /** A turn of its own for something that needs no lease. */
   spendTurn(now: number): number {
     const turn = this.open({ pid: 0, startedAt: null }, "", now);

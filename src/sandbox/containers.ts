@@ -38,8 +38,8 @@ export interface Dock {
   readonly paths: StatePaths;
 }
 
-export interface ContainerOrder extends Pick<ContainerSpec, "env" | "ports"> {
-  readonly image: Pick<ImageDetails, "id" | "volumes">;
+export interface ContainerOrder extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles"> {
+  readonly image: Pick<ImageDetails, "id" | "volumes" | "chosenPlatform">;
   readonly draft: Omit<Draft, "key" | "kind">;
   readonly binds: readonly Bind[];
   /** Volumes and tmpfs. */
@@ -77,6 +77,8 @@ export async function claimContainer(
   const mounts = [...binds, ...order.mounts];
   const spec = {
     imageId: image.id,
+    platform: image.chosenPlatform,
+    sharesFiles: order.sharesFiles,
     ports,
     argv: ["sh", "-c", KEEPER],
     stopSignal: `SIG${STOP_SIGNAL}`,

@@ -1,5 +1,6 @@
 import type { Stack } from "../config/stack.ts";
-import type { Environment } from "../platform/host.ts";
+import { proxyVariables } from "../engine/docker_config.ts";
+import type { Environment, Host } from "../platform/host.ts";
 import type { SandboxUser } from "./user.ts";
 
 export interface Surroundings {
@@ -7,8 +8,14 @@ export interface Surroundings {
   /** As `NAME=value`. */
   readonly imageEnv: readonly string[];
   readonly caller: Environment;
+  readonly proxies: Environment;
   readonly user: SandboxUser;
   readonly terminal: boolean;
+}
+
+/** As with `docker run`, they outrank the image's variables, and not the ones that the user sets. */
+export function proxiesFor({ env }: Stack, host: Host): Environment {
+  return Object.fromEntries(Object.entries(proxyVariables(host)).filter(([name]) => !(name in env)));
 }
 
 function declared({ stack, imageEnv }: Surroundings): Environment {
@@ -27,6 +34,7 @@ export function commandEnvironment(surroundings: Surroundings): Environment {
   // Git refuses a repository that another user owns, and a mounted one is the host user's.
   const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(surroundings));
   return {
+    ...surroundings.proxies,
     ...(trustMounts ? { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "safe.directory", GIT_CONFIG_VALUE_0: "*" } : {}),
     ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
     // The image may lack a description of the caller's own terminal, but every image has xterm's.

@@ -7,6 +7,7 @@ import type { Stack } from "../config/stack.ts";
 import type { EngineApi } from "../engine/api.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
 import type { ImageDetails } from "../engine/objects.ts";
+import type { Environment } from "../platform/host.ts";
 import type { Lease } from "../registry/custody.ts";
 import type { Resource } from "../registry/resources.ts";
 import { pathBelow } from "../scope/workspace.ts";
@@ -23,13 +24,16 @@ export interface PackOrder {
   readonly stack: Stack;
   readonly worktree: string;
   readonly base: ImageDetails;
+  /** The proxy variables of the caller's Docker configuration. */
+  readonly proxies: Environment;
   /** Make it again even if it exists. */
   readonly afresh: boolean;
 }
 
 /** Neither `setup` nor any host path is in it, so every worktree finds the same pack. */
-function packKey({ imageSetup, env, mounts, start, ready }: Stack, baseId: string): string {
+function packKey({ imageSetup, env, mounts, start, ready }: Stack, base: ImageDetails): string {
   const attached = mounts.map(({ source, destination, readonly }) => [source, destination, readonly]);
+  const baseId = base.chosenPlatform ? `${base.id} ${base.chosenPlatform}` : base.id;
   return `sha256:${sha256(JSON.stringify([baseId, imageSetup, env, attached, start, ready ?? null]))}`;
 }
 
@@ -40,7 +44,7 @@ export async function ensurePack(
   order: PackOrder,
 ): Promise<ImageDetails | undefined> {
   const { lease, policy, watcher } = requester;
-  const generation = packKey(order.stack, order.base.id);
+  const generation = packKey(order.stack, order.base);
   const existing = async (): Promise<ImageDetails | undefined> => {
     const resource = packer.custody.registry.resources.newest("pack", generation);
     return resource && await claimImage(packer, lease, resource);
@@ -48,7 +52,7 @@ export async function ensurePack(
   const found = order.afresh ? undefined : await existing();
   if (found) return found;
 
-  const free = (await packer.storage.space())?.engine.freeBytes ?? Infinity;
+  const free = (await packer.storage.space("now"))?.engine.freeBytes ?? Infinity;
   if (free < policy.min_free_gb * GIB) {
     watcher({
       type: "note",
@@ -69,7 +73,7 @@ export async function ensurePack(
 async function makePack(
   packer: Packer,
   lease: Lease,
-  { stack, worktree, base }: PackOrder,
+  { stack, worktree, base, proxies }: PackOrder,
   generation: string,
   job: Job,
 ): Promise<void> {
@@ -86,20 +90,26 @@ async function makePack(
     lease,
     { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
     async ({ id }) => {
-      await runSteps(rootSeat(api, id, base), "image_setup", stack.imageSetup, (event) => job.emit(event), job.signal);
+      await runSteps(
+        rootSeat(api, id, base, proxies),
+        "image_setup",
+        stack.imageSetup,
+        (event) => job.emit(event),
+        job.signal,
+      );
       await objects.stop(id);
       await commitImage(packer, lease, id, base, { role: "pack", generation });
     },
   );
 }
 
-/** Nothing of the caller's environment is passed, so no secret can end up in a pack. */
-function rootSeat(api: EngineApi, containerId: string, { workdir }: ImageDetails): Seat {
+/** Only the commands get the proxies, not the container, and nothing else of the caller's. So no secret is packed. */
+function rootSeat(api: EngineApi, containerId: string, { workdir }: ImageDetails, env: Environment): Seat {
   return {
     api,
     containerId,
     user: "0",
-    env: {},
+    env,
     directory: { path: workdir || "/", create: true },
     wrap: (argv) => argv,
   };
@@ -111,14 +121,14 @@ const DONE_MARK = "/.bosn-image-setup";
 export async function setUpInPlace(
   api: EngineApi,
   containerId: string,
-  { stack, base }: PackOrder,
+  { stack, base, proxies }: PackOrder,
   watcher: Watcher,
   stop: AbortSignal,
 ): Promise<void> {
   const script = async (line: string): Promise<boolean> =>
     (await runToEnd(api, containerId, { argv: scriptArgv(line), user: "0" })).exitCode === 0;
   if (await script(`test -e ${DONE_MARK}`)) return;
-  await runSteps(rootSeat(api, containerId, base), "image_setup", stack.imageSetup, watcher, stop);
+  await runSteps(rootSeat(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
   await script(`: >${DONE_MARK}`);
 }
 

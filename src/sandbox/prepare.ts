@@ -7,7 +7,13 @@ import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
-import { commandEnvironment, keepingOddVariables, passedEnvironment, type Surroundings } from "./environment.ts";
+import {
+  commandEnvironment,
+  keepingOddVariables,
+  passedEnvironment,
+  proxiesFor,
+  type Surroundings,
+} from "./environment.ts";
 import { LaunchFailure } from "./launcher.ts";
 import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
@@ -79,7 +85,7 @@ export async function prepareImage(
   }
   const converged = await converge(preparer, requester, stack, record.manifest);
   if (placed.imageSetup.length === 0) return { converged, imageId: converged.image.id };
-  const order = { stack: placed, worktree, base: converged.image, afresh };
+  const order = { stack: placed, worktree, base: converged.image, afresh, proxies: proxiesFor(placed, requester.host) };
   const pack = await ensurePack(preparer, requester, order);
   return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: order };
 }
@@ -129,7 +135,14 @@ export async function prepare(
   );
   await custody.pause("converged");
 
-  const surroundings = { stack, imageEnv: image.env, caller: host.env, user, terminal: false };
+  const surroundings = {
+    stack,
+    imageEnv: image.env,
+    caller: host.env,
+    proxies: proxiesFor(stack, host),
+    user,
+    terminal: false,
+  };
   const covers = [...stack.tmpfs, ...stack.volumes.map(({ destination }) => destination)];
   const declared = {
     workspace: record.workspace,

@@ -82,7 +82,8 @@ export class Sandboxes {
     } as const;
     return claimContainer(this.#dock, lease, {
       draft,
-      image: { ...image, id: imageId },
+      image: imageId === image.id ? image : { volumes: image.volumes, id: imageId },
+      sharesFiles: view.binds.length > 0,
       env,
       ports,
       mounts,

@@ -48,7 +48,8 @@ export function pathsToOwn(user: SandboxUser, volumes: readonly string[], binds:
   ];
 }
 
-// Many tools refuse to run for a user with no passwd entry.
+// Many tools refuse to run for a user with no passwd entry. Under `userns-remap`, a new volume has the owner of the
+// image's own files, which is not 0.
 const PREPARE = `
 owner=$1 home=$2; shift 2
 if [ -n "$home" ] && ! grep -qs "^[^:]*:[^:]*:\${owner%:*}:" /etc/passwd; then
@@ -58,7 +59,7 @@ fi
 for entry; do
   path=\${entry#*:}
   mkdir -p "$path" || exit
-  [ "$(stat -c %u "$path")" = 0 ] || continue
+  case $(stat -c %u "$path") in 0|"$(stat -c %u /bin/)") ;; *) continue ;; esac
   case $entry in tree:*) chown -hR "$owner" "$path";; *) chown "$owner" "$path";; esac || exit
 done`;
 

@@ -71,9 +71,23 @@ export class CacheKeeper {
     };
   }
 
-  async plan(settings: CacheSettings): Promise<CachePlan> {
-    using _turn = await this.#lock.acquire("cache");
-    return this.#planOf(await this.#survey(), settings);
+  /** `measureMounts` gives truer sizes of cache mounts than the engine does, by id. */
+  async plan(
+    settings: CacheSettings,
+    measureMounts?: (mounts: CacheRecord[]) => Promise<ReadonlyMap<string, number>>,
+  ): Promise<CachePlan> {
+    const isOurMount = ({ id }: CacheRecord): boolean => this.#ledger.claims.get(id)?.kind === "mount";
+    const survey = async (): Promise<Records> => {
+      using _turn = await this.#lock.acquire("cache");
+      return await this.#survey();
+    };
+    const records = await survey();
+    // Walking them takes long, and a build that starts meanwhile must not wait for that.
+    const sizes = await measureMounts?.([...records.values()].filter(isOurMount));
+    const resized = [...records].map(([id, record]) =>
+      [id, { ...record, bytes: sizes?.get(id) ?? record.bytes }] as const
+    );
+    return this.#planOf(new Map(resized), settings);
   }
 
   async remove(wanted: CacheGroup, settings: CacheSettings): Promise<Removal> {
@@ -82,6 +96,8 @@ export class CacheKeeper {
     const records = await this.#survey();
     const found = this.#planOf(records, settings).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return records.has(wanted.key.slice(wanted.purpose.length + 1)) ? "in-use" : "removed";
+    // Someone may have built since the plan, which saw nothing to lose.
+    if (wanted.coolsBytes === undefined && found.group.coolsBytes !== undefined) return "in-use";
     if (wanted.purpose !== "spent" && found.group.lastUsedAt > wanted.lastUsedAt) return "in-use";
 
     // Another attempt may need some of what this one is counted with.
@@ -93,12 +109,12 @@ export class CacheKeeper {
     return "removed";
   }
 
-  async removeSpent(settings: CacheSettings): Promise<void> {
+  async removeSpent(settings: CacheSettings, underPressure: boolean): Promise<void> {
     if (settings.mode === "off") return;
     using _turn = await this.#lock.acquire("cache");
     const records = await this.#survey();
     const spent = this.#planOf(records, settings).groups.find(({ group }) => group.key === SPENT_KEY);
-    if (spent && !spent.group.costly) await this.#prune(spent.records, records);
+    if (spent && (underPressure || spent.group.coolsBytes === undefined)) await this.#prune(spent.records, records);
   }
 
   /** The engine lets go of a build's records a moment after it has answered. */

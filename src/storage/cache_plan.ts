@@ -1,10 +1,10 @@
 // Sorts the engine's cache records into what stays with an image, what may go, and what is not ours.
-import { GIB } from "../base/units.ts";
 import type { CacheRecord } from "../engine/build_cache.ts";
 import type { Ledger, Need } from "../registry/build_cache.ts";
 import type { Records } from "./evidence.ts";
 import { reach } from "./graph.ts";
 import { totalBytes } from "./layers.ts";
+import { isBaseRecord } from "./step_text.ts";
 import type { CacheGroup, CacheMode } from "./storage.ts";
 
 export interface CacheFacts {
@@ -30,8 +30,6 @@ export interface CachePlan {
 }
 
 export const SPENT_KEY = "spent";
-/** Where removal cools the cache, spent records are left until they outweigh both this and what would go cold. */
-const WORTH_COOLING_BYTES = GIB;
 const LONGEST_NAME = 60;
 
 export function attemptKey({ workspace, stack }: Need["builder"]): string {
@@ -82,7 +80,7 @@ export function planCache(facts: CacheFacts): CachePlan {
     groups.push(...othersGroups(theirs, facts).flatMap(([members, group]) => groupOf(members, group)));
   }
   return {
-    groups: facts.containerdStore ? groups.map((planned) => withCost(planned, records)) : groups,
+    groups: facts.containerdStore ? withCosts(groups, records) : groups,
     imageBytes,
     ownBytes,
     unattributedBytes: bytesOf([...records.values()]) - ownBytes,
@@ -133,10 +131,15 @@ function othersGroups(theirs: readonly CacheRecord[], facts: CacheFacts): [Cache
 }
 
 /** With the containerd store, any removal makes BuildKit forget the cache of all that is built on a local image. */
-function withCost({ group, records: members }: PlannedGroup, records: Records): PlannedGroup {
-  if (group.purpose !== "spent") return { group: { ...group, costly: true }, records: members };
-  const leaving = new Set(members);
-  const cooled = [...records.values()].filter((record) => record.parents.length > 0 && !leaving.has(record));
-  const costly = cooled.length > 0 && group.bytes < Math.max(WORTH_COOLING_BYTES, totalBytes(cooled));
-  return { group: costly ? { ...group, costly } : group, records: members };
+function withCosts(groups: readonly PlannedGroup[], records: Records): PlannedGroup[] {
+  const children = Map.groupBy(records.values(), ({ parents }) => parents[0]);
+  const bases = [...records.values()].filter(isBaseRecord).map(({ id }) => id);
+  const spent = new Set(groups.find(({ group }) => group.purpose === "spent")?.records);
+  const warm = reach(bases, (id) => children.get(id)?.map((child) => child.id) ?? [])
+    .flatMap((id) => records.get(id) ?? []).filter((record) => !isBaseRecord(record) && !spent.has(record));
+  return groups.map(({ group, records: members }) => {
+    const leaving = new Set(members);
+    const cooled = warm.filter((record) => !leaving.has(record));
+    return { group: cooled.length > 0 ? { ...group, coolsBytes: totalBytes(cooled) } : group, records: members };
+  });
 }

@@ -7,10 +7,12 @@ import type { Registry } from "../registry/registry.ts";
 import { CacheKeeper, type CacheSettings } from "./cache_keeper.ts";
 import { findLocation, type Location } from "./location.ts";
 import { MEASUREMENT } from "./measurement.ts";
+import { MountSizes } from "./mount_sizes.ts";
 import { ObjectSizes } from "./object_sizes.ts";
+import { Probe } from "./probe.ts";
 import { SpaceGauge } from "./space_gauge.ts";
 import { StepKeeper } from "./step_keeper.ts";
-import type { BuildWatch, CacheGroup, CacheMode, Space, Storage, WatchedBuild } from "./storage.ts";
+import type { BuildWatch, CacheGroup, CacheMode, Freshness, Space, Storage, WatchedBuild } from "./storage.ts";
 
 export interface StorageOptions {
   readonly engine: Engine;
@@ -24,6 +26,7 @@ export class EngineStorage implements Storage {
   readonly #options: StorageOptions;
   readonly #gauge: SpaceGauge;
   readonly #sizes: ObjectSizes;
+  readonly #mounts: MountSizes;
   readonly #cache: CacheKeeper | StepKeeper;
   readonly #lock = new KeyedLock();
   #location: Location | undefined;
@@ -31,23 +34,32 @@ export class EngineStorage implements Storage {
   constructor(options: StorageOptions) {
     const { engine, registry, clock } = options;
     this.#options = options;
-    this.#gauge = new SpaceGauge(engine.api, registry, clock);
+    const probe = new Probe(engine, registry);
+    this.#gauge = new SpaceGauge(engine.api, registry, clock, probe);
+    this.#mounts = new MountSizes(engine.info, probe);
     this.#sizes = new ObjectSizes(engine, clock);
     this.#cache = engine.api.podman
       ? new StepKeeper(engine, registry, clock)
       : new CacheKeeper(engine.api, registry, clock);
   }
 
-  async space(): Promise<Space | undefined> {
+  async isLocal(): Promise<boolean> {
+    return (await this.#locate()).reason === "local";
+  }
+
+  async space(freshness: Freshness = "passive"): Promise<Space | undefined> {
     const location = await this.#locate().catch(() => undefined);
-    return location && await this.#gauge.read(location);
+    return location && await this.#gauge.read(location, freshness);
   }
 
   async measure(listing: Listing, mode: CacheMode): Promise<void> {
     const { registry, clock } = this.#options;
     using _turn = await this.#lock.acquire("measure");
     const { reason, containerdStore } = await this.#locate();
-    const cache = await this.#cache.plan(await this.#settings(mode));
+    const cache = await this.#cache.plan(
+      await this.#settings(mode),
+      (mounts) => this.#mounts.measure(mounts, reason === "local"),
+    );
     const keepsPacked = (key: string): boolean => containerdStore && !cache.imageBytes.has(key);
     // Our own step images must not pass for someone else's, who would then be charged with the layers.
     const steps = "stepImages" in cache ? cache.stepImages : new Set<string>();
@@ -63,7 +75,8 @@ export class EngineStorage implements Storage {
       bytes === null ? null : bytes + (cache.imageBytes.get(key) ?? 0),
     ]);
     const others = Object.entries(sizes.otherBytes).filter(([key]) => !steps.has(key.replace("image:", "")));
-    const space = await this.space();
+    // The last reading is kept for `status` to show, though nothing is decided on it.
+    const space = await this.space() ?? registry.get(MEASUREMENT)?.space;
     registry.ifWritable(() => {
       registry.resources.setSizes(new Map(withCache));
       registry.set(MEASUREMENT, {
@@ -85,8 +98,8 @@ export class EngineStorage implements Storage {
     return await this.#cache.remove(group, await this.#settings(mode));
   }
 
-  async removeSpentCache(mode: CacheMode): Promise<void> {
-    await this.#cache.removeSpent(await this.#settings(mode));
+  async removeSpentCache(mode: CacheMode, underPressure: boolean = false): Promise<void> {
+    await this.#cache.removeSpent(await this.#settings(mode), underPressure);
   }
 
   async #settings(mode: CacheMode): Promise<CacheSettings> {

@@ -1,14 +1,13 @@
 // Where the engine's data is, as seen from this process.
 import { statfs } from "node:fs/promises";
-import { type EngineSite, readEngineSite } from "../engine/disk_usage.ts";
-import type { Engine } from "../engine/engine.ts";
+import type { Engine, EngineInfo } from "../engine/engine.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
 import type { DiskSpace } from "./storage.ts";
 
-export interface LocationFacts extends EngineSite {
+export interface LocationFacts
+  extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {
   readonly transport: Address["transport"];
-  readonly dataRoot: string;
   readonly ownHostname: string;
   readonly seesDataRoot: boolean;
   /** The directory of the system's containerd, if there is one and the engine is not known to run its own. */
@@ -48,19 +47,13 @@ function reasonFor(host: Host, facts: LocationFacts): Location["reason"] {
   return facts.seesDataRoot ? "local" : "hidden";
 }
 
-/** Asking takes longer than all the rest of `status`, which the daemon answers with a new storage each time. */
-const sites = new WeakMap<Engine["api"], EngineSite>();
-
 export async function findLocation({ api, info }: Engine, host: Host): Promise<Location> {
-  const site = sites.get(api) ?? await readEngineSite(api);
-  sites.set(api, site);
   return locate(host, {
-    ...site,
+    ...info,
     transport: api.address.transport,
-    dataRoot: info.dataRoot,
     ownHostname: Deno.hostname(),
     seesDataRoot: await spaceAt(info.dataRoot) !== undefined,
-    containerdRoot: site.containerdStore && !info.rootless ? await systemContainerdRoot(info.dataRoot) : undefined,
+    containerdRoot: info.containerdStore && !info.rootless ? await systemContainerdRoot(info.dataRoot) : undefined,
   });
 }
 

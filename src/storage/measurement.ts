@@ -15,7 +15,7 @@ export const MEASUREMENT: MetaKey<Measurement> = {
       purpose: v.picklist(["spent", "attempt", "mount", "others"]),
       bytes: v.number(),
       lastUsedAt: v.number(),
-      costly: v.optional(v.boolean()),
+      coolsBytes: v.optional(v.number()),
       builder: v.optional(v.object({ workspace: v.string(), stack: v.string(), turn: v.number() })),
     })),
     ownCacheBytes: v.number(),

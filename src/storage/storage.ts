@@ -30,11 +30,8 @@ export interface CacheGroup {
   readonly purpose: "spent" | "attempt" | "mount" | "others";
   readonly bytes: number;
   readonly lastUsedAt: number;
-  /**
-   * On this engine removing any record also makes cache that stays useless, other people's included. Such a group
-   * should go only under pressure.
-   */
-  readonly costly?: boolean;
+  /** With the containerd store, removing any record makes other cache useless, anyone's. This is how much would be. */
+  readonly coolsBytes?: number;
   /** The latest request that built it, where there is one. */
   readonly builder?: Consumer & { readonly turn: number };
 }
@@ -65,15 +62,23 @@ export interface BuildWatch {
   finish(outcome: "built" | "failed", imageKey?: string): Promise<void>;
 }
 
+/**
+ * How an engine in a virtual machine is asked for its free space. `passive` asks only a container that runs. `watching`
+ * also starts one now and then during a request, and `now` does whatever it takes, for a decision to refuse or evict.
+ */
+export type Freshness = "passive" | "watching" | "now";
+
 export interface Storage {
+  /** Whether the engine's files and sockets are this machine's, and not those of a virtual one. */
+  isLocal(): Promise<boolean>;
   /** Cheap enough to ask ten times a second on a local engine. Undefined if it cannot be told. */
-  space(): Promise<Space | undefined>;
+  space(freshness?: Freshness): Promise<Space | undefined>;
   /** Slow. Stores each registered resource's size, and the rest as the registry's Measurement. */
   measure(listing: Listing, mode: CacheMode): Promise<void>;
   /** Call before the build starts. Never throws. */
   watchBuild(build: WatchedBuild): Promise<BuildWatch>;
   /** Proves ownership and idleness again from the engine, record by record. */
   removeCache(group: CacheGroup, mode: CacheMode): Promise<Removal>;
-  /** Removes what has become spent since the measurement, as it does when an image's row is forgotten. */
-  removeSpentCache(mode: CacheMode): Promise<void>;
+  /** Removes what has become spent since the measurement. What would cool other cache goes only `underPressure`. */
+  removeSpentCache(mode: CacheMode, underPressure?: boolean): Promise<void>;
 }

@@ -244,7 +244,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     const grown = await real.usedBytes() - before;
     const { total, cacheGroups } = await world.measure();
     assertClose(total, grown);
-    assert.ok(cacheGroups.every(({ costly }) => costly));
+    assert.ok(cacheGroups.every(({ coolsBytes }) => coolsBytes > 0));
     await world.drop(first);
     await world.drop(second);
     await world.removeGroups();
@@ -277,6 +277,8 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     assert.equal(world.registry.resources.get(vanished).bytes, null);
 
     await real.docker(["kill", id]);
-    assert.ok((await world.newStorage({ host: { ...currentHost(), os: "darwin" } }).space()).engine.freeBytes > 0);
+    const remote = world.newStorage({ host: { ...currentHost(), os: "darwin" } });
+    assert.equal(await remote.space(), undefined);
+    assert.ok((await remote.space("now")).engine.freeBytes > 0);
   });
 });

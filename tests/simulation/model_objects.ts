@@ -76,6 +76,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
       }),
     removeVolume: remove("volume"),
     image: inspect("image", image),
+    imageFor: (reference) => objects.image!(reference),
     removeImage: remove("image"),
   };
   return objects as Objects;

@@ -47,6 +47,11 @@ const rules: [name: string, change: Partial<Facts>, want: string][] = [
   ["and is then kept data", { pinned: true, unlistedAt: NOW - 30 * DAY, standing: "done" }, "keep kept-data"],
   ["a dropped stack's image waits a day", { ...BUILT, standing: "dropped", ...idle(DAY - 1) }, "keep warm"],
   ["and then goes", { ...BUILT, standing: "dropped", ...idle(DAY) }, "remove superseded"],
+  [
+    "cache that would cool the rest waits",
+    { role: "spent-cache", coolsBytes: 1, standing: "done", ...idle(99 * DAY) },
+    "keep awaits-pressure",
+  ],
   ["someone's container protects", { otherUsers: "some", standing: "done" }, "keep in-use"],
   ["a silent engine protects", { otherUsers: "unknown", standing: "done" }, "keep unknown"],
   ["a volume is warm to the last moment", idle(72 * HOUR - 1), "keep warm"],

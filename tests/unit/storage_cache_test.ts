@@ -136,13 +136,13 @@ Deno.test("others' cache is offered only under `all`, never what our image stand
   assert.deepEqual(world.plan("off"), { groups: [], imageBytes: new Map(), ownBytes: 0, unattributedBytes: 3 });
 });
 
-Deno.test("with the containerd store, a little spent cache is not worth cooling the rest", () => {
+Deno.test("with the containerd store, spent cache costs whatever else is built on a local image", () => {
   const world = new World();
-  world.build(["x"], { who: "them" });
   world.images.delete(world.build(["a"]));
-  assert.equal(world.plan("owned", true).groups[0].group.costly, true);
+  assert.equal(world.plan("owned", true).groups[0].group.coolsBytes, undefined);
+  world.build(["x"], { who: "them" });
   world.change("a", { bytes: 2 ** 31 });
-  assert.equal(world.plan("owned", true).groups[0].group.costly, undefined);
+  assert.equal(world.plan("owned", true).groups[0].group.coolsBytes, world.records.get("x").bytes);
 });
 
 Deno.test("however builds overlap, only our records are offered, and no byte is counted twice", () => {

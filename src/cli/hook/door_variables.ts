@@ -4,8 +4,8 @@ import { BosnError } from "../../base/errors.ts";
 import type { Environment } from "../../platform/host.ts";
 import type { Call } from "../call.ts";
 import { dial } from "../client.ts";
-import { readDockerArguments } from "../docker_arguments.ts";
-import { type DoorOptions, openDoor } from "../door.ts";
+import { readDockerCall } from "../docker_arguments.ts";
+import { type DoorOptions, leavingDoor, openDoor } from "../door.ts";
 import { callShimVariables } from "../shims/call_shims.ts";
 
 /** Every command of the agent waits this long for a daemon that has frozen. */
@@ -25,6 +25,8 @@ export async function variablesForShell(call: Call, options: DoorOptions): Promi
 }
 
 export async function variablesForCall(call: Call, holderPid: number, args: readonly string[]): Promise<Environment> {
-  const { needsDoor, compose } = readDockerArguments(args);
-  return needsDoor ? await doorVariables(call, { holderPid, compose, inherit: true }) : {};
+  const { needsDoor, compose, env } = readDockerCall(args, call.host);
+  return needsDoor
+    ? { ...env, ...await doorVariables(call, { holderPid, compose, inherit: true }) }
+    : leavingDoor(call.host);
 }

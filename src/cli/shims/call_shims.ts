@@ -9,7 +9,7 @@ import type { Call } from "../call.ts";
 import { markerOf, programsOnPath } from "./lookup.ts";
 import { SHIM_NAMES, type ShimName } from "./shim_text.ts";
 
-/** Where the door was asked for. A call from there that is not for Compose needs no second look. */
+/** Where the door was asked for. A call from there needs no second look, unless it is for Compose, a builder or a context. */
 const DOOR_DIRECTORY = "BOSN_DOOR_DIRECTORY";
 const OWN_PATH = "BOSN_DOOR_PATH";
 const USERS_BASH_ENV = "BOSN_OUTER_BASH_ENV";
@@ -31,7 +31,7 @@ PATH=\${_bosn_path%:}
 
 # A program that has set DOCKER_HOST itself means another engine.
 case \${DOCKER_HOST-} in unix://*/door-*.sock)
-  case " ${leading}$* " in *" compose "*) _bosn_door= ;; *) _bosn_door=\${${DOOR_DIRECTORY}-} ;; esac
+  case " ${leading}$* " in *" compose "*|*" build"*|*" context "*) _bosn_door= ;; *) _bosn_door=\${${DOOR_DIRECTORY}-} ;; esac
   [ "$_bosn_door" -ef . ] || eval "$(${ask} $$ -- ${name === "docker" ? "docker" : "docker compose"} "$@" </dev/null)"
 esac
 

@@ -1,7 +1,7 @@
 import { hasCode } from "../../base/errors.ts";
 import type { Call } from "../call.ts";
-import { readDockerArguments } from "../docker_arguments.ts";
-import { openDoor, requireDoor, runThroughDoor } from "../door.ts";
+import { readDockerCall } from "../docker_arguments.ts";
+import { leavingDoor, openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson } from "../output.ts";
 import { realDocker } from "../real_docker.ts";
 
@@ -19,13 +19,13 @@ export async function main(call: Call): Promise<number> {
   }
   requireDoor(call.host);
   const { argv, env } = realDocker(call.host, args);
-  const { needsDoor, compose } = readDockerArguments(args);
-  if (!needsDoor) return await runThroughDoor(call, argv, env);
+  const { needsDoor, compose, env: own } = readDockerCall(args, call.host);
+  if (!needsDoor) return await runThroughDoor(call, argv, { ...env, ...leavingDoor(call.host) });
 
   const door = await openDoor(call, { compose })
     // Docker says so in its own words, or does not need the engine.
     .catch((error) => hasCode(error, "engine.unreachable") ? undefined : Promise.reject(error));
-  return await runThroughDoor(call, argv, { ...env, ...door?.env });
+  return await runThroughDoor(call, argv, { ...env, ...own, ...door?.env });
 }
 
 /** In the form that Python bosn gave it. Nothing is refused, so no flags are listed. */

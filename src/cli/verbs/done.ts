@@ -7,7 +7,7 @@ import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { abridged, table } from "../output.ts";
-import { freedBytes, passFields } from "../pass_report.ts";
+import { freedBytes, passFields, waitingLines } from "../pass_report.ts";
 
 const CACHES_SHOWN = 30;
 
@@ -56,7 +56,7 @@ function doneText(result: Results["done"], subject: string | undefined, dryRun: 
 }
 
 function removalLines(report: PassReport, dryRun: boolean): string[] {
-  const { advisories } = report;
+  const advisories = [...waitingLines(report), ...report.advisories];
   const removed = report.removed.filter(({ kind, name }) => kind !== "volume" || !isMarkerName(name));
   if (removed.length === 0) return ["Nothing to remove.", ...advisories];
   const section = (title: string, objects: readonly Removed[], most: number): string[] => {

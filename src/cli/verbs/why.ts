@@ -19,6 +19,8 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "quiet-period": "it was adopted less than a day ago",
   "warm": "it is a warm cache",
   "machine-scope": "it is shared by the whole machine, and goes only under pressure",
+  "awaits-pressure":
+    "removing build cache on this engine makes every other build cold, so it waits until room is needed",
   "superseded": "something newer took its place",
   "workspace-done": "its workspace was declared done",
   "workspace-gone": "its workspace's directory was deleted",
