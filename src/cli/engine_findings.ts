@@ -25,9 +25,10 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     "Build cache is removed only under pressure while other builds have any, since removing some makes the rest cold.",
     info.containerdStore && !api.supports(PLATFORM_MINOR) &&
     "A stack for another platform pulls its image at each command. Docker 28.1 mends that.",
-    info.remapsUsers && "Sandboxes with mounts run outside userns-remap, so `pack save` and `fork` fail for them.",
+    info.remapsUsers && "Sandboxes with mounts run outside userns-remap, so `pack save` and `fork` refuse them.",
     info.selinux && "Sandboxes run without SELinux confinement, so that your files need no new labels.",
     info.rootless && 'In a sandbox only root maps to you, so `user = "host"` means root.',
+    !info.canPause && "With no cgroups a sandbox cannot be paused, so `pack save` and `fork` need `bosn down` first.",
     !local && "Free space is read in a container that has `df`, and not before bosn has used an image with one.",
     api.podman && "Cache mounts are not counted, and `adopt` cannot relabel volumes.",
     hasOwnProxies &&

@@ -66,6 +66,7 @@ export class Work {
     this.#watchingEngine = true;
     do {
       await clock.sleep(Math.min(PING_EVERY_MS, api.timeoutMs));
+      if (this.all().length === 0) break;
       // Twice, since the first may have been under way as the machine went to sleep.
       const ping = (): Promise<unknown> => api.call({ method: "GET", path: "/_ping" });
       await ping().catch(ping).catch((error) => hasCode(error, "engine.timeout") ? this.stopAll(error) : undefined);

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
-import { hasCode } from "../base/errors.ts";
+import { BosnError, hasCode } from "../base/errors.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
@@ -218,6 +218,18 @@ export class DockerObjects implements Objects {
     { tag, labels, user, workdir }: CommitSpec,
     changes?: string,
   ): Promise<ImageDetails | undefined> {
+    const config = v.object({ HostConfig: v.object({ UsernsMode: v.nullish(v.string()) }) });
+    const inspected = this.info.remapsUsers
+      ? await this.api.find(`/containers/${containerId}/json`, config)
+      : undefined;
+    if (inspected?.HostConfig.UsernsMode === "host") {
+      // The engine would leave out each file whose owner it cannot map, and report success.
+      throw new BosnError(
+        "engine.unsupported",
+        "With userns-remap, Docker cannot copy a sandbox that has mounts without losing files.",
+        "Put what the copy should hold in the Dockerfile or in `image_setup`.",
+      );
+    }
     using _held = await holdExecs(containerId);
     const { Id } = await this.api.json({
       method: "POST",

@@ -18,6 +18,7 @@ const engineInfo = v.pipe(
     SecurityOptions: v.nullish(v.array(v.string()), []),
     Name: v.nullish(v.string(), ""),
     OperatingSystem: v.nullish(v.string(), ""),
+    CgroupDriver: v.nullish(v.string(), ""),
     Driver: v.nullish(v.string(), ""),
     DriverStatus: v.nullish(v.array(v.array(v.string())), []),
   }),
@@ -32,6 +33,7 @@ const engineInfo = v.pipe(
     selinux: info.SecurityOptions.some((option) => option.includes("name=selinux")),
     /** It maps its containers' users to others, by `userns-remap`. */
     remapsUsers: info.SecurityOptions.some((option) => option.includes("name=userns")),
+    canPause: info.CgroupDriver !== "none",
     hostname: info.Name,
     operatingSystem: info.OperatingSystem,
     driver: info.Driver,

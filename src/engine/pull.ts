@@ -30,7 +30,7 @@ const Frame = v.object({
 });
 type Frame = v.InferOutput<typeof Frame>;
 
-// The engine's status for these differs by version and image store, so only its words tell them apart.
+// The classic store's status does not tell these apart, so its words must.
 const DENIED =
   /unauthorized|access denied|denied:|forbidden|no basic auth|authentication required|authorization failed|insufficient_scope/i;
 const NOT_FOUND =
@@ -78,6 +78,11 @@ export async function pullImage(api: EngineApi, request: PullRequest): Promise<v
   onEvent({ ...step, state: "done", endedAt: Date.now() });
 }
 
+interface Complaint {
+  readonly detail: string;
+  readonly status?: number;
+}
+
 /** Gives the engine's complaint, if it has one: it comes as an error status or inside a 200 stream. */
 async function transfer(
   api: EngineApi,
@@ -85,7 +90,7 @@ async function transfer(
   { registry, repository, tag = "latest", digest }: Reference,
   login: Credentials | undefined,
   step: string,
-): Promise<string | undefined> {
+): Promise<Complaint | undefined> {
   try {
     using reply = await api.open({
       method: "POST",
@@ -98,12 +103,12 @@ async function transfer(
     const layers = new Map<string, Layer>();
     for await (const frame of jsonLines(reply.chunks(), Frame)) {
       const complaint = frame.errorDetail?.message || frame.error;
-      if (complaint) return complaint;
+      if (complaint) return { detail: complaint };
       onEvent(progressOf(frame, layers, step));
     }
     return undefined;
   } catch (error) {
-    if (error instanceof EngineRefusal) return error.detail;
+    if (error instanceof EngineRefusal) return error;
     throw error;
   }
 }
@@ -128,14 +133,18 @@ function progressOf({ id, status, progressDetail }: Frame, layers: Map<string, L
   return current > 0 ? { type: "progress", step, action: "downloading", current, total } : { type: "activity" };
 }
 
-function explain(complaint: string, reference: Reference, login: Credentials | undefined): BosnError {
+function explain(
+  { detail: complaint, status }: Complaint,
+  reference: Reference,
+  login: Credentials | undefined,
+): BosnError {
   const secrets = [login?.password, login?.identitytoken, login?.registrytoken];
   const detail = secrets.reduce<string>((text, secret) => secret ? text.replaceAll(secret, "***") : text, complaint);
   const message = `Cannot pull ${familiarName(reference)}: ${detail}`;
   const logIn = `\`docker login${reference.registry === DOCKER_HUB ? "" : ` ${reference.registry}`}\``;
   // An image may well be called "forbidden".
   const words = complaint.replaceAll(new RegExp(`\\b${RegExp.escape(reference.repository)}(?=[:/@" ])(?!: )`, "g"), "");
-  if (DENIED.test(words)) {
+  if (status === 401 || status === 403 || DENIED.test(words)) {
     return new BosnError(
       "image.denied",
       message,

@@ -34,7 +34,13 @@ async function loadTwoPlatforms(engine: PrivateEngine, tag: string) {
   const base = blob("layer.v1.tar", Deno.readFileSync(exported));
   const manifests = [];
   for (const architecture of ["amd64", "386"]) {
-    const layers = [base, blob("layer.v1.tar", await tar([["platform", encode(`${architecture}\n`)]]))];
+    const layers = [
+      base,
+      blob(
+        "layer.v1.tar",
+        await tar(["platform", `${architecture}/file`].map((name) => [name, encode(`${architecture}\n`)])),
+      ),
+    ];
     const platform = { os: "linux", architecture };
     const rootfs = { type: "layers", diff_ids: layers.map(({ digest }) => digest) };
     const config = blob("config.v1+json", {

@@ -74,13 +74,15 @@ VOLUME /anonymous
     }
     const grown = await engine.usedBytes() - before;
     const { managed_bytes } = await project.json(["status"]);
+    // On the containerd store spent cache waits for pressure, for the bystander's sake.
+    const [most, giveBack] = kind === "containerd" ? [230 * MB, ["--shared-cache-ceiling=1"]] : [115 * MB, []];
     assert.ok(
-      Math.abs(managed_bytes - grown) < 0.15 * grown && grown < 115 * MB,
+      Math.abs(managed_bytes - grown) < 0.15 * grown && grown < most,
       `counted ${managed_bytes} of ${grown}`,
     );
 
     await project.ok(["done"]);
-    await project.ok(["gc", "--apply"]);
+    await project.ok(["gc", "--apply", ...giveBack]);
     const left = await engine.usedBytes() - before;
     assert.ok(left < 0.05 * grown, `${left} of ${grown} is left`);
     await assertBystanders();

@@ -81,3 +81,13 @@ Deno.test(dockerOnly("it has no buildx", "the builder that buildx was told to us
   // Plain `docker build` always takes the engine's own builder. The other could not even start here.
   await door(project, "build --quiet --output=type=cacheonly .");
 }));
+
+Deno.test(dockerOnly("it has no such setting", "under userns-remap, no file changes owner or is dropped", async () => {
+  await using engine = await startPrivateEngine({ kind: "classic", settings: { "userns-remap": "daemon" } });
+  await using project = await Project.create({ "bosn.toml": 'image = "$BASE"\nimage_setup = "touch /packed"' }, {
+    engine,
+  });
+  await project.sh("test -e /packed && touch written");
+  assert.equal(Deno.statSync(project.path("written")).uid, Deno.uid());
+  await project.fails("engine.unsupported", ["pack", "save", "copy"]);
+}));

@@ -75,8 +75,8 @@ Deno.test(dockerOnly("it is not Docker", "a newer Docker", async (t) => {
   await t.step("a build over plain HTTP/2 passes the door, and is accounted for", async () => {
     const before = await contents(engine);
     await door(project, `buildx create --name direct --driver remote unix://${await doorSocket()}`);
-    await door(project, "buildx build --builder direct --output type=image,name=direct:1 .");
-    assert.ok(front.calls.includes("PRI") && await project.exists("image", "direct:1"));
+    await door(project, "buildx build --builder direct --output type=image,name=docker.io/library/direct:1 .");
+    assert.deepEqual([front.calls.includes("PRI"), await project.exists("image", "direct:1")], [true, true]);
     await project.ok(["done"]);
     assert.deepEqual(await contents(engine), before);
   });

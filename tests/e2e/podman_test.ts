@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
 import { EngineApi } from "../../src/engine/api.ts";
+import { readEngineInfo } from "../../src/engine/engine.ts";
 import { PodmanObjects } from "../../src/engine/podman_objects.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 import { contents } from "../support/door.ts";
@@ -23,12 +24,11 @@ COPY version /
 };
 
 Deno.test("bosn on Podman", async (t) => {
-  await using engine = await startPrivateEngine({ version: chosenPodman() ?? "podman5" });
+  await using engine = await startPrivateEngine({ kind: chosenPodman() ?? "podman5" });
   await using project = await Project.create(FILES, { engine, name: `a $PATH, "it's"` });
   Object.assign(project.env, { DOCKER_HOST: `unix://${project.root}/absent.sock`, CONTAINER_HOST: engine.host });
-  const objects = new PodmanObjects(
-    await EngineApi.negotiate({ transport: "unix", path: engine.socketPath }, 60_000, 60_000),
-  );
+  const api = await EngineApi.negotiate({ transport: "unix", path: engine.socketPath }, 60_000, 60_000);
+  const objects = new PodmanObjects(api, await readEngineInfo(api));
   await engine.docker(["build", "-"], { stdin: `FROM ${engine.baseImage}\nENV STEP=1\nENV THEIRS=untagged` });
   await project.docker("volume", "create", "data-and-more");
   const untouched = await contents(engine);

@@ -20,7 +20,7 @@ Deno.test("a stack's objects are named and labelled by the contract, and mended 
   const [sandbox] = await project.owned("container");
   const labels = JSON.parse(await project.docker("inspect", "--format={{json .Config.Labels}}", sandbox));
   const marks = Object.fromEntries(Object.entries(labels).map(([key, value]) => [key.replace(`${LABEL}.`, ""), value]));
-  const { created, sandbox: scope, ...rest } = marks;
+  const { created, sandbox: scope, "workspace-id": identity, checkout, ...rest } = marks;
   assert.deepEqual(rest, {
     registry: project.registryId,
     kind: "container",
@@ -30,6 +30,7 @@ Deno.test("a stack's objects are named and labelled by the contract, and mended 
     workspace: project.workspace,
     name: sandbox,
   });
+  assert.deepEqual([identity, checkout?.split(",")[1]], [project.workspace, checkout && "0"]);
   assert.match(`${created} ${scope}`, /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ sb-[0-9a-f]{12}$/);
   assert.equal(
     await project.sh("ls -A /bosn-daemon; touch /bosn-daemon/x 2>/dev/null || echo read-only"),

@@ -96,6 +96,7 @@ Deno.test("sessions and subagents get their own sandboxes, share the worktree's 
       { isolation: "session", onMissingId: "fail" },
       { session: { id, origin: "" } },
       false,
+      (directory) => ({ id: directory, directory }),
     ).scope.key;
   let twin = 0;
   while (scopeName(keyOf(`${twin}`)) !== scopeName(keyOf("s2"))) twin++;

@@ -59,7 +59,7 @@ Deno.test(dockerOnly("its machine is not imitated", "an engine in a virtual mach
     ]);
     await waitFor("the guard to evict the old volume", async () => !await project.exists("volume", "old"));
     assert.equal((await writer.end()).code, 0);
-    assert.equal(await project.docker("ps", "--all", "--quiet"), "");
+    await waitFor("no probe to be left", async () => await project.docker("ps", "--all", "--quiet") === "");
   });
 
   await t.step("a cache mount is counted as it grows", async () => {

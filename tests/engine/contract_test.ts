@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { randomHex } from "../../src/base/text.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { DockerObjects } from "../../src/engine/docker_objects.ts";
+import { readEngineInfo } from "../../src/engine/engine.ts";
 import type { Labels } from "../../src/engine/labels.ts";
 import type { MountSpec, Objects } from "../../src/engine/objects.ts";
 import { PodmanObjects } from "../../src/engine/podman_objects.ts";
@@ -37,7 +38,7 @@ function model(): Promise<Subject> {
 async function docker(): Promise<Subject> {
   const { socketPath, baseImage, docker } = await sharedEngine();
   const api = await EngineApi.negotiate({ transport: "unix", path: socketPath }, LIMIT_MS, LIMIT_MS);
-  const objects = new (api.podman ? PodmanObjects : DockerObjects)(api);
+  const objects = new (api.podman ? PodmanObjects : DockerObjects)(api, await readEngineInfo(api));
   return {
     objects,
     async build(tag, labels, { from = baseImage, volume = false } = {}) {
@@ -196,10 +197,14 @@ const CASES: Record<string, (it: ReturnType<typeof fixture>) => Promise<void>> =
     assert.deepEqual((await objects.image(id))?.names, [name("theirs:1")]);
   },
 
-  async "an image whose tag moves stays, and is listed"({ image, objects, name }) {
-    const [first, second] = [await image("i:1"), await image("i:1")];
+  async "an image whose tag moves stays while a container has it, and is listed"({ create, image, objects, name }) {
+    const first = await image("i:1");
+    // Without one, the containerd store may drop it. The simulation's users delete images too.
+    const holder = await create("c", first);
+    const second = await image("i:1");
     assert.equal((await objects.image(name("i:1")))?.id, second);
     assert.deepEqual((await objects.list()).images.find(({ id }) => id === first)?.names, []);
+    await objects.removeContainer(holder);
     assert.equal(await objects.removeImage(first), "removed");
   },
 };

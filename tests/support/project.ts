@@ -209,13 +209,10 @@ export class Project implements AsyncDisposable {
   async owned(kind: Kind): Promise<string[]> {
     const format = { container: "{{.Names}}", volume: "{{.Name}}", image: "{{.Repository}}:{{.Tag}}" }[kind];
     const all = kind === "container" ? ["--all"] : [];
-    const listed = await this.docker(
-      kind,
-      "ls",
-      ...all,
-      `--filter=label=${LABEL}.registry=${this.registryId}`,
-      `--format=${format}`,
-    );
+    const list = () =>
+      this.docker(kind, "ls", ...all, `--filter=label=${LABEL}.registry=${this.registryId}`, `--format=${format}`);
+    // The containerd store fails a listing while another test removes an image.
+    const listed = await list().catch(list).catch(list);
     return listed.split("\n").filter(Boolean).sort();
   }
 

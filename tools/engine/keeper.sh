@@ -54,6 +54,10 @@ init() {
   mount -t tmpfs -o mode=755 tmpfs /run
   if [[ $resolver == /run/* ]]; then install -D -m 644 /dev/null "$resolver"; fi
   if [[ -d /etc/docker ]]; then mount -t tmpfs tmpfs /etc/docker; fi
+  if grep -qs userns-remap "$directory/daemon.json"; then
+    echo daemon:100000:65536 >"$directory/ids"
+    for file in /etc/subuid /etc/subgid; do mount --bind "$directory/ids" "$file"; done
+  fi
   for hidden; do mount -t tmpfs tmpfs "$hidden"; done
 
   if [[ -f $directory/containerd.toml ]]; then
