@@ -1,9 +1,9 @@
 // Whether a collector pass costs in proportion to the number of objects. They are real, empty volumes.
 import { startPrivateEngine } from "../tools/engine/mod.ts";
+import { IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, progress, table, verdict } from "./support/report.ts";
 import { NO_RESOURCE_CEILING, passKeeping, seedVolumes } from "./support/seed_volumes.ts";
 import { interleave, timed } from "./support/timing.ts";
-import { IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 const SMALL = 1000;
 const LARGE = 10_000;

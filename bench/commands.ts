@@ -2,6 +2,7 @@
 import { systemClock } from "../src/base/clock.ts";
 import { shellWord } from "../src/base/text.ts";
 import { GIB, MIB } from "../src/base/units.ts";
+import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 import {
   afterPause,
   type Arena,
@@ -16,7 +17,6 @@ import { type Cells, progress, table } from "./support/report.ts";
 import { NO_RESOURCE_CEILING, passKeeping, seedVolumes } from "./support/seed_volumes.ts";
 import { type Contender, interleave, median, timed } from "./support/timing.ts";
 import { timeTree, treeCells, warmTree } from "./support/tree.ts";
-import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 
 const BURST = 8;
 const AT_ONCE = 16;

@@ -2,10 +2,10 @@
 import * as v from "valibot";
 import { formatBytes, GIB, MIB } from "../src/base/units.ts";
 import { EngineApi } from "../src/engine/api.ts";
+import { Trial } from "../tools/trial.ts";
 import { GROWTH_GOAL, memoryOf, resetPeak } from "./support/process_memory.ts";
 import { type Cells, engineVersion, formatMs, progress, table, verdict } from "./support/report.ts";
 import { type Contender, interleave, timed } from "./support/timing.ts";
-import { Trial } from "../tools/trial.ts";
 
 const ADDED_GOAL_MS = 10;
 const RATE_GOAL = 0.8;

@@ -2,12 +2,12 @@
 import { join } from "node:path";
 import { allFinished } from "../src/base/abort.ts";
 import { formatBytes, MIB } from "../src/base/units.ts";
+import { CHECKOUT } from "../tools/trial.ts";
 import { chart } from "./incident/chart.ts";
 import { bosn, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
 import { type Outcome, replay } from "./incident/replay.ts";
 import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
 import { type Cells, formatRatio, table, verdict } from "./support/report.ts";
-import { CHECKOUT } from "../tools/trial.ts";
 
 /** Twice what the live worktrees need: 24 MiB of machine caches, and 18 MiB each for four. */
 const CEILING_BYTES = 192 * MIB;

@@ -3,10 +3,10 @@ import { MINUTE, SECOND, systemClock } from "../src/base/clock.ts";
 import { encode } from "../src/base/text.ts";
 import { formatBytes, GIB, MIB } from "../src/base/units.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
+import { BOSN, Trial } from "../tools/trial.ts";
 import { NO_OP, projectFiles } from "./support/arena.ts";
 import { GROWTH_GOAL, memoryOf, resetPeak } from "./support/process_memory.ts";
 import { type Cells, engineVersion, progress, table, verdict } from "./support/report.ts";
-import { BOSN, Trial } from "../tools/trial.ts";
 
 const WARM_COMMANDS = 10;
 const SETTLE_MS = 5 * SECOND;

@@ -6,8 +6,8 @@ import { formatBytes, formatDuration, KIB } from "../src/base/units.ts";
 import { type PrivateEngine, startPrivateEngine } from "../tools/engine/mod.ts";
 import { signalIfAlive } from "../tools/engine/run.ts";
 import { waitFor } from "../tools/engine/wait_for.ts";
-import { engineVersion, progress, table } from "./support/report.ts";
 import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
+import { engineVersion, progress, table } from "./support/report.ts";
 
 type Victim = "client" | "daemon" | "engine";
 type Random = () => number;

@@ -1,10 +1,10 @@
 // `deno task demo`: bosn's main job on a copy of fixtures/demo, with the real commands and their real output.
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { BOSN, CHECKOUT, Trial } from "./trial.ts";
 import { messageOf } from "../src/base/errors.ts";
 import { encode } from "../src/base/text.ts";
 import { formatBytes, formatDuration } from "../src/base/units.ts";
+import { BOSN, CHECKOUT, Trial } from "./trial.ts";
 
 interface Holdings {
   readonly managed_bytes: number | null;

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { SECOND, systemClock } from "../../src/base/clock.ts";
 import { GIB } from "../../src/base/units.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
-import { engineVersion, progress } from "../support/report.ts";
 import { Trial } from "../../tools/trial.ts";
+import { engineVersion, progress } from "../support/report.ts";
 import type { Build } from "./regimes.ts";
 import { dockerfile, type Edit } from "./script.ts";
 

@@ -1,8 +1,8 @@
 import { systemClock } from "../../src/base/clock.ts";
 import { SETTLE_MS } from "../../src/digest/file_tree.ts";
+import { BOSN, Trial } from "../../tools/trial.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, verdict } from "./report.ts";
 import { type Contender, timed } from "./timing.ts";
-import { BOSN, Trial } from "../../tools/trial.ts";
 
 /** A warm bosn project, and plain containers of the same image to compare it with. */
 export interface Arena extends AsyncDisposable {

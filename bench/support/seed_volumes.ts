@@ -1,7 +1,7 @@
 import { MINUTE } from "../../src/base/clock.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
-import { createdMark, labelsOf } from "../../src/engine/labels.ts";
+import { createdMark, labelsOf } from "../../src/model/labels.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import type { Trial } from "../../tools/trial.ts";
 

@@ -1,8 +1,8 @@
 // A relabel is recorded in the labels of its staging volume, so that it outlives the daemon and the database.
 // They are not a full set of ownership marks, which keeps the staging volume out of the collector's reach.
 import * as v from "valibot";
-import { type Labels, marksOf } from "../engine/labels.ts";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
+import { type Labels, marksOf } from "../model/labels.ts";
 
 const PREFIX = "com.zackees.bosn.relabel.";
 

@@ -1,7 +1,7 @@
 // The tools that made volumes before bosn did. Only their labels qualify a volume, never its name.
 import { BosnError } from "../base/errors.ts";
-import { createdMark, type Labels, labelsOf, marksOf } from "../engine/labels.ts";
 import type { Listing } from "../engine/objects.ts";
+import { createdMark, type Labels, labelsOf, marksOf } from "../model/labels.ts";
 import type { Order } from "./journal.ts";
 import type { Refusal } from "./report.ts";
 

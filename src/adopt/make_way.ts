@@ -1,11 +1,11 @@
 // Removes what would keep an adopted volume from being used: our stand-in for it, and idle sandboxes.
 import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
-import { isOwnedBy } from "../engine/labels.ts";
 import type { Container } from "../engine/objects.ts";
+import { isOwnedBy } from "../model/labels.ts";
+import { pinnedVolume } from "../model/names.ts";
 import { isLeased } from "../registry/adoption.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { pinnedVolume } from "../sandbox/names.ts";
 import { useObstacle } from "./decisions.ts";
 import type { Adopter } from "./parts.ts";
 

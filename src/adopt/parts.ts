@@ -1,6 +1,6 @@
+import type { Storage } from "../disk/types.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Custody } from "../registry/custody.ts";
-import type { Storage } from "../storage/storage.ts";
+import type { Custody } from "../resources/store.ts";
 
 export interface AdoptionParts {
   readonly engine: Engine;

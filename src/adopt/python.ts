@@ -1,8 +1,8 @@
 // Recognises what Python bosn made.
 import * as v from "valibot";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { marksOf, ownMarks } from "../engine/labels.ts";
 import type { EngineObject, Volume } from "../engine/objects.ts";
+import { marksOf, ownMarks } from "../model/labels.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths } from "../platform/state_paths.ts";

@@ -1,7 +1,7 @@
 // What other bosn registries have on the engine, and which of it may be taken.
 import { BosnError } from "../base/errors.ts";
-import { labelsOf, marksOf, ownMarks } from "../engine/labels.ts";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
+import { labelsOf, marksOf, ownMarks } from "../model/labels.ts";
 import { journalsIn, type Order } from "./journal.ts";
 
 /** Each registry's objects by its id. One with nothing but an unfinished relabel is there too. */

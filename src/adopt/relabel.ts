@@ -8,18 +8,18 @@
 import { BosnError, type Failure } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
-import { marksOf } from "../engine/labels.ts";
 import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
+import { marksOf } from "../model/labels.ts";
+import { roleByName } from "../model/names.ts";
 import { recordAdoption } from "../registry/adoption.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { recordUseInMarks } from "../registry/workspace_marks.ts";
-import { roleByName } from "../sandbox/names.ts";
+import { recordUseInMarks } from "../resources/workspace_labels.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
 import type { Journal, Order } from "./journal.ts";
 import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
 import type { Adopter } from "./parts.ts";
-import { Workbench } from "./workbench.ts";
+import { Workbench } from "./staging_area.ts";
 
 export class Relabel {
   readonly #adopter: Adopter;

@@ -1,7 +1,7 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
-import type { Custody } from "../registry/custody.ts";
 import { resourceKey } from "../registry/resources.ts";
+import type { Custody } from "../resources/store.ts";
 import type { Order } from "./journal.ts";
 import type { Relabel } from "./relabel.ts";
 

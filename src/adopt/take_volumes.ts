@@ -1,7 +1,7 @@
 import { BosnError, type Failure, hasCode } from "../base/errors.ts";
-import { isOwnedBy } from "../engine/labels.ts";
 import type { Container, Listing, Volume } from "../engine/objects.ts";
 import { podmanObstacle, readBacking } from "../engine/volume_copy.ts";
+import { isOwnedBy } from "../model/labels.ts";
 import { backingObstacle, useObstacle } from "./decisions.ts";
 import { journalsIn, type Order, volumesBefore } from "./journal.ts";
 import { assertIdle, removeIdleContainers } from "./make_way.ts";

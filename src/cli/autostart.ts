@@ -2,17 +2,17 @@ import { dirname } from "node:path";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { loadPolicy, policyPath } from "../config/policy.ts";
-import { variableOf } from "../config/policy_keys.ts";
 import { engineCandidates } from "../engine/discovery.ts";
-import { type Autostart, autostartOn, launcherText, type Step } from "../platform/autostart.ts";
-import { type Launch, targetOf } from "../platform/autostart_text.ts";
+import { type Autostart, autostartOn, launcherText, type Step } from "../integrations/autostart.ts";
+import { type Launch, targetOf } from "../integrations/autostart_text.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, type Environment } from "../platform/host.ts";
 import { currentInstallation, selfCommand } from "../platform/self.ts";
 import { prepareStateDirectory } from "../platform/state_paths.ts";
+import { loadPolicy, policyPath } from "../policy/policy.ts";
+import { variableOf } from "../policy/policy_keys.ts";
 import type { Call } from "./call.ts";
-import { bosnCommand, type Finding } from "./finding.ts";
+import { bosnCommand, type Finding } from "./doctor/finding.ts";
 
 // Only what is named here is written down, since the rest of the environment may hold secrets.
 const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_ENGINE"];

@@ -1,8 +1,8 @@
 import { BosnError } from "../base/errors.ts";
-import { overridesOf } from "../config/policy_keys.ts";
 import type { Engine } from "../engine/engine.ts";
 import { absolute, currentHost, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
+import { overridesOf } from "../policy/policy_keys.ts";
 import type { Caller } from "../protocol/requests.ts";
 import type { Selector } from "../sandbox/target.ts";
 import { type Arguments, usageError } from "./arguments.ts";

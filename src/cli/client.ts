@@ -10,9 +10,9 @@ import { Channel, type Stream } from "../protocol/channel.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 import type { DaemonMessage, Results } from "../protocol/replies.ts";
 import type { ClientMessage, Request } from "../protocol/requests.ts";
-import type { BuildOutput } from "./build_output.ts";
 import type { Call } from "./call.ts";
 import { writeTo } from "./output.ts";
+import type { BuildOutput } from "./screens/build_output.ts";
 
 export interface Connection extends Disposable {
   readonly channel: Channel<ClientMessage>;
@@ -109,7 +109,7 @@ export async function askDaemon<R extends Request>(call: Call, request: R): Prom
 }
 
 async function buildOutput(): Promise<BuildOutput> {
-  const { BuildOutput } = await load<typeof import("./build_output.ts")>("cli/build_output.ts");
+  const { BuildOutput } = await load<typeof import("./screens/build_output.ts")>("cli/screens/build_output.ts");
   const live = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb";
   return new BuildOutput({
     write: (text) => writeTo(Deno.stderr, text),

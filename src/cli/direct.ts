@@ -1,8 +1,8 @@
 // Inside a sandbox there is no engine and no need of one: the command is simply run.
 import { BosnError, messageOf } from "../base/errors.ts";
-import { loadManifest, selectTask } from "../config/manifest.ts";
-import { requireManifest } from "../scope/workspace.ts";
+import { loadManifest, selectTask } from "../manifest/manifest.ts";
 import { taskArgv } from "../sandbox/target.ts";
+import { requireManifest } from "../scope/workspace.ts";
 import type { Call } from "./call.ts";
 import type { Wish } from "./execute.ts";
 import { warn } from "./output.ts";

@@ -1,6 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../door/compose_files.ts";
+import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../compose/files.ts";
 import { isDoorAddress, outerEngineVariables } from "../engine/docker_config.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Environment, Host } from "../platform/host.ts";

@@ -54,7 +54,7 @@ function helpFor(verb: Verb): string {
 async function subjectOf(call: Call, word: string): Promise<Verb> {
   const verb = [...VERBS, TASK].find(({ name }) => name === word.replace(/^:/, ""));
   if (verb) return verb;
-  const { declaredTaskNames } = await load<typeof import("../config/manifest_file.ts")>("config/manifest_file.ts");
+  const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
   const tasks = declaredTaskNames(call.cwd, call.value("manifest"));
   if (tasks.includes(word)) return TASK;
   const close = nearest(word, [...tasks, ...VERBS.map(({ name }) => name)]);

@@ -18,7 +18,7 @@ export async function main(argv: readonly string[]): Promise<number> {
       return await (await load<typeof import("./help.ts")>("cli/help.ts")).showHelp(call, call.word);
     }
     const report = call.verb.readOnly &&
-      await (await load<typeof import("./reports.ts")>("cli/reports.ts")).reportFromDaemon(call, argv);
+      await (await load<typeof import("./views.ts")>("cli/views.ts")).reportFromDaemon(call, argv);
     if (!report) return await (await codeOf(call.verb)).main(call);
     writeTo(Deno.stdout, report);
     return 0;
@@ -66,6 +66,6 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
     flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),
     positionals: [],
   }, visit);
-  const { declaredTaskNames } = await load<typeof import("../config/manifest_file.ts")>("config/manifest_file.ts");
+  const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
   return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
 }

@@ -1,12 +1,12 @@
 // This process's end of a running command: its stdio, terminal and signals.
 import { writeAll } from "../base/byte_stream.ts";
 import type { TerminalSize } from "../engine/exec.ts";
+import type { GroupSignal } from "../exec/control.ts";
 import type { Host } from "../platform/host.ts";
 import { heardSignals, isBackgroundJob } from "../platform/process.ts";
 import type { Channel, Stream } from "../protocol/channel.ts";
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { ClientMessage } from "../protocol/requests.ts";
-import type { GroupSignal } from "../sandbox/control.ts";
 import type { CommandHandlers } from "./client.ts";
 
 const SIGNAL_NUMBERS: Readonly<Record<GroupSignal, number>> = { HUP: 1, INT: 2, QUIT: 3, TERM: 15 };

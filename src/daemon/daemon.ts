@@ -1,38 +1,38 @@
 // Wiring: the parts of a running daemon, and who calls whom.
 import { resumeRelabels } from "../adopt/resume.ts";
+import { EngineLink } from "../app/engine_link.ts";
+import { Work } from "../app/running_work.ts";
 import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
 import { Digester } from "../digest/inputs.ts";
+import { EngineStorage } from "../disk/disk.ts";
 import { Doors } from "../door/doors.ts";
 import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
 import type { Engine } from "../engine/engine.ts";
+import { endOrphans } from "../exec/orphans.ts";
+import { Spares } from "../exec/spares.ts";
 import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
 import { DiskGuard } from "../gc/disk_guard.ts";
 import type { Demand } from "../gc/pressure.ts";
-import { lookAtWorkspaces } from "../gc/workspace_files.ts";
 import type { Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import { restoreBallast } from "../registry/ballast.ts";
-import { Custody } from "../registry/custody.ts";
+import type { LivePolicy } from "../policy/live_policy.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
-import { endOrphans } from "../sandbox/orphans.ts";
+import { restoreBallast } from "../registry/reserve_file.ts";
+import { Custody } from "../resources/store.ts";
+import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import type { Preparer } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
-import { Spares } from "../sandbox/spares.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
-import { EngineStorage } from "../storage/engine_storage.ts";
-import { EngineLink } from "./engine_link.ts";
-import type { LivePolicy } from "./live_policy.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
 import { beginRest, circumstancesOf, isResting } from "./rest.ts";
 import { noticingJumps } from "./steady_clock.ts";
-import { Work } from "./work.ts";
 
 export interface Services extends Preparer {
   readonly collector: Collector;

@@ -1,8 +1,8 @@
 import { onAbort, unlessAborted } from "../base/abort.ts";
 import { Batch } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
+import type { Command } from "../exec/command.ts";
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
-import type { Command } from "../sandbox/command.ts";
 import type { Session } from "./session.ts";
 
 /** Starts the command and carries its streams and signals. Returns its exit code, or throws the reason of `stop`. */

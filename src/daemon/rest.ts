@@ -3,9 +3,9 @@
 import * as v from "valibot";
 import { DAY } from "../base/clock.ts";
 import { sha256 } from "../base/hash.ts";
-import type { Policy } from "../config/policy_keys.ts";
-import { lookAtWorkspaces } from "../gc/workspace_files.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { MetaKey, Registry } from "../registry/registry.ts";
+import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 
 /** What others do on the engine is not seen meanwhile. */
 const LONGEST_REST_MS = DAY;

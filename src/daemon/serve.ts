@@ -3,19 +3,19 @@ import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
-import type { Override } from "../config/policy_keys.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { socketOf } from "../platform/socket.ts";
 import { prepareStateDirectory, type StatePaths, statePaths, unwritableState } from "../platform/state_paths.ts";
+import { LivePolicy } from "../policy/live_policy.ts";
+import type { Override } from "../policy/policy_keys.ts";
 import { writeEndpoint } from "../protocol/endpoint.ts";
-import { dropBallast, restoreBallast } from "../registry/ballast.ts";
 import { Registry } from "../registry/registry.ts";
+import { dropBallast, restoreBallast } from "../registry/reserve_file.ts";
 import { Daemon } from "./daemon.ts";
-import { LivePolicy } from "./live_policy.ts";
 import { logTo } from "./log.ts";
-import { beat, type Entrance, hasLostLock, listen, lockStateDirectory } from "./premises.ts";
 import { type Reporter, Server } from "./server.ts";
+import { beat, type Entrance, hasLostLock, listen, lockStateDirectory } from "./startup.ts";
 
 export interface DaemonOptions {
   readonly paths: StatePaths;

@@ -3,7 +3,7 @@
 import { BosnError, type Code, messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
-import type { BuildSource } from "../config/stack.ts";
+import type { BuildSource } from "../manifest/stack.ts";
 import type { Request } from "./context.ts";
 import { MOST_DOCKERFILE_BYTES, MOST_IGNORE_FILE_BYTES } from "./limits.ts";
 import { refusal } from "./refusal.ts";

@@ -1,15 +1,15 @@
 // Containers, volumes and networks get our labels on their way in.
 import * as v from "valibot";
 import { decode, randomHex } from "../base/text.ts";
+import { offerForProbes } from "../disk/probe.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { COMPOSE_PROJECT, type DoorClass, type Labels, marksOf } from "../engine/labels.ts";
 import type { Container } from "../engine/objects.ts";
-import { describedBy } from "../gc/keeping.ts";
-import { offerForProbes } from "../storage/probe.ts";
-import { Books, type Visit } from "./books.ts";
+import { COMPOSE_PROJECT, type DoorClass, type Labels, marksOf } from "../model/labels.ts";
+import { describedBy } from "../resources/keeping.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
 import { withEngineProxies } from "./proxies.ts";
+import { Books, type Visit } from "./request.ts";
 import { useVolume } from "./volumes.ts";
 
 const LOG_CAP = { "max-size": "20m", "max-file": "3" };

@@ -1,23 +1,23 @@
 // The daemon's doors: one for each workspace, and one for each `wrap --done`.
 import { SECOND, systemClock } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
-import type { Policy } from "../config/policy_keys.ts";
+import { waitAtMost } from "../base/wait_at_most.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { hasEnded, type ProcessProbe } from "../platform/process.ts";
 import { type Address, type Socket, socketOf } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import { type Consumer, doorLane } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
-import { waitAtMost } from "../storage/wait_at_most.ts";
-import type { Backend, Visit } from "./books.ts";
 import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
-import { partyOf } from "./parties.ts";
+import { partyOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
+import type { Backend, Visit } from "./request.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {

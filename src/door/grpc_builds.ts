@@ -3,12 +3,12 @@
 // in compressed headers. What is not understood is not claimed.
 import { SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import { Fields } from "../engine/buildkit_wire.ts";
-import { waitAtMost } from "../storage/wait_at_most.ts";
-import type { Visit } from "./books.ts";
+import { waitAtMost } from "../base/wait_at_most.ts";
+import { Fields } from "../engine/buildkit/wire.ts";
 import type { Exchange, Tap } from "./exchange.ts";
 import { GrpcReader, type StreamEvent } from "./grpc_frames.ts";
 import { ClientBuild } from "./images.ts";
+import type { Visit } from "./request.ts";
 
 interface Solve {
   readonly build: ClientBuild;

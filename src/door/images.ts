@@ -2,13 +2,13 @@
 // the result of a client's request, and did not have it when that request began.
 import * as v from "valibot";
 import { randomHex } from "../base/text.ts";
-import { BuildahOutput } from "../engine/buildah_output.ts";
-import { StatusReader } from "../engine/buildkit_status.ts";
-import { familiarName } from "../engine/reference.ts";
-import type { BuildWatch } from "../storage/storage.ts";
-import { Books, consumerOf, type Visit } from "./books.ts";
+import type { BuildWatch } from "../disk/types.ts";
+import { StatusReader } from "../engine/buildkit/status.ts";
+import { BuildahOutput } from "../engine/podman/buildah_output.ts";
+import { familiarName } from "../engine/pull/reference.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
+import { Books, consumerOf, type Visit } from "./request.ts";
 
 async function imageIds({ engine }: Visit): Promise<Set<string>> {
   const call = { method: "GET", path: "/images/json", query: { all: "1" } } as const;

@@ -1,8 +1,8 @@
 // The `filters` of a prune, as the engine reads them. One that is not understood refuses the prune, since ignoring it
 // would remove more than was asked.
 import * as v from "valibot";
-import type { Labels } from "../engine/labels.ts";
 import type { Facts } from "../gc/plan.ts";
+import type { Labels } from "../model/labels.ts";
 
 export interface Prunable {
   readonly labels: Labels;

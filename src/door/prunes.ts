@@ -1,12 +1,12 @@
 // The door answers a prune itself, in the engine's form, and never passes one on.
 import type { EngineObject } from "../engine/objects.ts";
-import { matchObjects } from "../gc/ownership.ts";
 import { type Facts, yieldsToPrune } from "../gc/plan.ts";
 import { totalBytes } from "../gc/pressure.ts";
 import { UNLABELLED } from "../registry/resources.ts";
-import type { Visit } from "./books.ts";
+import { matchObjects } from "../resources/proof.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { selectionOf } from "./prune_filters.ts";
+import type { Visit } from "./request.ts";
 
 const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly field: string }>> = {
   "/containers/prune": { kind: "container", field: "ContainersDeleted" },

@@ -1,21 +1,21 @@
 // Completes the rows of door objects that were read back from labels, or that an earlier release wrote.
 import { basename, dirname, join } from "node:path";
-import type { Policy } from "../config/policy_keys.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass, marksOf } from "../engine/labels.ts";
+import { mentionsProject } from "../compose/files.ts";
+import { ownName, usualName } from "../compose/project_name.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../gc/keeping.ts";
-import { matchObjects } from "../gc/ownership.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass, marksOf } from "../model/labels.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
 import { doorLane } from "../registry/uses.ts";
-import { workspaceInMarks } from "../registry/workspace_marks.ts";
+import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../resources/keeping.ts";
+import { matchObjects } from "../resources/proof.ts";
+import { workspaceInMarks } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { consumerOf } from "./books.ts";
-import { mentionsProject } from "./compose_files.ts";
-import { ownName, usualName } from "./compose_project.ts";
-import { ownerOf, type Party, partyOf } from "./parties.ts";
+import { ownerOf, type Party, partyOf } from "./owners.ts";
+import { consumerOf } from "./request.ts";
 
 export function hasUnreadLabels({ resources }: Registry): boolean {
   return resources.all().some(isUnread);

@@ -2,8 +2,8 @@
 import type { EngineObject } from "../engine/objects.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
 import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
-import { Books, type Visit } from "./books.ts";
 import type { Answer, Exchange } from "./exchange.ts";
+import { Books, type Visit } from "./request.ts";
 
 export function removing(kind: Resource["kind"]): (exchange: Exchange, visit: Visit, name: string) => Promise<Answer> {
   return async (exchange, visit, name) => {

@@ -1,12 +1,12 @@
 // The few requests that the door looks into. Every other is copied through untouched.
 import { resourceKey } from "../registry/resources.ts";
-import { Books, type Visit } from "./books.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { overhearBuilds } from "./grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
+import { Books, type Visit } from "./request.ts";
 import { enterContainer, inspectVolume, listedProject, listProject, stopContainer } from "./uses.ts";
 
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */

@@ -1,13 +1,13 @@
 // Calls that make nothing, but show that a workspace works with an object.
 import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../engine/labels.ts";
+import { mistakableFor } from "../compose/project_name.ts";
 import { listedContainer } from "../engine/object_replies.ts";
-import { projectSubject } from "../gc/keeping.ts";
-import { Books, consumerOf, type Visit } from "./books.ts";
-import { mistakableFor } from "./compose_project.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { projectSubject } from "../resources/keeping.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
+import { Books, consumerOf, type Visit } from "./request.ts";
 import { discardIfHalfRemoved } from "./volumes.ts";
 
 /** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */

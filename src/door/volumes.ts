@@ -1,8 +1,8 @@
-import { isDoorClass } from "../engine/labels.ts";
-import { subjectOf } from "../gc/keeping.ts";
-import { halfRemovedVolume } from "../registry/custody.ts";
+import { isDoorClass } from "../model/labels.ts";
 import { resourceKey, UNLABELLED } from "../registry/resources.ts";
-import type { Books, Visit } from "./books.ts";
+import { subjectOf } from "../resources/keeping.ts";
+import { halfRemovedVolume } from "../resources/store.ts";
+import type { Books, Visit } from "./request.ts";
 
 /** A volume whose removal was cut short may lack files, so it is removed for good before a client can get it. */
 export async function discardIfHalfRemoved(

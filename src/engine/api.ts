@@ -6,7 +6,7 @@ import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
 import { type Address, connect, describeAddress, type Socket } from "../platform/socket.ts";
 import { type HttpHead, readBody, readHead, writeRequest } from "./http.ts";
-import { inDockersTerms, type PodmanVersion, podmanVersionOf } from "./podman.ts";
+import { inDockersTerms, type PodmanVersion, podmanVersionOf } from "./podman/version.ts";
 
 export interface Call {
   readonly method: "GET" | "POST" | "PUT" | "DELETE";

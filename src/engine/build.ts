@@ -34,10 +34,10 @@ export interface BuildRequest {
  */
 export async function buildImage(api: EngineApi, request: BuildRequest): Promise<{ imageId: string }> {
   if (api.podman) {
-    const { runPodmanBuild } = await import("./podman_build.ts");
+    const { runPodmanBuild } = await import("./podman/build.ts");
     return { imageId: await runPodmanBuild(api, api.podman, request) };
   }
   // node:http2 is slow to load, and most daemons never build.
-  const { runBuild } = await import("./buildkit_client.ts");
+  const { runBuild } = await import("./buildkit/client.ts");
   return { imageId: await runBuild(api, request) };
 }

@@ -4,7 +4,7 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
-import { podmanSockets } from "./podman_sockets.ts";
+import { podmanSockets } from "./podman/sockets.ts";
 
 export const ADDRESS = v.variant("transport", [
   v.object({ transport: v.literal("unix"), path: v.string() }),

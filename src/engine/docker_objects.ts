@@ -1,10 +1,10 @@
 import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
+import { type Labels, marksOf } from "../model/labels.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
-import { type Labels, marksOf } from "./labels.ts";
 import {
   inspectedContainer,
   inspectedImage,

@@ -5,7 +5,7 @@ import { EngineApi } from "./api.ts";
 import type { Candidate } from "./discovery.ts";
 import { DockerObjects } from "./docker_objects.ts";
 import type { Objects } from "./objects.ts";
-import { PodmanObjects } from "./podman_objects.ts";
+import { PodmanObjects } from "./podman/objects.ts";
 
 const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm" };
 

@@ -1,7 +1,7 @@
 // The engine's descriptions of its objects, validated into ours.
 import * as v from "valibot";
 import type { Container, Image, ImageDetails, Network, Volume } from "./objects.ts";
-import { familiarName } from "./reference.ts";
+import { familiarName } from "./pull/reference.ts";
 
 /** The API versions from which an inspection can list an image's manifests, and can be of one platform. */
 export const MANIFESTS_MINOR = 48;

@@ -1,5 +1,5 @@
 // The engine's objects as the rest of bosn sees them, whatever the engine and its API version.
-import type { Labelled, Labels } from "./labels.ts";
+import type { Labelled, Labels } from "../model/labels.ts";
 
 export interface Container extends Labelled {
   readonly kind: "container";

@@ -7,8 +7,8 @@ import { MINUTE } from "../base/clock.ts";
 import { BosnError, type Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration, KIB } from "../base/units.ts";
+import type { Labels } from "../model/labels.ts";
 import type { EngineApi, OpenReply } from "./api.ts";
-import type { Labels } from "./labels.ts";
 
 /** A path in a container. */
 export interface Place {

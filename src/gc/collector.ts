@@ -1,24 +1,24 @@
 import { messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
-import type { Policy } from "../config/policy_keys.ts";
-import { isDoorClass } from "../engine/labels.ts";
+import type { Storage } from "../disk/types.ts";
 import type { Listing, Objects } from "../engine/objects.ts";
+import { isDoorClass } from "../model/labels.ts";
 import type { ProcessProbe } from "../platform/process.ts";
-import type { Custody } from "../registry/custody.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS } from "../registry/doors.ts";
 import type { Resource } from "../registry/resources.ts";
+import { Standings } from "../resources/claims.ts";
+import { Declarations } from "../resources/declarations.ts";
+import { recordPins, writeMarkers } from "../resources/markers.ts";
+import { compare, reconcile } from "../resources/reconcile.ts";
+import { isAboutOneObject, type Outcome, Remover } from "../resources/remover.ts";
+import type { Custody } from "../resources/store.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { locate } from "../scope/workspace.ts";
-import type { Storage } from "../storage/storage.ts";
-import { Declarations } from "./declarations.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
-import { recordPins, writeMarkers } from "./markers.ts";
 import { type Facts, isWaitingCache, nextDueAt, plan, type RemoveReason, type Wishes } from "./plan.ts";
 import { advisories, type Demand, pressureOf, totalBytes, usageOf } from "./pressure.ts";
-import { compare, reconcile } from "./reconcile.ts";
-import { isAboutOneObject, type Outcome, Remover } from "./remover.ts";
-import { Standings } from "./standing.ts";
 import { rehearse, sweep } from "./sweep.ts";
-import type { WorkspaceFiles } from "./workspace_files.ts";
 
 export interface CollectorParts {
   readonly custody: Custody;

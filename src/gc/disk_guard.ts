@@ -1,8 +1,8 @@
 import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { formatBytes, GIB, MIB } from "../base/units.ts";
-import type { Policy } from "../config/policy_keys.ts";
-import type { Freshness, Space } from "../storage/storage.ts";
+import type { Freshness, Space } from "../disk/types.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { type Demand, pressureOf, roomAboveReserve } from "./pressure.ts";
 
 /** A running command or build. */

@@ -1,19 +1,19 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
-import { isDoorClass } from "../engine/labels.ts";
+import { MEASUREMENT } from "../disk/measurement.ts";
+import type { CacheGroup, Measurement } from "../disk/types.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
+import { isDoorClass } from "../model/labels.ts";
+import { packNames } from "../model/names.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
 import type { Registry } from "../registry/registry.ts";
 import { resourceKey } from "../registry/resources.ts";
 import { stackOfLane } from "../registry/uses.ts";
-import { packNames } from "../sandbox/names.ts";
-import { MEASUREMENT } from "../storage/measurement.ts";
-import type { CacheGroup, Measurement } from "../storage/storage.ts";
-import { unlistedSince } from "./declarations.ts";
-import { hasOthersTag, heldBy, matchObjects } from "./ownership.ts";
+import { type Claims, Standings } from "../resources/claims.ts";
+import { unlistedSince } from "../resources/declarations.ts";
+import { hasOthersTag, heldBy, matchObjects } from "../resources/proof.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { Facts } from "./plan.ts";
-import { type Claims, Standings } from "./standing.ts";
-import type { WorkspaceFiles } from "./workspace_files.ts";
 
 /** The registry at one instant. */
 export interface Records extends Claims {

@@ -5,9 +5,9 @@
 // 3. Nothing goes while a container that stays still holds it.
 // 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (remover.ts).
 import { MINUTE, SECOND } from "../base/clock.ts";
-import type { Policy } from "../config/policy_keys.ts";
+import type { CacheGroup } from "../disk/types.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Resource, Role } from "../registry/resources.ts";
-import type { CacheGroup } from "../storage/storage.ts";
 
 /**
  * Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted.

@@ -1,9 +1,9 @@
 // Whether a ceiling is crossed, and how far down the eviction order each one may reach.
 import { formatBytes } from "../base/units.ts";
-import { spaceLimits } from "../config/policy.ts";
-import type { Policy } from "../config/policy_keys.ts";
+import type { DiskSpace, Space } from "../disk/types.ts";
+import { spaceLimits } from "../policy/policy.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { isMarker } from "../registry/resources.ts";
-import type { DiskSpace, Space } from "../storage/storage.ts";
 import { type Facts, type Step, type Tier, TIERS } from "./plan.ts";
 
 export interface Usage {

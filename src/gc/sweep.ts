@@ -1,5 +1,5 @@
-import type { Policy } from "../config/policy_keys.ts";
-import type { Space } from "../storage/storage.ts";
+import type { Space } from "../disk/types.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Facts, Plan, RemoveReason, Step } from "./plan.ts";
 import { canRestoreFloor, type Demand, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
 

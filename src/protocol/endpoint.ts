@@ -1,7 +1,7 @@
-import type { Override } from "../config/policy_keys.ts";
 import { replaceFile } from "../platform/files.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import type { Override } from "../policy/policy_keys.ts";
 
 /** How to reach the running daemon, in a file that only its user can read. */
 export interface Endpoint {

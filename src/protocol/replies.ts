@@ -4,7 +4,7 @@ import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/collector.ts";
-import type { SandboxSummary } from "../sandbox/summary.ts";
+import type { SandboxSummary } from "../views/sandboxes.ts";
 
 export interface Results {
   readonly run: { readonly exitCode: number };

@@ -1,7 +1,7 @@
 // What a client may send. `hello`, `retire` and `stop` cross between versions, so their form never changes.
 import * as v from "valibot";
-import { POLICY_KEYS } from "../config/policy_keys.ts";
-import { GROUP_SIGNALS } from "../sandbox/control.ts";
+import { GROUP_SIGNALS } from "../exec/control.ts";
+import { POLICY_KEYS } from "../policy/policy_keys.ts";
 
 export const HELLO = v.object({ token: v.string() });
 

@@ -1,7 +1,7 @@
 // Which host paths a sandbox sees, and where.
 import { join, posix, resolve } from "node:path";
 import { BosnError, messageOf } from "../base/errors.ts";
-import type { Mount } from "../config/stack.ts";
+import type { Mount } from "../manifest/stack.ts";
 import { ifExists } from "../platform/files.ts";
 import { type Checkout, checkoutAt } from "../scope/git.ts";
 

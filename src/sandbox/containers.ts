@@ -1,15 +1,15 @@
 // Making and starting the containers that commands run in.
 import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { PULSE_DESTINATION } from "../config/manifest.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import { type Labels, labelsOf, marksOf } from "../engine/labels.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec, Objects } from "../engine/objects.ts";
+import { PULSE_DESTINATION } from "../manifest/manifest.ts";
+import { type Labels, labelsOf, marksOf } from "../model/labels.ts";
+import { scratchName } from "../model/names.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import type { Custody, Lease } from "../registry/custody.ts";
 import { type Draft, resourceKey } from "../registry/resources.ts";
+import type { Custody, Lease } from "../resources/store.ts";
 import { type Bind, declaredBinds } from "./binds.ts";
-import { scratchName } from "./names.ts";
 
 // The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to
 // send, or when the heartbeat is both old and standing still, which a skewed clock alone cannot cause. Whatever else

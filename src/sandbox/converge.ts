@@ -1,12 +1,12 @@
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import { type Builder, builtImage, externalImage, type Requester } from "../build/images.ts";
-import type { Stack } from "../config/stack.ts";
 import { changesSince, describeChanges } from "../digest/changes.ts";
 import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
 import type { ImageDetails } from "../engine/objects.ts";
+import type { Stack } from "../manifest/stack.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { reviewPins } from "./pins.ts";
+import { reviewPins } from "../resources/pins.ts";
 import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
 export interface Converger extends Builder {

@@ -1,11 +1,11 @@
 import type { Requester } from "../build/images.ts";
 import type { TerminalSize } from "../engine/exec.ts";
-import type { Command } from "./command.ts";
-import { commandEnvironment, keepingOddVariables, passedEnvironment } from "./environment.ts";
-import { openFeed } from "./input_feed.ts";
+import type { Command } from "../exec/command.ts";
+import { commandEnvironment, keepingOddVariables, passedEnvironment } from "../exec/environment.ts";
+import { openFeed } from "../exec/input_feed.ts";
+import { startDirectory } from "../exec/workdir.ts";
 import { mending, prepare, type Preparer } from "./prepare.ts";
 import type { Target } from "./target.ts";
-import { startDirectory } from "./workdir.ts";
 
 export interface Invocation {
   readonly argv: readonly string[];

@@ -3,28 +3,28 @@ import { BosnError } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { ownPathInside } from "./binds.ts";
-import { type ClaimedContainer, noShell } from "./containers.ts";
-import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
 import {
   commandEnvironment,
   keepingOddVariables,
   passedEnvironment,
   proxiesFor,
   type Surroundings,
-} from "./environment.ts";
-import { LaunchFailure } from "./launcher.ts";
-import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs.ts";
+} from "../exec/environment.ts";
+import { LaunchFailure } from "../exec/launcher.ts";
+import type { Spares } from "../exec/spares.ts";
+import type { Seat } from "../exec/step.ts";
+import { sandboxUser } from "../exec/user.ts";
+import { type Place, shownAt, startDirectory } from "../exec/workdir.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import { ownPathInside } from "./binds.ts";
+import { type ClaimedContainer, noShell } from "./containers.ts";
+import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
+import { viewOf } from "./mount_plan.ts";
+import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs/packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
 import { awaitReady, type ServiceKeeper } from "./services.ts";
 import { ensureSetup } from "./setup.ts";
-import type { Spares } from "./spares.ts";
-import type { Seat } from "./step.ts";
 import type { Target } from "./target.ts";
-import { sandboxUser } from "./user.ts";
-import { viewOf } from "./view.ts";
-import { type Place, shownAt, startDirectory } from "./workdir.ts";
 
 export interface Preparer extends Converger, Packer {
   readonly sandboxes: Sandboxes;

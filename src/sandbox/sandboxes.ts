@@ -1,17 +1,17 @@
 import { posix } from "node:path";
-import type { Stack } from "../config/stack.ts";
 import type { EngineApi } from "../engine/api.ts";
 import type { MountSpec } from "../engine/objects.ts";
-import type { Lease } from "../registry/custody.ts";
+import { pathsToOwn, prepareUser, type SandboxUser } from "../exec/user.ts";
+import type { Stack } from "../manifest/stack.ts";
+import { sandboxName, sandboxPrefix } from "../model/names.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Resource } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import type { Lease } from "../resources/store.ts";
 import { pathBelow } from "../scope/workspace.ts";
 import { claimContainer, type ClaimedContainer, type Dock, pulseBind, startContainer } from "./containers.ts";
 import type { Converged } from "./converge.ts";
-import { sandboxName, sandboxPrefix } from "./names.ts";
-import { pathsToOwn, prepareUser, type SandboxUser } from "./user.ts";
-import type { View } from "./view.ts";
+import type { View } from "./mount_plan.ts";
 
 const REMEMBERED_PREPARATIONS = 1000;
 

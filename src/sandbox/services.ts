@@ -2,14 +2,14 @@ import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { formatDuration } from "../base/units.ts";
-import type { Stack } from "../config/stack.ts";
 import type { Objects } from "../engine/objects.ts";
+import { followStep, type Seat, startStep, Tail } from "../exec/step.ts";
+import type { Stack } from "../manifest/stack.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { scopeName } from "../scope/scope_name.ts";
-import type { AttachedVolume } from "./volumes.ts";
 import { Service } from "./service.ts";
-import { followStep, type Seat, startStep, Tail } from "./step.ts";
+import type { AttachedVolume } from "./volumes.ts";
 
 /** The services of one sandbox. */
 export interface ServiceSet {

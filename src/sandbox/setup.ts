@@ -7,13 +7,13 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { Watcher } from "../build/job.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
+import { runSteps, type Seat } from "../exec/step.ts";
 import { ifExists } from "../platform/files.ts";
-import type { Custody } from "../registry/custody.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
+import type { Custody } from "../resources/store.ts";
 import { bindOf } from "./binds.ts";
-import type { AttachedVolume } from "./volumes.ts";
-import { runSteps, type Seat } from "./step.ts";
 import type { Target } from "./target.ts";
+import type { AttachedVolume } from "./volumes.ts";
 
 const MOST_INPUTS = 1000;
 

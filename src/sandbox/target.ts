@@ -1,8 +1,8 @@
 // From what a caller typed, and where, to one sandbox. The manifest is read every time, so an edit always counts.
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
-import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../config/manifest.ts";
-import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../config/stack.ts";
+import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../manifest/manifest.ts";
+import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../manifest/stack.ts";
 import type { Environment } from "../platform/host.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";

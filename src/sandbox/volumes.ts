@@ -1,15 +1,15 @@
 // Finding, making and pinning the volumes of a stack.
 import { formatDuration } from "../base/units.ts";
 import type { Builder, Requester } from "../build/images.ts";
-import type { Stack, Volume } from "../config/stack.ts";
-import { type Labels, marksOf } from "../engine/labels.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
-import type { Obtained } from "../registry/custody.ts";
+import type { Stack, Volume } from "../manifest/stack.ts";
+import { type Labels, marksOf } from "../model/labels.ts";
+import { forkVolumeName, pinName, secondName, volumeName } from "../model/names.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Draft, resourceKey } from "../registry/resources.ts";
-import { forkVolumeName, pinName, secondName, volumeName } from "./names.ts";
-import { pinnedName } from "./pins.ts";
+import { pinnedName } from "../resources/pins.ts";
+import type { Obtained } from "../resources/store.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;

@@ -5,7 +5,7 @@
 // Any checkout is also found again by the inode of its root after a rename, and that outranks the path.
 import { dirname, join, relative } from "node:path";
 import { randomHex } from "../base/text.ts";
-import { upFrom } from "../config/manifest_file.ts";
+import { upFrom } from "../manifest/manifest_file.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
 import { attempt, type Checkout, checkoutAt, owningCheckout, worktreeOf } from "./git.ts";

@@ -1,6 +1,6 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../config/manifest_file.ts";
+import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../manifest/manifest_file.ts";
 import { ifExists } from "../platform/files.ts";
 import { checkoutAround, owningCheckout } from "./git.ts";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { CHECKOUT } from "../../tools/trial.ts";
 import { MINUTE } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
+import { CHECKOUT } from "../../tools/trial.ts";
 import { startPrivateEngine } from "../support/engine.ts";
 
 Deno.test("the demo does the main job, and leaves a running engine as it found it", async () => {

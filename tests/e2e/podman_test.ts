@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { readEngineInfo } from "../../src/engine/engine.ts";
-import { PodmanObjects } from "../../src/engine/podman_objects.ts";
+import { PodmanObjects } from "../../src/engine/podman/objects.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 import { contents } from "../support/door.ts";
 import { startPrivateEngine } from "../support/engine.ts";

@@ -7,7 +7,7 @@ import type { BuildInputs } from "../../src/digest/inputs.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { buildImage, type BuildRequest } from "../../src/engine/build.ts";
 import type { BuildEvent } from "../../src/engine/build_event.ts";
-import { pullImage } from "../../src/engine/pull.ts";
+import { pullImage } from "../../src/engine/pull/pull.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { inputsOf } from "../support/build_inputs.ts";

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { hasCode } from "../../src/base/errors.ts";
 import { sha256 } from "../../src/base/hash.ts";
-import { type Files, Fixture } from "../../tools/digest_fixture.ts";
 import type { InputEntry } from "../../src/digest/inputs.ts";
+import { type Files, Fixture } from "../../tools/digest_fixture.ts";
 import { type DevEngine, sharedEngine } from "../support/engine.ts";
 
 const CASES = Number(Deno.env.get("DIGEST_CASES") ?? 16);

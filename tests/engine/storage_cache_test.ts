@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { packTar } from "modern-tar";
 import { systemClock } from "../../src/base/clock.ts";
 import { encode, randomHex } from "../../src/base/text.ts";
+import { EngineStorage } from "../../src/disk/disk.ts";
+import { MEASUREMENT } from "../../src/disk/measurement.ts";
 import { buildImage } from "../../src/engine/build.ts";
-import { listCacheRecords } from "../../src/engine/build_cache.ts";
+import { listCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
 import { Registry } from "../../src/registry/registry.ts";
-import { EngineStorage } from "../../src/storage/engine_storage.ts";
-import { MEASUREMENT } from "../../src/storage/measurement.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { ON_OLDEST, startPrivateEngine } from "../support/engine.ts";
 

@@ -1,8 +1,8 @@
 // Docker's objects and rules, with no time in them. The contract test holds this to the real engine.
 import { sha256 } from "../../src/base/hash.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
-import type { Labels } from "../../src/engine/labels.ts";
 import type { Container, ContainerSpec, Removal } from "../../src/engine/objects.ts";
+import type { Labels } from "../../src/model/labels.ts";
 
 export type Maker = "bosn" | "user";
 

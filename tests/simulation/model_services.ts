@@ -1,11 +1,11 @@
 // Stand-ins for the disk, the digester, and the few engine calls that do not go through `Objects`.
 import { sha256 } from "../../src/base/hash.ts";
-import type { Stack } from "../../src/config/stack.ts";
 import type { InputsOptions } from "../../src/digest/inputs.ts";
+import type { Storage } from "../../src/disk/types.ts";
 import type { Call, EngineApi } from "../../src/engine/api.ts";
-import { familiarName } from "../../src/engine/reference.ts";
+import { familiarName } from "../../src/engine/pull/reference.ts";
+import type { Stack } from "../../src/manifest/stack.ts";
 import type { Registry } from "../../src/registry/registry.ts";
-import type { Storage } from "../../src/storage/storage.ts";
 import { refusal } from "./model_engine.ts";
 import type { Wire } from "./wire.ts";
 import { DISK_BYTES } from "./world.ts";

@@ -1,5 +1,5 @@
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import { defaultPolicy } from "../../src/config/policy_keys.ts";
+import { defaultPolicy } from "../../src/policy/policy_keys.ts";
 import { nameOf } from "./oracle.ts";
 import { judgeRest } from "./rest.ts";
 import { SimulatedDaemon } from "./simulated_daemon.ts";

@@ -1,13 +1,13 @@
-// One daemon's life. Its requests follow src/daemon/run.ts and collect.ts, less the sockets and the real timers.
+// One daemon's life. Its requests follow src/app/run.ts and collect.ts, less the sockets and the real timers.
+import { markDone } from "../../src/app/done.ts";
 import { BosnError } from "../../src/base/errors.ts";
-import type { Stack } from "../../src/config/stack.ts";
-import { markDone } from "../../src/daemon/done.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
+import { endOrphans } from "../../src/exec/orphans.ts";
+import type { Stack } from "../../src/manifest/stack.ts";
 import type { Host } from "../../src/platform/host.ts";
-import type { Lease } from "../../src/registry/custody.ts";
 import type { Database } from "../../src/registry/database.ts";
+import type { Lease } from "../../src/resources/store.ts";
 import { converge } from "../../src/sandbox/converge.ts";
-import { endOrphans } from "../../src/sandbox/orphans.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import type { Thing } from "./model_engine.ts";
 import type { Run } from "./oracle.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { defaultPolicy } from "../../src/config/policy_keys.ts";
+import { defaultPolicy } from "../../src/policy/policy_keys.ts";
 import { SimulatedDaemon } from "./simulated_daemon.ts";
 import { emptyDatabase } from "./wiring.ts";
 import { ROOMY_POLICY, World } from "./world.ts";

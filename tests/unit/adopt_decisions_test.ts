@@ -5,7 +5,7 @@ import { familyNamed, planLegacy } from "../../src/adopt/legacy.ts";
 import { warmPythonVolumes } from "../../src/adopt/python.ts";
 import { chooseRegistry } from "../../src/adopt/registries.ts";
 import { GIB } from "../../src/base/units.ts";
-import { type Labels, labelsOf, marksOf } from "../../src/engine/labels.ts";
+import { type Labels, labelsOf, marksOf } from "../../src/model/labels.ts";
 
 const volume = (id: string, labels: Labels) => ({ kind: "volume", id, names: [id], labels } as const);
 const marks = (registry: string, change = {}) =>

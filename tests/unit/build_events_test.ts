@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { encode } from "../../src/base/text.ts";
 import { BuildLog } from "../../src/build/progress.ts";
-import { BuildOutput, type BuildOutputOptions } from "../../src/cli/build_output.ts";
+import { BuildOutput, type BuildOutputOptions } from "../../src/cli/screens/build_output.ts";
 import type { BuildEvent, StepState } from "../../src/engine/build_event.ts";
-import { StatusReader } from "../../src/engine/buildkit_status.ts";
-import { message } from "../../src/engine/buildkit_wire.ts";
+import { StatusReader } from "../../src/engine/buildkit/status.ts";
+import { message } from "../../src/engine/buildkit/wire.ts";
 
 function step(id: string, state: StepState, took = 0): BuildEvent {
   const internal = id.startsWith("[internal]");

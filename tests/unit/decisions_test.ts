@@ -2,15 +2,15 @@
 import assert from "node:assert/strict";
 import { HOUR, MINUTE, SECOND } from "../../src/base/clock.ts";
 import { VERSION } from "../../src/base/version.ts";
-import { defaultPolicy } from "../../src/config/policy_keys.ts";
 import { LOG_LIMIT_BYTES, logTo } from "../../src/daemon/log.ts";
 import { waitAfter } from "../../src/daemon/maintenance.ts";
 import { noticingJumps } from "../../src/daemon/steady_clock.ts";
+import { pathsToOwn } from "../../src/exec/user.ts";
+import { startDirectory } from "../../src/exec/workdir.ts";
 import { alarmFor, nextLookMs } from "../../src/gc/disk_guard.ts";
+import { pinName, pinnedVolume, volumeName } from "../../src/model/names.ts";
+import { defaultPolicy } from "../../src/policy/policy_keys.ts";
 import { hasLapsed } from "../../src/registry/leases.ts";
-import { pinName, pinnedVolume, volumeName } from "../../src/sandbox/names.ts";
-import { pathsToOwn } from "../../src/sandbox/user.ts";
-import { startDirectory } from "../../src/sandbox/workdir.ts";
 import { isGone, locate } from "../../src/scope/workspace.ts";
 
 Deno.test("the package and the program have one version", () => {

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { concat } from "../../src/base/byte_stream.ts";
 import { encode } from "../../src/base/text.ts";
-import { dataClassOf } from "../../src/door/parties.ts";
-import { unnamedProjectDirectory } from "../../src/door/compose_files.ts";
-import { chooseName } from "../../src/door/compose_project.ts";
+import { unnamedProjectDirectory } from "../../src/compose/files.ts";
+import { chooseName } from "../../src/compose/project_name.ts";
 import { containerClassOf } from "../../src/door/creations.ts";
 import { GrpcReader } from "../../src/door/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
+import { dataClassOf } from "../../src/door/owners.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
 
 Deno.test("door_data and a container's name decide its class", () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { preamble, toAppend } from "../../src/cli/hook/preamble.ts";
-import { isSettings, withHook, withoutHook } from "../../src/cli/hook/settings.ts";
+import { preamble, toAppend } from "../../src/integrations/hook/preamble.ts";
+import { isSettings, withHook, withoutHook } from "../../src/integrations/hook/settings.ts";
 
 const COMMAND = "bosn :hook || true";
 const theirs = { type: "command", command: "echo bosn hook" };

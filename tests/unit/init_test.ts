@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import * as v from "valibot";
-import { inWrittenOrder } from "../../src/cli/init/compose_config.ts";
-import { COMPOSE_MODEL } from "../../src/cli/init/compose_model.ts";
-import { portMappings } from "../../src/cli/init/compose_ports.ts";
-import { StackDraft } from "../../src/cli/init/draft.ts";
-import { stacksFromCompose } from "../../src/cli/init/from_compose.ts";
-import { stackFromDockerfile, stackFromImage } from "../../src/cli/init/from_dockerfile.ts";
-import { renderManifest } from "../../src/cli/init/render.ts";
-import { looksSecret } from "../../src/cli/init/secrets.ts";
-import { readTemplate } from "../../src/cli/init/template.ts";
-import { parseManifest } from "../../src/config/manifest.ts";
+import { inWrittenOrder } from "../../src/init/compose_config.ts";
+import { COMPOSE_MODEL } from "../../src/init/compose_model.ts";
+import { portMappings } from "../../src/init/compose_ports.ts";
+import { StackDraft } from "../../src/init/draft.ts";
+import { stacksFromCompose } from "../../src/init/from_compose.ts";
+import { stackFromDockerfile, stackFromImage } from "../../src/init/from_dockerfile.ts";
+import { renderManifest } from "../../src/init/render.ts";
+import { looksSecret } from "../../src/init/secrets.ts";
+import { readTemplate } from "../../src/init/template.ts";
+import { parseManifest } from "../../src/manifest/manifest.ts";
 
 function load(stacks: readonly StackDraft[], origin = "a test") {
   const text = renderManifest({ origin, stacks, omissions: [] });

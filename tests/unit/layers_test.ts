@@ -4,9 +4,10 @@ import { dirname, relative, resolve } from "node:path";
 
 const SOURCE = resolve(import.meta.dirname!, "../../src");
 const LAYERS =
-  "cli daemon protocol door gc adopt sandbox build storage digest scope config registry engine platform base".split(
-    " ",
-  );
+  "cli init integrations daemon app protocol views door compose gc adopt sandbox exec build disk buildcache resources digest scope manifest policy registry engine model platform base"
+    .split(
+      " ",
+    );
 
 function importsOf(file: string): string[] {
   const specifiers = Deno.readTextFileSync(resolve(SOURCE, file)).matchAll(/(?:from |import |import\()"(\.[^"]+)"/g);

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import { defaultPolicy, type Policy } from "../../src/config/policy_keys.ts";
+import type { Space } from "../../src/disk/types.ts";
 import { decide, type Facts, plan, TIERS } from "../../src/gc/plan.ts";
 import { type Demand, usageOf } from "../../src/gc/pressure.ts";
 import { rehearse, sweep } from "../../src/gc/sweep.ts";
-import type { Space } from "../../src/storage/storage.ts";
+import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
 
 const NOW = 1000 * DAY;
 const POLICY = defaultPolicy(4);

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { encode } from "../../src/base/text.ts";
-import { BuildahOutput } from "../../src/engine/buildah_output.ts";
-import { inDockersTerms, podmanVersionOf } from "../../src/engine/podman.ts";
-import { cacheMayBeStale, labelledDockerfile } from "../../src/engine/podman_build.ts";
-import { reach } from "../../src/storage/graph.ts";
-import { planSteps } from "../../src/storage/step_plan.ts";
+import { planSteps } from "../../src/buildcache/buildah/step_plan.ts";
+import { reach } from "../../src/buildcache/graph.ts";
+import { cacheMayBeStale, labelledDockerfile } from "../../src/engine/podman/build.ts";
+import { BuildahOutput } from "../../src/engine/podman/buildah_output.ts";
+import { inDockersTerms, podmanVersionOf } from "../../src/engine/podman/version.ts";
 
 Deno.test("Podman is known by its ping, and refused before 4.3", () => {
   const versionOf = (text: string) => podmanVersionOf(new Map([["libpod-api-version", text]]));

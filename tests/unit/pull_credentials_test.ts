@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { hasCode } from "../../src/base/errors.ts";
-import { findCredentials } from "../../src/engine/credentials.ts";
+import { findCredentials } from "../../src/engine/pull/credentials.ts";
 
 const HUB = "https://index.docker.io/v1/";
 const auth = btoa("ada:s3cret:x");

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { familiarName, parseReference } from "../../src/engine/reference.ts";
+import { familiarName, parseReference } from "../../src/engine/pull/reference.ts";
 
 const digest = `sha256:${"a".repeat(64)}`;
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { EngineApi } from "../../src/engine/api.ts";
 import type { BuildEvent } from "../../src/engine/build_event.ts";
-import { pullImage } from "../../src/engine/pull.ts";
+import { pullImage } from "../../src/engine/pull/pull.ts";
 
 Deno.test("a pull sums its layers, and an error inside a 200 stream fails it", async () => {
   const frames = [

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { pruneCacheRecords } from "../../src/engine/build_cache.ts";
-import { withStep } from "../../src/storage/build_steps.ts";
-import { planCache } from "../../src/storage/cache_plan.ts";
-import { certainlyMade } from "../../src/storage/graph.ts";
-import { reconcile } from "../../src/storage/reconcile.ts";
-import { describesResult } from "../../src/storage/step_text.ts";
+import { withStep } from "../../src/buildcache/build_steps.ts";
+import { reconcile } from "../../src/buildcache/buildkit/reconcile.ts";
+import { describesResult } from "../../src/buildcache/buildkit/step_text.ts";
+import { certainlyMade } from "../../src/buildcache/graph.ts";
+import { planCache } from "../../src/buildcache/plan.ts";
+import { pruneCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
 
 const SEED = { seed: 20_251, numRuns: 300 };
 

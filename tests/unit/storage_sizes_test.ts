@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { parse } from "valibot";
+import { chainsOf, chargeLayers, layersOf } from "../../src/disk/layers.ts";
+import { locate } from "../../src/disk/location.ts";
+import { parseDf } from "../../src/disk/space_gauge.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { readDiskUsage } from "../../src/engine/disk_usage.ts";
-import { chainsOf, chargeLayers, layersOf } from "../../src/storage/layers.ts";
-import { locate } from "../../src/storage/location.ts";
-import { parseDf } from "../../src/storage/space_gauge.ts";
 
 const linux = { os: "linux", env: { HOME: "/home/u" }, uid: 1000, gid: 1000 };
 const local = {

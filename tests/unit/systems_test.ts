@@ -4,8 +4,9 @@ import { createServer } from "node:net";
 import { ByteReader, writeAll } from "../../src/base/byte_stream.ts";
 import { decode, encode } from "../../src/base/text.ts";
 import { requireDoor } from "../../src/cli/door.ts";
-import { splitMount } from "../../src/cli/init/compose_mounts.ts";
+import { locate } from "../../src/disk/location.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
+import { splitMount } from "../../src/init/compose_mounts.ts";
 import { absolute, currentHost, environmentOn, type Host, killCommandLine } from "../../src/platform/host.ts";
 import { hasEnded, heardSignals, processProbe } from "../../src/platform/process.ts";
 import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/platform/self.ts";
@@ -13,7 +14,6 @@ import { connect, describeAddress } from "../../src/platform/socket.ts";
 import { defaultStateDirectory, statePaths } from "../../src/platform/state_paths.ts";
 import { type Kernel, sightOnWindows } from "../../src/platform/windows_process.ts";
 import { bindOf, gitBinds, ownPathInside } from "../../src/sandbox/binds.ts";
-import { locate } from "../../src/storage/location.ts";
 
 const WINDOWS = { os: "windows" } as const;
 const HERE = currentHost();

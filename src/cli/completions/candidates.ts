@@ -1,6 +1,6 @@
 // What may come next on a command line.
-import { flagOf, POLICY_FORMS, POLICY_KEYS } from "../../config/policy_keys.ts";
-import type { Manifest } from "../../config/stack.ts";
+import type { Manifest } from "../../manifest/stack.ts";
+import { flagOf, POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
 import { COMMON_FLAGS } from "../arguments.ts";
 import { type Flags, RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "../verb_table.ts";
 import type { TypedLine } from "./typed_line.ts";

@@ -1,12 +1,12 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
+import { readDockerCall } from "../../integrations/docker_arguments.ts";
+import { callShimVariables } from "../../integrations/shims/call_shims.ts";
 import type { Environment } from "../../platform/host.ts";
 import type { Call } from "../call.ts";
 import { dial } from "../client.ts";
-import { readDockerCall } from "../docker_arguments.ts";
 import { type DoorOptions, leavingDoor, openDoor } from "../door.ts";
-import { callShimVariables } from "../shims/call_shims.ts";
 
 /** Every command of the agent waits this long for a daemon that has frozen. */
 const GREETING_WITHIN_MS = 2 * SECOND;

@@ -4,12 +4,12 @@ import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { failureOf } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
+import { preamble, toAppend } from "../../integrations/hook/preamble.ts";
 import { ifExists } from "../../platform/files.ts";
 import { withoutInheritedFiles } from "../../platform/self.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ownCommand } from "./own_command.ts";
-import { preamble, toAppend } from "./preamble.ts";
 
 const INPUT_WITHIN_MS = 5 * SECOND;
 
@@ -60,10 +60,10 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
 
 /** A subagent has no variables of its own, and a rewritten command would match other permission rules. */
 async function startSubagent(call: Call, { agent_id, cwd }: HookEvent): Promise<Answer | undefined> {
-  const { findManifest } = await import("../../config/manifest_file.ts");
+  const { findManifest } = await import("../../manifest/manifest_file.ts");
   const path = findManifest(cwd ?? call.cwd, undefined);
   if (agent_id === undefined || path === undefined) return undefined;
-  const { loadManifest } = await import("../../config/manifest.ts");
+  const { loadManifest } = await import("../../manifest/manifest.ts");
   if (loadManifest({ path }).isolation !== "subagent") return undefined;
   const flag = `--agent ${shellWord(agent_id)}`;
   const additionalContext = `This project gives each subagent its own bosn sandbox. ` +

@@ -50,7 +50,7 @@ async function start(call: Call): Promise<number> {
   const spawnedBy = call.value("spawned-by");
   const [{ serve }, { policyPath }] = await Promise.all([
     load<typeof import("../../daemon/serve.ts")>("daemon/serve.ts"),
-    load<typeof import("../../config/policy.ts")>("config/policy.ts"),
+    load<typeof import("../../policy/policy.ts")>("policy/policy.ts"),
   ]);
   await serve({
     paths,

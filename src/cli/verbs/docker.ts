@@ -1,9 +1,9 @@
 import { hasCode } from "../../base/errors.ts";
+import { readDockerCall } from "../../integrations/docker_arguments.ts";
+import { realDocker } from "../../integrations/real_docker.ts";
 import type { Call } from "../call.ts";
-import { readDockerCall } from "../docker_arguments.ts";
 import { leavingDoor, openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson } from "../output.ts";
-import { realDocker } from "../real_docker.ts";
 
 const GOVERNED =
   "init compose run create build buildx start restart pull tag rename network volume image container system";

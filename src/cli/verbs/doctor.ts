@@ -1,5 +1,5 @@
 import type { Call } from "../call.ts";
-import { examine } from "../examination.ts";
+import { examine } from "../doctor/checks.ts";
 import { print, printFailure, table } from "../output.ts";
 
 export async function main(call: Call): Promise<number> {

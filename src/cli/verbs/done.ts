@@ -1,13 +1,13 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes } from "../../base/units.ts";
 import type { PassReport, Removed } from "../../gc/collector.ts";
+import { isMarkerName } from "../../model/names.ts";
 import type { Results } from "../../protocol/replies.ts";
-import { isMarkerName } from "../../sandbox/names.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { abridged, table } from "../output.ts";
-import { freedBytes, passFields, waitingLines } from "../pass_report.ts";
+import { freedBytes, passFields, waitingLines } from "../screens/pass.ts";
 
 const CACHES_SHOWN = 30;
 

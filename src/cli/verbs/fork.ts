@@ -1,6 +1,6 @@
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { sandboxFields, sandboxTable } from "../sandbox_report.ts";
+import { sandboxFields, sandboxTable } from "../screens/sandboxes.ts";
 
 const MOST_FORKS = 64;
 const NOTE =

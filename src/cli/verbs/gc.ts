@@ -3,7 +3,7 @@ import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { printFailure } from "../output.ts";
-import { freedBytes, passFields, passText } from "../pass_report.ts";
+import { freedBytes, passFields, passText } from "../screens/pass.ts";
 
 export async function main(call: Call): Promise<number> {
   const apply = call.has("apply");

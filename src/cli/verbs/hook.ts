@@ -46,7 +46,7 @@ async function answerEvent(call: Call): Promise<number> {
 async function printDoor(call: Call, holderPid: number, dockerArgs: readonly string[] | undefined): Promise<number> {
   const [{ variablesForCall, variablesForShell }, { exportLine }, { inheritsProjectName }] = await Promise.all([
     import("../hook/door_variables.ts"),
-    import("../hook/preamble.ts"),
+    import("../../integrations/hook/preamble.ts"),
     import("../door.ts"),
   ]);
   const env =

@@ -1,13 +1,13 @@
 import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
-import { parseManifest } from "../../config/manifest.ts";
-import { MANIFEST_NAME } from "../../config/manifest_file.ts";
+import { proposeFromCompose, proposeFromDirectory } from "../../init/propose.ts";
+import { type Proposal, renderManifest } from "../../init/render.ts";
+import { parseManifest } from "../../manifest/manifest.ts";
+import { MANIFEST_NAME } from "../../manifest/manifest_file.ts";
 import { ifExists } from "../../platform/files.ts";
 import { realPath } from "../../scope/workspace.ts";
 import type { Call } from "../call.ts";
-import { proposeFromCompose, proposeFromDirectory } from "../init/propose.ts";
-import { type Proposal, renderManifest } from "../init/render.ts";
 import { abridged } from "../output.ts";
 
 const OMISSIONS_SHOWN = 20;

@@ -1,10 +1,10 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes } from "../../base/units.ts";
-import { loadManifest, selectStack } from "../../config/manifest.ts";
-import { requireManifest } from "../../scope/workspace.ts";
 import { changesSince, describeChanges } from "../../digest/changes.ts";
+import { loadManifest, selectStack } from "../../manifest/manifest.ts";
+import { requireManifest } from "../../scope/workspace.ts";
+import { offlineDigester } from "../../views/offline_digest.ts";
 import type { Call } from "../call.ts";
-import { offlineDigester } from "../offline_digest.ts";
 import { abridged, table } from "../output.ts";
 
 const LINES_SHOWN = 15;

@@ -1,7 +1,7 @@
 import { Registry } from "../../registry/registry.ts";
+import { listIfReachable } from "../../views/survey.ts";
 import type { Call } from "../call.ts";
-import { sandboxFields, sandboxTable, summaryOf } from "../sandbox_report.ts";
-import { listIfReachable } from "../survey.ts";
+import { sandboxFields, sandboxTable, summaryOf } from "../screens/sandboxes.ts";
 
 export async function main(call: Call): Promise<number> {
   using registry = Registry.openForReading(call.paths);

@@ -1,14 +1,14 @@
 import { suggest } from "../../base/nearest.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
+import { packNames } from "../../model/names.ts";
 import { Registry } from "../../registry/registry.ts";
-import { packNames } from "../../sandbox/names.ts";
 import { scopeName } from "../../scope/scope_name.ts";
+import { reachEngine } from "../../views/survey.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { table } from "../output.ts";
-import { sandboxFields, sandboxLine } from "../sandbox_report.ts";
-import { reachEngine } from "../survey.ts";
+import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
 
 const ACTIONS = new Map([["save", save], ["ls", list], ["use", use], ["rm", remove]]);
 

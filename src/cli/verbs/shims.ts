@@ -1,9 +1,9 @@
 import { suggest } from "../../base/nearest.ts";
+import { inspectShims, installShims, removeShims } from "../../integrations/shims/shims.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { judgeShims } from "../doctor/shims_finding.ts";
 import { requireDoor } from "../door.ts";
-import { judgeShims } from "../shims/finding.ts";
-import { inspectShims, installShims, removeShims } from "../shims/shims.ts";
 
 const ACTIONS: readonly string[] = ["install", "remove", "status"];
 

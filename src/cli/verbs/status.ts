@@ -1,12 +1,12 @@
 import { Registry } from "../../registry/registry.ts";
+import { effectivePolicy, survey } from "../../views/survey.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { sandboxFields, scopeHere, scopeLines } from "../sandbox_report.ts";
-import { configFields, statusFields } from "../status_fields.ts";
-import { historyChart } from "../status_history.ts";
-import { statusMetrics } from "../status_metrics.ts";
-import { statusText } from "../status_text.ts";
-import { effectivePolicy, survey } from "../survey.ts";
+import { sandboxFields, scopeHere, scopeLines } from "../screens/sandboxes.ts";
+import { configFields, statusFields } from "../screens/status_fields.ts";
+import { historyChart } from "../screens/status_history.ts";
+import { statusMetrics } from "../screens/status_metrics.ts";
+import { statusText } from "../screens/status_text.ts";
 
 export async function main(call: Call): Promise<number> {
   if (call.has("prometheus") && (call.has("json") || call.has("history"))) {

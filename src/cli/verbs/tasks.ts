@@ -1,10 +1,10 @@
 import { BosnError } from "../../base/errors.ts";
-import { defaultStack, loadManifest } from "../../config/manifest.ts";
-import { requireManifest } from "../../scope/workspace.ts";
-import type { Manifest, Stack } from "../../config/stack.ts";
+import { defaultStack, loadManifest } from "../../manifest/manifest.ts";
+import type { Manifest, Stack } from "../../manifest/stack.ts";
 import { load } from "../../platform/load.ts";
 import { Registry } from "../../registry/registry.ts";
 import { lookUpWorkspace } from "../../scope/known_workspaces.ts";
+import { requireManifest } from "../../scope/workspace.ts";
 import type { Call } from "../call.ts";
 import { table } from "../output.ts";
 
@@ -82,10 +82,11 @@ export async function main(call: Call): Promise<number> {
 }
 
 async function contentDigests(call: Call, { workspace, stacks }: Manifest): Promise<string[]> {
-  const digest = (await load<typeof import("../offline_digest.ts")>("cli/offline_digest.ts")).offlineDigester(
-    call.paths,
-    workspace,
-  );
+  const digest = (await load<typeof import("../../views/offline_digest.ts")>("views/offline_digest.ts"))
+    .offlineDigester(
+      call.paths,
+      workspace,
+    );
   const digests: string[] = [];
   for (const stack of stacks.values()) {
     const { inputs } = await digest(stack).catch((error) => {

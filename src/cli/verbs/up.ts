@@ -1,6 +1,6 @@
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { sandboxFields, sandboxLine } from "../sandbox_report.ts";
+import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
 
 export async function main(call: Call): Promise<number> {
   const summary = await askDaemon(call, {

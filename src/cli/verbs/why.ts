@@ -5,9 +5,9 @@ import type { EngineObject } from "../../engine/objects.ts";
 import type { KeepReason, RemoveReason } from "../../gc/plan.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
 import { Registry } from "../../registry/registry.ts";
+import { type Decision, effectivePolicy, type Survey, survey } from "../../views/survey.ts";
 import type { Call } from "../call.ts";
-import { pinGraceText } from "../status_text.ts";
-import { type Decision, effectivePolicy, type Survey, survey } from "../survey.ts";
+import { pinGraceText } from "../screens/status_text.ts";
 
 const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "leased": "a command or build holds it",

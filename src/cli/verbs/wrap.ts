@@ -1,10 +1,10 @@
 import { messageOf } from "../../base/errors.ts";
+import { callShimVariables } from "../../integrations/shims/call_shims.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { openDoor, runThroughDoor } from "../door.ts";
 import { warn } from "../output.ts";
-import { callShimVariables } from "../shims/call_shims.ts";
 
 export async function main(call: Call): Promise<number> {
   if (call.positionals.length === 0) throw usageError("wrap needs a command.", call.verb);

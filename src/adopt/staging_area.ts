@@ -1,0 +1,103 @@
+import { BosnError } from "../base/errors.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Removal } from "../engine/objects.ts";
+import { createHolder, importEmptyImage, type Place, readNote, writeNote } from "../engine/volume_copy.ts";
+import type { Labels } from "../model/labels.ts";
+import { helperLabels, type Journal, stagingLabels } from "./journal.ts";
+
+const VOLUME_PATH = "/data";
+const STAGING_PATH = "/staging";
+const SEAL = "seal";
+
+type Holder = "volume" | "staging";
+
+/**
+ * The staging volume of one relabel, and the helpers that hold it and the named volume. The staging volume has the copy
+ * in `data`, and beside it the seal: the copy's digest, there for as long as no other copy can be trusted.
+ */
+export class Workbench {
+  readonly #engine: Engine;
+
+  constructor(engine: Engine, readonly journal: Journal) {
+    this.#engine = engine;
+  }
+
+  get volume(): Place {
+    return { container: this.#nameOf("volume"), path: VOLUME_PATH };
+  }
+
+  get aboveVolume(): Place {
+    return { ...this.volume, path: "/" };
+  }
+
+  get copy(): Place {
+    return { ...this.aboveCopy, path: STAGING_PATH + VOLUME_PATH };
+  }
+
+  get aboveCopy(): Place {
+    return { container: this.#nameOf("staging"), path: STAGING_PATH };
+  }
+
+  async createStaging(): Promise<void> {
+    await this.#engine.objects.createVolume(this.journal.staging, stagingLabels(this.journal));
+  }
+
+  holdStaging(): Promise<void> {
+    return this.#hold("staging", this.journal.staging, stagingLabels(this.journal), STAGING_PATH);
+  }
+
+  holdVolume(labels: Labels): Promise<void> {
+    return this.#hold("volume", this.journal.volume, labels, VOLUME_PATH);
+  }
+
+  async releaseVolume(): Promise<void> {
+    await this.#engine.objects.removeContainer(this.#nameOf("volume"));
+  }
+
+  async removeVolume(): Promise<Removal> {
+    await this.releaseVolume();
+    return await this.#engine.objects.removeVolume(this.journal.volume);
+  }
+
+  /** Undefined if it is not sealed. */
+  async readSeal(): Promise<string | undefined> {
+    await this.holdStaging();
+    return /^[0-9a-f]{64}$/.exec(await readNote(this.#engine.api, this.aboveCopy, SEAL))?.[0];
+  }
+
+  seal(digest: string): Promise<void> {
+    return writeNote(this.#engine.api, this.aboveCopy, SEAL, digest);
+  }
+
+  unseal(): Promise<void> {
+    return this.seal("");
+  }
+
+  /** The staging volume goes last, since it is the record that the rest exist. */
+  async clear(): Promise<void> {
+    const { objects } = this.#engine;
+    const { staging } = this.journal;
+    await this.releaseVolume();
+    await objects.removeContainer(this.#nameOf("staging"));
+    await objects.removeImage(staging);
+    if (await objects.removeVolume(staging) === "removed") return;
+    throw new BosnError(
+      "adopt.in_use",
+      `A container references the staging volume ${staging}, which is no longer needed.`,
+      `Find it with \`docker ps --all --filter volume=${staging}\`, remove it, then try again.`,
+    );
+  }
+
+  #nameOf(holder: Holder): string {
+    return `${this.journal.staging}-${holder}`;
+  }
+
+  async #hold(holder: Holder, volume: string, labels: Labels, path: string): Promise<void> {
+    const { api, objects } = this.#engine;
+    const { staging } = this.journal;
+    const name = this.#nameOf(holder);
+    if (await objects.container(name)) return;
+    if (!await objects.image(staging)) await importEmptyImage(api, staging, helperLabels(this.journal));
+    await createHolder(api, { name, imageId: staging, volume, labels, path });
+  }
+}

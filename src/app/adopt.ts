@@ -1,0 +1,139 @@
+import * as v from "valibot";
+import { journalsIn } from "../adopt/journal.ts";
+import { familyNamed, planLegacy } from "../adopt/legacy.ts";
+import type { Adopter } from "../adopt/parts.ts";
+import { isPythons, pythonRegistryId, warmPythonVolumes } from "../adopt/python.ts";
+import { chooseRegistry, objectsByRegistry, reownOrder, transferOrder } from "../adopt/registries.ts";
+import { raise } from "../adopt/relabel.ts";
+import type { AdoptReport, Refusal } from "../adopt/report.ts";
+import { relabelsOf } from "../adopt/reservation.ts";
+import { resumeListed } from "../adopt/resume.ts";
+import { candidates, obstacleTo, type Taken, takeVolumes } from "../adopt/take_volumes.ts";
+import { BosnError, type Code } from "../base/errors.ts";
+import { plural } from "../base/text.ts";
+import type { Daemon } from "../daemon/daemon.ts";
+import type { Session } from "../daemon/session.ts";
+import { readRecords } from "../gc/inventory.ts";
+import type { Host } from "../platform/host.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import { mayChangeId, recordAdoption } from "../registry/adoption.ts";
+import { compare, reconcile } from "../resources/reconcile.ts";
+import { refreshWorkspaces } from "../scope/known_workspaces.ts";
+
+type Outcome = Partial<Omit<AdoptReport, "registryId">>;
+
+/** It goes on if the caller leaves, since a relabel is better finished than undone. */
+export async function adopt(daemon: Daemon, session: Session, request: RequestOf<"adopt">): Promise<AdoptReport> {
+  const { engine, custody, storage, watch } = await daemon.link.forCaller(request.caller.host);
+  const stopped = new AbortController();
+  const note = (text: string): void => {
+    daemon.log(text);
+    session.showBuild({ type: "note", text });
+  };
+  const outcome = adoptAsAsked(daemon, { engine, custody, storage, note, signal: stopped.signal }, request);
+  using _ = daemon.work.add({
+    description: "an adoption",
+    startedAt: daemon.clock.now(),
+    stop: async (reason) => {
+      stopped.abort(reason);
+      await outcome.catch(() => {});
+    },
+  });
+  watch();
+  return { adopted: [], transferred: [], refused: [], ...await outcome, registryId: daemon.registry.id };
+}
+
+function adoptAsAsked(daemon: Daemon, adopter: Adopter, request: RequestOf<"adopt">): Promise<Outcome> {
+  if (request.legacy !== undefined) return adoptLegacy(adopter, request.legacy, request.yes);
+  if (request.transfers.length > 0) return transfer(adopter, request.transfers);
+  if (request.python && request.fromRegistry === undefined) return adoptPython(daemon, adopter, request.caller.host);
+  return adoptRegistry(daemon, adopter, request.fromRegistry);
+}
+
+async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Promise<Outcome> {
+  const { registry, clock } = adopter.custody;
+  const family = familyNamed(name);
+  const listing = await adopter.engine.objects.list();
+  const volumes = candidates(adopter, listing);
+  const { orders, refused, skippedImmutable } = planLegacy(family, { ...listing, volumes }, registry.id, clock.now());
+  const legacy = { family: name, applied, skippedImmutable, wouldAdopt: [] };
+  if (applied) {
+    const taken = await takeVolumes(adopter, orders);
+    const failed = failuresOf(taken, "adopt.legacy_relabel_failed");
+    return { adopted: taken.volumes, refused: [...refused, ...failed.refused], failure: failed.failure, legacy };
+  }
+
+  const wouldAdopt: string[] = [];
+  const obstructed: Refusal[] = [];
+  for (const { volume } of orders) {
+    const obstacle = await obstacleTo(adopter, volume, listing);
+    if (obstacle) obstructed.push({ name: volume, reason: obstacle.message });
+    else wouldAdopt.push(volume);
+  }
+  const failure = {
+    code: "adopt.confirmation_required",
+    message: `Nothing was changed; ${plural(wouldAdopt.length, "volume")} of ${name} would be adopted.`,
+    next: `To relabel them, run \`bosn adopt --legacy ${name} --yes\`.`,
+  } as const;
+  return { refused: [...refused, ...obstructed], failure, legacy: { ...legacy, wouldAdopt } };
+}
+
+async function transfer(adopter: Adopter, selectors: readonly string[]): Promise<Outcome> {
+  const listing = await adopter.engine.objects.list();
+  const volumes = candidates(adopter, listing);
+  const orders = [...new Set(selectors)].map((one) => transferOrder(one, volumes, adopter.custody.registry.id));
+  for (const { volume } of orders) raise(await obstacleTo(adopter, volume, listing));
+  const taken = await takeVolumes(adopter, orders);
+  return { transferred: taken.volumes, ...failuresOf(taken) };
+}
+
+/** It relabels even for an empty registry: under a shared id, Python's daemon could still collect the volumes. */
+async function adoptPython({ paths, registry }: Daemon, adopter: Adopter, host: Host): Promise<Outcome> {
+  const identities = { ours: registry.id, python: pythonRegistryId(host, paths) };
+  const volumes = warmPythonVolumes(candidates(adopter, await adopter.engine.objects.list()), identities);
+  const orders = volumes.map((volume) => reownOrder(volume, registry.id));
+  const taken = await takeVolumes(adopter, orders, (container) => isPythons(container, identities));
+  return { transferred: taken.volumes, ...failuresOf(taken) };
+}
+
+async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopter, asked?: string): Promise<Outcome> {
+  const records = readRecords(registry);
+  const listing = await adopter.engine.objects.list();
+  const found = objectsByRegistry(listing);
+  const id = chooseRegistry(asked, [...found.keys()].filter((one) => v.is(v.pipe(v.string(), v.uuid()), one)));
+  if (id === undefined) return {};
+
+  // Nothing waits from here until the unfinished relabels are reserved, so no command sees a part of the change.
+  if (id !== registry.id) {
+    if (!mayChangeId(registry) || found.has(registry.id) || relabelsOf(adopter.custody).underWay.size > 0) {
+      throw new BosnError(
+        "adopt.failed",
+        `This registry has resources or leases under its own id, ${registry.id}, so it cannot become ${id}.`,
+        "Take volumes with `bosn adopt --transfer volume:NAME`, or Python bosn's with `bosn adopt --python`.",
+      );
+    }
+    registry.setId(paths, id);
+  }
+  const { unregistered } = compare({ ...records, registryId: id }, listing);
+  registry.transaction(() => {
+    reconcile(registry, { unregistered }, clock.now());
+    refreshWorkspaces(registry);
+    recordAdoption(registry, unregistered.map(({ draft }) => draft.key), id, clock.now());
+  });
+  await resumeListed(adopter, listing);
+  const resumed = journalsIn(listing).map(({ volume }) => volume)
+    .filter((volume) => relabelsOf(adopter.custody).unreported.delete(volume));
+  return { adopted: [...new Set([...unregistered.map(({ draft }) => draft.name), ...resumed])].sort() };
+}
+
+function failuresOf({ failures }: Taken, code?: Code): Pick<AdoptReport, "refused" | "failure"> {
+  const [first] = failures;
+  return {
+    refused: failures.map(({ volume, message }) => ({ name: volume, reason: message })),
+    failure: first && {
+      code: code ?? first.code,
+      message: [...new Set(failures.map(({ message }) => message))].join("\n"),
+      next: [...new Set(failures.map(({ next }) => next))].join("\n"),
+    },
+  };
+}

@@ -1,0 +1,136 @@
+// `bosn done`: marks a workspace, a session or a scope as finished, and collects.
+import { type BosnError, hasCode } from "../base/errors.ts";
+import type { Daemon } from "../daemon/daemon.ts";
+import type { PassReport } from "../gc/collector.ts";
+import { readRecords } from "../gc/inventory.ts";
+import { pinLapsesAt } from "../gc/plan.ts";
+import { isDoorClass } from "../model/labels.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { Results } from "../protocol/replies.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import type { Registry } from "../registry/registry.ts";
+import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import type { DoneReach } from "../registry/workspaces.ts";
+import { mayHoldData } from "../resources/claims.ts";
+import { Declarations, type Pin, unlistedSince } from "../resources/declarations.ts";
+import { recordPins } from "../resources/markers.ts";
+import { lookAtWorkspaces, type WorkspaceFiles } from "../resources/workspace_files.ts";
+import { containersOf } from "../sandbox/sandboxes.ts";
+import { findScope } from "../sandbox/target.ts";
+import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
+import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
+import { awaitedPass } from "./gc.ts";
+
+interface Ended extends Omit<Results["done"], "report" | "deferred"> {
+  /** The volumes whose pins it ended. */
+  readonly unpinned: readonly string[];
+}
+
+/** The mark is made even when the engine is away, since the workspace is about to be deleted either way. */
+export async function done(daemon: Daemon, request: RequestOf<"done">): Promise<Results["done"]> {
+  const { registry, clock } = daemon;
+  const { caller, dryRun } = request;
+  const policy = daemon.policy.forRequest([]);
+  let deferred: string | undefined;
+  const unlessAway = <T>(work: Promise<T>): Promise<T | undefined> =>
+    work.catch((error: BosnError) => {
+      if (dryRun || !hasCode(error, "engine.unreachable", "engine.timeout", "gc.timeout")) throw error;
+      return void (deferred = error.message);
+    });
+  const services = await unlessAway(daemon.link.forCaller(caller.host));
+
+  const mark = (): Ended => endScopes(registry, request) ?? endWorkspace(registry, request, policy, clock.now());
+  // A pass that is under way may do the work, and the data that it removes must be named too.
+  using watch = services?.collector.watchRemovals();
+  const { unpinned, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
+  const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined };
+  const pass = services && await unlessAway(awaitedPass(daemon, services, options));
+  if (!pass) return { ...ended, deferred };
+
+  const removed = (dryRun ? pass.removed : watch?.removed ?? [])
+    .map((one) => ({ ...one, data: one.data || (one.kind === "volume" && unpinned.includes(one.name)) }));
+  const report: PassReport = { ...pass, removed };
+  const isLeft = ({ name }: { name: string }): boolean =>
+    !removed.some((one) => one.kind === "volume" && one.name === name) &&
+    !!registry.resources.get(resourceKey("volume", name));
+  return { ...ended, left: ended.left.filter(isLeft), report };
+}
+
+function endRecords({ sandboxes }: Registry, records: readonly SandboxRecord[]): void {
+  for (const record of records) sandboxes.update(record, { done: true, snapshot: record.parent && record.snapshot });
+}
+
+/** One session's sandboxes, wherever they are, or one scope's. Their workspaces' caches stay. */
+function endScopes(registry: Registry, { session, scope }: RequestOf<"done">): Ended | undefined {
+  if (session === undefined && scope === undefined) return undefined;
+  const all = registry.sandboxes.all();
+  const records = scope === undefined ? all.filter((record) => record.session === session) : findScope(all, scope);
+  endRecords(registry, records);
+  const marked = records.flatMap((record) => containersOf(registry, record)).length;
+  return { workspace: null, known: true, marked, pinned: [], unpinned: [], left: [] };
+}
+
+/** A pin that is past its grace is kept data. */
+function endsPin(pin: Pin, reach: DoneReach, policy: Policy, now: number): boolean {
+  if (reach === "pins" || pin.statement === "unpinned") return true;
+  const lapsesAt = pinLapsesAt({ unlistedAt: unlistedSince(pin, now) }, policy) ?? Infinity;
+  return reach === "data" && pin.statement !== "perhaps" && now >= lapsesAt;
+}
+
+/** Returns the pins that it ended, and those that stay. */
+export function markDone(
+  registry: Registry,
+  files: WorkspaceFiles,
+  ids: readonly string[],
+  reach: DoneReach,
+  policy: Policy,
+  now: number,
+): { ended: Pin[]; spared: Pin[] } {
+  const pins = new Declarations(readRecords(registry), files).pins().filter(({ use }) => ids.includes(use.workspace));
+  const { ended = [], spared = [] } = Object.groupBy(
+    pins,
+    (pin) => endsPin(pin, reach, policy, now) ? "ended" : "spared",
+  );
+  for (const { marker, use } of ended) if (marker) registry.uses.end(marker.key, use.workspace);
+  recordPins(registry, spared, now);
+  for (const id of ids) {
+    registry.workspaces.markDone(id, reach);
+    endRecords(registry, registry.sandboxes.of(id));
+  }
+  return { ended, spared };
+}
+
+function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, policy: Policy, now: number): Ended {
+  const { workspaces, uses, resources } = registry;
+  refreshWorkspaces(registry);
+  const leftover = caller.manifest === undefined ? removedWorktreeAround(registry, caller.cwd) : undefined;
+  const workspace = leftover ?? workspaceInCheckout(caller.cwd, caller.manifest);
+  const ids = workspacesEndedIn(registry, workspace, caller.manifest !== undefined).map(({ id }) => id);
+  const used = [...new Set(ids.flatMap((id) => uses.of(id)).map(({ resource }) => resource))].flatMap((key) =>
+    resources.get(key) ?? []
+  );
+  const { ended, spared } = markDone(registry, lookAtWorkspaces(), ids, reach, policy, now);
+  const pinned = [...new Set(spared.map(({ volume }) => volume))];
+  const isSpared = (row: Resource): boolean => reach === "caches" && mayHoldData(row);
+  const own = used.filter((row) =>
+    !isMarker(row) && !["pack", "snapshot"].includes(row.role) && row.scope !== "machine" && row.state === "live" &&
+    !pinned.includes(row.name)
+  );
+  const otherUsers = ({ key }: Resource): string[] =>
+    uses.on(key).flatMap((use) => {
+      const other = ids.includes(use.workspace) ? undefined : workspaces.get(use.workspace);
+      return other && use.turn > (other.doneTurn ?? -1) ? [other.directory] : [];
+    });
+  const above = caller.manifest === undefined && !leftover ? workspaceOf(caller.cwd, undefined) : workspace;
+  return {
+    workspace,
+    known: used.length > 0,
+    marked: own.filter((row) => !isSpared(row)).length,
+    pinned,
+    unpinned: ended.map(({ volume }) => volume),
+    left: own.filter(({ kind, role }) => kind === "volume" && isDoorClass(role))
+      .map((row) => ({ name: row.name, usedBy: [...new Set(otherUsers(row))], spared: isSpared(row) })),
+    outside: pathBelow(workspace, above) === undefined ? above : undefined,
+  };
+}

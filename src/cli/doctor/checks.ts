@@ -1,0 +1,155 @@
+// The checks behind `doctor`. None changes anything, and none needs the daemon.
+import { SECOND } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { plural, shellWord } from "../../base/text.ts";
+import { formatBytes, formatDuration } from "../../base/units.ts";
+import { VERSION } from "../../base/version.ts";
+import { type Engine, readEngineInfo } from "../../engine/engine.ts";
+import type { ResolvedPolicy } from "../../policy/policy.ts";
+import { NEXT_MAINTENANCE, Registry, verifyDatabase } from "../../registry/registry.ts";
+import { scopeName } from "../../scope/scope_name.ts";
+import { effectivePolicy, reachEngine, survey } from "../../views/survey.ts";
+import { autostartFinding } from "../autostart.ts";
+import type { Call } from "../call.ts";
+import { dial } from "../client.ts";
+import { targetHere } from "../screens/sandboxes.ts";
+import { totalsOf } from "../screens/status_fields.ts";
+import { changedPolicy, sizeOf } from "../screens/status_text.ts";
+import { adoptionFindings } from "./adoption_findings.ts";
+import { engineFindings } from "./engine_findings.ts";
+import { bosnCommand, type Finding } from "./finding.ts";
+import { shimsFinding } from "./shims_finding.ts";
+
+const TOLERATED_SKEW_MS = SECOND;
+const DAEMON_WITHIN_MS = 2 * SECOND;
+
+export async function examine(call: Call): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  /** A check that throws is a finding like any other, and the rest go on. */
+  const attempt = async <T>(
+    check: string,
+    work: () => T | Promise<T>,
+    mend?: (error: BosnError) => string[] | undefined,
+  ): Promise<T | undefined> => {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof BosnError)) throw error;
+      const { code, message, next } = error;
+      const commands = mend?.(error);
+      findings.push({ check, level: "fail", code, next, commands, detail: commands ? message : `${message}\n${next}` });
+    }
+  };
+
+  using registry = await attempt("registry", () => {
+    verifyDatabase(call.paths.database);
+    const opened = Registry.openForReading(call.paths);
+    findings.push({
+      check: "registry",
+      level: "ok",
+      detail: opened ? `${opened.id} in ${call.paths.root}, intact` : `none yet in ${call.paths.root}`,
+    });
+    return opened;
+  }, ({ code }) => code === "registry.unreadable" ? recoverySteps(call) : undefined);
+  const policy = await attempt("policy", () => effectivePolicy(call));
+  if (policy) findings.push(policyFinding(policy));
+  const engine = await attempt("engine", async () => {
+    const reached = await reachEngine(call, registry);
+    findings.push(...await engineFindings(reached, call.host), await clockFinding(reached));
+    return reached;
+  });
+  await attempt("daemon", async () => findings.push(await daemonFinding(call)));
+  findings.push(autostartFinding(call), shimsFinding(call));
+
+  await attempt("scope", () => findings.push(...scopeFindings(call, registry)));
+
+  const dueAt = registry?.get(NEXT_MAINTENANCE);
+  if (dueAt !== undefined) {
+    const wait = dueAt - Date.now();
+    findings.push({
+      check: "maintenance",
+      level: "ok",
+      detail: wait > 0 ? `next pass in ${formatDuration(wait)}` : "a pass is due when the daemon next runs",
+    });
+  }
+  const seen = registry && policy && engine && await attempt("disk", () => survey(call, registry, policy));
+  if (seen) {
+    const managed = seen.decisions.length === 0
+      ? "nothing"
+      : sizeOf(totalsOf(seen.decisions.map(({ facts }) => facts)));
+    const cost = `${managed} in ${plural(seen.usage.count, "resource")}; ${
+      formatBytes(seen.usage.space?.engine.freeBytes ?? null)
+    } free`;
+    findings.push({
+      check: "disk",
+      level: seen.advisories.length > 0 ? "warn" : "ok",
+      detail: [cost, ...seen.advisories].join("\n"),
+    });
+  }
+  if (engine && !findings.some(({ check, level }) => check === "registry" && level === "fail")) {
+    await attempt(
+      "registries",
+      async () => findings.push(...adoptionFindings(call, seen?.listing ?? await engine.objects.list(), registry)),
+    );
+  }
+  return findings;
+}
+
+/** The damaged files are moved aside, not changed. The id file and the labels hold all that a new database needs. */
+function recoverySteps(call: Call): string[] {
+  const { root, database } = call.paths;
+  const backup = shellWord(`${root}/damaged-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}`);
+  return [
+    bosnCommand(call, "__daemon", "--stop"),
+    `mkdir ${backup}`,
+    // PowerShell expands a pattern between quotes, and no other shell does.
+    `mv ${call.host.os === "windows" ? shellWord(`${database}*`) : `${shellWord(database)}*`} ${backup}`,
+    bosnCommand(call, "gc"),
+  ];
+}
+
+function policyFinding(policy: ResolvedPolicy): Finding {
+  const changed = changedPolicy(policy).map(({ key, shown, origin }) => `${key} is ${shown}, from ${origin}`);
+  return { check: "policy", level: "ok", detail: changed.join("\n") || "all defaults" };
+}
+
+function scopeFindings(call: Call, registry: Registry | undefined): Finding[] {
+  const target = targetHere(call, registry);
+  if (!target) return [];
+  const { record: { key, isolation }, reason, degraded } = target;
+  const detail = `${scopeName(key)} (${key}), isolation ${isolation}, from ${reason}`;
+  return [{
+    check: "scope",
+    level: degraded ? "warn" : "ok",
+    detail: degraded ? `${detail}\ndegraded: ${degraded}` : detail,
+    fields: { scope: { name: scopeName(key), scope: key, isolation, reason, degraded: degraded !== undefined } },
+  }];
+}
+
+async function clockFinding({ api }: Engine): Promise<Finding> {
+  const before = Date.now();
+  const { time } = await readEngineInfo(api);
+  const skew = Math.max(0, before - time, time - Date.now());
+  if (skew <= TOLERATED_SKEW_MS) {
+    return { check: "clock", level: "ok", detail: "the engine's agrees with this machine's" };
+  }
+  return {
+    check: "clock",
+    level: "fail",
+    detail: `The engine's clock is ${formatDuration(skew)} ${
+      time < before ? "behind" : "ahead"
+    }, which misleads tools that go by file times.`,
+    commands: ["docker run --rm --privileged busybox hwclock -s"],
+  };
+}
+
+async function daemonFinding(call: Call): Promise<Finding> {
+  using connection = await dial(call.paths, DAEMON_WITHIN_MS);
+  if (!connection) return { check: "daemon", level: "ok", detail: "not running; the next command starts it" };
+  const { pid, version } = connection;
+  return {
+    check: "daemon",
+    level: "ok",
+    detail: `PID ${pid}, version ${version}${version === VERSION ? "" : "; the next command takes over"}`,
+  };
+}

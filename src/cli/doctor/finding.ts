@@ -1,0 +1,23 @@
+// What each of `doctor`'s checks returns.
+import type { Code } from "../../base/errors.ts";
+import { shellWord } from "../../base/text.ts";
+import { defaultStateDirectory } from "../../platform/state_paths.ts";
+import type { Call } from "../call.ts";
+
+export interface Finding {
+  readonly check: string;
+  readonly level: "ok" | "warn" | "fail";
+  readonly detail: string;
+  readonly code?: Code;
+  readonly next?: string;
+  /** Shell lines that mend it, in order. */
+  readonly commands?: readonly string[];
+  /** Added to the JSON report. */
+  readonly fields?: object;
+}
+
+/** A command line that reaches the same state directory as this call. */
+export function bosnCommand({ host, paths }: Call, ...args: string[]): string {
+  const state = paths.root === defaultStateDirectory(host) ? [] : ["--state-dir", paths.root];
+  return ["bosn", ...state, ...args].map(shellWord).join(" ");
+}

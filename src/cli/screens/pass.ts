@@ -1,0 +1,60 @@
+import { plural } from "../../base/text.ts";
+import { formatBytes } from "../../base/units.ts";
+import type { PassReport } from "../../gc/collector.ts";
+import { abridged, table } from "../output.ts";
+
+const LINES_SHOWN = 30;
+
+export function freedBytes({ removed }: Pick<PassReport, "removed">): number {
+  return removed.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
+}
+
+export function passFields(report: PassReport, applied: boolean): object {
+  const { removed, kept, unproven, errors, advisories } = report;
+  const [stopped, wouldStop] = applied ? [report.stopped, []] : [[], report.stopped];
+  return {
+    dry_run: !applied,
+    result: {
+      stopped: stopped.length,
+      would_stop: wouldStop.length,
+      removed: removed.length,
+      kept,
+      skipped_unproven: unproven,
+      errors: errors.length,
+      advisories: advisories.length,
+    },
+    stopped,
+    would_stop: wouldStop,
+    removed: removed.map(({ name }) => name),
+    removals: removed,
+    freed_bytes: freedBytes(report),
+    waiting_cache_bytes: report.waitingBytes,
+    errors,
+    advisories,
+  };
+}
+
+export function waitingLines({ waitingBytes }: PassReport): string[] {
+  const why = "on this engine, removing it now would make every other build cold";
+  return waitingBytes > 0 ? [`${formatBytes(waitingBytes)} of build cache waits for disk pressure: ${why}.`] : [];
+}
+
+export function passText(report: PassReport, applied: boolean): string {
+  const { removed, stopped, kept, advisories } = report;
+  const rows = [
+    ...removed.map(({ kind, name, bytes, reason }) => [kind, name, formatBytes(bytes), reason]),
+    ...stopped.map((name) => ["container", name, "", applied ? "stopped" : "would be stopped"]),
+  ];
+  const unmeasured = removed.some(({ bytes }) => bytes === null) ? " and some of unknown size" : "";
+  const outcome = removed.length === 0
+    ? "Nothing to remove"
+    : `${applied ? "Removed" : "Would remove"} ${plural(removed.length, "object")}, ${
+      formatBytes(freedBytes(report))
+    }${unmeasured}`;
+  return [
+    `${outcome}; ${kept} kept.${applied || rows.length === 0 ? "" : " This was a dry run: add --apply."}`,
+    ...rows.length > 0 ? abridged(table(rows).split("\n"), LINES_SHOWN) : [],
+    ...waitingLines(report),
+    ...advisories,
+  ].join("\n");
+}

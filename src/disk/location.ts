@@ -1,0 +1,74 @@
+// Where the engine's data is, as seen from this process.
+import { statfs } from "node:fs/promises";
+import type { Engine, EngineInfo } from "../engine/engine.ts";
+import { homeDirectory, type Host } from "../platform/host.ts";
+import type { Address } from "../platform/socket.ts";
+import type { DiskSpace } from "./types.ts";
+
+export interface LocationFacts
+  extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {
+  readonly transport: Address["transport"];
+  readonly ownHostname: string;
+  readonly seesDataRoot: boolean;
+  /** The directory of the system's containerd, if there is one and the engine is not known to run its own. */
+  readonly containerdRoot?: string;
+}
+
+export interface Location {
+  readonly reason: "local" | "other-system" | "network" | "virtual-machine" | "other-hostname" | "hidden";
+  /** Empty unless the engine is local. */
+  readonly dataPaths: readonly string[];
+  /** On the filesystem that holds the VM's disk file. */
+  readonly hostPath?: string;
+  readonly containerdStore: boolean;
+}
+
+const WSL_SYSTEM_DRIVE = "/mnt/c";
+const CONTAINERD_CONFIG = "/etc/containerd/config.toml";
+const DEFAULT_CONTAINERD_ROOT = "/var/lib/containerd";
+
+export function locate(host: Host, facts: LocationFacts): Location {
+  const windowsDrive = host.env.WSL_DISTRO_NAME ? WSL_SYSTEM_DRIVE : undefined;
+  const reason = reasonFor(host, facts);
+  const { containerdStore } = facts;
+  if (reason !== "local") {
+    return { reason, containerdStore, dataPaths: [], hostPath: windowsDrive ?? homeDirectory(host) };
+  }
+  const containerd = containerdStore && facts.containerdRoot ? [facts.containerdRoot] : [];
+  return { reason, containerdStore, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
+}
+
+/** A directory of the data root's name proves little: it may be left from another engine. */
+function reasonFor(host: Host, facts: LocationFacts): Location["reason"] {
+  if (host.os !== "linux") return "other-system";
+  if (facts.transport !== "unix") return "network";
+  if (/Docker Desktop|OrbStack|Rancher Desktop/i.test(facts.operatingSystem)) return "virtual-machine";
+  if (facts.hostname !== facts.ownHostname) return "other-hostname";
+  return facts.seesDataRoot ? "local" : "hidden";
+}
+
+export async function findLocation({ api, info }: Engine, host: Host): Promise<Location> {
+  return locate(host, {
+    ...info,
+    transport: api.address.transport,
+    ownHostname: Deno.hostname(),
+    seesDataRoot: await spaceAt(info.dataRoot) !== undefined,
+    containerdRoot: info.containerdStore && !info.rootless ? await systemContainerdRoot(info.dataRoot) : undefined,
+  });
+}
+
+async function systemContainerdRoot(dataRoot: string): Promise<string | undefined> {
+  if (await spaceAt(`${dataRoot}/containerd`)) return undefined;
+  const config = await Deno.readTextFile(CONTAINERD_CONFIG).catch(() => "");
+  const [topLevel = ""] = config.split(/^\s*\[/m, 1);
+  const root = /^\s*root\s*=\s*["']([^"']+)/m.exec(topLevel)?.[1] ?? DEFAULT_CONTAINERD_ROOT;
+  return await spaceAt(root) ? root : undefined;
+}
+
+/** Needs no access to the directory itself, so it works on a data root that only root may enter. */
+export function spaceAt(path: string): Promise<DiskSpace | undefined> {
+  return statfs(path).then(
+    ({ bavail, blocks, bsize }) => ({ freeBytes: bavail * bsize, totalBytes: blocks * bsize }),
+    () => undefined,
+  );
+}

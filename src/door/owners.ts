@@ -1,0 +1,52 @@
+// Whose a request through the door is, and whose the objects that it makes are.
+import { isAbsolute } from "node:path";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, type DoorClass } from "../model/labels.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { Registry } from "../registry/registry.ts";
+import { doorLane } from "../registry/uses.ts";
+import type { Workspace } from "../registry/workspaces.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+
+export interface Party {
+  readonly workspace: Workspace;
+  readonly lane: string;
+  /** The class of whatever may hold its data. */
+  readonly dataClass: DoorClass;
+}
+
+/** `throwaway`: a linked worktree, or a `wrap --done`. */
+export function dataClassOf(setting: Policy["door_data"], throwaway: boolean): DoorClass {
+  return setting === "cache" || (setting === "auto" && throwaway) ? "door-cache" : "door-kept";
+}
+
+export function partyOf(workspace: Workspace, lane: string, { door_data: setting }: Policy): Party {
+  return {
+    workspace,
+    lane,
+    dataClass: dataClassOf(setting, lane !== doorLane() || workspace.checkout?.kind === "linked"),
+  };
+}
+
+/** A Compose object belongs to the checkout that holds its project's directory. Any other belongs to the caller. */
+export function ownerOf(
+  labels: Readonly<Record<string, unknown>>,
+  caller: Party,
+  registry: Registry,
+  policy: Policy,
+): Party {
+  const project = labels[COMPOSE_PROJECT];
+  if (typeof project !== "string") return caller;
+  // Only a container's labels have the directory. For the rest, it is the one that bosn gave this name to.
+  const stated = labels[COMPOSE_DIRECTORY] ??
+    registry.composeProjects.all().find(({ name }) => name === project)?.directory;
+  if (typeof stated !== "string" || !isAbsolute(stated) || !locate(stated)?.exists) return caller;
+
+  const directory = realPath(stated);
+  const root = owningCheckout(directory)?.root;
+  // Outside git it may be a temporary directory of a `wrap --done`, which is to give back all that it makes.
+  const isCallers = (root === undefined || root === caller.workspace.checkout?.root) &&
+    (caller.lane !== doorLane() || pathBelow(caller.workspace.directory, directory) !== undefined);
+  return isCallers ? caller : partyOf(recordWorkspace(registry, workspaceInCheckout(directory)), doorLane(), policy);
+}

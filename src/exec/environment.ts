@@ -1,0 +1,50 @@
+import { proxyVariables } from "../engine/docker_config.ts";
+import type { Stack } from "../manifest/stack.ts";
+import type { Environment, Host } from "../platform/host.ts";
+import type { SandboxUser } from "./user.ts";
+
+export interface Surroundings {
+  readonly stack: Stack;
+  /** As `NAME=value`. */
+  readonly imageEnv: readonly string[];
+  readonly caller: Environment;
+  readonly proxies: Environment;
+  readonly user: SandboxUser;
+  readonly terminal: boolean;
+}
+
+/** As with `docker run`, they outrank the image's variables, and not the ones that the user sets. */
+export function proxiesFor({ env }: Stack, host: Host): Environment {
+  return Object.fromEntries(Object.entries(proxyVariables(host)).filter(([name]) => !(name in env)));
+}
+
+function declared({ stack, imageEnv }: Surroundings): Environment {
+  const pairs = imageEnv.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []);
+  return { ...Object.fromEntries(pairs), ...stack.env };
+}
+
+/** These go to the command and nowhere else: they may be secrets. */
+export function passedEnvironment({ stack, caller }: Surroundings): Environment {
+  return Object.fromEntries(Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name)));
+}
+
+/** What every command gets on top of its container's environment. */
+export function commandEnvironment(surroundings: Surroundings): Environment {
+  const { stack, caller, user, terminal } = surroundings;
+  // Git refuses a repository that another user owns, and a mounted one is the host user's.
+  const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(surroundings));
+  return {
+    ...surroundings.proxies,
+    ...(trustMounts ? { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "safe.directory", GIT_CONFIG_VALUE_0: "*" } : {}),
+    ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
+    // The image may lack a description of the caller's own terminal, but every image has xterm's.
+    ...(terminal && !stack.env.TERM && caller.TERM?.includes("256color") ? { TERM: "xterm-256color" } : {}),
+    ...(terminal && caller.NO_COLOR && !("NO_COLOR" in stack.env) ? { NO_COLOR: caller.NO_COLOR } : {}),
+  };
+}
+
+/** Some shells drop variables such as `a.b` that they cannot name, so `env` puts those back after the launcher. */
+export function keepingOddVariables(argv: readonly string[], surroundings: Surroundings): readonly string[] {
+  const odd = Object.entries(declared(surroundings)).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+  return odd.length === 0 ? argv : ["env", "--", ...odd.map((pair) => pair.join("=")), ...argv];
+}

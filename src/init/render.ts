@@ -1,0 +1,66 @@
+import { printable } from "../base/text.ts";
+import type { Entry, StackDraft, Value } from "./draft.ts";
+
+export interface Proposal {
+  /** What it was made from, for people. */
+  readonly origin: string;
+  /** The first is the default. */
+  readonly stacks: readonly StackDraft[];
+  /** Those that concern no one stack. */
+  readonly omissions: readonly string[];
+}
+
+/** Keys that come last, each in a paragraph of its own. */
+const GROUPS: readonly string[] = ["mounts", "volumes", "env", "env_passthrough"];
+
+/** A JSON string is a TOML string, once DEL is escaped and no surrogate is alone. */
+function quoted(text: string): string {
+  return JSON.stringify(text.toWellFormed()).replace(
+    /\p{Cc}/gu,
+    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+function keyText(part: string): string {
+  return /^[\w-]+$/.test(part) ? part : quoted(part);
+}
+
+function valueText(value: Value): string {
+  if (typeof value === "string") return quoted(value);
+  if (typeof value === "boolean") return String(value);
+  if (Array.isArray(value)) return `[${value.map(quoted).join(", ")}]`;
+  const pairs = Object.entries(value).flatMap(([key, one]) => one === undefined ? [] : `${key} = ${valueText(one)}`);
+  return `{ ${pairs.join(", ")} }`;
+}
+
+function commentLine(text: string): string {
+  return `# ${printable(text.toWellFormed()).replaceAll("\n", "\\n")}`;
+}
+
+function entryLines({ key, value, comment }: Entry): string[] {
+  return [...comment ? [commentLine(comment)] : [], `${key.map(keyText).join(".")} = ${valueText(value)}`];
+}
+
+function omissionLines(omissions: readonly string[]): string[] {
+  return omissions.length === 0 ? [] : ["Not carried:", ...omissions.map((one) => `- ${one}`)].map(commentLine);
+}
+
+function stackParagraphs({ name, entries, omissions }: StackDraft, isDefault: boolean): string[][] {
+  const inGroup = (index: number): string[] =>
+    entries.filter(({ key }) => GROUPS.indexOf(key[0] ?? "") === index).flatMap(entryLines);
+  return [
+    [`[stack.${keyText(name)}]`, ...isDefault ? ["default = true"] : [], ...inGroup(-1)],
+    ...GROUPS.map((_, index) => inGroup(index)),
+    omissionLines(omissions),
+  ];
+}
+
+export function renderManifest({ origin, stacks, omissions }: Proposal): string {
+  const paragraphs = [
+    [`Written by \`bosn init\` from ${origin}.`, "Run a command with `bosn run -- CMD`."].map(commentLine),
+    omissionLines(omissions),
+    ...stacks.flatMap((stack, index) => stackParagraphs(stack, index === 0 && stacks.length > 1)),
+    ["A task names a command; `bosn test` would run this one.", "[task.test]", 'cmd = "make test"'].map(commentLine),
+  ];
+  return `${paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n")}\n`;
+}

@@ -1,0 +1,55 @@
+import { dirname, join, resolve } from "node:path";
+import { BosnError, messageOf } from "../base/errors.ts";
+import { KIB } from "../base/units.ts";
+import { ifExists } from "../platform/files.ts";
+import { isTable, parseToml, readTomlText, type TomlFormat } from "../platform/toml_file.ts";
+
+export const MANIFEST_NAME = "bosn.toml";
+export const MANIFEST_FORMAT: TomlFormat = { code: "manifest.invalid", limitBytes: 256 * KIB };
+
+export interface ManifestLocation {
+  readonly path: string;
+  /** The root of a linked worktree that has no manifest, and uses this one from another checkout. */
+  readonly borrowedBy?: string;
+}
+
+/** `directory`, then each of its ancestors. */
+export function* upFrom(directory: string): Generator<string> {
+  for (let current = directory, last = ""; current !== last; last = current, current = dirname(current)) yield current;
+}
+
+/** The file that `--manifest` names, or else the first bosn.toml from `cwd` upwards. */
+export function findManifest(cwd: string, named: string | undefined): string | undefined {
+  try {
+    if (named === undefined) {
+      return upFrom(cwd).map((directory) => join(directory, MANIFEST_NAME))
+        .find((path) => ifExists(() => Deno.statSync(path)));
+    }
+    const path = resolve(cwd, named);
+    return ifExists(() => Deno.statSync(path))?.isDirectory ? join(path, MANIFEST_NAME) : path;
+  } catch (error) {
+    throw new BosnError(
+      "manifest.invalid",
+      `Cannot look for a manifest: ${messageOf(error)}`,
+      "Check the permissions.",
+    );
+  }
+}
+
+export function readManifestText(path: string): string {
+  const text = readTomlText(path, MANIFEST_FORMAT);
+  if (text !== undefined) return text;
+  throw new BosnError(
+    "manifest.missing",
+    `${path} does not exist.`,
+    "Point --manifest at a manifest or its directory.",
+  );
+}
+
+/** Without validating the rest: a mistake elsewhere in the file must not turn a task's name into a verb. */
+export function declaredTaskNames(cwd: string, named: string | undefined): string[] {
+  const path = findManifest(cwd, named);
+  if (path === undefined) return [];
+  const { task } = parseToml(path, readManifestText(path), MANIFEST_FORMAT);
+  return isTable(task) ? Object.keys(task) : [];
+}

@@ -1,0 +1,83 @@
+// Volume names are Python bosn's, so that its users keep their caches.
+import { sha256 } from "../base/hash.ts";
+import { randomHex } from "../base/text.ts";
+import type { Stack, Volume } from "../manifest/stack.ts";
+import type { Resource, Role } from "../registry/resources.ts";
+
+export function volumeName(stack: Stack, volume: Volume, workspace: string, generation: string): string {
+  if (volume.scope === "machine") return `bosn-m-${stack.family ?? stack.name}-${volume.name}`;
+  const owner = `${stack.name}-${sha256(workspace).slice(0, 10)}`;
+  if (volume.scope === "stack") return `bosn-s-${owner}-${volume.name}`;
+  return `bosn-g-${owner}-${generation.slice("sha256:".length).slice(0, 12)}-${volume.name}`;
+}
+
+/** `shape` is whatever cannot change in a container, so an outdated sandbox can drain beside its successor. */
+export function sandboxName(stack: string, scopeKey: string, shape: unknown): string {
+  return `${sandboxPrefix(stack, scopeKey)}${sha256(JSON.stringify(shape)).slice(0, 8)}`;
+}
+
+export function sandboxPrefix(stack: string, scopeKey: string): string {
+  return `bosn-${stack}-${scopeKey.slice("sb-".length)}-`;
+}
+
+/**
+ * Labels cannot change, so a pin is an empty volume of its own, one for each stack that asks. The closing word keeps
+ * the pinned volume's name apart from a suffix that the pin may get.
+ */
+export function pinName(volume: string, workspace: string, stack: string): string {
+  return `bosn-p-${sha256(`${workspace}\0${stack}`).slice(0, 10)}-${volume}.pin`;
+}
+
+export function pinnedVolume(pin: string): string | undefined {
+  return /^bosn-p-[0-9a-f]{10}-(.+)\.pin(-[0-9a-f]{8})?$/.exec(pin)?.[1];
+}
+
+/** As a pin, one for each workspace that keeps the subject. */
+export function keepMarkerName(subject: string, workspace: string): string {
+  const label = subject.split(":")[1]?.replace(/[^\w.-]/g, "").slice(0, 40);
+  return `bosn-k-${sha256(`${workspace}\0${subject}`).slice(0, 10)}-${label}.keep`;
+}
+
+export function isMarkerName(volume: string): boolean {
+  return /^bosn-[pk]-[0-9a-f]{10}-/.test(volume);
+}
+
+/** The name that an object of ours has when someone else holds its usual one. */
+export function secondName(usual: string, registryId: string): string {
+  return `${usual}-${registryId.slice(0, 8)}`;
+}
+
+export function forkVolumeName(stack: string, scopeKey: string, volume: string): string {
+  return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
+}
+
+const SCRATCH_PREFIX = "bosn.scratch-";
+
+export function scratchName(): string {
+  return `${SCRATCH_PREFIX}${randomHex(6)}`;
+}
+
+/** Each is new, so a pack can be made afresh while sandboxes still run on the last. */
+export function committedTag(role: "pack" | "snapshot"): string {
+  return `bosn-${role}:${randomHex(8)}`;
+}
+
+/** A pack's name is a second tag on a snapshot, which keeps it in the engine and lets it move. */
+export function namedPackTag(registryId: string, name: string): string {
+  return `bosn-named-${registryId.slice(0, 8)}:${name}`;
+}
+
+export function packNames(registryId: string, tags: readonly string[]): string[] {
+  const prefix = namedPackTag(registryId, "");
+  return tags.filter((tag) => tag.startsWith(prefix)).map((tag) => tag.slice(prefix.length));
+}
+
+/** What a labelled object of ours is for, which its name tells when the registry has been lost. */
+export function roleByName(kind: Resource["kind"], name: string, generation: string): Role {
+  // An imported volume may have such a name too, but has no digest.
+  if (kind === "volume" && /^[0-9a-f]{64}$/.test(name) && generation.startsWith("sha256:")) return "anonymous";
+  if (kind === "volume" && /^bosn-k-[0-9a-f]{10}-.*\.keep$/.test(name)) return "keep";
+  if (kind === "volume") return pinnedVolume(name) ? "pin" : "volume";
+  if (kind === "container") return name.startsWith(SCRATCH_PREFIX) ? "scratch" : "sandbox";
+  return (["pack", "snapshot"] as const).find((role) => name.startsWith(`bosn-${role}:`)) ?? "built";
+}

@@ -1,0 +1,88 @@
+// Which workspaces keep the door's objects as data. Use only ever raises an object from cache to kept.
+//
+// A Compose project is kept as a whole, whoever creates its containers again. A workspace keeps what its own labels
+// say that it keeps, and anything else by a marker.
+import type { EngineObject } from "../engine/objects.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, marksOf } from "../model/labels.ts";
+import { keepMarkerName } from "../model/names.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
+import { doorLane } from "../registry/uses.ts";
+import { workspaceInMarks } from "./workspace_labels.ts";
+
+/** What is kept as one: `project:NAME`, or one object as `KIND:ID:GENERATION`. A marker has it as its generation. */
+export type Subject = string;
+
+export function projectSubject(project: string): Subject {
+  return `project:${project}`;
+}
+
+export function subjectOf({ project, key, generation }: Resource): Subject {
+  return project ? projectSubject(project) : `${key}:${generation}`;
+}
+
+export function keepMarkerKey(subject: Subject, workspace: string): string {
+  return resourceKey("volume", keepMarkerName(subject, workspace));
+}
+
+/** What the labels of one of the door's objects say. */
+export function describedBy({ kind, labels }: EngineObject): Pick<Resource, "project" | "keeper"> {
+  const marks = marksOf(labels);
+  // A container may only have inherited the label from its image, and that of `compose run` is no lasting part.
+  const belongs = kind !== "container" ||
+    (COMPOSE_DIRECTORY in labels && labels["com.docker.compose.oneoff"] !== "True");
+  return {
+    project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
+    keeper: marks?.scope === "door-kept" ? workspaceInMarks(marks).id : null,
+  };
+}
+
+export function membersOf({ resources }: Registry, subject: Subject): Resource[] {
+  const [kind = "", id = ""] = subject.split(":");
+  if (kind === "project") return resources.ofProject(subject.slice("project:".length));
+  const row = resources.get(`${kind}:${id}`);
+  return row && subjectOf(row) === subject ? [row] : [];
+}
+
+/** Makes it kept data that this workspace uses. Returns the key of the marker that says so, if one is needed. */
+export function keepFor(
+  registry: Registry,
+  subject: Subject,
+  workspace: string,
+  turn: number,
+  now: number,
+): string | undefined {
+  const { resources, uses } = registry;
+  const members = membersOf(registry, subject);
+  const data = members.filter(({ kind }) => kind !== "network");
+  const consumer = { workspace, stack: doorLane() };
+  for (const { key } of members) uses.record(key, consumer, turn);
+  for (const { key } of data) resources.raiseToKept(key);
+
+  const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
+  // What has no labels is lost with the database anyway, and is then never removed.
+  const labelsSuffice = data.every(({ keeper, generation }) => keeper === workspace || generation === UNLABELLED);
+  if (labelsSuffice && !resources.get(key)) return undefined;
+  resources.intend(
+    { key, kind: "volume", role: "keep", name, scope: "stack", generation: subject, sandbox: null },
+    now,
+  );
+  uses.record(key, consumer, turn);
+  return key;
+}
+
+/** Extends to all of a subject what any workspace keeps of it, unless that workspace has been declared done since. */
+export function spreadKeeping(registry: Registry, subject: Subject, now: number): void {
+  const { resources, uses, workspaces } = registry;
+  const markers = resources.withRole("keep").filter(({ generation }) => generation === subject);
+  const claims = [
+    ...markers.flatMap(({ key }) => uses.on(key)),
+    ...membersOf(registry, subject).flatMap(({ key, keeper }) =>
+      uses.on(key).filter((use) => use.workspace === keeper)
+    ),
+  ];
+  for (const [workspace, own] of Map.groupBy(claims, (use) => use.workspace)) {
+    const turn = Math.max(...own.map((use) => use.turn));
+    if (turn > (workspaces.get(workspace)?.doneTurn ?? -1)) keepFor(registry, subject, workspace, turn, now);
+  }
+}

@@ -1,0 +1,104 @@
+// Makes the registry agree with the engine, whatever crashed or was done behind our back.
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import type { Records } from "../gc/inventory.ts";
+import { isDoorClass, type Marks, marksOf, ownMarks } from "../model/labels.ts";
+import { pinnedVolume, roleByName } from "../model/names.ts";
+import { REMOVED_BY_USER } from "../registry/history.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Draft, isMarker, type Resource, resourceKey } from "../registry/resources.ts";
+import { subjectOf } from "./keeping.ts";
+import { everyObject, heldBy, matchObjects } from "./proof.ts";
+import { recordUseInMarks } from "./workspace_labels.ts";
+
+export interface Differences {
+  /** Labelled as ours, with no row. */
+  readonly unregistered: readonly { readonly object: EngineObject; readonly marks: Marks; readonly draft: Draft }[];
+  /** Made, though the daemon did not see it happen. */
+  readonly arrived: readonly { readonly resource: Resource; readonly object: EngineObject }[];
+  readonly vanished: readonly Resource[];
+  /** Markers that are still needed, though their volumes are gone. */
+  readonly unmarked: readonly Resource[];
+  /** The door's running containers and what they use. No lease marks that time as use. */
+  readonly busy: readonly Resource[];
+}
+
+/** `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
+export function compare(records: Records, listing: Listing): Differences {
+  const objects = matchObjects(records.resources, listing, records.registryId);
+  const registered = new Set(objects.values());
+  const leased = new Set(records.holds.map(({ resource }) => resource));
+  const idle = records.resources.filter(({ key }) => !leased.has(key));
+  // Someone's `docker volume prune` takes the empty marker and may leave the data, which must stay protected.
+  const used = new Set(records.uses.map(({ resource }) => resource));
+  const subjects = new Set(records.resources.filter(({ key }) => objects.has(key)).map(subjectOf));
+  const isNeeded = ({ key, role, name, generation, state }: Resource): boolean =>
+    used.has(key) &&
+    (role === "pin"
+      ? objects.has(resourceKey("volume", pinnedVolume(name) ?? ""))
+      : role === "keep" && state !== "removing" && subjects.has(generation));
+  const missing = idle.filter(({ key }) => !objects.has(key));
+  const held = new Set(
+    listing.containers.filter(({ state, labels }) => state === "running" && isDoorClass(marksOf(labels)?.scope ?? ""))
+      .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
+  );
+  return {
+    busy: idle.filter(({ kind, engineId, name }) => held.has(`${kind}:${engineId}`) || held.has(`${kind}:${name}`)),
+    unregistered: everyObject(listing).flatMap((object) => {
+      const marks = ownMarks(object);
+      return marks?.registry === records.registryId && !registered.has(object)
+        ? [{ object, marks, draft: draftOf(object, marks) }]
+        : [];
+    }),
+    arrived: idle.flatMap((resource) => {
+      const object = objects.get(resource.key);
+      return object && (resource.state === "creating" || resource.engineId !== object.id) ? [{ resource, object }] : [];
+    }),
+    vanished: missing.filter((resource) => !isNeeded(resource)),
+    unmarked: missing.filter(isNeeded),
+  };
+}
+
+export function draftOf(object: EngineObject, marks: Marks): Draft {
+  const { kind, id, names: [shown = id] } = object;
+  if (isDoorClass(marks.scope)) {
+    const { scope: role, generation } = marks;
+    return { key: resourceKey(kind, id), kind, name: shown, role, scope: "stack", generation, sandbox: null };
+  }
+  const name = kind === "volume" ? object.id : marks.name ?? object.id;
+  return {
+    key: resourceKey(kind, name),
+    kind,
+    name,
+    role: roleByName(kind, name, marks.generation),
+    scope: marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack",
+    generation: marks.generation,
+    sandbox: marks.sandbox ?? null,
+  };
+}
+
+export function reconcile(registry: Registry, differences: Partial<Differences>, now: number): void {
+  const { unregistered = [], arrived = [], vanished = [], unmarked = [], busy = [] } = differences;
+  const { resources, history } = registry;
+  registry.ifWritable(() => {
+    for (const resource of vanished.filter((row) => resources.isUntouched(row))) {
+      resources.forget(resource.key);
+      if (resource.state === "live" && history.lastOf(resource.name)?.kind !== REMOVED_BY_USER) {
+        history.record({ at: now, kind: "vanished", subject: resource.name, detail: "not by bosn" });
+      }
+    }
+    for (const row of unmarked) if (resources.isUntouched(row)) resources.setState(row.key, "creating");
+    for (const { key } of busy) resources.seenInUse(key, now);
+    for (const { resource, object } of arrived) {
+      if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
+    }
+    for (const { object, marks, draft } of unregistered) {
+      // How long it has been idle is lost, so its clock starts afresh.
+      if (!resources.intend(draft, now)) continue;
+      resources.markLive(draft.key, object.id);
+      // It may be newer than all that the registry remembers, so no earlier `done` or request counts against data.
+      const isData = isDoorClass(draft.role) || isMarker(draft);
+      recordUseInMarks(registry, draft.key, marks, isData ? registry.leases.spendTurn(now) : 0);
+      history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });
+    }
+  });
+}

@@ -1,0 +1,53 @@
+// What collection reads from the workspaces themselves: where each is, and what its manifest says now.
+import { hasCode } from "../base/errors.ts";
+import { parseManifest } from "../manifest/manifest.ts";
+import { readManifestText } from "../manifest/manifest_file.ts";
+import type { Stack } from "../manifest/stack.ts";
+import type { Workspace } from "../registry/workspaces.ts";
+import { CheckoutFinder } from "../scope/checkout_identity.ts";
+import { attempt } from "../scope/git.ts";
+import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
+import { locate, locateManifest, workspaceOf } from "../scope/workspace.ts";
+
+/** `mayPin`: its text mentions a pin, or cannot be seen at all. */
+export type ManifestReading =
+  | { readonly state: "read"; readonly stacks: ReadonlyMap<string, Stack> }
+  | { readonly state: "unreadable"; readonly mayPin: boolean };
+
+export interface WorkspaceFiles {
+  whereIs(workspace: Workspace): Whereabouts;
+  /** The directory's own manifest, and the one that was last used for it. One that does not exist is left out. */
+  manifests(directory: string, lastUsed: string | null): ManifestReading[];
+}
+
+/** It reads each thing once, so take a new one for each decision. */
+export function lookAtWorkspaces(): WorkspaceFiles {
+  const finder = new CheckoutFinder();
+  const places = new Map<string, Whereabouts>();
+  const readings = new Map<string, ManifestReading[]>();
+  return {
+    whereIs: (workspace) => places.getOrInsertComputed(workspace.id, () => whereIs(workspace, finder)),
+    manifests: (directory, lastUsed) =>
+      readings.getOrInsertComputed(`${directory}\0${lastUsed}`, () => {
+        // It may be on an unplugged disk.
+        if (!locate(directory)?.exists) return [{ state: "unreadable", mayPin: false }];
+        const own = attempt(() =>
+          workspaceOf(directory, undefined) === directory && locateManifest(directory, undefined)
+        );
+        return [...new Set([own ? own.path : null, lastUsed])].flatMap((path) =>
+          path === null ? [] : read(path, directory)
+        );
+      }),
+  };
+}
+
+function read(path: string, directory: string): ManifestReading[] {
+  let text: string | undefined;
+  try {
+    text = readManifestText(path);
+    return [{ state: "read", stacks: parseManifest(path, text, directory).stacks }];
+  } catch (error) {
+    if (hasCode(error, "manifest.missing")) return [];
+    return [{ state: "unreadable", mayPin: text === undefined || /\bpin/i.test(text) }];
+  }
+}

@@ -1,0 +1,170 @@
+// Images made by committing a container: a pack after `image_setup`, and a snapshot of a sandbox as it stands.
+import { sha256 } from "../../base/hash.ts";
+import { formatBytes, GIB } from "../../base/units.ts";
+import { type Builder, type Requester, runJob } from "../../build/images.ts";
+import type { Job, Watcher } from "../../build/job.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { runToEnd, scriptArgv } from "../../engine/exec.ts";
+import type { ImageDetails } from "../../engine/objects.ts";
+import { runSteps, type Seat } from "../../exec/step.ts";
+import type { Stack } from "../../manifest/stack.ts";
+import { committedTag } from "../../model/names.ts";
+import type { Environment } from "../../platform/host.ts";
+import type { Resource } from "../../registry/resources.ts";
+import type { Lease } from "../../resources/store.ts";
+import { pathBelow } from "../../scope/workspace.ts";
+import { declaredBinds } from "../binds.ts";
+import { type Dock, withScratch } from "../containers.ts";
+
+export interface Packer extends Builder {
+  readonly dock: Dock;
+}
+
+export interface PackOrder {
+  readonly stack: Stack;
+  readonly worktree: string;
+  readonly base: ImageDetails;
+  /** The proxy variables of the caller's Docker configuration. */
+  readonly proxies: Environment;
+  /** Make it again even if it exists. */
+  readonly afresh: boolean;
+}
+
+/** Neither `setup` nor any host path is in it, so every worktree finds the same pack. */
+function packKey({ imageSetup, env, mounts, start, ready }: Stack, base: ImageDetails): string {
+  const attached = mounts.map(({ source, destination, readonly }) => [source, destination, readonly]);
+  const baseId = base.chosenPlatform ? `${base.id} ${base.chosenPlatform}` : base.id;
+  return `sha256:${sha256(JSON.stringify([baseId, imageSetup, env, attached, start, ready ?? null]))}`;
+}
+
+/** The pack, made if need be. Undefined if there is too little free space to make one. */
+export async function ensurePack(
+  packer: Packer,
+  requester: Requester,
+  order: PackOrder,
+): Promise<ImageDetails | undefined> {
+  const { lease, policy, watcher } = requester;
+  const generation = packKey(order.stack, order.base);
+  const existing = async (): Promise<ImageDetails | undefined> => {
+    const resource = packer.custody.registry.resources.newest("pack", generation);
+    return resource && await claimImage(packer, lease, resource);
+  };
+  const found = order.afresh ? undefined : await existing();
+  if (found) return found;
+
+  const free = (await packer.storage.space("now"))?.engine.freeBytes ?? Infinity;
+  if (free < policy.min_free_gb * GIB) {
+    watcher({
+      type: "note",
+      text: `not packing: ${
+        formatBytes(free)
+      } is free, under min_free_gb (${policy.min_free_gb}), so image_setup runs in each sandbox`,
+    });
+    return undefined;
+  }
+  const work = async (job: Job): Promise<void> => {
+    using _lock = await packer.custody.locks.acquire(`pack ${generation}`);
+    if (order.afresh || !await existing()) await makePack(packer, lease, order, generation, job);
+  };
+  await runJob(packer, requester, { kind: "pack", product: generation, work });
+  return await existing();
+}
+
+async function makePack(
+  packer: Packer,
+  lease: Lease,
+  { stack, worktree, base, proxies }: PackOrder,
+  generation: string,
+  job: Job,
+): Promise<void> {
+  const { engine: { objects, api }, dock } = packer;
+  job.emit({
+    type: "note",
+    text: `packing ${stack.name} (job ${job.id}): this machine has no pack of its image and image_setup`,
+  });
+  const apart = stack.mounts.filter(({ hostPath }) =>
+    pathBelow(worktree, hostPath) === undefined && pathBelow(hostPath, worktree) === undefined
+  );
+  await withScratch(
+    dock,
+    lease,
+    { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
+    async ({ id }) => {
+      await runSteps(
+        rootSeat(api, id, base, proxies),
+        "image_setup",
+        stack.imageSetup,
+        (event) => job.emit(event),
+        job.signal,
+      );
+      await objects.stop(id);
+      await commitImage(packer, lease, id, base, { role: "pack", generation });
+    },
+  );
+}
+
+/** Only the commands get the proxies, not the container, and nothing else of the caller's. So no secret is packed. */
+function rootSeat(api: EngineApi, containerId: string, { workdir }: ImageDetails, env: Environment): Seat {
+  return {
+    api,
+    containerId,
+    user: "0",
+    env,
+    directory: { path: workdir || "/", create: true },
+    wrap: (argv) => argv,
+  };
+}
+
+const DONE_MARK = "/.bosn-image-setup";
+
+/** In place of a pack: `image_setup` in the sandbox itself, unless that container has had it. */
+export async function setUpInPlace(
+  api: EngineApi,
+  containerId: string,
+  { stack, base, proxies }: PackOrder,
+  watcher: Watcher,
+  stop: AbortSignal,
+): Promise<void> {
+  const script = async (line: string): Promise<boolean> =>
+    (await runToEnd(api, containerId, { argv: scriptArgv(line), user: "0" })).exitCode === 0;
+  if (await script(`test -e ${DONE_MARK}`)) return;
+  await runSteps(rootSeat(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
+  await script(`: >${DONE_MARK}`);
+}
+
+export interface Committed {
+  readonly key: string;
+  readonly image: ImageDetails;
+}
+
+/** `base` is the image that the container runs, whose user and directory the new one keeps. */
+export async function commitImage(
+  { engine: { objects } }: Builder,
+  lease: Lease,
+  containerId: string,
+  { user, workdir }: ImageDetails,
+  { role, generation }: { readonly role: "pack" | "snapshot"; readonly generation: string },
+): Promise<Committed> {
+  const { key, object } = await lease.obtain<ImageDetails>({
+    draft: { kind: "image", role, name: committedTag(role), scope: "spec", generation, sandbox: null },
+    find: (tag) => objects.image(tag),
+    create: (tag, labels) => objects.commit(containerId, { tag, labels, user, workdir }),
+    discard: () => Promise.resolve("in-use"),
+  });
+  if (!object) throw new Error(`${key} was not committed`);
+  return { key, image: object };
+}
+
+/** Undefined if it has gone from the engine. */
+export async function claimImage(
+  { engine: { objects } }: Builder,
+  lease: Lease,
+  resource: Resource,
+): Promise<ImageDetails | undefined> {
+  const wanted = {
+    draft: resource,
+    find: (tag: string) => objects.image(tag),
+    discard: () => Promise.resolve("in-use" as const),
+  };
+  return (await lease.obtain<ImageDetails>(wanted)).object;
+}

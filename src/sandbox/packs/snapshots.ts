@@ -1,0 +1,66 @@
+// A sandbox as it stands, for a named pack or for forks.
+import { BosnError } from "../../base/errors.ts";
+import { suggest } from "../../base/nearest.ts";
+import type { Builder } from "../../build/images.ts";
+import type { Container } from "../../engine/objects.ts";
+import type { Volume } from "../../manifest/stack.ts";
+import { namedPackTag, packNames } from "../../model/names.ts";
+import type { Resource } from "../../registry/resources.ts";
+import type { Lease } from "../../resources/store.ts";
+import { containersOf } from "../sandboxes.ts";
+import type { Target } from "../target.ts";
+import { namesOf } from "../volumes.ts";
+import { commitImage, type Committed } from "./packs.ts";
+
+export interface Snapshot extends Committed, AsyncDisposable {
+  /** The engine's name for one of the sandbox's volumes, if it has it. */
+  volumeOf(volume: Volume): string | undefined;
+}
+
+/** The sandbox stays paused until this is disposed of, so that its volumes can be copied as of the same instant. */
+export async function takeSnapshot(builder: Builder, lease: Lease, { record, stack }: Target): Promise<Snapshot> {
+  const { custody: { registry, locks }, engine: { objects } } = builder;
+  await builder.admit();
+  await using held = new AsyncDisposableStack();
+  const [resource] = containersOf(registry, record);
+  if (resource) held.use(await locks.acquire(resource.key));
+  const container = resource && registry.resources.get(resource.key) &&
+    await objects.container(resource.engineId ?? resource.name);
+  const base = container && await objects.image(container.imageId);
+  if (!resource || !container || !base) {
+    throw new BosnError("sandbox.missing", `${record.key} has no sandbox to copy.`, "Start it with `bosn up`.");
+  }
+
+  lease.claim(resource);
+  if (container.state === "running") {
+    await objects.pause(container.id);
+    held.defer(() => objects.start({ ...container, state: "paused" } satisfies Container));
+  }
+  const committed = await commitImage(builder, lease, container.id, base, {
+    role: "snapshot",
+    generation: resource.generation,
+  });
+  const volumeOf = (volume: Volume): string | undefined => {
+    const owner = { workspace: record.workspaceId, generation: resource.generation, fork: record.parent && record.key };
+    return namesOf(registry, stack, volume, owner).find((name) => container.volumes.includes(name));
+  };
+  const release = held.move();
+  return { ...committed, volumeOf, [Symbol.asyncDispose]: () => release.disposeAsync() };
+}
+
+/** The row of the snapshot that has this name. */
+export async function namedPack(
+  { custody: { registry }, engine: { objects } }: Builder,
+  name: string,
+): Promise<Resource> {
+  const image = await objects.image(namedPackTag(registry.id, name));
+  const resource = image &&
+    registry.resources.all().find(({ engineId, role }) => role === "snapshot" && engineId === image.id);
+  if (resource) return resource;
+  const names = (await objects.list()).images.flatMap((other) => packNames(registry.id, other.names));
+  throw new BosnError(
+    "pack.unknown",
+    `There is no pack named ${name}.`,
+    names.length > 0 ? suggest(name, names) : "Make one with `bosn pack save NAME`.",
+  );
+}
