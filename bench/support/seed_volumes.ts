@@ -1,7 +1,7 @@
 import { MINUTE } from "../../src/base/clock.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
-import { createdMark, labelsOf } from "../../src/model/labels.ts";
+import { createdLabel, labelsOf } from "../../src/model/labels.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import type { Trial } from "../../tools/trial.ts";
 
@@ -20,7 +20,7 @@ export async function seedVolumes(trial: Trial, from: number, to: number): Promi
     stack: "seeded",
     scope: "stack",
     generation: `sha256:${"0".repeat(64)}`,
-    created: createdMark(Date.now()),
+    created: createdLabel(Date.now()),
   };
   let next = from;
   const createUntilDone = async (): Promise<void> => {

@@ -2,7 +2,7 @@
 // They are not a full set of ownership marks, which keeps the staging volume out of the collector's reach.
 import * as v from "valibot";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
-import { type Labels, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 
 const PREFIX = "com.zackees.bosn.relabel.";
 
@@ -21,7 +21,7 @@ const labels = v.record(v.string(), v.string());
 const storedOrder = v.pipe(
   v.string(),
   v.parseJson(),
-  v.object({ volume: v.string(), from: labels, to: v.pipe(labels, v.check((to) => marksOf(to) !== undefined)) }),
+  v.object({ volume: v.string(), from: labels, to: v.pipe(labels, v.check((to) => bosnLabelsOf(to) !== undefined)) }),
 );
 
 export function helperLabels({ registry, staging }: Journal): Labels {

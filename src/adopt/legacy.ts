@@ -1,7 +1,7 @@
 // The tools that made volumes before bosn did. Only their labels qualify a volume, never its name.
 import { BosnError } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
-import { createdMark, type Labels, labelsOf, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, createdLabel, type Labels, labelsOf } from "../model/labels.ts";
 import type { Order } from "./journal.ts";
 import type { Refusal } from "./report.ts";
 
@@ -71,7 +71,7 @@ export function planLegacy(family: Family, listing: Listing, registry: string, n
       generation: LEGACY_GENERATION,
       stack: (family.stackLabel && labels[family.prefix + family.stackLabel]) || family.stack,
       workspace: labels[family.prefix + family.workspaceLabel] ?? "",
-      created: createdMark(now),
+      created: createdLabel(now),
     });
     orders.push({ volume: name, from: labels, to });
   }
@@ -80,7 +80,7 @@ export function planLegacy(family: Family, listing: Listing, registry: string, n
 }
 
 function refusalOf({ prefix, workspaceLabel, schema }: Family, labels: Labels): string | undefined {
-  const owner = marksOf(labels)?.registry;
+  const owner = bosnLabelsOf(labels)?.registry;
   if (owner) return `It belongs to the bosn registry ${owner}.`;
   if (!labels[prefix + workspaceLabel]) return `It has no ${prefix}${workspaceLabel} label.`;
   const found = labels[`${prefix}schema`];

@@ -14,14 +14,14 @@ const SELF_REMOVAL_POLLS = 300;
 
 /** While a volume of ours has this name, commands prefer it to the one under the usual name. */
 export async function removeSuffixedStandIn(adopter: Adopter, volume: string): Promise<void> {
-  const { registry, locks } = adopter.custody;
+  const { registry, locks } = adopter.store;
   const name = `${volume}-${registry.id.slice(0, 8)}`;
   await removeStandIn(adopter, name, () => locks.acquire(resourceKey("volume", name)));
 }
 
 /** Without `lock`, the caller holds the stand-in's. */
 export async function removeStandIn(adopter: Adopter, name: string, lock?: () => Promise<Disposable>): Promise<void> {
-  const { engine: { objects }, custody: { registry, clock }, note } = adopter;
+  const { engine: { objects }, store: { registry, clock }, note } = adopter;
   const key = resourceKey("volume", name);
   const { volumes, containers } = await objects.list();
   const ours = volumes.filter((volume) => isOwnedBy(registry.id, volume)).map(({ id }) => id);
@@ -51,16 +51,16 @@ export async function removeStandIn(adopter: Adopter, name: string, lock?: () =>
   note(`removed the stand-in ${name}`);
 }
 
-export async function assertIdle({ engine, custody }: Adopter, containers: readonly Container[]): Promise<void> {
+export async function assertIdle({ engine, store }: Adopter, containers: readonly Container[]): Promise<void> {
   for (const { id, names: [name = id], state } of containers) {
     const working = state !== "stopped" && await engine.objects.hasOthersExec(id);
-    if (working || isLeased(custody.registry, resourceKey("container", name))) throw busy(name);
+    if (working || isLeased(store.registry, resourceKey("container", name))) throw busy(name);
   }
 }
 
 /** For sandboxes, which hold nothing that their next command does not make again. */
 export async function removeIdleContainers(adopter: Adopter, containers: readonly Container[]): Promise<void> {
-  const { engine: { objects }, custody: { registry, locks, clock }, note } = adopter;
+  const { engine: { objects }, store: { registry, locks, clock }, note } = adopter;
   for (const container of containers) {
     const { id, names: [name = id] } = container;
     const key = resourceKey("container", name);

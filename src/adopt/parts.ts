@@ -1,10 +1,10 @@
 import type { Storage } from "../disk/types.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Custody } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 
 export interface AdoptionParts {
   readonly engine: Engine;
-  readonly custody: Custody;
+  readonly store: ResourceStore;
   readonly storage: Pick<Storage, "space">;
 }
 

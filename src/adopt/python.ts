@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { BosnError, messageOf } from "../base/errors.ts";
 import type { EngineObject, Volume } from "../engine/objects.ts";
-import { marksOf, ownMarks } from "../model/labels.ts";
+import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths } from "../platform/state_paths.ts";
@@ -52,16 +52,16 @@ export interface Identities {
 
 /** Without its id, Python bosn is told by the name mark, which it never wrote. */
 export function isPythons(object: EngineObject, { ours, python }: Identities): boolean {
-  const registry = ownMarks(object)?.registry;
+  const registry = ownLabels(object)?.registry;
   if (registry === undefined || registry === ours) return false;
-  return python === undefined ? marksOf(object.labels)?.name === undefined : registry === python;
+  return python === undefined ? bosnLabelsOf(object.labels)?.name === undefined : registry === python;
 }
 
 /** Those that a command here would mount. Generations differ between the two programs, so no `spec` volume is. */
 export function warmPythonVolumes(volumes: readonly Volume[], identities: Identities): Volume[] {
   return volumes.filter((volume) => {
-    const marks = marksOf(volume.labels);
-    return isPythons(volume, identities) && (marks?.scope === "machine" || marks?.scope === "stack") &&
-      marks.generation !== LEGACY_GENERATION && !("com.docker.compose.project" in volume.labels);
+    const metadata = bosnLabelsOf(volume.labels);
+    return isPythons(volume, identities) && (metadata?.scope === "machine" || metadata?.scope === "stack") &&
+      metadata.generation !== LEGACY_GENERATION && !("com.docker.compose.project" in volume.labels);
   });
 }

@@ -1,14 +1,14 @@
 // What other bosn registries have on the engine, and which of it may be taken.
 import { BosnError } from "../base/errors.ts";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
-import { labelsOf, marksOf, ownMarks } from "../model/labels.ts";
+import { bosnLabelsOf, labelsOf, ownLabels } from "../model/labels.ts";
 import { journalsIn, type Order } from "./journal.ts";
 
 /** Each registry's objects by its id. One with nothing but an unfinished relabel is there too. */
 export function objectsByRegistry(listing: Listing): Map<string, EngineObject[]> {
   const found = new Map<string, EngineObject[]>(journalsIn(listing).map(({ registry }) => [registry, []]));
   for (const object of [...listing.containers, ...listing.volumes, ...listing.images]) {
-    const id = ownMarks(object)?.registry;
+    const id = ownLabels(object)?.registry;
     if (id !== undefined) found.get(id)?.push(object) ?? found.set(id, [object]);
   }
   return found;
@@ -40,7 +40,7 @@ export function transferOrder(selector: string, volumes: readonly Volume[], regi
   }
   const volume = volumes.find(({ id }) => id === name);
   if (!volume) throw refuse(`There is no volume ${name}.`, "See what there is with `docker volume ls`.");
-  const owner = ownMarks(volume)?.registry;
+  const owner = ownLabels(volume)?.registry;
   if (owner === undefined) {
     throw refuse(`${name} lacks a full set of bosn's labels.`, "If clud, soldr or zccache made it, use --legacy.");
   }
@@ -50,7 +50,7 @@ export function transferOrder(selector: string, volumes: readonly Volume[], regi
 
 /** For a volume with a full set of marks. It gains the name mark, or it would still pass for Python bosn's. */
 export function reownOrder({ id: name, labels }: Volume, registry: string): Order {
-  const marks = marksOf(labels);
-  if (!marks) throw new Error(`${name} has no marks`);
-  return { volume: name, from: labels, to: { ...labels, ...labelsOf({ ...marks, registry, name }) } };
+  const metadata = bosnLabelsOf(labels);
+  if (!metadata) throw new Error(`${name} has no marks`);
+  return { volume: name, from: labels, to: { ...labels, ...labelsOf({ ...metadata, registry, name }) } };
 }

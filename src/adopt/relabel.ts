@@ -9,56 +9,56 @@ import { BosnError, type Failure } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
 import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
-import { marksOf } from "../model/labels.ts";
+import { bosnLabelsOf } from "../model/labels.ts";
 import { roleByName } from "../model/names.ts";
 import { recordAdoption } from "../registry/adoption.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { recordUseInMarks } from "../resources/workspace_labels.ts";
+import { recordUseInLabels } from "../resources/workspace_labels.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
 import type { Journal, Order } from "./journal.ts";
 import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
 import type { Adopter } from "./parts.ts";
-import { Workbench } from "./staging_area.ts";
+import { StagingArea } from "./staging_area.ts";
 
 export class Relabel {
   readonly #adopter: Adopter;
-  readonly #bench: Workbench;
+  readonly #area: StagingArea;
 
   constructor(adopter: Adopter, readonly journal: Journal) {
     this.#adopter = adopter;
-    this.#bench = new Workbench(adopter.engine, journal);
+    this.#area = new StagingArea(adopter.engine, journal);
   }
 
   static of(adopter: Adopter, order: Order): Relabel {
     const staging = `bosn-transfer-${randomHex(16)}`;
-    return new Relabel(adopter, { ...order, staging, registry: adopter.custody.registry.id });
+    return new Relabel(adopter, { ...order, staging, registry: adopter.store.registry.id });
   }
 
   async start(): Promise<void> {
-    const { engine: { api }, custody: { pause }, storage, note, signal } = this.#adopter;
+    const { engine: { api }, store: { pause }, storage, note, signal } = this.#adopter;
     const { volume, from } = this.journal;
-    const bench = this.#bench;
-    await bench.createStaging();
+    const area = this.#area;
+    await area.createStaging();
     await pause("relabel-recorded");
-    await bench.holdStaging();
+    await area.holdStaging();
     if (await this.#occupant() !== "source") throw changed(volume);
-    await bench.holdVolume(from);
+    await area.holdVolume(from);
     await pause("relabel-held");
 
-    const { digest, bytes } = await readTree(api, bench.volume, signal);
+    const { digest, bytes } = await readTree(api, area.volume, signal);
     raise(spaceObstacle(volume, bytes, await storage.space()));
     await removeSuffixedStandIn(this.#adopter, volume);
     note(`relabelling ${volume} (${formatBytes(bytes)})`);
-    await copyTree(api, bench.volume, bench.aboveCopy, signal);
+    await copyTree(api, area.volume, area.aboveCopy, signal);
     await pause("relabel-copied");
-    await this.#verify(bench.copy, digest);
-    await bench.seal(digest);
+    await this.#verify(area.copy, digest);
+    await area.seal(digest);
     await pause("relabel-sealed");
 
     // It has been held all along, so even if someone has written to it, it is the whole copy.
-    if (!await this.#matches(bench.volume, digest)) {
-      await bench.unseal();
+    if (!await this.#matches(area.volume, digest)) {
+      await area.unseal();
       throw changed(volume);
     }
     await this.#removeSource();
@@ -67,27 +67,27 @@ export class Relabel {
 
   /** False if the volume went by someone else's hand before it was copied, which leaves nothing to adopt. */
   async resume(): Promise<boolean> {
-    const bench = this.#bench;
-    const digest = await bench.readSeal();
+    const area = this.#area;
+    const digest = await area.readSeal();
     const step = resumption(digest !== undefined, await this.#occupant());
     if (step === "finish") this.#register();
     if (digest === undefined) {
-      await bench.clear();
+      await area.clear();
       if (step === "start-again") await this.start();
       return step !== "abandon";
     }
 
     if (step === "keep-both") throw this.#nameTaken();
     if (step === "refill") {
-      await bench.holdVolume(this.journal.to);
-      if (await this.#matches(bench.volume, digest)) return await this.#deliver().then(() => true);
+      await area.holdVolume(this.journal.to);
+      if (await this.#matches(area.volume, digest)) return await this.#deliver().then(() => true);
     }
-    await this.#verify(bench.copy, digest);
+    await this.#verify(area.copy, digest);
     if (step === "replace-source") {
       // The same labels do not make it the same volume: its tool may have made a new one meanwhile.
-      await bench.holdVolume(this.journal.from);
-      if (!await this.#matches(bench.volume, digest)) {
-        await bench.releaseVolume();
+      await area.holdVolume(this.journal.from);
+      if (!await this.#matches(area.volume, digest)) {
+        await area.releaseVolume();
         throw this.#nameTaken();
       }
       await this.#removeSource();
@@ -102,70 +102,70 @@ export class Relabel {
   /** After a failure. Until this has succeeded, the name may belong to a half-filled volume. */
   async makeSafe(): Promise<void> {
     if (await this.#occupant() !== "target" || !await this.#hasStaging()) return;
-    if (await this.#bench.readSeal() !== undefined) await this.#withdrawTarget();
+    if (await this.#area.readSeal() !== undefined) await this.#withdrawTarget();
   }
 
   /** After `makeSafe`. Returns whether the staging volume stays, as it does when it is the whole copy. */
   async tidy(): Promise<boolean> {
-    if (await this.#hasStaging() && await this.#bench.readSeal() !== undefined) return true;
-    await this.#bench.clear();
+    if (await this.#hasStaging() && await this.#area.readSeal() !== undefined) return true;
+    await this.#area.clear();
     return false;
   }
 
   async #removeSource(): Promise<void> {
-    if (await this.#bench.removeVolume() === "in-use") {
-      await this.#bench.unseal();
+    if (await this.#area.removeVolume() === "in-use") {
+      await this.#area.unseal();
       throw referenced(this.journal.volume);
     }
-    await this.#adopter.custody.pause("relabel-source-removed");
+    await this.#adopter.store.pause("relabel-source-removed");
   }
 
   async #fill(digest: string): Promise<void> {
-    const { engine: { api, objects }, custody: { pause }, signal } = this.#adopter;
+    const { engine: { api, objects }, store: { pause }, signal } = this.#adopter;
     const { volume, to } = this.journal;
-    const bench = this.#bench;
+    const area = this.#area;
     if (occupantOf(await objects.createVolume(volume, to), this.journal) !== "target") throw this.#nameTaken();
     await pause("relabel-recreated");
-    await bench.holdVolume(to);
+    await area.holdVolume(to);
     if (await this.#occupant() !== "target") {
-      await bench.releaseVolume();
+      await area.releaseVolume();
       throw this.#nameTaken();
     }
-    await copyTree(api, bench.copy, bench.aboveVolume, signal);
+    await copyTree(api, area.copy, area.aboveVolume, signal);
     await pause("relabel-filled");
-    await this.#verify(bench.volume, digest);
+    await this.#verify(area.volume, digest);
     await this.#deliver();
   }
 
   async #deliver(): Promise<void> {
     this.#register();
-    await this.#bench.unseal();
-    await this.#adopter.custody.pause("relabel-unsealed");
-    await this.#bench.clear();
+    await this.#area.unseal();
+    await this.#adopter.store.pause("relabel-unsealed");
+    await this.#area.clear();
   }
 
   async #withdrawTarget(): Promise<void> {
     const { volume } = this.journal;
-    if (await this.#bench.removeVolume() === "in-use") throw referenced(volume);
-    const { registry } = this.#adopter.custody;
+    if (await this.#area.removeVolume() === "in-use") throw referenced(volume);
+    const { registry } = this.#adopter.store;
     registry.ifWritable(() => registry.resources.forget(resourceKey("volume", volume)));
   }
 
   #register(): void {
-    const { registry, clock } = this.#adopter.custody;
+    const { registry, clock } = this.#adopter.store;
     const { volume: name, from, to } = this.journal;
-    const marks = marksOf(to);
-    if (!marks) throw new Error(`the new labels of ${name} are incomplete`);
+    const metadata = bosnLabelsOf(to);
+    if (!metadata) throw new Error(`the new labels of ${name} are incomplete`);
     const key = resourceKey("volume", name);
-    const scope = marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack";
+    const scope = metadata.scope === "machine" || metadata.scope === "spec" ? metadata.scope : "stack";
     const role = roleByName("volume", name, "");
     registry.transaction(() => {
-      const { generation } = marks;
+      const { generation } = metadata;
       registry.resources.intend({ key, kind: "volume", role, name, scope, generation, sandbox: null }, clock.now());
       registry.resources.markLive(key, name);
-      recordUseInMarks(registry, key, marks, 0);
+      recordUseInLabels(registry, key, metadata, 0);
       refreshWorkspaces(registry);
-      recordAdoption(registry, [key], marksOf(from)?.registry ?? marks.stack, clock.now());
+      recordAdoption(registry, [key], bosnLabelsOf(from)?.registry ?? metadata.stack, clock.now());
     });
   }
 

@@ -1,7 +1,7 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { resourceKey } from "../registry/resources.ts";
-import type { Custody } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import type { Order } from "./journal.ts";
 import type { Relabel } from "./relabel.ts";
 
@@ -15,24 +15,24 @@ export interface Relabels {
   readonly unreported: Map<string, Order>;
 }
 
-const relabels = new WeakMap<Custody, Relabels>();
+const relabels = new WeakMap<ResourceStore, Relabels>();
 
-export function relabelsOf(custody: Custody): Relabels {
-  const known = relabels.get(custody) ?? { underWay: new Set(), unreported: new Map() };
-  relabels.set(custody, known);
+export function relabelsOf(store: ResourceStore): Relabels {
+  const known = relabels.get(store) ?? { underWay: new Set(), unreported: new Map() };
+  relabels.set(store, known);
   return known;
 }
 
 /** A volume's lock, which is not given back while the volume may be half filled. */
 export class Reservation implements Disposable {
-  readonly #custody: Custody;
+  readonly #store: ResourceStore;
   readonly #volume: string;
   readonly #lock: Promise<Disposable>;
   #safe: Promise<void> | undefined;
 
   /** Takes its place in the queue for the lock at once. */
-  constructor(custody: Custody, volume: string) {
-    const { underWay } = relabelsOf(custody);
+  constructor(store: ResourceStore, volume: string) {
+    const { underWay } = relabelsOf(store);
     if (underWay.has(volume)) {
       throw new BosnError(
         "adopt.in_use",
@@ -41,9 +41,9 @@ export class Reservation implements Disposable {
       );
     }
     underWay.add(volume);
-    this.#custody = custody;
+    this.#store = store;
     this.#volume = volume;
-    this.#lock = custody.locks.acquire(resourceKey("volume", volume));
+    this.#lock = store.locks.acquire(resourceKey("volume", volume));
   }
 
   /** Runs steps of the relabel under the lock. A failure names the staging volume if that stays. */
@@ -63,7 +63,7 @@ export class Reservation implements Disposable {
 
   [Symbol.dispose](): void {
     const release = (): void => {
-      relabelsOf(this.#custody).underWay.delete(this.#volume);
+      relabelsOf(this.#store).underWay.delete(this.#volume);
       void this.#lock.then((lock) => lock[Symbol.dispose]());
     };
     if (this.#safe) void this.#safe.then(release);
@@ -71,7 +71,7 @@ export class Reservation implements Disposable {
   }
 
   async #keepTrying(relabel: Relabel): Promise<void> {
-    do await this.#custody.clock.sleep(RETRY_EVERY_MS); while (!await succeeds(relabel.makeSafe()));
+    do await this.#store.clock.sleep(RETRY_EVERY_MS); while (!await succeeds(relabel.makeSafe()));
   }
 }
 

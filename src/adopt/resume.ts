@@ -11,21 +11,21 @@ interface StartingParts extends AdoptionParts {
 
 /** Throws only if the engine cannot be listed, since it is then unknown which volumes are half filled. */
 export async function resumeRelabels(parts: StartingParts, log: (text: string) => void): Promise<void> {
-  const { engine, custody, storage, collector } = parts;
+  const { engine, store, storage, collector } = parts;
   const listing = await engine.objects.list();
   // Once a resumed volume has a row, a deleted database no longer looks like one.
-  if (journalsIn(listing).length > 0 && custody.registry.resources.isEmpty()) await collector.reconcile();
-  await resumeListed({ engine, custody, storage, note: log }, listing);
+  if (journalsIn(listing).length > 0 && store.registry.resources.isEmpty()) await collector.reconcile();
+  await resumeListed({ engine, store, storage, note: log }, listing);
 }
 
 /** Reserves every unfinished volume before it first waits. One that fails is noted, and the rest go on. */
 export async function resumeListed(adopter: Adopter, listing: Listing): Promise<void> {
-  const { custody, engine, note } = adopter;
-  const { underWay, unreported } = relabelsOf(custody);
+  const { store, engine, note } = adopter;
+  const { underWay, unreported } = relabelsOf(store);
   const alone = underWay.size === 0;
   const reserved = journalsIn(listing).flatMap((journal) =>
-    journal.registry === custody.registry.id && !underWay.has(journal.volume)
-      ? [{ journal, reservation: new Reservation(custody, journal.volume) }]
+    journal.registry === store.registry.id && !underWay.has(journal.volume)
+      ? [{ journal, reservation: new Reservation(store, journal.volume) }]
       : []
   );
   for (const { journal, reservation } of reserved) {
@@ -46,9 +46,9 @@ export async function resumeListed(adopter: Adopter, listing: Listing): Promise<
 }
 
 /** Those whose staging volume someone has removed. */
-async function removeStrayHelpers({ engine: { objects }, custody }: Adopter, listing: Listing): Promise<void> {
+async function removeStrayHelpers({ engine: { objects }, store }: Adopter, listing: Listing): Promise<void> {
   for (const helper of [...listing.containers, ...listing.images]) {
-    const staging = stagingServedBy(helper, custody.registry.id);
+    const staging = stagingServedBy(helper, store.registry.id);
     if (staging === undefined || listing.volumes.some(({ id }) => id === staging)) continue;
     await (helper.kind === "container" ? objects.removeContainer(helper.id) : objects.removeImage(staging));
   }

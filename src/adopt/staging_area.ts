@@ -15,7 +15,7 @@ type Holder = "volume" | "staging";
  * The staging volume of one relabel, and the helpers that hold it and the named volume. The staging volume has the copy
  * in `data`, and beside it the seal: the copy's digest, there for as long as no other copy can be trusted.
  */
-export class Workbench {
+export class StagingArea {
   readonly #engine: Engine;
 
   constructor(engine: Engine, readonly journal: Journal) {

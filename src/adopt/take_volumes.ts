@@ -15,22 +15,22 @@ export interface Taken {
 }
 
 /** The volumes to choose from, with those of an interrupted command as that command saw them. */
-export function candidates({ custody }: Adopter, listing: Listing): Volume[] {
+export function candidates({ store }: Adopter, listing: Listing): Volume[] {
   const present = new Set(listing.volumes.map(({ id }) => id));
   return volumesBefore(listing.volumes, [
-    ...[...relabelsOf(custody).unreported.values()].filter(({ volume }) => present.has(volume)),
-    ...journalsIn(listing).filter(({ registry }) => registry === custody.registry.id),
+    ...[...relabelsOf(store).unreported.values()].filter(({ volume }) => present.has(volume)),
+    ...journalsIn(listing).filter(({ registry }) => registry === store.registry.id),
   ]);
 }
 
 /** Why a relabel of the volume cannot begin. */
 export async function obstacleTo(
-  { engine, custody }: Adopter,
+  { engine, store }: Adopter,
   volume: string,
   listing: Listing,
 ): Promise<Failure | undefined> {
   const journal = journalsIn(listing).find((one) => one.volume === volume);
-  if (journal?.registry === custody.registry.id || relabelsOf(custody).unreported.has(volume)) return undefined;
+  if (journal?.registry === store.registry.id || relabelsOf(store).unreported.has(volume)) return undefined;
   if (journal) {
     return {
       code: "adopt.in_use",
@@ -70,14 +70,14 @@ async function takeVolume(
   order: Order,
   expendable: (container: Container) => boolean,
 ): Promise<void> {
-  const { custody, engine } = adopter;
+  const { store, engine } = adopter;
   const { volume } = order;
-  using reservation = new Reservation(custody, volume);
+  using reservation = new Reservation(store, volume);
   const listing = await engine.objects.list();
-  const resumed = relabelsOf(custody).unreported.delete(volume);
+  const resumed = relabelsOf(store).unreported.delete(volume);
   if (resumed && isOurs(adopter, listing, volume)) return;
 
-  const journal = journalsIn(listing).find((one) => one.volume === volume && one.registry === custody.registry.id);
+  const journal = journalsIn(listing).find((one) => one.volume === volume && one.registry === store.registry.id);
   if (journal) {
     const unfinished = new Relabel(adopter, journal);
     if (await reservation.run(unfinished, () => unfinished.resume())) return;
@@ -97,6 +97,6 @@ async function takeVolume(
   await reservation.run(relabel, () => relabel.start());
 }
 
-function isOurs({ custody }: Adopter, { volumes }: Listing, name: string): boolean {
-  return volumes.some((volume) => volume.id === name && isOwnedBy(custody.registry.id, volume));
+function isOurs({ store }: Adopter, { volumes }: Listing, name: string): boolean {
+  return volumes.some((volume) => volume.id === name && isOwnedBy(store.registry.id, volume));
 }

@@ -24,13 +24,13 @@ type Outcome = Partial<Omit<AdoptReport, "registryId">>;
 
 /** It goes on if the caller leaves, since a relabel is better finished than undone. */
 export async function adopt(daemon: Daemon, session: Session, request: RequestOf<"adopt">): Promise<AdoptReport> {
-  const { engine, custody, storage, watch } = await daemon.link.forCaller(request.caller.host);
+  const { engine, store, storage, watch } = await daemon.link.forCaller(request.caller.host);
   const stopped = new AbortController();
   const note = (text: string): void => {
     daemon.log(text);
     session.showBuild({ type: "note", text });
   };
-  const outcome = adoptAsAsked(daemon, { engine, custody, storage, note, signal: stopped.signal }, request);
+  const outcome = adoptAsAsked(daemon, { engine, store, storage, note, signal: stopped.signal }, request);
   using _ = daemon.work.add({
     description: "an adoption",
     startedAt: daemon.clock.now(),
@@ -51,7 +51,7 @@ function adoptAsAsked(daemon: Daemon, adopter: Adopter, request: RequestOf<"adop
 }
 
 async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Promise<Outcome> {
-  const { registry, clock } = adopter.custody;
+  const { registry, clock } = adopter.store;
   const family = familyNamed(name);
   const listing = await adopter.engine.objects.list();
   const volumes = candidates(adopter, listing);
@@ -81,7 +81,7 @@ async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Pr
 async function transfer(adopter: Adopter, selectors: readonly string[]): Promise<Outcome> {
   const listing = await adopter.engine.objects.list();
   const volumes = candidates(adopter, listing);
-  const orders = [...new Set(selectors)].map((one) => transferOrder(one, volumes, adopter.custody.registry.id));
+  const orders = [...new Set(selectors)].map((one) => transferOrder(one, volumes, adopter.store.registry.id));
   for (const { volume } of orders) raise(await obstacleTo(adopter, volume, listing));
   const taken = await takeVolumes(adopter, orders);
   return { transferred: taken.volumes, ...failuresOf(taken) };
@@ -105,7 +105,7 @@ async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopte
 
   // Nothing waits from here until the unfinished relabels are reserved, so no command sees a part of the change.
   if (id !== registry.id) {
-    if (!mayChangeId(registry) || found.has(registry.id) || relabelsOf(adopter.custody).underWay.size > 0) {
+    if (!mayChangeId(registry) || found.has(registry.id) || relabelsOf(adopter.store).underWay.size > 0) {
       throw new BosnError(
         "adopt.failed",
         `This registry has resources or leases under its own id, ${registry.id}, so it cannot become ${id}.`,
@@ -118,12 +118,12 @@ async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopte
   registry.transaction(() => {
     reconcile(registry, { unregistered }, clock.now());
     refreshWorkspaces(registry);
-    recordAdoption(registry, unregistered.map(({ draft }) => draft.key), id, clock.now());
+    recordAdoption(registry, unregistered.map(({ resource }) => resource.key), id, clock.now());
   });
   await resumeListed(adopter, listing);
   const resumed = journalsIn(listing).map(({ volume }) => volume)
-    .filter((volume) => relabelsOf(adopter.custody).unreported.delete(volume));
-  return { adopted: [...new Set([...unregistered.map(({ draft }) => draft.name), ...resumed])].sort() };
+    .filter((volume) => relabelsOf(adopter.store).unreported.delete(volume));
+  return { adopted: [...new Set([...unregistered.map(({ resource }) => resource.name), ...resumed])].sort() };
 }
 
 function failuresOf({ failures }: Taken, code?: Code): Pick<AdoptReport, "refused" | "failure"> {

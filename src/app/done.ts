@@ -120,7 +120,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
   const otherUsers = ({ key }: Resource): string[] =>
     uses.on(key).flatMap((use) => {
       const other = ids.includes(use.workspace) ? undefined : workspaces.get(use.workspace);
-      return other && use.turn > (other.doneTurn ?? -1) ? [other.directory] : [];
+      return other && use.requestId > (other.doneRequestId ?? -1) ? [other.directory] : [];
     });
   const above = caller.manifest === undefined && !leftover ? workspaceOf(caller.cwd, undefined) : workspace;
   return {

@@ -5,7 +5,7 @@ import type { Daemon } from "../daemon/daemon.ts";
 import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { doorLane } from "../registry/uses.ts";
+import { clientOwnerName } from "../registry/uses.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
@@ -28,7 +28,7 @@ export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Prom
   const stays = outer?.isWrap || (outer && inherit && (root === undefined || root === outer.workspace.checkout?.root));
   const socket = stays ? inherited : doors.open(
     recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest)),
-    doorLane(cache ? randomHex(4) : undefined),
+    clientOwnerName(cache ? randomHex(4) : undefined),
     [holder],
     engine.api.address,
   );

@@ -11,7 +11,7 @@ const WAIT_FOR_PASS_MS = 2 * MINUTE;
 
 export async function awaitedPass(daemon: Daemon, services: Services, options: PassOptions): Promise<PassReport> {
   await daemon.doors.settled();
-  await endOrphans(daemon.custody, services.engine.api);
+  await endOrphans(daemon.store, services.engine.api);
   return await within(
     WAIT_FOR_PASS_MS,
     daemon.pass(services, options),
@@ -30,6 +30,6 @@ export async function gc(daemon: Daemon, { caller, apply, all, freeBytes }: Requ
     policy,
     apply,
     all,
-    demand: { freeBytes },
+    goal: { freeBytes },
   });
 }

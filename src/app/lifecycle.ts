@@ -4,7 +4,7 @@ import type { Session } from "../daemon/session.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
 import { namedPack } from "../sandbox/packs/snapshots.ts";
-import { mending, prepare } from "../sandbox/prepare.ts";
+import { prepare, retryIfVanished } from "../sandbox/prepare.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { resolveTarget, type Target } from "../sandbox/target.ts";
 import { type SandboxSummary, summarise } from "../views/sandboxes.ts";
@@ -23,7 +23,7 @@ export async function bringUp(
     daemon,
     session,
     admitted,
-    (stop) => mending(requester, stop, () => prepare(services, requester, target, { stop, rebuild })),
+    (stop) => retryIfVanished(requester, stop, () => prepare(services, requester, target, { stop, rebuild })),
   );
   return summarise(record, await services.engine.objects.container(container.id));
 }

@@ -5,7 +5,7 @@ import type { Requester } from "../build/images.ts";
 import type { Daemon, Services } from "../daemon/daemon.ts";
 import type { Session } from "../daemon/session.ts";
 import type { Caller } from "../protocol/requests.ts";
-import { laneOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
+import { ownerNameOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 
 /** Disposing of it ends the lease, and removes the sandboxes that only this request kept. */
@@ -35,7 +35,7 @@ export async function admit(daemon: Daemon, session: Session, caller: Caller, ta
   daemon.maintenance.engineIsBack();
   const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
   const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
-  const lease = daemon.custody.lease(holder, workspace, laneOf(target), description);
+  const lease = daemon.store.lease(holder, workspace, ownerNameOf(target), description);
   return {
     services,
     description,

@@ -14,7 +14,7 @@ export interface Activity extends Writer {
 const PING_EVERY_MS = 5 * SECOND;
 
 /** The commands and builds that are running. */
-export class Work {
+export class RunningWork {
   readonly #jobs: JobQueue;
   readonly #services: ServiceKeeper;
   readonly #commands = new Set<Activity>();

@@ -9,18 +9,18 @@ import type { ImageDetails } from "../engine/objects.ts";
 import { pullImage } from "../engine/pull/pull.ts";
 import { familiarName, parseReference } from "../engine/pull/reference.ts";
 import type { BuildSource, Stack } from "../manifest/stack.ts";
-import { isOwnedBy, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, isOwnedBy } from "../model/labels.ts";
 import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { resourceKey } from "../registry/resources.ts";
-import type { Custody, Lease, Obtained } from "../resources/store.ts";
+import type { Lease, Obtained, ResourceStore } from "../resources/store.ts";
 import { contextTar } from "./context_tar.ts";
 import type { Job, JobRequest, Watcher } from "./job.ts";
 import type { JobQueue } from "./job_queue.ts";
 
 export interface Builder {
   readonly engine: Engine;
-  readonly custody: Custody;
+  readonly store: ResourceStore;
   readonly storage: Storage;
   readonly jobs: JobQueue;
   /** Makes room if it can, and throws `disk.exhausted` if there is none for a build or pull. */
@@ -35,7 +35,7 @@ export interface Requester {
   readonly watcher: Watcher;
 }
 
-export interface BuildOrder {
+export interface BuildSpec {
   readonly stack: Stack;
   readonly source: BuildSource;
   readonly inputs: BuildInputs;
@@ -54,7 +54,7 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
       "Write it as in alpine:3.20, in lower case.",
     );
   }
-  const { forgotten } = builder.custody.registry.resources;
+  const { forgotten } = builder.store.registry.resources;
   let image = await engine.objects.imageFor(ref.reference, ref.platform);
   if (!image) {
     const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
@@ -73,34 +73,34 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
 
 /** False if a pass removed the image after it was found. */
 async function holdExternal(
-  { engine, custody }: Builder,
+  { engine, store }: Builder,
   { lease }: Requester,
   id: string,
   forgottenBefore: number,
 ): Promise<boolean> {
   const key = resourceKey("image", id);
-  using _lock = await custody.locks.acquire(key);
-  const pulledByUs = custody.registry.resources.get(key);
-  const inDoubt = pulledByUs ? pulledByUs.state !== "live" : custody.registry.resources.forgotten !== forgottenBefore;
+  using _lock = await store.locks.acquire(key);
+  const pulledByUs = store.registry.resources.get(key);
+  const inDoubt = pulledByUs ? pulledByUs.state !== "live" : store.registry.resources.forgotten !== forgottenBefore;
   if (inDoubt && !await engine.objects.image(id)) return false;
   if (pulledByUs) {
     lease.claim(pulledByUs);
-    custody.registry.resources.markLive(key, id);
+    store.registry.resources.markLive(key, id);
   }
   return true;
 }
 
 /** A pulled image cannot take labels, so it is ours only if the engine did not have its id before. */
-async function pull({ engine, custody }: Builder, { lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
+async function pull({ engine, store }: Builder, { lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
   const before = new Set((await engine.objects.list()).images.map(({ id }) => id));
   await pullImage(engine.api, { ...ref, host, signal: job.signal, onEvent: (event) => job.emit(event) });
   const { id } = await requireImage(engine, ref.reference);
   if (before.has(id)) return;
   const key = resourceKey("image", id);
-  using _lock = await custody.locks.acquire(key);
+  using _lock = await store.locks.acquire(key);
   const name = familiarName(ref.reference);
   lease.claim({ key, kind: "image", role: "pulled", name, scope: "machine", generation: id, sandbox: null });
-  custody.registry.resources.markLive(key, id);
+  store.registry.resources.markLive(key, id);
 }
 
 function imageTag(stack: string, generation: string): string {
@@ -110,11 +110,11 @@ function imageTag(stack: string, generation: string): string {
 }
 
 /** The image of a generation, built unless it exists. Every workspace with that generation shares it. */
-export async function builtImage(builder: Builder, requester: Requester, order: BuildOrder): Promise<ImageDetails> {
+export async function builtImage(builder: Builder, requester: Requester, spec: BuildSpec): Promise<ImageDetails> {
   const { objects } = builder.engine;
-  const { stack, generation } = order;
+  const { stack, generation } = spec;
   const claim = await requester.lease.obtain<ImageDetails>({
-    draft: {
+    resource: {
       kind: "image",
       role: "built",
       name: imageTag(stack.name, generation),
@@ -130,34 +130,38 @@ export async function builtImage(builder: Builder, requester: Requester, order: 
   await runJob(builder, requester, {
     kind: "build",
     product: claim.name,
-    work: (job) => build(builder, requester, order, claim, job),
+    work: (job) => build(builder, requester, spec, claim, job),
   });
-  return await requireImage(builder.engine, builder.custody.registry.resources.get(claim.key)?.engineId ?? claim.name);
+  return await requireImage(builder.engine, builder.store.registry.resources.get(claim.key)?.engineId ?? claim.name);
 }
 
 /** Our image after someone took its tag away, which would otherwise be built again and lost track of. */
-async function untagged({ engine, custody }: Builder, tag: string): Promise<ImageDetails | undefined> {
-  const id = custody.registry.resources.get(resourceKey("image", tag))?.engineId;
+async function untagged({ engine, store }: Builder, tag: string): Promise<ImageDetails | undefined> {
+  const id = store.registry.resources.get(resourceKey("image", tag))?.engineId;
   const image = id ? await engine.objects.image(id) : undefined;
-  return image && marksOf(image.labels)?.name === tag ? { ...image, names: [tag] } : undefined;
+  return image && bosnLabelsOf(image.labels)?.name === tag ? { ...image, names: [tag] } : undefined;
 }
 
 async function build(
-  { engine, custody, storage }: Builder,
+  { engine, store, storage }: Builder,
   { lease, host }: Requester,
-  { stack, source, inputs, cause }: BuildOrder,
+  { stack, source, inputs, cause }: BuildSpec,
   { key, name, labels }: Obtained<ImageDetails>,
   job: Job,
 ): Promise<void> {
   // Two lanes can each have had this product pending. The second finds it done.
-  using _lock = await custody.locks.acquire(`build ${key}`);
-  if (custody.registry.resources.get(key)?.state === "live") return;
+  using _lock = await store.locks.acquire(`build ${key}`);
+  if (store.registry.resources.get(key)?.state === "live") return;
   // The row can lag behind the engine, and a second build would leave the first untagged and untraceable.
   const made = await engine.objects.image(name);
-  if (made && isOwnedBy(custody.registry.id, made)) return custody.registry.resources.markLive(key, made.id);
+  if (made && isOwnedBy(store.registry.id, made)) return store.registry.resources.markLive(key, made.id);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
-  const mark = `bosn-${custody.registry.id.slice(0, 8)}-${job.id}`;
-  const watch = await storage.watchBuild({ imageKey: key, builder: { ...lease.consumer, turn: lease.turn }, mark });
+  const mark = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
+  const watch = await storage.watchBuild({
+    imageKey: key,
+    builder: { ...lease.owner, requestId: lease.requestId },
+    mark,
+  });
   let outcome: "built" | "failed" = "failed";
   try {
     const { imageId } = await buildImage(engine.api, {
@@ -176,8 +180,8 @@ async function build(
         job.emit(event);
       },
     });
-    await custody.pause("built");
-    custody.registry.resources.markLive(key, imageId);
+    await store.pause("built");
+    store.registry.resources.markLive(key, imageId);
     outcome = "built";
   } finally {
     await watch.finish(outcome);
@@ -191,7 +195,7 @@ export function runJob(
 ): Promise<void> {
   const silenceMs = policy.build_ttl_seconds * SECOND;
   return jobs.submit({
-    ...lease.consumer,
+    ...lease.owner,
     workspace: lease.workspace.directory,
     kind,
     product,

@@ -1,12 +1,12 @@
 import { type BosnError, type Failure, failureOf, hasCode } from "../base/errors.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
-import type { Consumer } from "../registry/uses.ts";
+import type { Owner } from "../registry/uses.ts";
 import { BuildLog } from "./progress.ts";
 
 /** `pending` waits for its own stack's build to end, and `queued` for one of the machine's slots. */
 export type JobState = "pending" | "queued" | "running" | "succeeded" | "failed" | "cancelled" | "superseded";
 
-export interface JobRequest extends Consumer {
+export interface JobRequest extends Owner {
   /** Requests with the same product share one job. */
   readonly product: string;
   readonly kind: "build" | "pull" | "pack";
@@ -15,7 +15,7 @@ export interface JobRequest extends Consumer {
   work(job: Job): Promise<void>;
 }
 
-export interface JobSummary extends Consumer {
+export interface JobSummary extends Owner {
   readonly id: string;
   readonly kind: JobRequest["kind"];
   readonly product: string;

@@ -43,8 +43,8 @@ export class CacheKeeper {
   }
 
   async watch({ imageKey, builder, mark }: WatchedBuild): Promise<BuildWatch> {
-    const { workspace, stack, turn } = builder;
-    let build: Build = { imageKey, builder: { workspace, stack, turn }, steps: [], state: "running", at: 0 };
+    const { workspace, stack, requestId } = builder;
+    let build: Build = { imageKey, builder: { workspace, stack, requestId }, steps: [], state: "running", at: 0 };
     const note = (next: Build): void => {
       build = { ...next, at: this.#clock.now() };
       try {
@@ -78,7 +78,7 @@ export class CacheKeeper {
   ): Promise<CachePlan> {
     const isOurMount = ({ id }: CacheRecord): boolean => this.#ledger.claims.get(id)?.kind === "mount";
     const survey = async (): Promise<Records> => {
-      using _turn = await this.#lock.acquire("cache");
+      using _lock = await this.#lock.acquire("cache");
       return await this.#survey();
     };
     const records = await survey();
@@ -92,7 +92,7 @@ export class CacheKeeper {
 
   async remove(wanted: CacheGroup, settings: CacheSettings): Promise<Removal> {
     if (settings.mode === "off") return "in-use";
-    using _turn = await this.#lock.acquire("cache");
+    using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
     const found = this.#planOf(records, settings).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return records.has(wanted.key.slice(wanted.purpose.length + 1)) ? "in-use" : "removed";
@@ -111,7 +111,7 @@ export class CacheKeeper {
 
   async removeSpent(settings: CacheSettings, underPressure: boolean): Promise<void> {
     if (settings.mode === "off") return;
-    using _turn = await this.#lock.acquire("cache");
+    using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
     const spent = this.#planOf(records, settings).groups.find(({ group }) => group.key === SPENT_KEY);
     if (spent && (underPressure || spent.group.coolsBytes === undefined)) await this.#prune(spent.records, records);
@@ -131,7 +131,7 @@ export class CacheKeeper {
   /** If it fails, the next survey does the same work. */
   #catchUp(): Promise<void> {
     const survey = async (): Promise<void> => {
-      using _turn = await this.#lock.acquire("cache");
+      using _lock = await this.#lock.acquire("cache");
       await this.#survey();
     };
     return waitAtMost(survey().catch(() => {}), LONGEST_DELAY_MS);

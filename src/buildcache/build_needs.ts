@@ -60,7 +60,7 @@ export function finalRecords({ steps }: Build, resolution: Resolution): string[]
   );
 }
 
-export function isSameConsumer(a: Need["builder"], b: Need["builder"]): boolean {
+export function isSameOwner(a: Need["builder"], b: Need["builder"]): boolean {
   return a.workspace === b.workspace && a.stack === b.stack;
 }
 
@@ -78,7 +78,9 @@ export function withNeed(
   const [latest, furthest] = [keyOf("latest"), keyOf("furthest")];
   const next = new Map(needs);
   if (build.state === "built") {
-    for (const key of [latest, furthest]) if ((needs.get(key)?.builder.turn ?? 0) <= builder.turn) next.delete(key);
+    for (const key of [latest, furthest]) {
+      if ((needs.get(key)?.builder.requestId ?? 0) <= builder.requestId) next.delete(key);
+    }
     return next.set(imageKey, { imageKey, builder, usedAt, records });
   }
   const attempt: Need = { imageKey: null, builder, usedAt, records };

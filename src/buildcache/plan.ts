@@ -48,7 +48,7 @@ export function planCache(facts: CacheFacts): CachePlan {
     reach(ids, (id) => records.get(id)?.parents ?? [], placed).flatMap((id) => records.get(id) ?? []);
   const groupOf = (members: CacheRecord[], group: Omit<CacheGroup, "bytes">): PlannedGroup[] =>
     members.length === 0 ? [] : [{ group: { ...group, bytes: bytesOf(members) }, records: members }];
-  const isOurs = ({ id }: CacheRecord): boolean => claims.get(id)?.ceded === false;
+  const isOurs = ({ id }: CacheRecord): boolean => claims.get(id)?.usedByOthers === false;
 
   const imageBytes = new Map<string, number>();
   for (const [key] of [...facts.images].sort(([, a], [, b]) => b - a)) {
@@ -98,7 +98,7 @@ function neededByOthers({ records, ledger: { claims, needs, builds }, images, co
   const inOurImages = new Set([...images.keys()].flatMap((key) => needs.get(key)?.records ?? []));
   const roots = [...records.values()].filter(({ id, shared, inUse, uses }) => {
     const claim = claims.get(id);
-    if (!claim || claim.ceded) return true;
+    if (!claim || claim.usedByOthers) return true;
     // The containerd store calls a record shared when merely the layers below it are an image.
     const inImage = shared && (claim.exported || !containerdStore);
     const inTheirBuild = inUse && !weAreBuilding && claim.kind === "layer" && uses >= claim.uses;
@@ -113,7 +113,9 @@ function othersGroups(theirs: readonly CacheRecord[], facts: CacheFacts): [Cache
   const { records, ledger: { claims, needs } } = facts;
   const parentsOf = (id: string): readonly string[] => records.get(id)?.parents ?? [];
   const held = [...records.values()].filter((record) => record.inUse || !takesRoom(record, facts)).map(({ id }) => id);
-  const mounts = [...claims].filter(([, { kind, ceded }]) => kind === "mount" && !ceded).map(([id]) => id);
+  const mounts = [...claims].filter(([, { kind, usedByOthers }]) => kind === "mount" && !usedByOthers).map(([id]) =>
+    id
+  );
   const placed = new Set(
     reach([...held, ...mounts, ...[...needs.values()].flatMap((need) => need.records)], parentsOf),
   );

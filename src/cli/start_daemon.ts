@@ -16,11 +16,11 @@ const HANDOVER_WITHIN_MS = 3 * SECOND;
 export async function startDaemon(call: Call): Promise<Connection> {
   const { paths, host } = call;
   prepareStateDirectory(host, paths);
-  using turn = Deno.openSync(paths.spawnLock, { create: true, write: true });
+  using requestId = Deno.openSync(paths.spawnLock, { create: true, write: true });
   const began = performance.now();
   const waited = (): number => performance.now() - began;
   let fault: unknown = startFailed(call, "another client has been starting it for too long");
-  while (!turn.tryLockSync(true)) {
+  while (!requestId.tryLockSync(true)) {
     if (waited() > START_WITHIN_MS) throw fault;
     await systemClock.sleep(10);
   }

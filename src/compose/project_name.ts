@@ -3,10 +3,10 @@
 import { basename, dirname, join } from "node:path";
 import { sha256 } from "../base/hash.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Marks, marksOf } from "../model/labels.ts";
+import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { KnownWorkspace, Workspace } from "../registry/workspaces.ts";
-import { workspaceInMarks } from "../resources/workspace_labels.ts";
+import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
@@ -121,8 +121,10 @@ class Projects {
   /** Where the directory was when its workspace made things, which labels tell even if the database was lost. */
   formerDirectories(): string[] {
     const way = pathBelow(this.#workspace.directory, this.#directory) ?? "";
-    const places = [...this.#objects.values()].flat().flatMap(({ labels }) => marksOf(labels) ?? [])
-      .filter((marks) => workspaceInMarks(marks).id === this.#workspace.id).map((marks) => join(marks.workspace, way));
+    const places = [...this.#objects.values()].flat().flatMap(({ labels }) => bosnLabelsOf(labels) ?? [])
+      .filter((metadata) => workspaceInLabels(metadata).id === this.#workspace.id).map((metadata) =>
+        join(metadata.workspace, way)
+      );
     return [...new Set(places)].filter((place) => place !== this.#directory);
   }
 
@@ -130,8 +132,8 @@ class Projects {
   namedByFirstFormat(): string[] {
     return [...this.#objects].flatMap(([name = "", objects]) =>
       objects.some((object) => {
-          const marks = marksOf(object.labels);
-          return marks && !marks.checkout && /-[0-9a-f]{8}$/.test(name) &&
+          const metadata = bosnLabelsOf(object.labels);
+          return metadata && !metadata.checkout && /-[0-9a-f]{8}$/.test(name) &&
             this.#directoryOf(object) === this.#directory;
         })
         ? [name]
@@ -153,33 +155,34 @@ class Projects {
     const users = this.#usersOf(project);
     const usedHere = users.some((user) => this.#isThisCheckout(user));
     if (usedHere && remembered) return "here";
-    const marks = objects.flatMap(({ labels }) => marksOf(labels) ?? []);
-    const predecessors = marks.some((one) => this.#contains(one.workspace) && this.#placeOf(one) !== one.workspace) ||
+    const metadata = objects.flatMap(({ labels }) => bosnLabelsOf(labels) ?? []);
+    const predecessors =
+      metadata.some((one) => this.#contains(one.workspace) && this.#placeOf(one) !== one.workspace) ||
       users.some((user) => this.#contains(user.directory) && whereIs(user).state === "gone");
     if (predecessors && !usedHere) return "elsewhere";
 
     const directories = objects.flatMap((object) => this.#directoryOf(object) ?? [])
       .filter((directory) => !remembered || locate(directory)?.exists !== false);
     if (directories.length > 0) return directories.includes(this.#directory) ? "here" : "elsewhere";
-    const madeElsewhere = marks.some(({ workspace }) => !this.#contains(workspace));
+    const madeElsewhere = metadata.some(({ workspace }) => !this.#contains(workspace));
     return madeElsewhere && !usedHere ? "perhaps-elsewhere" : "perhaps-here";
   }
 
   /** A container's project directory, moved along with the workspace that made it. */
   #directoryOf({ labels }: EngineObject): string | undefined {
-    const [stated, marks] = [labels[COMPOSE_DIRECTORY], marksOf(labels)];
+    const [stated, metadata] = [labels[COMPOSE_DIRECTORY], bosnLabelsOf(labels)];
     if (stated === undefined) return undefined;
-    const [way, place] = marks ? [pathBelow(marks.workspace, realPath(stated)), this.#placeOf(marks)] : [];
+    const [way, place] = metadata ? [pathBelow(metadata.workspace, realPath(stated)), this.#placeOf(metadata)] : [];
     return way !== undefined && place !== undefined ? join(place, way) : realPath(stated);
   }
 
   /** Where the workspace in these marks is now. Undefined if it was deleted. */
-  #placeOf(marks: Marks): string | undefined {
-    const known = marks.registry === this.#registry.id
-      ? this.#registry.workspaces.get(workspaceInMarks(marks).id)
+  #placeOf(metadata: BosnLabels): string | undefined {
+    const known = metadata.registry === this.#registry.id
+      ? this.#registry.workspaces.get(workspaceInLabels(metadata).id)
       : undefined;
     const place = known && whereIs(known);
-    return place?.state === "gone" ? undefined : place?.directory ?? marks.workspace;
+    return place?.state === "gone" ? undefined : place?.directory ?? metadata.workspace;
   }
 
   #usersOf(project: string): KnownWorkspace[] {

@@ -1,7 +1,7 @@
 // Wiring: the parts of a running daemon, and who calls whom.
 import { resumeRelabels } from "../adopt/resume.ts";
 import { EngineLink } from "../app/engine_link.ts";
-import { Work } from "../app/running_work.ts";
+import { RunningWork } from "../app/running_work.ts";
 import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
@@ -15,15 +15,15 @@ import { endOrphans } from "../exec/orphans.ts";
 import { Spares } from "../exec/spares.ts";
 import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
 import { DiskGuard } from "../gc/disk_guard.ts";
-import type { Demand } from "../gc/pressure.ts";
+import type { EvictionGoal } from "../gc/pressure.ts";
 import type { Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { LivePolicy } from "../policy/live_policy.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
-import { restoreBallast } from "../registry/reserve_file.ts";
-import { Custody } from "../resources/store.ts";
+import { restoreReserveFile } from "../registry/reserve_file.ts";
+import { ResourceStore } from "../resources/store.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import type { Preparer } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
@@ -46,10 +46,10 @@ const DIGEST_CACHE_KEPT_MS = 14 * DAY;
 export class Daemon {
   readonly clock: Clock;
   readonly probe: ProcessProbe;
-  readonly custody: Custody;
+  readonly store: ResourceStore;
   readonly jobs: JobQueue;
   readonly serviceKeeper: ServiceKeeper;
-  readonly work: Work;
+  readonly work: RunningWork;
   readonly link: EngineLink<Services>;
   readonly maintenance: Maintenance;
   readonly doors: Doors;
@@ -77,7 +77,7 @@ export class Daemon {
     // Each checkout that has no identity yet gets one before it can be moved or replaced.
     refreshWorkspaces(registry);
     this.probe = processProbe(host);
-    this.custody = new Custody(registry, this.clock, pauseIn(host.env.BOSN_PAUSE_DIR));
+    this.store = new ResourceStore(registry, this.clock, pauseIn(host.env.BOSN_PAUSE_DIR));
     this.#digester = new Digester({
       directory: paths.digests,
       exclude: [paths.root],
@@ -92,7 +92,7 @@ export class Daemon {
       }
     });
     this.serviceKeeper = new ServiceKeeper(registry, this.clock);
-    this.work = new Work(this.jobs, this.serviceKeeper);
+    this.work = new RunningWork(this.jobs, this.serviceKeeper);
     this.link = new EngineLink(
       registry,
       () => policy.current().engine_timeout * SECOND,
@@ -134,13 +134,13 @@ export class Daemon {
 
   async #maintain(requested: boolean): Promise<boolean> {
     try {
-      await Promise.all([restoreBallast(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
+      await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
       const { registry, clock } = this;
       const policy = this.policy.current();
       if (!requested && isResting(registry, policy, clock.now())) return true;
       const services = await this.link.forMaintenance(this.host);
       if (!services) return true;
-      await endOrphans(this.custody, services.engine.api);
+      await endOrphans(this.store, services.engine.api);
       const before = await services.storage.isLocal() ? undefined : circumstancesOf(registry, policy);
       const { nextDueAt, errors } = await this.pass(services, { policy, apply: true });
       if (before) beginRest(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
@@ -152,10 +152,10 @@ export class Daemon {
   }
 
   async #assemble(engine: Engine): Promise<Services> {
-    const { custody, registry, clock, probe, host, work } = this;
+    const { store, registry, clock, probe, host, work } = this;
     const storage = new EngineStorage({ engine, registry, host, clock });
     const collector = new Collector({
-      custody,
+      store,
       objects: engine.objects,
       storage,
       probe,
@@ -173,14 +173,14 @@ export class Daemon {
       writers: () => work.writers(),
       othersWrite: () => this.doors.inUse,
       lastPass: () => this.#lastPass,
-      collect: (demand: Demand) =>
-        this.pass(services, { policy: this.policy.current(), apply: true, demand }).then(() => {}, report),
+      collect: (goal: EvictionGoal) =>
+        this.pass(services, { policy: this.policy.current(), apply: true, goal }).then(() => {}, report),
     });
     const watch = (): void => {
       guard.watch().catch(report);
       void work.watchEngine(engine.api, clock);
     };
-    const dock = { objects: engine.objects, custody, paths: this.paths };
+    const dock = { objects: engine.objects, store, paths: this.paths };
     const services: Services = {
       dock,
       spares: new Spares(engine.api),
@@ -188,7 +188,7 @@ export class Daemon {
       retire: (workspace) =>
         collector.retireSandboxes(workspace).catch((error) => this.log(`retiring a sandbox: ${messageOf(error)}`)),
       engine,
-      custody,
+      store,
       storage,
       collector,
       watch,
@@ -199,7 +199,7 @@ export class Daemon {
       admit: () => guard.admit().then(watch),
       rolled: () => this.maintenance.request(),
     };
-    await endOrphans(custody, engine.api);
+    await endOrphans(store, engine.api);
     await resumeRelabels(services, (text) => this.log(text));
     // A deleted or migrated database is completed from the labels before anything is decided on it.
     if (registry.resources.isEmpty() || hasUnreadLabels(registry)) await collector.reconcile();

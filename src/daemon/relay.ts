@@ -30,7 +30,7 @@ export async function relay(command: Command, session: Session, terminal: boolea
       if (arriving.length === 0) inputWritten = inputWritten.then(writeInput);
       arriving.add(bytes);
     },
-    steer(message) {
+    control(message) {
       // If these fail the command has just ended, or the engine has, and its stream says so.
       if (message.type === "signal") command.signal(message.signal).catch(() => {});
       else if (message.type === "resize") resized = resized.then(() => exec.resize(message.size)).catch(() => {});

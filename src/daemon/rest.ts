@@ -18,8 +18,10 @@ const REST: MetaKey<{ until: number; circumstances: string }> = {
 /** All that can give a pass work and is known without asking the engine. */
 export function circumstancesOf(registry: Registry, policy: Policy): string {
   const files = lookAtWorkspaces();
-  const places = registry.workspaces.all().map((workspace) => [workspace.cachesDoneTurn, files.whereIs(workspace)]);
-  return sha256(JSON.stringify([policy, registry.leases.latestTurn(), places]));
+  const places = registry.workspaces.all().map((
+    workspace,
+  ) => [workspace.cachesDoneRequestId, files.whereIs(workspace)]);
+  return sha256(JSON.stringify([policy, registry.leases.latestRequestId(), places]));
 }
 
 export function beginRest(registry: Registry, circumstances: string, nextDueAt: number, now: number): void {

@@ -11,11 +11,11 @@ import { LivePolicy } from "../policy/live_policy.ts";
 import type { Override } from "../policy/policy_keys.ts";
 import { writeEndpoint } from "../protocol/endpoint.ts";
 import { Registry } from "../registry/registry.ts";
-import { dropBallast, restoreBallast } from "../registry/reserve_file.ts";
+import { dropReserveFile, restoreReserveFile } from "../registry/reserve_file.ts";
 import { Daemon } from "./daemon.ts";
 import { logTo } from "./log.ts";
 import { type Reporter, Server } from "./server.ts";
-import { beat, type Entrance, hasLostLock, listen, lockStateDirectory } from "./startup.ts";
+import { beat, type BoundSocket, hasLostLock, listen, lockStateDirectory } from "./startup.ts";
 
 export interface DaemonOptions {
   readonly paths: StatePaths;
@@ -40,7 +40,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
   const lock = await lockStateDirectory(paths);
   const registry = withRoom(paths, () => Registry.openForWriting(paths));
   const daemon = new Daemon(paths, host, registry, policy, log, overrides !== undefined);
-  const entrance = listen(paths, port);
+  const bound = listen(paths, port);
 
   const secrets = { token: randomHex(32), proof: randomHex(32) };
   const publish = (): void =>
@@ -50,7 +50,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
         writeEndpoint(paths, {
           pid: Deno.pid,
           version: VERSION,
-          address: entrance.address,
+          address: bound.address,
           ...secrets,
           policy: { path: policy.path, overrides: policy.overrides },
         }),
@@ -78,8 +78,8 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     // Once the lock is lost, what is at these paths is the next daemon's.
     if (!hasLostLock(lock, paths)) {
       daemon.doors.closeAll();
-      leave(paths, entrance, registry);
-    } else if (entrance.borrowed) entrance[Symbol.dispose]();
+      leave(paths, bound, registry);
+    } else if (bound.borrowed) bound[Symbol.dispose]();
     lock.close();
     finished.resolve();
   };
@@ -98,8 +98,8 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     Deno.addSignalListener(signal, () => void shutDown(signal));
   }
-  void accept(entrance, server, daemon);
-  void restoreBallast(paths);
+  void accept(bound, server, daemon);
+  void restoreReserveFile(paths);
   while (!server.closing) {
     await Promise.race([daemon.clock.sleep(TICK_MS), finished.promise]);
     const why = server.closing ? undefined : tick(daemon, server, lock);
@@ -128,7 +128,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   void maintenance.tick();
 }
 
-async function accept({ listener }: Entrance, server: Server, { log, clock }: Daemon): Promise<void> {
+async function accept({ listener }: BoundSocket, server: Server, { log, clock }: Daemon): Promise<void> {
   while (!server.closing) {
     try {
       void server.serve(socketOf(await listener.accept()));
@@ -141,9 +141,9 @@ async function accept({ listener }: Entrance, server: Server, { log, clock }: Da
   }
 }
 
-function leave(paths: StatePaths, entrance: Entrance, registry: Registry): void {
+function leave(paths: StatePaths, bound: BoundSocket, registry: Registry): void {
   ifExists(() => Deno.removeSync(paths.endpoint));
-  entrance[Symbol.dispose]();
+  bound[Symbol.dispose]();
   registry[Symbol.dispose]();
 }
 
@@ -153,7 +153,7 @@ function withRoom<T>(paths: StatePaths, write: () => T): T {
     return write();
   } catch (error) {
     if (error instanceof BosnError && error.code !== "state.unwritable") throw error;
-    if (dropBallast(paths)) return withRoom(paths, write);
+    if (dropReserveFile(paths)) return withRoom(paths, write);
     throw error instanceof BosnError ? error : unwritableState(paths, error);
   }
 }

@@ -4,12 +4,12 @@ import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { Channel } from "../protocol/channel.ts";
 import type { DaemonMessage } from "../protocol/replies.ts";
-import { STEERING, type Steering } from "../protocol/requests.ts";
+import { CLIENT_CONTROL, type ClientControl } from "../protocol/requests.ts";
 
 export interface Listener {
   /** `bytes` is valid only during the call. */
   input(bytes: Uint8Array): void;
-  steer(message: Steering): void;
+  control(message: ClientControl): void;
 }
 
 const BUILD_BACKLOG_BYTES = 4 * MIB;
@@ -49,7 +49,7 @@ export class Session {
   async #read(): Promise<void> {
     for (let frame = await this.channel.receive(); frame; frame = await this.channel.receive()) {
       if (frame.type !== "message") this.listener?.input(frame.bytes);
-      else if (v.is(STEERING, frame.message)) this.listener?.steer(frame.message);
+      else if (v.is(CLIENT_CONTROL, frame.message)) this.listener?.control(frame.message);
     }
     this.#gone.abort(new BosnError("run.interrupted", "The caller went away.", "Run the command again."));
   }

@@ -34,7 +34,7 @@ export function hasLostLock(lock: Deno.FsFile, paths: StatePaths): boolean {
   return ifExists(() => Deno.statSync(paths.daemonLock))?.ino !== lock.statSync().ino;
 }
 
-export interface Entrance extends Disposable {
+export interface BoundSocket extends Disposable {
   readonly listener: Deno.Listener;
   readonly address: Address;
   /** Whether the socket is in a temporary directory, because the state directory's path is too long for one. */
@@ -42,7 +42,7 @@ export interface Entrance extends Disposable {
 }
 
 /** With a port, loopback TCP; 0 picks a free one. */
-export function listen(paths: StatePaths, port: number | undefined): Entrance {
+export function listen(paths: StatePaths, port: number | undefined): BoundSocket {
   try {
     if (port !== undefined) {
       const listener = Deno.listen({ hostname: "127.0.0.1", port });
@@ -74,6 +74,6 @@ export function listen(paths: StatePaths, port: number | undefined): Entrance {
 export function beat(paths: StatePaths): void {
   const now = new Date();
   if (ifExists(() => (Deno.utimeSync(paths.heartbeat, now, now), true))) return;
-  Deno.mkdirSync(paths.pulse, { recursive: true });
+  Deno.mkdirSync(paths.heartbeatDirectory, { recursive: true });
   Deno.writeTextFileSync(paths.heartbeat, "");
 }

@@ -49,7 +49,7 @@ export class Context {
   readonly cacheKey: string;
   usedAt = 0;
   #root?: TreeNode;
-  #turn: Promise<unknown> = Promise.resolve();
+  #requestId: Promise<unknown> = Promise.resolve();
   /** Only a scan that has not started may be joined: one that has could have passed a file the caller just saved. */
   readonly #queued = new Map<string, SharedScan>();
   /** By request, least recently used first. */
@@ -79,12 +79,12 @@ export class Context {
 
   #enqueue(key: string, request: Request): SharedScan {
     const abandon = new AbortController();
-    const result = this.#turn.then(() => {
+    const result = this.#requestId.then(() => {
       this.#queued.delete(key);
       abandon.signal.throwIfAborted();
       return this.#scan(key, request, new Scan(abandon.signal));
     });
-    this.#turn = result.catch(() => {});
+    this.#requestId = result.catch(() => {});
     const scan = { result, abandon, waiting: 0 };
     this.#queued.set(key, scan);
     return scan;

@@ -54,7 +54,7 @@ export class EngineStorage implements Storage {
 
   async measure(listing: Listing, mode: CacheMode): Promise<void> {
     const { registry, clock } = this.#options;
-    using _turn = await this.#lock.acquire("measure");
+    using _lock = await this.#lock.acquire("measure");
     const { reason, containerdStore } = await this.#locate();
     const cache = await this.#cache.plan(
       await this.#settings(mode),

@@ -16,7 +16,7 @@ export const MEASUREMENT: MetaKey<Measurement> = {
       bytes: v.number(),
       lastUsedAt: v.number(),
       coolsBytes: v.optional(v.number()),
-      builder: v.optional(v.object({ workspace: v.string(), stack: v.string(), turn: v.number() })),
+      builder: v.optional(v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() })),
     })),
     ownCacheBytes: v.number(),
     unattributedCacheBytes: v.number(),

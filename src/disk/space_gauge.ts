@@ -37,7 +37,7 @@ export class SpaceGauge {
   #probedAt = -Infinity;
   #asking: Promise<void> | undefined;
   /** The latest request when nothing of ours was found running. Until there is another, the engine is left alone. */
-  #idleAtTurn: number | undefined;
+  #idleAtRequestId: number | undefined;
 
   constructor(api: EngineApi, registry: Registry, clock: Clock, probe: Probe) {
     this.#api = api;
@@ -76,15 +76,15 @@ export class SpaceGauge {
 
   async #askRunning(): Promise<DiskSpace | undefined> {
     const { resources, leases } = this.#registry;
-    const turn = leases.all().length === 0 ? leases.latestTurn() : undefined;
-    if (turn !== undefined && turn === this.#idleAtTurn) return undefined;
+    const requestId = leases.all().length === 0 ? leases.latestRequestId() : undefined;
+    if (requestId !== undefined && requestId === this.#idleAtRequestId) return undefined;
     const roles = new Map(resources.all().map(({ engineId, role }) => [engineId, role]));
     const listed = await this.#api.json({ method: "GET", path: "/containers/json" }, v.array(listedContainer));
     const ours = listed.filter(({ id, imageId, state }) =>
       roles.has(id) && state === "running" && !this.#withoutDf.has(imageId)
     )
       .sort((a, b) => Number(roles.get(b.id) === "sandbox") - Number(roles.get(a.id) === "sandbox"));
-    this.#idleAtTurn = ours.length === 0 ? turn : undefined;
+    this.#idleAtRequestId = ours.length === 0 ? requestId : undefined;
     for (const { id, imageId } of ours.slice(0, CONTAINERS_TRIED)) {
       const result = await runToEnd(this.#api, id, { argv: DF, user: "0" }).catch(() => undefined);
       const reading = parseDf(result?.output ?? "");

@@ -2,7 +2,7 @@
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { Listing, Removal } from "../engine/objects.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Consumer } from "../registry/uses.ts";
+import type { Owner } from "../registry/uses.ts";
 
 export interface DiskSpace {
   readonly freeBytes: number;
@@ -33,7 +33,7 @@ export interface CacheGroup {
   /** With the containerd store, removing any record makes other cache useless, anyone's. This is how much would be. */
   readonly coolsBytes?: number;
   /** The latest request that built it, where there is one. */
-  readonly builder?: Consumer & { readonly turn: number };
+  readonly builder?: Owner & { readonly requestId: number };
 }
 
 /** The last measurement, apart from the sizes of registered resources, which are in their rows. */
@@ -51,7 +51,7 @@ export interface Measurement {
 export interface WatchedBuild {
   /** The key of the image's row. */
   readonly imageKey: string;
-  readonly builder: Consumer & { readonly turn: number };
+  readonly builder: Owner & { readonly requestId: number };
   /** As given to `buildImage`. */
   readonly mark: string;
 }

@@ -10,14 +10,14 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
-import { type Consumer, doorLane } from "../registry/uses.ts";
+import { clientOwnerName, type Owner } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
-import { partyOf } from "./owners.ts";
+import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
-import type { Backend, Visit } from "./request.ts";
+import type { Backend, DoorRequest } from "./request.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {
@@ -45,8 +45,8 @@ interface Door extends HeldDoor {
 const SETTLES_WITHIN_MS = 30 * SECOND;
 const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
-function isWrap({ stack }: Consumer): boolean {
-  return stack !== doorLane();
+function isWrap({ stack }: Owner): boolean {
+  return stack !== clientOwnerName();
 }
 
 function refusalOf(error: unknown): Answer {
@@ -78,12 +78,12 @@ export class Doors {
   }
 
   /** Returns the path of its socket. */
-  open(workspace: Workspace, lane: string, holders: readonly Holder[], engine: Address): string {
-    const consumer = { workspace: workspace.id, stack: lane };
-    const path = this.#sockets.pathOf(consumer);
+  open(workspace: Workspace, ownerName: string, holders: readonly Holder[], engine: Address): string {
+    const owner = { workspace: workspace.id, stack: ownerName };
+    const path = this.#sockets.pathOf(owner);
     let door = this.#doors.get(path);
     if (!door) {
-      door = { consumer, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
+      door = { owner, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
       this.#doors.set(path, door);
       void this.#accept(path, door);
     }
@@ -109,10 +109,10 @@ export class Doors {
     const { registry, log } = this.#parts;
     const engine = registry.get(BOUND_ENGINE)?.address;
     try {
-      for (const { consumer, holders } of registry.get(HELD_DOORS) ?? []) {
-        const id = consumer.workspace;
+      for (const { owner, holders } of registry.get(HELD_DOORS) ?? []) {
+        const id = owner.workspace;
         const workspace = registry.workspaces.get(id) ?? { id, directory: id, device: null, checkout: null };
-        if (engine) this.open(workspace, consumer.stack, holders, engine);
+        if (engine) this.open(workspace, owner.stack, holders, engine);
       }
     } catch (error) {
       log(messageOf(error));
@@ -122,17 +122,17 @@ export class Doors {
   /** The workspace of an open door, and whether that door is one of a `wrap --done`. */
   at(path: string): { workspace: Workspace; isWrap: boolean } | undefined {
     const door = this.#doors.get(path);
-    return door && { workspace: door.workspace, isWrap: isWrap(door.consumer) };
+    return door && { workspace: door.workspace, isWrap: isWrap(door.owner) };
   }
 
   /** Closes the door of a `wrap --done`, and ends its claim on all that it used. */
   endWrap(path: string): void {
     const { registry } = this.#parts;
     const door = this.#doors.get(path);
-    if (!door || !isWrap(door.consumer)) return;
+    if (!door || !isWrap(door.owner)) return;
     this.#close(path);
     registry.ifWritable(() =>
-      registry.uses.promote({ ...door.consumer, workspace: door.workspace.id }, "ended", registry.leases.spendTurn(0))
+      registry.uses.promote({ ...door.owner, workspace: door.workspace.id }, "ended", registry.leases.newRequestId(0))
     );
     this.#remember();
   }
@@ -154,7 +154,7 @@ export class Doors {
           this.#remember();
         }
         if (door.holders.length > 0) continue;
-        if (isWrap(door.consumer)) {
+        if (isWrap(door.owner)) {
           this.endWrap(path);
           this.#parts.collect();
         } else if (locate(door.workspace.directory)?.exists === false) this.#close(path);
@@ -178,7 +178,7 @@ export class Doors {
   #remember(): void {
     const { registry } = this.#parts;
     const held = [...this.#doors.values()].filter(({ holders }) => holders.length > 0);
-    registry.ifWritable(() => registry.set(HELD_DOORS, held.map(({ consumer, holders }) => ({ consumer, holders }))));
+    registry.ifWritable(() => registry.set(HELD_DOORS, held.map(({ owner, holders }) => ({ owner, holders }))));
   }
 
   async #accept(path: string, door: Door): Promise<void> {
@@ -199,7 +199,7 @@ export class Doors {
       if (!exchange) return;
       // The routes are slow to load, and many daemons never serve a door.
       const handle = (await import("./routes.ts")).handlerOf(exchange);
-      await (handle ? handle(exchange, await this.#visit(door)) : exchange.splice(door.engine));
+      await (handle ? handle(exchange, await this.#request(door)) : exchange.splice(door.engine));
     } catch (error) {
       await exchange?.answer(refusalOf(error)).catch(() => {});
     } finally {
@@ -214,12 +214,12 @@ export class Doors {
     return locate(directory)?.exists ? door.workspace = recordWorkspace(registry, directory) : door.workspace;
   }
 
-  async #visit(door: Door): Promise<Visit> {
-    const { consumer, engine: address } = door;
+  async #request(door: Door): Promise<DoorRequest> {
+    const { owner, engine: address } = door;
     const { log, collect } = this.#parts;
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
-    const { engine, custody, storage, collector } = backend;
+    const { engine, store, storage, collector } = backend;
     backend.watch();
     const policy = this.#parts.policy();
     const composeCalls = door.holders.filter(({ compose }) => compose);
@@ -230,16 +230,16 @@ export class Doors {
     const behind = await storage.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
       engine,
-      custody,
+      store,
       storage,
       collector,
-      caller: partyOf(this.#workspaceOf(door), consumer.stack, policy),
+      caller: clientOf(this.#workspaceOf(door), owner.stack, policy),
       policy,
       proxies: door.proxies,
       composeWasNamed: running.includes(true),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
-      afterwards: (work) => {
+      inBackground: (work) => {
         const settling = work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(() => {
           this.#settling.delete(settling);
           collect();

@@ -8,7 +8,7 @@ import { Fields } from "../engine/buildkit/wire.ts";
 import type { Exchange, Tap } from "./exchange.ts";
 import { GrpcReader, type StreamEvent } from "./grpc_frames.ts";
 import { ClientBuild } from "./images.ts";
-import type { Visit } from "./request.ts";
+import type { DoorRequest } from "./request.ts";
 
 interface Solve {
   readonly build: ClientBuild;
@@ -47,7 +47,7 @@ function tagsAskedIn(solve: Fields): string[] {
   return attributes.filter((entry) => entry.text(1) === "name").flatMap((entry) => entry.text(2).split(","));
 }
 
-export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<void> {
+export async function watchGrpcBuilds(exchange: Exchange, request: DoorRequest): Promise<void> {
   const calls = new Map<number, Call>();
   const solves = new Map<string, Solve>();
   const running = new Set<Solve>();
@@ -61,7 +61,7 @@ export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<
     if (!call) return;
     calls.set(stream, call);
     if (call.method !== "solve" || solves.has(call.ref)) return;
-    const solve: Solve = { build: await ClientBuild.begin(visit), statusEnded: Promise.withResolvers() };
+    const solve: Solve = { build: await ClientBuild.begin(request), statusEnded: Promise.withResolvers() };
     solves.set(call.ref, solve);
     running.add(solve);
     if (closed) end(solve);
@@ -76,15 +76,15 @@ export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<
     if (message && running.has(solve)) {
       const exported = new Map(new Fields(message).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
       const id = exported.get("containerimage.digest");
-      if (id) await solve.build.gave(id, exported.get("image.name")?.split(",") ?? call.tags);
+      if (id) await solve.build.recordImage(id, exported.get("image.name")?.split(",") ?? call.tags);
     }
     end(solve);
   };
 
   try {
-    await exchange.splice(visit.engine.api.address, {
-      up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, visit),
-      down: listener(new GrpcReader(exchange.method === "PRI" ? "" : HTTP_HEAD_END), fromEngine, visit),
+    await exchange.splice(request.engine.api.address, {
+      up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, request),
+      down: listener(new GrpcReader(exchange.method === "PRI" ? "" : HTTP_HEAD_END), fromEngine, request),
     });
   } finally {
     closed = true;
@@ -96,7 +96,7 @@ export async function overhearBuilds(exchange: Exchange, visit: Visit): Promise<
 }
 
 /** After a failure it hears nothing more, and the build goes on. */
-function listener(reader: GrpcReader, hear: (event: StreamEvent) => Promise<void>, { log }: Visit): Tap {
+function listener(reader: GrpcReader, hear: (event: StreamEvent) => Promise<void>, { log }: DoorRequest): Tap {
   let lost = false;
   return async (chunk) => {
     try {

@@ -8,9 +8,9 @@ import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
-import { Books, consumerOf, type Visit } from "./request.ts";
+import { Books, type DoorRequest, ownerOfClient } from "./request.ts";
 
-async function imageIds({ engine }: Visit): Promise<Set<string>> {
+async function imageIds({ engine }: DoorRequest): Promise<Set<string>> {
   const call = { method: "GET", path: "/images/json", query: { all: "1" } } as const;
   return new Set((await engine.api.json(call, v.array(v.object({ Id: v.string() })))).map(({ Id }) => Id));
 }
@@ -20,14 +20,14 @@ export function referenceOf(name: string, tag: string | null): string {
   return familiarName(`${name.replace(/(:[\w.-]+)?(@.*)?$/, "")}${tag.includes(":") ? "@" : ":"}${tag}`);
 }
 
-export async function pull(exchange: Exchange, visit: Visit): Promise<void> {
-  const { api, objects } = visit.engine;
+export async function pull(exchange: Exchange, request: DoorRequest): Promise<void> {
+  const { api, objects } = request.engine;
   const name = exchange.query.get("fromImage");
   // An import cannot be fetched again, so it stays the user's.
   if (!name) return await exchange.splice(api.address);
   const reference = referenceOf(name, exchange.query.get("tag"));
-  const before = await imageIds(visit);
-  using books = new Books(visit);
+  const before = await imageIds(request);
+  using books = new Books(request);
   let fetched = false;
   const onLine = (line: string): void => void (fetched ||= /Downloaded newer image|Download complete/.test(line));
   await exchange.follow(api.address, onLine, () =>
@@ -45,18 +45,18 @@ export class ClientBuild {
   #imageKey: string | undefined;
 
   private constructor(
-    readonly visit: Visit,
+    readonly request: DoorRequest,
     readonly books: Books,
     readonly before: ReadonlySet<string>,
     readonly watch: BuildWatch,
   ) {}
 
-  static async begin(visit: Visit): Promise<ClientBuild> {
-    const before = await imageIds(visit);
-    const books = new Books(visit);
-    const builder = { ...consumerOf(visit.caller), turn: books.turn };
-    const watch = await visit.storage.watchBuild({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
-    return new ClientBuild(visit, books, before, watch);
+  static async begin(request: DoorRequest): Promise<ClientBuild> {
+    const before = await imageIds(request);
+    const books = new Books(request);
+    const builder = { ...ownerOfClient(request.caller), requestId: books.requestId };
+    const watch = await request.storage.watchBuild({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
+    return new ClientBuild(request, books, before, watch);
   }
 
   observe(statusResponse: Uint8Array): void {
@@ -64,9 +64,9 @@ export class ClientBuild {
   }
 
   /** `reused`: the builder found it in its cache, where anyone's build may just have put it. */
-  async gave(id: string, tags: readonly string[], how: "made" | "reused" | "base" = "made"): Promise<void> {
+  async recordImage(id: string, tags: readonly string[], how: "made" | "reused" | "base" = "made"): Promise<void> {
     await this.books.quietly(async () => {
-      const image = await this.visit.engine.objects.image(id);
+      const image = await this.request.engine.objects.image(id);
       if (!image) return;
       if (how !== "reused" && !this.before.has(image.id)) {
         const name = how === "base" ? image.names[0] ?? image.id : image.id;
@@ -83,18 +83,18 @@ export class ClientBuild {
       await lastStatus;
       await this.watch.finish(this.#imageKey ? "built" : "failed", this.#imageKey);
     };
-    this.visit.afterwards(settle());
+    this.request.inBackground(settle());
   }
 }
 
 /** POST /build, which serves both BuildKit and the classic builder. The latter makes an image of every step. */
-export async function build(exchange: Exchange, visit: Visit): Promise<void> {
-  const started = await ClientBuild.begin(visit);
+export async function build(exchange: Exchange, request: DoorRequest): Promise<void> {
+  const started = await ClientBuild.begin(request);
   const steps = new Map<string, "made" | "reused" | "base">();
   let next: "made" | "reused" | "base" = "made";
   let result = "";
   let failed = false;
-  const buildah = visit.engine.api.podman && new BuildahOutput(Date.now);
+  const buildah = request.engine.api.podman && new BuildahOutput(Date.now);
   const onLine = (line: string): void => {
     const frame = parseObject(line) ?? {};
     const text = textAt(frame, "stream");
@@ -109,10 +109,10 @@ export async function build(exchange: Exchange, visit: Visit): Promise<void> {
     result = textAt(objectAt(frame, "aux"), "ID") || (/^(sha256:[0-9a-f]{64})\n$/.exec(text)?.[1] ?? result);
     failed ||= "errorDetail" in frame;
   };
-  await exchange.follow(visit.engine.api.address, onLine, async () => {
-    for (const [id, how] of steps) await started.gave(id, [], how);
+  await exchange.follow(request.engine.api.address, onLine, async () => {
+    for (const [id, how] of steps) await started.recordImage(id, [], how);
     const how = steps.get(result.replace("sha256:", "").slice(0, 12));
-    if (result && !failed) await started.gave(result, exchange.query.getAll("t"), how);
+    if (result && !failed) await started.recordImage(result, exchange.query.getAll("t"), how);
     started.end();
   });
 }

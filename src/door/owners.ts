@@ -3,15 +3,15 @@ import { isAbsolute } from "node:path";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, type DoorClass } from "../model/labels.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
-import { doorLane } from "../registry/uses.ts";
+import { clientOwnerName } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 
-export interface Party {
+export interface Client {
   readonly workspace: Workspace;
-  readonly lane: string;
+  readonly ownerName: string;
   /** The class of whatever may hold its data. */
   readonly dataClass: DoorClass;
 }
@@ -21,21 +21,21 @@ export function dataClassOf(setting: Policy["door_data"], throwaway: boolean): D
   return setting === "cache" || (setting === "auto" && throwaway) ? "door-cache" : "door-kept";
 }
 
-export function partyOf(workspace: Workspace, lane: string, { door_data: setting }: Policy): Party {
+export function clientOf(workspace: Workspace, ownerName: string, { door_data: setting }: Policy): Client {
   return {
     workspace,
-    lane,
-    dataClass: dataClassOf(setting, lane !== doorLane() || workspace.checkout?.kind === "linked"),
+    ownerName,
+    dataClass: dataClassOf(setting, ownerName !== clientOwnerName() || workspace.checkout?.kind === "linked"),
   };
 }
 
 /** A Compose object belongs to the checkout that holds its project's directory. Any other belongs to the caller. */
-export function ownerOf(
+export function owningClient(
   labels: Readonly<Record<string, unknown>>,
-  caller: Party,
+  caller: Client,
   registry: Registry,
   policy: Policy,
-): Party {
+): Client {
   const project = labels[COMPOSE_PROJECT];
   if (typeof project !== "string") return caller;
   // Only a container's labels have the directory. For the rest, it is the one that bosn gave this name to.
@@ -47,6 +47,8 @@ export function ownerOf(
   const root = owningCheckout(directory)?.root;
   // Outside git it may be a temporary directory of a `wrap --done`, which is to give back all that it makes.
   const isCallers = (root === undefined || root === caller.workspace.checkout?.root) &&
-    (caller.lane !== doorLane() || pathBelow(caller.workspace.directory, directory) !== undefined);
-  return isCallers ? caller : partyOf(recordWorkspace(registry, workspaceInCheckout(directory)), doorLane(), policy);
+    (caller.ownerName !== clientOwnerName() || pathBelow(caller.workspace.directory, directory) !== undefined);
+  return isCallers
+    ? caller
+    : clientOf(recordWorkspace(registry, workspaceInCheckout(directory)), clientOwnerName(), policy);
 }

@@ -1,7 +1,7 @@
 // The `filters` of a prune, as the engine reads them. One that is not understood refuses the prune, since ignoring it
 // would remove more than was asked.
 import * as v from "valibot";
-import type { Facts } from "../gc/plan.ts";
+import type { ResourceFacts } from "../gc/plan.ts";
 import type { Labels } from "../model/labels.ts";
 
 export interface Prunable {
@@ -22,7 +22,7 @@ const FILTERS = v.pipe(
   ),
 );
 
-const ACCEPTED: Readonly<Record<Facts["kind"], readonly string[]>> = {
+const ACCEPTED: Readonly<Record<ResourceFacts["kind"], readonly string[]>> = {
   "container": ["label", "label!", "until"],
   "network": ["label", "label!", "until"],
   "image": ["label", "label!", "until", "dangling"],
@@ -47,7 +47,7 @@ function hasLabel(labels: Labels, wanted: string): boolean {
   return Object.hasOwn(labels, name) && (value.length === 0 || labels[name] === value.join("="));
 }
 
-export function selectionOf(kind: Facts["kind"], text: string | null, minor: number, now: number): Selection {
+export function selectionOf(kind: ResourceFacts["kind"], text: string | null, minor: number, now: number): Selection {
   const parsed = v.safeParse(FILTERS, text || "{}");
   if (!parsed.success) return { refusal: "invalid filter" };
   const filters = parsed.output;

@@ -1,14 +1,14 @@
 // The door answers a prune itself, in the engine's form, and never passes one on.
 import type { EngineObject } from "../engine/objects.ts";
-import { type Facts, yieldsToPrune } from "../gc/plan.ts";
+import { type ResourceFacts, yieldsToPrune } from "../gc/plan.ts";
 import { totalBytes } from "../gc/pressure.ts";
 import { UNLABELLED } from "../registry/resources.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { selectionOf } from "./prune_filters.ts";
-import type { Visit } from "./request.ts";
+import type { DoorRequest } from "./request.ts";
 
-const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly field: string }>> = {
+const PRUNES: Readonly<Record<string, { readonly kind: ResourceFacts["kind"]; readonly field: string }>> = {
   "/containers/prune": { kind: "container", field: "ContainersDeleted" },
   "/volumes/prune": { kind: "volume", field: "VolumesDeleted" },
   "/networks/prune": { kind: "network", field: "NetworksDeleted" },
@@ -18,14 +18,14 @@ const PRUNES: Readonly<Record<string, { readonly kind: Facts["kind"]; readonly f
 
 const STREAMED_PRUNE_MINOR = 56;
 
-export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
-  const { collector, policy, caller, custody, engine } = visit;
+export async function prune(exchange: Exchange, request: DoorRequest): Promise<Answer> {
+  const { collector, policy, caller, store, engine } = request;
   await exchange.text();
   const asked = PRUNES[exchange.path];
   if (!asked) return jsonAnswer(404, { message: "bosn passes no prune on to the engine, and does not know this one" });
   const { kind, field } = asked;
   const minor = exchange.minor ?? engine.api.minor;
-  const selection = selectionOf(kind, exchange.query.get("filters"), minor, custody.clock.now());
+  const selection = selectionOf(kind, exchange.query.get("filters"), minor, store.clock.now());
   if ("refusal" in selection) return jsonAnswer(400, { message: selection.refusal });
 
   const seen = new Map<string, EngineObject>();
@@ -54,7 +54,7 @@ export async function prune(exchange: Exchange, visit: Visit): Promise<Answer> {
   return { ...jsonAnswer(200, { aux: report }), headers: new Map([["content-type", "application/jsonl"]]) };
 }
 
-function entriesOf({ name }: Facts, object: EngineObject | undefined): unknown[] {
+function entriesOf({ name }: ResourceFacts, object: EngineObject | undefined): unknown[] {
   if (object?.kind === "image") return [...object.names.map((tag) => ({ Untagged: tag })), { Deleted: object.id }];
   return [object?.kind === "container" ? object.id : name];
 }

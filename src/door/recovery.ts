@@ -3,19 +3,19 @@ import { basename, dirname, join } from "node:path";
 import { mentionsProject } from "../compose/files.ts";
 import { ownName, usualName } from "../compose/project_name.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass } from "../model/labels.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
-import { doorLane } from "../registry/uses.ts";
+import { clientOwnerName } from "../registry/uses.ts";
 import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../resources/keeping.ts";
 import { matchObjects } from "../resources/proof.ts";
-import { workspaceInMarks } from "../resources/workspace_labels.ts";
+import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { ownerOf, type Party, partyOf } from "./owners.ts";
-import { consumerOf } from "./request.ts";
+import { type Client, clientOf, owningClient } from "./owners.ts";
+import { ownerOfClient } from "./request.ts";
 
 export function hasUnreadLabels({ resources }: Registry): boolean {
   return resources.all().some(isUnread);
@@ -58,40 +58,41 @@ function recoverFirstFormat(
   now: number,
 ): void {
   const { uses, workspaces, leases } = registry;
-  const marks = marksOf(object.labels);
-  const maker = marks && !marks.checkout ? workspaces.get(workspaceInMarks(marks).id) : undefined;
-  if (!marks || !maker || object.kind === "network") return;
+  const metadata = bosnLabelsOf(object.labels);
+  const maker = metadata && !metadata.checkout ? workspaces.get(workspaceInLabels(metadata).id) : undefined;
+  if (!metadata || !maker || object.kind === "network") return;
   const project = object.kind === "volume" || COMPOSE_DIRECTORY in object.labels
     ? object.labels[COMPOSE_PROJECT]
     : undefined;
   if (object.kind !== "volume" && project === undefined) return;
   const subject = project === undefined ? subjectOf(row) : projectSubject(project);
-  const claim = (party: Party, turn: number): void => {
-    for (const { key } of membersOf(registry, subject)) uses.record(key, consumerOf(party), turn);
-    if (party.dataClass === "door-kept") keepFor(registry, subject, party.workspace.id, turn, now);
+  const claim = (client: Client, requestId: number): void => {
+    for (const { key } of membersOf(registry, subject)) uses.record(key, ownerOfClient(client), requestId);
+    if (client.dataClass === "door-kept") keepFor(registry, subject, client.workspace.id, requestId, now);
   };
 
-  const open = uses.on(row.key).filter((use) => use.turn > (workspaces.get(use.workspace)?.doneTurn ?? -1));
-  for (const { workspace, stack, turn } of open) {
+  const open = uses.on(row.key).filter((use) => use.requestId > (workspaces.get(use.workspace)?.doneRequestId ?? -1));
+  for (const { workspace, stack, requestId } of open) {
     const user = workspaces.get(workspace);
-    if (user?.checkout && stack === doorLane()) claim(partyOf(user, stack, policy), turn);
+    if (user?.checkout && stack === clientOwnerName()) claim(clientOf(user, stack, policy), requestId);
   }
   // What was declared done, or was made by a `wrap --done`, was meant to go.
-  if (project === undefined || marks.stack !== doorLane() || open.length === 0) return;
-  const caller = partyOf(maker, doorLane(), policy);
-  const owner = ownerOf(object.labels, caller, registry, policy);
-  if (owner !== caller) return claim(owner, leases.spendTurn(now));
-  if (marks.scope !== "door-cache" || policy.door_data === "cache") return;
+  if (project === undefined || metadata.stack !== clientOwnerName() || open.length === 0) return;
+  const caller = clientOf(maker, clientOwnerName(), policy);
+  const owner = owningClient(object.labels, caller, registry, policy);
+  if (owner !== caller) return claim(owner, leases.newRequestId(now));
+  if (metadata.scope !== "door-cache" || policy.door_data === "cache") return;
 
   // A worktree's project whose name is not its own may be the main checkout's too. Not knowing means keep.
   const directory = realPath(
-    object.labels[COMPOSE_DIRECTORY] ?? rememberedDirectory(registry, project) ?? marks.workspace,
+    object.labels[COMPOSE_DIRECTORY] ?? rememberedDirectory(registry, project) ?? metadata.workspace,
   );
   const twin = twinInMainCheckout(directory);
   const shared = twin !== undefined && (usualName(twin) === project || mentionsProject(twin, project));
-  const isOwn = project === ownName(directory) || (project === usualName(directory) && directory === marks.workspace);
+  const isOwn = project === ownName(directory) ||
+    (project === usualName(directory) && directory === metadata.workspace);
   const keeper = shared ? recordWorkspace(registry, workspaceInCheckout(twin)) : isOwn ? undefined : maker;
-  if (keeper) keepFor(registry, subject, keeper.id, leases.spendTurn(now), now);
+  if (keeper) keepFor(registry, subject, keeper.id, leases.newRequestId(now), now);
 }
 
 function rememberedDirectory({ composeProjects }: Registry, project: string): string | undefined {

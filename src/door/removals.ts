@@ -3,25 +3,27 @@ import type { EngineObject } from "../engine/objects.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
 import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
 import type { Answer, Exchange } from "./exchange.ts";
-import { Books, type Visit } from "./request.ts";
+import { Books, type DoorRequest } from "./request.ts";
 
-export function removing(kind: Resource["kind"]): (exchange: Exchange, visit: Visit, name: string) => Promise<Answer> {
-  return async (exchange, visit, name) => {
-    const { api, objects } = visit.engine;
+export function removing(
+  kind: Resource["kind"],
+): (exchange: Exchange, request: DoorRequest, name: string) => Promise<Answer> {
+  return async (exchange, request, name) => {
+    const { api, objects } = request.engine;
     const object = await objects[kind](name).catch(() => undefined);
-    using books = new Books(visit);
+    using books = new Books(request);
     // The clocks of a running container's volumes start now.
     if (object?.kind === "container" && object.state === "running") {
       await books.quietly(() => books.useContainer(object));
     }
     const answer = await exchange.ask(api.address, await exchange.text());
-    if (object && answer.status < 300) await books.quietly(() => recordRemoval(visit, object, exchange.isSet("v")));
+    if (object && answer.status < 300) await books.quietly(() => recordRemoval(request, object, exchange.isSet("v")));
     return answer;
   };
 }
 
-async function recordRemoval(visit: Visit, object: EngineObject, withVolumes: boolean): Promise<void> {
-  const { engine: { objects }, custody: { registry, locks, clock }, caller } = visit;
+async function recordRemoval(request: DoorRequest, object: EngineObject, withVolumes: boolean): Promise<void> {
+  const { engine: { objects }, store: { registry, locks, clock }, caller } = request;
   const volumes = object.kind === "container" && withVolumes ? object.volumes : [];
   for (const { kind, id, names } of [object, ...volumes.map((id) => ({ kind: "volume", id, names: [id] } as const))]) {
     const key = resourceKey(kind, id);
@@ -45,6 +47,8 @@ async function recordRemoval(visit: Visit, object: EngineObject, withVolumes: bo
       if (!left && row && !isMarker(row) && kind !== "image") registry.resources.forget(key);
     });
     // The last object of a project may have left a marker with nothing to keep.
-    if (!left && row?.role === "door-kept" && row.keeper !== caller.workspace.id) visit.afterwards(Promise.resolve());
+    if (!left && row?.role === "door-kept" && row.keeper !== caller.workspace.id) {
+      request.inBackground(Promise.resolve());
+    }
   }
 }

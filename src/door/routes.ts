@@ -2,15 +2,15 @@
 import { resourceKey } from "../registry/resources.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
 import type { Answer, Exchange } from "./exchange.ts";
-import { overhearBuilds } from "./grpc_builds.ts";
+import { watchGrpcBuilds } from "./grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
-import { Books, type Visit } from "./request.ts";
+import { Books, type DoorRequest } from "./request.ts";
 import { enterContainer, inspectVolume, listedProject, listProject, stopContainer } from "./uses.ts";
 
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */
-type Handler = (exchange: Exchange, visit: Visit, subject: string) => Promise<Answer | void>;
+type Handler = (exchange: Exchange, request: DoorRequest, subject: string) => Promise<Answer | void>;
 
 const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST .*\/prune\/*$/, prune],
@@ -29,22 +29,22 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST \/images\/create$/, pull],
   [/^POST \/images\/(.+)\/tag$/, tag],
   [/^POST \/build$/, build],
-  [/^(?:POST \/grpc|PRI )$/, overhearBuilds],
+  [/^(?:POST \/grpc|PRI )$/, watchGrpcBuilds],
 ];
 
 export function handlerOf(
   { method, path, query }: Exchange,
-): ((exchange: Exchange, visit: Visit) => Promise<void>) | undefined {
+): ((exchange: Exchange, request: DoorRequest) => Promise<void>) | undefined {
   const line = `${method} ${path}`;
   if (line === "GET /containers/json" && listedProject(query.get("filters"))) return listProject;
   const [pattern, handle] = ROUTES.find(([pattern]) => pattern.test(line)) ?? [];
-  return handle && (async (exchange, visit) => {
-    const answer = await handle(exchange, visit, pattern?.exec(line)?.[1] ?? "");
+  return handle && (async (exchange, request) => {
+    const answer = await handle(exchange, request, pattern?.exec(line)?.[1] ?? "");
     if (answer) await exchange.answer(answer);
   });
 }
 
-async function rename(exchange: Exchange, { engine, custody: { registry } }: Visit): Promise<Answer> {
+async function rename(exchange: Exchange, { engine, store: { registry } }: DoorRequest): Promise<Answer> {
   const answer = await exchange.ask(engine.api.address, await exchange.text());
   const container = answer.status < 300 && await engine.objects.container(exchange.query.get("name") ?? "");
   if (container) {
@@ -54,9 +54,9 @@ async function rename(exchange: Exchange, { engine, custody: { registry } }: Vis
   return answer;
 }
 
-async function tag(exchange: Exchange, visit: Visit): Promise<Answer> {
-  const { api, objects } = visit.engine;
-  using books = new Books(visit);
+async function tag(exchange: Exchange, request: DoorRequest): Promise<Answer> {
+  const { api, objects } = request.engine;
+  using books = new Books(request);
   const answer = await exchange.ask(api.address, await exchange.text());
   await books.quietly(async () => {
     const reference = referenceOf(exchange.query.get("repo") ?? "", exchange.query.get("tag"));

@@ -7,7 +7,7 @@ import { ifExists, replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import type { Consumer } from "../registry/uses.ts";
+import type { Owner } from "../registry/uses.ts";
 
 /** With a socket's name this stays under the 103 bytes that macOS allows. */
 const LONGEST_DIRECTORY = 78;
@@ -21,7 +21,7 @@ export class DoorSockets {
     this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
   }
 
-  pathOf({ workspace, stack }: Consumer): string {
+  pathOf({ workspace, stack }: Owner): string {
     return `${this.#directory}/door-${sha256(`${workspace}\0${stack}`).slice(0, 12)}.sock`;
   }
 

@@ -7,17 +7,17 @@ import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
-import { Books, consumerOf, type Visit } from "./request.ts";
+import { Books, type DoorRequest, ownerOfClient } from "./request.ts";
 import { discardIfHalfRemoved } from "./volumes.ts";
 
 /** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */
-export async function enterContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer | void> {
-  const { api, objects } = visit.engine;
+export async function enterContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
+  const { api, objects } = request.engine;
   const container = await objects.container(name).catch(() => undefined);
   // A stop is let through, since that is how the user frees such a volume.
-  for (const volume of container?.volumes ?? []) await discardIfHalfRemoved(visit, volume);
+  for (const volume of container?.volumes ?? []) await discardIfHalfRemoved(request, volume);
   {
-    using books = new Books(visit);
+    using books = new Books(request);
     if (container) await books.quietly(() => books.enterContainer(container));
     if (/start$/.test(exchange.path)) return await exchange.ask(api.address, await exchange.text());
   }
@@ -25,9 +25,9 @@ export async function enterContainer(exchange: Exchange, visit: Visit, name: str
 }
 
 /** The end of a run is a use too, or the clock of its volumes would have run while it did. */
-export async function stopContainer(exchange: Exchange, visit: Visit, name: string): Promise<Answer> {
-  const { api, objects } = visit.engine;
-  using books = new Books(visit);
+export async function stopContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer> {
+  const { api, objects } = request.engine;
+  using books = new Books(request);
   await books.quietly(async () => {
     const container = await objects.container(name);
     if (container?.state === "running") await books.useContainer(container);
@@ -36,10 +36,10 @@ export async function stopContainer(exchange: Exchange, visit: Visit, name: stri
 }
 
 /** Compose asks before it creates a volume, so this is where it must find a half-removed one gone. */
-export async function inspectVolume(exchange: Exchange, visit: Visit, name: string): Promise<void> {
+export async function inspectVolume(exchange: Exchange, request: DoorRequest, name: string): Promise<void> {
   // If it cannot go, the user may be looking for the reason.
-  await discardIfHalfRemoved(visit, name).catch(() => {});
-  await exchange.splice(visit.engine.api.address);
+  await discardIfHalfRemoved(request, name).catch(() => {});
+  await exchange.splice(request.engine.api.address);
 }
 
 /** The project that a listing is narrowed to. Filters come as a list or, from the Docker CLI, as a set. */
@@ -51,30 +51,30 @@ export function listedProject(filters: string | null): string | undefined {
 }
 
 /** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. */
-export async function listProject(exchange: Exchange, visit: Visit): Promise<void> {
-  const { custody: { registry }, engine, caller } = visit;
+export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
+  const { store: { registry }, engine, caller } = request;
   const project = listedProject(exchange.query.get("filters")) ?? "";
-  if (/compose/i.test(exchange.userAgent) && !visit.composeWasNamed) await refuseIfMistaken(visit, project);
-  const { workspace, stack } = consumerOf(caller);
+  if (/compose/i.test(exchange.userAgent) && !request.composeWasNamed) await refuseIfMistaken(request, project);
+  const { workspace, stack } = ownerOfClient(caller);
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
     .some((use) => use.workspace !== workspace || use.stack !== stack);
   if (shared) {
-    using books = new Books(visit);
+    using books = new Books(request);
     await books.quietly(() => books.share([projectSubject(project)]));
   }
   await exchange.splice(engine.api.address);
 }
 
 /** Every Compose command lists its project first, so this comes before a `down -v` can reach another checkout's. */
-async function refuseIfMistaken({ engine, custody, caller }: Visit, project: string): Promise<void> {
+async function refuseIfMistaken({ engine, store, caller }: DoorRequest, project: string): Promise<void> {
   const query = { all: "1", filters: JSON.stringify({ label: [`${COMPOSE_PROJECT}=${project}`] }) };
   const containers = await engine.api.json(
     { method: "GET", path: "/containers/json", query },
     v.array(listedContainer),
   );
   const directory = mistakableFor(project, [
-    ...custody.registry.composeProjects.all().filter(({ name }) => name === project).map((one) => one.directory),
+    ...store.registry.composeProjects.all().filter(({ name }) => name === project).map((one) => one.directory),
     ...containers.flatMap(({ labels }) => labels[COMPOSE_DIRECTORY] ?? []),
   ], caller.workspace);
   if (directory === undefined) return;

@@ -2,11 +2,11 @@ import { isDoorClass } from "../model/labels.ts";
 import { resourceKey, UNLABELLED } from "../registry/resources.ts";
 import { subjectOf } from "../resources/keeping.ts";
 import { halfRemovedVolume } from "../resources/store.ts";
-import type { Books, Visit } from "./request.ts";
+import type { Books, DoorRequest } from "./request.ts";
 
 /** A volume whose removal was cut short may lack files, so it is removed for good before a client can get it. */
 export async function discardIfHalfRemoved(
-  { custody: { registry, locks }, collector }: Visit,
+  { store: { registry, locks }, collector }: DoorRequest,
   name: string,
 ): Promise<void> {
   const key = resourceKey("volume", name);
@@ -21,8 +21,8 @@ export async function discardIfHalfRemoved(
 }
 
 /** For a call that mounts a volume, or asks for one by name. */
-export async function useVolume(visit: Visit, books: Books, name: string): Promise<void> {
-  await discardIfHalfRemoved(visit, name);
+export async function useVolume(request: DoorRequest, books: Books, name: string): Promise<void> {
+  await discardIfHalfRemoved(request, name);
   await books.quietly(async () => {
     const row = await books.use("volume", name);
     if (row && isDoorClass(row.role) && row.generation !== UNLABELLED) await books.share([subjectOf(row)]);

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
-import { type Labels, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
@@ -75,7 +75,7 @@ export class DockerObjects implements Objects {
         this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
       ])
     );
-    return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => marksOf(labels)) };
+    return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => bosnLabelsOf(labels)) };
   }
 
   protected images(): Promise<Image[]> {

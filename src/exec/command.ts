@@ -3,7 +3,14 @@ import type { Exec } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { Control, killCommand, type Order } from "./control.ts";
 import type { Feed } from "./input_feed.ts";
-import { awaitLauncher, type Berth, type CommandSpec, type Launcher, release, startLauncher } from "./launcher.ts";
+import {
+  awaitLauncher,
+  type CommandSpec,
+  type Launcher,
+  release,
+  type ShellContext,
+  startLauncher,
+} from "./launcher.ts";
 import { isRoot } from "./user.ts";
 
 /** Shorter commands end before they could need a signal, and are spared the second exec. */
@@ -33,10 +40,10 @@ export class Command implements Disposable {
     this.#leader = leader;
   }
 
-  static async prepare(api: EngineApi, berth: Berth, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
+  static async prepare(api: EngineApi, shell: ShellContext, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
     launching++;
     try {
-      const launcher = await startLauncher(api, berth, spec);
+      const launcher = await startLauncher(api, shell, spec);
       return new Command(api, launcher, await awaitLauncher(launcher, spec, stop));
     } finally {
       launching--;

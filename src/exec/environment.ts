@@ -3,7 +3,7 @@ import type { Stack } from "../manifest/stack.ts";
 import type { Environment, Host } from "../platform/host.ts";
 import type { SandboxUser } from "./user.ts";
 
-export interface Surroundings {
+export interface EnvSources {
   readonly stack: Stack;
   /** As `NAME=value`. */
   readonly imageEnv: readonly string[];
@@ -18,23 +18,23 @@ export function proxiesFor({ env }: Stack, host: Host): Environment {
   return Object.fromEntries(Object.entries(proxyVariables(host)).filter(([name]) => !(name in env)));
 }
 
-function declared({ stack, imageEnv }: Surroundings): Environment {
+function declared({ stack, imageEnv }: EnvSources): Environment {
   const pairs = imageEnv.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []);
   return { ...Object.fromEntries(pairs), ...stack.env };
 }
 
 /** These go to the command and nowhere else: they may be secrets. */
-export function passedEnvironment({ stack, caller }: Surroundings): Environment {
+export function passedEnvironment({ stack, caller }: EnvSources): Environment {
   return Object.fromEntries(Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name)));
 }
 
 /** What every command gets on top of its container's environment. */
-export function commandEnvironment(surroundings: Surroundings): Environment {
-  const { stack, caller, user, terminal } = surroundings;
+export function commandEnvironment(envSources: EnvSources): Environment {
+  const { stack, caller, user, terminal } = envSources;
   // Git refuses a repository that another user owns, and a mounted one is the host user's.
-  const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(surroundings));
+  const trustMounts = stack.mounts.length > 0 && !("GIT_CONFIG_COUNT" in declared(envSources));
   return {
-    ...surroundings.proxies,
+    ...envSources.proxies,
     ...(trustMounts ? { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "safe.directory", GIT_CONFIG_VALUE_0: "*" } : {}),
     ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
     // The image may lack a description of the caller's own terminal, but every image has xterm's.
@@ -44,7 +44,7 @@ export function commandEnvironment(surroundings: Surroundings): Environment {
 }
 
 /** Some shells drop variables such as `a.b` that they cannot name, so `env` puts those back after the launcher. */
-export function keepingOddVariables(argv: readonly string[], surroundings: Surroundings): readonly string[] {
-  const odd = Object.entries(declared(surroundings)).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
+export function keepingOddVariables(argv: readonly string[], envSources: EnvSources): readonly string[] {
+  const odd = Object.entries(declared(envSources)).filter(([name]) => !/^[A-Za-z_]\w*$/.test(name));
   return odd.length === 0 ? argv : ["env", "--", ...odd.map((pair) => pair.join("=")), ...argv];
 }

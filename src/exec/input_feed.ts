@@ -5,7 +5,7 @@ import { decode } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
 import { Exec, scriptArgv } from "../engine/exec.ts";
 import { canHalfClose } from "../platform/socket.ts";
-import { type Berth, LaunchFailure } from "./launcher.ts";
+import { LaunchFailure, type ShellContext } from "./launcher.ts";
 
 // The sleeper keeps the pipe, and what is in it, until the command has opened it. The feed must then stay silent: the
 // engine drops input that it has not passed on when it fails to deliver output.
@@ -26,7 +26,7 @@ export interface Feed extends Disposable {
 /** Undefined where a command's own connection will do. */
 export async function openFeed(
   api: EngineApi,
-  { containerId, user }: Berth,
+  { containerId, user }: ShellContext,
   stop: AbortSignal,
 ): Promise<Feed | undefined> {
   if (canHalfClose(api.address)) return undefined;

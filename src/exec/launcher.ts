@@ -10,7 +10,7 @@ import { MARKER_VARIABLE } from "./control.ts";
 import type { StartDirectory } from "./workdir.ts";
 
 /** Where a launcher runs, and with what. */
-export interface Berth {
+export interface ShellContext {
   readonly containerId: string;
   readonly user: string;
   readonly env: Environment;
@@ -64,7 +64,7 @@ function parametersOf({ directory: { path, create }, argv }: CommandSpec): strin
 
 async function start(
   api: EngineApi,
-  { containerId, user, env }: Berth,
+  { containerId, user, env }: ShellContext,
   argv: string[],
   terminal?: TerminalSize,
 ): Promise<Launcher> {
@@ -73,17 +73,17 @@ async function start(
   return { exec, running: { containerId, user, marker } };
 }
 
-export function startLauncher(api: EngineApi, berth: Berth, spec: CommandSpec): Promise<Launcher> {
+export function startLauncher(api: EngineApi, shell: ShellContext, spec: CommandSpec): Promise<Launcher> {
   return start(
     api,
-    { ...berth, env: { ...berth.env, ...spec.passed } },
+    { ...shell, env: { ...shell.env, ...spec.passed } },
     scriptArgv(LAUNCH, ...parametersOf(spec)),
     spec.terminal,
   );
 }
 
-export function startSpare(api: EngineApi, berth: Berth): Promise<Launcher> {
-  return start(api, berth, scriptArgv(AWAIT_ORDERS + LAUNCH));
+export function startSpare(api: EngineApi, shell: ShellContext): Promise<Launcher> {
+  return start(api, shell, scriptArgv(AWAIT_ORDERS + LAUNCH));
 }
 
 /** A shell reads its line a byte at a time, so past this a new exec is quicker. */

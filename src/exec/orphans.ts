@@ -1,16 +1,16 @@
 import { hasCode } from "../base/errors.ts";
 import type { EngineApi } from "../engine/api.ts";
-import type { Custody } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { killCommand } from "./control.ts";
 
 /** Ends the commands of a daemon that died, or that could not reach the engine to end them, and frees their leases. */
-export async function endOrphans(custody: Custody, api: EngineApi): Promise<void> {
-  const { registry, clock } = custody;
+export async function endOrphans(store: ResourceStore, api: EngineApi): Promise<void> {
+  const { registry, clock } = store;
   await Promise.all(
-    registry.leases.all().filter(({ turn }) => !custody.isOpen(turn)).map(async ({ turn, command }) => {
+    registry.leases.all().filter(({ requestId }) => !store.isOpen(requestId)).map(async ({ requestId, command }) => {
       try {
         if (command) await killCommand(api, command);
-        registry.ifWritable(() => registry.leases.release(turn, clock.now()));
+        registry.ifWritable(() => registry.leases.release(requestId, clock.now()));
       } catch (error) {
         // Its processes may still run, so the lease is left to lapse.
         if (!hasCode(error, "engine.refused")) throw error;

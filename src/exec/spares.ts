@@ -2,7 +2,14 @@ import { MINUTE, SECOND } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
 import type { EngineApi } from "../engine/api.ts";
 import { Command } from "./command.ts";
-import { awaitLauncher, type Berth, type CommandSpec, type Launcher, ordersFor, startSpare } from "./launcher.ts";
+import {
+  awaitLauncher,
+  type CommandSpec,
+  type Launcher,
+  ordersFor,
+  type ShellContext,
+  startSpare,
+} from "./launcher.ts";
 
 const SPARE_KEPT_MS = 10 * MINUTE;
 /** Each holds a connection and a shell. */
@@ -45,11 +52,11 @@ export class Spares {
   }
 
   /** The command, from a spare if one can serve. */
-  async prepare(berth: Berth, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
+  async prepare(shell: ShellContext, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
     const orders = ordersFor(spec);
-    const command = orders && await this.#fromSpare(JSON.stringify(berth), orders, spec, stop) ||
-      await Command.prepare(this.#api, berth, spec, stop);
-    if (orders) this.#owe(berth, 1, LULL_MS);
+    const command = orders && await this.#fromSpare(JSON.stringify(shell), orders, spec, stop) ||
+      await Command.prepare(this.#api, shell, spec, stop);
+    if (orders) this.#owe(shell, 1, LULL_MS);
     return command;
   }
 
@@ -74,23 +81,23 @@ export class Spares {
     }
   }
 
-  #owe(berth: Berth, change: number, delayMs: number): void {
-    const key = JSON.stringify(berth);
+  #owe(shell: ShellContext, change: number, delayMs: number): void {
+    const key = JSON.stringify(shell);
     const [before, present] = [this.#owed.get(key), this.#of(key).length];
     clearTimeout(before?.timer);
     const count = Math.min((before?.count ?? 0) + change, MOST_IN_ONE_BERTH - present);
     if (count <= 0) return void this.#owed.delete(key);
     const timer = later(present === 0 ? FIRST_AFTER_MS : delayMs, () => {
-      this.#start(berth);
-      this.#owe(berth, -1, present === 0 ? LULL_MS : BETWEEN_STARTS_MS);
+      this.#start(shell);
+      this.#owe(shell, -1, present === 0 ? LULL_MS : BETWEEN_STARTS_MS);
     });
     this.#owed.set(key, { count, timer });
   }
 
-  #start(berth: Berth): void {
+  #start(shell: ShellContext): void {
     const spare: Spare = {
-      key: JSON.stringify(berth),
-      launcher: startSpare(this.#api, berth).catch(() => undefined),
+      key: JSON.stringify(shell),
+      launcher: startSpare(this.#api, shell).catch(() => undefined),
       expiry: later(SPARE_KEPT_MS, () => this.#discard(spare)),
     };
     this.#spares.add(spare);

@@ -11,7 +11,7 @@ import { withoutInput } from "./input_feed.ts";
 import type { StartDirectory } from "./workdir.ts";
 
 /** Where, and as whom, something runs. */
-export interface Seat {
+export interface ExecContext {
   readonly api: EngineApi;
   readonly containerId: string;
   readonly user: string;
@@ -26,7 +26,7 @@ const LINES_IN_A_FAILURE = 15;
 
 /** Starts a shell line with no input. It is armed first, so it can never outlive the daemon. */
 export async function startStep(
-  { api, containerId, user, env, directory, wrap }: Seat,
+  { api, containerId, user, env, directory, wrap }: ExecContext,
   line: string,
   stop: AbortSignal,
 ): Promise<Command> {
@@ -90,7 +90,7 @@ const FAILURE_OF = { image_setup: "image_setup.failed", setup: "setup.failed" } 
 
 /** Runs the lines in order, shown like the steps of a build, and stops at the first that fails. */
 export async function runSteps(
-  seat: Seat,
+  context: ExecContext,
   list: keyof typeof FAILURE_OF,
   lines: readonly string[],
   watcher: Watcher,
@@ -111,7 +111,7 @@ export async function runSteps(
         endedAt: state === "started" ? undefined : Date.now(),
       });
     report("started");
-    using command = await startStep(seat, line, stop);
+    using command = await startStep(context, line, stop);
     const exitCode = await followStep(command, (text) => {
       tail.add(text);
       watcher({ type: "log", step: id, text });

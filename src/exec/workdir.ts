@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { isWithin } from "../manifest/manifest.ts";
 import { pathBelow } from "../scope/workspace.ts";
 
-export interface Place {
+export interface WorkdirInputs {
   readonly workspace: string;
   /** Where the caller stands; undefined for a task, which starts in the same place from anywhere. */
   readonly cwd?: string;
@@ -20,18 +20,21 @@ export interface StartDirectory {
   readonly create: boolean;
 }
 
-export function startDirectory(place: Place): StartDirectory {
-  const { workspace, cwd, flag, stackWorkdir, imageWorkdir, binds } = place;
-  const matching = cwd !== undefined && pathBelow(workspace, cwd) ? shownAt(cwd, place) : undefined;
+export function startDirectory(workdirInputs: WorkdirInputs): StartDirectory {
+  const { workspace, cwd, flag, stackWorkdir, imageWorkdir, binds } = workdirInputs;
+  const matching = cwd !== undefined && pathBelow(workspace, cwd) ? shownAt(cwd, workdirInputs) : undefined;
   // Many base images state "/", which says no more than stating nothing.
   const usual = matching ?? stackWorkdir ?? (imageWorkdir === "/" ? undefined : imageWorkdir || undefined) ??
-    shownAt(workspace, place) ?? "/";
+    shownAt(workspace, workdirInputs) ?? "/";
   const path = posix.resolve("/", usual, flag ?? ".");
   return { path, create: path === stackWorkdir && !binds.some(({ target }) => isWithin(path, target)) };
 }
 
 /** Where a host directory appears inside, through the bind that is closest to it. */
-export function shownAt(directory: string, { binds, covers }: Pick<Place, "binds" | "covers">): string | undefined {
+export function shownAt(
+  directory: string,
+  { binds, covers }: Pick<WorkdirInputs, "binds" | "covers">,
+): string | undefined {
   const everyTarget = [...covers, ...binds.map(({ target }) => target)];
   return binds.toSorted((a, b) => b.source.length - a.source.length).flatMap(({ source, target }) => {
     const way = pathBelow(source, directory);

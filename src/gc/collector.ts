@@ -7,21 +7,21 @@ import type { ProcessProbe } from "../platform/process.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS } from "../registry/doors.ts";
 import type { Resource } from "../registry/resources.ts";
-import { Standings } from "../resources/claims.ts";
+import { Claims } from "../resources/claims.ts";
 import { Declarations } from "../resources/declarations.ts";
 import { recordPins, writeMarkers } from "../resources/markers.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
 import { isAboutOneObject, type Outcome, Remover } from "../resources/remover.ts";
-import type { Custody } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { locate } from "../scope/workspace.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
-import { type Facts, isWaitingCache, nextDueAt, plan, type RemoveReason, type Wishes } from "./plan.ts";
-import { advisories, type Demand, pressureOf, totalBytes, usageOf } from "./pressure.ts";
-import { rehearse, sweep } from "./sweep.ts";
+import { isWaitingCache, nextDueAt, plan, type RemoveReason, type ResourceFacts, type Wishes } from "./plan.ts";
+import { advisories, type EvictionGoal, pressureOf, totalBytes, usageOf } from "./pressure.ts";
+import { dryRun, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
-  readonly custody: Custody;
+  readonly store: ResourceStore;
   readonly objects: Objects;
   readonly storage: Storage;
   readonly probe: ProcessProbe;
@@ -33,12 +33,12 @@ export interface CollectorParts {
 export interface PassOptions extends Wishes {
   readonly policy: Policy;
   readonly apply: boolean;
-  readonly demand?: Demand;
+  readonly goal?: EvictionGoal;
   /** For a dry run: changes to the registry to plan with. They are undone. */
   readonly assuming?: () => void;
 }
 
-export interface Removed extends Pick<Facts, "name" | "kind" | "workspace" | "bytes"> {
+export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspace" | "bytes"> {
   readonly reason: RemoveReason;
   /** It was kept data, and not a cache. */
   readonly data: boolean;
@@ -60,12 +60,12 @@ export interface PassReport {
 }
 
 interface Actions {
-  remove(facts: Facts, reason: RemoveReason): Promise<Outcome>;
-  stop(facts: Facts): Promise<Outcome>;
-  stopBeforeRemoval(facts: Facts, reason: RemoveReason): Promise<Outcome>;
+  remove(facts: ResourceFacts, reason: RemoveReason): Promise<Outcome>;
+  stop(facts: ResourceFacts): Promise<Outcome>;
+  stopBeforeRemoval(facts: ResourceFacts, reason: RemoveReason): Promise<Outcome>;
 }
 
-function removalOf({ name, kind, role, workspace, bytes }: Facts, reason: RemoveReason): Removed {
+function removalOf({ name, kind, role, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
   return { name, kind, workspace, bytes, reason, data: role === "door-kept" };
 }
 
@@ -78,16 +78,16 @@ export class Collector {
 
   constructor(parts: CollectorParts) {
     this.#parts = parts;
-    this.#remover = new Remover(parts.custody, parts.objects);
+    this.#remover = new Remover(parts.store, parts.objects);
   }
 
   async pass(options: PassOptions): Promise<PassReport> {
-    using _turn = await this.#passes.acquire("pass");
-    const hadForks = this.#parts.custody.registry.sandboxes.all().some(({ parent }) => parent);
+    using _lock = await this.#passes.acquire("pass");
+    const hadForks = this.#parts.store.registry.sandboxes.all().some(({ parent }) => parent);
     let report = await this.#round(options);
     // Forks go with their parent, which they can be seen to have lost only once it has gone.
     for (let last = report; options.apply && hadForks && last.removed.some(({ kind }) => kind === "container");) {
-      last = await this.#round({ ...options, demand: { ...options.demand, freeBytes: undefined } });
+      last = await this.#round({ ...options, goal: { ...options.goal, freeBytes: undefined } });
       const joined = <T>(pick: (one: PassReport) => readonly T[]): T[] => [...pick(report), ...pick(last)];
       report = { ...last, removed: joined(({ removed }) => removed), stopped: joined(({ stopped }) => stopped) };
     }
@@ -101,9 +101,9 @@ export class Collector {
     return { removed, [Symbol.dispose]: () => void this.#watchers.delete(removed) };
   }
 
-  async #round({ policy, apply, demand = {}, assuming, ...wishes }: PassOptions): Promise<PassReport> {
-    const { custody, objects, storage, lookAtWorkspaces } = this.#parts;
-    const { registry, clock, pause } = custody;
+  async #round({ policy, apply, goal = {}, assuming, ...wishes }: PassOptions): Promise<PassReport> {
+    const { store, objects, storage, lookAtWorkspaces } = this.#parts;
+    const { registry, clock, pause } = store;
     const errors: string[] = [];
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
       work.catch((error) =>
@@ -115,7 +115,7 @@ export class Collector {
     registry.ifWritable(() =>
       recordPins(registry, new Declarations(readRecords(registry), lookAtWorkspaces()).pins(), clock.now())
     );
-    if (apply) await tolerating("writing a marker", writeMarkers(custody, objects));
+    if (apply) await tolerating("writing a marker", writeMarkers(store, objects));
     // Measuring is slow, so the plan is made on a fresh look.
     const now = clock.now();
     const records = assuming
@@ -128,29 +128,29 @@ export class Collector {
 
     let unproven = 0;
     const act = this.#actions(records, policy);
-    const succeeds = async (facts: Facts, work: Promise<Outcome>): Promise<boolean> => {
+    const succeeds = async (facts: ResourceFacts, work: Promise<Outcome>): Promise<boolean> => {
       const outcome = await tolerating(facts.name, work);
       if (outcome === "unproven") unproven++;
       return outcome === "done";
     };
-    const { floor, reserve } = pressureOf(before, policy, demand);
+    const { floor, reserve } = pressureOf(before, policy, goal);
     const isShort = floor || reserve;
-    const remove = async (facts: Facts, reason: RemoveReason): Promise<boolean> => {
+    const remove = async (facts: ResourceFacts, reason: RemoveReason): Promise<boolean> => {
       const gone = await succeeds(facts, act.remove(facts, reason));
       if (gone) this.#watchers.forEach((watcher) => watcher.push(removalOf(facts, reason)));
       return gone;
     };
-    if (apply && demand.freeBytes === undefined) {
+    if (apply && goal.freeBytes === undefined) {
       const services = decided.due.filter(({ facts }) => facts.running && isDoorClass(facts.role));
       // A failure here comes again, and is reported, when the container is removed.
       await Promise.allSettled(services.map(({ facts, reason }) => act.stopBeforeRemoval(facts, reason)));
     }
     const { removed, usage } = apply
-      ? await sweep(decided, before, policy, demand, {
+      ? await sweep(decided, before, policy, goal, {
         remove,
         space: () => storage.space(isShort ? "now" : "passive"),
       })
-      : await rehearse(decided, before, policy, demand);
+      : await dryRun(decided, before, policy, goal);
 
     const kept = inventory.filter(({ key }) => !removed.has(key));
     const stopped: string[] = [];
@@ -175,7 +175,7 @@ export class Collector {
       kept: kept.length,
       unproven,
       errors,
-      advisories: demand.freeBytes === undefined ? advisories(usage, policy, kept) : [],
+      advisories: goal.freeBytes === undefined ? advisories(usage, policy, kept) : [],
       managedBytes: usage.bytes,
       waitingBytes: totalBytes(
         takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), now).filter(isWaitingCache),
@@ -187,12 +187,12 @@ export class Collector {
   /** Removes what `choose` picks from a fresh inventory, and returns what went. */
   async prune(
     policy: Policy,
-    choose: (inventory: readonly Facts[], records: Records, listing: Listing) => Facts[],
-  ): Promise<Facts[]> {
-    const { custody: { registry, clock }, storage, objects, lookAtWorkspaces } = this.#parts;
-    using _turn = await this.#passes.acquire("pass");
+    choose: (inventory: readonly ResourceFacts[], records: Records, listing: Listing) => ResourceFacts[],
+  ): Promise<ResourceFacts[]> {
+    const { store: { registry, clock }, storage, objects, lookAtWorkspaces } = this.#parts;
+    using _lock = await this.#passes.acquire("pass");
     await storage.measure(await this.reconcile(), policy.build_cache);
-    const removed: Facts[] = [];
+    const removed: ResourceFacts[] = [];
     // An image that goes may free the one below it.
     for (let before = -1; before < removed.length;) {
       before = removed.length;
@@ -210,7 +210,7 @@ export class Collector {
 
   /** Returns the listing that the registry now agrees with. */
   async reconcile(): Promise<Listing> {
-    const { custody: { registry, clock }, objects, afterReconciling } = this.#parts;
+    const { store: { registry, clock }, objects, afterReconciling } = this.#parts;
     const records = readRecords(registry);
     const listing = await objects.list();
     const differences = compare(records, listing);
@@ -223,7 +223,7 @@ export class Collector {
 
   /** Removes a workspace's replaced sandboxes once they have drained. The engine is not asked unless there is one. */
   async retireSandboxes(workspace: string): Promise<void> {
-    const { registry } = this.#parts.custody;
+    const { registry } = this.#parts.store;
     const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
     const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
     if (resources.length === 0) return;
@@ -232,8 +232,8 @@ export class Collector {
       whereIs: ({ directory }) => ({ state: "present", directory }),
       manifests: () => [],
     };
-    const standings = new Standings({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present);
-    for (const resource of resources.filter((one) => standings.of(one) === "superseded")) {
+    const claims = new Claims({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present);
+    for (const resource of resources.filter((one) => claims.of(one) === "superseded")) {
       if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
     }
   }
@@ -249,20 +249,20 @@ export class Collector {
 
   /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
   #forgetFinished(): void {
-    const { custody: { registry }, lookAtWorkspaces } = this.#parts;
+    const { store: { registry }, lookAtWorkspaces } = this.#parts;
     const records = readRecords(registry);
-    const standings = new Standings(records, lookAtWorkspaces());
-    const withObjects = new Set(records.resources.map((resource) => standings.recordOf(resource)));
+    const claims = new Claims(records, lookAtWorkspaces());
+    const withObjects = new Set(records.resources.map((resource) => claims.recordOf(resource)));
     for (const record of records.sandboxes) {
       // The choice of a pack outlasts the container.
-      if (!withObjects.has(record) && (!record.snapshot || standings.isOver(record))) registry.sandboxes.forget(record);
+      if (!withObjects.has(record) && (!record.snapshot || claims.isOver(record))) registry.sandboxes.forget(record);
     }
     registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
     const groups = records.measurement?.cacheGroups ?? [];
     registry.uses.forgetOld();
     registry.workspaces.forgetUnused([
       ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
-      ...(registry.get(HELD_DOORS) ?? []).map(({ consumer }) => consumer.workspace),
+      ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
     ]);
   }
 
@@ -270,7 +270,7 @@ export class Collector {
     records: Records,
     { build_cache: mode }: Policy,
   ): Actions {
-    const { storage, custody: { registry, clock } } = this.#parts;
+    const { storage, store: { registry, clock } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
     return {
@@ -303,13 +303,13 @@ export class Collector {
   }
 
   async #releaseLapsedLeases(): Promise<void> {
-    const { custody, probe } = this.#parts;
-    const { registry, clock } = custody;
+    const { store, probe } = this.#parts;
+    const { registry, clock } = store;
     const leases = registry.leases.all();
-    const lapsed = await lapsedLeases(leases.filter(({ turn }) => !custody.isOpen(turn)), probe, clock.now());
+    const lapsed = await lapsedLeases(leases.filter(({ requestId }) => !store.isOpen(requestId)), probe, clock.now());
     registry.ifWritable(() => {
-      for (const { turn } of leases) if (custody.isOpen(turn)) registry.leases.renew(turn, clock.now());
-      for (const { turn } of lapsed) registry.leases.release(turn, clock.now());
+      for (const { requestId } of leases) if (store.isOpen(requestId)) registry.leases.renew(requestId, clock.now());
+      for (const { requestId } of lapsed) registry.leases.release(requestId, clock.now());
     });
   }
 }

@@ -3,7 +3,7 @@ import { BosnError } from "../base/errors.ts";
 import { formatBytes, GIB, MIB } from "../base/units.ts";
 import type { Freshness, Space } from "../disk/types.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { type Demand, pressureOf, roomAboveReserve } from "./pressure.ts";
+import { type EvictionGoal, pressureOf, roomAboveReserve } from "./pressure.ts";
 
 /** A running command or build. */
 export interface Writer {
@@ -26,7 +26,7 @@ export interface GuardParts {
   /** Managed bytes and free bytes at the end of the last pass. */
   readonly lastPass: () => { readonly managedBytes: number; readonly freeBytes: number } | undefined;
   /** Never throws. */
-  readonly collect: (demand: Demand) => Promise<void>;
+  readonly collect: (goal: EvictionGoal) => Promise<void>;
 }
 
 /** Faster than any disk is written, so that no writer can use up the room between two looks. */
@@ -54,11 +54,11 @@ export interface Trend {
 export function alarmFor(
   { space, fallenBytes, bytesPerMs, managedBytes }: Trend,
   policy: Policy,
-): { level: "none" | "collect" | "emergency"; demand: Demand } {
-  const demand = { floorMargin: bytesPerMs * EVICTION_MS, reserveMargin: bytesPerMs * FREEZE_MS };
-  const pressure = pressureOf({ count: 0, bytes: managedBytes, space }, policy, demand);
-  if (fallenBytes < NOISE_BYTES) return { level: "none", demand };
-  return { level: pressure.reserve ? "emergency" : pressure.floor || pressure.bytes ? "collect" : "none", demand };
+): { level: "none" | "collect" | "emergency"; goal: EvictionGoal } {
+  const goal = { floorMargin: bytesPerMs * EVICTION_MS, reserveMargin: bytesPerMs * FREEZE_MS };
+  const pressure = pressureOf({ count: 0, bytes: managedBytes, space }, policy, goal);
+  if (fallenBytes < NOISE_BYTES) return { level: "none", goal };
+  return { level: pressure.reserve ? "emergency" : pressure.floor || pressure.bytes ? "collect" : "none", goal };
 }
 
 function freeBytesOf({ engine, host }: Space): number {
@@ -120,7 +120,7 @@ export class DiskGuard {
     const last = this.#last ?? { at, free };
     this.#last = { at, free };
     this.#highest = Math.max(this.#highest, free);
-    const { level, demand } = alarmFor({
+    const { level, goal } = alarmFor({
       space,
       fallenBytes: this.#highest - free,
       bytesPerMs: Math.max(0, last.free - free) / Math.max(SHORTEST_LOOK_MS, at - last.at),
@@ -131,7 +131,7 @@ export class DiskGuard {
     this.#tight = wait < SECOND;
     if (this.#tight) writers().forEach((writer) => writer.arm?.());
     if (level === "emergency") {
-      await this.#emergency(demand, policy);
+      await this.#emergency(goal, policy);
       this.#last = undefined;
       this.#highest = 0;
       return 0;
@@ -139,7 +139,7 @@ export class DiskGuard {
     if (level === "collect" && !this.#collecting) {
       this.#highest = free;
       // The rest afterwards keeps a disk that cannot be helped from being measured without pause.
-      this.#collecting = collect(demand).then(() => clock.sleep(clock.now() - at)).finally(() =>
+      this.#collecting = collect(goal).then(() => clock.sleep(clock.now() - at)).finally(() =>
         this.#collecting = undefined
       );
     }
@@ -147,13 +147,13 @@ export class DiskGuard {
   }
 
   /** Commands wait, frozen, while room is made. If there is none to make, the newest writer is stopped. */
-  async #emergency(demand: Demand, policy: Policy): Promise<void> {
+  async #emergency(goal: EvictionGoal, policy: Policy): Promise<void> {
     const { writers, collect, space, clock } = this.#parts;
     const frozen = writers();
     await Promise.allSettled(frozen.map((writer) => writer.freeze?.()));
     try {
       const collected = new AbortController();
-      void collect(demand).finally(() => collected.abort());
+      void collect(goal).finally(() => collected.abort());
       // A build cannot be frozen, so it is stopped if it reaches the reserve before room is made.
       while (!collected.signal.aborted) {
         const [now, build] = [await space("watching"), writers().findLast((writer) => !writer.freeze)];
@@ -163,7 +163,7 @@ export class DiskGuard {
         await clock.sleep(SHORTEST_LOOK_MS, collected.signal);
       }
       const now = await space("now");
-      if (now && roomAboveReserve(now, policy) < (demand.reserveMargin ?? 0)) {
+      if (now && roomAboveReserve(now, policy) < (goal.reserveMargin ?? 0)) {
         await writers().at(-1)?.stop(exhausted("It was stopped so as not to fill the disk", now));
       }
     } finally {

@@ -8,15 +8,15 @@ import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
 import type { Registry } from "../registry/registry.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { stackOfLane } from "../registry/uses.ts";
-import { type Claims, Standings } from "../resources/claims.ts";
+import { stackOf } from "../registry/uses.ts";
+import { type ClaimRecords, Claims } from "../resources/claims.ts";
 import { unlistedSince } from "../resources/declarations.ts";
 import { hasOthersTag, heldBy, matchObjects } from "../resources/proof.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
-import type { Facts } from "./plan.ts";
+import type { ResourceFacts } from "./plan.ts";
 
 /** The registry at one instant. */
-export interface Records extends Claims {
+export interface Records extends ClaimRecords {
   readonly leases: readonly LeaseRow[];
   readonly holds: readonly { readonly resource: string; readonly lease: number }[];
   readonly measurement?: Measurement;
@@ -48,18 +48,18 @@ export function takeInventory(
   listing: Listing | undefined,
   files: WorkspaceFiles,
   now: number,
-): Facts[] {
+): ResourceFacts[] {
   const objects = listing && matchObjects(records.resources, listing, records.registryId);
-  const standings = new Standings(records, files);
-  const pins = pinsByKey(records, standings, now);
+  const claims = new Claims(records, files);
+  const pins = pinsByKey(records, claims, now);
   const leased = new Set(records.holds.map(({ resource }) => resource));
   const holdersOf = holderFinder(listing, objects);
   const rowOf = new Map(records.resources.map((resource) => [resource.engineId, resource]));
 
   const present = records.resources.filter(({ key, state }) => objects ? objects.has(key) : state !== "creating");
-  const resources = present.map((resource): Facts => {
+  const resources = present.map((resource): ResourceFacts => {
     const { key, name, kind, role, lastUsedAt, quietUntil, bytes } = resource;
-    const [use] = standings.usesOf(key);
+    const [use] = claims.usesOf(key);
     const object = objects?.get(key);
     const holders = object ? holdersOf(object) : [];
     const doorImage = role === "door-cache" && object?.kind === "image" ? object : undefined;
@@ -70,16 +70,16 @@ export function takeInventory(
       (object.state === "running" || (object.state === "paused" && isDoorClass(role)));
     // A pack on an image that we built is of no use without it: the same image is never built twice.
     const base = role === "pack" && object?.kind === "image" ? rowOf.get(object.parentId) : undefined;
-    const standing = standings.of(resource);
+    const claim = claims.of(resource);
     return {
       key,
       name,
       kind,
       role,
-      workspace: use ? standings.directoryOf(use.workspace) : "",
-      stack: stackOfLane(use?.stack ?? ""),
+      workspace: use ? claims.directoryOf(use.workspace) : "",
+      stack: stackOf(use?.stack ?? ""),
       machineWide: resource.scope === "machine",
-      standing: standing === "active" && base?.role === "built" ? standings.of(base) : standing,
+      claim: claim === "active" && base?.role === "built" ? claims.of(base) : claim,
       lastUsedAt,
       quietUntil,
       leased: leased.has(key),
@@ -87,7 +87,7 @@ export function takeInventory(
         (role === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0),
       unlistedAt: pins.get(key),
       running,
-      serving: running && standings.recordOf(resource)?.servingIn === object.id,
+      serving: running && claims.recordOf(resource)?.servingIn === object.id,
       ...(doorImage?.names.length === 0 ? { untagged: resource.tags.length > 0 ? "replaced" : "always" } : {}),
       halfRemoved: resource.state === "removing",
       holders: holders.filter((holder) => holder !== undefined),
@@ -96,17 +96,17 @@ export function takeInventory(
     };
   });
   const caches = (records.measurement?.cacheGroups ?? []).map((group) => {
-    const standing = group.builder ? standings.ofRequest(group.builder) : "active";
-    const workspace = group.builder ? standings.directoryOf(group.builder.workspace) : "";
-    return cacheFacts(group, { standing, workspace }, listing !== undefined);
+    const claim = group.builder ? claims.ofRequest(group.builder) : "active";
+    const workspace = group.builder ? claims.directoryOf(group.builder.workspace) : "";
+    return cacheFacts(group, { claim, workspace }, listing !== undefined);
   });
   return [...resources, ...caches];
 }
 
 /** The keys of what no clock or pressure may take, with the time since which no manifest has had the pin. */
-function pinsByKey({ sandboxes }: Records, standings: Standings, now: number): Map<string, number | undefined> {
+function pinsByKey({ sandboxes }: Records, claims: Claims, now: number): Map<string, number | undefined> {
   const pins = new Map<string, number | undefined>();
-  for (const pin of standings.declarations.pins()) {
+  for (const pin of claims.declarations.pins()) {
     const since = unlistedSince(pin, now);
     for (const key of [resourceKey("volume", pin.volume), ...pin.marker ? [pin.marker.key] : []]) {
       // Of several pins on one volume, the longest counts.
@@ -115,16 +115,16 @@ function pinsByKey({ sandboxes }: Records, standings: Standings, now: number): M
     }
   }
   for (const record of sandboxes) {
-    if (record.snapshot && !standings.isOver(record)) pins.set(record.snapshot, undefined);
+    if (record.snapshot && !claims.isOver(record)) pins.set(record.snapshot, undefined);
   }
   return pins;
 }
 
 function cacheFacts(
   { key, name, purpose, bytes, lastUsedAt, builder, coolsBytes }: CacheGroup,
-  { standing, workspace }: Pick<Facts, "standing" | "workspace">,
+  { claim, workspace }: Pick<ResourceFacts, "claim" | "workspace">,
   engineSeen: boolean,
-): Facts {
+): ResourceFacts {
   return {
     key,
     name,
@@ -133,7 +133,7 @@ function cacheFacts(
     workspace,
     stack: builder?.stack ?? "",
     machineWide: purpose === "mount" || purpose === "others",
-    standing,
+    claim,
     lastUsedAt,
     quietUntil: 0,
     leased: false,

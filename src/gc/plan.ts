@@ -13,9 +13,9 @@ import type { Resource, Role } from "../registry/resources.ts";
  * Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted.
  * `dropped`: it is the image of a stack that the manifest no longer has.
  */
-export type Standing = "active" | "gone" | "dropped" | "superseded" | "done";
+export type ClaimStatus = "active" | "gone" | "dropped" | "superseded" | "done";
 
-export interface Facts {
+export interface ResourceFacts {
   readonly key: string;
   readonly name: string;
   readonly kind: Resource["kind"] | "build-cache";
@@ -24,7 +24,7 @@ export interface Facts {
   readonly workspace: string;
   readonly stack: string;
   readonly machineWide: boolean;
-  readonly standing: Standing;
+  readonly claim: ClaimStatus;
   readonly lastUsedAt: number;
   readonly quietUntil: number;
   readonly leased: boolean;
@@ -72,22 +72,22 @@ const PULL_GRACE_MS = 10 * MINUTE;
 const DOOR_GRACE_MS = 2 * MINUTE;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
-function protection(facts: Facts): Protection | undefined {
+function protection(facts: ResourceFacts): Protection | undefined {
   if (facts.leased) return "leased";
   if (facts.pinned) return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
-  if (facts.standing === "done") return undefined;
+  if (facts.claim === "done") return undefined;
   if (facts.role === "door-kept" || facts.role === "keep") return "kept-data";
-  if (facts.role === "door-cache" && facts.running && facts.standing !== "gone") return "running";
+  if (facts.role === "door-cache" && facts.running && facts.claim !== "gone") return "running";
 }
 
 /** When a pin that has vanished from its manifest turns into kept data. */
-export function pinLapsesAt({ unlistedAt }: Pick<Facts, "unlistedAt">, policy: Policy): number | undefined {
+export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, policy: Policy): number | undefined {
   return unlistedAt === undefined ? undefined : unlistedAt + policy.pin_grace * SECOND;
 }
 
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
-export function yieldsToPrune(facts: Facts, users: readonly string[], workspace: string): boolean {
+export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
   const isCache = ["door-cache", "sandbox", "volume", "built", "attempt-cache"].includes(facts.role);
   const idle = !protection(facts) && !facts.running && facts.holders.length === 0 && facts.coolsBytes === undefined;
   return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
@@ -100,8 +100,8 @@ export interface Wishes {
 }
 
 /** The verdict by the clocks alone. `surplus` is for one that a count or a wish has singled out. */
-export function decide(facts: Facts, policy: Policy, now: number, surplus: boolean = false): Verdict {
-  const { role, standing, lastUsedAt } = facts;
+export function decide(facts: ResourceFacts, policy: Policy, now: number, surplus: boolean = false): Verdict {
+  const { role, claim, lastUsedAt } = facts;
   const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
   const after = (seconds: number, reason: RemoveReason): Verdict => {
     const until = lastUsedAt + seconds * SECOND;
@@ -119,28 +119,28 @@ export function decide(facts: Facts, policy: Policy, now: number, surplus: boole
   if (facts.coolsBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
   if (role === "spent-cache" || role === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
-  if (standing === "done") return remove("workspace-done");
+  if (claim === "done") return remove("workspace-done");
   if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
 
   if (role === "door-cache") {
     if (facts.kind === "container" || facts.kind === "network") {
-      return standing === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
+      return claim === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
     }
     if (facts.untagged === "replaced") return after(DOOR_GRACE_MS / SECOND, "superseded");
-    const current = facts.kind === "image" && !facts.untagged && standing === "active";
+    const current = facts.kind === "image" && !facts.untagged && claim === "active";
     return current ? { action: "keep", reason: "warm" } : after(policy.warm_volume_ttl, "idle");
   }
-  if (standing === "superseded" || standing === "dropped") {
+  if (claim === "superseded" || claim === "dropped") {
     // A branch that has the volume or the stack may be checked out again soon.
-    return role === "volume" || standing === "dropped"
+    return role === "volume" || claim === "dropped"
       ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
       : remove("superseded");
   }
   if (surplus) return remove("surplus");
-  if (role === "built" && standing === "active") return { action: "keep", reason: "warm" };
+  if (role === "built" && claim === "active") return { action: "keep", reason: "warm" };
   if (role !== "sandbox") return after(policy.warm_volume_ttl, "idle");
 
-  if (standing === "gone") return remove("workspace-gone");
+  if (claim === "gone") return remove("workspace-gone");
   const verdict = after(policy.container_remove, "idle");
   if (verdict.action === "remove" || !facts.running) return verdict;
   const until = lastUsedAt + policy.container_remove * SECOND;
@@ -162,11 +162,11 @@ export const TIERS = [
 ] as const;
 export type Tier = typeof TIERS[number];
 
-function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Tier {
+function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: number): Tier {
   if (verdict.reason === "quiet-period") return "quiet";
   if (verdict.reason === "awaits-pressure") {
     // It is worth as much as what would go cold with it.
-    const isJunk = facts.role === "spent-cache" || facts.standing !== "active";
+    const isJunk = facts.role === "spent-cache" || facts.claim !== "active";
     return isJunk && (facts.bytes ?? 0) >= (facts.coolsBytes ?? 0) ? "expired" : "old-machine";
   }
   if (verdict.reason === "machine-scope") {
@@ -176,25 +176,25 @@ function tierOf(facts: Facts, verdict: Verdict, policy: Policy, now: number): Ti
   }
   if (facts.role === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
   if (facts.role !== "pulled") {
-    if (facts.standing === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
-    if (facts.standing !== "active") return facts.standing === "dropped" ? "gone" : facts.standing;
+    if (facts.claim === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
+    if (facts.claim !== "active") return facts.claim === "dropped" ? "gone" : facts.claim;
   }
   return verdict.action === "remove" && facts.role !== "anonymous" ? "expired" : "warm";
 }
 
-function yieldsToPressure(facts: Facts, now: number): boolean {
-  if (facts.role === "door-cache" && facts.standing === "active" && now < facts.lastUsedAt + DOOR_GRACE_MS) {
+function yieldsToPressure(facts: ResourceFacts, now: number): boolean {
+  if (facts.role === "door-cache" && facts.claim === "active" && now < facts.lastUsedAt + DOOR_GRACE_MS) {
     return false;
   }
   return !protection(facts) && !facts.serving && !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
 }
 
 export interface Step {
-  readonly facts: Facts;
+  readonly facts: ResourceFacts;
   readonly reason: RemoveReason;
   readonly tier: Tier;
   /** What holds it, which must go first. */
-  readonly holders: readonly Facts[];
+  readonly holders: readonly ResourceFacts[];
 }
 
 export interface Plan {
@@ -206,19 +206,17 @@ export interface Plan {
   readonly evictable: readonly Step[];
 }
 
-function surplusKeys(inventory: readonly Facts[], policy: Policy, { all }: Wishes): Set<string> {
-  const packs = inventory.filter(({ role, standing }) =>
-    role === "pack" && standing !== "superseded" && standing !== "done"
-  );
+function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, { all }: Wishes): Set<string> {
+  const packs = inventory.filter(({ role, claim }) => role === "pack" && claim !== "superseded" && claim !== "done");
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
     ...inventory.filter(({ role, running }) => all && role === "sandbox" && !running),
   ].map(({ key }) => key));
 }
 
-export function plan(inventory: readonly Facts[], policy: Policy, now: number, wishes: Wishes = {}): Plan {
+export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: number, wishes: Wishes = {}): Plan {
   const surplus = surplusKeys(inventory, policy, wishes);
-  const verdictOn = (facts: Facts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
+  const verdictOn = (facts: ResourceFacts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
   const byKey = new Map(inventory.map((facts) => [facts.key, facts]));
   const verdicts = new Map<string, Verdict>();
   const due: Step[] = [];
@@ -242,12 +240,12 @@ export function plan(inventory: readonly Facts[], policy: Policy, now: number, w
   return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
 }
 
-export function isWaitingCache({ coolsBytes, role, standing }: Facts): boolean {
-  return coolsBytes !== undefined && (role === "spent-cache" || (role === "attempt-cache" && standing === "done"));
+export function isWaitingCache({ coolsBytes, role, claim }: ResourceFacts): boolean {
+  return coolsBytes !== undefined && (role === "spent-cache" || (role === "attempt-cache" && claim === "done"));
 }
 
 /** What runs may write, and what was to go and did not is tried again. The rest has only its clock. */
-export function nextDueAt(kept: readonly Facts[], { verdicts }: Plan, now: number): number {
+export function nextDueAt(kept: readonly ResourceFacts[], { verdicts }: Plan, now: number): number {
   return kept.reduce((earliest, { key, running, leased }) => {
     const verdict = verdicts.get(key);
     return Math.min(earliest, running || leased || verdict?.action !== "keep" ? now : verdict.until ?? Infinity);

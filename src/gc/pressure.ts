@@ -4,7 +4,7 @@ import type { DiskSpace, Space } from "../disk/types.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { isMarker } from "../registry/resources.ts";
-import { type Facts, type Step, type Tier, TIERS } from "./plan.ts";
+import { type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
 
 export interface Usage {
   readonly count: number;
@@ -14,7 +14,7 @@ export interface Usage {
 }
 
 /** What a pass is asked for beyond the policy. */
-export interface Demand {
+export interface EvictionGoal {
   /** How much further free space is expected to fall before eviction can act, against the floor and the reserve. */
   readonly floorMargin?: number;
   readonly reserveMargin?: number;
@@ -32,15 +32,15 @@ export interface Pressure {
 }
 
 /** Markers and build cache are bookkeeping, not resources that a user made. */
-export function isCounted(facts: Facts): boolean {
+export function isCounted(facts: ResourceFacts): boolean {
   return facts.kind !== "build-cache" && !isMarker(facts);
 }
 
-export function usageOf(inventory: readonly Facts[], space: Space | undefined): Usage {
+export function usageOf(inventory: readonly ResourceFacts[], space: Space | undefined): Usage {
   return { count: inventory.filter(isCounted).length, bytes: totalBytes(inventory), space };
 }
 
-export function totalBytes(objects: readonly Pick<Facts, "bytes">[]): number {
+export function totalBytes(objects: readonly Pick<ResourceFacts, "bytes">[]): number {
   return objects.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
 }
 
@@ -56,7 +56,7 @@ export function roomAboveReserve(space: Space | undefined, policy: Policy): numb
   return Math.min(room(space?.engine), room(space?.host));
 }
 
-export function pressureOf({ count, bytes, space }: Usage, policy: Policy, demand: Demand = {}): Pressure {
+export function pressureOf({ count, bytes, space }: Usage, policy: Policy, goal: EvictionGoal = {}): Pressure {
   const underFloor = (disk: DiskSpace | undefined, margin: number): boolean => {
     if (!disk) return false;
     const { floor } = spaceLimits(policy, disk.totalBytes);
@@ -66,9 +66,9 @@ export function pressureOf({ count, bytes, space }: Usage, policy: Policy, deman
   return {
     count: count > policy.resource_ceiling,
     bytes: bytes > policy.shared_cache_ceiling,
-    floor: underFloor(space?.engine, demand.floorMargin ?? 0),
+    floor: underFloor(space?.engine, goal.floorMargin ?? 0),
     hostFloor: underFloor(space?.host, 0),
-    reserve: roomAboveReserve(space, policy) < (demand.reserveMargin ?? 0),
+    reserve: roomAboveReserve(space, policy) < (goal.reserveMargin ?? 0),
   };
 }
 
@@ -94,7 +94,7 @@ export function relieves(step: Step, pressure: Pressure, floorRestorable: boolea
 }
 
 /** What eviction could not or should not mend, with its cause. */
-export function advisories(usage: Usage, policy: Policy, kept: readonly Facts[]): string[] {
+export function advisories(usage: Usage, policy: Policy, kept: readonly ResourceFacts[]): string[] {
   const { count, bytes, space } = usage;
   const pressure = pressureOf(usage, policy);
   const notes: string[] = [];

@@ -1,17 +1,17 @@
 import type { Space } from "../disk/types.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Facts, Plan, RemoveReason, Step } from "./plan.ts";
-import { canRestoreFloor, type Demand, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
+import type { Plan, RemoveReason, ResourceFacts, Step } from "./plan.ts";
+import { canRestoreFloor, type EvictionGoal, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
 
 /** A real run and a dry one differ only in these. */
 export interface SweepEffects {
   /** Whether it is gone. */
-  remove(facts: Facts, reason: RemoveReason): Promise<boolean>;
+  remove(facts: ResourceFacts, reason: RemoveReason): Promise<boolean>;
   space(freedBytes: number): Promise<Space | undefined>;
 }
 
 export interface Swept {
-  readonly removed: ReadonlyMap<string, { readonly facts: Facts; readonly reason: RemoveReason }>;
+  readonly removed: ReadonlyMap<string, { readonly facts: ResourceFacts; readonly reason: RemoveReason }>;
   readonly usage: Usage;
 }
 
@@ -20,15 +20,15 @@ export async function sweep(
   plan: Plan,
   before: Usage,
   policy: Policy,
-  demand: Demand,
+  goal: EvictionGoal,
   effects: SweepEffects,
 ): Promise<Swept> {
-  const removed = new Map<string, { facts: Facts; reason: RemoveReason }>();
+  const removed = new Map<string, { facts: ResourceFacts; reason: RemoveReason }>();
   const skipped = new Set<string>();
   const dueReasons = new Map(plan.due.map(({ facts, reason }) => [facts.key, reason]));
   let usage = before;
   const freed = (): number => before.bytes - usage.bytes;
-  const wantsMore = (): boolean => freed() < (demand.freeBytes ?? Infinity);
+  const wantsMore = (): boolean => freed() < (goal.freeBytes ?? Infinity);
 
   const take = async ({ facts: target, holders, reason: cause }: Step): Promise<void> => {
     for (const facts of [...holders, target]) {
@@ -45,8 +45,8 @@ export async function sweep(
   const floorRestorable = canRestoreFloor(plan.evictable, usage.space, policy);
   for (const step of plan.evictable) {
     if (!wantsMore()) break;
-    const pressure = pressureOf(usage, policy, demand);
-    if (relieves(step, { ...pressure, bytes: pressure.bytes || demand.freeBytes !== undefined }, floorRestorable)) {
+    const pressure = pressureOf(usage, policy, goal);
+    if (relieves(step, { ...pressure, bytes: pressure.bytes || goal.freeBytes !== undefined }, floorRestorable)) {
       await take(step);
     }
   }
@@ -54,9 +54,9 @@ export async function sweep(
 }
 
 /** What a real run would remove, if each removal freed what was measured. */
-export function rehearse(plan: Plan, before: Usage, policy: Policy, demand: Demand): Promise<Swept> {
+export function dryRun(plan: Plan, before: Usage, policy: Policy, goal: EvictionGoal): Promise<Swept> {
   const { space } = before;
-  return sweep(plan, before, policy, demand, {
+  return sweep(plan, before, policy, goal, {
     remove: () => Promise.resolve(true),
     space: (freed) =>
       Promise.resolve(space && { ...space, engine: { ...space.engine, freeBytes: space.engine.freeBytes + freed } }),

@@ -1,7 +1,7 @@
 // A stack on its way into a manifest. Whatever a manifest would refuse becomes an omission, not an error.
 import { posix, relative, sep } from "node:path";
 import * as v from "valibot";
-import { isWithin, PULSE_DESTINATION } from "../manifest/manifest.ts";
+import { HEARTBEAT_DESTINATION, isWithin } from "../manifest/manifest.ts";
 import { hasMountOptions, STACK_ENTRIES } from "../manifest/manifest_schema.ts";
 import type { Volume } from "../manifest/stack.ts";
 
@@ -20,7 +20,7 @@ export interface VolumeKeys {
   readonly pinned?: true;
 }
 
-const RESERVED_ROOTS: readonly string[] = ["/bosn", PULSE_DESTINATION];
+const RESERVED_ROOTS: readonly string[] = ["/bosn", HEARTBEAT_DESTINATION];
 
 /** The nearest legal name of a stack, volume or mount that is not taken. */
 export function freeName(wanted: string, isTaken: (name: string) => boolean): string {

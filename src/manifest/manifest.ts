@@ -10,7 +10,7 @@ import { MANIFEST, type Scalar, type WrittenInside, type WrittenStack } from "./
 import { explain } from "./schema_parts.ts";
 import { DEFAULT_SCOPING, type Manifest, type Mount, type Port, type Stack, type Task, type Volume } from "./stack.ts";
 
-export const PULSE_DESTINATION = "/bosn-daemon";
+export const HEARTBEAT_DESTINATION = "/bosn-daemon";
 const VOLUME_ROOT = "/bosn";
 const DEFAULT_READY_SECONDS = 60;
 const SHORT_FORM_STACK = "default";
@@ -128,12 +128,12 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
   const taken = new Map<string, string>();
   const claim = (key: string, path: string): string => {
     const destination = cleanPath(path);
-    if (destination === "/" || [VOLUME_ROOT, PULSE_DESTINATION].some((root) => isWithin(destination, root))) {
+    if (destination === "/" || [VOLUME_ROOT, HEARTBEAT_DESTINATION].some((root) => isWithin(destination, root))) {
       throw invalid(
         source,
         key,
         `cannot be ${destination}`,
-        `Choose a path outside ${VOLUME_ROOT} and ${PULSE_DESTINATION}, and not /.`,
+        `Choose a path outside ${VOLUME_ROOT} and ${HEARTBEAT_DESTINATION}, and not /.`,
       );
     }
     const other = taken.get(destination);

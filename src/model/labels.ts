@@ -10,26 +10,26 @@ const OPTIONAL = ["name", "sandbox", "workspace-id", "checkout"] as const;
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
 
-export type Marks =
+export type BosnLabels =
   & Readonly<Record<typeof REQUIRED[number], string>>
   & Readonly<Partial<Record<typeof OPTIONAL[number], string>>>;
 
-export function labelsOf(marks: Marks): Labels {
+export function labelsOf(metadata: BosnLabels): Labels {
   // An absent mark is written empty, or the value on a base image would show through.
-  const names = marks.kind === "volume"
-    ? [...REQUIRED, ...OPTIONAL].filter((name) => marks[name])
+  const names = metadata.kind === "volume"
+    ? [...REQUIRED, ...OPTIONAL].filter((name) => metadata[name])
     : [...REQUIRED, ...OPTIONAL];
-  return Object.fromEntries(names.map((name) => [PREFIX + name, marks[name] ?? ""]));
+  return Object.fromEntries(names.map((name) => [PREFIX + name, metadata[name] ?? ""]));
 }
 
 /** Undefined unless the required labels are all there. */
-export function marksOf(labels: Labels): Marks | undefined {
+export function bosnLabelsOf(labels: Labels): BosnLabels | undefined {
   if (!REQUIRED.every((name) => labels[PREFIX + name])) return undefined;
   const present = [...REQUIRED, ...OPTIONAL].filter((name) => labels[PREFIX + name]);
-  return Object.fromEntries(present.map((name) => [name, labels[PREFIX + name]])) as Marks;
+  return Object.fromEntries(present.map((name) => [name, labels[PREFIX + name]])) as BosnLabels;
 }
 
-export function createdMark(now: number): string {
+export function createdLabel(now: number): string {
   return new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
@@ -53,23 +53,25 @@ export interface Labelled {
  * The marks, if they were written for this very object. Containers and images inherit labels, so a user's own can
  * carry a whole set of ours: the kind and the name tell them apart.
  */
-export function ownMarks({ kind, names, labels, imageId }: Labelled): Marks | undefined {
-  const marks = marksOf(labels);
-  if (marks?.kind !== kind) return undefined;
-  if (kind === "volume" || kind === "network") return marks;
+export function ownLabels({ kind, names, labels, imageId }: Labelled): BosnLabels | undefined {
+  const metadata = bosnLabelsOf(labels);
+  if (metadata?.kind !== kind) return undefined;
+  if (kind === "volume" || kind === "network") return metadata;
   // The door's containers may be unnamed or renamed, so their marks name their image. One that inherits the marks
   // runs on a commit, which is another image.
-  if (isDoorClass(marks.scope)) return marks.generation === imageId ? marks : undefined;
-  const name = names.find((one) => marks.name === undefined ? isPythonBosnName(one, marks) : one === marks.name);
-  return name === undefined ? undefined : { ...marks, name };
+  if (isDoorClass(metadata.scope)) return metadata.generation === imageId ? metadata : undefined;
+  const name = names.find((one) =>
+    metadata.name === undefined ? isPythonBosnName(one, metadata) : one === metadata.name
+  );
+  return name === undefined ? undefined : { ...metadata, name };
 }
 
 /** Python bosn wrote no name mark, but made its names from the other marks. */
-function isPythonBosnName(name: string, { kind, stack, generation }: Marks): boolean {
+function isPythonBosnName(name: string, { kind, stack, generation }: BosnLabels): boolean {
   if (kind === "image") return name === `bosn/${stack}:${generation.replace("sha256:", "").slice(0, 16)}`;
   return name.replace(/[0-9a-f]{16}$/, "") === `bosn-${stack}-`;
 }
 
 export function isOwnedBy(registryId: string, object: Labelled): boolean {
-  return ownMarks(object)?.registry === registryId;
+  return ownLabels(object)?.registry === registryId;
 }

@@ -10,11 +10,11 @@ export interface ProcessIdentity {
   readonly startedAt: string | null;
 }
 
-export type Sighting =
+export type ProcessStatus =
   | { readonly state: "running"; readonly startedAt: string }
   | { readonly state: "gone" | "unknown" };
 
-export type ProcessProbe = (pid: number) => Promise<Sighting>;
+export type ProcessProbe = (pid: number) => Promise<ProcessStatus>;
 
 /** The fields of /proc/PID/stat after the name, which may itself hold spaces and brackets. */
 function statFields(pid: number | "self"): string[] | undefined {
@@ -27,7 +27,7 @@ function ps(fields: string, pid: number, signal?: AbortSignal): Deno.Command {
   return new Deno.Command("/bin/ps", { args, env: { LC_ALL: "C", TZ: "UTC" }, signal });
 }
 
-async function sightWithPs(pid: number): Promise<Sighting> {
+async function sightWithPs(pid: number): Promise<ProcessStatus> {
   const { stdout, stderr, signal } = await ps("stat lstart", pid, AbortSignal.timeout(10_000)).output();
   const [, state, startedAt] = /^(\S)\S*\s+(.+)/.exec(decode(stdout).trim()) ?? [];
   if (signal) return { state: "unknown" };
@@ -52,7 +52,7 @@ export function processProbe({ os }: Pick<Host, "os">): ProcessProbe {
 }
 
 /** True only on evidence: a probe that cannot answer leaves the process presumed alive. */
-export function hasEnded(process: ProcessIdentity, sighting: Sighting): boolean {
+export function hasEnded(process: ProcessIdentity, sighting: ProcessStatus): boolean {
   if (sighting.state !== "running") return sighting.state === "gone";
   return process.startedAt !== null && process.startedAt !== sighting.startedAt;
 }

@@ -7,11 +7,11 @@ export interface StatePaths {
   readonly database: string;
   readonly registryId: string;
   /** Space held back so that the registry can still be written on a full disk. */
-  readonly ballast: string;
+  readonly reserveFile: string;
   readonly log: string;
   readonly digests: string;
   /** The only part that containers see. */
-  readonly pulse: string;
+  readonly heartbeatDirectory: string;
   readonly heartbeat: string;
   /** Private to the user: holds the rest. */
   readonly run: string;
@@ -33,10 +33,10 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     root,
     database: at("bosn.sqlite3"),
     registryId: at("bosn.id"),
-    ballast: at("bosn.ballast"),
+    reserveFile: at("bosn.ballast"),
     log: at("bosn.log"),
     digests: at("digests"),
-    pulse: at("pulse"),
+    heartbeatDirectory: at("pulse"),
     heartbeat: at("pulse", "heartbeat"),
     run: at("run"),
     daemonLock: at("run", "daemon.lock"),

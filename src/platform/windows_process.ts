@@ -1,5 +1,5 @@
 // Asks the kernel directly. The only program that could tell is PowerShell, which would add a second to each command.
-import type { Sighting } from "./process.ts";
+import type { ProcessStatus } from "./process.ts";
 
 const SYMBOLS = {
   OpenProcess: { parameters: ["u32", "i32", "u32"], result: "pointer" },
@@ -22,7 +22,7 @@ function systemKernel(): Kernel {
   return (library ??= Deno.dlopen("kernel32.dll", SYMBOLS)).symbols;
 }
 
-export function sightOnWindows(pid: number, kernel: Kernel = systemKernel()): Sighting {
+export function sightOnWindows(pid: number, kernel: Kernel = systemKernel()): ProcessStatus {
   const handle = kernel.OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, 0, pid);
   // A refusal fails in the same way, and the runtime may have overwritten the error code by now.
   if (handle === null) return { state: isUnlisted(pid, kernel) ? "gone" : "unknown" };

@@ -86,7 +86,7 @@ export const REQUEST = v.variant("verb", [
 ]);
 
 /** Sent while a command runs. */
-export const STEERING = v.variant("type", [
+export const CLIENT_CONTROL = v.variant("type", [
   v.object({ type: v.literal("signal"), signal: v.picklist(GROUP_SIGNALS) }),
   v.object({ type: v.literal("resize"), size: terminalSize }),
   v.object({ type: v.literal("end-of-input") }),
@@ -95,5 +95,5 @@ export const STEERING = v.variant("type", [
 export type Caller = v.InferOutput<typeof caller>;
 export type Request = v.InferOutput<typeof REQUEST>;
 export type RequestOf<V extends Request["verb"]> = Extract<Request, { verb: V }>;
-export type Steering = v.InferOutput<typeof STEERING>;
-export type ClientMessage = v.InferOutput<typeof HELLO> | Request | Steering;
+export type ClientControl = v.InferOutput<typeof CLIENT_CONTROL>;
+export type ClientMessage = v.InferOutput<typeof HELLO> | Request | ClientControl;

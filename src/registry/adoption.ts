@@ -8,14 +8,14 @@ export function recordAdoption(registry: Registry, keys: readonly string[], orig
   const { database, leases, history, resources } = registry;
   registry.transaction(() => {
     // A turn of its own, or an earlier `done` or converge in the workspace would already count against them.
-    const turn = leases.open({ pid: Deno.pid, startedAt: null }, "adopt", now);
+    const requestId = leases.open({ pid: Deno.pid, startedAt: null }, "adopt", now);
     for (const key of keys) {
-      leases.hold(turn, key, now);
-      database.run("UPDATE uses SET turn = :turn WHERE resource = :key", { turn, key });
+      leases.hold(requestId, key, now);
+      database.run("UPDATE uses SET request_id = :requestId WHERE resource = :key", { requestId, key });
       database.run("UPDATE resources SET quiet_until = :until WHERE key = :key", { until: now + QUIET_PERIOD_MS, key });
       history.record({ at: now, kind: "adopted", subject: resources.get(key)?.name ?? key, detail: `from ${origin}` });
     }
-    leases.release(turn, now);
+    leases.release(requestId, now);
   });
 }
 

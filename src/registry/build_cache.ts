@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { Database } from "./database.ts";
 
 const ids = v.pipe(v.array(v.string()), v.readonly());
-const builder = v.object({ workspace: v.string(), stack: v.string(), turn: v.number() });
+const builder = v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() });
 
 /** A cache record that one of our builds made. */
 const claim = v.object({
@@ -11,7 +11,7 @@ const claim = v.object({
   /** Stands for the text of the step that made it. */
   instruction: v.string(),
   /** With the step's times, by the engine's clock, this finds the record again when its id changes. */
-  likeness: v.string(),
+  fingerprint: v.string(),
   from: v.number(),
   to: v.number(),
   /** The records that the step read, such as an earlier stage. */
@@ -21,7 +21,7 @@ const claim = v.object({
   /** It has been a layer of an image. */
   exported: v.boolean(),
   /** Someone else has used it, so it is theirs to keep. */
-  ceded: v.boolean(),
+  usedByOthers: v.boolean(),
   builder,
   usedAt: v.number(),
 });

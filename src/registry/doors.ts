@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import type { ProcessIdentity } from "../platform/process.ts";
 import type { MetaKey } from "./registry.ts";
-import type { Consumer } from "./uses.ts";
+import type { Owner } from "./uses.ts";
 
 export interface Holder extends ProcessIdentity {
   /** It is one call of Compose, for which bosn chose the project's name or found it named. */
@@ -9,7 +9,7 @@ export interface Holder extends ProcessIdentity {
 }
 
 export interface HeldDoor {
-  readonly consumer: Consumer;
+  readonly owner: Owner;
   /** The processes that keep the daemon up for it. */
   holders: Holder[];
 }
@@ -18,7 +18,7 @@ export interface HeldDoor {
 export const HELD_DOORS: MetaKey<HeldDoor[]> = {
   name: "doors",
   schema: v.array(v.object({
-    consumer: v.object({ workspace: v.string(), stack: v.string() }),
+    owner: v.object({ workspace: v.string(), stack: v.string() }),
     holders: v.array(
       v.object({ pid: v.number(), startedAt: v.nullable(v.string()), compose: v.optional(v.boolean()) }),
     ),

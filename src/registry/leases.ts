@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { MINUTE } from "../base/clock.ts";
-import { hasEnded, type ProcessIdentity, type Sighting } from "../platform/process.ts";
+import { hasEnded, type ProcessIdentity, type ProcessStatus } from "../platform/process.ts";
 import type { Database } from "./database.ts";
 
 export const LEASE_TTL_MS = 15 * MINUTE;
@@ -10,7 +10,7 @@ const runningCommand = v.object({ containerId: v.string(), marker: v.string(), u
 export type RunningCommand = v.InferOutput<typeof runningCommand>;
 
 const leaseRow = v.object({
-  turn: v.number(),
+  requestId: v.number(),
   pid: v.number(),
   startedAt: v.nullable(v.string()),
   /** For people, such as `task unit in /src/app`. Never a command's arguments, which may hold secrets. */
@@ -22,7 +22,7 @@ const leaseRow = v.object({
 export type LeaseRow = Readonly<v.InferOutput<typeof leaseRow>>;
 
 /** A lease ends only when its time is up and its holder is known to be gone. */
-export function hasLapsed(lease: LeaseRow, holder: Sighting, now: number): boolean {
+export function hasLapsed(lease: LeaseRow, holder: ProcessStatus, now: number): boolean {
   return now - lease.renewedAt >= LEASE_TTL_MS && hasEnded(lease, holder);
 }
 
@@ -34,7 +34,8 @@ export class Leases {
   }
 
   all(): LeaseRow[] {
-    const sql = "SELECT turn, pid, started_at AS startedAt, purpose, renewed_at AS renewedAt, command FROM leases";
+    const sql =
+      "SELECT request_id AS requestId, pid, started_at AS startedAt, purpose, renewed_at AS renewedAt, command FROM leases";
     return this.#database.all(leaseRow, sql);
   }
 
@@ -48,29 +49,29 @@ export class Leases {
   /** Returns its turn. */
   open({ pid, startedAt }: ProcessIdentity, purpose: string, now: number): number {
     const [row] = this.#database.all(
-      v.object({ turn: v.number() }),
-      "INSERT INTO leases (pid, started_at, purpose, renewed_at) VALUES (:pid, :startedAt, :purpose, :now) RETURNING turn",
+      v.object({ requestId: v.number() }),
+      "INSERT INTO leases (pid, started_at, purpose, renewed_at) VALUES (:pid, :startedAt, :purpose, :now) RETURNING request_id AS requestId",
       { pid, startedAt, purpose, now },
     );
     if (!row) throw new Error("the lease was not recorded");
-    return row.turn;
+    return row.requestId;
   }
 
   /** That of the latest request; 0 if there has been none. */
-  latestTurn(): number {
+  latestRequestId(): number {
     const sql = "SELECT seq FROM sqlite_sequence WHERE name = 'leases'";
     return this.#database.all(v.object({ seq: v.number() }), sql)[0]?.seq ?? 0;
   }
 
   /** A turn of its own for something that needs no lease. */
-  spendTurn(now: number): number {
-    const turn = this.open({ pid: 0, startedAt: null }, "", now);
-    this.release(turn, now);
-    return turn;
+  newRequestId(now: number): number {
+    const requestId = this.open({ pid: 0, startedAt: null }, "", now);
+    this.release(requestId, now);
+    return requestId;
   }
 
-  hold(turn: number, resource: string, now: number): void {
-    this.#database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :turn)", { resource, turn });
+  hold(requestId: number, resource: string, now: number): void {
+    this.#database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :requestId)", { resource, requestId });
     this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE key = :resource", {
       resource,
       now,
@@ -78,30 +79,30 @@ export class Leases {
   }
 
   /** Lets go of a resource that the request turned out not to need. */
-  drop(turn: number, resource: string): void {
-    this.#database.run("DELETE FROM holds WHERE resource = :resource AND lease = :turn", { resource, turn });
+  drop(requestId: number, resource: string): void {
+    this.#database.run("DELETE FROM holds WHERE resource = :resource AND lease = :requestId", { resource, requestId });
   }
 
-  setCommand(turn: number, command: RunningCommand): void {
-    this.#database.run("UPDATE leases SET command = :command WHERE turn = :turn", {
-      turn,
+  setCommand(requestId: number, command: RunningCommand): void {
+    this.#database.run("UPDATE leases SET command = :command WHERE request_id = :requestId", {
+      requestId,
       command: JSON.stringify(command),
     });
   }
 
-  renew(turn: number, now: number): void {
-    this.#database.run("UPDATE leases SET renewed_at = :now WHERE turn = :turn", { turn, now });
+  renew(requestId: number, now: number): void {
+    this.#database.run("UPDATE leases SET renewed_at = :now WHERE request_id = :requestId", { requestId, now });
   }
 
   /** The clocks of what it held start now. */
-  release(turn: number, now: number): void {
+  release(requestId: number, now: number): void {
     this.#database.transaction(() => {
       this.#database.run(
         `UPDATE resources SET last_used = :now, revision = revision + 1
-         WHERE key IN (SELECT resource FROM holds WHERE lease = :turn)`,
-        { turn, now },
+         WHERE key IN (SELECT resource FROM holds WHERE lease = :requestId)`,
+        { requestId, now },
       );
-      this.#database.run("DELETE FROM leases WHERE turn = :turn", { turn });
+      this.#database.run("DELETE FROM leases WHERE request_id = :requestId", { requestId });
     });
   }
 }

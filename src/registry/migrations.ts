@@ -79,13 +79,22 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE build_cache (part TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (part, key)) STRICT;
   `,
   `
+  ALTER TABLE leases RENAME turn TO request_id;
+  ALTER TABLE uses RENAME turn TO request_id;
+  ALTER TABLE stacks RENAME turn TO request_id;
+  ALTER TABLE workspaces RENAME done_turn TO done_request_id;
+  -- A quote inside a JSON string is escaped, so these match only keys.
+  UPDATE meta SET value = replace(replace(value, '"turn":', '"requestId":'), '"consumer":', '"owner":');
+  UPDATE build_cache SET value = replace(replace(replace(value,
+    '"turn":', '"requestId":'), '"ceded":', '"usedByOthers":'), '"likeness":', '"fingerprint":');
+
   ALTER TABLE workspaces RENAME COLUMN path TO id;
   ALTER TABLE workspaces ADD directory TEXT NOT NULL DEFAULT '';
   ALTER TABLE workspaces ADD checkout TEXT;
-  ALTER TABLE workspaces ADD caches_done_turn INTEGER;
-  ALTER TABLE workspaces ADD unpinned_turn INTEGER;
+  ALTER TABLE workspaces ADD caches_done_request_id INTEGER;
+  ALTER TABLE workspaces ADD unpinned_request_id INTEGER;
   INSERT OR IGNORE INTO workspaces (id) SELECT workspace FROM uses;
-  UPDATE workspaces SET directory = id, caches_done_turn = done_turn;
+  UPDATE workspaces SET directory = id, caches_done_request_id = done_request_id;
   CREATE INDEX workspaces_by_directory ON workspaces (directory);
 
   UPDATE sandboxes SET record = json_set(record, '$.workspaceId', record ->> 'workspace');

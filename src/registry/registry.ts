@@ -9,7 +9,7 @@ import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
 import { migrate, migratedCopy, MIGRATIONS, schemaVersion } from "./migrations.ts";
-import { dropBallast } from "./reserve_file.ts";
+import { dropReserveFile } from "./reserve_file.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
 import { Uses } from "./uses.ts";
@@ -60,7 +60,7 @@ export class Registry implements Disposable {
   /** A database that is damaged or too new is refused before anything is written. */
   static openForWriting(paths: StatePaths): Registry {
     verifyDatabase(paths.database);
-    const database = new Database(paths.database, false, () => dropBallast(paths));
+    const database = new Database(paths.database, false, () => dropReserveFile(paths));
     // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which the labels make good.
     database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     migrate(database, schemaVersion(database, paths.database));

@@ -3,14 +3,14 @@ import { MIB } from "../base/units.ts";
 import { ifExists } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 
-const BALLAST_BYTES = 4 * MIB;
+const RESERVE_FILE_BYTES = 4 * MIB;
 
 /** Returns whether there was any to drop. */
-export function dropBallast(paths: StatePaths): boolean {
-  return ifExists(() => (Deno.removeSync(paths.ballast), true)) ?? false;
+export function dropReserveFile(paths: StatePaths): boolean {
+  return ifExists(() => (Deno.removeSync(paths.reserveFile), true)) ?? false;
 }
 
-export async function restoreBallast(paths: StatePaths): Promise<void> {
-  if (ifExists(() => Deno.statSync(paths.ballast))) return;
-  await Deno.writeFile(paths.ballast, new Uint8Array(BALLAST_BYTES)).catch(() => dropBallast(paths));
+export async function restoreReserveFile(paths: StatePaths): Promise<void> {
+  if (ifExists(() => Deno.statSync(paths.reserveFile))) return;
+  await Deno.writeFile(paths.reserveFile, new Uint8Array(RESERVE_FILE_BYTES)).catch(() => dropReserveFile(paths));
 }

@@ -63,7 +63,7 @@ export function isMarker({ role }: { readonly role: string }): boolean {
 }
 
 /** What is known of a resource before it exists. */
-export type Draft = Pick<Resource, "key" | "kind" | "role" | "name" | "scope" | "generation" | "sandbox">;
+export type NewResource = Pick<Resource, "key" | "kind" | "role" | "name" | "scope" | "generation" | "sandbox">;
 
 /** One name, or for what has no lasting name one id, within a kind. */
 export function resourceKey(kind: Resource["kind"], identity: string): string {
@@ -118,7 +118,7 @@ export class Resources {
     return this.#database.all(
       resource,
       `${SELECT} WHERE role = 'sandbox' AND sandbox = :scope AND state = 'live'
-      ORDER BY (SELECT max(turn) FROM uses WHERE resource = key) DESC`,
+      ORDER BY (SELECT max(request_id) FROM uses WHERE resource = key) DESC`,
       { scope },
     );
   }
@@ -171,7 +171,7 @@ export class Resources {
   }
 
   /** Records the intent to create it. False if it is known already. */
-  intend({ key, kind, role, name, scope, generation, sandbox }: Draft, now: number): boolean {
+  intend({ key, kind, role, name, scope, generation, sandbox }: NewResource, now: number): boolean {
     return this.#database.run(
       `INSERT OR IGNORE INTO resources (key, kind, role, name, scope, generation, sandbox, state, created_at, last_used)
        VALUES (:key, :kind, :role, :name, :scope, :generation, :sandbox, 'creating', :now, :now)`,

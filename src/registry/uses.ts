@@ -3,28 +3,28 @@
 import * as v from "valibot";
 import type { Database } from "./database.ts";
 
-export interface Consumer {
+export interface Owner {
   /** The workspace's id. */
   readonly workspace: string;
   readonly stack: string;
 }
 
 /** A scope that runs on a snapshot uses its stack under a name of its own, so that neither supersedes the other. */
-export function ownLane(stack: string, scope: string): string {
+export function ownerNameOfScope(stack: string, scope: string): string {
   return `${stack}@${scope}`;
 }
 
-export function stackOfLane(lane: string): string {
-  return lane.replace(/@sb-[0-9a-f]{12}$/, "");
+export function stackOf(ownerName: string): string {
+  return ownerName.replace(/@sb-[0-9a-f]{12}$/, "");
 }
 
 /** The door uses things under a name that no stack can have, and each `wrap --done` under one of its own. */
-export function doorLane(wrap?: string): string {
+export function clientOwnerName(wrap?: string): string {
   return wrap === undefined ? "(door)" : `(door ${wrap})`;
 }
 
-export function isDoorLane(lane: string): boolean {
-  return lane.startsWith("(door");
+export function isClientOwner(ownerName: string): boolean {
+  return ownerName.startsWith("(door");
 }
 
 const use = v.object({
@@ -32,9 +32,9 @@ const use = v.object({
   workspace: v.string(),
   stack: v.string(),
   /** The latest request that needed the resource; 0 if the use was read back from labels. */
-  turn: v.number(),
+  requestId: v.number(),
   /** The latest request that converged this stack, and the generation that it reached. */
-  currentTurn: v.nullable(v.number()),
+  currentRequestId: v.nullable(v.number()),
   currentGeneration: v.nullable(v.string()),
   /** The manifest that declared the stack then. */
   manifest: v.nullable(v.string()),
@@ -43,7 +43,7 @@ const use = v.object({
 export type Use = Readonly<v.InferOutput<typeof use>>;
 
 const SELECT = `
-  SELECT resource, uses.workspace, stack, uses.turn, stacks.turn AS currentTurn, generation AS currentGeneration, manifest
+  SELECT resource, uses.workspace, stack, uses.request_id AS requestId, stacks.request_id AS currentRequestId, generation AS currentGeneration, manifest
   FROM uses LEFT JOIN stacks ON stacks.workspace = uses.workspace AND stacks.name = uses.stack`;
 
 export class Uses {
@@ -65,43 +65,46 @@ export class Uses {
     return this.#database.all(use, `${SELECT} WHERE resource = :resource`, { resource });
   }
 
-  record(resource: string, { workspace, stack }: Consumer, turn: number): void {
+  record(resource: string, { workspace, stack }: Owner, requestId: number): void {
     this.#database.run(
-      `INSERT INTO uses VALUES (:resource, :workspace, :stack, :turn)
-       ON CONFLICT DO UPDATE SET turn = max(turn, excluded.turn)`,
-      { resource, workspace, stack, turn },
+      `INSERT INTO uses VALUES (:resource, :workspace, :stack, :requestId)
+       ON CONFLICT DO UPDATE SET request_id = max(request_id, excluded.request_id)`,
+      { resource, workspace, stack, requestId },
     );
   }
 
   /** Lets what the same request claims next supersede it. */
   demote(resource: string): void {
-    this.#database.run("UPDATE uses SET turn = turn - 1 WHERE resource = :resource", { resource });
+    this.#database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });
   }
 
   /** Ends a workspace's uses of a resource from before that turn. */
   end(resource: string, workspace: string, before: number = Number.MAX_SAFE_INTEGER): void {
-    this.#database.run("DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND turn < :before", {
-      resource,
-      workspace,
-      before,
-    });
+    this.#database.run(
+      "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND request_id < :before",
+      {
+        resource,
+        workspace,
+        before,
+      },
+    );
   }
 
-  currentGeneration({ workspace, stack }: Consumer): string | undefined {
+  currentGeneration({ workspace, stack }: Owner): string | undefined {
     const sql = "SELECT generation FROM stacks WHERE workspace = :workspace AND name = :stack";
     return this.#database.all(v.object({ generation: v.string() }), sql, { workspace, stack })[0]?.generation;
   }
 
   /** Supersedes whatever the stack used before this turn. Returns whether its generation changed. */
-  promote({ workspace, stack }: Consumer, generation: string, turn: number, manifest?: string): boolean {
+  promote({ workspace, stack }: Owner, generation: string, requestId: number, manifest?: string): boolean {
     const before = this.currentGeneration({ workspace, stack });
     this.#database.run("INSERT OR IGNORE INTO workspaces (id, directory) VALUES (:workspace, :workspace)", {
       workspace,
     });
     this.#database.run(
-      `INSERT INTO stacks VALUES (:workspace, :stack, :generation, :turn, :manifest)
-       ON CONFLICT DO UPDATE SET generation = :generation, turn = :turn, manifest = :manifest WHERE turn < :turn`,
-      { workspace, stack, generation, turn, manifest: manifest ?? null },
+      `INSERT INTO stacks VALUES (:workspace, :stack, :generation, :requestId, :manifest)
+       ON CONFLICT DO UPDATE SET generation = :generation, request_id = :requestId, manifest = :manifest WHERE request_id < :requestId`,
+      { workspace, stack, generation, requestId, manifest: manifest ?? null },
     );
     return before !== generation;
   }
@@ -113,7 +116,7 @@ export class Uses {
       this.#database.run(`
         DELETE FROM uses WHERE rowid IN (
           SELECT rowid FROM (
-            SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY turn DESC) AS recency
+            SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY request_id DESC) AS recency
             FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
           ) WHERE recency > 100)`);
       this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");

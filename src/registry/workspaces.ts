@@ -17,7 +17,7 @@ const checkoutIdentity = v.object({
 
 export type CheckoutIdentity = Readonly<v.InferOutput<typeof checkoutIdentity>>;
 
-const turn = v.nullable(v.number());
+const requestId = v.nullable(v.number());
 const knownWorkspace = v.object({
   /** Its first directory, with a suffix if another workspace had that id. Volume names and scope keys come from it. */
   id: v.string(),
@@ -27,9 +27,9 @@ const knownWorkspace = v.object({
   /** Null until its directory has been seen. */
   checkout: v.nullable(v.pipe(v.string(), v.parseJson(), checkoutIdentity)),
   /** The latest request before each of `done`, `done --keep-data` and `done --pinned`. */
-  doneTurn: turn,
-  cachesDoneTurn: turn,
-  unpinnedTurn: turn,
+  doneRequestId: requestId,
+  cachesDoneRequestId: requestId,
+  unpinnedRequestId: requestId,
 });
 
 export type KnownWorkspace = Readonly<v.InferOutput<typeof knownWorkspace>>;
@@ -39,8 +39,8 @@ export type Workspace = Pick<KnownWorkspace, "id" | "directory" | "device" | "ch
 export type DoneReach = "caches" | "data" | "pins";
 
 const SELECT = `
-  SELECT id, directory, device, checkout, done_turn AS doneTurn, caches_done_turn AS cachesDoneTurn,
-    unpinned_turn AS unpinnedTurn
+  SELECT id, directory, device, checkout, done_request_id AS doneRequestId, caches_done_request_id AS cachesDoneRequestId,
+    unpinned_request_id AS unpinnedRequestId
   FROM workspaces`;
 
 /** SQL that changes the start of a path from :from to :to, and leaves any other path alone. */
@@ -102,9 +102,9 @@ export class Workspaces {
   markDone(id: string, reach: DoneReach): void {
     const latest = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'leases'), 0)";
     this.#database.run(
-      `UPDATE workspaces SET caches_done_turn = ${latest},
-         done_turn = iif(:reach = 'caches', done_turn, ${latest}),
-         unpinned_turn = iif(:reach = 'pins', ${latest}, unpinned_turn)
+      `UPDATE workspaces SET caches_done_request_id = ${latest},
+         done_request_id = iif(:reach = 'caches', done_request_id, ${latest}),
+         unpinned_request_id = iif(:reach = 'pins', ${latest}, unpinned_request_id)
        WHERE id = :id`,
       { id, reach },
     );
@@ -116,7 +116,7 @@ export class Workspaces {
     this.#database.run(
       `DELETE FROM workspaces
        WHERE id NOT IN (SELECT workspace FROM uses UNION SELECT value FROM json_each(:needed))
-         AND NOT EXISTS (SELECT 1 FROM leases WHERE turn <= caches_done_turn OR turn NOT IN (SELECT lease FROM holds))`,
+         AND NOT EXISTS (SELECT 1 FROM leases WHERE request_id <= caches_done_request_id OR request_id NOT IN (SELECT lease FROM holds))`,
       { needed: JSON.stringify(needed) },
     );
   }

@@ -1,7 +1,7 @@
 // What the manifests say now about the stacks and volumes in the registry. An edit counts before any command has run.
 import { pinnedVolume } from "../model/names.ts";
 import { type Resource, resourceKey } from "../registry/resources.ts";
-import { isDoorLane, stackOfLane, type Use } from "../registry/uses.ts";
+import { isClientOwner, stackOf, type Use } from "../registry/uses.ts";
 import type { KnownWorkspace } from "../registry/workspaces.ts";
 import { pinSetting } from "./pins.ts";
 import type { ManifestReading, WorkspaceFiles } from "./workspace_files.ts";
@@ -40,7 +40,7 @@ export class Declarations {
 
   /** Whether the workspace is there, and no manifest of it has the stack any more. */
   isDropped(use: Use): boolean {
-    return this.#manifestsOf(use).every((one) => one.state === "read" && !one.stacks.has(stackOfLane(use.stack)));
+    return this.#manifestsOf(use).every((one) => one.state === "read" && !one.stacks.has(stackOf(use.stack)));
   }
 
   /** Every pin that is in force. */
@@ -55,17 +55,17 @@ export class Declarations {
         const statement = this.#statementOn(use, volume);
         const pointless = statement === "unlisted" && !rows.has(resourceKey("volume", volume));
         if (!pointless) recorded.push({ volume, use, statement, marker: row });
-      } else if (row?.role === "volume" && row.state === "live" && !isDoorLane(use.stack)) {
+      } else if (row?.role === "volume" && row.state === "live" && !isClientOwner(use.stack)) {
         // `done --pinned` outranks the manifest, until a later command uses the volume.
-        if (use.turn <= (this.#workspaces.get(use.workspace)?.unpinnedTurn ?? -1)) continue;
+        if (use.requestId <= (this.#workspaces.get(use.workspace)?.unpinnedRequestId ?? -1)) continue;
         const statement = this.#statementOn(use, row.name);
-        const current = use.turn >= (use.currentTurn ?? 0);
+        const current = use.requestId >= (use.currentRequestId ?? 0);
         if (statement === "pinned" || (statement === "perhaps" && current)) {
           declared.push({ volume: row.name, use, statement });
         }
       }
     }
-    const idOf = ({ volume, use }: Pin): string => `${volume} ${stackOfLane(use.stack)} ${use.workspace}`;
+    const idOf = ({ volume, use }: Pin): string => `${volume} ${stackOf(use.stack)} ${use.workspace}`;
     const known = new Set(recorded.map(idOf));
     return [...recorded, ...declared.filter((pin) => !known.has(idOf(pin)))];
   }
@@ -75,7 +75,7 @@ export class Declarations {
     const owner = { workspace, registryId: this.#records.registryId, uses: this.#usesIn.get(workspace) ?? [] };
     const statements = this.#manifestsOf(use).map((manifest): PinStatement => {
       if (manifest.state === "unreadable") return manifest.mayPin ? "perhaps" : "unknown";
-      const stack = manifest.stacks.get(stackOfLane(use.stack));
+      const stack = manifest.stacks.get(stackOf(use.stack));
       const setting = stack && pinSetting(stack, volume, owner);
       return setting === undefined ? "unlisted" : setting ? "pinned" : "unpinned";
     });

@@ -3,12 +3,12 @@
 // A Compose project is kept as a whole, whoever creates its containers again. A workspace keeps what its own labels
 // say that it keeps, and anything else by a marker.
 import type { EngineObject } from "../engine/objects.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { keepMarkerName } from "../model/names.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
-import { doorLane } from "../registry/uses.ts";
-import { workspaceInMarks } from "./workspace_labels.ts";
+import { clientOwnerName } from "../registry/uses.ts";
+import { workspaceInLabels } from "./workspace_labels.ts";
 
 /** What is kept as one: `project:NAME`, or one object as `KIND:ID:GENERATION`. A marker has it as its generation. */
 export type Subject = string;
@@ -27,13 +27,13 @@ export function keepMarkerKey(subject: Subject, workspace: string): string {
 
 /** What the labels of one of the door's objects say. */
 export function describedBy({ kind, labels }: EngineObject): Pick<Resource, "project" | "keeper"> {
-  const marks = marksOf(labels);
+  const metadata = bosnLabelsOf(labels);
   // A container may only have inherited the label from its image, and that of `compose run` is no lasting part.
   const belongs = kind !== "container" ||
     (COMPOSE_DIRECTORY in labels && labels["com.docker.compose.oneoff"] !== "True");
   return {
     project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
-    keeper: marks?.scope === "door-kept" ? workspaceInMarks(marks).id : null,
+    keeper: metadata?.scope === "door-kept" ? workspaceInLabels(metadata).id : null,
   };
 }
 
@@ -49,14 +49,14 @@ export function keepFor(
   registry: Registry,
   subject: Subject,
   workspace: string,
-  turn: number,
+  requestId: number,
   now: number,
 ): string | undefined {
   const { resources, uses } = registry;
   const members = membersOf(registry, subject);
   const data = members.filter(({ kind }) => kind !== "network");
-  const consumer = { workspace, stack: doorLane() };
-  for (const { key } of members) uses.record(key, consumer, turn);
+  const owner = { workspace, stack: clientOwnerName() };
+  for (const { key } of members) uses.record(key, owner, requestId);
   for (const { key } of data) resources.raiseToKept(key);
 
   const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
@@ -67,7 +67,7 @@ export function keepFor(
     { key, kind: "volume", role: "keep", name, scope: "stack", generation: subject, sandbox: null },
     now,
   );
-  uses.record(key, consumer, turn);
+  uses.record(key, owner, requestId);
   return key;
 }
 
@@ -82,7 +82,9 @@ export function spreadKeeping(registry: Registry, subject: Subject, now: number)
     ),
   ];
   for (const [workspace, own] of Map.groupBy(claims, (use) => use.workspace)) {
-    const turn = Math.max(...own.map((use) => use.turn));
-    if (turn > (workspaces.get(workspace)?.doneTurn ?? -1)) keepFor(registry, subject, workspace, turn, now);
+    const requestId = Math.max(...own.map((use) => use.requestId));
+    if (requestId > (workspaces.get(workspace)?.doneRequestId ?? -1)) {
+      keepFor(registry, subject, workspace, requestId, now);
+    }
   }
 }

@@ -1,14 +1,14 @@
 // Labels cannot change, so a pin or a workspace's hold on data is an empty volume whose own labels say so. The row is
 // written first and protects at once. The volume is what outlasts the database.
 import type { Objects } from "../engine/objects.ts";
-import { createdMark, isOwnedBy, labelsOf } from "../model/labels.ts";
+import { createdLabel, isOwnedBy, labelsOf } from "../model/labels.ts";
 import { pinName } from "../model/names.ts";
 import type { Registry } from "../registry/registry.ts";
 import { resourceKey } from "../registry/resources.ts";
-import { stackOfLane } from "../registry/uses.ts";
+import { stackOf } from "../registry/uses.ts";
 import { type Pin, unlistedSince } from "./declarations.ts";
-import type { Custody } from "./store.ts";
-import { workspaceMarks } from "./workspace_labels.ts";
+import type { ResourceStore } from "./store.ts";
+import { workspaceLabels } from "./workspace_labels.ts";
 
 /** Records the pins that only a manifest has so far, and starts or stops the grace of the others. */
 export function recordPins({ resources, uses }: Registry, pins: readonly Pin[], now: number): void {
@@ -16,15 +16,15 @@ export function recordPins({ resources, uses }: Registry, pins: readonly Pin[], 
     const { volume, use, statement, marker } = pin;
     if (marker) resources.setUnlistedAt(marker.key, unlistedSince(pin, now) ?? null);
     if (marker || statement !== "pinned") continue;
-    const name = pinName(volume, use.workspace, stackOfLane(use.stack));
+    const name = pinName(volume, use.workspace, stackOf(use.stack));
     const [key, generation] = [resourceKey("volume", name), use.currentGeneration ?? "unknown"];
     resources.intend({ key, kind: "volume", role: "pin", name, scope: "stack", generation, sandbox: null }, now);
-    uses.record(key, use, use.turn);
+    uses.record(key, use, use.requestId);
   }
 }
 
 /** Creates the volume of each marker that has only a row. */
-export async function writeMarkers({ registry, locks, clock }: Custody, objects: Objects): Promise<void> {
+export async function writeMarkers({ registry, locks, clock }: ResourceStore, objects: Objects): Promise<void> {
   const { resources, uses, workspaces } = registry;
   for (const { key, name, generation, state } of [...resources.withRole("pin"), ...resources.withRole("keep")]) {
     if (state !== "creating") continue;
@@ -32,12 +32,12 @@ export async function writeMarkers({ registry, locks, clock }: Custody, objects:
     const [use] = uses.on(key);
     const workspace = use && workspaces.get(use.workspace);
     if (!workspace || resources.get(key)?.state !== "creating") continue;
-    const marks = { registry: registry.id, kind: "volume", scope: "stack", generation, name };
+    const metadata = { registry: registry.id, kind: "volume", scope: "stack", generation, name };
     const labels = labelsOf({
-      ...marks,
-      ...workspaceMarks(workspace),
-      stack: stackOfLane(use.stack),
-      created: createdMark(clock.now()),
+      ...metadata,
+      ...workspaceLabels(workspace),
+      stack: stackOf(use.stack),
+      created: createdLabel(clock.now()),
     });
     const volume = await objects.createVolume(name, labels);
     if (isOwnedBy(registry.id, volume)) registry.ifWritable(() => resources.markLive(key, name));

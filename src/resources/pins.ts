@@ -3,12 +3,12 @@ import type { Stack, Volume } from "../manifest/stack.ts";
 import { pinnedVolume, secondName, volumeName } from "../model/names.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Resource } from "../registry/resources.ts";
-import { stackOfLane, type Use } from "../registry/uses.ts";
+import { stackOf, type Use } from "../registry/uses.ts";
 
 const VOLUME_KEY = "volume:";
 const ANY_GENERATION = `sha256:${"?".repeat(12)}`;
 
-type NamedUse = Pick<Use, "resource" | "workspace" | "stack" | "turn">;
+type NamedUse = Pick<Use, "resource" | "workspace" | "stack" | "requestId">;
 
 /** The name of the volume or pin that is used. Undefined for anything else. */
 export function usedVolume({ resource }: NamedUse): string | undefined {
@@ -21,8 +21,8 @@ export function usedVolume({ resource }: NamedUse): string | undefined {
  */
 export function pinnedName(stack: Stack, volume: Volume, workspace: string, uses: readonly NamedUse[]): string {
   const usual = volumeName(stack, volume, workspace, "");
-  const names = uses.filter((use) => use.workspace === workspace && stackOfLane(use.stack) === stack.name)
-    .toSorted((a, b) => b.turn - a.turn).flatMap((use) => usedVolume(use) ?? []);
+  const names = uses.filter((use) => use.workspace === workspace && stackOf(use.stack) === stack.name)
+    .toSorted((a, b) => b.requestId - a.requestId).flatMap((use) => usedVolume(use) ?? []);
   const spec = RegExp.escape(volumeName(stack, { ...volume, scope: "spec" }, workspace, ANY_GENERATION));
   const forms = [RegExp.escape(usual), ...volume.scope === "stack" ? [spec.replaceAll("\\?", "[0-9a-f]")] : []];
   const pattern = new RegExp(`^(${forms.join("|")})(-[0-9a-f]{8})?$`);
@@ -49,20 +49,20 @@ export function applyPinSetting(
   registry: Registry,
   pin: Resource,
   setting: boolean | undefined,
-  { workspace, turn, now }: { workspace: string; turn?: number; now: number },
+  { workspace, requestId, now }: { workspace: string; requestId?: number; now: number },
 ): void {
-  if (setting === false) return registry.uses.end(pin.key, workspace, turn);
+  if (setting === false) return registry.uses.end(pin.key, workspace, requestId);
   registry.resources.setUnlistedAt(pin.key, setting ? null : pin.unlistedAt ?? now);
 }
 
 /** Brings a stack's pins in line with the manifest that a request has just read. */
-export function reviewPins(registry: Registry, stack: Stack, workspace: string, turn: number, now: number): void {
+export function reviewPins(registry: Registry, stack: Stack, workspace: string, requestId: number, now: number): void {
   const uses = registry.uses.of(workspace);
-  for (const use of uses.filter((one) => stackOfLane(one.stack) === stack.name && one.turn <= turn)) {
+  for (const use of uses.filter((one) => stackOf(one.stack) === stack.name && one.requestId <= requestId)) {
     const volume = pinnedVolume(usedVolume(use) ?? "");
     const pin = volume === undefined ? undefined : registry.resources.get(use.resource);
     if (!pin || volume === undefined) continue;
     const setting = pinSetting(stack, volume, { workspace, registryId: registry.id, uses });
-    applyPinSetting(registry, pin, setting, { workspace, turn, now });
+    applyPinSetting(registry, pin, setting, { workspace, requestId, now });
   }
 }

@@ -1,5 +1,5 @@
 import type { Container, EngineObject, Listing } from "../engine/objects.ts";
-import { isDoorClass, marksOf, ownMarks } from "../model/labels.ts";
+import { bosnLabelsOf, isDoorClass, ownLabels } from "../model/labels.ts";
 import { type Resource, UNLABELLED } from "../registry/resources.ts";
 
 /** Whether the engine's own account of an object shows it to be the one in our row. A name alone proves nothing. */
@@ -9,14 +9,14 @@ export function isProven(resource: Resource, object: EngineObject, registryId: s
   if (resource.role === "anonymous" || resource.role === "pulled") return object.id === resource.engineId;
   if (isDoorClass(resource.role)) {
     if (object.id !== resource.engineId) return false;
-    const marks = marksOf(object.labels);
+    const metadata = bosnLabelsOf(object.labels);
     // A volume's id is its name, which may have been used again.
     return resource.generation === UNLABELLED ||
-      (marks?.registry === registryId && marks.generation === resource.generation);
+      (metadata?.registry === registryId && metadata.generation === resource.generation);
   }
   // An image that lost its tag is still ours by its id.
   const names = object.kind === "image" && object.id === resource.engineId ? [resource.name] : object.names;
-  return names.includes(resource.name) && ownMarks({ ...object, names })?.registry === registryId;
+  return names.includes(resource.name) && ownLabels({ ...object, names })?.registry === registryId;
 }
 
 export function everyObject({ containers, volumes, images, networks = [] }: Listing): EngineObject[] {
@@ -62,10 +62,10 @@ export function census(listing: Listing, matched: ReadonlyMap<string, EngineObje
   const registered = new Set(matched.values());
   const registryOf = (object: EngineObject): string | undefined => {
     if (registered.has(object)) return registryId;
-    const marks = marksOf(object.labels);
+    const metadata = bosnLabelsOf(object.labels);
     // Python bosn wrote no name. That is enough to count an object as another's, though not to claim one.
-    const another = marks?.kind === object.kind && marks.name === undefined && marks.registry !== registryId;
-    return another ? marks.registry : ownMarks(object)?.registry;
+    const another = metadata?.kind === object.kind && metadata.name === undefined && metadata.registry !== registryId;
+    return another ? metadata.registry : ownLabels(object)?.registry;
   };
   const groups = Map.groupBy(everyObject(listing), registryOf);
   const foreign = new Map(

@@ -1,18 +1,22 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import type { Records } from "../gc/inventory.ts";
-import { isDoorClass, type Marks, marksOf, ownMarks } from "../model/labels.ts";
+import { type BosnLabels, bosnLabelsOf, isDoorClass, ownLabels } from "../model/labels.ts";
 import { pinnedVolume, roleByName } from "../model/names.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type Draft, isMarker, type Resource, resourceKey } from "../registry/resources.ts";
+import { isMarker, type NewResource, type Resource, resourceKey } from "../registry/resources.ts";
 import { subjectOf } from "./keeping.ts";
 import { everyObject, heldBy, matchObjects } from "./proof.ts";
-import { recordUseInMarks } from "./workspace_labels.ts";
+import { recordUseInLabels } from "./workspace_labels.ts";
 
 export interface Differences {
   /** Labelled as ours, with no row. */
-  readonly unregistered: readonly { readonly object: EngineObject; readonly marks: Marks; readonly draft: Draft }[];
+  readonly unregistered: readonly {
+    readonly object: EngineObject;
+    readonly metadata: BosnLabels;
+    readonly resource: NewResource;
+  }[];
   /** Made, though the daemon did not see it happen. */
   readonly arrived: readonly { readonly resource: Resource; readonly object: EngineObject }[];
   readonly vanished: readonly Resource[];
@@ -38,15 +42,17 @@ export function compare(records: Records, listing: Listing): Differences {
       : role === "keep" && state !== "removing" && subjects.has(generation));
   const missing = idle.filter(({ key }) => !objects.has(key));
   const held = new Set(
-    listing.containers.filter(({ state, labels }) => state === "running" && isDoorClass(marksOf(labels)?.scope ?? ""))
+    listing.containers.filter(({ state, labels }) =>
+      state === "running" && isDoorClass(bosnLabelsOf(labels)?.scope ?? "")
+    )
       .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
   );
   return {
     busy: idle.filter(({ kind, engineId, name }) => held.has(`${kind}:${engineId}`) || held.has(`${kind}:${name}`)),
     unregistered: everyObject(listing).flatMap((object) => {
-      const marks = ownMarks(object);
-      return marks?.registry === records.registryId && !registered.has(object)
-        ? [{ object, marks, draft: draftOf(object, marks) }]
+      const metadata = ownLabels(object);
+      return metadata?.registry === records.registryId && !registered.has(object)
+        ? [{ object, metadata, resource: decodeResource(object, metadata) }]
         : [];
     }),
     arrived: idle.flatMap((resource) => {
@@ -58,21 +64,21 @@ export function compare(records: Records, listing: Listing): Differences {
   };
 }
 
-export function draftOf(object: EngineObject, marks: Marks): Draft {
+export function decodeResource(object: EngineObject, metadata: BosnLabels): NewResource {
   const { kind, id, names: [shown = id] } = object;
-  if (isDoorClass(marks.scope)) {
-    const { scope: role, generation } = marks;
+  if (isDoorClass(metadata.scope)) {
+    const { scope: role, generation } = metadata;
     return { key: resourceKey(kind, id), kind, name: shown, role, scope: "stack", generation, sandbox: null };
   }
-  const name = kind === "volume" ? object.id : marks.name ?? object.id;
+  const name = kind === "volume" ? object.id : metadata.name ?? object.id;
   return {
     key: resourceKey(kind, name),
     kind,
     name,
-    role: roleByName(kind, name, marks.generation),
-    scope: marks.scope === "machine" || marks.scope === "spec" ? marks.scope : "stack",
-    generation: marks.generation,
-    sandbox: marks.sandbox ?? null,
+    role: roleByName(kind, name, metadata.generation),
+    scope: metadata.scope === "machine" || metadata.scope === "spec" ? metadata.scope : "stack",
+    generation: metadata.generation,
+    sandbox: metadata.sandbox ?? null,
   };
 }
 
@@ -91,14 +97,14 @@ export function reconcile(registry: Registry, differences: Partial<Differences>,
     for (const { resource, object } of arrived) {
       if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
     }
-    for (const { object, marks, draft } of unregistered) {
+    for (const { object, metadata, resource } of unregistered) {
       // How long it has been idle is lost, so its clock starts afresh.
-      if (!resources.intend(draft, now)) continue;
-      resources.markLive(draft.key, object.id);
+      if (!resources.intend(resource, now)) continue;
+      resources.markLive(resource.key, object.id);
       // It may be newer than all that the registry remembers, so no earlier `done` or request counts against data.
-      const isData = isDoorClass(draft.role) || isMarker(draft);
-      recordUseInMarks(registry, draft.key, marks, isData ? registry.leases.spendTurn(now) : 0);
-      history.record({ at: now, kind: "recovered", subject: draft.name, detail: "from its labels" });
+      const isData = isDoorClass(resource.role) || isMarker(resource);
+      recordUseInLabels(registry, resource.key, metadata, isData ? registry.leases.newRequestId(now) : 0);
+      history.record({ at: now, kind: "recovered", subject: resource.name, detail: "from its labels" });
     }
   });
 }

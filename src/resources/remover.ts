@@ -4,7 +4,7 @@ import type { RemoveReason } from "../gc/plan.ts";
 import { isDoorClass } from "../model/labels.ts";
 import type { Resource } from "../registry/resources.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
-import type { Custody } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 
 /** `used`: a lease has had it since the plan was made. */
 export type Outcome = "done" | "used" | "in-use" | "unproven";
@@ -15,11 +15,11 @@ const SELF_REMOVAL_POLL_MS = 100;
 
 /** The only code that stops or deletes a registered object. It trusts nothing that the plan saw. */
 export class Remover {
-  readonly #custody: Custody;
+  readonly #store: ResourceStore;
   readonly #objects: Objects;
 
-  constructor(custody: Custody, objects: Objects) {
-    this.#custody = custody;
+  constructor(store: ResourceStore, objects: Objects) {
+    this.#store = store;
     this.#objects = objects;
   }
 
@@ -41,7 +41,7 @@ export class Remover {
   }
 
   remove(resource: Resource, reason: RemoveReason): Promise<Outcome> {
-    const { registry, pause } = this.#custody;
+    const { registry, pause } = this.#store;
     return this.#guarded(resource, async (object) => {
       // Someone may have started it since the plan, without passing the door.
       const runs = object?.kind === "container" && (object.state === "running" || object.state === "paused");
@@ -63,7 +63,7 @@ export class Remover {
   }
 
   async #guarded(resource: Resource, act: (object: EngineObject | undefined) => Promise<Outcome>): Promise<Outcome> {
-    const { registry, locks } = this.#custody;
+    const { registry, locks } = this.#store;
     using _lock = await locks.acquire(resource.key);
     if (!registry.resources.isUntouched(resource)) return "used";
     const object = await this.#inspect(resource);
@@ -80,7 +80,7 @@ export class Remover {
 
   /** A door's container may run for days while no daemon does. Its clocks, and those of what it holds, start after. */
   #ranUnseen({ key, role, lastUsedAt }: Resource, container: Container): boolean {
-    const { registry: { resources }, clock } = this.#custody;
+    const { registry: { resources }, clock } = this.#store;
     const { stoppedAt = 0 } = container;
     if (!isDoorClass(role) || stoppedAt <= lastUsedAt) return false;
     for (const used of [key, ...heldBy(container)]) resources.seenInUse(used, Math.min(stoppedAt, clock.now()));
@@ -114,7 +114,7 @@ export class Remover {
       if (await this.#objects.removeContainer(id, "stay") === "removed") return "removed";
       // One that was run with --rm is removing itself.
       if ((await this.#objects.container(id))?.state === "running") break;
-      await this.#custody.clock.sleep(SELF_REMOVAL_POLL_MS);
+      await this.#store.clock.sleep(SELF_REMOVAL_POLL_MS);
     }
     return "in-use";
   }
@@ -127,7 +127,7 @@ export class Remover {
   }
 
   #record(kind: string, { name }: Resource, detail: string): void {
-    const { registry, clock } = this.#custody;
+    const { registry, clock } = this.#store;
     registry.ifWritable(() => registry.history.record({ at: clock.now(), kind, subject: name, detail }));
   }
 }

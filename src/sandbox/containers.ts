@@ -3,12 +3,12 @@ import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec, Objects } from "../engine/objects.ts";
-import { PULSE_DESTINATION } from "../manifest/manifest.ts";
-import { type Labels, labelsOf, marksOf } from "../model/labels.ts";
+import { HEARTBEAT_DESTINATION } from "../manifest/manifest.ts";
+import { bosnLabelsOf, type Labels, labelsOf } from "../model/labels.ts";
 import { scratchName } from "../model/names.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import { type Draft, resourceKey } from "../registry/resources.ts";
-import type { Custody, Lease } from "../resources/store.ts";
+import { type NewResource, resourceKey } from "../registry/resources.ts";
+import type { Lease, ResourceStore } from "../resources/store.ts";
 import { type Bind, declaredBinds } from "./binds.ts";
 
 // The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to
@@ -26,7 +26,7 @@ trap '' INT
 PATH=$PATH:/usr/bin:/bin
 for tool in sleep stat date; do command -v $tool || exit 127; done
 while :; do
-  beat=$(stat -c %Y ${PULSE_DESTINATION}/heartbeat) || beat=0
+  beat=$(stat -c %Y ${HEARTBEAT_DESTINATION}/heartbeat) || beat=0
   [ "$beat" = "$last" ] && [ $(($(date +%s) - beat)) -gt 600 ] && leave
   last=$beat
   sleep 5 & wait $!
@@ -34,13 +34,13 @@ done`;
 
 export interface Dock {
   readonly objects: Objects;
-  readonly custody: Custody;
+  readonly store: ResourceStore;
   readonly paths: StatePaths;
 }
 
-export interface ContainerOrder extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles"> {
+export interface WantedContainer extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles"> {
   readonly image: Pick<ImageDetails, "id" | "volumes" | "chosenPlatform">;
-  readonly draft: Omit<Draft, "key" | "kind">;
+  readonly resource: Omit<NewResource, "key" | "kind">;
   readonly binds: readonly Bind[];
   /** Volumes and tmpfs. */
   readonly mounts: readonly MountSpec[];
@@ -51,44 +51,49 @@ export interface ClaimedContainer {
   readonly container: Container;
 }
 
-export function pulseBind({ pulse }: StatePaths): Bind[] {
+export function heartbeatBind({ heartbeatDirectory }: StatePaths): Bind[] {
   return declaredBinds([{
     name: "heartbeat",
-    source: pulse,
-    hostPath: pulse,
-    destination: PULSE_DESTINATION,
+    source: heartbeatDirectory,
+    hostPath: heartbeatDirectory,
+    destination: HEARTBEAT_DESTINATION,
     readonly: true,
   }]);
 }
 
 /** Finds or makes the container, which may not be running yet. */
 export async function claimContainer(
-  { objects, custody, paths }: Dock,
+  { objects, store, paths }: Dock,
   lease: Lease,
-  order: ContainerOrder,
+  spec: WantedContainer,
 ): Promise<ClaimedContainer> {
-  const { draft, image, ports } = order;
-  const binds = [...order.binds, ...pulseBind(paths)].map(({ source, target, readonly }): MountSpec => ({
+  const { resource, image, ports } = spec;
+  const binds = [...spec.binds, ...heartbeatBind(paths)].map(({ source, target, readonly }): MountSpec => ({
     type: "bind",
     source,
     target,
     readonly,
   }));
-  const mounts = [...binds, ...order.mounts];
-  const spec = {
+  const mounts = [...binds, ...spec.mounts];
+  const common = {
     imageId: image.id,
     platform: image.chosenPlatform,
-    sharesFiles: order.sharesFiles,
+    sharesFiles: spec.sharesFiles,
     ports,
     argv: ["sh", "-c", KEEPER],
     stopSignal: `SIG${STOP_SIGNAL}`,
-    env: { ...order.env, BOSN_INSIDE: "1" },
+    env: { ...spec.env, BOSN_INSIDE: "1" },
   };
   const { key, object } = await lease.obtain<Container>({
-    draft: { ...draft, kind: "container" },
+    resource: { ...resource, kind: "container" },
     find: (name) => objects.container(name),
     create: (name, labels) =>
-      objects.createContainer({ ...spec, name, labels, mounts: [...mounts, ...anonymousMounts(image, mounts, labels)] })
+      objects.createContainer({
+        ...common,
+        name,
+        labels,
+        mounts: [...mounts, ...anonymousMounts(image, mounts, labels)],
+      })
         .catch((error) => Promise.reject(explained(error, lease))),
     discard: ({ id }) => objects.removeContainer(id),
   });
@@ -96,7 +101,7 @@ export async function claimContainer(
 
   for (
     const name of object.volumes.filter((name) =>
-      !order.mounts.some((mount) => mount.type === "volume" && mount.source === name)
+      !spec.mounts.some((mount) => mount.type === "volume" && mount.source === name)
     )
   ) {
     const volume = resourceKey("volume", name);
@@ -106,22 +111,22 @@ export async function claimContainer(
       role: "anonymous",
       name,
       scope: "stack",
-      generation: draft.generation,
+      generation: resource.generation,
       sandbox: null,
     });
-    custody.registry.resources.markLive(volume, name);
+    store.registry.resources.markLive(volume, name);
   }
   return { key, container: object };
 }
 
 /** Left to the engine, an image's `VOLUME` lines make volumes without labels, which a crash would lose for good. */
 function anonymousMounts(
-  { volumes }: ContainerOrder["image"],
+  { volumes }: WantedContainer["image"],
   taken: readonly MountSpec[],
   ofContainer: Labels,
 ): MountSpec[] {
-  const marks = marksOf(ofContainer);
-  const labels = marks ? labelsOf({ ...marks, kind: "volume", name: undefined, sandbox: undefined }) : {};
+  const metadata = bosnLabelsOf(ofContainer);
+  const labels = metadata ? labelsOf({ ...metadata, kind: "volume", name: undefined, sandbox: undefined }) : {};
   const targets = new Set(volumes.filter(posix.isAbsolute).map((path) => posix.resolve(path)));
   for (const { target } of taken) targets.delete(target);
   return [...targets].map((target) => ({ type: "volume", source: "", target, labels }));
@@ -137,18 +142,18 @@ export async function startContainer(objects: Objects, lease: Lease, container: 
 export async function withScratch<T>(
   dock: Dock,
   lease: Lease,
-  order: Omit<ContainerOrder, "draft" | "ports">,
+  spec: Omit<WantedContainer, "resource" | "ports">,
   work: (container: Container) => Promise<T>,
 ): Promise<T> {
-  const { objects, custody: { registry } } = dock;
-  const draft = {
+  const { objects, store: { registry } } = dock;
+  const resource = {
     role: "scratch",
     name: scratchName(),
     scope: "stack",
-    generation: order.image.id,
+    generation: spec.image.id,
     sandbox: null,
   } as const;
-  const { key, container } = await claimContainer(dock, lease, { ...order, draft, ports: [] });
+  const { key, container } = await claimContainer(dock, lease, { ...spec, resource, ports: [] });
   try {
     await startContainer(objects, lease, container);
     return await work(container);
@@ -158,7 +163,7 @@ export async function withScratch<T>(
   }
 }
 
-export function noShell({ consumer: { stack } }: Lease): BosnError {
+export function noShell({ owner: { stack } }: Lease): BosnError {
   return new BosnError(
     "image.no_shell",
     `The image of the stack "${stack}" cannot host a sandbox: it needs \`sh\` on its PATH, with sleep, stat and date.`,
@@ -187,7 +192,7 @@ function explained(error: unknown, lease: Lease): unknown {
   }
   return new BosnError(
     "sandbox.start_failed",
-    `The sandbox of "${lease.consumer.stack}" did not start: ${detail}`,
+    `The sandbox of "${lease.owner.stack}" did not start: ${detail}`,
     "Check the stack's image and mounts.",
   );
 }

@@ -31,7 +31,7 @@ export async function converge(
   stack: Stack,
   manifest?: string,
 ): Promise<Converged> {
-  const { registry } = converger.custody;
+  const { registry } = converger.store;
   const { lease } = requester;
   // A pull or build can set off a collection, which must not take the volumes that the command is about to use.
   const reserved = new Set<string>();
@@ -42,7 +42,7 @@ export async function converge(
     if (keys.length > 0) lease.reserve(keys);
     for (const key of keys) reserved.add(key);
   };
-  reserve(registry.uses.currentGeneration(lease.consumer) ?? "");
+  reserve(registry.uses.currentGeneration(lease.owner) ?? "");
 
   const { inputs, image } = await settledImage(converger, requester, stack, reserve);
   const converged = await convergeOn(converger, requester, stack, {
@@ -63,15 +63,16 @@ export async function convergeOn(
   stack: Stack,
   { image, generation, fork, manifest }: Pick<Converged, "image" | "generation"> & { fork?: string; manifest?: string },
 ): Promise<Converged> {
-  const { registry, clock } = converger.custody;
-  const { consumer, turn } = requester.lease;
-  const owner = { workspace: consumer.workspace, generation, fork };
+  const { registry, clock } = converger.store;
+  const { owner, requestId } = requester.lease;
   const volumes = await allFinished(
-    stack.volumes.map((volume) => attachVolume(converger, requester, stack, volume, owner)),
+    stack.volumes.map((volume) =>
+      attachVolume(converger, requester, stack, volume, { workspace: owner.workspace, generation, fork })
+    ),
   );
   const changed = registry.transaction(() => {
-    reviewPins(registry, stack, consumer.workspace, turn, clock.now());
-    return registry.uses.promote(consumer, generation, turn, manifest);
+    reviewPins(registry, stack, owner.workspace, requestId, clock.now());
+    return registry.uses.promote(owner, generation, requestId, manifest);
   });
   if (changed) converger.rolled();
   return { generation, image, volumes };
@@ -105,13 +106,13 @@ async function currentImage(
   stack: Stack,
   beforeBuild: (generation: string) => void,
 ): Promise<CurrentImage> {
-  const { digester, engine, custody } = converger;
+  const { digester, engine, store } = converger;
   let external: ImageDetails | undefined;
   const inputs = await digester.inputs(stack, {
     enginePlatform: engine.info.platform,
     imageFacts: async (ref) => external = await externalImage(converger, requester, ref),
   });
-  await custody.pause("hashed");
+  await store.pause("hashed");
   if (stack.source.from === "image" && external) return { inputs, image: external };
   if (stack.source.from === "image" || !inputs.build) throw new Error(`the inputs of ${stack.name} name no image`);
 
@@ -121,7 +122,7 @@ async function currentImage(
     const changes = changesSince(last, inputs);
     return changes.length > 0 ? describeChanges(changes) : "its image is gone";
   };
-  const order = { stack, source: stack.source, inputs: inputs.build, generation: generationOf(inputs), cause };
-  beforeBuild(order.generation);
-  return { inputs, image: await builtImage(converger, requester, order) };
+  const spec = { stack, source: stack.source, inputs: inputs.build, generation: generationOf(inputs), cause };
+  beforeBuild(spec.generation);
+  return { inputs, image: await builtImage(converger, requester, spec) };
 }

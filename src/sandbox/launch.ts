@@ -4,7 +4,7 @@ import type { Command } from "../exec/command.ts";
 import { commandEnvironment, keepingOddVariables, passedEnvironment } from "../exec/environment.ts";
 import { openFeed } from "../exec/input_feed.ts";
 import { startDirectory } from "../exec/workdir.ts";
-import { mending, prepare, type Preparer } from "./prepare.ts";
+import { prepare, type Preparer, retryIfVanished } from "./prepare.ts";
 import type { Target } from "./target.ts";
 
 export interface Invocation {
@@ -23,26 +23,26 @@ export function launch(
   { argv, cwd, workdir, terminal }: Invocation,
   stop: AbortSignal,
 ): Promise<Command> {
-  return mending(requester, stop, async () => {
+  return retryIfVanished(requester, stop, async () => {
     const prepared = await prepare(preparer, requester, target, { stop });
-    const surroundings = { ...prepared.surroundings, terminal: terminal !== undefined };
-    const berth = {
+    const envSources = { ...prepared.envSources, terminal: terminal !== undefined };
+    const shell = {
       containerId: prepared.container.id,
-      user: surroundings.user.id,
-      env: commandEnvironment(surroundings),
+      user: envSources.user.id,
+      env: commandEnvironment(envSources),
     };
     using onFailure = new DisposableStack();
-    const feed = terminal ? undefined : onFailure.use(await openFeed(preparer.engine.api, berth, stop));
-    const whole = keepingOddVariables(argv, surroundings);
+    const feed = terminal ? undefined : onFailure.use(await openFeed(preparer.engine.api, shell, stop));
+    const whole = keepingOddVariables(argv, envSources);
     const spec = {
       argv: feed?.wrap(whole) ?? whole,
-      passed: passedEnvironment(surroundings),
-      directory: startDirectory({ ...prepared.place, cwd, flag: workdir }),
+      passed: passedEnvironment(envSources),
+      directory: startDirectory({ ...prepared.workdirInputs, cwd, flag: workdir }),
       terminal,
     };
-    const { spares, custody: { registry } } = preparer;
-    const command = await spares.prepare(berth, spec, stop);
-    registry.ifWritable(() => registry.leases.setCommand(requester.lease.turn, command.running));
+    const { spares, store: { registry } } = preparer;
+    const command = await spares.prepare(shell, spec, stop);
+    registry.ifWritable(() => registry.leases.setCommand(requester.lease.requestId, command.running));
     command.feed = feed;
     onFailure.move();
     return command;

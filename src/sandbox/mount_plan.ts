@@ -7,7 +7,7 @@ import { pathBelow } from "../scope/workspace.ts";
 import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./binds.ts";
 import type { Target } from "./target.ts";
 
-export interface View {
+export interface MountPlan {
   /** Those through which a host directory is looked for. */
   readonly shown: readonly Bind[];
   /** With what git needs. */
@@ -21,7 +21,7 @@ export interface View {
   readonly atHostPath: boolean;
 }
 
-export function viewOf({ record, worktree, placed: { mounts } }: Target): View {
+export function planMounts({ record, worktree, effectiveStack: { mounts } }: Target): MountPlan {
   const { workspace } = record;
   // A main worktree may lack what a branch has added, and a bare repository has no files at all.
   const inMain = mounts.map((mount) => {

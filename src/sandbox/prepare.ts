@@ -5,22 +5,22 @@ import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import {
   commandEnvironment,
+  type EnvSources,
   keepingOddVariables,
   passedEnvironment,
   proxiesFor,
-  type Surroundings,
 } from "../exec/environment.ts";
 import { LaunchFailure } from "../exec/launcher.ts";
 import type { Spares } from "../exec/spares.ts";
-import type { Seat } from "../exec/step.ts";
+import type { ExecContext } from "../exec/step.ts";
 import { sandboxUser } from "../exec/user.ts";
-import { type Place, shownAt, startDirectory } from "../exec/workdir.ts";
+import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
-import { viewOf } from "./mount_plan.ts";
-import { claimImage, ensurePack, type Packer, type PackOrder, setUpInPlace } from "./packs/packs.ts";
+import { planMounts } from "./mount_plan.ts";
+import { claimImage, ensurePack, type Packer, type PackSpec, setUpInPlace } from "./packs/packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
 import { awaitReady, type ServiceKeeper } from "./services.ts";
 import { ensureSetup } from "./setup.ts";
@@ -37,8 +37,8 @@ export interface Preparer extends Converger, Packer {
 export interface Prepared extends ClaimedContainer {
   readonly record: SandboxRecord;
   readonly converged: Converged;
-  readonly surroundings: Surroundings;
-  readonly place: Place;
+  readonly envSources: EnvSources;
+  readonly workdirInputs: WorkdirInputs;
 }
 
 export interface PrepareOptions {
@@ -51,7 +51,7 @@ const ATTEMPTS = 3;
 const DRAIN_POLL_MS = 200;
 
 /** What vanishes or stops on the way is mended by going round again. `work` must not have run a user's command. */
-export async function mending<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
+export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
   for (let attempt = 1;; attempt++) {
     try {
       return await work();
@@ -70,9 +70,9 @@ export async function mending<T>({ lease }: Requester, stop: AbortSignal, work: 
 export async function prepareImage(
   preparer: Preparer,
   requester: Requester,
-  { record, stack, placed, worktree }: Target,
+  { record, stack, effectiveStack, worktree }: Target,
   afresh: boolean = false,
-): Promise<{ converged: Converged; imageId: string; unpacked?: PackOrder }> {
+): Promise<{ converged: Converged; imageId: string; unpacked?: PackSpec }> {
   if (record.snapshot) {
     const image = await snapshotOf(preparer, requester, record);
     const converged = await convergeOn(preparer, requester, stack, {
@@ -84,10 +84,16 @@ export async function prepareImage(
     return { converged, imageId: image.id };
   }
   const converged = await converge(preparer, requester, stack, record.manifest);
-  if (placed.imageSetup.length === 0) return { converged, imageId: converged.image.id };
-  const order = { stack: placed, worktree, base: converged.image, afresh, proxies: proxiesFor(placed, requester.host) };
-  const pack = await ensurePack(preparer, requester, order);
-  return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: order };
+  if (effectiveStack.imageSetup.length === 0) return { converged, imageId: converged.image.id };
+  const spec = {
+    stack: effectiveStack,
+    worktree,
+    base: converged.image,
+    afresh,
+    proxies: proxiesFor(effectiveStack, requester.host),
+  };
+  const pack = await ensurePack(preparer, requester, spec);
+  return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: spec };
 }
 
 export async function prepare(
@@ -96,11 +102,11 @@ export async function prepare(
   target: Target,
   { stop, rebuild }: PrepareOptions,
 ): Promise<Prepared> {
-  const { engine: { api, objects, info }, custody, sandboxes, services } = preparer;
-  const { registry, clock } = custody;
+  const { engine: { api, objects, info }, store, sandboxes, services } = preparer;
+  const { registry, clock } = store;
   const { lease, host, watcher } = requester;
-  const { placed: stack, worktree } = target;
-  const view = viewOf(target);
+  const { effectiveStack: stack, worktree } = target;
+  const mountPlan = planMounts(target);
   const { record } = target;
   if (record.parent) registry.resources.touchScope(record.parent, clock.now());
 
@@ -110,15 +116,15 @@ export async function prepare(
   services.refuseSecondWriter(record, stack, volumes);
 
   const user = sandboxUser(stack.user, image.user, host, info.rootless);
-  const order = { record, stack, converged, imageId, view, user };
-  const claimed = await sandboxes.claim(lease, order);
-  if (view.stale && claimed.container.state !== "running") {
+  const spec = { record, stack, converged, imageId, mountPlan, user };
+  const claimed = await sandboxes.claim(lease, spec);
+  if (mountPlan.stale && claimed.container.state !== "running") {
     registry.uses.demote(claimed.key);
     return await prepare(preparer, requester, { ...target, record: { ...record, shown: [] } }, { stop });
   }
   const containerId = claimed.container.id;
   registry.sandboxes.update(record, {
-    shown: view.worktrees,
+    shown: mountPlan.worktrees,
     manifest: record.manifest,
     borrowedBy: record.borrowedBy,
     done: undefined,
@@ -130,12 +136,12 @@ export async function prepare(
   await sandboxes.start(
     lease,
     claimed,
-    order,
+    spec,
     unpacked && (() => setUpInPlace(api, containerId, unpacked, watcher, stop)),
   );
-  await custody.pause("converged");
+  await store.pause("converged");
 
-  const surroundings = {
+  const envSources = {
     stack,
     imageEnv: image.env,
     caller: host.env,
@@ -148,33 +154,33 @@ export async function prepare(
     workspace: record.workspace,
     stackWorkdir: stack.workdir,
     imageWorkdir: image.workdir,
-    binds: view.shown,
+    binds: mountPlan.shown,
     covers,
   };
-  const place = view.atHostPath ? placeAtHostPath(declared, worktree) : declared;
-  const root = shownAt(worktree, place);
-  const seat: Seat = {
+  const workdirInputs = mountPlan.atHostPath ? workdirAtHostPath(declared, worktree) : declared;
+  const root = shownAt(worktree, workdirInputs);
+  const context: ExecContext = {
     api,
     containerId,
     user: user.id,
-    env: { ...commandEnvironment(surroundings), ...passedEnvironment(surroundings) },
-    directory: startDirectory(place),
-    wrap: (argv) => keepingOddVariables(argv, surroundings),
+    env: { ...commandEnvironment(envSources), ...passedEnvironment(envSources) },
+    directory: startDirectory(workdirInputs),
+    wrap: (argv) => keepingOddVariables(argv, envSources),
   };
   await ensureSetup(
-    custody,
+    store,
     target,
-    root ? { ...seat, directory: { path: root, create: false } } : seat,
+    root ? { ...context, directory: { path: root, create: false } } : context,
     volumes,
     watcher,
     stop,
   );
-  await awaitReady(stack, await services.ensure(record, stack, seat, volumes, objects), seat, clock, stop);
-  return { ...claimed, record, converged, surroundings, place };
+  await awaitReady(stack, await services.ensure(record, stack, context, volumes, objects), context, clock, stop);
+  return { ...claimed, record, converged, envSources, workdirInputs };
 }
 
 /** Where a command would start in the main worktree, moved to the same place in the caller's. */
-function placeAtHostPath(main: Place, worktree: string): Place {
+function workdirAtHostPath(main: WorkdirInputs, worktree: string): WorkdirInputs {
   const [root, usual] = [shownAt(main.workspace, main), startDirectory(main).path];
   const way = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
   return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${way}` };
@@ -185,7 +191,7 @@ async function snapshotOf(
   { lease }: Requester,
   { key, snapshot = "" }: SandboxRecord,
 ): Promise<ImageDetails> {
-  const resource = preparer.custody.registry.resources.get(snapshot);
+  const resource = preparer.store.registry.resources.get(snapshot);
   const image = resource && await claimImage(preparer, lease, resource);
   if (image) return image;
   throw new BosnError(
@@ -197,9 +203,9 @@ async function snapshotOf(
 
 /** The sandbox that this one replaces holds its fixed ports until its last command ends. */
 async function awaitFixedPorts(
-  { retire, custody: { registry, clock }, engine: { objects } }: Preparer,
+  { retire, store: { registry, clock }, engine: { objects } }: Preparer,
   { watcher }: Requester,
-  { record, placed: { ports } }: Target,
+  { record, effectiveStack: { ports } }: Target,
   containerId: string,
   stop: AbortSignal,
 ): Promise<void> {

@@ -9,19 +9,19 @@ import type { Resource } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import type { Lease } from "../resources/store.ts";
 import { pathBelow } from "../scope/workspace.ts";
-import { claimContainer, type ClaimedContainer, type Dock, pulseBind, startContainer } from "./containers.ts";
+import { claimContainer, type ClaimedContainer, type Dock, heartbeatBind, startContainer } from "./containers.ts";
 import type { Converged } from "./converge.ts";
-import type { View } from "./mount_plan.ts";
+import type { MountPlan } from "./mount_plan.ts";
 
 const REMEMBERED_PREPARATIONS = 1000;
 
-export interface SandboxOrder {
+export interface SandboxSpec {
   readonly record: Pick<SandboxRecord, "key" | "epoch">;
   readonly stack: Stack;
   readonly converged: Converged;
   /** The converged image, or its pack. */
   readonly imageId: string;
-  readonly view: Pick<View, "binds" | "shape">;
+  readonly mountPlan: Pick<MountPlan, "binds" | "shape">;
   readonly user: SandboxUser;
 }
 
@@ -45,11 +45,11 @@ export class Sandboxes {
   /** A container that fits the order. One that does not is left to drain. */
   claim(
     lease: Lease,
-    { record, stack, converged: { generation, volumes, image }, imageId, view }: SandboxOrder,
+    { record, stack, converged: { generation, volumes, image }, imageId, mountPlan }: SandboxSpec,
   ): Promise<ClaimedContainer> {
     const { paths } = this.#dock;
     // A mount that shows the state directory would show the daemon's token, so that path gets an empty cover.
-    const state = view.binds.flatMap(({ source, target }) => {
+    const state = mountPlan.binds.flatMap(({ source, target }) => {
       const way = pathBelow(source, paths.root);
       return way ? [posix.join(target, way)] : [];
     });
@@ -65,15 +65,15 @@ export class Sandboxes {
       generation,
       imageId,
       record.epoch,
-      view.shape,
-      pulseBind(paths),
+      mountPlan.shape,
+      heartbeatBind(paths),
       attached,
       env,
       ports,
       tmpfs,
       imageSetup,
     ];
-    const draft = {
+    const resource = {
       role: "sandbox",
       name: sandboxName(stack.name, record.key, shape),
       scope: "stack",
@@ -81,13 +81,13 @@ export class Sandboxes {
       sandbox: record.key,
     } as const;
     return claimContainer(this.#dock, lease, {
-      draft,
+      resource,
       image: imageId === image.id ? image : { volumes: image.volumes, id: imageId },
-      sharesFiles: view.binds.length > 0,
+      sharesFiles: mountPlan.binds.length > 0,
       env,
       ports,
       mounts,
-      binds: view.binds,
+      binds: mountPlan.binds,
     });
   }
 
@@ -95,12 +95,12 @@ export class Sandboxes {
   async start(
     lease: Lease,
     { key, container }: ClaimedContainer,
-    order: SandboxOrder,
+    spec: SandboxSpec,
     first?: () => Promise<void>,
   ): Promise<void> {
-    const { objects, custody } = this.#dock;
-    const { converged: { volumes }, view: { binds }, user } = order;
-    using _lock = await custody.locks.acquire(key);
+    const { objects, store } = this.#dock;
+    const { converged: { volumes }, mountPlan: { binds }, user } = spec;
+    using _lock = await store.locks.acquire(key);
     // Another request may have started it while this one waited.
     await startContainer(
       objects,

@@ -3,7 +3,7 @@ import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import type { Command } from "../exec/command.ts";
-import { followStep, type Seat, startStep, Tail } from "../exec/step.ts";
+import { type ExecContext, followStep, startStep, Tail } from "../exec/step.ts";
 
 export const SERVICE_LINES_KEPT = 1000;
 const FIRST_RESTART_MS = SECOND / 4;
@@ -28,10 +28,10 @@ export class Service {
   command: Command | undefined;
   readonly #stop = new AbortController();
 
-  constructor(readonly line: string, seat: Seat, clock: Clock, containerRuns: () => Promise<boolean>) {
+  constructor(readonly line: string, context: ExecContext, clock: Clock, containerRuns: () => Promise<boolean>) {
     const launched = Promise.withResolvers<void>();
     this.launched = launched.promise;
-    this.ended = this.#supervise(seat, clock, containerRuns, launched.resolve).finally(launched.resolve);
+    this.ended = this.#supervise(context, clock, containerRuns, launched.resolve).finally(launched.resolve);
   }
 
   stop(): Promise<void> {
@@ -40,7 +40,7 @@ export class Service {
   }
 
   async #supervise(
-    seat: Seat,
+    context: ExecContext,
     clock: Clock,
     containerRuns: () => Promise<boolean>,
     launched: () => void,
@@ -48,7 +48,9 @@ export class Service {
     const { signal } = this.#stop;
     for (let quickExits = 0; !signal.aborted;) {
       const began = clock.now();
-      const outcome = await this.#runOnce(seat, clock, launched).catch((error) => `could not run: ${messageOf(error)}`);
+      const outcome = await this.#runOnce(context, clock, launched).catch((error) =>
+        `could not run: ${messageOf(error)}`
+      );
       launched();
       // An engine that only hangs may still have the container.
       if (signal.aborted || !await containerRuns().catch((error) => hasCode(error, "engine.timeout"))) return;
@@ -64,9 +66,9 @@ export class Service {
     }
   }
 
-  async #runOnce(seat: Seat, clock: Clock, launched: () => void): Promise<number | undefined> {
+  async #runOnce(context: ExecContext, clock: Clock, launched: () => void): Promise<number | undefined> {
     const { signal } = this.#stop;
-    using command = this.command = await startStep(seat, this.line, signal);
+    using command = this.command = await startStep(context, this.line, signal);
     this.starts++;
     launched();
     const followed = followStep(command, (line) => this.log.add(line), new AbortController().signal);

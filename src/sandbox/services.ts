@@ -3,7 +3,7 @@ import { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { formatDuration } from "../base/units.ts";
 import type { Objects } from "../engine/objects.ts";
-import { followStep, type Seat, startStep, Tail } from "../exec/step.ts";
+import { type ExecContext, followStep, startStep, Tail } from "../exec/step.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
@@ -77,12 +77,12 @@ export class ServiceKeeper {
   async ensure(
     record: SandboxRecord,
     stack: Stack,
-    seat: Seat,
+    context: ExecContext,
     volumes: readonly AttachedVolume[],
     objects: Objects,
   ): Promise<ServiceSet | undefined> {
     using _lock = await this.#locks.acquire(idOf(record));
-    const { containerId } = seat;
+    const { containerId } = context;
     const current = this.of(record);
     const lines = current?.services.map(({ line }) => line);
     if (
@@ -98,7 +98,7 @@ export class ServiceKeeper {
       record,
       containerId,
       volumes: volumes.filter(({ scope }) => scope !== "machine").map(({ name }) => name),
-      services: stack.start.map((line) => new Service(line, seat, this.#clock, containerRuns)),
+      services: stack.start.map((line) => new Service(line, context, this.#clock, containerRuns)),
       startedAt: this.#clock.now(),
       running: true,
     };
@@ -134,7 +134,7 @@ export class ServiceKeeper {
 export async function awaitReady(
   { ready, readyTimeoutMs }: Stack,
   set: ServiceSet | undefined,
-  seat: Seat,
+  context: ExecContext,
   clock: Clock,
   stop: AbortSignal,
 ): Promise<void> {
@@ -147,7 +147,7 @@ export async function awaitReady(
   while (!patience.aborted && !services.some(({ failures }) => failures >= HOPELESS_FAILURES)) {
     const [tail, before] = [new Tail(), state()];
     try {
-      using command = await startStep(seat, ready, patience);
+      using command = await startStep(context, ready, patience);
       if (await followStep(command, (line) => tail.add(line), patience) === 0) {
         if (set) set.provenReady = before;
         return;

@@ -7,10 +7,10 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { Watcher } from "../build/job.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
-import { runSteps, type Seat } from "../exec/step.ts";
+import { type ExecContext, runSteps } from "../exec/step.ts";
 import { ifExists } from "../platform/files.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
-import type { Custody } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { bindOf } from "./binds.ts";
 import type { Target } from "./target.ts";
 import type { AttachedVolume } from "./volumes.ts";
@@ -29,9 +29,9 @@ function setupCause(last: SetupRecord | undefined, now: Omit<SetupRecord, "succe
 }
 
 export async function ensureSetup(
-  { registry, locks }: Custody,
+  { registry, locks }: ResourceStore,
   { worktree, stack: { name, setup, setupInputs }, record }: Target,
-  seat: Seat,
+  context: ExecContext,
   volumes: readonly AttachedVolume[],
   watcher: Watcher,
   stop: AbortSignal,
@@ -51,14 +51,14 @@ export async function ensureSetup(
 
   watcher({ type: "note", text: `setting up ${name}: ${cause}` });
   registry.sandboxes.recordSetup(worktree, name, { ...before, succeeded: false });
-  await runSteps(seat, "setup", setup, watcher, stop);
-  const { filled } = await state(await withContent(seat, volumes));
+  await runSteps(context, "setup", setup, watcher, stop);
+  const { filled } = await state(await withContent(context, volumes));
   // The inputs are those from before, so that an edit made meanwhile is not missed.
   registry.sandboxes.recordSetup(worktree, name, { ...before, filled, succeeded: true });
 }
 
 async function withContent(
-  { api, containerId }: Seat,
+  { api, containerId }: ExecContext,
   volumes: readonly AttachedVolume[],
 ): Promise<readonly AttachedVolume[]> {
   if (volumes.length === 0) return [];

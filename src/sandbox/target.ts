@@ -6,7 +6,7 @@ import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../manifes
 import type { Environment } from "../platform/host.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { ownLane } from "../registry/uses.ts";
+import { ownerNameOfScope } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
@@ -38,12 +38,12 @@ export interface Target extends Omit<Resolution, "scope"> {
   /** As declared, which is what the digest covers. */
   readonly stack: Stack;
   /** With the `[inside]` additions, where they apply. */
-  readonly placed: Stack;
+  readonly effectiveStack: Stack;
   readonly task?: Task;
 }
 
-export function laneOf({ record: { stack, key, snapshot } }: Target): string {
-  return snapshot ? ownLane(stack, key) : stack;
+export function ownerNameOf({ record: { stack, key, snapshot } }: Target): string {
+  return snapshot ? ownerNameOfScope(stack, key) : stack;
 }
 
 /** `registry` is undefined while there is none. */
@@ -129,10 +129,13 @@ function knownTarget(
 }
 
 /** A fork's parent has the fixed ports already. */
-export function withFreePorts<T extends Pick<Target, "record" | "placed">>(target: T): T {
-  const { record, placed } = target;
+export function withFreePorts<T extends Pick<Target, "record" | "effectiveStack">>(target: T): T {
+  const { record, effectiveStack } = target;
   return record.parent
-    ? { ...target, placed: { ...placed, ports: placed.ports.map(({ container }) => ({ container })) } }
+    ? {
+      ...target,
+      effectiveStack: { ...effectiveStack, ports: effectiveStack.ports.map(({ container }) => ({ container })) },
+    }
     : target;
 }
 
@@ -140,7 +143,7 @@ function readDeclared(
   source: Partial<Pick<SandboxRecord, "manifest" | "borrowedBy" | "image" | "workspace">>,
   { stack: stackName, task: taskName }: Selector,
   inside: boolean,
-): Pick<Target, "worktree" | "stack" | "placed" | "task"> & { scoping: Scoping } {
+): Pick<Target, "worktree" | "stack" | "effectiveStack" | "task"> & { scoping: Scoping } {
   if (source.manifest === undefined) {
     const { image = "", workspace = "" } = source;
     if (taskName !== undefined) {
@@ -151,7 +154,7 @@ function readDeclared(
       );
     }
     const stack = imageStack(image, workspace);
-    return { worktree: workspace, stack, placed: stack, scoping: DEFAULT_SCOPING };
+    return { worktree: workspace, stack, effectiveStack: stack, scoping: DEFAULT_SCOPING };
   }
   const manifest = loadManifest({ path: source.manifest, borrowedBy: source.borrowedBy });
   const task = taskName === undefined ? undefined : selectTask(manifest, taskName);
@@ -159,7 +162,7 @@ function readDeclared(
   return {
     worktree: manifest.workspace,
     stack,
-    placed: (inside && manifest.insideStacks.get(stack.name)) || stack,
+    effectiveStack: (inside && manifest.insideStacks.get(stack.name)) || stack,
     task,
     scoping: manifest,
   };

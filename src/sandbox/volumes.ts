@@ -3,11 +3,11 @@ import { formatDuration } from "../base/units.ts";
 import type { Builder, Requester } from "../build/images.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
-import { type Labels, marksOf } from "../model/labels.ts";
+import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 import { forkVolumeName, pinName, secondName, volumeName } from "../model/names.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type Draft, resourceKey } from "../registry/resources.ts";
+import { type NewResource, resourceKey } from "../registry/resources.ts";
 import { pinnedName } from "../resources/pins.ts";
 import type { Obtained } from "../resources/store.ts";
 
@@ -43,7 +43,7 @@ export function volumeKeys(registry: Registry, stack: Stack, owner: VolumeOwner)
 }
 
 export async function attachVolume(
-  { engine: { objects }, custody: { registry, clock } }: Builder,
+  { engine: { objects }, store: { registry, clock } }: Builder,
   { lease, watcher }: Requester,
   stack: Stack,
   volume: Volume,
@@ -51,9 +51,9 @@ export async function attachVolume(
 ): Promise<AttachedVolume> {
   const { workspace, generation } = owner;
   const fork = volume.scope === "machine" ? undefined : owner.fork;
-  const obtain = (draft: Pick<Draft, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
+  const obtain = (resource: Pick<NewResource, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
     lease.obtain<EngineVolume>({
-      draft: { ...draft, kind: "volume", generation, sandbox: fork ?? null },
+      resource: { ...resource, kind: "volume", generation, sandbox: fork ?? null },
       find: (name) => objects.volume(name),
       create: (name, labels) => objects.createVolume(name, labels),
       discard: ({ id }) => objects.removeVolume(id),
@@ -80,7 +80,7 @@ export async function attachVolume(
     if (loss) registry.history.record({ at: clock.now(), kind: "recreated", subject: name, detail: "empty" });
     await obtain({ role: "pin", name: marker, scope: "stack" });
   }
-  const life = `${name} ${marksOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
+  const life = `${name} ${bosnLabelsOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
   return { name, labels, life, scope: volume.scope, destination: volume.destination };
 }
 

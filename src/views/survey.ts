@@ -7,9 +7,9 @@ import { engineCandidates } from "../engine/discovery.ts";
 import { connectEngine, type Engine, engineMismatch, identityOf, isSameEngine } from "../engine/engine.ts";
 import type { Listing } from "../engine/objects.ts";
 import { lapsedLeases, readRecords, type Records, takeInventory } from "../gc/inventory.ts";
-import { type Facts, pinLapsesAt, plan, type Verdict } from "../gc/plan.ts";
+import { pinLapsesAt, plan, type ResourceFacts, type Verdict } from "../gc/plan.ts";
 import { advisories, type Usage, usageOf } from "../gc/pressure.ts";
-import { rehearse } from "../gc/sweep.ts";
+import { dryRun } from "../gc/sweep.ts";
 import { processProbe } from "../platform/process.ts";
 import { loadPolicy, policyPath, type ResolvedPolicy } from "../policy/policy.ts";
 import { type Endpoint, readEndpoint } from "../protocol/endpoint.ts";
@@ -23,7 +23,7 @@ import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 const ENGINE_WITHIN_MS = 5 * SECOND;
 
 export interface Decision {
-  readonly facts: Facts;
+  readonly facts: ResourceFacts;
   /** What a pass would do now, pressure included. */
   readonly verdict: Verdict;
   readonly leases: readonly LeaseRow[];
@@ -70,8 +70,12 @@ export async function reachEngine(call: Call, registry: Registry | undefined): P
 export async function survey(call: Call, registry: Registry, policy: ResolvedPolicy): Promise<Survey> {
   const now = Date.now();
   const stored = readRecords(registry);
-  const lapsed = new Set((await lapsedLeases(stored.leases, processProbe(call.host), now)).map(({ turn }) => turn));
-  const leases = new Map(stored.leases.filter(({ turn }) => !lapsed.has(turn)).map((lease) => [lease.turn, lease]));
+  const lapsed = new Set(
+    (await lapsedLeases(stored.leases, processProbe(call.host), now)).map(({ requestId }) => requestId),
+  );
+  const leases = new Map(
+    stored.leases.filter(({ requestId }) => !lapsed.has(requestId)).map((lease) => [lease.requestId, lease]),
+  );
   const records = {
     ...stored,
     leases: [...leases.values()],
@@ -95,7 +99,7 @@ export async function survey(call: Call, registry: Registry, policy: ResolvedPol
   const inventory = takeInventory(records, listing, lookAtWorkspaces(), now);
   const decided = plan(inventory, policy.values, now);
   const usage = usageOf(inventory, space);
-  const rehearsal = await rehearse(decided, usage, policy.values, {});
+  const rehearsal = await dryRun(decided, usage, policy.values, {});
   const holds = Map.groupBy(records.holds, ({ resource }) => resource);
   const decisions = inventory.map((facts): Decision => {
     const reason = rehearsal.removed.get(facts.key)?.reason;

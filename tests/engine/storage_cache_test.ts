@@ -29,7 +29,7 @@ async function setUp(options) {
   const registry = stack.use(Registry.openForWriting(statePaths(host, directory)));
   const newStorage = (changes = {}) => new EngineStorage({ engine, registry, host, clock: systemClock, ...changes });
   const owned = stack.move();
-  let turn = 0;
+  let requestId = 0;
 
   const world = {
     real,
@@ -48,9 +48,9 @@ async function setUp(options) {
 
     /** Gives the instructions that ran, and the tag if there is an image. `dies` drops the build at its first output. */
     async build(lines, files, { workspace = "/a", dies = false } = {}) {
-      const [tag, mark, stop] = [`ours:${++turn}`, randomHex(8), new AbortController()];
+      const [tag, mark, stop] = [`ours:${++requestId}`, randomHex(8), new AbortController()];
       const imageKey = world.register("image", "built", tag);
-      const watch = await world.storage.watchBuild({ imageKey, builder: { workspace, stack: "s", turn }, mark });
+      const watch = await world.storage.watchBuild({ imageKey, builder: { workspace, stack: "s", requestId }, mark });
       const tar = await packTar(
         Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body })),
       );

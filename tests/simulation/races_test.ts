@@ -13,12 +13,12 @@ Deno.test("a build whose answer was lost is not repeated by a request that looke
   await it.run("built");
   const answer = it.holdAnswer(engine.objects, "image");
   await it.run("built");
-  const custody = it.daemon.parts.custody as { pause: Pause };
-  const { pause } = custody;
-  custody.pause = (point) =>
+  const store = it.daemon.parts.store as { pause: Pause };
+  const { pause } = store;
+  store.pause = (point) =>
     point === "built" ? Promise.reject(new BosnError("engine.unreachable", "", "")) : pause(point);
   await build();
-  custody.pause = pause;
+  store.pause = pause;
   await answer();
   assert.equal(it.world.engine.all("image").length, 1);
 });

@@ -126,7 +126,7 @@ class Simulation {
       ],
       ["clock jumps", 2, () => {
         world.wallTime += random.pick([30 * DAY, -30 * DAY]);
-        this.#daemon.parts.custody.clock.now();
+        this.#daemon.parts.store.clock.now();
       }],
       ["PID reused", 2, () => {
         const run = random.pick([...oracle.runs].filter(({ orphaned }) => orphaned));

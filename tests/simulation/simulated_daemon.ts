@@ -32,9 +32,9 @@ export class SimulatedDaemon {
   }
 
   start() {
-    const { custody, engine, registry, collector } = this.parts;
+    const { store, engine, registry, collector } = this.parts;
     this.#spawn("start", async () => {
-      await endOrphans(custody, engine.api);
+      await endOrphans(store, engine.api);
       if (registry.resources.isEmpty()) await collector.reconcile();
       this.ready = true;
     });
@@ -48,11 +48,11 @@ export class SimulatedDaemon {
 
   /** The disk guard's passes do not end orphans first. */
   pass(endingOrphans = true) {
-    const { custody, engine, collector } = this.parts;
+    const { store, engine, collector } = this.parts;
     const { journal, policy } = this.world;
     this.passes++;
     this.#spawn("pass", async () => {
-      if (endingOrphans) await endOrphans(custody, engine.api);
+      if (endingOrphans) await endOrphans(store, engine.api);
       const { removed, stopped, unproven } = await collector.pass({ policy, apply: true });
       for (const { reason, name } of removed) journal.count(`removed: ${reason}`, name);
       for (const name of stopped) journal.count("stopped", name);
@@ -61,9 +61,9 @@ export class SimulatedDaemon {
   }
 
   done(workspace: Workspace, unpin: boolean) {
-    const { registry, files, custody } = this.parts;
+    const { registry, files, store } = this.parts;
     this.world.oracle.done(workspace, unpin);
-    markDone(registry, files, [workspace.path], unpin ? "pins" : "data", this.world.policy, custody.clock.now());
+    markDone(registry, files, [workspace.path], unpin ? "pins" : "data", this.world.policy, store.clock.now());
   }
 
   run(workspace: Workspace, stackName: string) {
@@ -74,7 +74,7 @@ export class SimulatedDaemon {
       try {
         const place = { id: workspace.path, directory: workspace.path, device: "disk", checkout: null };
         this.parts.registry.workspaces.save(place);
-        using lease = this.parts.custody.lease(run.client, place, stackName, "a test");
+        using lease = this.parts.store.lease(run.client, place, stackName, "a test");
         this.#observe(lease, run);
         await this.#launchAndWait(lease, run, stack).finally(() => {
           if (run.orphaned) return;
@@ -99,7 +99,7 @@ export class SimulatedDaemon {
       world.write(volume);
     }
     if (container) world.write(container);
-    registry.leases.setCommand(lease.turn, { containerId, marker: `run-${run.serial}`, user: "0" });
+    registry.leases.setCommand(lease.requestId, { containerId, marker: `run-${run.serial}`, user: "0" });
     run.unkillable = random.chance(0.4);
     journal.count("command", `of run ${run.serial}`);
     await this.wire.wait(random.pick([1, 0.05]));
@@ -110,7 +110,7 @@ export class SimulatedDaemon {
   }
 
   async #sandbox(lease: Lease, run: Run, stack: Stack) {
-    const { converger, sandboxes, custody } = this.parts;
+    const { converger, sandboxes, store } = this.parts;
     const { engine, oracle, journal, policy } = this.world;
     for (let attempt = 1;; attempt++) {
       try {
@@ -118,7 +118,7 @@ export class SimulatedDaemon {
         const image = engine.find("image", converged.image.id);
         if (!image) journal.violation(`run ${run.serial} was given the deleted image ${converged.image.names[0]}`);
         oracle.handed(run, image);
-        if (image && oracle.untraceable.has(image) && custody.registry.resources.get(`image:${image.id}`)) {
+        if (image && oracle.untraceable.has(image) && store.registry.resources.get(`image:${image.id}`)) {
           oracle.untraceable.delete(image);
         }
         const names = converged.volumes.map(({ name }) => name);
@@ -128,12 +128,12 @@ export class SimulatedDaemon {
           stack: { ...stack, imageSetup: [], ports: [] },
           converged,
           imageId: converged.image.id,
-          view: { binds: [], shape: [] },
+          mountPlan: { binds: [], shape: [] },
           user: { id: "0" },
         };
         const claimed = await sandboxes.claim(lease, order);
         await sandboxes.start(lease, claimed, order);
-        await custody.pause("converged");
+        await store.pause("converged");
         return claimed.container.id;
       } catch (error) {
         if (attempt === ATTEMPTS || !(error instanceof EngineRefusal && [404, 409].includes(error.status))) throw error;
@@ -146,16 +146,16 @@ export class SimulatedDaemon {
     const { engine, oracle, journal } = this.world;
     const obtain = lease.obtain.bind(lease);
     lease.obtain = async (wanted) => {
-      const { kind, name } = wanted.draft;
+      const { kind, name } = wanted.resource;
       // A sandbox's name hashes a real inode, which would make a seed run differently on another machine.
       if (kind === "container" && !this.sandboxNames.has(name)) {
         this.sandboxNames.set(name, `${name.slice(0, -8)}${this.sandboxNames.size}`);
       }
       const obtained = await obtain({
         ...wanted,
-        draft: { ...wanted.draft, name: this.sandboxNames.get(name) ?? name },
+        resource: { ...wanted.resource, name: this.sandboxNames.get(name) ?? name },
       });
-      this.parts.imageLabels.set(`${lease.turn} ${obtained.key}`, obtained.labels);
+      this.parts.imageLabels.set(`${lease.requestId} ${obtained.key}`, obtained.labels);
       if (obtained.displacedBy) journal.count("name taken", name);
       if (!obtained.object) return obtained;
       const thing = engine.find(kind as Thing["kind"], obtained.object.id);

@@ -11,7 +11,7 @@ import type { StatePaths } from "../../src/platform/state_paths.ts";
 import { Database } from "../../src/registry/database.ts";
 import { migrate } from "../../src/registry/migrations.ts";
 import { Registry } from "../../src/registry/registry.ts";
-import { Custody } from "../../src/resources/store.ts";
+import { ResourceStore } from "../../src/resources/store.ts";
 import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
 import type { Converger } from "../../src/sandbox/converge.ts";
 import { Sandboxes } from "../../src/sandbox/sandboxes.ts";
@@ -36,7 +36,7 @@ export function assemble(wire: Wire, database: Database) {
   const watchClock = () => noticingJumps(wall, (ms) => registry.shiftClocks(ms));
   let steady = watchClock();
   const clock: Clock = { ...wall, now: () => steady.now() };
-  const custody = new Custody(registry, clock, () => wire.wait());
+  const store = new ResourceStore(registry, clock, () => wire.wait());
   const objects = modelObjects(world.engine, wire.send);
   const engine = { objects, api: modelApi(wire), info: { platform: "linux/amd64" } } as Engine;
 
@@ -44,14 +44,17 @@ export function assemble(wire: Wire, database: Database) {
   const imageLabels = new Map<string, Labels>();
   // BuildKit cannot be modelled at the wire. The real job runs up to this hook, which builds, records and ends it.
   const watchBuild = async ({ imageKey, builder }: WatchedBuild) => {
-    const [handle, labels] = [imageKey.slice("image:".length), imageLabels.get(`${builder.turn} ${imageKey}`) ?? {}];
+    const [handle, labels] = [
+      imageKey.slice("image:".length),
+      imageLabels.get(`${builder.requestId} ${imageKey}`) ?? {},
+    ];
     const effect = () => {
       const image = world.engine.build("bosn", handle, labels, 1);
       world.write(image);
       return image;
     };
     const { id } = await wire.send({ verb: "create", kind: "image", handle, effect });
-    await custody.pause("built");
+    await store.pause("built");
     registry.resources.markLive(imageKey, id);
     return Promise.reject(BUILT);
   };
@@ -84,17 +87,17 @@ export function assemble(wire: Wire, database: Database) {
   return {
     files,
     registry,
-    custody,
+    store,
     engine,
     imageLabels,
     /** As if the daemon had read its clock all the while. */
     livedThrough: () => void (steady = watchClock()),
     sandboxes: new Sandboxes(
-      { objects, custody, paths: { root: "/bosn-simulation/state", pulse: "/" } as StatePaths },
+      { objects, store, paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/" } as StatePaths },
       engine.api,
     ),
     collector: new Collector({
-      custody,
+      store,
       objects,
       storage,
       probe: (pid) => wire.wait().then(() => world.sight(pid)),
@@ -107,7 +110,7 @@ export function assemble(wire: Wire, database: Database) {
     }),
     converger: {
       engine,
-      custody,
+      store,
       storage,
       jobs: { submit },
       digester: modelDigester(wire),

@@ -1,6 +1,6 @@
 // Everything that outlives a daemon: the engine, its disk, the clock, processes and workspaces.
 import type { Stack } from "../../src/manifest/stack.ts";
-import type { Sighting } from "../../src/platform/process.ts";
+import type { ProcessStatus } from "../../src/platform/process.ts";
 import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
 import { Journal } from "./journal.ts";
 import { ModelEngine, type Thing } from "./model_engine.ts";
@@ -111,7 +111,7 @@ export class World {
     return { pid, startedAt };
   }
 
-  sight(pid: number): Sighting {
+  sight(pid: number): ProcessStatus {
     if (this.random.chance(this.faultRate * 5)) return { state: "unknown" };
     const startedAt = this.processes.get(pid);
     return startedAt ? { state: "running", startedAt } : { state: "gone" };

@@ -5,7 +5,7 @@ import { familyNamed, planLegacy } from "../../src/adopt/legacy.ts";
 import { warmPythonVolumes } from "../../src/adopt/python.ts";
 import { chooseRegistry } from "../../src/adopt/registries.ts";
 import { GIB } from "../../src/base/units.ts";
-import { type Labels, labelsOf, marksOf } from "../../src/model/labels.ts";
+import { bosnLabelsOf, type Labels, labelsOf } from "../../src/model/labels.ts";
 
 const volume = (id: string, labels: Labels) => ({ kind: "volume", id, names: [id], labels } as const);
 const marks = (registry: string, change = {}) =>
@@ -50,7 +50,7 @@ Deno.test("a journal is read from its own staging volume only, which has no owne
   const labels = stagingLabels(journal);
   assert.deepEqual(journalsIn({ volumes: [volume(journal.staging, labels)] }), [journal]);
   assert.deepEqual(journalsIn({ volumes: [volume("copy", labels), volume(journal.staging, {})] }), []);
-  assert.equal(marksOf(labels), undefined);
+  assert.equal(bosnLabelsOf(labels), undefined);
 });
 
 Deno.test("only a plain local volume with room for a copy is relabelled", () => {

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import type { Space } from "../../src/disk/types.ts";
-import { decide, type Facts, plan, TIERS } from "../../src/gc/plan.ts";
-import { type Demand, usageOf } from "../../src/gc/pressure.ts";
-import { rehearse, sweep } from "../../src/gc/sweep.ts";
+import { decide, plan, type ResourceFacts, TIERS } from "../../src/gc/plan.ts";
+import { type EvictionGoal, usageOf } from "../../src/gc/pressure.ts";
+import { dryRun, sweep } from "../../src/gc/sweep.ts";
 import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
 
 const NOW = 1000 * DAY;
@@ -17,7 +17,7 @@ const KEPT = { role: "door-kept" } as const;
 const CACHE = { role: "door-cache" } as const;
 const SERVICE = { ...CACHE, kind: "container", running: true } as const;
 
-function facts(key: string, change: Partial<Facts> = {}): Facts {
+function facts(key: string, change: Partial<ResourceFacts> = {}): ResourceFacts {
   return {
     key,
     name: key,
@@ -26,7 +26,7 @@ function facts(key: string, change: Partial<Facts> = {}): Facts {
     workspace: "/w",
     stack: "s",
     machineWide: false,
-    standing: "active",
+    claim: "active",
     lastUsedAt: NOW,
     quietUntil: 0,
     leased: false,
@@ -40,50 +40,50 @@ function facts(key: string, change: Partial<Facts> = {}): Facts {
   };
 }
 
-const rules: [name: string, change: Partial<Facts>, want: string][] = [
-  ["a lease outranks done and age", { leased: true, standing: "done", ...idle(99 * DAY) }, "keep leased"],
-  ["a pin outranks done", { pinned: true, standing: "done" }, "keep pinned"],
+const rules: [name: string, change: Partial<ResourceFacts>, want: string][] = [
+  ["a lease outranks done and age", { leased: true, claim: "done", ...idle(99 * DAY) }, "keep leased"],
+  ["a pin outranks done", { pinned: true, claim: "done" }, "keep pinned"],
   ["a pin holds to the end of its grace", { pinned: true, unlistedAt: NOW - 30 * DAY + 1 }, "keep pinned"],
-  ["and is then kept data", { pinned: true, unlistedAt: NOW - 30 * DAY, standing: "done" }, "keep kept-data"],
-  ["a dropped stack's image waits a day", { ...BUILT, standing: "dropped", ...idle(DAY - 1) }, "keep warm"],
-  ["and then goes", { ...BUILT, standing: "dropped", ...idle(DAY) }, "remove superseded"],
+  ["and is then kept data", { pinned: true, unlistedAt: NOW - 30 * DAY, claim: "done" }, "keep kept-data"],
+  ["a dropped stack's image waits a day", { ...BUILT, claim: "dropped", ...idle(DAY - 1) }, "keep warm"],
+  ["and then goes", { ...BUILT, claim: "dropped", ...idle(DAY) }, "remove superseded"],
   [
     "cache that would cool the rest waits",
-    { role: "spent-cache", coolsBytes: 1, standing: "done", ...idle(99 * DAY) },
+    { role: "spent-cache", coolsBytes: 1, claim: "done", ...idle(99 * DAY) },
     "keep awaits-pressure",
   ],
-  ["someone's container protects", { otherUsers: "some", standing: "done" }, "keep in-use"],
-  ["a silent engine protects", { otherUsers: "unknown", standing: "done" }, "keep unknown"],
+  ["someone's container protects", { otherUsers: "some", claim: "done" }, "keep in-use"],
+  ["a silent engine protects", { otherUsers: "unknown", claim: "done" }, "keep unknown"],
   ["a volume is warm to the last moment", idle(72 * HOUR - 1), "keep warm"],
   ["warmth ends at the limit", idle(72 * HOUR), "remove idle"],
-  ["a superseded volume waits a day", { standing: "superseded", ...idle(DAY - 1) }, "keep warm"],
-  ["a superseded volume is capped", { standing: "superseded", ...idle(DAY) }, "remove superseded"],
-  ["a superseded image goes at once", { ...BUILT, standing: "superseded" }, "remove superseded"],
+  ["a superseded volume waits a day", { claim: "superseded", ...idle(DAY - 1) }, "keep warm"],
+  ["a superseded volume is capped", { claim: "superseded", ...idle(DAY) }, "remove superseded"],
+  ["a superseded image goes at once", { ...BUILT, claim: "superseded" }, "remove superseded"],
   ["the current image has no clock", { ...BUILT, ...idle(99 * DAY) }, "keep warm"],
-  ["a deleted workspace's image has one", { ...BUILT, standing: "gone", ...idle(72 * HOUR) }, "remove idle"],
-  ["a deleted workspace's volume keeps its clock", { standing: "gone" }, "keep warm"],
-  ["a deleted workspace's sandbox does not", { ...SANDBOX, standing: "gone" }, "remove workspace-gone"],
+  ["a deleted workspace's image has one", { ...BUILT, claim: "gone", ...idle(72 * HOUR) }, "remove idle"],
+  ["a deleted workspace's volume keeps its clock", { claim: "gone" }, "keep warm"],
+  ["a deleted workspace's sandbox does not", { ...SANDBOX, claim: "gone" }, "remove workspace-gone"],
   ["a sandbox runs for an hour", { ...SANDBOX, running: true, ...idle(HOUR - 1) }, "keep running"],
   ["then it stops", { ...SANDBOX, running: true, ...idle(HOUR) }, "stop warm"],
   ["and goes after a day", { ...SANDBOX, ...idle(DAY) }, "remove idle"],
-  ["done outranks the quiet period", { standing: "done", quietUntil: NOW + 1 }, "remove workspace-done"],
+  ["done outranks the quiet period", { claim: "done", quietUntil: NOW + 1 }, "remove workspace-done"],
   [
     "the quiet period outranks supersession",
-    { standing: "superseded", quietUntil: NOW + 1, ...idle(9 * DAY) },
+    { claim: "superseded", quietUntil: NOW + 1, ...idle(9 * DAY) },
     "keep quiet-period",
   ],
   [
     "a machine volume outlives done and age",
-    { machineWide: true, standing: "done", ...idle(99 * DAY) },
+    { machineWide: true, claim: "done", ...idle(99 * DAY) },
     "keep machine-scope",
   ],
-  ["a pulled image outlives done", { ...PULLED, standing: "done", ...idle(14 * DAY - 1) }, "keep warm"],
+  ["a pulled image outlives done", { ...PULLED, claim: "done", ...idle(14 * DAY - 1) }, "keep warm"],
   ["a pulled image has its own clock", { ...PULLED, ...idle(14 * DAY) }, "remove idle"],
   ["a removal that was begun is finished", { halfRemoved: true, machineWide: true }, "remove interrupted"],
-  ["kept data outlives age and its workspace", { ...KEPT, standing: "gone", ...idle(999 * DAY) }, "keep kept-data"],
-  ["kept data goes on done", { ...KEPT, standing: "done" }, "remove workspace-done"],
+  ["kept data outlives age and its workspace", { ...KEPT, claim: "gone", ...idle(999 * DAY) }, "keep kept-data"],
+  ["kept data goes on done", { ...KEPT, claim: "done" }, "remove workspace-done"],
   ["a running service has no clock", { ...SERVICE, ...idle(999 * DAY) }, "keep running"],
-  ["a deleted workspace's service is stopped", { ...SERVICE, standing: "gone" }, "remove workspace-gone"],
+  ["a deleted workspace's service is stopped", { ...SERVICE, claim: "gone" }, "remove workspace-gone"],
   ["a door's cache volume has the warm clock", { ...CACHE, ...idle(72 * HOUR) }, "remove idle"],
   ["a door's tagged image has none", { ...CACHE, kind: "image", ...idle(99 * DAY) }, "keep warm"],
   [
@@ -101,9 +101,9 @@ for (const [name, change, want] of rules) {
 }
 
 const disk = (freeBytes: number) => ({ freeBytes, totalBytes: 10_000 });
-async function removed(inventory: Facts[], policy: Partial<Policy>, space?: Space, demand: Demand = {}) {
+async function removed(inventory: ResourceFacts[], policy: Partial<Policy>, space?: Space, demand: EvictionGoal = {}) {
   const merged = { ...POLICY, ...policy };
-  return [...(await rehearse(plan(inventory, merged, NOW), usageOf(inventory, space), merged, demand)).removed.keys()]
+  return [...(await dryRun(plan(inventory, merged, NOW), usageOf(inventory, space), merged, demand)).removed.keys()]
     .join(" ");
 }
 
@@ -112,8 +112,8 @@ const LADDER = [
   facts("old-machine", { machineWide: true, ...idle(9 * DAY) }),
   facts("recent", idle(MINUTE)),
   facts("older", idle(HOUR)),
-  facts("gone", { standing: "gone" }),
-  facts("superseded", { standing: "superseded" }),
+  facts("gone", { claim: "gone" }),
+  facts("superseded", { claim: "superseded" }),
   facts("pinned", { pinned: true }),
   facts("just-pulled", PULLED),
 ];
@@ -163,7 +163,7 @@ Deno.test("pressure: free space is read again after each removal", async () => {
 const rarely = fc.nat(5).map((n) => n === 0);
 const inventories = fc.array(
   fc.record({
-    what: fc.constantFrom<Partial<Facts>>(
+    what: fc.constantFrom<Partial<ResourceFacts>>(
       {},
       { machineWide: true },
       { role: "anonymous" },
@@ -175,7 +175,7 @@ const inventories = fc.array(
       CACHE,
       SERVICE,
     ),
-    standing: fc.constantFrom("active", "active", "gone", "superseded", "done"),
+    claim: fc.constantFrom("active", "active", "gone", "superseded", "done"),
     lastUsedAt: fc.constantFrom(0, MINUTE, 2 * HOUR, 2 * DAY, 20 * DAY).map((ms) => NOW - ms),
     leased: rarely,
     pinned: rarely,
@@ -212,8 +212,8 @@ Deno.test("plan: under any pressure, nothing protected or held goes, even when r
         remove(victim) {
           assert.ok(!victim.leased && !victim.pinned && victim.otherUsers === "none" && !gone.has(victim.key));
           assert.ok(victim.holders.every((holder) => gone.has(holder)));
-          assert.ok(victim.role !== "door-kept" || victim.standing === "done");
-          assert.ok(!victim.running || victim.standing === "done" || victim.standing === "gone");
+          assert.ok(victim.role !== "door-kept" || victim.claim === "done");
+          assert.ok(!victim.running || victim.claim === "done" || victim.claim === "gone");
           assert.ok(victim.role !== "pulled" || NOW - victim.lastUsedAt >= 10 * MINUTE);
           return Promise.resolve(victim.key !== `k${failing % 25}` && gone.add(victim.key).size > 0);
         },
@@ -231,7 +231,7 @@ Deno.test("plan: eviction goes up the tiers, and stops as soon as the ceiling is
       const policy = { ...POLICY, shared_cache_ceiling };
       const decided = plan(inventory, policy, NOW);
       assert.deepEqual(plan(inventory.toReversed(), policy, NOW).evictable, decided.evictable);
-      const { removed, usage } = await rehearse(decided, usageOf(inventory, undefined), policy, {});
+      const { removed, usage } = await dryRun(decided, usageOf(inventory, undefined), policy, {});
       const evicted = decided.evictable.filter(({ facts }) => removed.has(facts.key));
       const spared = decided.evictable.filter(({ facts }) => !removed.has(facts.key) && facts.bytes !== 0);
       const last = evicted.at(-1);

@@ -82,7 +82,7 @@ Deno.test("only our own untagged steps that nothing else stands on may go, child
     const ids = (test) => images.map(({ id }) => id).filter((id) => test(nodes[id]));
     const rows = ids(({ kind }) => kind === "registered").map((id) => ({ key: `image:${id}`, engineId: id }));
     const needed = rows.length > 0 ? ids(({ needed }) => needed) : [];
-    const need = { attempt: false, builder: { workspace: "/w", stack: "s", turn: 1 }, usedAt: 0, steps: needed };
+    const need = { attempt: false, builder: { workspace: "/w", stack: "s", requestId: 1 }, usedAt: 0, steps: needed };
     const steps = Object.fromEntries(ids(({ kind }) => kind !== "foreign").map((id) => [id, 1]));
     const ledger = { steps, needs: Object.fromEntries(rows.map(({ key }) => [key, need])) };
 

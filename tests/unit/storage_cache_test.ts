@@ -19,12 +19,12 @@ class World {
   records = new Map([["base", record("base", { description: "from local ", bytes: 0, shared: true })]]);
   ledger = { claims: new Map(), needs: new Map(), builds: new Map() };
   images = new Map();
-  turn = 0;
+  requestId = 0;
 
   /** Each step takes 10 ms, and is the id of its record. One whose record exists is a hit. */
-  build(ids, { at = 1000 * (this.turn + 1), who = "/a", state = "built" } = {}) {
-    const mark = `m${++this.turn}`;
-    const start = at + this.turn / 1000;
+  build(ids, { at = 1000 * (this.requestId + 1), who = "/a", state = "built" } = {}) {
+    const mark = `m${++this.requestId}`;
+    const start = at + this.requestId / 1000;
     const steps = [{
       id: "base",
       name: "[1/9] FROM base",
@@ -43,7 +43,7 @@ class World {
     }
     if (who === "them") return mark;
     if (state === "built") this.images.set(mark, at);
-    const builder = { workspace: who, stack: "s", turn: this.turn };
+    const builder = { workspace: who, stack: "s", requestId: this.requestId };
     this.ledger.builds.set(mark, { imageKey: mark, builder, steps, state, at });
     return mark;
   }

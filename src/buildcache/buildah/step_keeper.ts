@@ -25,8 +25,8 @@ export class StepKeeper {
     this.#ledger = registry.get(STEP_LEDGER) ?? { steps: {}, needs: {} };
   }
 
-  async watch({ imageKey, builder: { workspace, stack, turn } }: WatchedBuild): Promise<BuildWatch> {
-    const builder = { workspace, stack, turn };
+  async watch({ imageKey, builder: { workspace, stack, requestId } }: WatchedBuild): Promise<BuildWatch> {
+    const builder = { workspace, stack, requestId };
     const attempt = attemptKey(builder);
     const used: string[] = [];
     this.#running++;
@@ -66,7 +66,7 @@ export class StepKeeper {
   }
 
   async plan({ mode }: CacheSettings): Promise<StepPlan> {
-    using _turn = await this.#lock.acquire("steps");
+    using _lock = await this.#lock.acquire("steps");
     const plan = await this.#survey();
     if (mode !== "off") return plan;
     const unattributedBytes = plan.ownBytes + plan.unattributedBytes;
@@ -75,7 +75,7 @@ export class StepKeeper {
 
   async remove(wanted: Pick<CacheGroup, "key" | "lastUsedAt">, { mode }: CacheSettings): Promise<Removal> {
     if (mode === "off") return "in-use";
-    using _turn = await this.#lock.acquire("steps");
+    using _lock = await this.#lock.acquire("steps");
     const found = (await this.#survey()).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return "removed";
     // A running build may be about to hit any of them.
@@ -103,7 +103,7 @@ export class StepKeeper {
 
   /** No trouble with the bookkeeping may fail a build. A step that is missed stays for good, as someone else's. */
   async #inTurn<T>(work: () => T | Promise<T>): Promise<T | undefined> {
-    using _turn = await this.#lock.acquire("steps");
+    using _lock = await this.#lock.acquire("steps");
     return await Promise.try(work).catch(() => undefined);
   }
 

@@ -14,7 +14,7 @@ const ledger = v.object({
     v.string(),
     v.object({
       attempt: v.boolean(),
-      builder: v.object({ workspace: v.string(), stack: v.string(), turn: v.number() }),
+      builder: v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() }),
       usedAt: v.number(),
       steps: v.array(v.string()),
     }),

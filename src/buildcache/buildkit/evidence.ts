@@ -122,7 +122,7 @@ function resultsOf(
   claims: ReadonlyMap<string, Claim>,
 ): Finding[] {
   const isOurLayer = (id: string): boolean =>
-    claims.get(id)?.kind === "layer" && !claims.get(id)?.ceded || [...ours].some((record) => record.id === id);
+    claims.get(id)?.kind === "layer" && !claims.get(id)?.usedByOthers || [...ours].some((record) => record.id === id);
   return [...candidates].flatMap(([step, found]): Finding[] => {
     const kind = isUnpackStep(step) || isTransferStep(step) ? "upload" : "layer";
     if (step.state === "done") {

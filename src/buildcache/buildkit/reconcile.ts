@@ -2,10 +2,10 @@
 import { MINUTE } from "../../base/clock.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Build, Claim, Ledger, Need } from "../../registry/build_cache.ts";
-import { finalRecords, isSameConsumer, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
+import { finalRecords, isSameOwner, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
 import { reach } from "../graph.ts";
 import { type Finding, findMade, type Records, startOf, windowOf } from "./evidence.ts";
-import { instructionOf, likenessOf, mayMount } from "./step_text.ts";
+import { fingerprintOf, instructionOf, mayMount } from "./step_text.ts";
 
 export interface Observation {
   /** Listed after the ledger's builds were last heard of, so that each step that is done has its record here. */
@@ -38,7 +38,7 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
     }
   }
   const running = [...ledger.builds.values()].filter(({ state }) => state === "running");
-  cedeUsedByOthers(claims, records, Math.min(...running.map(startOf)));
+  noteUsesByOthers(claims, records, Math.min(...running.map(startOf)));
   for (const [key, need] of needs) {
     if (need.records.length === 0 || need.imageKey !== null && !hasImage(need.imageKey)) needs.delete(key);
   }
@@ -59,10 +59,10 @@ export function excuseParents(ledger: Ledger, removed: readonly CacheRecord[], r
 function followRecords(ledger: Ledger, records: Records): { claims: Claims; needs: Map<string, Need> } {
   const missing = [...ledger.claims].filter(([id]) => !records.has(id));
   if (missing.length === 0) return { claims: new Map(ledger.claims), needs: new Map(ledger.needs) };
-  const unclaimed = Map.groupBy(records.values().filter(({ id }) => !ledger.claims.has(id)), likenessOf);
+  const unclaimed = Map.groupBy(records.values().filter(({ id }) => !ledger.claims.has(id)), fingerprintOf);
   const renamed = new Map<string, string>();
-  for (const [id, { likeness, from, to }] of missing) {
-    const [twin, rival] = unclaimed.get(likeness)?.filter(({ createdAt }) => from <= createdAt && createdAt <= to) ??
+  for (const [id, { fingerprint, from, to }] of missing) {
+    const [twin, rival] = unclaimed.get(fingerprint)?.filter(({ createdAt }) => from <= createdAt && createdAt <= to) ??
       [];
     if (twin && !rival) renamed.set(id, twin.id);
   }
@@ -85,13 +85,13 @@ function claimOf({ record, kind, step }: Finding, { builder, at }: Build): Claim
   return {
     kind,
     instruction: step ? instructionOf(step) : "",
-    likeness: likenessOf(record),
+    fingerprint: fingerprintOf(record),
     // A description that holds our mark needs no time to tell it apart.
     ...(step ? windowOf(step) : { from: 0, to: Number.MAX_SAFE_INTEGER }),
     sources: [],
     uses: explainedUses(record),
     exported: kind === "base",
-    ceded: false,
+    usedByOthers: false,
     builder,
     usedAt: at,
   };
@@ -113,7 +113,7 @@ function settle(
     const [claim, record] = [claims.get(id), records.get(id)];
     if (claim && record) claims.set(id, { ...claim, ...changes(claim, record) });
   };
-  const earlier = [...needs.values()].filter(({ builder }) => isSameConsumer(builder, build.builder));
+  const earlier = [...needs.values()].filter(({ builder }) => isSameOwner(builder, build.builder));
   const resolution = resolveSteps(build, made, earlier.flatMap((need) => need.records), records, claims);
   for (const { record, step, kind } of made) {
     const read = kind === "layer" ? step?.inputs.flatMap((input) => resolution.get(input) ?? []) ?? [] : [];
@@ -138,11 +138,11 @@ function settle(
 }
 
 /** A use since `buildingSince` may be that of a build of ours which is still running, and is judged later. */
-function cedeUsedByOthers(claims: Claims, records: Records, buildingSince: number): void {
+function noteUsesByOthers(claims: Claims, records: Records, buildingSince: number): void {
   for (const [id, claim] of claims) {
     const record = records.get(id);
-    if (!record || claim.ceded || claim.kind === "upload") continue;
-    if (record.uses > claim.uses && record.lastUsedAt < buildingSince) claims.set(id, { ...claim, ceded: true });
+    if (!record || claim.usedByOthers || claim.kind === "upload") continue;
+    if (record.uses > claim.uses && record.lastUsedAt < buildingSince) claims.set(id, { ...claim, usedByOthers: true });
   }
 }
 

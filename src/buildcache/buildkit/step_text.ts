@@ -25,7 +25,7 @@ export function instructionOf(step: Step): string {
   return sha256(letters(textOf(step).replace(/--from=\S+|\bfrom=[^\s,]+/g, "")).toLowerCase()).slice(0, 16);
 }
 
-export function likenessOf({ type, description, parents }: CacheRecord): string {
+export function fingerprintOf({ type, description, parents }: CacheRecord): string {
   return sha256([type, description, ...parents].join("\n")).slice(0, 16);
 }
 

@@ -6,7 +6,7 @@ import { objectsByRegistry } from "../../adopt/registries.ts";
 import { BosnError } from "../../base/errors.ts";
 import { plural, shellWord } from "../../base/text.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
-import { marksOf, ownMarks } from "../../model/labels.ts";
+import { bosnLabelsOf, ownLabels } from "../../model/labels.ts";
 import { mayChangeId } from "../../registry/adoption.ts";
 import { keptId, type Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
@@ -40,7 +40,7 @@ function warning(check: string, detail: string, command: string): Finding {
 
 function unfinishedRelabel(call: Call, { volume, staging, from }: Journal): Finding {
   const family = FAMILIES.find(({ prefix }) => from[`${prefix}managed`] === "true");
-  const form = family && !marksOf(from) ? ["--legacy", family.name, "--yes"] : ["--transfer", `volume:${volume}`];
+  const form = family && !bosnLabelsOf(from) ? ["--legacy", family.name, "--yes"] : ["--transfer", `volume:${volume}`];
   const detail = `Relabelling ${volume} has not finished. ${staging} may hold its only whole copy.`;
   return warning("relabel", detail, bosnCommand(call, "adopt", ...form));
 }
@@ -66,7 +66,7 @@ function pythonsPart(
 
 function otherRegistry(call: Call, id: string, objects: readonly EngineObject[], empty: boolean): Finding {
   const namesOf = (kind: EngineObject["kind"]): string[] =>
-    objects.filter((object) => object.kind === kind).map((object) => ownMarks(object)?.name ?? object.id);
+    objects.filter((object) => object.kind === kind).map((object) => ownLabels(object)?.name ?? object.id);
   const has = objects.length > 0 ? plural(objects.length, "object") : "an unfinished relabel";
   const mend = (advice: string, command: string): Finding =>
     warning("registries", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);

@@ -90,7 +90,7 @@ export function scopeHere(
   const imageId = listing?.containers.find(({ names }) => names[0] === summary.container)?.imageId;
   const tags = listing?.images.find(({ id }) => id === imageId)?.names ?? [];
   const [pack] = packNames(registry?.id ?? "", tags);
-  const { source, mounts } = target.placed;
+  const { source, mounts } = target.effectiveStack;
   const declared = source.from === "image" && (!imageId || tags.includes(source.reference))
     ? source.reference
     : undefined;

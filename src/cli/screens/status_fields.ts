@@ -1,7 +1,7 @@
 // `status` as data. The text and the metrics are drawn from this.
 import type { Space } from "../../disk/types.ts";
 import type { EngineObject } from "../../engine/objects.ts";
-import type { Facts } from "../../gc/plan.ts";
+import type { ResourceFacts } from "../../gc/plan.ts";
 import { isCounted, pressureOf, totalBytes } from "../../gc/pressure.ts";
 import { type ResolvedPolicy, spaceLimits } from "../../policy/policy.ts";
 import { POLICY_KEYS } from "../../policy/policy_keys.ts";
@@ -14,7 +14,7 @@ export interface Totals {
   readonly unmeasured: number;
 }
 
-export function totalsOf(objects: readonly Pick<Facts, "bytes">[]): Totals {
+export function totalsOf(objects: readonly Pick<ResourceFacts, "bytes">[]): Totals {
   return {
     count: objects.length,
     bytes: totalBytes(objects),
@@ -28,7 +28,7 @@ export function otherTotals({ records }: Survey, objects: readonly EngineObject[
 
 export function attribution(
   { decisions }: Survey,
-): (Totals & Pick<Facts, "workspace" | "stack"> & { role: Facts["kind"] })[] {
+): (Totals & Pick<ResourceFacts, "workspace" | "stack"> & { role: ResourceFacts["kind"] })[] {
   const groups = Map.groupBy(
     decisions.map(({ facts }) => facts),
     ({ workspace, stack, kind }) => JSON.stringify([workspace, stack, kind]),

@@ -1,7 +1,7 @@
 import { DAY, SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import type { Facts } from "../../gc/plan.ts";
+import type { ResourceFacts } from "../../gc/plan.ts";
 import { totalBytes } from "../../gc/pressure.ts";
 import { type ResolvedPolicy, spaceLimits } from "../../policy/policy.ts";
 import { POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
@@ -73,7 +73,7 @@ function ceilings({ usage, policy: { values }, decisions, records: { measurement
 }
 
 function byWorkspace(decisions: readonly Decision[]): string[] {
-  const kinds: readonly Facts["kind"][] = ["image", "volume", "container", "build-cache"];
+  const kinds: readonly ResourceFacts["kind"][] = ["image", "volume", "container", "build-cache"];
   const groups = [
     ...Map.groupBy(
       decisions.map(({ facts }) => facts),

@@ -18,7 +18,7 @@ interface Readiness {
 function readinessByStack(call: Call, { workspace }: Manifest): (stack: string) => Readiness {
   using registry = Registry.openForReading(call.paths);
   const { id } = lookUpWorkspace(registry, workspace);
-  const doneTurn = registry?.workspaces.get(id)?.cachesDoneTurn;
+  const doneRequestId = registry?.workspaces.get(id)?.cachesDoneRequestId;
   const uses = (registry?.uses.of(id) ?? []).flatMap((use) => {
     const resource = registry?.resources.get(use.resource);
     return resource?.state === "live" && resource.role !== "pin"
@@ -27,7 +27,7 @@ function readinessByStack(call: Call, { workspace }: Manifest): (stack: string) 
   });
   return (stack) => {
     const own = uses.filter((use) => use.stack === stack);
-    const active = own.some(({ turn }) => turn > (doneTurn ?? -1));
+    const active = own.some(({ requestId }) => requestId > (doneRequestId ?? -1));
     return {
       state: active ? "ready" : "unregistered",
       resources: own.length,

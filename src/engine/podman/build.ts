@@ -56,7 +56,9 @@ export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, req
     onEvent({ type: "note", text: "not using the cache: this Podman misses changes to mounts and heredocs" });
   }
   const runs = /^\s*RUN\s/im.test(dockerfile);
-  await using leash = runs ? await startLeash(api, `${mark}-${randomHex(4)}`, context.baseImageIds ?? []) : undefined;
+  await using canceller = runs
+    ? await startLeash(api, `${mark}-${randomHex(4)}`, context.baseImageIds ?? [])
+    : undefined;
   const output = new BuildahOutput(Date.now);
   let imageId: string | undefined;
   let complaint: string | undefined;
@@ -75,7 +77,7 @@ export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, req
         identitylabel: "false",
         forcerm: "true",
         nocache: String(nocache),
-        nsoptions: leash && JSON.stringify([{ Name: "pid", Path: leash.namespace }]),
+        nsoptions: canceller && JSON.stringify([{ Name: "pid", Path: canceller.namespace }]),
       },
       headers: { "Content-Type": "application/x-tar" },
       body: withDockerfile(dockerfile, request),

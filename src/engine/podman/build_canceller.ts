@@ -3,7 +3,7 @@
 import * as v from "valibot";
 import { type EngineApi, EngineRefusal, type OpenReply } from "../api.ts";
 
-export interface Leash extends AsyncDisposable {
+export interface BuildCanceller extends AsyncDisposable {
   /** The path of the PID namespace, as the engine sees it. */
   readonly namespace: string;
 }
@@ -16,7 +16,7 @@ export async function startLeash(
   api: EngineApi,
   name: string,
   imageIds: readonly string[],
-): Promise<Leash | undefined> {
+): Promise<BuildCanceller | undefined> {
   for (const imageId of imageIds) {
     try {
       return await startOn(api, name, imageId);
@@ -27,7 +27,7 @@ export async function startLeash(
   return undefined;
 }
 
-async function startOn(api: EngineApi, name: string, imageId: string): Promise<Leash> {
+async function startOn(api: EngineApi, name: string, imageId: string): Promise<BuildCanceller> {
   const { Id } = await api.json({
     method: "POST",
     path: "/libpod/containers/create",

@@ -6,7 +6,7 @@ import type { Job, Watcher } from "../../build/job.ts";
 import type { EngineApi } from "../../engine/api.ts";
 import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
-import { runSteps, type Seat } from "../../exec/step.ts";
+import { type ExecContext, runSteps } from "../../exec/step.ts";
 import type { Stack } from "../../manifest/stack.ts";
 import { committedTag } from "../../model/names.ts";
 import type { Environment } from "../../platform/host.ts";
@@ -20,7 +20,7 @@ export interface Packer extends Builder {
   readonly dock: Dock;
 }
 
-export interface PackOrder {
+export interface PackSpec {
   readonly stack: Stack;
   readonly worktree: string;
   readonly base: ImageDetails;
@@ -41,15 +41,15 @@ function packKey({ imageSetup, env, mounts, start, ready }: Stack, base: ImageDe
 export async function ensurePack(
   packer: Packer,
   requester: Requester,
-  order: PackOrder,
+  spec: PackSpec,
 ): Promise<ImageDetails | undefined> {
   const { lease, policy, watcher } = requester;
-  const generation = packKey(order.stack, order.base);
+  const generation = packKey(spec.stack, spec.base);
   const existing = async (): Promise<ImageDetails | undefined> => {
-    const resource = packer.custody.registry.resources.newest("pack", generation);
+    const resource = packer.store.registry.resources.newest("pack", generation);
     return resource && await claimImage(packer, lease, resource);
   };
-  const found = order.afresh ? undefined : await existing();
+  const found = spec.afresh ? undefined : await existing();
   if (found) return found;
 
   const free = (await packer.storage.space("now"))?.engine.freeBytes ?? Infinity;
@@ -63,8 +63,8 @@ export async function ensurePack(
     return undefined;
   }
   const work = async (job: Job): Promise<void> => {
-    using _lock = await packer.custody.locks.acquire(`pack ${generation}`);
-    if (order.afresh || !await existing()) await makePack(packer, lease, order, generation, job);
+    using _lock = await packer.store.locks.acquire(`pack ${generation}`);
+    if (spec.afresh || !await existing()) await makePack(packer, lease, spec, generation, job);
   };
   await runJob(packer, requester, { kind: "pack", product: generation, work });
   return await existing();
@@ -73,7 +73,7 @@ export async function ensurePack(
 async function makePack(
   packer: Packer,
   lease: Lease,
-  { stack, worktree, base, proxies }: PackOrder,
+  { stack, worktree, base, proxies }: PackSpec,
   generation: string,
   job: Job,
 ): Promise<void> {
@@ -91,7 +91,7 @@ async function makePack(
     { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
     async ({ id }) => {
       await runSteps(
-        rootSeat(api, id, base, proxies),
+        rootContext(api, id, base, proxies),
         "image_setup",
         stack.imageSetup,
         (event) => job.emit(event),
@@ -104,7 +104,7 @@ async function makePack(
 }
 
 /** Only the commands get the proxies, not the container, and nothing else of the caller's. So no secret is packed. */
-function rootSeat(api: EngineApi, containerId: string, { workdir }: ImageDetails, env: Environment): Seat {
+function rootContext(api: EngineApi, containerId: string, { workdir }: ImageDetails, env: Environment): ExecContext {
   return {
     api,
     containerId,
@@ -121,14 +121,14 @@ const DONE_MARK = "/.bosn-image-setup";
 export async function setUpInPlace(
   api: EngineApi,
   containerId: string,
-  { stack, base, proxies }: PackOrder,
+  { stack, base, proxies }: PackSpec,
   watcher: Watcher,
   stop: AbortSignal,
 ): Promise<void> {
   const script = async (line: string): Promise<boolean> =>
     (await runToEnd(api, containerId, { argv: scriptArgv(line), user: "0" })).exitCode === 0;
   if (await script(`test -e ${DONE_MARK}`)) return;
-  await runSteps(rootSeat(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
+  await runSteps(rootContext(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
   await script(`: >${DONE_MARK}`);
 }
 
@@ -146,7 +146,7 @@ export async function commitImage(
   { role, generation }: { readonly role: "pack" | "snapshot"; readonly generation: string },
 ): Promise<Committed> {
   const { key, object } = await lease.obtain<ImageDetails>({
-    draft: { kind: "image", role, name: committedTag(role), scope: "spec", generation, sandbox: null },
+    resource: { kind: "image", role, name: committedTag(role), scope: "spec", generation, sandbox: null },
     find: (tag) => objects.image(tag),
     create: (tag, labels) => objects.commit(containerId, { tag, labels, user, workdir }),
     discard: () => Promise.resolve("in-use"),
@@ -162,7 +162,7 @@ export async function claimImage(
   resource: Resource,
 ): Promise<ImageDetails | undefined> {
   const wanted = {
-    draft: resource,
+    resource: resource,
     find: (tag: string) => objects.image(tag),
     discard: () => Promise.resolve("in-use" as const),
   };

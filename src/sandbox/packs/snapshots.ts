@@ -19,7 +19,7 @@ export interface Snapshot extends Committed, AsyncDisposable {
 
 /** The sandbox stays paused until this is disposed of, so that its volumes can be copied as of the same instant. */
 export async function takeSnapshot(builder: Builder, lease: Lease, { record, stack }: Target): Promise<Snapshot> {
-  const { custody: { registry, locks }, engine: { objects } } = builder;
+  const { store: { registry, locks }, engine: { objects } } = builder;
   await builder.admit();
   await using held = new AsyncDisposableStack();
   const [resource] = containersOf(registry, record);
@@ -50,7 +50,7 @@ export async function takeSnapshot(builder: Builder, lease: Lease, { record, sta
 
 /** The row of the snapshot that has this name. */
 export async function namedPack(
-  { custody: { registry }, engine: { objects } }: Builder,
+  { store: { registry }, engine: { objects } }: Builder,
   name: string,
 ): Promise<Resource> {
   const image = await objects.image(namedPackTag(registry.id, name));
