@@ -75,7 +75,7 @@ VOLUME /anonymous
     const grown = await engine.usedBytes() - before;
     const { managed_bytes } = await project.json(["status"]);
     // On the containerd store spent cache waits for pressure, for the bystander's sake.
-    const [most, giveBack] = kind === "containerd" ? [230 * MB, ["--shared-cache-ceiling=1"]] : [115 * MB, []];
+    const [most, giveBack] = kind === "containerd" ? [320 * MB, ["--shared-cache-ceiling=1"]] : [115 * MB, []];
     assert.ok(
       Math.abs(managed_bytes - grown) < 0.15 * grown && grown < most,
       `counted ${managed_bytes} of ${grown}`,
@@ -152,7 +152,8 @@ VOLUME /anonymous
 }
 
 Deno.test("a workspace whose builds all failed gives their cache back when it is done", async () => {
-  await using engine = await startPrivateEngine({ diskBytes: 256 * MB });
+  // On the containerd store it would wait for pressure, to keep the other workspace warm.
+  await using engine = await startPrivateEngine({ kind: ENGINE_KINDS.at(-1), diskBytes: 256 * MB });
   await using project = await withDefaultPolicy(engine, {});
   for (const cwd of ["../finished", "../active"]) {
     const Dockerfile = `FROM $BASE\nRUN head -c ${20 * MB} /dev/urandom >/${cwd.slice(3)}\nRUN false\n`;

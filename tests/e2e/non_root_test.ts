@@ -31,6 +31,7 @@ Deno.test(
     const home = `${project.root}/home`;
     Deno.mkdirSync(home);
     const program = await shareBosn(home);
+    await run("cp", ["--dereference", `${project.env.DOCKER_CONFIG}/bin/docker`, home]);
     await run("chown", ["-R", `${USER}:${USER}`, project.root]);
     const as = (groups: string, ...args: string[]) => [`--reuid=${USER}`, `--regid=${USER}`, groups, program, ...args];
     const options = {

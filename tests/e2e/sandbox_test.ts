@@ -30,7 +30,7 @@ Deno.test("a stack's objects are named and labelled by the contract, and mended 
     workspace: project.workspace,
     name: sandbox,
   });
-  assert.deepEqual([identity, checkout?.split(",")[1]], [project.workspace, checkout && "0"]);
+  assert.deepEqual([identity, checkout.split(",")[1]], ["", "0"]);
   assert.match(`${created} ${scope}`, /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ sb-[0-9a-f]{12}$/);
   assert.equal(
     await project.sh("ls -A /bosn-daemon; touch /bosn-daemon/x 2>/dev/null || echo read-only"),

@@ -7,7 +7,8 @@ import { FULL_STACK, isAlive, Project, waitFor } from "../support/project.ts";
 function spareOf(project: Project) {
   return waitFor("a spare", async () => {
     const [sandbox] = await project.owned("container");
-    return /^ *(\d+) sh -c BOSN_NEWLINE/m.exec(await project.docker("exec", sandbox, "ps", "-o", "pid,args"))?.[1];
+    return /^ *(\d+) sh -c umask go-w.BOSN_NEWLINE/m.exec(await project.docker("exec", sandbox, "ps", "-o", "pid,args"))
+      ?.[1];
   });
 }
 
@@ -96,7 +97,7 @@ Deno.test("a burst leaves several spares, and the next runs each command once ev
   const ended = async (commands) => {
     for (const command of commands) assert.equal((await command.end()).code, 0);
   };
-  const spares = async () => (await project.processes()).match(/sh -c BOSN_NEWLINE/g)?.length ?? 0;
+  const spares = async () => (await project.processes()).match(/sh -c umask go-w.BOSN_NEWLINE/g)?.length ?? 0;
   const built = project.pauseAt("built");
   const first = burst(..."abcd");
   await Promise.all(first.map((command) => command.prints(/building/)));

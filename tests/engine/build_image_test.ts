@@ -82,7 +82,7 @@ const cases: Record<string, (h: Awaited<ReturnType<typeof harness>>) => Promise<
     assert.deepEqual(states(/RUN/), ["started", "done"]);
     const facts = await engine.docker(["inspect", "--format={{.Id}} {{.Config.Labels.owner}}", "built:whole"]);
     assert.equal(facts.stdout.trim(), `${imageId} é 1`);
-    assert.match((await api.call({ method: "GET", path: "/system/df" })).text, /first-mark\/context/);
+    assert.match(JSON.stringify(await listCacheRecords(api)), /first-mark\/context/);
 
     assert.deepEqual(await build(inputs, request), { imageId });
     assert.deepEqual(states(/RUN/), ["cached"]);

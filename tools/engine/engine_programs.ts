@@ -18,7 +18,7 @@ export interface EnginePrograms {
 const CURRENT: DebianBundle = {
   name: "docker-28",
   suite: "forky",
-  packages: ["docker.io", "docker-cli", "containerd", "tini", "docker-buildx", "docker-compose"],
+  packages: ["docker.io", "docker-cli", "containerd", "tini-static", "docker-buildx", "docker-compose"],
 };
 const OLDEST: DebianBundle = { name: "docker-20.10", suite: "bookworm", packages: ["docker.io", "containerd", "tini"] };
 
