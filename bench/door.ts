@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { formatBytes, GIB, MIB } from "../src/base/units.ts";
 import { EngineApi } from "../src/engine/api.ts";
+import { DELETE } from "../src/engine/deleter.ts";
 import { Trial } from "../tools/trial.ts";
 import { GROWTH_GOAL, memoryOf, resetPeak } from "./support/process_memory.ts";
 import { type Cells, engineVersion, formatMs, progress, table, verdict } from "./support/report.ts";
@@ -49,7 +50,7 @@ export async function doorBenchmark(): Promise<string> {
     const started = performance.now();
     const { Id, Name } = await api.json({ method: "POST", path: `/${kind}/create`, json }, made);
     const ms = performance.now() - started;
-    await api.call({ method: "DELETE", path: `/${kind}/${Id ?? Name}` });
+    await api.call({ method: DELETE, path: `/${kind}/${Id ?? Name}` });
     return ms;
   };
   progress("calls");

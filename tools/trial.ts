@@ -3,7 +3,7 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MINUTE } from "../src/base/clock.ts";
 import { randomHex } from "../src/base/text.ts";
-import type { ObjectKind } from "../src/model/labels.ts";
+import type { ObjectKind } from "../src/model/resource.ts";
 import { currentHost } from "../src/platform/host.ts";
 import { type StatePaths, statePaths } from "../src/platform/state_paths.ts";
 import { readEndpoint } from "../src/protocol/endpoint.ts";

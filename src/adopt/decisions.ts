@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Failure } from "../base/errors.ts";
 import { shellWord } from "../base/text.ts";
 import { formatBytes, MIB } from "../base/units.ts";
-import type { Space } from "../disk/types.ts";
 import type { Container, Volume } from "../engine/objects.ts";
 import type { Backing } from "../engine/volume_copy.ts";
 import { isOwnedBy } from "../model/labels.ts";
+import type { Space } from "../registry/measurement.ts";
 import type { Journal } from "./journal.ts";
 
 /** What has the volume's name now. `stand-in`: one that a command of ours made while the name was free. */

@@ -8,18 +8,28 @@
 import { BosnError, type Failure } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
+import type { Disk } from "../disk/disk.ts";
 import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
+import { purposeByName } from "../model/decode.ts";
 import { bosnLabelsOf } from "../model/labels.ts";
-import { roleByName } from "../model/names.ts";
+import { newResource, resourceKey } from "../model/resource.ts";
 import { recordAdoption } from "../registry/adoption.ts";
-import { resourceKey } from "../registry/resources.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { recordUseInLabels } from "../resources/workspace_labels.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
 import type { Journal, Order } from "./journal.ts";
 import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
-import type { Adopter } from "./parts.ts";
 import { StagingArea } from "./staging_area.ts";
+
+/** One run of adoption work. */
+export interface Adopter {
+  readonly store: ResourceStore;
+  readonly disk: Pick<Disk, "space">;
+  /** Progress, for people. */
+  readonly note: (text: string) => void;
+  readonly signal?: AbortSignal;
+}
 
 export class Relabel {
   readonly #adopter: Adopter;
@@ -27,7 +37,7 @@ export class Relabel {
 
   constructor(adopter: Adopter, readonly journal: Journal) {
     this.#adopter = adopter;
-    this.#area = new StagingArea(adopter.engine, journal);
+    this.#area = new StagingArea(adopter.store, journal);
   }
 
   static of(adopter: Adopter, order: Order): Relabel {
@@ -36,7 +46,7 @@ export class Relabel {
   }
 
   async start(): Promise<void> {
-    const { engine: { api }, store: { pause }, storage, note, signal } = this.#adopter;
+    const { store: { pause, engine: { api } }, disk, note, signal } = this.#adopter;
     const { volume, from } = this.journal;
     const area = this.#area;
     await area.createStaging();
@@ -47,7 +57,7 @@ export class Relabel {
     await pause("relabel-held");
 
     const { digest, bytes } = await readTree(api, area.volume, signal);
-    raise(spaceObstacle(volume, bytes, await storage.space()));
+    raise(spaceObstacle(volume, bytes, await disk.space()));
     await removeSuffixedStandIn(this.#adopter, volume);
     note(`relabelling ${volume} (${formatBytes(bytes)})`);
     await copyTree(api, area.volume, area.aboveCopy, signal);
@@ -113,7 +123,7 @@ export class Relabel {
   }
 
   async #removeSource(): Promise<void> {
-    if (await this.#area.removeVolume() === "in-use") {
+    if (!await this.#area.removeVolume({ by: "consent" })) {
       await this.#area.unseal();
       throw referenced(this.journal.volume);
     }
@@ -121,7 +131,7 @@ export class Relabel {
   }
 
   async #fill(digest: string): Promise<void> {
-    const { engine: { api, objects }, store: { pause }, signal } = this.#adopter;
+    const { store: { pause, engine: { api, objects } }, signal } = this.#adopter;
     const { volume, to } = this.journal;
     const area = this.#area;
     if (occupantOf(await objects.createVolume(volume, to), this.journal) !== "target") throw this.#nameTaken();
@@ -146,7 +156,7 @@ export class Relabel {
 
   async #withdrawTarget(): Promise<void> {
     const { volume } = this.journal;
-    if (await this.#area.removeVolume() === "in-use") throw referenced(volume);
+    if (!await this.#area.removeVolume({ by: "creator" })) throw referenced(volume);
     const { registry } = this.#adopter.store;
     registry.ifWritable(() => registry.resources.forget(resourceKey("volume", volume)));
   }
@@ -156,12 +166,11 @@ export class Relabel {
     const { volume: name, from, to } = this.journal;
     const metadata = bosnLabelsOf(to);
     if (!metadata) throw new Error(`the new labels of ${name} are incomplete`);
-    const key = resourceKey("volume", name);
     const scope = metadata.scope === "machine" || metadata.scope === "spec" ? metadata.scope : "stack";
-    const role = roleByName("volume", name, "");
+    const resource = newResource(purposeByName("volume", name, ""), name, metadata.generation, { scope });
+    const { key } = resource;
     registry.transaction(() => {
-      const { generation } = metadata;
-      registry.resources.intend({ key, kind: "volume", role, name, scope, generation, sandbox: null }, clock.now());
+      registry.resources.intend(resource, clock.now());
       registry.resources.markLive(key, name);
       recordUseInLabels(registry, key, metadata, 0);
       refreshWorkspaces(registry);
@@ -170,15 +179,15 @@ export class Relabel {
   }
 
   async #occupant(): Promise<Occupant> {
-    return occupantOf(await this.#adopter.engine.objects.volume(this.journal.volume), this.journal);
+    return occupantOf(await this.#adopter.store.engine.objects.volume(this.journal.volume), this.journal);
   }
 
   async #hasStaging(): Promise<boolean> {
-    return await this.#adopter.engine.objects.volume(this.journal.staging) !== undefined;
+    return await this.#adopter.store.engine.objects.volume(this.journal.staging) !== undefined;
   }
 
   async #matches(place: Place, digest: string): Promise<boolean> {
-    return (await readTree(this.#adopter.engine.api, place, this.#adopter.signal)).digest === digest;
+    return (await readTree(this.#adopter.store.engine.api, place, this.#adopter.signal)).digest === digest;
   }
 
   async #verify(place: Place, digest: string): Promise<void> {

@@ -1,6 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
-import { resourceKey } from "../registry/resources.ts";
+import { resourceKey } from "../model/resource.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Order } from "./journal.ts";
 import type { Relabel } from "./relabel.ts";

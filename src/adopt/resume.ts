@@ -1,26 +1,12 @@
 import { failureOf, messageOf } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
 import { journalsIn, stagingServedBy } from "./journal.ts";
-import type { Adopter, AdoptionParts } from "./parts.ts";
-import { Relabel } from "./relabel.ts";
+import { type Adopter, Relabel } from "./relabel.ts";
 import { relabelsOf, Reservation } from "./reservation.ts";
-
-interface StartingParts extends AdoptionParts {
-  readonly collector: { reconcile(): Promise<unknown> };
-}
-
-/** Throws only if the engine cannot be listed, since it is then unknown which volumes are half filled. */
-export async function resumeRelabels(parts: StartingParts, log: (text: string) => void): Promise<void> {
-  const { engine, store, storage, collector } = parts;
-  const listing = await engine.objects.list();
-  // Once a resumed volume has a row, a deleted database no longer looks like one.
-  if (journalsIn(listing).length > 0 && store.registry.resources.isEmpty()) await collector.reconcile();
-  await resumeListed({ engine, store, storage, note: log }, listing);
-}
 
 /** Reserves every unfinished volume before it first waits. One that fails is noted, and the rest go on. */
 export async function resumeListed(adopter: Adopter, listing: Listing): Promise<void> {
-  const { store, engine, note } = adopter;
+  const { store, store: { engine }, note } = adopter;
   const { underWay, unreported } = relabelsOf(store);
   const alone = underWay.size === 0;
   const reserved = journalsIn(listing).flatMap((journal) =>
@@ -46,10 +32,10 @@ export async function resumeListed(adopter: Adopter, listing: Listing): Promise<
 }
 
 /** Those whose staging volume someone has removed. */
-async function removeStrayHelpers({ engine: { objects }, store }: Adopter, listing: Listing): Promise<void> {
+async function removeStrayHelpers({ store }: Adopter, listing: Listing): Promise<void> {
   for (const helper of [...listing.containers, ...listing.images]) {
     const staging = stagingServedBy(helper, store.registry.id);
     if (staging === undefined || listing.volumes.some(({ id }) => id === staging)) continue;
-    await (helper.kind === "container" ? objects.removeContainer(helper.id) : objects.removeImage(staging));
+    await store.remover.removeAsSeen(helper, { by: "creator" });
   }
 }

@@ -1,8 +1,10 @@
 import { BosnError } from "../base/errors.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Removal } from "../engine/objects.ts";
 import { createHolder, importEmptyImage, type Place, readNote, writeNote } from "../engine/volume_copy.ts";
 import type { Labels } from "../model/labels.ts";
+import type { ObjectKind } from "../model/resource.ts";
+import type { Remover } from "../resources/remover.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { helperLabels, type Journal, stagingLabels } from "./journal.ts";
 
 const VOLUME_PATH = "/data";
@@ -17,9 +19,11 @@ type Holder = "volume" | "staging";
  */
 export class StagingArea {
   readonly #engine: Engine;
+  readonly #remover: Remover;
 
-  constructor(engine: Engine, readonly journal: Journal) {
+  constructor({ engine, remover }: ResourceStore, readonly journal: Journal) {
     this.#engine = engine;
+    this.#remover = remover;
   }
 
   get volume(): Place {
@@ -51,12 +55,14 @@ export class StagingArea {
   }
 
   async releaseVolume(): Promise<void> {
-    await this.#engine.objects.removeContainer(this.#nameOf("volume"));
+    await this.#removeOwn("container", this.#nameOf("volume"));
   }
 
-  async removeVolume(): Promise<Removal> {
+  /** Whether it went. It is read while it is still held, so that no other volume can have taken its name. */
+  async removeVolume(authority: { by: "consent" | "creator" }): Promise<boolean> {
+    const volume = await this.#engine.objects.volume(this.journal.volume);
     await this.releaseVolume();
-    return await this.#engine.objects.removeVolume(this.journal.volume);
+    return !volume || await this.#remover.removeAsSeen(volume, authority) === "done";
   }
 
   /** Undefined if it is not sealed. */
@@ -75,17 +81,22 @@ export class StagingArea {
 
   /** The staging volume goes last, since it is the record that the rest exist. */
   async clear(): Promise<void> {
-    const { objects } = this.#engine;
     const { staging } = this.journal;
     await this.releaseVolume();
-    await objects.removeContainer(this.#nameOf("staging"));
-    await objects.removeImage(staging);
-    if (await objects.removeVolume(staging) === "removed") return;
+    await this.#removeOwn("container", this.#nameOf("staging"));
+    await this.#removeOwn("image", staging);
+    if (await this.#removeOwn("volume", staging)) return;
     throw new BosnError(
       "adopt.in_use",
       `A container references the staging volume ${staging}, which is no longer needed.`,
       `Find it with \`docker ps --all --filter volume=${staging}\`, remove it, then try again.`,
     );
+  }
+
+  /** These have random names that only this relabel knows. Returns whether it has gone. */
+  async #removeOwn(kind: ObjectKind, name: string): Promise<boolean> {
+    const object = await this.#engine.objects[kind](name);
+    return !object || await this.#remover.removeAsSeen(object, { by: "creator" }) === "done";
   }
 
   #nameOf(holder: Holder): string {

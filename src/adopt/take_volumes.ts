@@ -5,8 +5,7 @@ import { isOwnedBy } from "../model/labels.ts";
 import { backingObstacle, useObstacle } from "./decisions.ts";
 import { journalsIn, type Order, volumesBefore } from "./journal.ts";
 import { assertIdle, removeIdleContainers } from "./make_way.ts";
-import type { Adopter } from "./parts.ts";
-import { raise, Relabel } from "./relabel.ts";
+import { type Adopter, raise, Relabel } from "./relabel.ts";
 import { relabelsOf, Reservation } from "./reservation.ts";
 
 export interface Taken {
@@ -25,7 +24,7 @@ export function candidates({ store }: Adopter, listing: Listing): Volume[] {
 
 /** Why a relabel of the volume cannot begin. */
 export async function obstacleTo(
-  { engine, store }: Adopter,
+  { store, store: { engine } }: Adopter,
   volume: string,
   listing: Listing,
 ): Promise<Failure | undefined> {
@@ -38,7 +37,7 @@ export async function obstacleTo(
       next: `Let it finish or, if it is lost, run \`bosn adopt --from-registry ${journal.registry}\`.`,
     };
   }
-  if (engine.api.podman) return podmanObstacle(volume);
+  if (!engine.info.copiesVolumesExactly) return podmanObstacle(volume);
   const backing = await readBacking(engine.api, volume);
   return (backing && backingObstacle(volume, backing)) ?? useObstacle(volume, listing.containers);
 }
@@ -70,7 +69,7 @@ async function takeVolume(
   order: Order,
   expendable: (container: Container) => boolean,
 ): Promise<void> {
-  const { store, engine } = adopter;
+  const { store, store: { engine } } = adopter;
   const { volume } = order;
   using reservation = new Reservation(store, volume);
   const listing = await engine.objects.list();

@@ -1,59 +1,62 @@
 import * as v from "valibot";
 import { journalsIn } from "../adopt/journal.ts";
 import { familyNamed, planLegacy } from "../adopt/legacy.ts";
-import type { Adopter } from "../adopt/parts.ts";
 import { isPythons, pythonRegistryId, warmPythonVolumes } from "../adopt/python.ts";
 import { chooseRegistry, objectsByRegistry, reownOrder, transferOrder } from "../adopt/registries.ts";
-import { raise } from "../adopt/relabel.ts";
+import { type Adopter, raise } from "../adopt/relabel.ts";
 import type { AdoptReport, Refusal } from "../adopt/report.ts";
 import { relabelsOf } from "../adopt/reservation.ts";
 import { resumeListed } from "../adopt/resume.ts";
 import { candidates, obstacleTo, type Taken, takeVolumes } from "../adopt/take_volumes.ts";
 import { BosnError, type Code } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
-import type { Daemon } from "../daemon/daemon.ts";
-import type { Session } from "../daemon/session.ts";
-import { readRecords } from "../gc/inventory.ts";
 import type { Host } from "../platform/host.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { mayChangeId, recordAdoption } from "../registry/adoption.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
+import { readRecords } from "../resources/records.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
+import type { Needs, Sender } from "./app.ts";
 
 type Outcome = Partial<Omit<AdoptReport, "registryId">>;
 
 /** It goes on if the caller leaves, since a relabel is better finished than undone. */
-export async function adopt(daemon: Daemon, session: Session, request: RequestOf<"adopt">): Promise<AdoptReport> {
-  const { engine, store, storage, watch } = await daemon.link.forCaller(request.caller.host);
+export async function adopt(
+  app: Needs<"link" | "log" | "work" | "clock" | "registry" | "paths">,
+  request: RequestOf<"adopt">,
+  sender: Sender,
+): Promise<AdoptReport> {
+  const { store, disk, watch } = await app.link.forCaller(request.caller.host);
   const stopped = new AbortController();
   const note = (text: string): void => {
-    daemon.log(text);
-    session.showBuild({ type: "note", text });
+    app.log(text);
+    sender.show({ type: "note", text });
   };
-  const outcome = adoptAsAsked(daemon, { engine, store, storage, note, signal: stopped.signal }, request);
-  using _ = daemon.work.add({
+  const outcome = adoptAsAsked(app.paths, { store, disk, note, signal: stopped.signal }, request);
+  using _ = app.work.add({
     description: "an adoption",
-    startedAt: daemon.clock.now(),
+    startedAt: app.clock.now(),
     stop: async (reason) => {
       stopped.abort(reason);
       await outcome.catch(() => {});
     },
   });
   watch();
-  return { adopted: [], transferred: [], refused: [], ...await outcome, registryId: daemon.registry.id };
+  return { adopted: [], transferred: [], refused: [], ...await outcome, registryId: app.registry.id };
 }
 
-function adoptAsAsked(daemon: Daemon, adopter: Adopter, request: RequestOf<"adopt">): Promise<Outcome> {
+function adoptAsAsked(paths: StatePaths, adopter: Adopter, request: RequestOf<"adopt">): Promise<Outcome> {
   if (request.legacy !== undefined) return adoptLegacy(adopter, request.legacy, request.yes);
   if (request.transfers.length > 0) return transfer(adopter, request.transfers);
-  if (request.python && request.fromRegistry === undefined) return adoptPython(daemon, adopter, request.caller.host);
-  return adoptRegistry(daemon, adopter, request.fromRegistry);
+  if (request.python && request.fromRegistry === undefined) return adoptPython(paths, adopter, request.caller.host);
+  return adoptRegistry(paths, adopter, request.fromRegistry);
 }
 
 async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Promise<Outcome> {
   const { registry, clock } = adopter.store;
   const family = familyNamed(name);
-  const listing = await adopter.engine.objects.list();
+  const listing = await adopter.store.engine.objects.list();
   const volumes = candidates(adopter, listing);
   const { orders, refused, skippedImmutable } = planLegacy(family, { ...listing, volumes }, registry.id, clock.now());
   const legacy = { family: name, applied, skippedImmutable, wouldAdopt: [] };
@@ -79,7 +82,7 @@ async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Pr
 }
 
 async function transfer(adopter: Adopter, selectors: readonly string[]): Promise<Outcome> {
-  const listing = await adopter.engine.objects.list();
+  const listing = await adopter.store.engine.objects.list();
   const volumes = candidates(adopter, listing);
   const orders = [...new Set(selectors)].map((one) => transferOrder(one, volumes, adopter.store.registry.id));
   for (const { volume } of orders) raise(await obstacleTo(adopter, volume, listing));
@@ -88,17 +91,19 @@ async function transfer(adopter: Adopter, selectors: readonly string[]): Promise
 }
 
 /** It relabels even for an empty registry: under a shared id, Python's daemon could still collect the volumes. */
-async function adoptPython({ paths, registry }: Daemon, adopter: Adopter, host: Host): Promise<Outcome> {
+async function adoptPython(paths: StatePaths, adopter: Adopter, host: Host): Promise<Outcome> {
+  const { registry } = adopter.store;
   const identities = { ours: registry.id, python: pythonRegistryId(host, paths) };
-  const volumes = warmPythonVolumes(candidates(adopter, await adopter.engine.objects.list()), identities);
+  const volumes = warmPythonVolumes(candidates(adopter, await adopter.store.engine.objects.list()), identities);
   const orders = volumes.map((volume) => reownOrder(volume, registry.id));
   const taken = await takeVolumes(adopter, orders, (container) => isPythons(container, identities));
   return { transferred: taken.volumes, ...failuresOf(taken) };
 }
 
-async function adoptRegistry({ registry, paths, clock }: Daemon, adopter: Adopter, asked?: string): Promise<Outcome> {
+async function adoptRegistry(paths: StatePaths, adopter: Adopter, asked?: string): Promise<Outcome> {
+  const { registry, clock } = adopter.store;
   const records = readRecords(registry);
-  const listing = await adopter.engine.objects.list();
+  const listing = await adopter.store.engine.objects.list();
   const found = objectsByRegistry(listing);
   const id = chooseRegistry(asked, [...found.keys()].filter((one) => v.is(v.pipe(v.string(), v.uuid()), one)));
   if (id === undefined) return {};

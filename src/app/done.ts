@@ -1,25 +1,24 @@
 // `bosn done`: marks a workspace, a session or a scope as finished, and collects.
 import { type BosnError, hasCode } from "../base/errors.ts";
-import type { Daemon } from "../daemon/daemon.ts";
 import type { PassReport } from "../gc/collector.ts";
-import { readRecords } from "../gc/inventory.ts";
 import { pinLapsesAt } from "../gc/plan.ts";
-import { isDoorClass } from "../model/labels.ts";
+import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Registry } from "../registry/registry.ts";
-import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import type { DoneReach } from "../registry/workspaces.ts";
 import { mayHoldData } from "../resources/claims.ts";
 import { Declarations, type Pin, unlistedSince } from "../resources/declarations.ts";
 import { recordPins } from "../resources/markers.ts";
+import { readRecords } from "../resources/records.ts";
 import { lookAtWorkspaces, type WorkspaceFiles } from "../resources/workspace_files.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { findScope } from "../sandbox/target.ts";
 import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
+import type { Needs } from "./app.ts";
 import { awaitedPass } from "./gc.ts";
 
 interface Ended extends Omit<Results["done"], "report" | "deferred"> {
@@ -28,24 +27,27 @@ interface Ended extends Omit<Results["done"], "report" | "deferred"> {
 }
 
 /** The mark is made even when the engine is away, since the workspace is about to be deleted either way. */
-export async function done(daemon: Daemon, request: RequestOf<"done">): Promise<Results["done"]> {
-  const { registry, clock } = daemon;
+export async function done(
+  app: Needs<"registry" | "clock" | "policy" | "link" | "doors">,
+  request: RequestOf<"done">,
+): Promise<Results["done"]> {
+  const { registry, clock } = app;
   const { caller, dryRun } = request;
-  const policy = daemon.policy.forRequest([]);
+  const policy = app.policy.forRequest([]);
   let deferred: string | undefined;
   const unlessAway = <T>(work: Promise<T>): Promise<T | undefined> =>
     work.catch((error: BosnError) => {
       if (dryRun || !hasCode(error, "engine.unreachable", "engine.timeout", "gc.timeout")) throw error;
       return void (deferred = error.message);
     });
-  const services = await unlessAway(daemon.link.forCaller(caller.host));
+  const runtime = await unlessAway(app.link.forCaller(caller.host));
 
   const mark = (): Ended => endScopes(registry, request) ?? endWorkspace(registry, request, policy, clock.now());
   // A pass that is under way may do the work, and the data that it removes must be named too.
-  using watch = services?.collector.watchRemovals();
+  using watch = runtime?.collector.watchRemovals();
   const { unpinned, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
   const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined };
-  const pass = services && await unlessAway(awaitedPass(daemon, services, options));
+  const pass = runtime && await unlessAway(awaitedPass(app.doors, runtime, options));
   if (!pass) return { ...ended, deferred };
 
   const removed = (dryRun ? pass.removed : watch?.removed ?? [])
@@ -114,7 +116,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
   const pinned = [...new Set(spared.map(({ volume }) => volume))];
   const isSpared = (row: Resource): boolean => reach === "caches" && mayHoldData(row);
   const own = used.filter((row) =>
-    !isMarker(row) && !["pack", "snapshot"].includes(row.role) && row.scope !== "machine" && row.state === "live" &&
+    !isMarker(row) && !["pack", "snapshot"].includes(row.purpose) && row.scope !== "machine" && row.state === "live" &&
     !pinned.includes(row.name)
   );
   const otherUsers = ({ key }: Resource): string[] =>
@@ -129,7 +131,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
     marked: own.filter((row) => !isSpared(row)).length,
     pinned,
     unpinned: ended.map(({ volume }) => volume),
-    left: own.filter(({ kind, role }) => kind === "volume" && isDoorClass(role))
+    left: own.filter(({ purpose }) => purpose === "data" || purpose === "unnamed-data")
       .map((row) => ({ name: row.name, usedBy: [...new Set(otherUsers(row))], spared: isSpared(row) })),
     outside: pathBelow(workspace, above) === undefined ? above : undefined,
   };

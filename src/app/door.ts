@@ -1,21 +1,23 @@
 import { randomHex } from "../base/text.ts";
 import { CHOSEN_PROJECT } from "../compose/files.ts";
 import { projectNameFor } from "../compose/project_name.ts";
-import type { Daemon } from "../daemon/daemon.ts";
 import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
+import { clientOwnerName } from "../model/owner.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { clientOwnerName } from "../registry/uses.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import type { Needs } from "./app.ts";
 import { awaitedPass } from "./gc.ts";
 
-export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Promise<Results["door"]> {
+export async function openDoor(
+  app: Needs<"doors" | "registry" | "link" | "probe">,
+  request: RequestOf<"door">,
+): Promise<Results["door"]> {
   const { caller, holderPid, cache, inherit, composeDirectory } = request;
-  const { doors, registry } = daemon;
-  const [{ engine }, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(holderPid)]);
-  daemon.maintenance.engineIsBack();
+  const { doors, registry } = app;
+  const [{ store: { engine } }, seen] = await Promise.all([app.link.forCaller(caller.host), app.probe(holderPid)]);
   const holder = {
     pid: holderPid,
     startedAt: seen.state === "running" ? seen.startedAt : null,
@@ -43,10 +45,10 @@ export async function openDoor(daemon: Daemon, request: RequestOf<"door">): Prom
 }
 
 export async function endWrap(
-  daemon: Daemon,
+  app: Needs<"doors" | "link" | "policy">,
   { caller, socket }: RequestOf<"door-done">,
 ): Promise<Results["door-done"]> {
-  daemon.doors.endWrap(socket);
-  const services = await daemon.link.forCaller(caller.host);
-  return await awaitedPass(daemon, services, { policy: daemon.policy.forRequest([]), apply: true });
+  app.doors.endWrap(socket);
+  const runtime = await app.link.forCaller(caller.host);
+  return await awaitedPass(app.doors, runtime, { policy: app.policy.forRequest([]), apply: true });
 }

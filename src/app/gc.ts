@@ -1,20 +1,26 @@
 import { within } from "../base/abort.ts";
 import { MINUTE } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
-import type { Daemon, Services } from "../daemon/daemon.ts";
+import type { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
 import type { PassOptions, PassReport } from "../gc/collector.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
+import type { Needs } from "./app.ts";
+import type { EngineRuntime } from "./runtime.ts";
 
 const WAIT_FOR_PASS_MS = 2 * MINUTE;
 
-export async function awaitedPass(daemon: Daemon, services: Services, options: PassOptions): Promise<PassReport> {
-  await daemon.doors.settled();
-  await endOrphans(daemon.store, services.engine.api);
+export async function awaitedPass(
+  doors: Pick<Doors, "settled">,
+  runtime: EngineRuntime,
+  options: PassOptions,
+): Promise<PassReport> {
+  await doors.settled();
+  await endOrphans(runtime.store);
   return await within(
     WAIT_FOR_PASS_MS,
-    daemon.pass(services, options),
+    runtime.pass(options),
     () =>
       new BosnError(
         "gc.timeout",
@@ -24,9 +30,12 @@ export async function awaitedPass(daemon: Daemon, services: Services, options: P
   );
 }
 
-export async function gc(daemon: Daemon, { caller, apply, all, freeBytes }: RequestOf<"gc">): Promise<Results["gc"]> {
-  const policy = daemon.policy.forRequest(caller.overrides);
-  return await awaitedPass(daemon, await daemon.link.forCaller(caller.host), {
+export async function gc(
+  app: Needs<"policy" | "link" | "doors">,
+  { caller, apply, all, freeBytes }: RequestOf<"gc">,
+): Promise<Results["gc"]> {
+  const policy = app.policy.forRequest(caller.overrides);
+  return await awaitedPass(app.doors, await app.link.forCaller(caller.host), {
     policy,
     apply,
     all,

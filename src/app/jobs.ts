@@ -1,21 +1,20 @@
 import { unlessAborted } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
-import type { Daemon } from "../daemon/daemon.ts";
-import type { Session } from "../daemon/session.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
+import type { Needs, Sender } from "./app.ts";
 
 export async function attach(
-  { jobs }: Daemon,
-  session: Session,
+  { jobs }: Needs<"jobs">,
   request: RequestOf<"attach">,
+  sender: Sender,
 ): Promise<Results["attach"]> {
   const job = jobs.find(request.job);
-  await unlessAborted(job.follow((event) => session.showBuild(event)), session.gone);
+  await unlessAborted(job.follow((event) => sender.show(event)), sender.gone);
   return job.summary();
 }
 
-export async function cancel({ jobs }: Daemon, request: RequestOf<"cancel">): Promise<Results["cancel"]> {
+export async function cancel({ jobs }: Needs<"jobs">, request: RequestOf<"cancel">): Promise<Results["cancel"]> {
   const job = jobs.find(request.job);
   if (job.endedAt !== undefined) {
     throw new BosnError("job.finished", `Job ${job.id} has already ended: ${job.state}.`, "Nothing needs cancelling.");

@@ -2,21 +2,23 @@
 import { onAbort } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
-import type { Daemon, Services } from "../daemon/daemon.ts";
-import type { Session } from "../daemon/session.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { ownerNameOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
+import type { Needs, Sender } from "./app.ts";
+import type { EngineRuntime } from "./runtime.ts";
 
 /** Disposing of it ends the lease, and removes the sandboxes that only this request kept. */
-export interface Admitted extends AsyncDisposable {
-  readonly services: Services;
+export interface OpenRequest extends AsyncDisposable {
+  readonly runtime: EngineRuntime;
   readonly requester: Requester;
   readonly description: string;
 }
 
+export type SandboxNeeds = Needs<"registry" | "link" | "policy" | "probe" | "work" | "clock">;
+
 export async function targetOf(
-  { registry, link }: Daemon,
+  { registry, link }: Needs<"registry" | "link">,
   { caller, selector }: { caller: Caller; selector: Selector },
 ): Promise<Target> {
   // A lost registry is rebuilt when the engine is first reached. A fault in the manifest is still reported first.
@@ -27,41 +29,45 @@ export async function targetOf(
   return resolveTarget(caller, selector, registry, (directory) => recordWorkspace(registry, directory));
 }
 
-export async function admit(daemon: Daemon, session: Session, caller: Caller, target: Target): Promise<Admitted> {
+export async function openRequest(
+  app: Needs<"policy" | "link" | "probe">,
+  sender: Sender,
+  caller: Caller,
+  target: Target,
+): Promise<OpenRequest> {
   const { task, worktree, degraded, workspace } = target;
-  if (degraded) session.showBuild({ type: "warning", text: degraded });
-  const policy = daemon.policy.forRequest(caller.overrides);
-  const [services, seen] = await Promise.all([daemon.link.forCaller(caller.host), daemon.probe(caller.pid)]);
-  daemon.maintenance.engineIsBack();
+  if (degraded) sender.show({ type: "warning", text: degraded });
+  const policy = app.policy.forRequest(caller.overrides);
+  const [runtime, seen] = await Promise.all([app.link.forCaller(caller.host), app.probe(caller.pid)]);
   const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
   const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
-  const lease = daemon.store.lease(holder, workspace, ownerNameOf(target), description);
+  const lease = runtime.store.lease(holder, workspace, ownerNameOf(target), description);
   return {
-    services,
+    runtime,
     description,
-    requester: { lease, policy, host: caller.host, watcher: (event) => session.showBuild(event) },
+    requester: { lease, policy, host: caller.host, watcher: (event) => sender.show(event) },
     [Symbol.asyncDispose](): Promise<void> {
       lease[Symbol.dispose]();
-      return services.retire(workspace.id);
+      return runtime.sandbox.retire(workspace.id);
     },
   };
 }
 
 /** `setup` and `ready` are commands too: they end with their caller, and the daemon can stop them. */
 export async function whilePreparing<T>(
-  { work, clock }: Daemon,
-  session: Session,
-  { services, description }: Admitted,
+  { work, clock }: Needs<"work" | "clock">,
+  sender: Sender,
+  { runtime, description }: OpenRequest,
   prepare: (stop: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const stop = new AbortController();
-  using _gone = onAbort(session.gone, () => stop.abort(session.gone.reason));
+  using _gone = onAbort(sender.gone, () => stop.abort(sender.gone.reason));
   using _listed = work.add({
     description,
     startedAt: clock.now(),
     stop: (reason) => Promise.resolve(stop.abort(reason)),
   });
-  services.watch();
+  runtime.watch();
   // Only a hung engine is not waited for: otherwise a build that was asked for is seen through.
   const hung = Promise.withResolvers<never>();
   using _hung = onAbort(

@@ -2,6 +2,11 @@
 export class KeyedLock {
   readonly #tails = new Map<string, Promise<void>>();
 
+  /** Undefined if the lock is held or waited for. */
+  tryAcquire(key: string): Promise<Disposable> | undefined {
+    return this.#tails.has(key) ? undefined : this.acquire(key);
+  }
+
   async acquire(key: string): Promise<Disposable> {
     const previous = this.#tails.get(key);
     const { promise, resolve } = Promise.withResolvers<void>();

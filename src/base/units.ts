@@ -90,3 +90,8 @@ export function formatBytes(bytes: number | null): string {
 export function formatDuration(ms: number): string {
   return inLargestUnit(ms, [["d", DAY], ["h", HOUR], ["min", MINUTE], ["s", SECOND]]) ?? `${Math.round(ms)} ms`;
 }
+
+/** A size that is unknown counts as nothing. */
+export function totalBytes(items: readonly { readonly bytes: number | null }[]): number {
+  return items.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
+}

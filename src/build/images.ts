@@ -1,7 +1,7 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
+import type { BuildCache } from "../buildcache/build_cache.ts";
 import type { BuildInputs, ImageRef } from "../digest/inputs.ts";
-import type { Storage } from "../disk/types.ts";
 import { buildImage } from "../engine/build.ts";
 import { proxyVariables } from "../engine/docker_config.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -10,21 +10,21 @@ import { pullImage } from "../engine/pull/pull.ts";
 import { familiarName, parseReference } from "../engine/pull/reference.ts";
 import type { BuildSource, Stack } from "../manifest/stack.ts";
 import { bosnLabelsOf, isOwnedBy } from "../model/labels.ts";
+import { newResource, resourceKey } from "../model/resource.ts";
 import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { resourceKey } from "../registry/resources.ts";
-import type { Lease, Obtained, ResourceStore } from "../resources/store.ts";
+import { knownImages, recordPull } from "../resources/images.ts";
+import type { Lease, Obtained } from "../resources/lease.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { contextTar } from "./context_tar.ts";
 import type { Job, JobRequest, Watcher } from "./job.ts";
 import type { JobQueue } from "./job_queue.ts";
 
-export interface Builder {
-  readonly engine: Engine;
-  readonly store: ResourceStore;
-  readonly storage: Storage;
-  readonly jobs: JobQueue;
+export interface BuildDeps {
+  readonly jobs: Pick<JobQueue, "submit">;
+  readonly buildCache: Pick<BuildCache, "watch">;
   /** Makes room if it can, and throws `disk.exhausted` if there is none for a build or pull. */
-  readonly admit: () => Promise<void>;
+  readonly requireFreeSpace: () => Promise<void>;
 }
 
 /** Who is asking. */
@@ -45,8 +45,8 @@ export interface BuildSpec {
 }
 
 /** An image that comes from a registry: the local one, or else a fresh pull. */
-export async function externalImage(builder: Builder, requester: Requester, ref: ImageRef): Promise<ImageDetails> {
-  const { engine } = builder;
+export async function externalImage(deps: BuildDeps, requester: Requester, ref: ImageRef): Promise<ImageDetails> {
+  const { engine, registry } = requester.lease.store;
   if (!parseReference(ref.reference)) {
     throw new BosnError(
       "image.not_found",
@@ -54,11 +54,11 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
       "Write it as in alpine:3.20, in lower case.",
     );
   }
-  const { forgotten } = builder.store.registry.resources;
+  const { forgotten } = registry.resources;
   let image = await engine.objects.imageFor(ref.reference, ref.platform);
   if (!image) {
     const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
-    await runJob(builder, requester, { kind: "pull", product, work: (job) => pull(builder, requester, ref, job) });
+    await runJob(deps, requester, { kind: "pull", product, work: (job) => pull(requester, ref, job) });
     // An older engine with the containerd store describes only its own platform's image.
     image = await engine.objects.imageFor(ref.reference, ref.platform) ??
       {
@@ -66,18 +66,12 @@ export async function externalImage(builder: Builder, requester: Requester, ref:
         chosenPlatform: engine.info.containerdStore ? ref.platform : undefined,
       };
   }
-  return await holdExternal(builder, requester, image.id, forgotten)
-    ? image
-    : await externalImage(builder, requester, ref);
+  return await holdExternal(requester.lease, image.id, forgotten) ? image : await externalImage(deps, requester, ref);
 }
 
 /** False if a pass removed the image after it was found. */
-async function holdExternal(
-  { engine, store }: Builder,
-  { lease }: Requester,
-  id: string,
-  forgottenBefore: number,
-): Promise<boolean> {
+async function holdExternal(lease: Lease, id: string, forgottenBefore: number): Promise<boolean> {
+  const { store, store: { engine } } = lease;
   const key = resourceKey("image", id);
   using _lock = await store.locks.acquire(key);
   const pulledByUs = store.registry.resources.get(key);
@@ -90,17 +84,12 @@ async function holdExternal(
   return true;
 }
 
-/** A pulled image cannot take labels, so it is ours only if the engine did not have its id before. */
-async function pull({ engine, store }: Builder, { lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
-  const before = new Set((await engine.objects.list()).images.map(({ id }) => id));
+async function pull({ lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
+  const { engine } = lease.store;
+  const before = await knownImages(engine);
   await pullImage(engine.api, { ...ref, host, signal: job.signal, onEvent: (event) => job.emit(event) });
   const { id } = await requireImage(engine, ref.reference);
-  if (before.has(id)) return;
-  const key = resourceKey("image", id);
-  using _lock = await store.locks.acquire(key);
-  const name = familiarName(ref.reference);
-  lease.claim({ key, kind: "image", role: "pulled", name, scope: "machine", generation: id, sandbox: null });
-  store.registry.resources.markLive(key, id);
+  await recordPull(lease, before, { id, tag: familiarName(ref.reference), fetched: true, origin: "manifest" });
 }
 
 function imageTag(stack: string, generation: string): string {
@@ -110,46 +99,38 @@ function imageTag(stack: string, generation: string): string {
 }
 
 /** The image of a generation, built unless it exists. Every workspace with that generation shares it. */
-export async function builtImage(builder: Builder, requester: Requester, spec: BuildSpec): Promise<ImageDetails> {
-  const { objects } = builder.engine;
+export async function builtImage(deps: BuildDeps, requester: Requester, spec: BuildSpec): Promise<ImageDetails> {
+  const { store, store: { engine } } = requester.lease;
   const { stack, generation } = spec;
   const claim = await requester.lease.obtain<ImageDetails>({
-    resource: {
-      kind: "image",
-      role: "built",
-      name: imageTag(stack.name, generation),
-      scope: "spec",
-      generation,
-      sandbox: null,
-    },
-    find: async (tag) => await objects.image(tag) ?? await untagged(builder, tag),
-    // Removing an image is all or nothing, so one that is still there is whole.
-    discard: () => Promise.resolve("in-use"),
+    resource: newResource("built", imageTag(stack.name, generation), generation, { scope: "spec" }),
+    find: async (tag) => await engine.objects.image(tag) ?? await untagged(store, tag),
   });
   if (claim.object) return claim.object;
-  await runJob(builder, requester, {
+  await runJob(deps, requester, {
     kind: "build",
     product: claim.name,
-    work: (job) => build(builder, requester, spec, claim, job),
+    work: (job) => build(deps, requester, spec, claim, job),
   });
-  return await requireImage(builder.engine, builder.store.registry.resources.get(claim.key)?.engineId ?? claim.name);
+  return await requireImage(engine, store.registry.resources.get(claim.key)?.engineId ?? claim.name);
 }
 
 /** Our image after someone took its tag away, which would otherwise be built again and lost track of. */
-async function untagged({ engine, store }: Builder, tag: string): Promise<ImageDetails | undefined> {
-  const id = store.registry.resources.get(resourceKey("image", tag))?.engineId;
+async function untagged({ engine, registry }: ResourceStore, tag: string): Promise<ImageDetails | undefined> {
+  const id = registry.resources.get(resourceKey("image", tag))?.engineId;
   const image = id ? await engine.objects.image(id) : undefined;
   return image && bosnLabelsOf(image.labels)?.name === tag ? { ...image, names: [tag] } : undefined;
 }
 
 async function build(
-  { engine, store, storage }: Builder,
+  { buildCache }: BuildDeps,
   { lease, host }: Requester,
   { stack, source, inputs, cause }: BuildSpec,
   { key, name, labels }: Obtained<ImageDetails>,
   job: Job,
 ): Promise<void> {
-  // Two lanes can each have had this product pending. The second finds it done.
+  const { store, store: { engine } } = lease;
+  // Two queues can each have had this product pending. The second finds it done.
   using _lock = await store.locks.acquire(`build ${key}`);
   if (store.registry.resources.get(key)?.state === "live") return;
   // The row can lag behind the engine, and a second build would leave the first untagged and untraceable.
@@ -157,7 +138,7 @@ async function build(
   if (made && isOwnedBy(store.registry.id, made)) return store.registry.resources.markLive(key, made.id);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
   const mark = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
-  const watch = await storage.watchBuild({
+  const watch = await buildCache.watch({
     imageKey: key,
     builder: { ...lease.owner, requestId: lease.requestId },
     mark,
@@ -189,7 +170,7 @@ async function build(
 }
 
 export function runJob(
-  { jobs, admit }: Builder,
+  { jobs, requireFreeSpace }: BuildDeps,
   { lease, policy, watcher }: Requester,
   { kind, product, work }: Pick<JobRequest, "kind" | "product" | "work">,
 ): Promise<void> {
@@ -200,7 +181,7 @@ export function runJob(
     kind,
     product,
     silenceMs,
-    work: (job) => admit().then(() => work(job)),
+    work: (job) => requireFreeSpace().then(() => work(job)),
   })
     .follow(watcher);
 }

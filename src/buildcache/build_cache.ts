@@ -1,40 +1,49 @@
-import { type Clock, SECOND, systemClock } from "../base/clock.ts";
+import { SECOND } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
-import type { BuildWatch, CacheGroup, WatchedBuild } from "../disk/types.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { type CacheRecord, listCacheRecords, pruneCacheRecords } from "../engine/buildkit/cache_records.ts";
+import type { BuildEvent } from "../engine/build_event.ts";
+import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import type { Removal } from "../engine/objects.ts";
 import { type Build, type Ledger, type Need, readLedger, writeLedger } from "../registry/build_cache.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { CacheGroup } from "../registry/measurement.ts";
+import type { ResourceStore } from "../resources/store.ts";
+import type { CacheBackend, CacheRecords } from "./backend.ts";
 import { presumedOutcome, withStep } from "./build_steps.ts";
-import type { Records } from "./buildkit/evidence.ts";
-import { excuseParents, reconcile } from "./buildkit/reconcile.ts";
-import { describesResult, isTransferStep, isUnpackStep, markOf } from "./buildkit/step_text.ts";
-import { attemptKey, type CacheFacts, type CachePlan, planCache, SPENT_KEY } from "./plan.ts";
+import { buildahBackend } from "./buildah.ts";
+import { buildKitBackend } from "./buildkit/backend.ts";
+import { isUnpackStep } from "./buildkit/step_text.ts";
+import { attemptKey, type CacheMode, type CachePlan, planCache, SPENT_KEY } from "./plan.ts";
 
-export type CacheSettings = Pick<CacheFacts, "mode" | "containerdStore">;
+export interface WatchedBuild {
+  /** The key of the image's row. */
+  readonly imageKey: string;
+  readonly builder: Build["builder"];
+  /** As given to `buildImage`. */
+  readonly mark: string;
+}
+
+export interface BuildWatch {
+  observe(event: BuildEvent): void;
+  /** Records which cache the build made and needs. Never throws. `imageKey` is for one not known at the start. */
+  finish(outcome: "built" | "failed", imageKey?: string): Promise<void>;
+}
 
 /** A build waits no longer for our bookkeeping, which goes on behind it. */
 const LONGEST_DELAY_MS = 10 * SECOND;
-const RELEASE_POLL_MS = 25;
-const RELEASE_POLLS = 40;
 
 /** Keeps the ledger of our build cache, and removes records by it. Memory is ahead of the registry on a full disk. */
-export class CacheKeeper {
-  readonly #api: EngineApi;
-  readonly #registry: Registry;
-  readonly #clock: Clock;
+export class BuildCache {
+  readonly #store: ResourceStore;
+  readonly #backend: CacheBackend;
   readonly #lock = new KeyedLock();
   #stored: Ledger;
   #ledger: Ledger;
 
-  constructor(api: EngineApi, registry: Registry, clock: Clock) {
-    this.#api = api;
-    this.#registry = registry;
-    this.#clock = clock;
-    this.#stored = readLedger(registry.database);
+  constructor(store: ResourceStore) {
+    this.#store = store;
+    this.#backend = { buildkit: buildKitBackend, buildah: buildahBackend }[store.engine.info.builder](store);
+    this.#stored = readLedger(store.registry.database);
     const builds = [...this.#stored.builds].map(([mark, build]): [string, Build] => [
       mark,
       build.state === "running" ? { ...build, state: presumedOutcome(build) } : build,
@@ -42,11 +51,12 @@ export class CacheKeeper {
     this.#ledger = { ...this.#stored, builds: new Map(builds) };
   }
 
+  /** Call before the build starts. Never throws. */
   async watch({ imageKey, builder, mark }: WatchedBuild): Promise<BuildWatch> {
     const { workspace, stack, requestId } = builder;
     let build: Build = { imageKey, builder: { workspace, stack, requestId }, steps: [], state: "running", at: 0 };
     const note = (next: Build): void => {
-      build = { ...next, at: this.#clock.now() };
+      build = { ...next, at: this.#store.clock.now() };
       try {
         this.#save({ ...this.#ledger, builds: new Map(this.#ledger.builds).set(mark, build) });
       } catch {
@@ -58,13 +68,14 @@ export class CacheKeeper {
     note(build);
     // Uses by others must be noticed now, before this build's own hide them.
     if (this.#ledger.claims.size > 0) await this.#catchUp();
+    const corrected = await this.#backend.beforeBuild?.();
     return {
       observe: (event) => {
-        if (event.type === "step" && build.state === "running") note(withStep(build, event));
+        if (event.type === "step" && build.state === "running") note(withStep(build, corrected?.(event) ?? event));
       },
       finish: async (outcome, builtKey = imageKey) => {
         if (build.state !== "running") return;
-        await waitAtMost(this.#released(mark, build).catch(() => {}), LONGEST_DELAY_MS);
+        await waitAtMost(Promise.resolve(this.#backend.afterBuild?.(mark, build)).catch(() => {}), LONGEST_DELAY_MS);
         note({ ...build, state: outcome, imageKey: builtKey });
         await this.#catchUp();
       },
@@ -73,28 +84,25 @@ export class CacheKeeper {
 
   /** `measureMounts` gives truer sizes of cache mounts than the engine does, by id. */
   async plan(
-    settings: CacheSettings,
+    mode: CacheMode,
     measureMounts?: (mounts: CacheRecord[]) => Promise<ReadonlyMap<string, number>>,
   ): Promise<CachePlan> {
     const isOurMount = ({ id }: CacheRecord): boolean => this.#ledger.claims.get(id)?.kind === "mount";
-    const survey = async (): Promise<Records> => {
-      using _lock = await this.#lock.acquire("cache");
-      return await this.#survey();
-    };
-    const records = await survey();
+    const records = await this.#surveyLocked();
     // Walking them takes long, and a build that starts meanwhile must not wait for that.
     const sizes = await measureMounts?.([...records.values()].filter(isOurMount));
     const resized = [...records].map(([id, record]) =>
       [id, { ...record, bytes: sizes?.get(id) ?? record.bytes }] as const
     );
-    return this.#planOf(new Map(resized), settings);
+    return this.#planOf(new Map(resized), mode);
   }
 
-  async remove(wanted: CacheGroup, settings: CacheSettings): Promise<Removal> {
-    if (settings.mode === "off") return "in-use";
+  /** Proves from the engine, record by record, that the group is still ours and idle. */
+  async remove(wanted: CacheGroup, mode: CacheMode): Promise<Removal> {
+    if (mode === "off") return "in-use";
     using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
-    const found = this.#planOf(records, settings).groups.find(({ group }) => group.key === wanted.key);
+    const found = this.#planOf(records, mode).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return records.has(wanted.key.slice(wanted.purpose.length + 1)) ? "in-use" : "removed";
     // Someone may have built since the plan, which saw nothing to lose.
     if (wanted.coolsBytes === undefined && found.group.coolsBytes !== undefined) return "in-use";
@@ -104,75 +112,63 @@ export class CacheKeeper {
     const stays = ({ imageKey, builder }: Need): boolean => imageKey !== null || attemptKey(builder) !== wanted.key;
     const needs = new Map([...this.#ledger.needs].filter(([, need]) => stays(need)));
     const needed = new Set([...needs.values()].flatMap((need) => need.records));
-    if (!await this.#prune(found.records.filter(({ id }) => !needed.has(id)), records)) return "in-use";
+    if (!await this.#prune(found.records.filter(({ id }) => !needed.has(id)))) return "in-use";
     this.#save({ ...this.#ledger, needs });
     return "removed";
   }
 
-  async removeSpent(settings: CacheSettings, underPressure: boolean): Promise<void> {
-    if (settings.mode === "off") return;
+  /** Removes what has become spent since the measurement. What would cool other cache goes only `underPressure`. */
+  async removeSpent(mode: CacheMode, underPressure: boolean = false): Promise<void> {
+    if (mode === "off") return;
     using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
-    const spent = this.#planOf(records, settings).groups.find(({ group }) => group.key === SPENT_KEY);
-    if (spent && (underPressure || spent.group.coolsBytes === undefined)) await this.#prune(spent.records, records);
-  }
-
-  /** The engine lets go of a build's records a moment after it has answered. */
-  async #released(mark: string, { steps }: Build): Promise<void> {
-    const isUpload = (record: CacheRecord): boolean =>
-      markOf(record) === mark || steps.some((step) => isTransferStep(step) && describesResult(step, record));
-    for (let poll = 0; poll < RELEASE_POLLS; poll++) {
-      const records = await listCacheRecords(this.#api);
-      if (!records.some((record) => record.inUse && isUpload(record))) break;
-      await systemClock.sleep(RELEASE_POLL_MS);
-    }
+    const spent = this.#planOf(records, mode).groups.find(({ group }) => group.key === SPENT_KEY);
+    if (spent && (underPressure || spent.group.coolsBytes === undefined)) await this.#prune(spent.records);
   }
 
   /** If it fails, the next survey does the same work. */
   #catchUp(): Promise<void> {
-    const survey = async (): Promise<void> => {
-      using _lock = await this.#lock.acquire("cache");
-      await this.#survey();
-    };
-    return waitAtMost(survey().catch(() => {}), LONGEST_DELAY_MS);
+    return waitAtMost(this.#surveyLocked().then(() => {}, () => {}), LONGEST_DELAY_MS);
   }
 
-  async #survey(): Promise<Records> {
+  async #surveyLocked(): Promise<CacheRecords> {
+    using _lock = await this.#lock.acquire("cache");
+    return await this.#survey();
+  }
+
+  async #survey(): Promise<CacheRecords> {
     const before = this.#ledger;
-    const records = await this.#list();
-    const hasImage = (key: string): boolean => this.#registry.resources.get(key) !== undefined;
-    const after = reconcile(before, { records, hasImage, now: this.#clock.now() });
+    const { ledger, records } = await this.#backend.survey(before);
     const news = [...this.#ledger.builds].filter(([mark, build]) => before.builds.get(mark) !== build);
-    this.#save({ ...after, builds: new Map([...after.builds, ...news]) });
+    this.#save({ ...ledger, builds: new Map([...ledger.builds, ...news]) });
     return records;
   }
 
-  async #list(): Promise<Records> {
-    return new Map((await listCacheRecords(this.#api)).map((record) => [record.id, record]));
-  }
-
-  #planOf(records: Records, settings: CacheSettings): CachePlan {
-    const rows = this.#registry.resources.all().filter(({ kind }) => kind === "image");
+  #planOf(records: CacheRecords, mode: CacheMode): CachePlan {
+    const rows = this.#store.registry.resources.all().filter(({ kind }) => kind === "image");
     const images = new Map(rows.map(({ key, lastUsedAt }) => [key, lastUsedAt]));
-    return planCache({ ...settings, ledger: this.#ledger, records, images });
+    return planCache({
+      mode,
+      containerdStore: this.#store.engine.info.containerdStore,
+      ledger: this.#ledger,
+      records,
+      images,
+    });
   }
 
   /** Whether all of them went. */
-  async #prune(wanted: readonly CacheRecord[], records: Records): Promise<boolean> {
+  async #prune(wanted: readonly CacheRecord[]): Promise<boolean> {
     const free = wanted.filter((record) => !record.inUse && !mightBeHit(record, this.#ledger));
-    const deleted = await pruneCacheRecords(this.#api, free);
-    const removed = [...deleted].flatMap((id) => records.get(id) ?? []);
-    if (removed.some(({ parents }) => parents.length > 0)) {
-      const left = await this.#list();
-      this.#save(excuseParents(this.#ledger, removed, left));
-    }
+    const deleted = await this.#store.remover.removeCacheRecords(free, { by: "ledger" });
+    const update = await this.#backend.afterRemoval?.(free.filter(({ id }) => deleted.has(id)));
+    if (update) this.#save(update(this.#ledger));
     return wanted.every(({ id }) => deleted.has(id));
   }
 
   #save(ledger: Ledger): void {
     this.#ledger = ledger;
     try {
-      writeLedger(this.#registry.database, this.#stored, ledger);
+      writeLedger(this.#store.registry.database, this.#stored, ledger);
       this.#stored = ledger;
     } catch (error) {
       // As `ifWritable`, which does not tell whether the commit went through.

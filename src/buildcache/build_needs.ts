@@ -1,6 +1,7 @@
 // Which of our records a build stands on. A cached step does not say which record it hit, and may touch none.
 import type { Build, Claim, Need, Step } from "../registry/build_cache.ts";
-import { type Finding, type Records, startOf } from "./buildkit/evidence.ts";
+import type { CacheRecords } from "./backend.ts";
+import { type Finding, startOf } from "./buildkit/evidence.ts";
 import { instructionOf, isBaseStep, isInstruction } from "./buildkit/step_text.ts";
 import { reach } from "./graph.ts";
 
@@ -12,7 +13,7 @@ export function resolveSteps(
   build: Build,
   made: readonly Finding[],
   earlier: readonly string[],
-  records: Records,
+  records: CacheRecords,
   claims: ReadonlyMap<string, Claim>,
 ): Resolution {
   const start = startOf(build);
@@ -47,7 +48,11 @@ export function resolveSteps(
 }
 
 /** With everything below them, and without uploads, which the next build sends anew. */
-export function neededRecords(ids: Iterable<string>, records: Records, claims: ReadonlyMap<string, Claim>): string[] {
+export function neededRecords(
+  ids: Iterable<string>,
+  records: CacheRecords,
+  claims: ReadonlyMap<string, Claim>,
+): string[] {
   return reach(ids, (id) => records.get(id)?.parents ?? [])
     .filter((id) => claims.has(id) && claims.get(id)?.kind !== "upload");
 }

@@ -2,7 +2,7 @@ import type { StepEvent } from "../engine/build_event.ts";
 import type { Build, Step } from "../registry/build_cache.ts";
 
 /** A step may be reported many times, and start again. It is kept from its first start to its last end. */
-export function withStep(build: Build, { id, name, inputs, state, startedAt, endedAt }: StepEvent): Build {
+export function withStep(build: Build, { id, name, inputs, state, startedAt, endedAt, image }: StepEvent): Build {
   const known = build.steps.find((step) => step.id === id);
   const start = Math.min(known?.startedAt ?? Infinity, startedAt ?? endedAt ?? Infinity);
   // A cached step may come with no times at all.
@@ -15,6 +15,7 @@ export function withStep(build: Build, { id, name, inputs, state, startedAt, end
     inputs: inputs.length > 0 ? inputs : known?.inputs ?? [],
     // A step that was called cached still runs if its result turns out to be needed and gone.
     state: state === "done" || known?.state === "done" ? "done" : state === "cached" ? "cached" : "unfinished",
+    image,
     startedAt: firstStart,
     endedAt: known?.state === "done" ? endedAt ?? known.endedAt : endedAt,
   };

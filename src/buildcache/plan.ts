@@ -1,15 +1,18 @@
 // Sorts the engine's cache records into what stays with an image, what may go, and what is not ours.
-import { totalBytes } from "../disk/layers.ts";
-import type { CacheGroup, CacheMode } from "../disk/types.ts";
+import { totalBytes } from "../base/units.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Ledger, Need } from "../registry/build_cache.ts";
-import type { Records } from "./buildkit/evidence.ts";
+import type { CacheGroup } from "../registry/measurement.ts";
+import type { CacheRecords } from "./backend.ts";
 import { isBaseRecord } from "./buildkit/step_text.ts";
 import { reach } from "./graph.ts";
 
+export type CacheMode = Policy["build_cache"];
+
 export interface CacheFacts {
   readonly ledger: Ledger;
-  readonly records: Records;
+  readonly records: CacheRecords;
   /** When each registered image was last used, by key. */
   readonly images: ReadonlyMap<string, number>;
   readonly mode: CacheMode;
@@ -27,6 +30,7 @@ export interface CachePlan {
   readonly imageBytes: ReadonlyMap<string, number>;
   readonly ownBytes: number;
   readonly unattributedBytes: number;
+  readonly records: CacheRecords;
 }
 
 export const SPENT_KEY = "spent";
@@ -41,7 +45,13 @@ export function planCache(facts: CacheFacts): CachePlan {
   const { records, mode, ledger: { claims, needs } } = facts;
   const bytesOf = (list: readonly CacheRecord[]): number => totalBytes(list.filter((one) => takesRoom(one, facts)));
   if (mode === "off") {
-    return { groups: [], imageBytes: new Map(), ownBytes: 0, unattributedBytes: bytesOf([...records.values()]) };
+    return {
+      groups: [],
+      imageBytes: new Map(),
+      ownBytes: 0,
+      unattributedBytes: bytesOf([...records.values()]),
+      records,
+    };
   }
   const placed = new Set<string>();
   const take = (ids: Iterable<string>): CacheRecord[] =>
@@ -84,6 +94,7 @@ export function planCache(facts: CacheFacts): CachePlan {
     imageBytes,
     ownBytes,
     unattributedBytes: bytesOf([...records.values()]) - ownBytes,
+    records,
   };
 }
 
@@ -133,7 +144,7 @@ function othersGroups(theirs: readonly CacheRecord[], facts: CacheFacts): [Cache
 }
 
 /** With the containerd store, any removal makes BuildKit forget the cache of all that is built on a local image. */
-function withCosts(groups: readonly PlannedGroup[], records: Records): PlannedGroup[] {
+function withCosts(groups: readonly PlannedGroup[], records: CacheRecords): PlannedGroup[] {
   const children = Map.groupBy(records.values(), ({ parents }) => parents[0]);
   const bases = [...records.values()].filter(isBaseRecord).map(({ id }) => id);
   const spent = new Set(groups.find(({ group }) => group.purpose === "spent")?.records);

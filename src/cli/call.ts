@@ -1,5 +1,4 @@
 import { BosnError } from "../base/errors.ts";
-import type { Engine } from "../engine/engine.ts";
 import { absolute, currentHost, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
 import { overridesOf } from "../policy/policy_keys.ts";
@@ -8,13 +7,6 @@ import type { Selector } from "../sandbox/target.ts";
 import { type Arguments, usageError } from "./arguments.ts";
 import { jsonLine, textLines, writeTo } from "./output.ts";
 import type { Verb } from "./verb_table.ts";
-
-/** A call that the daemon makes on a client's behalf. */
-export interface Visit extends Pick<Caller, "host" | "cwd"> {
-  readonly output: string[];
-  /** The caller's engine, to which the daemon is connected already. */
-  readonly engine: () => Promise<Engine>;
-}
 
 /** The choice travels as BOSN_ENGINE, so it reaches the daemon and the programs that we start. */
 function withEngine(host: Host, engine: string | undefined): Host {
@@ -28,14 +20,12 @@ function withEngine(host: Host, engine: string | undefined): Host {
 /** One invocation of a verb: its arguments, and where and by whom it was made. */
 export class Call {
   readonly host: Host;
-  readonly visit: Visit | undefined;
   readonly positionals: readonly string[];
   readonly #flags: Arguments["flags"];
 
   /** `word` is the verb or task as it was typed. */
-  constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments, visit?: Visit) {
-    this.host = withEngine(visit?.host ?? currentHost(), flags.get("engine")?.at(-1));
-    this.visit = visit;
+  constructor(readonly verb: Verb, readonly word: string, { flags, positionals }: Arguments) {
+    this.host = withEngine(currentHost(), flags.get("engine")?.at(-1));
     this.#flags = flags;
     this.positionals = positionals;
   }
@@ -57,7 +47,7 @@ export class Call {
   get cwd(): string {
     try {
       // Windows alone reports it as it was typed: through junctions, substituted drives and short names.
-      return this.visit?.cwd ?? (this.host.os === "windows" ? Deno.realPathSync(".") : Deno.cwd());
+      return this.host.os === "windows" ? Deno.realPathSync(".") : Deno.cwd();
     } catch {
       throw new BosnError("cwd.missing", "The current directory no longer exists.", "Change to one that does.");
     }
@@ -105,9 +95,7 @@ export class Call {
 
   /** Prints the verb's result in the form that was asked for, and returns the exit status for success. */
   report(fields: object, text: () => string): number {
-    const output = this.has("json") ? jsonLine({ ok: true, ...fields }) : textLines(text());
-    if (this.visit) this.visit.output.push(output);
-    else writeTo(Deno.stdout, output);
+    writeTo(Deno.stdout, this.has("json") ? jsonLine({ ok: true, ...fields }) : textLines(text()));
     return 0;
   }
 }

@@ -3,8 +3,8 @@ import { nearest } from "../base/nearest.ts";
 import { VERSION } from "../base/version.ts";
 import { load } from "../platform/load.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
-import { Call, type Visit } from "./call.ts";
-import { printFailure, writeTo } from "./output.ts";
+import { Call } from "./call.ts";
+import { printFailure } from "./output.ts";
 import { RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 /** Returns the exit status. */
@@ -17,11 +17,7 @@ export async function main(argv: readonly string[]): Promise<number> {
     if (call.has("help") || call.word === "") {
       return await (await load<typeof import("./help.ts")>("cli/help.ts")).showHelp(call, call.word);
     }
-    const report = call.verb.readOnly &&
-      await (await load<typeof import("./views.ts")>("cli/views.ts")).reportFromDaemon(call, argv);
-    if (!report) return await (await codeOf(call.verb)).main(call);
-    writeTo(Deno.stdout, report);
-    return 0;
+    return await (await codeOf(call.verb)).main(call);
   } catch (error) {
     return printFailure(failureOf(error), json);
   }
@@ -31,27 +27,19 @@ function codeOf({ name }: Verb): Promise<{ main(call: Call): Promise<number> }> 
   return load(`cli/verbs/${name.replace(/^_+/, "").toLowerCase()}.ts`);
 }
 
-/** In the daemon: what a read-only verb would print for that caller. */
-export async function reportFor(argv: readonly string[], caller: Omit<Visit, "output">): Promise<string> {
-  const output: string[] = [];
-  const call = await parseCall(argv, { ...caller, output });
-  if (call.verb.readOnly) await (await codeOf(call.verb)).main(call);
-  return output.join("");
-}
-
-async function parseCall(argv: readonly string[], visit?: Visit): Promise<Call> {
+async function parseCall(argv: readonly string[]): Promise<Call> {
   const leading = parseArguments(argv);
   const [word = "", ...rest] = leading.positionals;
-  const verb = await verbNamed(word, leading, rest, visit);
+  const verb = await verbNamed(word, leading, rest);
   const own = parseArguments(rest, verb, word);
   const parsed: Arguments = { flags: new Map([...leading.flags, ...own.flags]), positionals: own.positionals };
   const stray = [...leading.flags.keys()].find((flag) => flag in SCOPING_FLAGS && !(flag in verb.flags));
   if (stray) throw usageError(`There is no flag --${stray} for ${verb.name}.`, verb);
   if (!parsed.flags.has("help")) checkOperands(parsed, verb);
-  return new Call(verb, word, parsed, visit);
+  return new Call(verb, word, parsed);
 }
 
-async function verbNamed(word: string, leading: Arguments, rest: readonly string[], visit?: Visit): Promise<Verb> {
+async function verbNamed(word: string, leading: Arguments, rest: readonly string[]): Promise<Verb> {
   const forced = word.startsWith(":");
   const verb = VERBS.find(({ name }) => name === (forced ? word.slice(1) : word));
   if (!verb && forced) {
@@ -65,7 +53,7 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
   const probe = new Call(either, word, {
     flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),
     positionals: [],
-  }, visit);
+  });
   const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
   return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
 }

@@ -14,8 +14,6 @@ export interface Verb {
   readonly summary: string;
   /** What follows the flags in the usage line. */
   readonly operands?: string;
-  /** It changes nothing and prints only its report, so the daemon may run it for the caller. */
-  readonly readOnly?: boolean;
   /** How many positionals it takes; with `command`, the first one ends the flags; `verbatim` has no flags. */
   readonly takes: 0 | 1 | "any" | "command" | "verbatim";
   readonly flags: Flags;
@@ -93,7 +91,6 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "ls",
-    readOnly: true,
     summary: "List every sandbox",
     takes: 0,
     flags: {},
@@ -168,7 +165,6 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "tasks",
-    readOnly: true,
     summary: "List the manifest's tasks and stacks",
     takes: 0,
     flags: ignored,
@@ -183,7 +179,6 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "status",
-    readOnly: true,
     summary: "Show what is stored, what holds it and what goes next",
     takes: 0,
     flags: {

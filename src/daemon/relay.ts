@@ -5,7 +5,6 @@ import type { Command } from "../exec/command.ts";
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { Session } from "./session.ts";
 
-/** Starts the command and carries its streams and signals. Returns its exit code, or throws the reason of `stop`. */
 export async function relay(command: Command, session: Session, terminal: boolean, stop: AbortSignal): Promise<number> {
   const { exec } = command;
   const stdin = command.feed ?? exec;

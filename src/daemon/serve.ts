@@ -14,7 +14,7 @@ import { Registry } from "../registry/registry.ts";
 import { dropReserveFile, restoreReserveFile } from "../registry/reserve_file.ts";
 import { Daemon } from "./daemon.ts";
 import { logTo } from "./log.ts";
-import { type Reporter, Server } from "./server.ts";
+import { Server } from "./server.ts";
 import { beat, type BoundSocket, hasLostLock, listen, lockStateDirectory } from "./startup.ts";
 
 export interface DaemonOptions {
@@ -22,7 +22,6 @@ export interface DaemonOptions {
   readonly host: Host;
   readonly port?: number;
   readonly policyPath: string;
-  readonly report: Reporter;
   /** Undefined when started by `gc`, which must neither lend the daemon its values nor set off a pass of its own. */
   readonly overrides?: readonly Override[];
 }
@@ -70,7 +69,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       daemon.work.stopAll(stopped, cancelled).then(() =>
         Promise.all([
           server.drained(),
-          ...daemon.serviceKeeper.running().map(({ record }) => daemon.serviceKeeper.stop(record)),
+          ...daemon.services.running().map(({ record }) => daemon.services.stop(record)),
         ])
       ),
       daemon.clock.sleep(DRAIN_MS),
@@ -83,7 +82,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     lock.close();
     finished.resolve();
   };
-  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish, report: options.report });
+  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish });
 
   withRoom(paths, () => beat(paths));
   daemon.doors.reopen();
@@ -120,7 +119,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
   const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
-    daemon.serviceKeeper.running().length > 0 || daemon.doors.busy;
+    daemon.services.running().length > 0 || daemon.doors.busy;
   void daemon.doors.tick();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !ifExists(() => Deno.statSync(paths.database))) return "its database was deleted";

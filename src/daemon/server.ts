@@ -1,38 +1,26 @@
 import { timingSafeEqual } from "node:crypto";
 import * as v from "valibot";
-import { adopt } from "../app/adopt.ts";
-import { done } from "../app/done.ts";
-import { endWrap, openDoor } from "../app/door.ts";
-import { gc } from "../app/gc.ts";
-import { attach, cancel } from "../app/jobs.ts";
-import { down, logs, up } from "../app/lifecycle.ts";
-import { ensure, run } from "../app/run.ts";
-import { fork, removePack, savePack } from "../app/snapshots.ts";
+import { handle } from "../app/use_cases.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, failureOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
-import type { Engine } from "../engine/engine.ts";
 import type { Socket } from "../platform/socket.ts";
 import { Channel } from "../protocol/channel.ts";
 import type { Endpoint } from "../protocol/endpoint.ts";
 import type { DaemonMessage, Results } from "../protocol/replies.ts";
-import { type Caller, HELLO, REQUEST, type Request } from "../protocol/requests.ts";
+import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
 import type { Daemon } from "./daemon.ts";
 import { Session } from "./session.ts";
 
 const HELLO_WITHIN_MS = 10 * SECOND;
 const LARGEST_HELLO_BYTES = 1024;
 
-/** Runs a read-only verb of the CLI, and returns what it would print. */
-export type Reporter = (argv: readonly string[], caller: Caller & { engine(): Promise<Engine> }) => Promise<string>;
-
 export interface ServerHooks {
   /** Resolves when the daemon has let go of everything, just before it exits. */
   shutDown(why: string): Promise<void>;
   policyChanged(): void;
-  readonly report: Reporter;
 }
 
 /** Checks each client's token and serves its one request. */
@@ -76,7 +64,7 @@ export class Server {
       const request = v.parse(REQUEST, frame.message);
       this.#requests.set(channel, { verb: request.verb, served: served.promise });
       const value = await this.#dispatch(request, new Session(channel)).finally(() => {
-        if (request.verb !== "report") this.lastServedAt = this.#daemon.clock.now();
+        if (request.verb !== "view") this.lastServedAt = this.#daemon.clock.now();
       });
       await channel.send({ type: "result", value });
     } catch (error) {
@@ -115,62 +103,20 @@ export class Server {
     if (request.verb === "stop") return await this.#hooks.shutDown("asked to stop").then(() => null);
     if (request.verb === "retire") return await this.#retire();
     if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
-    if ("selector" in request) {
+    if ("selector" in request && request.verb !== "view") {
       daemon.policy.forRequest(request.caller.overrides);
       if (daemon.policy.inheritOnce(request.caller.overrides)) this.#hooks.policyChanged();
     }
-    switch (request.verb) {
-      case "run":
-        return await run(daemon, session, request);
-      case "ensure":
-        return await ensure(daemon, session, request);
-      case "up":
-        return await up(daemon, session, request);
-      case "down":
-        return await down(daemon, request);
-      case "logs":
-        return logs(daemon, request);
-      case "fork":
-        return await fork(daemon, session, request);
-      case "pack-save":
-        return await savePack(daemon, session, request);
-      case "pack-rm":
-        return await removePack(daemon, request);
-      case "done":
-        return await done(daemon, request);
-      case "gc":
-        return await gc(daemon, request);
-      case "door":
-        return await openDoor(daemon, request);
-      case "door-done":
-        return await endWrap(daemon, request);
-      case "adopt":
-        return await adopt(daemon, session, request);
-      case "report": {
-        const { argv, caller } = request;
-        const engine = (): Promise<Engine> => {
-          const known = daemon.link.verifiedFor(caller.host)?.engine;
-          // Looking must not bind the registry to an engine, so an unknown one is left to the caller.
-          return known ? Promise.resolve(known) : Promise.reject(
-            new BosnError("daemon.unreachable", "The daemon does not know that engine.", "Run the command again."),
-          );
-        };
-        return await this.#hooks.report(argv, { ...caller, engine });
-      }
-      case "jobs":
-        return daemon.jobs.all().map((job) => job.summary());
-      case "attach":
-        return await attach(daemon, session, request);
-      case "cancel":
-        return await cancel(daemon, request);
-    }
+    return await handle(request.verb, daemon, request, session);
   }
 
   async #retire(): Promise<null> {
     const starting = [...this.#requests.values()].some(({ verb }) =>
       ["run", "ensure", "up", "fork", "pack-save", "adopt"].includes(verb ?? "")
     );
-    const busyWith = this.#daemon.work.all()[0]?.description ?? (starting ? "a command that is starting" : undefined);
+    const { work, doors } = this.#daemon;
+    const busyWith = work.all()[0]?.description ??
+      (starting ? "a command that is starting" : doors.inUse ? "a Docker client's call through the door" : undefined);
     if (busyWith === undefined) return await this.#hooks.shutDown("handing over to another version").then(() => null);
     throw new BosnError(
       "daemon.busy",

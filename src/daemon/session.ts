@@ -1,10 +1,13 @@
 import * as v from "valibot";
+import type { Sender } from "../app/app.ts";
 import { BosnError } from "../base/errors.ts";
 import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
+import type { Command } from "../exec/command.ts";
 import type { Channel } from "../protocol/channel.ts";
 import type { DaemonMessage } from "../protocol/replies.ts";
 import { CLIENT_CONTROL, type ClientControl } from "../protocol/requests.ts";
+import { relay } from "./relay.ts";
 
 export interface Listener {
   /** `bytes` is valid only during the call. */
@@ -15,7 +18,7 @@ export interface Listener {
 const BUILD_BACKLOG_BYTES = 4 * MIB;
 
 /** One client's connection, after its request. */
-export class Session {
+export class Session implements Sender {
   listener: Listener | undefined;
   readonly #gone = new AbortController();
   #droppedLines = 0;
@@ -24,13 +27,12 @@ export class Session {
     void this.#read();
   }
 
-  /** Aborts when the client exits, however it does. */
   get gone(): AbortSignal {
     return this.#gone.signal;
   }
 
   /** A build is shared and must not wait for one slow reader, who loses lines instead. */
-  showBuild(event: BuildEvent): void {
+  show(event: BuildEvent): void {
     if (event.type === "activity" || this.gone.aborted) return;
     if (this.channel.backlog > BUILD_BACKLOG_BYTES && (event.type === "log" || event.type === "progress")) {
       this.#droppedLines += Number(event.type === "log");
@@ -44,6 +46,10 @@ export class Session {
       this.#droppedLines = 0;
     }
     void this.channel.send({ type: "build", event });
+  }
+
+  relay(command: Command, terminal: boolean, stop: AbortSignal): Promise<number> {
+    return relay(command, this, terminal, stop);
   }
 
   async #read(): Promise<void> {

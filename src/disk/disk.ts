@@ -1,80 +1,56 @@
-import type { Clock } from "../base/clock.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
-import { CacheKeeper, type CacheSettings } from "../buildcache/build_cache.ts";
-import { StepKeeper } from "../buildcache/buildah/step_keeper.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { Listing, Removal } from "../engine/objects.ts";
+import type { BuildCache } from "../buildcache/build_cache.ts";
+import type { CacheMode } from "../buildcache/plan.ts";
+import type { Listing } from "../engine/objects.ts";
 import type { Host } from "../platform/host.ts";
-import type { Registry } from "../registry/registry.ts";
-import { findLocation, type Location } from "./location.ts";
-import { MEASUREMENT } from "./measurement.ts";
+import { MEASUREMENT, type Space } from "../registry/measurement.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { MountSizes } from "./mount_sizes.ts";
 import { ObjectSizes } from "./object_sizes.ts";
 import { Probe } from "./probe.ts";
-import { SpaceGauge } from "./space_gauge.ts";
-import type { BuildWatch, CacheGroup, CacheMode, Freshness, Space, Storage, WatchedBuild } from "./types.ts";
+import { type Freshness, SpaceGauge } from "./space_gauge.ts";
 
-export interface StorageOptions {
-  readonly engine: Engine;
-  readonly registry: Registry;
-  readonly host: Host;
-  readonly clock: Clock;
-}
-
-/** One per daemon and engine connection. */
-export class EngineStorage implements Storage {
-  readonly #options: StorageOptions;
+/** The sizes of what is on the engine's disk, and its free space. */
+export class Disk {
+  readonly #store: ResourceStore;
+  readonly #buildCache: BuildCache;
   readonly #gauge: SpaceGauge;
   readonly #sizes: ObjectSizes;
   readonly #mounts: MountSizes;
-  readonly #cache: CacheKeeper | StepKeeper;
   readonly #lock = new KeyedLock();
-  #location: Location | undefined;
 
-  constructor(options: StorageOptions) {
-    const { engine, registry, clock } = options;
-    this.#options = options;
-    const probe = new Probe(engine, registry);
-    this.#gauge = new SpaceGauge(engine.api, registry, clock, probe);
-    this.#mounts = new MountSizes(engine.info, probe);
-    this.#sizes = new ObjectSizes(engine, clock);
-    this.#cache = engine.api.podman
-      ? new StepKeeper(engine, registry, clock)
-      : new CacheKeeper(engine.api, registry, clock);
+  constructor(store: ResourceStore, buildCache: BuildCache, host: Host) {
+    const probe = new Probe(store);
+    this.#store = store;
+    this.#buildCache = buildCache;
+    this.#gauge = new SpaceGauge(store, host, probe);
+    this.#mounts = new MountSizes(store.engine.info, probe);
+    this.#sizes = new ObjectSizes(store.engine, store.clock);
   }
 
-  async isLocal(): Promise<boolean> {
-    return (await this.#locate()).reason === "local";
+  isLocal(): Promise<boolean> {
+    return this.#gauge.isLocal();
   }
 
-  async space(freshness: Freshness = "passive"): Promise<Space | undefined> {
-    const location = await this.#locate().catch(() => undefined);
-    return location && await this.#gauge.read(location, freshness);
+  space(freshness?: Freshness): Promise<Space | undefined> {
+    return this.#gauge.space(freshness);
   }
 
+  /** Slow. Stores each resource's size in its row, and the rest as the registry's Measurement. */
   async measure(listing: Listing, mode: CacheMode): Promise<void> {
-    const { registry, clock } = this.#options;
+    const { registry, clock, engine } = this.#store;
     using _lock = await this.#lock.acquire("measure");
-    const { reason, containerdStore } = await this.#locate();
-    const cache = await this.#cache.plan(
-      await this.#settings(mode),
-      (mounts) => this.#mounts.measure(mounts, reason === "local"),
-    );
-    const keepsPacked = (key: string): boolean => containerdStore && !cache.imageBytes.has(key);
-    // Our own step images must not pass for someone else's, who would then be charged with the layers.
-    const steps = "stepImages" in cache ? cache.stepImages : new Set<string>();
-    const images = listing.images.filter(({ id }) => !steps.has(id));
-    const sizes = await this.#sizes.measure(
-      registry.resources.all(),
-      { ...listing, images },
-      reason === "local",
-      keepsPacked,
-    );
+    const isLocal = await this.isLocal();
+    const cache = await this.#buildCache.plan(mode, (mounts) => this.#mounts.measure(mounts, isLocal));
+    const keepsPacked = (key: string): boolean => engine.info.containerdStore && !cache.imageBytes.has(key);
+    // Buildah's cache records are images. They must not pass for someone else's, who would be charged with the layers.
+    const images = listing.images.filter(({ id }) => !cache.records.has(id));
+    const sizes = await this.#sizes.measure(registry.resources.all(), { ...listing, images }, isLocal, keepsPacked);
     const withCache = [...sizes.rows].map(([key, bytes]): [string, number | null] => [
       key,
       bytes === null ? null : bytes + (cache.imageBytes.get(key) ?? 0),
     ]);
-    const others = Object.entries(sizes.otherBytes).filter(([key]) => !steps.has(key.replace("image:", "")));
+    const others = Object.entries(sizes.otherBytes).filter(([key]) => !cache.records.has(key.replace("image:", "")));
     // The last reading is kept for `status` to show, though nothing is decided on it.
     const space = await this.space() ?? registry.get(MEASUREMENT)?.space;
     registry.ifWritable(() => {
@@ -88,26 +64,5 @@ export class EngineStorage implements Storage {
         otherBytes: Object.fromEntries(others),
       });
     });
-  }
-
-  watchBuild(build: WatchedBuild): Promise<BuildWatch> {
-    return this.#cache.watch(build);
-  }
-
-  async removeCache(group: CacheGroup, mode: CacheMode): Promise<Removal> {
-    return await this.#cache.remove(group, await this.#settings(mode));
-  }
-
-  async removeSpentCache(mode: CacheMode, underPressure: boolean = false): Promise<void> {
-    await this.#cache.removeSpent(await this.#settings(mode), underPressure);
-  }
-
-  async #settings(mode: CacheMode): Promise<CacheSettings> {
-    const { containerdStore } = await this.#locate();
-    return { mode, containerdStore };
-  }
-
-  async #locate(): Promise<Location> {
-    return this.#location ??= await findLocation(this.#options.engine, this.#options.host);
   }
 }

@@ -52,9 +52,3 @@ export function chargeLayers(images: readonly LayeredImage[], othersChains: Iter
     return [key, own];
   }));
 }
-
-export function totalBytes(items: Iterable<{ readonly bytes: number }>): number {
-  let total = 0;
-  for (const { bytes } of items) total += bytes;
-  return total;
-}

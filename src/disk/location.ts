@@ -3,7 +3,7 @@ import { statfs } from "node:fs/promises";
 import type { Engine, EngineInfo } from "../engine/engine.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
-import type { DiskSpace } from "./types.ts";
+import type { DiskSpace } from "../registry/measurement.ts";
 
 export interface LocationFacts
   extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {
@@ -20,7 +20,6 @@ export interface Location {
   readonly dataPaths: readonly string[];
   /** On the filesystem that holds the VM's disk file. */
   readonly hostPath?: string;
-  readonly containerdStore: boolean;
 }
 
 const WSL_SYSTEM_DRIVE = "/mnt/c";
@@ -30,12 +29,11 @@ const DEFAULT_CONTAINERD_ROOT = "/var/lib/containerd";
 export function locate(host: Host, facts: LocationFacts): Location {
   const windowsDrive = host.env.WSL_DISTRO_NAME ? WSL_SYSTEM_DRIVE : undefined;
   const reason = reasonFor(host, facts);
-  const { containerdStore } = facts;
   if (reason !== "local") {
-    return { reason, containerdStore, dataPaths: [], hostPath: windowsDrive ?? homeDirectory(host) };
+    return { reason, dataPaths: [], hostPath: windowsDrive ?? homeDirectory(host) };
   }
-  const containerd = containerdStore && facts.containerdRoot ? [facts.containerdRoot] : [];
-  return { reason, containerdStore, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
+  const containerd = facts.containerdStore && facts.containerdRoot ? [facts.containerdRoot] : [];
+  return { reason, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
 }
 
 /** A directory of the data root's name proves little: it may be left from another engine. */

@@ -1,5 +1,6 @@
 import type { Clock } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
+import { totalBytes } from "../base/units.ts";
 import {
   type DiskUsage,
   estimateLogBytes,
@@ -10,9 +11,9 @@ import {
 } from "../engine/disk_usage.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Listing } from "../engine/objects.ts";
-import { type Resource, resourceKey } from "../registry/resources.ts";
+import { type Resource, resourceKey } from "../model/resource.ts";
 import { allocatedBytes } from "./allocated.ts";
-import { chainsOf, chargeLayers, type Layer, type LayeredImage, layersOf, totalBytes } from "./layers.ts";
+import { chainsOf, chargeLayers, type Layer, type LayeredImage, layersOf } from "./layers.ts";
 
 export interface Sizes {
   /** By row key. Null is unknown. */

@@ -5,8 +5,8 @@ import { hasCode } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import { hostAccess } from "../engine/docker_objects.ts";
-import type { Engine } from "../engine/engine.ts";
 import type { MetaKey, Registry } from "../registry/registry.ts";
+import type { ResourceStore } from "../resources/store.ts";
 
 const PROBE_LABEL = "com.zackees.bosn.probe";
 const IMAGES_TRIED = 3;
@@ -21,24 +21,22 @@ export function offerForProbes(registry: Registry, imageId: string): void {
 }
 
 export class Probe {
-  readonly #engine: Engine;
-  readonly #registry: Registry;
+  readonly #store: ResourceStore;
   readonly #lock = new KeyedLock();
   readonly #unfit = new Set<string>();
 
-  constructor(engine: Engine, registry: Registry) {
-    this.#engine = engine;
-    this.#registry = registry;
+  constructor(store: ResourceStore) {
+    this.#store = store;
   }
 
   /** Its output, from a container of one of the images that we use. `shown` are the engine's own paths, read-only. */
   async run(argv: readonly [string, ...string[]], shown: readonly string[] = []): Promise<string | undefined> {
-    const name = `bosn.probe-${this.#registry.id.slice(0, 8)}-${argv[0]}`;
+    const name = `bosn.probe-${this.#store.registry.id.slice(0, 8)}-${argv[0]}`;
     using _lock = await this.#lock.acquire(name);
     for (const image of (await this.#images()).slice(0, IMAGES_TRIED)) {
       try {
         const output = await this.#runIn(image, name, argv, shown);
-        this.#registry.ifWritable(() => this.#registry.set(PROBE_IMAGE, image));
+        this.#store.registry.ifWritable(() => this.#store.registry.set(PROBE_IMAGE, image));
         return output;
       } catch (error) {
         if (!(error instanceof EngineRefusal) || /no space left/i.test(error.detail)) throw error;
@@ -48,15 +46,15 @@ export class Probe {
   }
 
   async #images(): Promise<string[]> {
-    const rows = this.#registry.resources.all().filter(({ state }) => state === "live").sort((a, b) =>
+    const rows = this.#store.registry.resources.all().filter(({ state }) => state === "live").sort((a, b) =>
       b.lastUsedAt - a.lastUsedAt
     );
     const known = [
-      this.#registry.get(PROBE_IMAGE),
+      this.#store.registry.get(PROBE_IMAGE),
       ...rows.flatMap(({ kind, engineId }) => kind === "image" ? [engineId] : []),
     ];
     const ids = new Set(rows.map(({ engineId }) => engineId));
-    const { containers, images } = await this.#engine.objects.list();
+    const { containers, images } = await this.#store.engine.objects.list();
     const inUse = containers.filter(({ id }) => ids.has(id)).map(({ imageId }) => imageId);
     const present = new Set(images.map(({ id }) => id));
     return [...new Set([...known, ...inUse])].flatMap((id) =>
@@ -65,7 +63,7 @@ export class Probe {
   }
 
   async #runIn(image: string, name: string, argv: readonly string[], shown: readonly string[]): Promise<string> {
-    const { api, info } = this.#engine;
+    const { api, info } = this.#store.engine;
     // A daemon that died may have left one.
     await this.#remove(name);
     const json = {
@@ -76,7 +74,7 @@ export class Probe {
       WorkingDir: "/",
       Tty: true,
       Healthcheck: { Test: ["NONE"] },
-      Labels: { [PROBE_LABEL]: this.#registry.id },
+      Labels: { [PROBE_LABEL]: this.#store.registry.id },
       HostConfig: {
         ...hostAccess(info, shown.length > 0),
         NetworkMode: "none",
@@ -96,10 +94,8 @@ export class Probe {
   }
 
   async #remove(name: string): Promise<void> {
-    const { objects } = this.#engine;
-    const container = await objects.container(name);
-    if (container?.labels[PROBE_LABEL] !== this.#registry.id) return;
-    if (container.state === "running") await objects.stop(container.id);
-    await objects.removeContainer(container.id);
+    const { engine, registry, remover } = this.#store;
+    const container = await engine.objects.container(name);
+    if (container?.labels[PROBE_LABEL] === registry.id) await remover.removeAsSeen(container, { by: "creator" });
   }
 }

@@ -1,16 +1,22 @@
 import * as v from "valibot";
-import { type Clock, SECOND } from "../base/clock.ts";
+import { SECOND } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
 import { KIB } from "../base/units.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
-import { type EngineApi, EngineRefusal } from "../engine/api.ts";
+import { EngineRefusal } from "../engine/api.ts";
 import { runToEnd } from "../engine/exec.ts";
 import { listedContainer } from "../engine/object_replies.ts";
-import type { Registry } from "../registry/registry.ts";
-import { type Location, spaceAt } from "./location.ts";
-import { MEASUREMENT } from "./measurement.ts";
+import type { Host } from "../platform/host.ts";
+import { type DiskSpace, MEASUREMENT, type Space } from "../registry/measurement.ts";
+import type { ResourceStore } from "../resources/store.ts";
+import { findLocation, type Location, spaceAt } from "./location.ts";
 import type { Probe } from "./probe.ts";
-import type { DiskSpace, Freshness, Space } from "./types.ts";
+
+/**
+ * How an engine in a virtual machine is asked for its free space. `passive` asks only a container that runs. `watching`
+ * also starts one now and then during a request, and `now` does whatever it takes, for a decision to refuse or evict.
+ */
+export type Freshness = "passive" | "watching" | "now";
 
 const READING_KEPT_MS = 1.5 * SECOND;
 /** While a build or pull goes on with no container to ask, a probe is started this often. */
@@ -27,11 +33,8 @@ export function parseDf(output: string): DiskSpace | undefined {
 
 /** The free space of the engine's data. An old reading is never given, since the user may have made room since. */
 export class SpaceGauge {
-  readonly #api: EngineApi;
-  readonly #registry: Registry;
-  readonly #clock: Clock;
-  readonly #probe: Probe;
   readonly #withoutDf = new Set<string>();
+  #location: Location | undefined;
   #reading: DiskSpace | undefined;
   #readAt = -Infinity;
   #probedAt = -Infinity;
@@ -39,17 +42,28 @@ export class SpaceGauge {
   /** The latest request when nothing of ours was found running. Until there is another, the engine is left alone. */
   #idleAtRequestId: number | undefined;
 
-  constructor(api: EngineApi, registry: Registry, clock: Clock, probe: Probe) {
-    this.#api = api;
-    this.#registry = registry;
-    this.#clock = clock;
-    this.#probe = probe;
+  /** Without a `probe` it starts no container. */
+  constructor(
+    private readonly source: Pick<ResourceStore, "engine" | "registry" | "clock">,
+    private readonly host: Host,
+    private readonly probe?: Probe,
+  ) {}
+
+  /** Whether the engine's files and sockets are this machine's, and not those of a virtual one. */
+  async isLocal(): Promise<boolean> {
+    return (await this.#locate()).reason === "local";
   }
 
-  async read({ dataPaths, hostPath }: Location, freshness: Freshness): Promise<Space | undefined> {
+  /** Cheap enough to ask ten times a second on a local engine. Undefined if it cannot be told. */
+  async space(freshness: Freshness = "passive"): Promise<Space | undefined> {
+    const { dataPaths, hostPath } = await this.#locate();
     const engine = dataPaths.length > 0 ? await leastRoom(dataPaths) : await this.#fromInside(freshness);
     const host = hostPath === undefined ? undefined : await spaceAt(hostPath);
     return engine && (host ? { engine, host } : { engine });
+  }
+
+  async #locate(): Promise<Location> {
+    return this.#location ??= await findLocation(this.source.engine, this.host);
   }
 
   async #fromInside(freshness: Freshness): Promise<DiskSpace | undefined> {
@@ -57,10 +71,10 @@ export class SpaceGauge {
       // One that is under way may have begun before the last removal.
       await this.#asking;
       await this.#ask(true);
-    } else if (this.#asking || Math.abs(this.#clock.now() - this.#readAt) >= READING_KEPT_MS) {
-      const leases = freshness === "watching" ? this.#registry.leases.all() : [];
+    } else if (this.#asking || Math.abs(this.source.clock.now() - this.#readAt) >= READING_KEPT_MS) {
+      const leases = freshness === "watching" ? this.source.registry.leases.all() : [];
       const since = Math.max(this.#probedAt, Math.min(...leases.map(({ renewedAt }) => renewedAt)));
-      await waitAtMost(this.#ask(this.#clock.now() - since >= PROBE_EVERY_MS), LONGEST_WAIT_MS);
+      await waitAtMost(this.#ask(this.source.clock.now() - since >= PROBE_EVERY_MS), LONGEST_WAIT_MS);
     }
     return this.#reading;
   }
@@ -70,23 +84,26 @@ export class SpaceGauge {
       .catch((error) =>
         hasCode(error, "engine.refused", "engine.unreachable", "engine.timeout") ? undefined : Promise.reject(error)
       )
-      .then((reading) => void ([this.#reading, this.#readAt] = [reading, this.#clock.now()]))
+      .then((reading) => void ([this.#reading, this.#readAt] = [reading, this.source.clock.now()]))
       .finally(() => this.#asking = undefined);
   }
 
   async #askRunning(): Promise<DiskSpace | undefined> {
-    const { resources, leases } = this.#registry;
+    const { resources, leases } = this.source.registry;
     const requestId = leases.all().length === 0 ? leases.latestRequestId() : undefined;
     if (requestId !== undefined && requestId === this.#idleAtRequestId) return undefined;
-    const roles = new Map(resources.all().map(({ engineId, role }) => [engineId, role]));
-    const listed = await this.#api.json({ method: "GET", path: "/containers/json" }, v.array(listedContainer));
+    const purposes = new Map(resources.all().map(({ engineId, purpose }) => [engineId, purpose]));
+    const listed = await this.source.engine.api.json(
+      { method: "GET", path: "/containers/json" },
+      v.array(listedContainer),
+    );
     const ours = listed.filter(({ id, imageId, state }) =>
-      roles.has(id) && state === "running" && !this.#withoutDf.has(imageId)
+      purposes.has(id) && state === "running" && !this.#withoutDf.has(imageId)
     )
-      .sort((a, b) => Number(roles.get(b.id) === "sandbox") - Number(roles.get(a.id) === "sandbox"));
+      .sort((a, b) => Number(purposes.get(b.id) === "sandbox") - Number(purposes.get(a.id) === "sandbox"));
     this.#idleAtRequestId = ours.length === 0 ? requestId : undefined;
     for (const { id, imageId } of ours.slice(0, CONTAINERS_TRIED)) {
-      const result = await runToEnd(this.#api, id, { argv: DF, user: "0" }).catch(() => undefined);
+      const result = await runToEnd(this.source.engine.api, id, { argv: DF, user: "0" }).catch(() => undefined);
       const reading = parseDf(result?.output ?? "");
       if (result?.exitCode === 126 || result?.exitCode === 127) this.#withoutDf.add(imageId);
       if (reading) return reading;
@@ -95,14 +112,14 @@ export class SpaceGauge {
 
   async #askProbe(): Promise<DiskSpace | undefined> {
     try {
-      return parseDf(await this.#probe.run(DF) ?? "");
+      return parseDf(await this.probe?.run(DF) ?? "");
     } catch (error) {
       // A disk with no room for an empty container is full.
-      const totalBytes = this.#registry.get(MEASUREMENT)?.space?.engine.totalBytes;
+      const totalBytes = this.source.registry.get(MEASUREMENT)?.space?.engine.totalBytes;
       if (error instanceof EngineRefusal && totalBytes) return { freeBytes: 0, totalBytes };
       throw error;
     } finally {
-      this.#probedAt = this.#clock.now();
+      this.#probedAt = this.source.clock.now();
     }
   }
 }

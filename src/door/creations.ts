@@ -1,31 +1,52 @@
 // Containers, volumes and networks get our labels on their way in.
-import * as v from "valibot";
 import { decode, randomHex } from "../base/text.ts";
 import { offerForProbes } from "../disk/probe.ts";
-import type { EngineApi } from "../engine/api.ts";
-import type { Container } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_PROJECT, type DoorClass, type Labels } from "../model/labels.ts";
-import { describedBy } from "../resources/keeping.ts";
+import { cappedLog, type Engine } from "../engine/engine.ts";
+import type { Container, EngineObject, Objects } from "../engine/objects.ts";
+import { decodeResource } from "../model/decode.ts";
+import { bosnLabelsOf, COMPOSE_PROJECT, type Labels, retentionLabel } from "../model/labels.ts";
+import {
+  type NewResource,
+  newResource,
+  type ObjectKind,
+  type Resource,
+  resourceKey,
+  type Retention,
+  UNLABELLED,
+} from "../model/resource.ts";
+import { useImage } from "../resources/images.ts";
+import { type Described, describedBy, projectSubject, spreadKeeping } from "../resources/keeping.ts";
+import type { Lease } from "../resources/lease.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
+import { type Client, owningClient } from "./owners.ts";
 import { withEngineProxies } from "./proxies.ts";
-import { Books, type DoorRequest } from "./request.ts";
-import { useVolume } from "./volumes.ts";
+import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
+import { shareContainer, shareVolume } from "./sharing.ts";
 
-const LOG_CAP = { "max-size": "20m", "max-file": "3" };
+const [LOG_FILE_SIZE, LOG_FILES] = ["20m", 3];
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
 const ANONYMOUS_NAME = /^[0-9a-f]{64}$/;
 
-type Creation = (exchange: Exchange, request: DoorRequest, books: Books, body: JsonObject) => Promise<Answer>;
+/** A call that creates something. */
+interface Creation extends DoorRequest {
+  readonly lease: Lease;
+  /** Whose the new objects are. */
+  readonly owner: Client;
+}
+
+type Create = (exchange: Exchange, creation: Creation, body: JsonObject) => Promise<Answer>;
 
 /** A body that is no JSON object is left for the engine to refuse in its own words. */
-export function creating(create: Creation): (exchange: Exchange, request: DoorRequest) => Promise<Answer> {
+export function creating(create: Create): (exchange: Exchange, request: DoorRequest) => Promise<Answer> {
   return async (exchange, request) => {
+    const { store: { engine, registry }, caller, policy } = request;
     const text = await exchange.text();
     const body = parseObject(text);
-    if (!body) return await exchange.ask(request.engine.api.address, text);
-    using books = new Books(request, objectAt(body, "Labels"));
-    return await create(exchange, request, books, body);
+    if (!body) return await exchange.ask(engine.api.address, text);
+    const owner = owningClient(objectAt(body, "Labels"), caller, registry, policy);
+    using lease = leaseFor(request, owner);
+    return await create(exchange, { ...request, lease, owner }, body);
   };
 }
 
@@ -33,76 +54,114 @@ function createdAs({ status, body }: Answer, field: string): string {
   return status < 300 ? textAt(parseObject(decode(body)) ?? {}, field) : "";
 }
 
-export const createNetwork: Creation = async (exchange, { engine }, books, body) => {
-  mergeAt(body, "Labels", books.labels("network", "door-cache", randomHex(8)));
-  const answer = await exchange.ask(engine.api.address, JSON.stringify(body));
-  await books.quietly(async () => {
+function labelsFor(
+  { store, owner }: Creation,
+  kind: ObjectKind,
+  retention: Retention,
+  nonce: string = randomHex(8),
+  name?: string,
+): Labels {
+  return store.labelsFor(
+    { kind, scope: retentionLabel(retention), generation: nonce, name },
+    owner.workspace,
+    owner.ownerName,
+  );
+}
+
+function register({ lease, store }: Creation, resource: NewResource, id: string, described: Described): Promise<void> {
+  return lease.register(resource, id, () => {
+    store.registry.resources.describe(resource.key, described);
+    if (described.project) spreadKeeping(store.registry, projectSubject(described.project), store.clock.now());
+  });
+}
+
+async function registerLabelled(creation: Creation, object: EngineObject): Promise<void> {
+  const metadata = bosnLabelsOf(object.labels);
+  if (metadata) await register(creation, decodeResource(object, metadata), object.id, describedBy(object));
+}
+
+async function useVolume(creation: Creation, name: string): Promise<void> {
+  const { store, lease, caller, owner } = creation;
+  await store.discardIfHalfRemoved(name);
+  await logErrors(creation, () => shareVolume(lease, [caller, owner], name));
+}
+
+export const createNetwork: Create = async (exchange, creation, body) => {
+  const { api, objects } = creation.store.engine;
+  mergeAt(body, "Labels", labelsFor(creation, "network", "cache"));
+  const answer = await exchange.ask(api.address, JSON.stringify(body));
+  await logErrors(creation, async () => {
     const id = createdAs(answer, "Id");
-    const network = id && await engine.objects.network(id);
-    if (network) await books.claimLabelled(network);
+    const network = id && await objects.network(id);
+    if (network) await registerLabelled(creation, network);
   });
   return answer;
 };
 
-export const createVolume: Creation = async (exchange, request, books, body) => {
+export const createVolume: Create = async (exchange, creation, body) => {
+  const { api, objects } = creation.store.engine;
   const wanted = textAt(body, "Name");
-  await useVolume(request, books, wanted);
-  const existing = VOLUME_NAME.test(wanted) && await request.engine.objects.volume(wanted);
-  const labels = books.labels("volume", books.owner.dataClass, randomHex(8));
+  await useVolume(creation, wanted);
+  const existing = VOLUME_NAME.test(wanted) && await objects.volume(wanted);
+  const labels = labelsFor(creation, "volume", creation.owner.retention);
   if (!existing) mergeAt(body, "Labels", labels);
-  const answer = await exchange.ask(request.engine.api.address, JSON.stringify(body));
+  const answer = await exchange.ask(api.address, JSON.stringify(body));
   const name = createdAs(answer, "Name");
   if (name && !existing) {
-    await books.quietly(() => claimVolume(request, books, name, labels).then(() => useVolume(request, books, name)));
+    await logErrors(creation, () => registerVolume(creation, name, labels).then(() => useVolume(creation, name)));
   }
   return answer;
 };
 
-/** Creating a volume whose name is taken succeeds too, so only our labels on it show that it is new. */
-async function claimVolume({ engine }: DoorRequest, books: Books, name: string, labels: Labels): Promise<boolean> {
+/** Creating a volume whose name is taken succeeds too, so only our nonce on it shows that it is new. */
+async function registerVolume(creation: Creation, name: string, labels: Labels): Promise<Resource | undefined> {
+  const { engine, registry } = creation.store;
   const volume = await engine.objects.volume(name);
-  if (!volume || bosnLabelsOf(volume.labels)?.generation !== bosnLabelsOf(labels)?.generation) return false;
-  await books.claimLabelled(volume);
-  return true;
+  if (!volume || bosnLabelsOf(volume.labels)?.generation !== bosnLabelsOf(labels)?.generation) return undefined;
+  await registerLabelled(creation, volume);
+  return registry.resources.get(resourceKey("volume", name));
 }
 
 /** Only a container that someone can come back to, by its name or its project, may be their database. */
-export function containerClassOf(name: string, labels: JsonObject, dataClass: DoorClass): DoorClass {
-  return name !== "" || COMPOSE_PROJECT in labels ? dataClass : "door-cache";
+export function containerRetention(name: string, labels: JsonObject, ofData: Retention): Retention {
+  return name !== "" || COMPOSE_PROJECT in labels ? ofData : "cache";
 }
 
-export const createContainer: Creation = async (exchange, request, books, body) => {
-  const { api, objects } = request.engine;
+export const createContainer: Create = async (exchange, creation, body) => {
+  const { store: { engine, engine: { api, objects }, registry, remover }, lease, caller, owner, proxies } = creation;
   const name = exchange.query.get("name") ?? "";
-  const role = containerClassOf(name, objectAt(body, "Labels"), books.owner.dataClass);
+  const retention = containerRetention(name, objectAt(body, "Labels"), owner.retention);
   const image = await objects.image(textAt(body, "Image")).catch(() => undefined);
-  if (image) await books.use("image", image.id);
-  mergeAt(body, "Labels", books.labels("container", role, image?.id ?? "unknown", name));
+  if (image) await useImage(lease, image.id, [], "image");
+  mergeAt(body, "Labels", labelsFor(creation, "container", retention, image?.id ?? "unknown", name));
 
-  if (request.proxies && /^(Docker-Client|compose)\//i.test(exchange.userAgent)) {
-    setAt(body, "Env", withEngineProxies(textsAt(body, "Env"), request.proxies));
+  if (proxies && /^(Docker-Client|compose)\//i.test(exchange.userAgent)) {
+    setAt(body, "Env", withEngineProxies(textsAt(body, "Env"), proxies));
   }
 
   const host = objectAt(body, "HostConfig");
   setAt(body, "HostConfig", host);
-  bypassDoors(host, request);
-  await capLog(host, api);
+  bypassDoors(host, creation);
+  capLog(host, engine);
   const named = namedVolumes(host);
   // Without its image the request fails, and comes again after the pull.
-  const made = image ? await provideVolumes(request, books, named) : [];
+  const made = image ? await provideVolumes(creation, named) : [];
 
   const answer = await exchange.ask(api.address, JSON.stringify(body));
-  await books.quietly(async () => {
+  await logErrors(creation, async () => {
     const id = createdAs(answer, "Id");
-    if (!id) return await Promise.all(made.map((name) => objects.removeVolume(name)));
+    if (!id) {
+      return await Promise.all(made.map((row) => remover.remove(row, { by: "creator", requestId: lease.requestId })));
+    }
     const container = await objects.container(id);
     if (!container) return;
-    await books.claimLabelled(container);
-    for (const volume of await anonymousVolumes(request, container, host, named)) {
-      await books.claimNew("volume", volume, volume, role, describedBy(container).project);
+    await registerLabelled(creation, container);
+    for (const volume of await anonymousVolumes(objects, container, host, named)) {
+      const unnamed = newResource("unnamed-data", volume, UNLABELLED, { origin: "door", retention, proof: "id" });
+      await register(creation, unnamed, volume, { ...describedBy(container), keeper: null });
     }
-    await books.enterContainer(container);
-    offerForProbes(request.store.registry, container.imageId);
+    await shareContainer(lease, [caller, owner], container);
+    offerForProbes(registry, container.imageId);
   });
   return answer;
 };
@@ -116,19 +175,10 @@ function bypassDoors(host: JsonObject, request: DoorRequest): void {
   }
 }
 
-const logDrivers = new WeakMap<EngineApi, string>();
-
-async function capLog(host: JsonObject, api: EngineApi): Promise<void> {
-  const chosen = objectAt(host, "LogConfig");
-  if (textAt(chosen, "Type") !== "" || Object.keys(objectAt(chosen, "Config")).length > 0) return;
-  // Podman does not say which driver it uses, and applies this to the one that writes files.
-  if (api.podman) return setAt(host, "LogConfig", { Config: { "max-size": LOG_CAP["max-size"] } });
-  if (!logDrivers.has(api)) {
-    const info = v.object({ LoggingDriver: v.nullish(v.string(), "") });
-    logDrivers.set(api, (await api.json({ method: "GET", path: "/info" }, info)).LoggingDriver);
-  }
-  // The other drivers have a cap of their own, or refuse these options.
-  if (logDrivers.get(api) === "json-file") setAt(host, "LogConfig", { Type: "json-file", Config: LOG_CAP });
+function capLog(host: JsonObject, engine: Engine): void {
+  const [chosen, capped] = [objectAt(host, "LogConfig"), cappedLog(engine, LOG_FILE_SIZE, LOG_FILES)];
+  const isChosen = textAt(chosen, "Type") !== "" || Object.keys(objectAt(chosen, "Config")).length > 0;
+  if (capped && !isChosen) setAt(host, "LogConfig", capped);
 }
 
 /** By name, what the engine would create each from if it were missing. */
@@ -151,34 +201,31 @@ function namedVolumes(host: JsonObject): Map<string, JsonObject> {
 }
 
 /** The engine would make the missing ones without labels. Returns those that were made here. */
-async function provideVolumes(
-  request: DoorRequest,
-  books: Books,
-  named: ReadonlyMap<string, JsonObject>,
-): Promise<string[]> {
-  const { api, objects } = request.engine;
-  const made: string[] = [];
+async function provideVolumes(creation: Creation, named: ReadonlyMap<string, JsonObject>): Promise<Resource[]> {
+  const { api, objects } = creation.store.engine;
+  const made: Resource[] = [];
   for (const [name, spec] of named) {
-    await useVolume(request, books, name);
+    await useVolume(creation, name);
     if (await objects.volume(name)) continue;
-    const labels = books.labels("volume", books.owner.dataClass, randomHex(8));
+    const labels = labelsFor(creation, "volume", creation.owner.retention);
     const json = { ...spec, Name: name, Labels: { ...objectAt(spec, "Labels"), ...labels } };
     // The engine repeats any refusal when it is asked for the container.
     await api.call({ method: "POST", path: "/volumes/create", json, tolerate: [400, 404, 409, 500] });
-    if (await claimVolume(request, books, name, labels)) made.push(name);
+    const row = await registerVolume(creation, name, labels);
+    if (row) made.push(row);
   }
   return made;
 }
 
 /** Those that were neither asked for by name nor taken from another container were made for this one. */
 async function anonymousVolumes(
-  { engine }: DoorRequest,
+  objects: Objects,
   { volumes }: Container,
   host: JsonObject,
   named: ReadonlyMap<string, JsonObject>,
 ): Promise<string[]> {
   const lenders = await Promise.all(
-    textsAt(host, "VolumesFrom").map((lender) => engine.objects.container(lender.replace(/:.*/, ""))),
+    textsAt(host, "VolumesFrom").map((lender) => objects.container(lender.replace(/:.*/, ""))),
   );
   const isBorrowed = (name: string): boolean => lenders.some((lender) => lender?.volumes.includes(name) ?? true);
   return volumes.filter((name) => ANONYMOUS_NAME.test(name) && !named.has(name) && !isBorrowed(name));

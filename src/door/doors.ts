@@ -2,6 +2,8 @@
 import { SECOND, systemClock } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
+import type { Disk } from "../disk/disk.ts";
+import { clientOwnerName, type Owner } from "../model/owner.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { hasEnded, type ProcessProbe } from "../platform/process.ts";
@@ -10,14 +12,13 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
-import { clientOwnerName, type Owner } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
-import type { Backend, DoorRequest } from "./request.ts";
+import type { DoorBackend, DoorRequest } from "./request.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {
@@ -28,7 +29,7 @@ export interface DoorParts {
   readonly log: (text: string) => void;
   readonly policy: () => Policy;
   /** `watch` guards the disk for as long as a client is connected. */
-  readonly backend: () => Promise<Backend & { watch(): void } | undefined>;
+  readonly backend: () => Promise<DoorBackend & { disk: Pick<Disk, "isLocal">; watch(): void } | undefined>;
   /** Asks for a collection. */
   readonly collect: () => void;
 }
@@ -219,7 +220,7 @@ export class Doors {
     const { log, collect } = this.#parts;
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
-    const { engine, store, storage, collector } = backend;
+    const { store, buildCache, collector, disk } = backend;
     backend.watch();
     const policy = this.#parts.policy();
     const composeCalls = door.holders.filter(({ compose }) => compose);
@@ -227,11 +228,10 @@ export class Doors {
       composeCalls.map(async (call) => !hasEnded(call, await this.#parts.probe(call.pid))),
     );
     // An engine in a virtual machine does not know the host's path of its socket.
-    const behind = await storage.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
+    const behind = await disk.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
-      engine,
       store,
-      storage,
+      buildCache,
       collector,
       caller: clientOf(this.#workspaceOf(door), owner.stack, policy),
       policy,

@@ -1,4 +1,4 @@
-// buildx and Compose build over /grpc, or over plain HTTP/2. The door changes nothing there, but overhears each Solve's result and its
+// buildx and Compose build over /grpc, or over plain HTTP/2. The door changes nothing there, but reads each Solve's result and its
 // Status, which is the evidence that our own builds give. A call is known by its first message, since its name is
 // in compressed headers. What is not understood is not claimed.
 import { SECOND } from "../base/clock.ts";
@@ -82,7 +82,7 @@ export async function watchGrpcBuilds(exchange: Exchange, request: DoorRequest):
   };
 
   try {
-    await exchange.splice(request.engine.api.address, {
+    await exchange.splice(request.store.engine.api.address, {
       up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, request),
       down: listener(new GrpcReader(exchange.method === "PRI" ? "" : HTTP_HEAD_END), fromEngine, request),
     });

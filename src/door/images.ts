@@ -1,19 +1,16 @@
 // Images are left unlabelled, so that they are the same as without the door. One is ours if the engine named it as
 // the result of a client's request, and did not have it when that request began.
-import * as v from "valibot";
 import { randomHex } from "../base/text.ts";
-import type { BuildWatch } from "../disk/types.ts";
+import type { BuildWatch } from "../buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
+import { newResource, UNLABELLED } from "../model/resource.ts";
+import { type KnownImages, knownImages, recordPull, useImage } from "../resources/images.ts";
+import type { Lease } from "../resources/lease.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
-import { Books, type DoorRequest, ownerOfClient } from "./request.ts";
-
-async function imageIds({ engine }: DoorRequest): Promise<Set<string>> {
-  const call = { method: "GET", path: "/images/json", query: { all: "1" } } as const;
-  return new Set((await engine.api.json(call, v.array(v.object({ Id: v.string() })))).map(({ Id }) => Id));
-}
+import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 
 export function referenceOf(name: string, tag: string | null): string {
   if (!tag) return familiarName(name);
@@ -21,21 +18,19 @@ export function referenceOf(name: string, tag: string | null): string {
 }
 
 export async function pull(exchange: Exchange, request: DoorRequest): Promise<void> {
-  const { api, objects } = request.engine;
+  const { api, objects } = request.store.engine;
   const name = exchange.query.get("fromImage");
   // An import cannot be fetched again, so it stays the user's.
   if (!name) return await exchange.splice(api.address);
   const reference = referenceOf(name, exchange.query.get("tag"));
-  const before = await imageIds(request);
-  using books = new Books(request);
+  const before = await knownImages(request.store.engine);
+  using lease = leaseFor(request);
   let fetched = false;
   const onLine = (line: string): void => void (fetched ||= /Downloaded newer image|Download complete/.test(line));
   await exchange.follow(api.address, onLine, () =>
-    books.quietly(async () => {
+    logErrors(request, async () => {
       const image = await objects.image(reference);
-      if (!image) return;
-      if (fetched && !before.has(image.id)) await books.claimNew("image", image.id, reference, "pulled");
-      else await books.use("image", image.id);
+      if (image) await recordPull(lease, before, { id: image.id, tag: reference, fetched, origin: "door" });
     }));
 }
 
@@ -46,17 +41,17 @@ export class ClientBuild {
 
   private constructor(
     readonly request: DoorRequest,
-    readonly books: Books,
-    readonly before: ReadonlySet<string>,
+    readonly lease: Lease,
+    readonly before: KnownImages,
     readonly watch: BuildWatch,
   ) {}
 
   static async begin(request: DoorRequest): Promise<ClientBuild> {
-    const before = await imageIds(request);
-    const books = new Books(request);
-    const builder = { ...ownerOfClient(request.caller), requestId: books.requestId };
-    const watch = await request.storage.watchBuild({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
-    return new ClientBuild(request, books, before, watch);
+    const before = await knownImages(request.store.engine);
+    const lease = leaseFor(request);
+    const builder = { ...lease.owner, requestId: lease.requestId };
+    const watch = await request.buildCache.watch({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
+    return new ClientBuild(request, lease, before, watch);
   }
 
   observe(statusResponse: Uint8Array): void {
@@ -65,21 +60,28 @@ export class ClientBuild {
 
   /** `reused`: the builder found it in its cache, where anyone's build may just have put it. */
   async recordImage(id: string, tags: readonly string[], how: "made" | "reused" | "base" = "made"): Promise<void> {
-    await this.books.quietly(async () => {
-      const image = await this.request.engine.objects.image(id);
+    const { request, lease, before } = this;
+    await logErrors(request, async () => {
+      const image = await request.store.engine.objects.image(id);
       if (!image) return;
-      if (how !== "reused" && !this.before.has(image.id)) {
-        const name = how === "base" ? image.names[0] ?? image.id : image.id;
-        await this.books.claimNew("image", image.id, name, how === "base" ? "pulled" : "door-cache");
+      if (how === "base" && !before.has(image.id)) {
+        await recordPull(lease, before, {
+          id: image.id,
+          tag: image.names[0] ?? image.id,
+          fetched: true,
+          origin: "door",
+        });
+      } else if (how === "made" && !before.has(image.id)) {
+        await lease.register(newResource("image", image.id, UNLABELLED, { origin: "door", proof: "id" }), image.id);
       }
-      this.#imageKey = (await this.books.useImage(image.id, tags.map((tag) => familiarName(tag))))?.key;
+      this.#imageKey = (await useImage(lease, image.id, tags.map((tag) => familiarName(tag)), "image"))?.key;
     });
   }
 
   /** The cache of a build that gave no image of ours is kept as that of an attempt. */
   end(lastStatus: Promise<unknown> = Promise.resolve()): void {
     const settle = async (): Promise<void> => {
-      using _books = this.books;
+      using _lease = this.lease;
       await lastStatus;
       await this.watch.finish(this.#imageKey ? "built" : "failed", this.#imageKey);
     };
@@ -94,7 +96,7 @@ export async function build(exchange: Exchange, request: DoorRequest): Promise<v
   let next: "made" | "reused" | "base" = "made";
   let result = "";
   let failed = false;
-  const buildah = request.engine.api.podman && new BuildahOutput(Date.now);
+  const buildah = request.store.engine.info.builder === "buildah" ? new BuildahOutput(Date.now) : undefined;
   const onLine = (line: string): void => {
     const frame = parseObject(line) ?? {};
     const text = textAt(frame, "stream");
@@ -109,7 +111,7 @@ export async function build(exchange: Exchange, request: DoorRequest): Promise<v
     result = textAt(objectAt(frame, "aux"), "ID") || (/^(sha256:[0-9a-f]{64})\n$/.exec(text)?.[1] ?? result);
     failed ||= "errorDetail" in frame;
   };
-  await exchange.follow(request.engine.api.address, onLine, async () => {
+  await exchange.follow(request.store.engine.api.address, onLine, async () => {
     for (const [id, how] of steps) await started.recordImage(id, [], how);
     const how = steps.get(result.replace("sha256:", "").slice(0, 12));
     if (result && !failed) await started.recordImage(result, exchange.query.getAll("t"), how);

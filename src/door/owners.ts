@@ -1,9 +1,10 @@
 // Whose a request through the door is, and whose the objects that it makes are.
 import { isAbsolute } from "node:path";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, type DoorClass } from "../model/labels.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { clientOwnerName, type Owner } from "../model/owner.ts";
+import type { Retention } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
-import { clientOwnerName } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
@@ -12,20 +13,20 @@ import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/works
 export interface Client {
   readonly workspace: Workspace;
   readonly ownerName: string;
-  /** The class of whatever may hold its data. */
-  readonly dataClass: DoorClass;
+  /** Of whatever may hold its data. */
+  readonly retention: Retention;
 }
 
 /** `throwaway`: a linked worktree, or a `wrap --done`. */
-export function dataClassOf(setting: Policy["door_data"], throwaway: boolean): DoorClass {
-  return setting === "cache" || (setting === "auto" && throwaway) ? "door-cache" : "door-kept";
+export function retentionOf(setting: Policy["door_data"], throwaway: boolean): Retention {
+  return setting === "cache" || (setting === "auto" && throwaway) ? "cache" : "kept";
 }
 
 export function clientOf(workspace: Workspace, ownerName: string, { door_data: setting }: Policy): Client {
   return {
     workspace,
     ownerName,
-    dataClass: dataClassOf(setting, ownerName !== clientOwnerName() || workspace.checkout?.kind === "linked"),
+    retention: retentionOf(setting, ownerName !== clientOwnerName() || workspace.checkout?.kind === "linked"),
   };
 }
 
@@ -51,4 +52,8 @@ export function owningClient(
   return isCallers
     ? caller
     : clientOf(recordWorkspace(registry, workspaceInCheckout(directory)), clientOwnerName(), policy);
+}
+
+export function ownerOfClient({ workspace, ownerName }: Client): Owner {
+  return { workspace: workspace.id, stack: ownerName };
 }

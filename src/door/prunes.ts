@@ -1,8 +1,7 @@
 // The door answers a prune itself, in the engine's form, and never passes one on.
+import { totalBytes } from "../base/units.ts";
 import type { EngineObject } from "../engine/objects.ts";
 import { type ResourceFacts, yieldsToPrune } from "../gc/plan.ts";
-import { totalBytes } from "../gc/pressure.ts";
-import { UNLABELLED } from "../registry/resources.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { selectionOf } from "./prune_filters.ts";
@@ -19,12 +18,12 @@ const PRUNES: Readonly<Record<string, { readonly kind: ResourceFacts["kind"]; re
 const STREAMED_PRUNE_MINOR = 56;
 
 export async function prune(exchange: Exchange, request: DoorRequest): Promise<Answer> {
-  const { collector, policy, caller, store, engine } = request;
+  const { collector, policy, caller, store } = request;
   await exchange.text();
   const asked = PRUNES[exchange.path];
   if (!asked) return jsonAnswer(404, { message: "bosn passes no prune on to the engine, and does not know this one" });
   const { kind, field } = asked;
-  const minor = exchange.minor ?? engine.api.minor;
+  const minor = exchange.minor ?? store.engine.api.minor;
   const selection = selectionOf(kind, exchange.query.get("filters"), minor, store.clock.now());
   if ("refusal" in selection) return jsonAnswer(400, { message: selection.refusal });
 
@@ -42,7 +41,7 @@ export async function prune(exchange: Exchange, request: DoorRequest): Promise<A
       return facts.kind === kind && yieldsToPrune(facts, users, caller.workspace.id) && selection.matches({
         labels: object?.labels ?? {},
         createdAt: row?.createdAt ?? facts.lastUsedAt,
-        nameless: kind === "image" ? object?.names.length === 0 : row?.generation === UNLABELLED,
+        nameless: kind === "image" ? object?.names.length === 0 : row?.purpose === "unnamed-data",
       });
     });
   });

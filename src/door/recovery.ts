@@ -3,26 +3,25 @@ import { basename, dirname, join } from "node:path";
 import { mentionsProject } from "../compose/files.ts";
 import { ownName, usualName } from "../compose/project_name.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, isDoorClass } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
+import { clientOwnerName } from "../model/owner.ts";
+import { isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
-import { clientOwnerName } from "../registry/uses.ts";
 import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../resources/keeping.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { type Client, clientOf, owningClient } from "./owners.ts";
-import { ownerOfClient } from "./request.ts";
+import { type Client, clientOf, ownerOfClient, owningClient } from "./owners.ts";
 
 export function hasUnreadLabels({ resources }: Registry): boolean {
   return resources.all().some(isUnread);
 }
 
-function isUnread({ role, project }: Resource): boolean {
-  return project === null && (isDoorClass(role) || role === "keep");
+function isUnread(row: Resource): boolean {
+  return row.project === null && (row.proof === "nonce" || row.purpose === "unnamed-data" || row.purpose === "keep");
 }
 
 export function recoverClaims(registry: Registry, listing: Listing, policy: Policy, now: number): void {
@@ -35,14 +34,14 @@ export function recoverClaims(registry: Registry, listing: Listing, policy: Poli
     const { project } = describedBy(object);
     for (const name of object.kind === "container" && project ? object.volumes : []) {
       const row = resources.get(resourceKey("volume", name));
-      if (row?.generation === UNLABELLED) resources.describe(row.key, { project, keeper: null });
+      if (row?.purpose === "unnamed-data") resources.describe(row.key, { project, keeper: null });
     }
   }
   for (const [key, object] of objects) {
     const row = resources.get(key);
     if (!row) continue;
-    if (isDoorClass(row.role)) recoverFirstFormat(registry, row, object, policy, now);
-    spreadKeeping(registry, row.role === "keep" ? row.generation : subjectOf(row), now);
+    if (isUsedWithoutLease(row)) recoverFirstFormat(registry, row, object, policy, now);
+    spreadKeeping(registry, row.purpose === "keep" ? row.generation : subjectOf(row), now);
   }
 }
 
@@ -68,7 +67,7 @@ function recoverFirstFormat(
   const subject = project === undefined ? subjectOf(row) : projectSubject(project);
   const claim = (client: Client, requestId: number): void => {
     for (const { key } of membersOf(registry, subject)) uses.record(key, ownerOfClient(client), requestId);
-    if (client.dataClass === "door-kept") keepFor(registry, subject, client.workspace.id, requestId, now);
+    if (client.retention === "kept") keepFor(registry, subject, client.workspace.id, requestId, now);
   };
 
   const open = uses.on(row.key).filter((use) => use.requestId > (workspaces.get(use.workspace)?.doneRequestId ?? -1));
@@ -81,7 +80,7 @@ function recoverFirstFormat(
   const caller = clientOf(maker, clientOwnerName(), policy);
   const owner = owningClient(object.labels, caller, registry, policy);
   if (owner !== caller) return claim(owner, leases.newRequestId(now));
-  if (metadata.scope !== "door-cache" || policy.door_data === "cache") return;
+  if (retentionInLabels(metadata) !== "cache" || policy.door_data === "cache") return;
 
   // A worktree's project whose name is not its own may be the main checkout's too. Not knowing means keep.
   const directory = realPath(

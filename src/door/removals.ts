@@ -1,29 +1,32 @@
 // A removal that names its object is the user's own word. It passes through, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
+import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
-import { isMarker, type Resource, resourceKey } from "../registry/resources.ts";
 import type { Answer, Exchange } from "./exchange.ts";
-import { Books, type DoorRequest } from "./request.ts";
+import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
+import { useContainer } from "./sharing.ts";
 
 export function removing(
   kind: Resource["kind"],
 ): (exchange: Exchange, request: DoorRequest, name: string) => Promise<Answer> {
   return async (exchange, request, name) => {
-    const { api, objects } = request.engine;
+    const { api, objects } = request.store.engine;
     const object = await objects[kind](name).catch(() => undefined);
-    using books = new Books(request);
+    using lease = leaseFor(request);
     // The clocks of a running container's volumes start now.
     if (object?.kind === "container" && object.state === "running") {
-      await books.quietly(() => books.useContainer(object));
+      await logErrors(request, () => useContainer(lease, object));
     }
     const answer = await exchange.ask(api.address, await exchange.text());
-    if (object && answer.status < 300) await books.quietly(() => recordRemoval(request, object, exchange.isSet("v")));
+    if (object && answer.status < 300) {
+      await logErrors(request, () => recordRemoval(request, object, exchange.isSet("v")));
+    }
     return answer;
   };
 }
 
 async function recordRemoval(request: DoorRequest, object: EngineObject, withVolumes: boolean): Promise<void> {
-  const { engine: { objects }, store: { registry, locks, clock }, caller } = request;
+  const { store: { engine: { objects }, registry, locks, clock }, caller } = request;
   const volumes = object.kind === "container" && withVolumes ? object.volumes : [];
   for (const { kind, id, names } of [object, ...volumes.map((id) => ({ kind: "volume", id, names: [id] } as const))]) {
     const key = resourceKey(kind, id);
@@ -47,7 +50,7 @@ async function recordRemoval(request: DoorRequest, object: EngineObject, withVol
       if (!left && row && !isMarker(row) && kind !== "image") registry.resources.forget(key);
     });
     // The last object of a project may have left a marker with nothing to keep.
-    if (!left && row?.role === "door-kept" && row.keeper !== caller.workspace.id) {
+    if (!left && row?.retention === "kept" && row.keeper !== caller.workspace.id) {
       request.inBackground(Promise.resolve());
     }
   }

@@ -1,12 +1,13 @@
 // The few requests that the door looks into. Every other is copied through untouched.
-import { resourceKey } from "../registry/resources.ts";
+import { resourceKey } from "../model/resource.ts";
+import { useImage } from "../resources/images.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { watchGrpcBuilds } from "./grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
-import { Books, type DoorRequest } from "./request.ts";
+import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { enterContainer, inspectVolume, listedProject, listProject, stopContainer } from "./uses.ts";
 
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */
@@ -44,7 +45,7 @@ export function handlerOf(
   });
 }
 
-async function rename(exchange: Exchange, { engine, store: { registry } }: DoorRequest): Promise<Answer> {
+async function rename(exchange: Exchange, { store: { engine, registry } }: DoorRequest): Promise<Answer> {
   const answer = await exchange.ask(engine.api.address, await exchange.text());
   const container = answer.status < 300 && await engine.objects.container(exchange.query.get("name") ?? "");
   if (container) {
@@ -55,13 +56,13 @@ async function rename(exchange: Exchange, { engine, store: { registry } }: DoorR
 }
 
 async function tag(exchange: Exchange, request: DoorRequest): Promise<Answer> {
-  const { api, objects } = request.engine;
-  using books = new Books(request);
+  const { api, objects } = request.store.engine;
+  using lease = leaseFor(request);
   const answer = await exchange.ask(api.address, await exchange.text());
-  await books.quietly(async () => {
+  await logErrors(request, async () => {
     const reference = referenceOf(exchange.query.get("repo") ?? "", exchange.query.get("tag"));
     const image = answer.status < 300 && await objects.image(reference);
-    if (image) await books.useImage(image.id, [reference]);
+    if (image) await useImage(lease, image.id, [reference], "image");
   });
   return answer;
 }

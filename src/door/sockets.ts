@@ -3,11 +3,11 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
 import { DOOR_SIGN } from "../engine/discovery.ts";
+import type { Owner } from "../model/owner.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import type { Owner } from "../registry/uses.ts";
 
 /** With a socket's name this stays under the 103 bytes that macOS allows. */
 const LONGEST_DIRECTORY = 78;

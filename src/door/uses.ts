@@ -7,18 +7,19 @@ import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
-import { Books, type DoorRequest, ownerOfClient } from "./request.ts";
-import { discardIfHalfRemoved } from "./volumes.ts";
+import { ownerOfClient } from "./owners.ts";
+import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
+import { share, shareContainer, useContainer } from "./sharing.ts";
 
 /** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */
 export async function enterContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
-  const { api, objects } = request.engine;
+  const { api, objects } = request.store.engine;
   const container = await objects.container(name).catch(() => undefined);
   // A stop is let through, since that is how the user frees such a volume.
-  for (const volume of container?.volumes ?? []) await discardIfHalfRemoved(request, volume);
+  for (const volume of container?.volumes ?? []) await request.store.discardIfHalfRemoved(volume);
   {
-    using books = new Books(request);
-    if (container) await books.quietly(() => books.enterContainer(container));
+    using lease = leaseFor(request);
+    if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
     if (/start$/.test(exchange.path)) return await exchange.ask(api.address, await exchange.text());
   }
   await exchange.splice(api.address);
@@ -26,11 +27,11 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
 
 /** The end of a run is a use too, or the clock of its volumes would have run while it did. */
 export async function stopContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer> {
-  const { api, objects } = request.engine;
-  using books = new Books(request);
-  await books.quietly(async () => {
+  const { api, objects } = request.store.engine;
+  using lease = leaseFor(request);
+  await logErrors(request, async () => {
     const container = await objects.container(name);
-    if (container?.state === "running") await books.useContainer(container);
+    if (container?.state === "running") await useContainer(lease, container);
   });
   return await exchange.ask(api.address, await exchange.text());
 }
@@ -38,8 +39,8 @@ export async function stopContainer(exchange: Exchange, request: DoorRequest, na
 /** Compose asks before it creates a volume, so this is where it must find a half-removed one gone. */
 export async function inspectVolume(exchange: Exchange, request: DoorRequest, name: string): Promise<void> {
   // If it cannot go, the user may be looking for the reason.
-  await discardIfHalfRemoved(request, name).catch(() => {});
-  await exchange.splice(request.engine.api.address);
+  await request.store.discardIfHalfRemoved(name).catch(() => {});
+  await exchange.splice(request.store.engine.api.address);
 }
 
 /** The project that a listing is narrowed to. Filters come as a list or, from the Docker CLI, as a set. */
@@ -52,7 +53,7 @@ export function listedProject(filters: string | null): string | undefined {
 
 /** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. */
 export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
-  const { store: { registry }, engine, caller } = request;
+  const { store: { registry, engine }, caller } = request;
   const project = listedProject(exchange.query.get("filters")) ?? "";
   if (/compose/i.test(exchange.userAgent) && !request.composeWasNamed) await refuseIfMistaken(request, project);
   const { workspace, stack } = ownerOfClient(caller);
@@ -60,16 +61,16 @@ export async function listProject(exchange: Exchange, request: DoorRequest): Pro
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
     .some((use) => use.workspace !== workspace || use.stack !== stack);
   if (shared) {
-    using books = new Books(request);
-    await books.quietly(() => books.share([projectSubject(project)]));
+    using lease = leaseFor(request);
+    await logErrors(request, () => share(lease, [caller], [projectSubject(project)]));
   }
   await exchange.splice(engine.api.address);
 }
 
 /** Every Compose command lists its project first, so this comes before a `down -v` can reach another checkout's. */
-async function refuseIfMistaken({ engine, store, caller }: DoorRequest, project: string): Promise<void> {
+async function refuseIfMistaken({ store, caller }: DoorRequest, project: string): Promise<void> {
   const query = { all: "1", filters: JSON.stringify({ label: [`${COMPOSE_PROJECT}=${project}`] }) };
-  const containers = await engine.api.json(
+  const containers = await store.engine.api.json(
     { method: "GET", path: "/containers/json", query },
     v.array(listedContainer),
   );

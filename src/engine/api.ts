@@ -5,11 +5,12 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
 import { type Address, connect, describeAddress, type Socket } from "../platform/socket.ts";
+import type { DELETE } from "./deleter.ts";
 import { type HttpHead, readBody, readHead, writeRequest } from "./http.ts";
 import { inDockersTerms, type PodmanVersion, podmanVersionOf } from "./podman/version.ts";
 
 export interface Call {
-  readonly method: "GET" | "POST" | "PUT" | "DELETE";
+  readonly method: "GET" | "POST" | "PUT" | typeof DELETE;
   /** Without the version prefix. Names inside it go through `encodeURIComponent`. */
   readonly path: string;
   readonly query?: Readonly<Record<string, string | undefined>>;

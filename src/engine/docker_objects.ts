@@ -3,6 +3,8 @@ import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
+import type { CacheRecord } from "./buildkit/cache_records.ts";
+import { DELETE, type EngineDeleter } from "./deleter.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
 import {
@@ -35,6 +37,7 @@ import { retryListing } from "./retry.ts";
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
 export const BULK_TIMEOUT_MS = 10 * MINUTE;
 
+const CACHE_IDS_PER_CALL = 400;
 const DEFAULT_STOP_SECONDS = 10;
 const LONGEST_STOP_WAIT_MS = MINUTE;
 
@@ -63,7 +66,7 @@ function splitTag(name: string): { repo: string; tag: string } {
   return { repo: name.slice(0, colon), tag: name.slice(colon + 1) };
 }
 
-export class DockerObjects implements Objects {
+export class DockerObjects implements Objects, EngineDeleter {
   constructor(protected readonly api: EngineApi, protected readonly info: EngineInfo) {}
 
   async list(): Promise<Listing> {
@@ -78,9 +81,10 @@ export class DockerObjects implements Objects {
     return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => bosnLabelsOf(labels)) };
   }
 
-  protected images(): Promise<Image[]> {
+  images(): Promise<Image[]> {
     // Without `all`, an untagged image is left out once another is built on it.
-    return this.api.json({ method: "GET", path: "/images/json", query: { all: "1" } }, v.array(listedImage));
+    const call = { method: "GET", path: "/images/json", query: { all: "1" } } as const;
+    return retryListing(() => this.api.json(call, v.array(listedImage)));
   }
 
   #containers(): Promise<Container[]> {
@@ -249,9 +253,28 @@ export class DockerObjects implements Objects {
     return this.#remove({ path: `/images/${encodeURIComponent(tagOrId)}`, query: { noprune: "1" } });
   }
 
+  /**
+   * With an empty id list or any other filter, `/build/prune` empties everybody's cache. So this sends only anchored,
+   * literal ids, and makes no call without one. The engine silently skips a record that is in use or has a child.
+   */
+  async removeCacheRecords(records: readonly CacheRecord[]): Promise<Set<string>> {
+    const deleted = new Set<string>();
+    const pruned = v.object({ CachesDeleted: strings });
+    // Children are younger than their parents, and must not come in a later call.
+    const queue = records.filter(({ id }) => /^[a-z0-9]+$/.test(id)).sort((a, b) => b.createdAt - a.createdAt);
+    while (queue.length > 0) {
+      const batch = queue.splice(0, CACHE_IDS_PER_CALL);
+      const filters = JSON.stringify({ id: [`^(${batch.map(({ id }) => id).join("|")})$`] });
+      const query = { filters, all: batch.some(({ shared }) => shared) ? "1" : undefined };
+      const call = { method: "POST", path: "/build/prune", query, timeoutMs: BULK_TIMEOUT_MS } as const;
+      for (const id of (await this.api.json(call, pruned)).CachesDeleted) deleted.add(id);
+    }
+    return deleted;
+  }
+
   async #remove(target: Pick<Call, "path" | "query">): Promise<Removal> {
     try {
-      await this.api.call({ ...target, method: "DELETE", timeoutMs: BULK_TIMEOUT_MS });
+      await this.api.call({ ...target, method: DELETE, timeoutMs: BULK_TIMEOUT_MS });
       return "removed";
     } catch (error) {
       if (error instanceof EngineRefusal && error.status === 404) return "removed";

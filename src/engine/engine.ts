@@ -2,6 +2,7 @@ import * as v from "valibot";
 import { BosnError, hasCode, messageOf } from "../base/errors.ts";
 import { type Address, describeAddress } from "../platform/socket.ts";
 import { EngineApi } from "./api.ts";
+import { DELETER, type EngineDeleter } from "./deleter.ts";
 import type { Candidate } from "./discovery.ts";
 import { DockerObjects } from "./docker_objects.ts";
 import type { Objects } from "./objects.ts";
@@ -19,6 +20,7 @@ const engineInfo = v.pipe(
     Name: v.nullish(v.string(), ""),
     OperatingSystem: v.nullish(v.string(), ""),
     CgroupDriver: v.nullish(v.string(), ""),
+    LoggingDriver: v.nullish(v.string(), ""),
     Driver: v.nullish(v.string(), ""),
     DriverStatus: v.nullish(v.array(v.array(v.string())), []),
   }),
@@ -34,6 +36,7 @@ const engineInfo = v.pipe(
     /** It maps its containers' users to others, by `userns-remap`. */
     remapsUsers: info.SecurityOptions.some((option) => option.includes("name=userns")),
     canPause: info.CgroupDriver !== "none",
+    logDriver: info.LoggingDriver,
     hostname: info.Name,
     operatingSystem: info.OperatingSystem,
     driver: info.Driver,
@@ -41,16 +44,38 @@ const engineInfo = v.pipe(
   })),
 );
 
-export type EngineInfo = v.InferOutput<typeof engineInfo>;
+/** All that code outside engine/ needs to know about the differences between the products. */
+const PRODUCTS = {
+  docker: { product: "Docker", builder: "buildkit", startsExecSlowly: false, copiesVolumesExactly: true },
+  podman: { product: "Podman", builder: "buildah", startsExecSlowly: true, copiesVolumesExactly: false },
+} as const;
+
+export type EngineInfo = v.InferOutput<typeof engineInfo> & typeof PRODUCTS[keyof typeof PRODUCTS];
 
 export interface Engine {
   readonly api: EngineApi;
   readonly info: EngineInfo;
   readonly objects: Objects;
+  readonly [DELETER]: EngineDeleter;
 }
 
-export function readEngineInfo(api: EngineApi): Promise<EngineInfo> {
-  return api.json({ method: "GET", path: "/info" }, engineInfo);
+export async function readEngineInfo(api: EngineApi): Promise<EngineInfo> {
+  const info = await api.json({ method: "GET", path: "/info" }, engineInfo);
+  return { ...info, ...PRODUCTS[api.podman ? "podman" : "docker"] };
+}
+
+/** Takes over the API version, time limit and settings of a newer connection to the same engine. */
+export function refreshEngine(engine: Engine, { api, info }: Engine): void {
+  Object.assign(engine.api, api);
+  Object.assign(engine.info, info);
+}
+
+/** The `LogConfig` that caps a container's log. Undefined if the driver has its own cap, or refuses these options. */
+export function cappedLog({ api, info }: Engine, fileSize: string, files: number): object | undefined {
+  // Podman does not say which driver it uses, and applies this to the one that writes files.
+  if (api.podman) return { Config: { "max-size": fileSize } };
+  const Config = { "max-size": fileSize, "max-file": String(files) };
+  return info.logDriver === "json-file" ? { Type: "json-file", Config } : undefined;
 }
 
 /** With links resolved, since /var/run/docker.sock is often one. */
@@ -65,7 +90,8 @@ export async function connectEngine(candidates: readonly Candidate[], timeoutMs:
     try {
       const api = await EngineApi.negotiate(resolveAddress(address), timeoutMs, timeoutMs);
       const info = await readEngineInfo(api);
-      return { api, info, objects: new (api.podman ? PodmanObjects : DockerObjects)(api, info) };
+      const objects = new (api.podman ? PodmanObjects : DockerObjects)(api, info);
+      return { api, info, objects, [DELETER]: objects };
     } catch (error) {
       // Something is there, so going on would settle on another engine just because this one is unwell.
       if (hasCode(error, "engine.unsupported", "engine.timeout")) throw error;

@@ -102,18 +102,14 @@ export interface Objects {
   pause(id: string): Promise<void>;
   /** Whether someone else's exec is running in it. */
   hasOthersExec(id: string): Promise<boolean>;
-  /** With its anonymous volumes, unless they are to stay. */
-  removeContainer(id: string, volumes?: "stay"): Promise<Removal>;
 
   network(nameOrId: string): Promise<Network | undefined>;
-  /** A stopped member holds it too, though the engine would let it go. */
-  removeNetwork(network: Network): Promise<Removal>;
 
   volume(name: string): Promise<Volume | undefined>;
   /** If the name is taken, this returns the volume that has it, with that volume's labels. */
   createVolume(name: string, labels: Labels): Promise<Volume>;
-  removeVolume(name: string): Promise<Removal>;
 
+  images(): Promise<Image[]>;
   image(referenceOrId: string): Promise<ImageDetails | undefined>;
   /** Undefined unless the engine has it for that platform. With none named, the engine's own is preferred. */
   imageFor(reference: string, platform: string | undefined): Promise<ImageDetails | undefined>;
@@ -121,6 +117,4 @@ export interface Objects {
   commit(containerId: string, spec: CommitSpec): Promise<ImageDetails | undefined>;
   /** Takes the tag from any image that has it. */
   tagImage(id: string, tag: string): Promise<void>;
-  /** By tag it only untags an image that has others. Parents are left alone. */
-  removeImage(tagOrId: string): Promise<Removal>;
 }

@@ -1,11 +1,10 @@
 import { hasCode } from "../base/errors.ts";
-import type { EngineApi } from "../engine/api.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { killCommand } from "./control.ts";
 
 /** Ends the commands of a daemon that died, or that could not reach the engine to end them, and frees their leases. */
-export async function endOrphans(store: ResourceStore, api: EngineApi): Promise<void> {
-  const { registry, clock } = store;
+export async function endOrphans(store: ResourceStore): Promise<void> {
+  const { registry, clock, engine: { api } } = store;
   await Promise.all(
     registry.leases.all().filter(({ requestId }) => !store.isOpen(requestId)).map(async ({ requestId, command }) => {
       try {

@@ -14,7 +14,7 @@ import {
 const SPARE_KEPT_MS = 10 * MINUTE;
 /** Each holds a connection and a shell. */
 const MOST_SPARES = 64;
-const MOST_IN_ONE_BERTH = 16;
+const MOST_IN_ONE_CONTEXT = 16;
 /** One that takes longer has been stopped by something inside. */
 const ANSWER_WITHIN_MS = 2 * SECOND;
 /** Starting one competes with commands for the engine. The next command needs one soon; the rest wait for a lull. */
@@ -85,7 +85,7 @@ export class Spares {
     const key = JSON.stringify(shell);
     const [before, present] = [this.#owed.get(key), this.#of(key).length];
     clearTimeout(before?.timer);
-    const count = Math.min((before?.count ?? 0) + change, MOST_IN_ONE_BERTH - present);
+    const count = Math.min((before?.count ?? 0) + change, MOST_IN_ONE_CONTEXT - present);
     if (count <= 0) return void this.#owed.delete(key);
     const timer = later(present === 0 ? FIRST_AFTER_MS : delayMs, () => {
       this.#start(shell);

@@ -1,38 +1,41 @@
-import { messageOf } from "../base/errors.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
-import type { Storage } from "../disk/types.ts";
-import type { Listing, Objects } from "../engine/objects.ts";
-import { isDoorClass } from "../model/labels.ts";
+import { totalBytes } from "../base/units.ts";
+import type { BuildCache } from "../buildcache/build_cache.ts";
+import type { Disk } from "../disk/disk.ts";
+import type { Listing } from "../engine/objects.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS } from "../registry/doors.ts";
-import type { Resource } from "../registry/resources.ts";
 import { Claims } from "../resources/claims.ts";
 import { Declarations } from "../resources/declarations.ts";
 import { recordPins, writeMarkers } from "../resources/markers.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
-import { isAboutOneObject, type Outcome, Remover } from "../resources/remover.ts";
+import { readRecords, type RegistryState } from "../resources/records.ts";
+import type { Outcome, RemoveReason } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { locate } from "../scope/workspace.ts";
-import { lapsedLeases, readRecords, type Records, takeInventory } from "./inventory.ts";
-import { isWaitingCache, nextDueAt, plan, type RemoveReason, type ResourceFacts, type Wishes } from "./plan.ts";
-import { advisories, type EvictionGoal, pressureOf, totalBytes, usageOf } from "./pressure.ts";
+import { lapsedLeases, takeInventory } from "./inventory.ts";
+import { isWaitingCache, nextDueAt, plan, type ResourceFacts } from "./plan.ts";
+import { advisories, type EvictionGoal, pressureOf, usageOf } from "./pressure.ts";
 import { dryRun, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
   readonly store: ResourceStore;
-  readonly objects: Objects;
-  readonly storage: Storage;
+  readonly disk: Pick<Disk, "measure" | "space">;
+  readonly buildCache: Pick<BuildCache, "remove" | "removeSpent">;
   readonly probe: ProcessProbe;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
   /** Completes what the registry knows of workspaces and of who uses what, each time that it agrees with the engine. */
   readonly afterReconciling: (listing: Listing) => void;
 }
 
-export interface PassOptions extends Wishes {
+export interface PassOptions {
   readonly policy: Policy;
   readonly apply: boolean;
+  /** Every stopped sandbox and every pack too. */
+  readonly all?: boolean;
   readonly goal?: EvictionGoal;
   /** For a dry run: changes to the registry to plan with. They are undone. */
   readonly assuming?: () => void;
@@ -59,26 +62,18 @@ export interface PassReport {
   readonly nextDueAt: number;
 }
 
-interface Actions {
-  remove(facts: ResourceFacts, reason: RemoveReason): Promise<Outcome>;
-  stop(facts: ResourceFacts): Promise<Outcome>;
-  stopBeforeRemoval(facts: ResourceFacts, reason: RemoveReason): Promise<Outcome>;
-}
-
-function removalOf({ name, kind, role, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
-  return { name, kind, workspace, bytes, reason, data: role === "door-kept" };
+function removalOf({ name, kind, retention, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
+  return { name, kind, workspace, bytes, reason, data: retention === "kept" };
 }
 
 /** Inventory, plan, guarded removal: one pass at a time. */
 export class Collector {
   readonly #parts: CollectorParts;
-  readonly #remover: Remover;
   readonly #passes = new KeyedLock();
   readonly #watchers = new Set<Removed[]>();
 
   constructor(parts: CollectorParts) {
     this.#parts = parts;
-    this.#remover = new Remover(parts.store, parts.objects);
   }
 
   async pass(options: PassOptions): Promise<PassReport> {
@@ -101,33 +96,39 @@ export class Collector {
     return { removed, [Symbol.dispose]: () => void this.#watchers.delete(removed) };
   }
 
-  async #round({ policy, apply, goal = {}, assuming, ...wishes }: PassOptions): Promise<PassReport> {
-    const { store, objects, storage, lookAtWorkspaces } = this.#parts;
-    const { registry, clock, pause } = store;
+  async #round({ policy, apply, goal = {}, assuming, all }: PassOptions): Promise<PassReport> {
+    const { store, disk, lookAtWorkspaces } = this.#parts;
+    const { registry, clock, pause, engine: { objects } } = store;
     const errors: string[] = [];
+    // One object's refusal is noted and the pass goes on. An engine that is away ends it.
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
       work.catch((error) =>
-        isAboutOneObject(error) ? void errors.push(`${subject}: ${messageOf(error)}`) : Promise.reject(error)
+        hasCode(error, "engine.refused") ? void errors.push(`${subject}: ${messageOf(error)}`) : Promise.reject(error)
       );
 
     await this.#releaseLapsedLeases();
-    await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
+    await tolerating("measuring", disk.measure(await this.reconcile(), policy.build_cache));
     registry.ifWritable(() =>
       recordPins(registry, new Declarations(readRecords(registry), lookAtWorkspaces()).pins(), clock.now())
     );
-    if (apply) await tolerating("writing a marker", writeMarkers(store, objects));
+    if (apply) await tolerating("writing a marker", writeMarkers(store));
     // Measuring is slow, so the plan is made on a fresh look.
     const now = clock.now();
     const records = assuming
       ? registry.database.dryRun(() => (assuming(), readRecords(registry)))
       : readRecords(registry);
     const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), now);
-    const decided = plan(inventory, policy, now, wishes);
-    const before = usageOf(inventory, await storage.space("now"));
+    const decided = plan(inventory, policy, now, all);
+    const before = usageOf(inventory, await disk.space("now"));
     await pause("planned");
 
     let unproven = 0;
-    const act = this.#actions(records, policy);
+    const rows = new Map(records.resources.map((row) => [row.key, row]));
+    const stop = async ({ key }: ResourceFacts, beforeRemoval?: RemoveReason): Promise<Outcome> => {
+      const row = rows.get(key);
+      return row ? await store.remover.stop(row, beforeRemoval) : "unproven";
+    };
+    const removeOne = this.#removing(records, policy);
     const succeeds = async (facts: ResourceFacts, work: Promise<Outcome>): Promise<boolean> => {
       const outcome = await tolerating(facts.name, work);
       if (outcome === "unproven") unproven++;
@@ -136,30 +137,30 @@ export class Collector {
     const { floor, reserve } = pressureOf(before, policy, goal);
     const isShort = floor || reserve;
     const remove = async (facts: ResourceFacts, reason: RemoveReason): Promise<boolean> => {
-      const gone = await succeeds(facts, act.remove(facts, reason));
+      const gone = await succeeds(facts, removeOne(facts, reason));
       if (gone) this.#watchers.forEach((watcher) => watcher.push(removalOf(facts, reason)));
       return gone;
     };
     if (apply && goal.freeBytes === undefined) {
-      const services = decided.due.filter(({ facts }) => facts.running && isDoorClass(facts.role));
+      const services = decided.due.filter(({ facts }) => facts.running && facts.purpose === "service");
       // A failure here comes again, and is reported, when the container is removed.
-      await Promise.allSettled(services.map(({ facts, reason }) => act.stopBeforeRemoval(facts, reason)));
+      await Promise.allSettled(services.map(({ facts, reason }) => stop(facts, reason)));
     }
     const { removed, usage } = apply
       ? await sweep(decided, before, policy, goal, {
         remove,
-        space: () => storage.space(isShort ? "now" : "passive"),
+        space: () => disk.space(isShort ? "now" : "passive"),
       })
       : await dryRun(decided, before, policy, goal);
 
     const kept = inventory.filter(({ key }) => !removed.has(key));
     const stopped: string[] = [];
     for (const facts of kept.filter(({ key }) => decided.verdicts.get(key)?.action === "stop")) {
-      if (!apply || await succeeds(facts, act.stop(facts))) stopped.push(facts.name);
+      if (!apply || await succeeds(facts, stop(facts))) stopped.push(facts.name);
     }
     if (apply) {
       // What images share is charged afresh, and the figures that `status` shows are those after the pass.
-      if (removed.size > 0) await tolerating("measuring", storage.measure(await this.reconcile(), policy.build_cache));
+      if (removed.size > 0) await tolerating("measuring", disk.measure(await this.reconcile(), policy.build_cache));
       registry.ifWritable(() => {
         this.#forgetFinished();
         registry.history.sample({
@@ -187,11 +188,11 @@ export class Collector {
   /** Removes what `choose` picks from a fresh inventory, and returns what went. */
   async prune(
     policy: Policy,
-    choose: (inventory: readonly ResourceFacts[], records: Records, listing: Listing) => ResourceFacts[],
+    choose: (inventory: readonly ResourceFacts[], records: RegistryState, listing: Listing) => ResourceFacts[],
   ): Promise<ResourceFacts[]> {
-    const { store: { registry, clock }, storage, objects, lookAtWorkspaces } = this.#parts;
+    const { store: { registry, clock, engine: { objects } }, disk, lookAtWorkspaces } = this.#parts;
     using _lock = await this.#passes.acquire("pass");
-    await storage.measure(await this.reconcile(), policy.build_cache);
+    await disk.measure(await this.reconcile(), policy.build_cache);
     const removed: ResourceFacts[] = [];
     // An image that goes may free the one below it.
     for (let before = -1; before < removed.length;) {
@@ -200,9 +201,9 @@ export class Collector {
       const listing = await objects.list();
       const inventory = takeInventory(records, listing, lookAtWorkspaces(), clock.now())
         .filter((facts) => !removed.some(({ key }) => key === facts.key));
-      const act = this.#actions(records, policy);
+      const remove = this.#removing(records, policy);
       for (const facts of choose(inventory, records, listing)) {
-        if (await act.remove(facts, "pruned") === "done") removed.push(facts);
+        if (await remove(facts, "pruned") === "done") removed.push(facts);
       }
     }
     return removed;
@@ -210,7 +211,7 @@ export class Collector {
 
   /** Returns the listing that the registry now agrees with. */
   async reconcile(): Promise<Listing> {
-    const { store: { registry, clock }, objects, afterReconciling } = this.#parts;
+    const { store: { registry, clock, engine: { objects } }, afterReconciling } = this.#parts;
     const records = readRecords(registry);
     const listing = await objects.list();
     const differences = compare(records, listing);
@@ -223,7 +224,7 @@ export class Collector {
 
   /** Removes a workspace's replaced sandboxes once they have drained. The engine is not asked unless there is one. */
   async retireSandboxes(workspace: string): Promise<void> {
-    const { registry } = this.#parts.store;
+    const { registry, remover } = this.#parts.store;
     const uses = registry.uses.of(workspace).filter(({ resource }) => resource.startsWith("container:"));
     const resources = uses.flatMap(({ resource }) => registry.resources.get(resource) ?? []);
     if (resources.length === 0) return;
@@ -234,17 +235,8 @@ export class Collector {
     };
     const claims = new Claims({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present);
     for (const resource of resources.filter((one) => claims.of(one) === "superseded")) {
-      if (registry.resources.isUntouched(resource)) await this.#remover.remove(resource, "superseded");
+      await remover.remove(resource, { by: "plan", reason: "superseded" });
     }
-  }
-
-  /** For an object whose removal was begun and not seen to end. */
-  finishRemoval(resource: Resource): Promise<Outcome> {
-    return this.#remover.remove(resource, "interrupted");
-  }
-
-  stop(sandbox: Resource): Promise<Outcome> {
-    return this.#remover.stop(sandbox);
   }
 
   /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
@@ -259,46 +251,36 @@ export class Collector {
     }
     registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
     const groups = records.measurement?.cacheGroups ?? [];
-    registry.uses.forgetOld();
+    registry.uses.forget(records.resources.flatMap((resource) => claims.needlessUses(resource)));
     registry.workspaces.forgetUnused([
       ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
       ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
     ]);
   }
 
-  #actions(
-    records: Records,
+  #removing(
+    records: RegistryState,
     { build_cache: mode }: Policy,
-  ): Actions {
-    const { storage, store: { registry, clock } } = this.#parts;
+  ): (facts: ResourceFacts, reason: RemoveReason) => Promise<Outcome> {
+    const { buildCache, store: { registry, clock, remover } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
-    return {
-      stop: async ({ key }) => {
-        const resource = resources.get(key);
-        return resource ? await this.#remover.stop(resource) : "unproven";
-      },
-      stopBeforeRemoval: async ({ key }, reason) => {
-        const resource = resources.get(key);
-        return resource ? await this.#remover.stopBeforeRemoval(resource, reason) : "unproven";
-      },
-      remove: async ({ key, kind, role, name }, reason) => {
-        const [resource, group] = [resources.get(key), groups.get(key)];
-        if (resource) {
-          const outcome = await this.#remover.remove(resource, reason);
-          // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
-          if (outcome === "used" && role === "sandbox" && !registry.resources.get(key)) return "done";
-          // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
-          const wasBuilt = role === "built" || (role === "door-cache" && kind === "image");
-          if (outcome === "done" && wasBuilt) await storage.removeSpentCache(mode, reason === "pressure");
-          return outcome;
-        }
-        if (!group || await storage.removeCache(group, mode) === "in-use") return "in-use";
-        registry.ifWritable(() =>
-          registry.history.record({ at: clock.now(), kind: "removed", subject: name, detail: reason })
-        );
-        return "done";
-      },
+    return async ({ key, purpose, name }, reason) => {
+      const [resource, group] = [resources.get(key), groups.get(key)];
+      if (resource) {
+        const outcome = await remover.remove(resource, { by: "plan", reason });
+        // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
+        if (outcome === "used" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
+        // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
+        const wasBuilt = purpose === "built" || purpose === "image";
+        if (outcome === "done" && wasBuilt) await buildCache.removeSpent(mode, reason === "pressure");
+        return outcome;
+      }
+      if (!group || await buildCache.remove(group, mode) === "in-use") return "in-use";
+      registry.ifWritable(() =>
+        registry.history.record({ at: clock.now(), kind: "removed", subject: name, detail: reason })
+      );
+      return "done";
     };
   }
 

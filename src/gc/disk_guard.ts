@@ -1,8 +1,9 @@
 import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { formatBytes, GIB, MIB } from "../base/units.ts";
-import type { Freshness, Space } from "../disk/types.ts";
+import type { Freshness } from "../disk/space_gauge.ts";
 import type { Policy } from "../policy/policy_keys.ts";
+import type { Space } from "../registry/measurement.ts";
 import { type EvictionGoal, pressureOf, roomAboveReserve } from "./pressure.ts";
 
 /** A running command or build. */
@@ -99,7 +100,7 @@ export class DiskGuard {
   }
 
   /** Refuses a build or pull for which no room can be made. */
-  async admit(): Promise<void> {
+  async requireFreeSpace(): Promise<void> {
     const { space, policy, collect } = this.#parts;
     if (roomAboveReserve(await space("now"), policy()) >= 0) return;
     await collect({});
@@ -138,7 +139,7 @@ export class DiskGuard {
     }
     if (level === "collect" && !this.#collecting) {
       this.#highest = free;
-      // The rest afterwards keeps a disk that cannot be helped from being measured without pause.
+      // Wait as long as the pass took, so that a full disk does not cause back-to-back passes.
       this.#collecting = collect(goal).then(() => clock.sleep(clock.now() - at)).finally(() =>
         this.#collecting = undefined
       );

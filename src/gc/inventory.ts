@@ -1,39 +1,17 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
-import { MEASUREMENT } from "../disk/measurement.ts";
-import type { CacheGroup, Measurement } from "../disk/types.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { isDoorClass } from "../model/labels.ts";
 import { packNames } from "../model/names.ts";
+import { stackOf } from "../model/owner.ts";
+import { resourceKey } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
-import type { Registry } from "../registry/registry.ts";
-import { resourceKey } from "../registry/resources.ts";
-import { stackOf } from "../registry/uses.ts";
-import { type ClaimRecords, Claims } from "../resources/claims.ts";
+import type { CacheGroup } from "../registry/measurement.ts";
+import { Claims } from "../resources/claims.ts";
 import { unlistedSince } from "../resources/declarations.ts";
 import { hasOthersTag, heldBy, matchObjects } from "../resources/proof.ts";
+import type { RegistryState } from "../resources/records.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { ResourceFacts } from "./plan.ts";
-
-/** The registry at one instant. */
-export interface Records extends ClaimRecords {
-  readonly leases: readonly LeaseRow[];
-  readonly holds: readonly { readonly resource: string; readonly lease: number }[];
-  readonly measurement?: Measurement;
-}
-
-export function readRecords(registry: Registry): Records {
-  return registry.transaction(() => ({
-    registryId: registry.id,
-    resources: registry.resources.all(),
-    uses: registry.uses.all(),
-    workspaces: registry.workspaces.all(),
-    sandboxes: registry.sandboxes.all(),
-    leases: registry.leases.all(),
-    holds: registry.leases.holds(),
-    measurement: registry.get(MEASUREMENT),
-  }));
-}
 
 export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessProbe, now: number): Promise<LeaseRow[]> {
   // Probing starts a process on some systems, so it is left until the time is up.
@@ -44,7 +22,7 @@ export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessPr
 
 /** Without a listing, every row is reported with its use unknown. */
 export function takeInventory(
-  records: Records,
+  records: RegistryState,
   listing: Listing | undefined,
   files: WorkspaceFiles,
   now: number,
@@ -58,37 +36,36 @@ export function takeInventory(
 
   const present = records.resources.filter(({ key, state }) => objects ? objects.has(key) : state !== "creating");
   const resources = present.map((resource): ResourceFacts => {
-    const { key, name, kind, role, lastUsedAt, quietUntil, bytes } = resource;
+    const { key, name, kind, purpose, lastUsedAt, quietUntil, bytes } = resource;
     const [use] = claims.usesOf(key);
     const object = objects?.get(key);
     const holders = object ? holdersOf(object) : [];
-    const doorImage = role === "door-cache" && object?.kind === "image" ? object : undefined;
-    const retagged = role === "pulled"
-      ? object?.names.some((tag) => tag !== name)
-      : doorImage && hasOthersTag(resource, doorImage);
+    const retagged = object && (purpose === "pulled" || purpose === "image") && hasOthersTag(resource, object);
     const running = object?.kind === "container" &&
-      (object.state === "running" || (object.state === "paused" && isDoorClass(role)));
+      (object.state === "running" || (object.state === "paused" && purpose === "service"));
+    const isNamedPack = purpose === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0;
     // A pack on an image that we built is of no use without it: the same image is never built twice.
-    const base = role === "pack" && object?.kind === "image" ? rowOf.get(object.parentId) : undefined;
+    const base = purpose === "pack" && object?.kind === "image" ? rowOf.get(object.parentId) : undefined;
     const claim = claims.of(resource);
     return {
       key,
       name,
       kind,
-      role,
+      purpose,
       workspace: use ? claims.directoryOf(use.workspace) : "",
       stack: stackOf(use?.stack ?? ""),
       machineWide: resource.scope === "machine",
-      claim: claim === "active" && base?.role === "built" ? claims.of(base) : claim,
+      claim: claim === "active" && base?.purpose === "built" ? claims.of(base) : claim,
       lastUsedAt,
       quietUntil,
       leased: leased.has(key),
-      pinned: pins.has(key) ||
-        (role === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0),
+      retention: pins.has(key) || isNamedPack ? "pinned" : resource.retention,
       unlistedAt: pins.get(key),
       running,
       serving: running && claims.recordOf(resource)?.servingIn === object.id,
-      ...(doorImage?.names.length === 0 ? { untagged: resource.tags.length > 0 ? "replaced" : "always" } : {}),
+      ...(purpose === "image" && object?.names.length === 0
+        ? { untagged: resource.tags.length > 0 ? "replaced" : "always" }
+        : {}),
       halfRemoved: resource.state === "removing",
       holders: holders.filter((holder) => holder !== undefined),
       otherUsers: !object ? "unknown" : retagged || holders.includes(undefined) ? "some" : "none",
@@ -104,7 +81,7 @@ export function takeInventory(
 }
 
 /** The keys of what no clock or pressure may take, with the time since which no manifest has had the pin. */
-function pinsByKey({ sandboxes }: Records, claims: Claims, now: number): Map<string, number | undefined> {
+function pinsByKey({ sandboxes }: RegistryState, claims: Claims, now: number): Map<string, number | undefined> {
   const pins = new Map<string, number | undefined>();
   for (const pin of claims.declarations.pins()) {
     const since = unlistedSince(pin, now);
@@ -129,7 +106,7 @@ function cacheFacts(
     key,
     name,
     kind: "build-cache",
-    role: `${purpose}-cache`,
+    purpose: `${purpose}-cache`,
     workspace,
     stack: builder?.stack ?? "",
     machineWide: purpose === "mount" || purpose === "others",
@@ -137,7 +114,7 @@ function cacheFacts(
     lastUsedAt,
     quietUntil: 0,
     leased: false,
-    pinned: false,
+    retention: "cache",
     running: false,
     halfRemoved: false,
     coolsBytes,

@@ -3,23 +3,21 @@
 // 1. Facts exist only for objects that are ours (inventory.ts), so nothing else can be planned.
 // 2. `protection` comes before every clock and every kind of pressure.
 // 3. Nothing goes while a container that stays still holds it.
-// 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (remover.ts).
+// 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (resources/remover.ts).
 import { MINUTE, SECOND } from "../base/clock.ts";
-import type { CacheGroup } from "../disk/types.ts";
+import { isUsedWithoutLease, type Purpose, type Resource, type Retention } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Resource, Role } from "../registry/resources.ts";
+import type { CacheGroup } from "../registry/measurement.ts";
+import type { ClaimStatus } from "../resources/claims.ts";
+import type { RemoveReason } from "../resources/remover.ts";
 
-/**
- * Across everyone who uses it, the claim that keeps it longest. `gone`: its workspace's directory was deleted.
- * `dropped`: it is the image of a stack that the manifest no longer has.
- */
-export type ClaimStatus = "active" | "gone" | "dropped" | "superseded" | "done";
-
+/** All that the plan may know of a resource or a group of build cache. Where it came from is left out on purpose. */
 export interface ResourceFacts {
   readonly key: string;
   readonly name: string;
   readonly kind: Resource["kind"] | "build-cache";
-  readonly role: Role | `${CacheGroup["purpose"]}-cache`;
+  readonly purpose: Purpose | `${CacheGroup["purpose"]}-cache`;
+  readonly retention: Retention | "pinned";
   /** The directory of its latest user. */
   readonly workspace: string;
   readonly stack: string;
@@ -28,7 +26,6 @@ export interface ResourceFacts {
   readonly lastUsedAt: number;
   readonly quietUntil: number;
   readonly leased: boolean;
-  readonly pinned: boolean;
   /** Since when no manifest has had its pin. */
   readonly unlistedAt?: number;
   readonly running: boolean;
@@ -36,7 +33,7 @@ export interface ResourceFacts {
   readonly serving?: boolean;
   /** For build cache whose removal makes the engine forget other cache too, how much it would forget. */
   readonly coolsBytes?: number;
-  /** An image built through the door that has no tag: a later build took it, or it never had one. */
+  /** A user's image that has no tag: a later build took it, or it never had one. */
   readonly untagged?: "replaced" | "always";
   /** Its removal was begun and not seen to end. */
   readonly halfRemoved: boolean;
@@ -50,16 +47,6 @@ export interface ResourceFacts {
 
 export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
 export type KeepReason = Protection | "quiet-period" | "warm" | "machine-scope" | "awaits-pressure";
-export type RemoveReason =
-  | "superseded"
-  | "workspace-done"
-  | "workspace-gone"
-  | "idle"
-  | "orphaned"
-  | "surplus"
-  | "interrupted"
-  | "pruned"
-  | "pressure";
 
 export type Verdict =
   | { readonly action: "keep"; readonly reason: KeepReason; /** When its clock runs out. */ readonly until?: number }
@@ -69,16 +56,16 @@ export type Verdict =
 /** A pull is slow to repeat, and someone may be about to use what we fetched. */
 const PULL_GRACE_MS = 10 * MINUTE;
 /** A Docker client makes a thing in one call and uses it in a later one, with no lease between. */
-const DOOR_GRACE_MS = 2 * MINUTE;
+const CLIENT_GRACE_MS = 2 * MINUTE;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
 function protection(facts: ResourceFacts): Protection | undefined {
   if (facts.leased) return "leased";
-  if (facts.pinned) return "pinned";
+  if (facts.retention === "pinned") return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
   if (facts.claim === "done") return undefined;
-  if (facts.role === "door-kept" || facts.role === "keep") return "kept-data";
-  if (facts.role === "door-cache" && facts.running && facts.claim !== "gone") return "running";
+  if (facts.retention === "kept" || facts.purpose === "keep") return "kept-data";
+  if (facts.purpose === "service" && facts.running && facts.claim !== "gone") return "running";
 }
 
 /** When a pin that has vanished from its manifest turns into kept data. */
@@ -88,20 +75,15 @@ export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, p
 
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
 export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
-  const isCache = ["door-cache", "sandbox", "volume", "built", "attempt-cache"].includes(facts.role);
+  const isCache = facts.retention === "cache" &&
+    (isUsedWithoutLease(facts) || ["sandbox", "volume", "built", "attempt-cache"].includes(facts.purpose));
   const idle = !protection(facts) && !facts.running && facts.holders.length === 0 && facts.coolsBytes === undefined;
   return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
 }
 
-/** What a pass is asked for beyond the clocks. */
-export interface Wishes {
-  /** Every stopped sandbox and every pack too. */
-  readonly all?: boolean;
-}
-
-/** The verdict by the clocks alone. `surplus` is for one that a count or a wish has singled out. */
+/** The verdict by the clocks alone. `surplus` is for one beyond `packs_keep_last`, or that `gc --all` asks for. */
 export function decide(facts: ResourceFacts, policy: Policy, now: number, surplus: boolean = false): Verdict {
-  const { role, claim, lastUsedAt } = facts;
+  const { purpose, claim, lastUsedAt } = facts;
   const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
   const after = (seconds: number, reason: RemoveReason): Verdict => {
     const until = lastUsedAt + seconds * SECOND;
@@ -113,32 +95,29 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
     return { action: "keep", reason: "kept-data" };
   }
   if (protectedBy) return { action: "keep", reason: protectedBy };
-  if (role === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
+  if (purpose === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
-  if (role === "anonymous" || role === "scratch" || role === "snapshot") return remove("orphaned");
+  if (purpose === "anonymous" || purpose === "scratch" || purpose === "snapshot") return remove("orphaned");
   if (facts.coolsBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
-  if (role === "spent-cache" || role === "pin") return remove("superseded");
+  if (purpose === "spent-cache" || purpose === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
   if (claim === "done") return remove("workspace-done");
   if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
 
-  if (role === "door-cache") {
-    if (facts.kind === "container" || facts.kind === "network") {
-      return claim === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
-    }
-    if (facts.untagged === "replaced") return after(DOOR_GRACE_MS / SECOND, "superseded");
-    const current = facts.kind === "image" && !facts.untagged && claim === "active";
-    return current ? { action: "keep", reason: "warm" } : after(policy.warm_volume_ttl, "idle");
+  if (purpose === "service" || purpose === "network") {
+    return claim === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
   }
+  if (facts.untagged === "replaced") return after(CLIENT_GRACE_MS / SECOND, "superseded");
   if (claim === "superseded" || claim === "dropped") {
     // A branch that has the volume or the stack may be checked out again soon.
-    return role === "volume" || claim === "dropped"
+    return purpose === "volume" || claim === "dropped"
       ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
       : remove("superseded");
   }
   if (surplus) return remove("surplus");
-  if (role === "built" && claim === "active") return { action: "keep", reason: "warm" };
-  if (role !== "sandbox") return after(policy.warm_volume_ttl, "idle");
+  const isCurrentImage = (purpose === "built" || purpose === "image") && !facts.untagged && claim === "active";
+  if (isCurrentImage) return { action: "keep", reason: "warm" };
+  if (purpose !== "sandbox") return after(policy.warm_volume_ttl, "idle");
 
   if (claim === "gone") return remove("workspace-gone");
   const verdict = after(policy.container_remove, "idle");
@@ -166,27 +145,28 @@ function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: num
   if (verdict.reason === "quiet-period") return "quiet";
   if (verdict.reason === "awaits-pressure") {
     // It is worth as much as what would go cold with it.
-    const isJunk = facts.role === "spent-cache" || facts.claim !== "active";
+    const isJunk = facts.purpose === "spent-cache" || facts.claim !== "active";
     return isJunk && (facts.bytes ?? 0) >= (facts.coolsBytes ?? 0) ? "expired" : "old-machine";
   }
   if (verdict.reason === "machine-scope") {
     if (now < facts.quietUntil) return "quiet";
     const young = now - facts.lastUsedAt < policy.warm_volume_ttl * SECOND;
-    return young && facts.role !== "others-cache" ? "young-machine" : "old-machine";
+    return young && facts.purpose !== "others-cache" ? "young-machine" : "old-machine";
   }
-  if (facts.role === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
-  if (facts.role !== "pulled") {
+  if (facts.purpose === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
+  if (facts.purpose !== "pulled") {
     if (facts.claim === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
     if (facts.claim !== "active") return facts.claim === "dropped" ? "gone" : facts.claim;
   }
-  return verdict.action === "remove" && facts.role !== "anonymous" ? "expired" : "warm";
+  return verdict.action === "remove" && facts.purpose !== "anonymous" ? "expired" : "warm";
 }
 
 function yieldsToPressure(facts: ResourceFacts, now: number): boolean {
-  if (facts.role === "door-cache" && facts.claim === "active" && now < facts.lastUsedAt + DOOR_GRACE_MS) {
+  if (isUsedWithoutLease(facts) && facts.claim === "active" && now < facts.lastUsedAt + CLIENT_GRACE_MS) {
     return false;
   }
-  return !protection(facts) && !facts.serving && !(facts.role === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
+  return !protection(facts) && !facts.serving &&
+    !(facts.purpose === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
 }
 
 export interface Step {
@@ -206,16 +186,19 @@ export interface Plan {
   readonly evictable: readonly Step[];
 }
 
-function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, { all }: Wishes): Set<string> {
-  const packs = inventory.filter(({ role, claim }) => role === "pack" && claim !== "superseded" && claim !== "done");
+function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, all: boolean): Set<string> {
+  const packs = inventory.filter(({ purpose, claim }) =>
+    purpose === "pack" && claim !== "superseded" && claim !== "done"
+  );
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
-    ...inventory.filter(({ role, running }) => all && role === "sandbox" && !running),
+    ...inventory.filter(({ purpose, running }) => all && purpose === "sandbox" && !running),
   ].map(({ key }) => key));
 }
 
-export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: number, wishes: Wishes = {}): Plan {
-  const surplus = surplusKeys(inventory, policy, wishes);
+/** With `all`, every stopped sandbox and every pack is due too. */
+export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: number, all: boolean = false): Plan {
+  const surplus = surplusKeys(inventory, policy, all);
   const verdictOn = (facts: ResourceFacts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
   const byKey = new Map(inventory.map((facts) => [facts.key, facts]));
   const verdicts = new Map<string, Verdict>();
@@ -240,8 +223,8 @@ export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: n
   return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
 }
 
-export function isWaitingCache({ coolsBytes, role, claim }: ResourceFacts): boolean {
-  return coolsBytes !== undefined && (role === "spent-cache" || (role === "attempt-cache" && claim === "done"));
+export function isWaitingCache({ coolsBytes, purpose, claim }: ResourceFacts): boolean {
+  return coolsBytes !== undefined && (purpose === "spent-cache" || (purpose === "attempt-cache" && claim === "done"));
 }
 
 /** What runs may write, and what was to go and did not is tried again. The rest has only its clock. */

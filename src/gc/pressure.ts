@@ -1,9 +1,9 @@
 // Whether a ceiling is crossed, and how far down the eviction order each one may reach.
-import { formatBytes } from "../base/units.ts";
-import type { DiskSpace, Space } from "../disk/types.ts";
+import { formatBytes, totalBytes } from "../base/units.ts";
+import { isMarker } from "../model/resource.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { isMarker } from "../registry/resources.ts";
+import type { DiskSpace, Space } from "../registry/measurement.ts";
 import { type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
 
 export interface Usage {
@@ -38,10 +38,6 @@ export function isCounted(facts: ResourceFacts): boolean {
 
 export function usageOf(inventory: readonly ResourceFacts[], space: Space | undefined): Usage {
   return { count: inventory.filter(isCounted).length, bytes: totalBytes(inventory), space };
-}
-
-export function totalBytes(objects: readonly Pick<ResourceFacts, "bytes">[]): number {
-  return objects.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
 }
 
 /** The reserve is for the engine, so eviction starts a little before it is reached. */
@@ -89,7 +85,9 @@ export function relieves(step: Step, pressure: Pressure, floorRestorable: boolea
   if (step.facts.bytes === 0 && step.facts.kind !== "image") return false;
   if (pressure.reserve) return true;
   if (pressure.bytes && upTo("young-machine", step)) return true;
-  if (pressure.floor && (step.facts.role === "sandbox" || (floorRestorable && upTo("old-machine", step)))) return true;
+  if (pressure.floor && (step.facts.purpose === "sandbox" || (floorRestorable && upTo("old-machine", step)))) {
+    return true;
+  }
   return (pressure.floor || pressure.hostFloor) && upTo("expired", step);
 }
 
@@ -98,7 +96,7 @@ export function advisories(usage: Usage, policy: Policy, kept: readonly Resource
   const { count, bytes, space } = usage;
   const pressure = pressureOf(usage, policy);
   const notes: string[] = [];
-  const held = totalBytes(kept.filter(({ leased, pinned }) => leased || pinned));
+  const held = totalBytes(kept.filter(({ leased, retention }) => leased || retention === "pinned"));
   if (pressure.count) {
     notes.push(
       `${count} resources remain, over resource_ceiling (${policy.resource_ceiling}); they are in use, pinned or recent machine caches.`,

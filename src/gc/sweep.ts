@@ -1,6 +1,7 @@
-import type { Space } from "../disk/types.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Plan, RemoveReason, ResourceFacts, Step } from "./plan.ts";
+import type { Space } from "../registry/measurement.ts";
+import type { RemoveReason } from "../resources/remover.ts";
+import type { Plan, ResourceFacts, Step } from "./plan.ts";
 import { canRestoreFloor, type EvictionGoal, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
 
 /** A real run and a dry one differ only in these. */

@@ -1,7 +1,7 @@
 // The label contract. Labels are the authority on ownership; the registry only remembers.
+import type { ObjectKind, Retention } from "./resource.ts";
 
 export type Labels = Readonly<Record<string, string>>;
-export type ObjectKind = "container" | "volume" | "image" | "network";
 
 const PREFIX = "com.zackees.bosn.";
 const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
@@ -33,11 +33,13 @@ export function createdLabel(now: number): string {
   return new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
-/** What comes through the door is classed once, in its `scope` mark. The class is also its role. */
-export type DoorClass = "door-cache" | "door-kept";
+/** The `scope` label of what is made through the door holds its retention. */
+export function retentionLabel(retention: Retention): string {
+  return `door-${retention}`;
+}
 
-export function isDoorClass(word: string): word is DoorClass {
-  return word === "door-cache" || word === "door-kept";
+export function retentionInLabels(metadata: BosnLabels | undefined): Retention | undefined {
+  return (["cache", "kept"] as const).find((retention) => retentionLabel(retention) === metadata?.scope);
 }
 
 export interface Labelled {
@@ -59,7 +61,7 @@ export function ownLabels({ kind, names, labels, imageId }: Labelled): BosnLabel
   if (kind === "volume" || kind === "network") return metadata;
   // The door's containers may be unnamed or renamed, so their marks name their image. One that inherits the marks
   // runs on a commit, which is another image.
-  if (isDoorClass(metadata.scope)) return metadata.generation === imageId ? metadata : undefined;
+  if (retentionInLabels(metadata)) return metadata.generation === imageId ? metadata : undefined;
   const name = names.find((one) =>
     metadata.name === undefined ? isPythonBosnName(one, metadata) : one === metadata.name
   );

@@ -1,10 +1,14 @@
 // Volume names are Python bosn's, so that its users keep their caches.
 import { sha256 } from "../base/hash.ts";
 import { randomHex } from "../base/text.ts";
-import type { Stack, Volume } from "../manifest/stack.ts";
-import type { Resource, Role } from "../registry/resources.ts";
+import type { Resource } from "./resource.ts";
 
-export function volumeName(stack: Stack, volume: Volume, workspace: string, generation: string): string {
+export function volumeName(
+  stack: { readonly name: string; readonly family?: string },
+  volume: Pick<Resource, "name" | "scope">,
+  workspace: string,
+  generation: string,
+): string {
   if (volume.scope === "machine") return `bosn-m-${stack.family ?? stack.name}-${volume.name}`;
   const owner = `${stack.name}-${sha256(workspace).slice(0, 10)}`;
   if (volume.scope === "stack") return `bosn-s-${owner}-${volume.name}`;
@@ -51,15 +55,15 @@ export function forkVolumeName(stack: string, scopeKey: string, volume: string):
   return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
 }
 
-const SCRATCH_PREFIX = "bosn.scratch-";
+export const SCRATCH_PREFIX = "bosn.scratch-";
 
 export function scratchName(): string {
   return `${SCRATCH_PREFIX}${randomHex(6)}`;
 }
 
 /** Each is new, so a pack can be made afresh while sandboxes still run on the last. */
-export function committedTag(role: "pack" | "snapshot"): string {
-  return `bosn-${role}:${randomHex(8)}`;
+export function committedTag(purpose: "pack" | "snapshot"): string {
+  return `bosn-${purpose}:${randomHex(8)}`;
 }
 
 /** A pack's name is a second tag on a snapshot, which keeps it in the engine and lets it move. */
@@ -70,14 +74,4 @@ export function namedPackTag(registryId: string, name: string): string {
 export function packNames(registryId: string, tags: readonly string[]): string[] {
   const prefix = namedPackTag(registryId, "");
   return tags.filter((tag) => tag.startsWith(prefix)).map((tag) => tag.slice(prefix.length));
-}
-
-/** What a labelled object of ours is for, which its name tells when the registry has been lost. */
-export function roleByName(kind: Resource["kind"], name: string, generation: string): Role {
-  // An imported volume may have such a name too, but has no digest.
-  if (kind === "volume" && /^[0-9a-f]{64}$/.test(name) && generation.startsWith("sha256:")) return "anonymous";
-  if (kind === "volume" && /^bosn-k-[0-9a-f]{10}-.*\.keep$/.test(name)) return "keep";
-  if (kind === "volume") return pinnedVolume(name) ? "pin" : "volume";
-  if (kind === "container") return name.startsWith(SCRATCH_PREFIX) ? "scratch" : "sandbox";
-  return (["pack", "snapshot"] as const).find((role) => name.startsWith(`bosn-${role}:`)) ?? "built";
 }

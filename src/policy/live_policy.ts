@@ -1,5 +1,4 @@
 import { messageOf } from "../base/errors.ts";
-import type { Log } from "../daemon/log.ts";
 import { loadPolicy } from "./policy.ts";
 import type { Override, Policy } from "./policy_keys.ts";
 
@@ -8,10 +7,10 @@ export class LivePolicy {
   #overrides: readonly Override[] | undefined;
   #lastGood: Policy;
   #lastFault = "";
-  readonly #log: Log;
+  readonly #log: (text: string) => void;
 
   /** `overrides` is undefined for a daemon that `gc` started, whose own hold for one pass only. */
-  constructor(readonly path: string, overrides: readonly Override[] | undefined, log: Log) {
+  constructor(readonly path: string, overrides: readonly Override[] | undefined, log: (text: string) => void) {
     this.#overrides = overrides;
     this.#lastGood = loadPolicy(path, this.overrides).values;
     this.#log = log;

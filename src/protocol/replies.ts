@@ -5,6 +5,7 @@ import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/collector.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
+import type { ViewName, ViewOf } from "../views/served.ts";
 
 export interface Results {
   readonly run: { readonly exitCode: number };
@@ -39,7 +40,7 @@ export interface Results {
   readonly "door-done": PassReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
-  readonly report: string;
+  readonly view: ViewOf<ViewName>;
   readonly jobs: readonly JobSummary[];
   readonly attach: JobSummary;
   readonly cancel: JobSummary;

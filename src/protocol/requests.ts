@@ -67,7 +67,11 @@ export const REQUEST = v.variant("verb", [
     python: v.boolean(),
     yes: v.boolean(),
   }),
-  v.object({ verb: v.literal("report"), caller, argv: v.array(v.string()) }),
+  v.object({
+    verb: v.literal("view"),
+    ...target,
+    name: v.picklist(["status", "sandboxes", "tasks", "tasks-with-digests"]),
+  }),
   v.object({
     verb: v.literal("door"),
     caller,

@@ -12,15 +12,14 @@ export function recordAdoption(registry: Registry, keys: readonly string[], orig
     for (const key of keys) {
       leases.hold(requestId, key, now);
       database.run("UPDATE uses SET request_id = :requestId WHERE resource = :key", { requestId, key });
-      database.run("UPDATE resources SET quiet_until = :until WHERE key = :key", { until: now + QUIET_PERIOD_MS, key });
+      database.run("UPDATE resources SET origin = 'adopted', quiet_until = :until WHERE key = :key", {
+        until: now + QUIET_PERIOD_MS,
+        key,
+      });
       history.record({ at: now, kind: "adopted", subject: resources.get(key)?.name ?? key, detail: `from ${origin}` });
     }
     leases.release(requestId, now);
   });
-}
-
-export function isLeased(registry: Registry, key: string): boolean {
-  return registry.leases.holds().some(({ resource }) => resource === key);
 }
 
 /** A registry keeps its id while anything depends on it. */

@@ -5,26 +5,32 @@ import type { Database } from "./database.ts";
 const ids = v.pipe(v.array(v.string()), v.readonly());
 const builder = v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() });
 
-/** A cache record that one of our builds made. */
+const text = v.optional(v.string(), "");
+const number = v.optional(v.number(), 0);
+const flag = v.optional(v.boolean(), false);
+
+/** A cache record that one of our builds made. Only BuildKit's need more than `kind`. */
 const claim = v.object({
   kind: v.picklist(["layer", "base", "upload", "mount"]),
   /** Stands for the text of the step that made it. */
-  instruction: v.string(),
+  instruction: text,
   /** With the step's times, by the engine's clock, this finds the record again when its id changes. */
-  fingerprint: v.string(),
-  from: v.number(),
-  to: v.number(),
+  fingerprint: text,
+  from: number,
+  to: number,
   /** The records that the step read, such as an earlier stage. */
-  sources: ids,
+  sources: v.optional(ids, []),
   /** As many of the record's uses as our builds explain. */
-  uses: v.number(),
+  uses: number,
   /** It has been a layer of an image. */
-  exported: v.boolean(),
+  exported: flag,
   /** Someone else has used it, so it is theirs to keep. */
-  usedByOthers: v.boolean(),
-  builder,
-  usedAt: v.number(),
+  usedByOthers: flag,
+  builder: v.optional(builder),
+  usedAt: number,
 });
+
+export const PLAIN_LAYER: Claim = v.parse(claim, { kind: "layer" });
 
 /** The records that an image needs or, without one, that failed builds left. */
 const need = v.object({ imageKey: v.nullable(v.string()), builder, usedAt: v.number(), records: ids });
@@ -37,6 +43,8 @@ const step = v.object({
   /** By the engine's clock. */
   startedAt: v.number(),
   endedAt: v.optional(v.number()),
+  /** With Buildah, the start of the id of the image that holds its result. */
+  image: v.optional(v.string()),
 });
 
 const build = v.object({

@@ -1,7 +1,7 @@
 import * as v from "valibot";
+import type { Owner } from "../model/owner.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
 import type { MetaKey } from "./registry.ts";
-import type { Owner } from "./uses.ts";
 
 export interface Holder extends ProcessIdentity {
   /** It is one call of Compose, for which bosn chose the project's name or found it named. */

@@ -104,6 +104,17 @@ export const MIGRATIONS: readonly string[] = [
     SELECT record ->> 'manifest' FROM sandboxes WHERE record ->> 'workspace' = stacks.workspace AND stack = stacks.name
   );
 
+  ALTER TABLE resources RENAME role TO purpose;
+  ALTER TABLE resources ADD origin TEXT NOT NULL DEFAULT 'manifest';
+  ALTER TABLE resources ADD retention TEXT NOT NULL DEFAULT 'cache';
+  ALTER TABLE resources ADD proof TEXT NOT NULL DEFAULT 'name';
+  UPDATE resources SET proof = 'id' WHERE purpose IN ('anonymous', 'pulled');
+  UPDATE resources SET tags = json_array(name) WHERE purpose = 'pulled';
+  UPDATE resources SET origin = 'door', retention = substr(purpose, 6), proof = iif(generation = 'unlabelled', 'id', 'nonce'),
+    purpose = CASE kind WHEN 'container' THEN 'service' WHEN 'volume' THEN iif(generation = 'unlabelled', 'unnamed-data', 'data')
+      ELSE kind END
+    WHERE purpose IN ('door-cache', 'door-kept');
+  UPDATE resources SET origin = 'adopted' WHERE quiet_until > 0;
   ALTER TABLE resources ADD project TEXT;
   ALTER TABLE resources ADD keeper TEXT;
   ALTER TABLE resources ADD unlisted_at INTEGER;
@@ -112,6 +123,13 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE compose_projects (directory TEXT PRIMARY KEY, name TEXT NOT NULL) STRICT;
   INSERT INTO compose_projects SELECT key, value FROM json_each((SELECT value FROM meta WHERE key = 'compose_projects'));
   DELETE FROM meta WHERE key = 'compose_projects';
+
+  INSERT INTO build_cache SELECT 'claims', key, json_object('kind', 'layer')
+    FROM json_each((SELECT value FROM meta WHERE key = 'build_steps'), '$.steps');
+  INSERT INTO build_cache SELECT 'needs', key, json_object('imageKey', iif(value ->> 'attempt', NULL, key),
+      'builder', value -> 'builder', 'usedAt', value -> 'usedAt', 'records', value -> 'steps')
+    FROM json_each((SELECT value FROM meta WHERE key = 'build_steps'), '$.needs');
+  DELETE FROM meta WHERE key = 'build_steps';
   `,
 ];
 

@@ -1,31 +1,8 @@
-// Who uses what. Requests are numbered in order of arrival, by their lease's turn. Whether a use is current,
-// superseded or done follows from comparing turns, so the order in which requests finish cannot matter.
+// Who uses what. Each request gets a higher id than the one before. Whether a use is current, superseded or done
+// follows from comparing ids, so the order in which requests finish cannot matter.
 import * as v from "valibot";
+import type { Owner } from "../model/owner.ts";
 import type { Database } from "./database.ts";
-
-export interface Owner {
-  /** The workspace's id. */
-  readonly workspace: string;
-  readonly stack: string;
-}
-
-/** A scope that runs on a snapshot uses its stack under a name of its own, so that neither supersedes the other. */
-export function ownerNameOfScope(stack: string, scope: string): string {
-  return `${stack}@${scope}`;
-}
-
-export function stackOf(ownerName: string): string {
-  return ownerName.replace(/@sb-[0-9a-f]{12}$/, "");
-}
-
-/** The door uses things under a name that no stack can have, and each `wrap --done` under one of its own. */
-export function clientOwnerName(wrap?: string): string {
-  return wrap === undefined ? "(door)" : `(door ${wrap})`;
-}
-
-export function isClientOwner(ownerName: string): boolean {
-  return ownerName.startsWith("(door");
-}
 
 const use = v.object({
   resource: v.string(),
@@ -73,7 +50,7 @@ export class Uses {
     );
   }
 
-  /** Lets what the same request claims next supersede it. */
+  /** Makes its uses one request older, so that the replacement which this request makes counts as newer. */
   demote(resource: string): void {
     this.#database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });
   }
@@ -109,17 +86,12 @@ export class Uses {
     return before !== generation;
   }
 
-  /** Keeps the tables bounded on a host where workspaces come and go. */
-  forgetOld(): void {
-    this.#database.transaction(() => {
-      // A machine's cache outlives its users, and needs just one of them to be shown under.
-      this.#database.run(`
-        DELETE FROM uses WHERE rowid IN (
-          SELECT rowid FROM (
-            SELECT uses.rowid, row_number() OVER (PARTITION BY resource ORDER BY request_id DESC) AS recency
-            FROM uses JOIN resources ON key = resource WHERE scope = 'machine' OR role IN ('pack', 'snapshot')
-          ) WHERE recency > 100)`);
-      this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
-    });
+  /** Forgets these uses, and each `wrap --done` that has none left. */
+  forget(uses: readonly Use[]): void {
+    for (const { resource, workspace, stack } of uses) {
+      const sql = "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND stack = :stack";
+      this.#database.run(sql, { resource, workspace, stack });
+    }
+    this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
   }
 }

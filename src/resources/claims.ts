@@ -1,8 +1,8 @@
 // Whether anyone still has a claim on a resource.
-import type { ClaimStatus } from "../gc/plan.ts";
-import { type Resource, UNLABELLED } from "../registry/resources.ts";
+import { isClientOwner, stackOf } from "../model/owner.ts";
+import { isUsedWithoutLease, type Resource } from "../model/resource.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { isClientOwner, stackOf, type Use } from "../registry/uses.ts";
+import type { Use } from "../registry/uses.ts";
 import type { KnownWorkspace } from "../registry/workspaces.ts";
 import { Declarations, type DeclaredRecords } from "./declarations.ts";
 import { subjectOf } from "./keeping.ts";
@@ -12,6 +12,14 @@ export interface ClaimRecords extends DeclaredRecords {
   readonly sandboxes: readonly SandboxRecord[];
 }
 
+/**
+ * Across all of a resource's owners, the claim that keeps it longest. `gone`: the workspace's directory was deleted.
+ * `dropped`: it is the image of a stack that the manifest no longer has.
+ */
+export type ClaimStatus = "active" | "gone" | "dropped" | "superseded" | "done";
+
+/** How many of a resource's finished uses are remembered. */
+const FINISHED_USES_KEPT = 100;
 const LONGEST_CLAIM_FIRST: readonly ClaimStatus[] = ["active", "gone", "dropped", "superseded", "done"];
 
 function sandboxId(scope: string | null | undefined, ownerName: string): string {
@@ -19,8 +27,8 @@ function sandboxId(scope: string | null | undefined, ownerName: string): string 
 }
 
 /** What `done --keep-data` spares. A worktree's named volume is a cache, but whoever asks that means its database. */
-export function mayHoldData({ role, kind, generation }: Resource): boolean {
-  return role === "door-kept" || (role === "door-cache" && kind === "volume" && generation !== UNLABELLED);
+export function mayHoldData({ retention, purpose }: Resource): boolean {
+  return retention === "kept" || purpose === "data";
 }
 
 export class Claims {
@@ -41,12 +49,12 @@ export class Claims {
     this.#usesOf = Map.groupBy(uses.toSorted((a, b) => b.requestId - a.requestId), ({ resource }) => resource);
     this.#workspaces = new Map(workspaces.map((workspace) => [workspace.id, workspace]));
     this.#records = new Map(sandboxes.map((record) => [sandboxId(record.key, record.stack), record]));
-    this.#subjects = new Set(resources.filter(({ role }) => role === "door-kept").map(subjectOf));
+    this.#subjects = new Set(resources.filter(({ retention }) => retention === "kept").map(subjectOf));
     const raise = (map: Map<string, number>, key: string, value: number): unknown =>
       map.set(key, Math.max(value, map.get(key) ?? 0));
-    for (const { key, role, sandbox, generation, createdAt } of resources.filter(({ state }) => state === "live")) {
-      if (role === "pack") raise(this.#newestPack, generation, createdAt);
-      if (role === "sandbox") {
+    for (const { key, purpose, sandbox, generation, createdAt } of resources.filter(({ state }) => state === "live")) {
+      if (purpose === "pack") raise(this.#newestPack, generation, createdAt);
+      if (purpose === "sandbox") {
         this.usesOf(key).forEach(({ stack, requestId }) =>
           raise(this.#newestRequestId, sandboxId(sandbox, stack), requestId)
         );
@@ -70,21 +78,36 @@ export class Claims {
   }
 
   of(resource: Resource): ClaimStatus {
-    const { key, role, generation, createdAt } = resource;
+    const { key, purpose, generation, createdAt } = resource;
     // A pack is the machine's, so no one workspace ends it.
-    if (role === "pack") return createdAt < (this.#newestPack.get(generation) ?? 0) ? "superseded" : "active";
-    if (role === "keep" && !this.#subjects.has(generation)) return "done";
-    if (role === "door-kept" || role === "keep") return this.#ofKeptData(this.usesOf(key));
+    if (purpose === "pack") return createdAt < (this.#newestPack.get(generation) ?? 0) ? "superseded" : "active";
+    if (purpose === "keep" && !this.#subjects.has(generation)) return "done";
+    if (resource.retention === "kept" || purpose === "keep") return this.#ofKeptData(this.usesOf(key));
     const record = this.recordOf(resource);
     if (record && this.#hasEnded(record)) return "done";
     return longestOf(
       this.usesOf(key).map((use) => {
-        const claim = this.ofRequest(use, this.#isSuperseded(resource, use), mayHoldData(resource));
-        // Nothing supersedes a use through the door but the end of its `wrap --done`.
-        if (claim === "superseded" && role === "door-cache") return "done";
-        return claim === "active" && role === "built" && this.declarations.isDropped(use) ? "dropped" : claim;
+        const claim = this.#ofUse(resource, use);
+        return claim === "active" && purpose === "built" && this.declarations.isDropped(use) ? "dropped" : claim;
       }),
     );
+  }
+
+  /** The uses that no longer affect `of`, because enough newer ones say the same. */
+  needlessUses(resource: Resource): Use[] {
+    const { key, scope, purpose, retention } = resource;
+    const uses = this.usesOf(key);
+    // What belongs to the machine outlasts its owners, and needs them only to be shown under.
+    if (scope === "machine" || purpose === "pack" || purpose === "snapshot") return uses.slice(FINISHED_USES_KEPT);
+    if (uses.length <= FINISHED_USES_KEPT) return [];
+    const latest = new Map(uses.toReversed().map((use) => [use.workspace, use]));
+    const finished = Map.groupBy(uses, (use) => {
+      if (retention === "cache" && purpose !== "keep") return this.#ofUse(resource, use);
+      // A deleted main checkout still keeps its data.
+      const claim = latest.get(use.workspace) === use ? this.ofRequest(use, false, true) : "superseded";
+      return claim === "gone" && this.#workspaces.get(use.workspace)?.checkout?.kind !== "linked" ? "active" : claim;
+    });
+    return [...finished].flatMap(([claim, alike]) => claim === "active" ? [] : alike.slice(FINISHED_USES_KEPT));
   }
 
   /** Of a cache that one request made. A workspace of which nothing is known counts as active. */
@@ -108,6 +131,12 @@ export class Claims {
     return this.#hasEnded(record) || this.#stateOf(record.workspaceId) !== "present";
   }
 
+  #ofUse(resource: Resource, use: Use): ClaimStatus {
+    const claim = this.ofRequest(use, this.#isSuperseded(resource, use), mayHoldData(resource));
+    // Only the end of its `wrap --done` supersedes a client's use.
+    return claim === "superseded" && isUsedWithoutLease(resource) ? "done" : claim;
+  }
+
   /** Only `done` ends a claim on data. Nobody can say that in a deleted worktree, so it goes along with the others. */
   #ofKeptData(uses: readonly Use[]): ClaimStatus {
     const open = uses.filter(({ workspace, requestId }) =>
@@ -129,10 +158,10 @@ export class Claims {
   }
 
   #isSuperseded(
-    { role, sandbox, generation }: Resource,
+    { purpose, sandbox, generation }: Resource,
     { requestId, stack, currentRequestId, currentGeneration }: Use,
   ): boolean {
-    if (role !== "sandbox") return requestId < (currentRequestId ?? 0);
+    if (purpose !== "sandbox") return requestId < (currentRequestId ?? 0);
     // A request that needs no container, or another scope's, still leaves this one current.
     const replaced = requestId < (this.#newestRequestId.get(sandboxId(sandbox, stack)) ?? 0);
     return replaced || (requestId <= (currentRequestId ?? -1) && generation !== currentGeneration);

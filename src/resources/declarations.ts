@@ -1,7 +1,8 @@
 // What the manifests say now about the stacks and volumes in the registry. An edit counts before any command has run.
 import { pinnedVolume } from "../model/names.ts";
-import { type Resource, resourceKey } from "../registry/resources.ts";
-import { isClientOwner, stackOf, type Use } from "../registry/uses.ts";
+import { isClientOwner, stackOf } from "../model/owner.ts";
+import { type Resource, resourceKey } from "../model/resource.ts";
+import type { Use } from "../registry/uses.ts";
 import type { KnownWorkspace } from "../registry/workspaces.ts";
 import { pinSetting } from "./pins.ts";
 import type { ManifestReading, WorkspaceFiles } from "./workspace_files.ts";
@@ -50,12 +51,12 @@ export class Declarations {
     const declared: Pin[] = [];
     for (const use of this.#records.uses) {
       const row = rows.get(use.resource);
-      if (row?.role === "pin") {
+      if (row?.purpose === "pin") {
         const volume = pinnedVolume(row.name) ?? row.name;
         const statement = this.#statementOn(use, volume);
         const pointless = statement === "unlisted" && !rows.has(resourceKey("volume", volume));
         if (!pointless) recorded.push({ volume, use, statement, marker: row });
-      } else if (row?.role === "volume" && row.state === "live" && !isClientOwner(use.stack)) {
+      } else if (row?.purpose === "volume" && row.state === "live" && !isClientOwner(use.stack)) {
         // `done --pinned` outranks the manifest, until a later command uses the volume.
         if (use.requestId <= (this.#workspaces.get(use.workspace)?.unpinnedRequestId ?? -1)) continue;
         const statement = this.#statementOn(use, row.name);

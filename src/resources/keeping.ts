@@ -3,11 +3,11 @@
 // A Compose project is kept as a whole, whoever creates its containers again. A workspace keeps what its own labels
 // say that it keeps, and anything else by a marker.
 import type { EngineObject } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
 import { keepMarkerName } from "../model/names.ts";
+import { clientOwnerName } from "../model/owner.ts";
+import { newResource, type Resource, resourceKey } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type Resource, resourceKey, UNLABELLED } from "../registry/resources.ts";
-import { clientOwnerName } from "../registry/uses.ts";
 import { workspaceInLabels } from "./workspace_labels.ts";
 
 /** What is kept as one: `project:NAME`, or one object as `KIND:ID:GENERATION`. A marker has it as its generation. */
@@ -25,15 +25,17 @@ export function keepMarkerKey(subject: Subject, workspace: string): string {
   return resourceKey("volume", keepMarkerName(subject, workspace));
 }
 
+export type Described = Pick<Resource, "project" | "keeper">;
+
 /** What the labels of one of the door's objects say. */
-export function describedBy({ kind, labels }: EngineObject): Pick<Resource, "project" | "keeper"> {
+export function describedBy({ kind, labels }: EngineObject): Described {
   const metadata = bosnLabelsOf(labels);
   // A container may only have inherited the label from its image, and that of `compose run` is no lasting part.
   const belongs = kind !== "container" ||
     (COMPOSE_DIRECTORY in labels && labels["com.docker.compose.oneoff"] !== "True");
   return {
     project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
-    keeper: metadata?.scope === "door-kept" ? workspaceInLabels(metadata).id : null,
+    keeper: metadata && retentionInLabels(metadata) === "kept" ? workspaceInLabels(metadata).id : null,
   };
 }
 
@@ -61,12 +63,9 @@ export function keepFor(
 
   const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
   // What has no labels is lost with the database anyway, and is then never removed.
-  const labelsSuffice = data.every(({ keeper, generation }) => keeper === workspace || generation === UNLABELLED);
+  const labelsSuffice = data.every(({ keeper, proof }) => keeper === workspace || proof === "id");
   if (labelsSuffice && !resources.get(key)) return undefined;
-  resources.intend(
-    { key, kind: "volume", role: "keep", name, scope: "stack", generation: subject, sandbox: null },
-    now,
-  );
+  resources.intend(newResource("keep", name, subject), now);
   uses.record(key, owner, requestId);
   return key;
 }
@@ -74,7 +73,7 @@ export function keepFor(
 /** Extends to all of a subject what any workspace keeps of it, unless that workspace has been declared done since. */
 export function spreadKeeping(registry: Registry, subject: Subject, now: number): void {
   const { resources, uses, workspaces } = registry;
-  const markers = resources.withRole("keep").filter(({ generation }) => generation === subject);
+  const markers = resources.withPurpose("keep").filter(({ generation }) => generation === subject);
   const claims = [
     ...markers.flatMap(({ key }) => uses.on(key)),
     ...membersOf(registry, subject).flatMap(({ key, keeper }) =>

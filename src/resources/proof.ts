@@ -1,18 +1,17 @@
 import type { Container, EngineObject, Listing } from "../engine/objects.ts";
-import { bosnLabelsOf, isDoorClass, ownLabels } from "../model/labels.ts";
-import { type Resource, UNLABELLED } from "../registry/resources.ts";
+import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
+import type { Resource } from "../model/resource.ts";
 
 /** Whether the engine's own account of an object shows it to be the one in our row. A name alone proves nothing. */
 export function isProven(resource: Resource, object: EngineObject, registryId: string): boolean {
   if (object.kind !== resource.kind) return false;
-  // These cannot take labels. Their ids were recorded when we made them, and are never reused.
-  if (resource.role === "anonymous" || resource.role === "pulled") return object.id === resource.engineId;
-  if (isDoorClass(resource.role)) {
-    if (object.id !== resource.engineId) return false;
+  // It can take no labels. Its id was recorded when we made it, and is never used again.
+  if (resource.proof === "id") return object.id === resource.engineId;
+  if (resource.proof === "nonce") {
     const metadata = bosnLabelsOf(object.labels);
     // A volume's id is its name, which may have been used again.
-    return resource.generation === UNLABELLED ||
-      (metadata?.registry === registryId && metadata.generation === resource.generation);
+    return object.id === resource.engineId && metadata?.registry === registryId &&
+      metadata.generation === resource.generation;
   }
   // An image that lost its tag is still ours by its id.
   const names = object.kind === "image" && object.id === resource.engineId ? [resource.name] : object.names;
@@ -28,9 +27,8 @@ export function heldBy({ imageId, volumes, networks = [] }: Container): string[]
   return [`image:${imageId}`, ...volumes.map((name) => `volume:${name}`), ...networks.map((name) => `network:${name}`)];
 }
 
-/** Whether someone else has given one of the door's images a tag. */
-export function hasOthersTag({ tags }: Resource, image: EngineObject): boolean {
-  return image.names.some((tag) => !tags.includes(tag));
+export function hasOthersTag({ proof, name, tags }: Resource, image: EngineObject): boolean {
+  return image.names.some((tag) => proof === "name" ? tag !== name : !tags.includes(tag));
 }
 
 /** The object of each row that has one, by the row's key. */

@@ -1,13 +1,14 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import type { Records } from "../gc/inventory.ts";
-import { type BosnLabels, bosnLabelsOf, isDoorClass, ownLabels } from "../model/labels.ts";
-import { pinnedVolume, roleByName } from "../model/names.ts";
+import { decodeResource } from "../model/decode.ts";
+import { type BosnLabels, bosnLabelsOf, ownLabels, retentionInLabels } from "../model/labels.ts";
+import { pinnedVolume } from "../model/names.ts";
+import { isMarker, isUsedWithoutLease, type NewResource, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import { isMarker, type NewResource, type Resource, resourceKey } from "../registry/resources.ts";
 import { subjectOf } from "./keeping.ts";
 import { everyObject, heldBy, matchObjects } from "./proof.ts";
+import type { RegistryState } from "./records.ts";
 import { recordUseInLabels } from "./workspace_labels.ts";
 
 export interface Differences {
@@ -22,12 +23,12 @@ export interface Differences {
   readonly vanished: readonly Resource[];
   /** Markers that are still needed, though their volumes are gone. */
   readonly unmarked: readonly Resource[];
-  /** The door's running containers and what they use. No lease marks that time as use. */
+  /** Running services and what they use. No lease marks that time as use. */
   readonly busy: readonly Resource[];
 }
 
 /** `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
-export function compare(records: Records, listing: Listing): Differences {
+export function compare(records: RegistryState, listing: Listing): Differences {
   const objects = matchObjects(records.resources, listing, records.registryId);
   const registered = new Set(objects.values());
   const leased = new Set(records.holds.map(({ resource }) => resource));
@@ -35,16 +36,14 @@ export function compare(records: Records, listing: Listing): Differences {
   // Someone's `docker volume prune` takes the empty marker and may leave the data, which must stay protected.
   const used = new Set(records.uses.map(({ resource }) => resource));
   const subjects = new Set(records.resources.filter(({ key }) => objects.has(key)).map(subjectOf));
-  const isNeeded = ({ key, role, name, generation, state }: Resource): boolean =>
+  const isNeeded = ({ key, purpose, name, generation, state }: Resource): boolean =>
     used.has(key) &&
-    (role === "pin"
+    (purpose === "pin"
       ? objects.has(resourceKey("volume", pinnedVolume(name) ?? ""))
-      : role === "keep" && state !== "removing" && subjects.has(generation));
+      : purpose === "keep" && state !== "removing" && subjects.has(generation));
   const missing = idle.filter(({ key }) => !objects.has(key));
   const held = new Set(
-    listing.containers.filter(({ state, labels }) =>
-      state === "running" && isDoorClass(bosnLabelsOf(labels)?.scope ?? "")
-    )
+    listing.containers.filter(({ state, labels }) => state === "running" && retentionInLabels(bosnLabelsOf(labels)))
       .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
   );
   return {
@@ -61,24 +60,6 @@ export function compare(records: Records, listing: Listing): Differences {
     }),
     vanished: missing.filter((resource) => !isNeeded(resource)),
     unmarked: missing.filter(isNeeded),
-  };
-}
-
-export function decodeResource(object: EngineObject, metadata: BosnLabels): NewResource {
-  const { kind, id, names: [shown = id] } = object;
-  if (isDoorClass(metadata.scope)) {
-    const { scope: role, generation } = metadata;
-    return { key: resourceKey(kind, id), kind, name: shown, role, scope: "stack", generation, sandbox: null };
-  }
-  const name = kind === "volume" ? object.id : metadata.name ?? object.id;
-  return {
-    key: resourceKey(kind, name),
-    kind,
-    name,
-    role: roleByName(kind, name, metadata.generation),
-    scope: metadata.scope === "machine" || metadata.scope === "spec" ? metadata.scope : "stack",
-    generation: metadata.generation,
-    sandbox: metadata.sandbox ?? null,
   };
 }
 
@@ -102,7 +83,7 @@ export function reconcile(registry: Registry, differences: Partial<Differences>,
       if (!resources.intend(resource, now)) continue;
       resources.markLive(resource.key, object.id);
       // It may be newer than all that the registry remembers, so no earlier `done` or request counts against data.
-      const isData = isDoorClass(resource.role) || isMarker(resource);
+      const isData = isUsedWithoutLease(resource) || isMarker(resource);
       recordUseInLabels(registry, resource.key, metadata, isData ? registry.leases.newRequestId(now) : 0);
       history.record({ at: now, kind: "recovered", subject: resource.name, detail: "from its labels" });
     }

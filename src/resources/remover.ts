@@ -1,138 +1,176 @@
-import { hasCode } from "../base/errors.ts";
-import type { Container, EngineObject, Image, Objects, Removal } from "../engine/objects.ts";
-import type { RemoveReason } from "../gc/plan.ts";
-import { isDoorClass } from "../model/labels.ts";
-import type { Resource } from "../registry/resources.ts";
+// The only code that can reach the engine's delete calls. It trusts nothing that its caller saw: each object is
+// inspected again, and each caller states why it may delete.
+import { isDeepStrictEqual } from "node:util";
+import { KeyedLock } from "../base/keyed_lock.ts";
+import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
+import { DELETER } from "../engine/deleter.ts";
+import type { Container, EngineObject, Removal } from "../engine/objects.ts";
+import { type Resource, resourceKey } from "../model/resource.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
 import type { ResourceStore } from "./store.ts";
 
-/** `used`: a lease has had it since the plan was made. */
+export type RemoveReason =
+  | "superseded"
+  | "workspace-done"
+  | "workspace-gone"
+  | "idle"
+  | "orphaned"
+  | "surplus"
+  | "interrupted"
+  | "pruned"
+  | "pressure";
+
+export type Authority =
+  /** The collector decided so on this revision of the row. */
+  | { readonly by: "plan"; readonly reason: RemoveReason }
+  /** The caller made it, and nobody else has used it. Only the caller's own lease may hold it. */
+  | { readonly by: "creator"; readonly requestId?: number }
+  /** The user asked for it, as with `adopt` or `pack rm`. */
+  | { readonly by: "consent" }
+  /** An earlier removal began and was cut short, so no request has been given the object since. */
+  | { readonly by: "unfinished-removal" };
+
+type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
+
+/** `used`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. */
 export type Outcome = "done" | "used" | "in-use" | "unproven";
 
 const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
-const SELF_REMOVAL_POLLS = 50;
+const SELF_REMOVAL_POLLS = 100;
 const SELF_REMOVAL_POLL_MS = 100;
 
-/** The only code that stops or deletes a registered object. It trusts nothing that the plan saw. */
 export class Remover {
   readonly #store: ResourceStore;
-  readonly #objects: Objects;
+  /** Two removals of one resource wait for each other, though neither waits for a request. */
+  readonly #removals = new KeyedLock();
 
-  constructor(store: ResourceStore, objects: Objects) {
+  constructor(store: ResourceStore) {
     this.#store = store;
-    this.#objects = objects;
   }
 
-  stop(resource: Resource): Promise<Outcome> {
-    return this.#guarded(resource, async (object) => {
-      if (object) await this.#objects.stop(object.id);
-      this.#record("stopped", resource, "idle");
-      return "done";
-    });
-  }
-
-  /** Stops one of the door's containers that is about to be removed, so that many can take their time side by side. */
-  stopBeforeRemoval(resource: Resource, reason: RemoveReason): Promise<Outcome> {
-    return this.#guarded(resource, async (object) => {
-      if (!STOPS_SERVICES.includes(reason)) return "in-use";
-      if (object) await this.#objects.stop(object.id);
-      return "done";
-    });
-  }
-
-  remove(resource: Resource, reason: RemoveReason): Promise<Outcome> {
+  /** Deletes a resource and forgets its row. */
+  remove(resource: Resource, authority: By<"plan" | "creator">): Promise<Outcome> {
     const { registry, pause } = this.#store;
-    return this.#guarded(resource, async (object) => {
-      // Someone may have started it since the plan, without passing the door.
-      const runs = object?.kind === "container" && (object.state === "running" || object.state === "paused");
-      if (runs && isDoorClass(resource.role) && !STOPS_SERVICES.includes(reason)) return "in-use";
-      if (object?.kind === "container" && reason === "idle" && this.#ranUnseen(resource, object)) return "used";
+    const { reason, requestId } = { reason: undefined, requestId: undefined, ...authority };
+    return this.#guarded(resource, requestId, async (object) => {
+      if (object?.kind === "container" && resource.purpose === "service") {
+        // Someone may have started it since the plan, without passing the door.
+        const runs = object.state === "running" || object.state === "paused";
+        if (runs && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
+        if (reason === "idle" && this.#ranUnseen(resource, object)) return "used";
+      }
       // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
       registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
-      await pause("condemned");
-      const removal = object ? await this.#delete(resource, object) : "removed";
-      await pause("removed");
+      if (reason) await pause("condemned");
+      const removal = object ? await this.#deleteResource(resource, object) : "removed";
+      if (reason) await pause("removed");
       if (removal === "in-use") {
         registry.ifWritable(() => registry.resources.setState(resource.key, resource.state));
         return "in-use";
       }
       registry.ifWritable(() => registry.resources.forget(resource.key));
-      this.#record("removed", resource, reason);
+      if (reason) this.#record("removed", resource, reason);
       return "done";
     });
   }
 
-  async #guarded(resource: Resource, act: (object: EngineObject | undefined) => Promise<Outcome>): Promise<Outcome> {
-    const { registry, locks } = this.#store;
-    using _lock = await locks.acquire(resource.key);
-    if (!registry.resources.isUntouched(resource)) return "used";
-    const object = await this.#inspect(resource);
+  /**
+   * Deletes an object that has no row, or whose lock the caller holds, if it still has the id and labels of `seen`.
+   * With `tag`, an image that has others only loses that one.
+   */
+  async removeAsSeen(seen: EngineObject, authority: Exclude<Authority, By<"plan">>, tag?: string): Promise<Outcome> {
+    const { registry: { resources }, engine: { objects } } = this.#store;
+    const object = await objects[seen.kind](tag ?? seen.id);
+    if (!object) return "done";
+    if (object.id !== seen.id || !isDeepStrictEqual(object.labels, seen.labels)) return "unproven";
+    if (await this.#hasOthersExec(object)) return "in-use";
+    const own = authority.by === "creator" ? authority.requestId : undefined;
+    const isLeased = [object.id, ...object.names].some((one) => resources.isLeased(resourceKey(object.kind, one), own));
+    const onlyUntags = tag !== undefined && object.names.length > 1;
+    if (isLeased && !onlyUntags && authority.by !== "unfinished-removal") return "used";
+    return await this.#delete(object, { tag }) === "removed" ? "done" : "in-use";
+  }
+
+  /** Build cache takes no labels, so only the ledger can say that it may go. Returns the ids of those that went. */
+  removeCacheRecords(records: readonly CacheRecord[], _authority: { readonly by: "ledger" }): Promise<Set<string>> {
+    return this.#store.engine[DELETER].removeCacheRecords(records);
+  }
+
+  /** Stops an idle sandbox or, with a reason, a service that is about to be removed for it. */
+  stop(resource: Resource, beforeRemoval?: RemoveReason): Promise<Outcome> {
+    return this.#guarded(resource, undefined, async (object) => {
+      if (beforeRemoval && !STOPS_SERVICES.includes(beforeRemoval)) return "in-use";
+      if (object) await this.#store.engine.objects.stop(object.id);
+      if (!beforeRemoval) this.#record("stopped", resource, "idle");
+      return "done";
+    });
+  }
+
+  async #guarded(
+    resource: Resource,
+    ownRequestId: number | undefined,
+    act: (object: EngineObject | undefined) => Promise<Outcome>,
+  ): Promise<Outcome> {
+    const { registry, locks, engine: { objects } } = this.#store;
+    using _removal = await this.#removals.acquire(resource.key);
+    using lock = await locks.tryAcquire(resource.key);
+    if (!lock || !registry.resources.isUntouched(resource, ownRequestId)) return "used";
+    const object = await objects[resource.kind](resource.engineId ?? resource.name);
     if (object && !isProven(resource, object, registry.id)) {
       this.#record("skipped", resource, "its labels no longer show it to be ours");
       return "unproven";
     }
-    // The engine refuses to delete what is in use, but it would stop a container under someone's `docker exec`.
-    // The door's containers are stopped only when their work is over, and their health checks are execs too.
-    const runs = object?.kind === "container" && object.state !== "stopped";
-    if (runs && !isDoorClass(resource.role) && await this.#objects.hasOthersExec(object.id)) return "in-use";
+    // A service is stopped only when its work is over, and its health checks are execs too.
+    if (object && resource.purpose !== "service" && await this.#hasOthersExec(object)) return "in-use";
     return await act(object);
   }
 
-  /** A door's container may run for days while no daemon does. Its clocks, and those of what it holds, start after. */
-  #ranUnseen({ key, role, lastUsedAt }: Resource, container: Container): boolean {
+  /** The engine refuses to delete what is in use, but it would stop a container under someone's `docker exec`. */
+  async #hasOthersExec(object: EngineObject): Promise<boolean> {
+    const runs = object.kind === "container" && object.state !== "stopped";
+    return runs && await this.#store.engine.objects.hasOthersExec(object.id);
+  }
+
+  /** A service may run for days while no daemon does. It, and what it holds, were in use until it stopped. */
+  #ranUnseen({ key, lastUsedAt }: Resource, container: Container): boolean {
     const { registry: { resources }, clock } = this.#store;
     const { stoppedAt = 0 } = container;
-    if (!isDoorClass(role) || stoppedAt <= lastUsedAt) return false;
+    if (stoppedAt <= lastUsedAt) return false;
     for (const used of [key, ...heldBy(container)]) resources.seenInUse(used, Math.min(stoppedAt, clock.now()));
     return true;
   }
 
-  #inspect({ kind, name, engineId }: Resource): Promise<EngineObject | undefined> {
-    return this.#objects[kind](engineId ?? name);
-  }
-
-  async #delete(resource: Resource, object: EngineObject): Promise<Removal> {
-    const { name, role } = resource;
-    if (object.kind === "network") return await this.#objects.removeNetwork(object);
-    if (object.kind === "volume") return await this.#objects.removeVolume(object.id);
-    if (object.kind === "container") {
-      if (object.state !== "stopped") await this.#objects.stop(object.id);
-      return isDoorClass(role)
-        ? await this.#deleteDoorContainer(object)
-        : await this.#objects.removeContainer(object.id);
+  async #deleteResource(resource: Resource, object: EngineObject): Promise<Removal> {
+    const { name, purpose } = resource;
+    // A service's anonymous volumes may be kept data or someone else's. Those that are ours have rows of their own.
+    if (object.kind !== "image") return await this.#delete(object, purpose === "service" ? { volumes: "stay" } : {});
+    if (hasOthersTag(resource, object)) {
+      // The image is theirs now. A tag in bosn's own namespace is taken back.
+      if (purpose !== "built" && purpose !== "pack") return "in-use";
+      return object.names.includes(name) ? await this.#delete(object, { tag: name }) : "removed";
     }
-    if (isDoorClass(role)) return await this.#deleteDoorImage(resource, object);
-    if (object.names.every((tag) => tag === name)) return await this.#objects.removeImage(object.id);
-    // Someone has tagged it, so it is theirs now. Only a tag that we made is taken back.
-    if (role === "pulled" || role === "snapshot") return "in-use";
-    return object.names.includes(name) ? await this.#objects.removeImage(name) : "removed";
+    // Without force, the engine deletes by id only an image that has one tag at most.
+    for (const tag of object.names.slice(1)) await this.#delete(object, { tag });
+    return await this.#delete(object, {});
   }
 
-  /** Its anonymous volumes may be kept data or someone else's. Those that are ours have rows of their own. */
-  async #deleteDoorContainer({ id }: Container): Promise<Removal> {
+  async #delete(object: EngineObject, { tag, volumes }: { tag?: string; volumes?: "stay" }): Promise<Removal> {
+    const { engine: { objects, [DELETER]: deleter }, clock } = this.#store;
+    if (object.kind === "network") return await deleter.removeNetwork(object);
+    if (object.kind === "volume") return await deleter.removeVolume(object.id);
+    if (object.kind === "image") return await deleter.removeImage(tag ?? object.id);
+    if (object.state !== "stopped") await objects.stop(object.id);
     for (let poll = 0; poll < SELF_REMOVAL_POLLS; poll++) {
-      if (await this.#objects.removeContainer(id, "stay") === "removed") return "removed";
-      // One that was run with --rm is removing itself.
-      if ((await this.#objects.container(id))?.state === "running") break;
-      await this.#store.clock.sleep(SELF_REMOVAL_POLL_MS);
+      if (await deleter.removeContainer(object.id, volumes) === "removed") return "removed";
+      // One that was run with --rm is refused while it removes itself.
+      if ((await objects.container(object.id))?.state === "running") break;
+      await clock.sleep(SELF_REMOVAL_POLL_MS);
     }
     return "in-use";
-  }
-
-  async #deleteDoorImage(resource: Resource, image: Image): Promise<Removal> {
-    if (hasOthersTag(resource, image)) return "in-use";
-    // Without force, the engine deletes by id only an image that has one tag at most.
-    for (const tag of image.names.slice(1)) await this.#objects.removeImage(tag);
-    return await this.#objects.removeImage(image.id);
   }
 
   #record(kind: string, { name }: Resource, detail: string): void {
     const { registry, clock } = this.#store;
     registry.ifWritable(() => registry.history.record({ at: clock.now(), kind, subject: name, detail }));
   }
-}
-
-/** One object's refusal is noted and the pass goes on; an engine that is away ends it. */
-export function isAboutOneObject(error: unknown): boolean {
-  return hasCode(error, "engine.refused");
 }

@@ -1,25 +1,37 @@
 import type { Clock } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
-import type { EngineObject, Removal } from "../engine/objects.ts";
-import { bosnLabelsOf, createdLabel, isOwnedBy, type Labels, labelsOf } from "../model/labels.ts";
+import type { Engine } from "../engine/engine.ts";
+import { createdLabel, type Labels, labelsOf } from "../model/labels.ts";
+import { stackOf } from "../model/owner.ts";
+import { type NewResource, resourceKey } from "../model/resource.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type NewResource, resourceKey } from "../registry/resources.ts";
-import { type Owner, stackOf } from "../registry/uses.ts";
 import type { Workspace } from "../registry/workspaces.ts";
+import { halfRemovedVolume, Lease } from "./lease.ts";
+import { Remover } from "./remover.ts";
 import { workspaceLabels } from "./workspace_labels.ts";
 
 /**
- * Where taking a resource and removing it meet. Both hold the resource's lock while they talk to the engine, so a
- * request that arrives during a removal waits for it and then makes a new object.
+ * Where requests take resources and where they are deleted. Both hold the resource's lock while they talk to the
+ * engine, so a request that arrives during a removal waits for it and then makes a new object.
+ *
+ * Locks are taken in this order, and a task never waits for an earlier one while it holds a later one:
+ *
+ * 1. A job: `build`, `pack` or `setup`.
+ * 2. A container.
+ * 3. A volume, image or network. Adoption takes a volume before its stand-in.
+ * 4. The collector's pass.
+ * 5. Markers, the measurement, the build-cache ledger and the probe.
+ *
+ * The remover runs under 3 and 4, so it only tries a resource's lock and never waits for it.
  */
 export class ResourceStore {
   readonly locks: KeyedLock = new KeyedLock();
+  readonly remover: Remover = new Remover(this);
   readonly #open = new Set<number>();
 
-  constructor(readonly registry: Registry, readonly clock: Clock, readonly pause: Pause) {}
+  constructor(readonly registry: Registry, readonly engine: Engine, readonly clock: Clock, readonly pause: Pause) {}
 
   lease(holder: ProcessIdentity, workspace: Workspace, ownerName: string, purpose: string): Lease {
     this.registry.workspaces.ensure(workspace);
@@ -32,142 +44,40 @@ export class ResourceStore {
   isOpen(requestId: number): boolean {
     return this.#open.has(requestId);
   }
-}
 
-export function halfRemovedVolume(name: string): BosnError {
-  return new BosnError(
-    "volume.half_removed",
-    `The removal of the volume ${name} was cut short, so files may be missing, and a container keeps it from going.`,
-    `Remove the containers that \`docker ps --all --filter volume=${name}\` lists, then try again.`,
-  );
-}
+  /** A volume whose removal was cut short may lack files, so it is removed for good before a client can get it. */
+  async discardIfHalfRemoved(name: string): Promise<void> {
+    const { registry: { resources }, locks, remover } = this;
+    const key = resourceKey("volume", name);
+    // A removal that is under way, or that another request has just taken up, ends first.
+    for (let outcome = "used"; outcome === "used";) {
+      (await locks.acquire(key))[Symbol.dispose]();
+      const row = resources.get(key);
+      if (row?.state !== "removing") return;
+      outcome = resources.isLeased(key) ? "in-use" : await remover.remove(row, { by: "plan", reason: "interrupted" });
+      if (outcome === "in-use") throw halfRemovedVolume(name);
+    }
+  }
 
-/** A labelled object that a request needs, and how to find, make and discard it. */
-export interface Wanted<T extends EngineObject> {
-  readonly resource: Omit<NewResource, "key">;
-  find(name: string): Promise<T | undefined>;
-  /** Undefined if the name was taken meanwhile. Left out, a missing object is only claimed. */
-  create?(name: string, labels: Labels): Promise<T | undefined>;
-  discard(found: T): Promise<Removal>;
-}
-
-export interface Obtained<T> {
-  readonly key: string;
-  readonly name: string;
-  readonly labels: Labels;
-  readonly object: T | undefined;
-  readonly created: boolean;
-  /** The registry whose object has the name that we wanted. */
-  readonly displacedBy?: string;
-}
-
-/** Nothing that a lease has claimed is removed until the lease ends. */
-export class Lease implements Disposable {
-  readonly owner: Owner;
-  readonly #store: ResourceStore;
-  readonly #closed: () => void;
-  #abandoned = false;
-
-  constructor(
-    store: ResourceStore,
-    readonly requestId: number,
-    readonly workspace: Workspace,
+  /** The labels of an object that is created now. `name` is left out for one that is not proven by its name. */
+  labelsFor(
+    { kind, scope, generation, name, sandbox }: Pick<NewResource, "kind" | "generation"> & {
+      readonly scope: string;
+      readonly name?: string;
+      readonly sandbox?: string | null;
+    },
+    workspace: Workspace,
     ownerName: string,
-    closed: () => void,
-  ) {
-    this.owner = { workspace: workspace.id, stack: ownerName };
-    this.#store = store;
-    this.#closed = closed;
-  }
-
-  /** The caller holds the resource's lock. The claim is recorded before the object exists. */
-  claim(resource: NewResource): void {
-    const { registry, clock } = this.#store;
-    registry.transaction(() => {
-      registry.resources.intend(resource, clock.now());
-      registry.leases.hold(this.requestId, resource.key, clock.now());
-      registry.uses.record(resource.key, this.owner, this.requestId);
+  ): Labels {
+    const own = { registry: this.registry.id, stack: stackOf(ownerName), created: createdLabel(this.clock.now()) };
+    return labelsOf({
+      ...own,
+      ...workspaceLabels(workspace),
+      kind,
+      scope,
+      generation,
+      name,
+      sandbox: sandbox ?? undefined,
     });
-  }
-
-  /** Keeps those that exist until the request claims them or drops them. That is not yet a use. */
-  reserve(keys: readonly string[]): void {
-    const { registry, clock } = this.#store;
-    registry.transaction(() => {
-      for (const key of keys) if (registry.resources.get(key)) registry.leases.hold(this.requestId, key, clock.now());
-    });
-  }
-
-  drop(key: string): void {
-    this.#store.registry.leases.drop(this.requestId, key);
-  }
-
-  /** Claims the object under its usual name or, if someone else has that, under one with our registry's id. */
-  async obtain<T extends EngineObject>(wanted: Wanted<T>): Promise<Obtained<T>> {
-    const { registry } = this.#store;
-    const { kind, name: usual } = wanted.resource;
-    const own = `${usual}-${registry.id.slice(0, 8)}`;
-    // Once the second name is in use it stays so, or a cache would go cold when the first came free.
-    const names = registry.resources.get(resourceKey(kind, own)) ? [own, usual] : [usual, own];
-    let displacedBy: string | undefined;
-    for (const name of names) {
-      const result = await this.#obtainAs(name, wanted);
-      if ("key" in result) return { ...result, displacedBy };
-      displacedBy = result.heldBy;
-    }
-    throw new BosnError(
-      "name.taken",
-      `The ${kind} names ${usual} and ${own} both belong to something that is not bosn's.`,
-      `Remove or rename the ${kind} ${own}.`,
-    );
-  }
-
-  /** Leaves the lease to lapse in its own time, for a command that was not seen to end. */
-  abandon(): void {
-    this.#abandoned = true;
-  }
-
-  [Symbol.dispose](): void {
-    const { registry, clock } = this.#store;
-    this.#closed();
-    if (!this.#abandoned) registry.ifWritable(() => registry.leases.release(this.requestId, clock.now()));
-  }
-
-  async #obtainAs<T extends EngineObject>(name: string, wanted: Wanted<T>): Promise<Obtained<T> | { heldBy?: string }> {
-    const { registry, locks, pause, clock } = this.#store;
-    const resource: NewResource = { ...wanted.resource, name, key: resourceKey(wanted.resource.kind, name) };
-    const { key, kind, scope, generation, sandbox } = resource;
-    const isOurs = (object: T): boolean => isOwnedBy(registry.id, object);
-    using _lock = await locks.acquire(key);
-
-    let object = await wanted.find(name);
-    if (object && !isOurs(object)) return { heldBy: bosnLabelsOf(object.labels)?.registry };
-    // A removal that was cut short may have taken half the files.
-    const halfRemoved = registry.resources.get(key)?.state === "removing" ||
-      (object?.kind === "container" && object.state === "broken");
-    if (object && halfRemoved && await wanted.discard(object) === "removed") object = undefined;
-    if (object && halfRemoved && kind === "volume") throw halfRemovedVolume(name);
-    this.claim(resource);
-    if (!object) registry.resources.setState(key, "creating");
-    await pause("claimed");
-
-    const created = !object && wanted.create !== undefined;
-    const metadata = { registry: registry.id, kind, scope, generation, name, sandbox: sandbox ?? undefined };
-    const labels = labelsOf({
-      ...metadata,
-      ...workspaceLabels(this.workspace),
-      stack: stackOf(this.owner.stack),
-      created: createdLabel(clock.now()),
-    });
-    if (created) {
-      object = await wanted.create?.(name, labels) ?? await wanted.find(name);
-      await pause("created");
-      if (!object || !isOurs(object)) {
-        registry.resources.forget(key);
-        return {};
-      }
-    }
-    if (object) registry.resources.markLive(key, object.id);
-    return { key, name, labels, object, created };
   }
 }

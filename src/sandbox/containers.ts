@@ -2,13 +2,13 @@
 import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import type { Container, ContainerSpec, ImageDetails, MountSpec, Objects } from "../engine/objects.ts";
+import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
 import { HEARTBEAT_DESTINATION } from "../manifest/manifest.ts";
 import { bosnLabelsOf, type Labels, labelsOf } from "../model/labels.ts";
 import { scratchName } from "../model/names.ts";
+import { type NewResource, newResource } from "../model/resource.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import { type NewResource, resourceKey } from "../registry/resources.ts";
-import type { Lease, ResourceStore } from "../resources/store.ts";
+import type { Lease } from "../resources/lease.ts";
 import { type Bind, declaredBinds } from "./binds.ts";
 
 // The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to
@@ -32,15 +32,9 @@ while :; do
   sleep 5 & wait $!
 done`;
 
-export interface Dock {
-  readonly objects: Objects;
-  readonly store: ResourceStore;
-  readonly paths: StatePaths;
-}
-
 export interface WantedContainer extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles"> {
   readonly image: Pick<ImageDetails, "id" | "volumes" | "chosenPlatform">;
-  readonly resource: Omit<NewResource, "key" | "kind">;
+  readonly resource: NewResource;
   readonly binds: readonly Bind[];
   /** Volumes and tmpfs. */
   readonly mounts: readonly MountSpec[];
@@ -63,10 +57,11 @@ export function heartbeatBind({ heartbeatDirectory }: StatePaths): Bind[] {
 
 /** Finds or makes the container, which may not be running yet. */
 export async function claimContainer(
-  { objects, store, paths }: Dock,
+  paths: StatePaths,
   lease: Lease,
   spec: WantedContainer,
 ): Promise<ClaimedContainer> {
+  const { engine: { objects }, registry } = lease.store;
   const { resource, image, ports } = spec;
   const binds = [...spec.binds, ...heartbeatBind(paths)].map(({ source, target, readonly }): MountSpec => ({
     type: "bind",
@@ -85,7 +80,7 @@ export async function claimContainer(
     env: { ...spec.env, BOSN_INSIDE: "1" },
   };
   const { key, object } = await lease.obtain<Container>({
-    resource: { ...resource, kind: "container" },
+    resource,
     find: (name) => objects.container(name),
     create: (name, labels) =>
       objects.createContainer({
@@ -95,26 +90,14 @@ export async function claimContainer(
         mounts: [...mounts, ...anonymousMounts(image, mounts, labels)],
       })
         .catch((error) => Promise.reject(explained(error, lease))),
-    discard: ({ id }) => objects.removeContainer(id),
   });
   if (!object) throw new Error(`${key} was not created`);
 
-  for (
-    const name of object.volumes.filter((name) =>
-      !spec.mounts.some((mount) => mount.type === "volume" && mount.source === name)
-    )
-  ) {
-    const volume = resourceKey("volume", name);
-    lease.claim({
-      key: volume,
-      kind: "volume",
-      role: "anonymous",
-      name,
-      scope: "stack",
-      generation: resource.generation,
-      sandbox: null,
-    });
-    store.registry.resources.markLive(volume, name);
+  const named = new Set(spec.mounts.map((mount) => mount.type === "volume" && mount.source));
+  for (const name of object.volumes.filter((name) => !named.has(name))) {
+    const volume = newResource("anonymous", name, resource.generation, { proof: "id" });
+    lease.claim(volume);
+    registry.resources.markLive(volume.key, name);
   }
   return { key, container: object };
 }
@@ -132,34 +115,28 @@ function anonymousMounts(
   return [...targets].map((target) => ({ type: "volume", source: "", target, labels }));
 }
 
-export async function startContainer(objects: Objects, lease: Lease, container: Container): Promise<void> {
+export async function startContainer(lease: Lease, container: Container): Promise<void> {
   if (container.state !== "running") {
-    await objects.start(container).catch((error) => Promise.reject(explained(error, lease)));
+    await lease.store.engine.objects.start(container).catch((error) => Promise.reject(explained(error, lease)));
   }
 }
 
 /** Runs `work` in a container that is removed afterwards. If that fails, the collector takes it. */
 export async function withScratch<T>(
-  dock: Dock,
+  paths: StatePaths,
   lease: Lease,
   spec: Omit<WantedContainer, "resource" | "ports">,
   work: (container: Container) => Promise<T>,
 ): Promise<T> {
-  const { objects, store: { registry } } = dock;
-  const resource = {
-    role: "scratch",
-    name: scratchName(),
-    scope: "stack",
-    generation: spec.image.id,
-    sandbox: null,
-  } as const;
-  const { key, container } = await claimContainer(dock, lease, { ...spec, resource, ports: [] });
+  const { registry, remover } = lease.store;
+  const resource = newResource("scratch", scratchName(), spec.image.id);
+  const { key, container } = await claimContainer(paths, lease, { ...spec, resource, ports: [] });
   try {
-    await startContainer(objects, lease, container);
+    await startContainer(lease, container);
     return await work(container);
   } finally {
-    await objects.stop(container.id).then(() => objects.removeContainer(container.id))
-      .then((removal) => removal === "removed" && registry.resources.forget(key), () => {});
+    const row = registry.resources.get(key);
+    if (row) await remover.remove(row, { by: "creator", requestId: lease.requestId }).catch(() => {});
   }
 }
 

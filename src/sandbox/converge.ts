@@ -1,18 +1,19 @@
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
-import { type Builder, builtImage, externalImage, type Requester } from "../build/images.ts";
+import { type BuildDeps, builtImage, externalImage, type Requester } from "../build/images.ts";
 import { changesSince, describeChanges } from "../digest/changes.ts";
 import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import type { Stack } from "../manifest/stack.ts";
-import { resourceKey } from "../registry/resources.ts";
+import { resourceKey } from "../model/resource.ts";
 import { reviewPins } from "../resources/pins.ts";
 import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
-export interface Converger extends Builder {
-  readonly digester: Digester;
+export interface ConvergeDeps {
+  readonly builds: BuildDeps;
+  readonly digester: Pick<Digester, "inputs" | "remember" | "lastBuilt">;
   /** Called when a stack has moved to another generation, which leaves something to collect. */
-  readonly rolled: () => void;
+  readonly onNewGeneration: () => void;
 }
 
 /** A stack whose image and volumes exist and are leased. */
@@ -26,12 +27,12 @@ const ATTEMPTS_WHILE_EDITED = 5;
 
 /** Runs to its end even if the caller has gone, so that what it builds is registered and what it replaces is let go. */
 export async function converge(
-  converger: Converger,
+  deps: ConvergeDeps,
   requester: Requester,
   stack: Stack,
   manifest?: string,
 ): Promise<Converged> {
-  const { registry } = converger.store;
+  const { registry } = requester.lease.store;
   const { lease } = requester;
   // A pull or build can set off a collection, which must not take the volumes that the command is about to use.
   const reserved = new Set<string>();
@@ -44,37 +45,37 @@ export async function converge(
   };
   reserve(registry.uses.currentGeneration(lease.owner) ?? "");
 
-  const { inputs, image } = await settledImage(converger, requester, stack, reserve);
-  const converged = await convergeOn(converger, requester, stack, {
+  const { inputs, image } = await settledImage(deps, requester, stack, reserve);
+  const converged = await convergeOn(deps, requester, stack, {
     image,
     generation: generationOf(inputs),
     manifest,
   });
   for (const { name } of converged.volumes) reserved.delete(resourceKey("volume", name));
   for (const key of reserved) lease.drop(key);
-  await converger.digester.remember(lease.workspace.directory, stack.name, inputs);
+  await deps.digester.remember(lease.workspace.directory, stack.name, inputs);
   return converged;
 }
 
 /** The rest of a converge, once the image is known. */
 export async function convergeOn(
-  converger: Converger,
+  deps: ConvergeDeps,
   requester: Requester,
   stack: Stack,
   { image, generation, fork, manifest }: Pick<Converged, "image" | "generation"> & { fork?: string; manifest?: string },
 ): Promise<Converged> {
-  const { registry, clock } = converger.store;
+  const { registry, clock } = requester.lease.store;
   const { owner, requestId } = requester.lease;
   const volumes = await allFinished(
     stack.volumes.map((volume) =>
-      attachVolume(converger, requester, stack, volume, { workspace: owner.workspace, generation, fork })
+      attachVolume(requester, stack, volume, { workspace: owner.workspace, generation, fork })
     ),
   );
   const changed = registry.transaction(() => {
     reviewPins(registry, stack, owner.workspace, requestId, clock.now());
     return registry.uses.promote(owner, generation, requestId, manifest);
   });
-  if (changed) converger.rolled();
+  if (changed) deps.onNewGeneration();
   return { generation, image, volumes };
 }
 
@@ -85,14 +86,14 @@ interface CurrentImage {
 
 /** A file saved between hashing and sending fails the build; the newer content is then what the caller wants. */
 async function settledImage(
-  converger: Converger,
+  deps: ConvergeDeps,
   requester: Requester,
   stack: Stack,
   beforeBuild: (generation: string) => void,
 ): Promise<CurrentImage> {
   for (let attempt = 1;; attempt++) {
     try {
-      return await currentImage(converger, requester, stack, beforeBuild);
+      return await currentImage(deps, requester, stack, beforeBuild);
     } catch (error) {
       if (!hasCode(error, "context.changed") || attempt === ATTEMPTS_WHILE_EDITED) throw error;
       requester.watcher({ type: "note", text: `${error.message} Starting again.` });
@@ -101,16 +102,17 @@ async function settledImage(
 }
 
 async function currentImage(
-  converger: Converger,
+  deps: ConvergeDeps,
   requester: Requester,
   stack: Stack,
   beforeBuild: (generation: string) => void,
 ): Promise<CurrentImage> {
-  const { digester, engine, store } = converger;
+  const { digester, builds } = deps;
+  const { store, store: { engine } } = requester.lease;
   let external: ImageDetails | undefined;
   const inputs = await digester.inputs(stack, {
     enginePlatform: engine.info.platform,
-    imageFacts: async (ref) => external = await externalImage(converger, requester, ref),
+    imageFacts: async (ref) => external = await externalImage(builds, requester, ref),
   });
   await store.pause("hashed");
   if (stack.source.from === "image" && external) return { inputs, image: external };
@@ -124,5 +126,5 @@ async function currentImage(
   };
   const spec = { stack, source: stack.source, inputs: inputs.build, generation: generationOf(inputs), cause };
   beforeBuild(spec.generation);
-  return { inputs, image: await builtImage(converger, requester, spec) };
+  return { inputs, image: await builtImage(builds, requester, spec) };
 }

@@ -3,8 +3,9 @@ import type { TerminalSize } from "../engine/exec.ts";
 import type { Command } from "../exec/command.ts";
 import { commandEnvironment, keepingOddVariables, passedEnvironment } from "../exec/environment.ts";
 import { openFeed } from "../exec/input_feed.ts";
+import type { Spares } from "../exec/spares.ts";
 import { startDirectory } from "../exec/workdir.ts";
-import { prepare, type Preparer, retryIfVanished } from "./prepare.ts";
+import { prepare, type PrepareDeps, retryIfVanished } from "./prepare.ts";
 import type { Target } from "./target.ts";
 
 export interface Invocation {
@@ -17,14 +18,16 @@ export interface Invocation {
 
 /** Readies the sandbox, and the command in it up to the moment before it starts. */
 export function launch(
-  preparer: Preparer,
+  deps: PrepareDeps,
+  spares: Spares,
   requester: Requester,
   target: Target,
   { argv, cwd, workdir, terminal }: Invocation,
   stop: AbortSignal,
 ): Promise<Command> {
+  const { engine, registry } = requester.lease.store;
   return retryIfVanished(requester, stop, async () => {
-    const prepared = await prepare(preparer, requester, target, { stop });
+    const prepared = await prepare(deps, requester, target, { stop });
     const envSources = { ...prepared.envSources, terminal: terminal !== undefined };
     const shell = {
       containerId: prepared.container.id,
@@ -32,7 +35,7 @@ export function launch(
       env: commandEnvironment(envSources),
     };
     using onFailure = new DisposableStack();
-    const feed = terminal ? undefined : onFailure.use(await openFeed(preparer.engine.api, shell, stop));
+    const feed = terminal ? undefined : onFailure.use(await openFeed(engine.api, shell, stop));
     const whole = keepingOddVariables(argv, envSources);
     const spec = {
       argv: feed?.wrap(whole) ?? whole,
@@ -40,7 +43,6 @@ export function launch(
       directory: startDirectory({ ...prepared.workdirInputs, cwd, flag: workdir }),
       terminal,
     };
-    const { spares, store: { registry } } = preparer;
     const command = await spares.prepare(shell, spec, stop);
     registry.ifWritable(() => registry.leases.setCommand(requester.lease.requestId, command.running));
     command.feed = feed;

@@ -11,25 +11,25 @@ import {
   proxiesFor,
 } from "../exec/environment.ts";
 import { LaunchFailure } from "../exec/launcher.ts";
-import type { Spares } from "../exec/spares.ts";
 import type { ExecContext } from "../exec/step.ts";
 import { sandboxUser } from "../exec/user.ts";
 import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
-import { converge, type Converged, convergeOn, type Converger } from "./converge.ts";
+import { converge, type Converged, type ConvergeDeps, convergeOn } from "./converge.ts";
 import { planMounts } from "./mount_plan.ts";
-import { claimImage, ensurePack, type Packer, type PackSpec, setUpInPlace } from "./packs/packs.ts";
+import { claimImage, ensurePack, type PackDeps, type PackSpec, setUpInPlace } from "./packs/packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
 import { awaitReady, type ServiceKeeper } from "./services.ts";
 import { ensureSetup } from "./setup.ts";
 import type { Target } from "./target.ts";
 
-export interface Preparer extends Converger, Packer {
+export interface PrepareDeps {
+  readonly converge: ConvergeDeps;
+  readonly packs: PackDeps;
   readonly sandboxes: Sandboxes;
   readonly services: ServiceKeeper;
-  readonly spares: Spares;
   /** Removes a workspace's replaced sandboxes, if they have drained. */
   readonly retire: (workspace: string) => Promise<void>;
 }
@@ -50,7 +50,7 @@ export interface PrepareOptions {
 const ATTEMPTS = 3;
 const DRAIN_POLL_MS = 200;
 
-/** What vanishes or stops on the way is mended by going round again. `work` must not have run a user's command. */
+/** What vanishes or stops on the way is put right by trying again. `work` must not have run a user's command. */
 export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
   for (let attempt = 1;; attempt++) {
     try {
@@ -68,14 +68,14 @@ export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal
 
 /** The image and volumes, and the pack if the stack has one. `imageId` is what the sandbox runs. */
 export async function prepareImage(
-  preparer: Preparer,
+  deps: PrepareDeps,
   requester: Requester,
   { record, stack, effectiveStack, worktree }: Target,
   afresh: boolean = false,
 ): Promise<{ converged: Converged; imageId: string; unpacked?: PackSpec }> {
   if (record.snapshot) {
-    const image = await snapshotOf(preparer, requester, record);
-    const converged = await convergeOn(preparer, requester, stack, {
+    const image = await snapshotOf(requester, record);
+    const converged = await convergeOn(deps.converge, requester, stack, {
       image,
       generation: image.id,
       fork: record.parent && record.key,
@@ -83,7 +83,7 @@ export async function prepareImage(
     });
     return { converged, imageId: image.id };
   }
-  const converged = await converge(preparer, requester, stack, record.manifest);
+  const converged = await converge(deps.converge, requester, stack, record.manifest);
   if (effectiveStack.imageSetup.length === 0) return { converged, imageId: converged.image.id };
   const spec = {
     stack: effectiveStack,
@@ -92,25 +92,25 @@ export async function prepareImage(
     afresh,
     proxies: proxiesFor(effectiveStack, requester.host),
   };
-  const pack = await ensurePack(preparer, requester, spec);
+  const pack = await ensurePack(deps.packs, requester, spec);
   return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: spec };
 }
 
 export async function prepare(
-  preparer: Preparer,
+  deps: PrepareDeps,
   requester: Requester,
   target: Target,
   { stop, rebuild }: PrepareOptions,
 ): Promise<Prepared> {
-  const { engine: { api, objects, info }, store, sandboxes, services } = preparer;
-  const { registry, clock } = store;
-  const { lease, host, watcher } = requester;
+  const { sandboxes, services } = deps;
+  const { lease, lease: { store }, host, watcher } = requester;
+  const { engine: { api, objects, info }, registry, clock } = store;
   const { effectiveStack: stack, worktree } = target;
   const mountPlan = planMounts(target);
   const { record } = target;
   if (record.parent) registry.resources.touchScope(record.parent, clock.now());
 
-  const { converged, imageId, unpacked } = await prepareImage(preparer, requester, target, rebuild);
+  const { converged, imageId, unpacked } = await prepareImage(deps, requester, target, rebuild);
   const { image, volumes } = converged;
   stop.throwIfAborted();
   services.refuseSecondWriter(record, stack, volumes);
@@ -120,7 +120,7 @@ export async function prepare(
   const claimed = await sandboxes.claim(lease, spec);
   if (mountPlan.stale && claimed.container.state !== "running") {
     registry.uses.demote(claimed.key);
-    return await prepare(preparer, requester, { ...target, record: { ...record, shown: [] } }, { stop });
+    return await prepare(deps, requester, { ...target, record: { ...record, shown: [] } }, { stop });
   }
   const containerId = claimed.container.id;
   registry.sandboxes.update(record, {
@@ -132,7 +132,7 @@ export async function prepare(
   if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
     await services.stop(record);
   }
-  if (claimed.container.state !== "running") await awaitFixedPorts(preparer, requester, target, containerId, stop);
+  if (claimed.container.state !== "running") await awaitFixedPorts(deps, requester, target, containerId, stop);
   await sandboxes.start(
     lease,
     claimed,
@@ -187,12 +187,11 @@ function workdirAtHostPath(main: WorkdirInputs, worktree: string): WorkdirInputs
 }
 
 async function snapshotOf(
-  preparer: Preparer,
   { lease }: Requester,
   { key, snapshot = "" }: SandboxRecord,
 ): Promise<ImageDetails> {
-  const resource = preparer.store.registry.resources.get(snapshot);
-  const image = resource && await claimImage(preparer, lease, resource);
+  const resource = lease.store.registry.resources.get(snapshot);
+  const image = resource && await claimImage(lease, resource);
   if (image) return image;
   throw new BosnError(
     "pack.unknown",
@@ -203,8 +202,8 @@ async function snapshotOf(
 
 /** The sandbox that this one replaces holds its fixed ports until its last command ends. */
 async function awaitFixedPorts(
-  { retire, store: { registry, clock }, engine: { objects } }: Preparer,
-  { watcher }: Requester,
+  { retire }: PrepareDeps,
+  { watcher, lease: { store: { registry, clock, engine: { objects } } } }: Requester,
   { record, effectiveStack: { ports } }: Target,
   containerId: string,
   stop: AbortSignal,

@@ -1,15 +1,15 @@
 import { posix } from "node:path";
-import type { EngineApi } from "../engine/api.ts";
 import type { MountSpec } from "../engine/objects.ts";
 import { pathsToOwn, prepareUser, type SandboxUser } from "../exec/user.ts";
 import type { Stack } from "../manifest/stack.ts";
 import { sandboxName, sandboxPrefix } from "../model/names.ts";
+import { newResource, type Resource } from "../model/resource.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { Resource } from "../registry/resources.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import type { Lease } from "../resources/store.ts";
+import type { Lease } from "../resources/lease.ts";
 import { pathBelow } from "../scope/workspace.ts";
-import { claimContainer, type ClaimedContainer, type Dock, heartbeatBind, startContainer } from "./containers.ts";
+import { claimContainer, type ClaimedContainer, heartbeatBind, startContainer } from "./containers.ts";
 import type { Converged } from "./converge.ts";
 import type { MountPlan } from "./mount_plan.ts";
 
@@ -32,14 +32,12 @@ export function containersOf(registry: Registry, { key, stack }: SandboxRecord):
 
 /** The persistent containers of one engine. */
 export class Sandboxes {
-  readonly #dock: Dock;
-  readonly #api: EngineApi;
+  readonly #paths: StatePaths;
   /** Kept in memory only: preparing twice is harmless, and one cut short by a crash must be done again. */
   readonly #prepared = new Set<string>();
 
-  constructor(dock: Dock, api: EngineApi) {
-    this.#dock = dock;
-    this.#api = api;
+  constructor(paths: StatePaths) {
+    this.#paths = paths;
   }
 
   /** A container that fits the order. One that does not is left to drain. */
@@ -47,7 +45,7 @@ export class Sandboxes {
     lease: Lease,
     { record, stack, converged: { generation, volumes, image }, imageId, mountPlan }: SandboxSpec,
   ): Promise<ClaimedContainer> {
-    const { paths } = this.#dock;
+    const paths = this.#paths;
     // A mount that shows the state directory would show the daemon's token, so that path gets an empty cover.
     const state = mountPlan.binds.flatMap(({ source, target }) => {
       const way = pathBelow(source, paths.root);
@@ -73,15 +71,9 @@ export class Sandboxes {
       tmpfs,
       imageSetup,
     ];
-    const resource = {
-      role: "sandbox",
-      name: sandboxName(stack.name, record.key, shape),
-      scope: "stack",
-      generation,
-      sandbox: record.key,
-    } as const;
-    return claimContainer(this.#dock, lease, {
-      resource,
+    const name = sandboxName(stack.name, record.key, shape);
+    return claimContainer(paths, lease, {
+      resource: newResource("sandbox", name, generation, { sandbox: record.key }),
       image: imageId === image.id ? image : { volumes: image.volumes, id: imageId },
       sharesFiles: mountPlan.binds.length > 0,
       env,
@@ -98,12 +90,11 @@ export class Sandboxes {
     spec: SandboxSpec,
     first?: () => Promise<void>,
   ): Promise<void> {
-    const { objects, store } = this.#dock;
+    const { engine: { objects, api }, locks } = lease.store;
     const { converged: { volumes }, mountPlan: { binds }, user } = spec;
-    using _lock = await store.locks.acquire(key);
+    using _lock = await locks.acquire(key);
     // Another request may have started it while this one waited.
     await startContainer(
-      objects,
       lease,
       container.state === "running" ? container : await objects.container(container.id) ?? container,
     );
@@ -111,7 +102,7 @@ export class Sandboxes {
     if (this.#prepared.has(preparation)) return;
     await first?.();
     await prepareUser(
-      this.#api,
+      api,
       container.id,
       user,
       pathsToOwn(user, volumes.map(({ destination }) => destination), binds.map(({ target }) => target)),

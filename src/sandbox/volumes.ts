@@ -1,15 +1,15 @@
 // Finding, making and pinning the volumes of a stack.
 import { formatDuration } from "../base/units.ts";
-import type { Builder, Requester } from "../build/images.ts";
+import type { Requester } from "../build/images.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
 import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 import { forkVolumeName, pinName, secondName, volumeName } from "../model/names.ts";
+import { newResource, type Purpose, resourceKey } from "../model/resource.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import { type NewResource, resourceKey } from "../registry/resources.ts";
+import type { Obtained } from "../resources/lease.ts";
 import { pinnedName } from "../resources/pins.ts";
-import type { Obtained } from "../resources/store.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;
@@ -43,28 +43,23 @@ export function volumeKeys(registry: Registry, stack: Stack, owner: VolumeOwner)
 }
 
 export async function attachVolume(
-  { engine: { objects }, store: { registry, clock } }: Builder,
   { lease, watcher }: Requester,
   stack: Stack,
   volume: Volume,
   owner: VolumeOwner,
 ): Promise<AttachedVolume> {
+  const { engine: { objects }, registry, clock } = lease.store;
   const { workspace, generation } = owner;
   const fork = volume.scope === "machine" ? undefined : owner.fork;
-  const obtain = (resource: Pick<NewResource, "role" | "name" | "scope">): Promise<Obtained<EngineVolume>> =>
+  const obtain = (purpose: Purpose, name: string, scope: Volume["scope"]): Promise<Obtained<EngineVolume>> =>
     lease.obtain<EngineVolume>({
-      resource: { ...resource, kind: "volume", generation, sandbox: fork ?? null },
+      resource: newResource(purpose, name, generation, { scope, sandbox: fork ?? null }),
       find: (name) => objects.volume(name),
       create: (name, labels) => objects.createVolume(name, labels),
-      discard: ({ id }) => objects.removeVolume(id),
     });
 
   const [usual] = namesOf(registry, stack, volume, owner);
-  const { key, name, labels, object, created, displacedBy } = await obtain({
-    role: "volume",
-    name: usual,
-    scope: volume.scope,
-  });
+  const { key, name, labels, object, created, displacedBy } = await obtain("volume", usual, volume.scope);
   if (created && displacedBy) {
     watcher({
       type: "note",
@@ -78,7 +73,7 @@ export async function attachVolume(
     const loss = created && lossOf(wasPinned, registry.history.lastOf(name), clock.now());
     if (loss) watcher({ type: "warning", text: `the pinned volume ${name} ${loss}, so it starts empty` });
     if (loss) registry.history.record({ at: clock.now(), kind: "recreated", subject: name, detail: "empty" });
-    await obtain({ role: "pin", name: marker, scope: "stack" });
+    await obtain("pin", marker, "stack");
   }
   const life = `${name} ${bosnLabelsOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
   return { name, labels, life, scope: volume.scope, destination: volume.destination };

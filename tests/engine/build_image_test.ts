@@ -7,6 +7,7 @@ import type { BuildInputs } from "../../src/digest/inputs.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { buildImage, type BuildRequest } from "../../src/engine/build.ts";
 import type { BuildEvent } from "../../src/engine/build_event.ts";
+import { listCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
 import { pullImage } from "../../src/engine/pull/pull.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";

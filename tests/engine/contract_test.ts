@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { randomHex } from "../../src/base/text.ts";
 import { EngineApi } from "../../src/engine/api.ts";
+import type { EngineDeleter } from "../../src/engine/deleter.ts";
 import { DockerObjects } from "../../src/engine/docker_objects.ts";
 import { readEngineInfo } from "../../src/engine/engine.ts";
 import type { MountSpec, Objects } from "../../src/engine/objects.ts";
@@ -15,7 +16,7 @@ const LIMIT_MS = 60_000;
 
 /** `Objects`, and what the simulation does to an engine without it. */
 interface Subject {
-  readonly objects: Objects;
+  readonly objects: Objects & EngineDeleter;
   /** Returns the new image's id. */
   build(tag: string, labels: Labels, options?: { from?: string; volume?: boolean }): Promise<string>;
   tag(id: string, tag: string): Promise<unknown>;

@@ -2,14 +2,18 @@ import assert from "node:assert/strict";
 import { packTar } from "modern-tar";
 import { systemClock } from "../../src/base/clock.ts";
 import { encode, randomHex } from "../../src/base/text.ts";
-import { EngineStorage } from "../../src/disk/disk.ts";
-import { MEASUREMENT } from "../../src/disk/measurement.ts";
+import { BuildCache } from "../../src/buildcache/build_cache.ts";
+import { Disk } from "../../src/disk/disk.ts";
 import { buildImage } from "../../src/engine/build.ts";
 import { listCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
+import { DELETER } from "../../src/engine/deleter.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
+import { newResource } from "../../src/model/resource.ts";
 import { currentHost } from "../../src/platform/host.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
+import { MEASUREMENT } from "../../src/registry/measurement.ts";
 import { Registry } from "../../src/registry/registry.ts";
+import { ResourceStore } from "../../src/resources/store.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { ON_OLDEST, startPrivateEngine } from "../support/engine.ts";
 
@@ -27,7 +31,11 @@ async function setUp(options) {
     30_000,
   );
   const registry = stack.use(Registry.openForWriting(statePaths(host, directory)));
-  const newStorage = (changes = {}) => new EngineStorage({ engine, registry, host, clock: systemClock, ...changes });
+  const store = new ResourceStore(registry, engine, systemClock, () => Promise.resolve());
+  const newStorage = (changes = {}) => {
+    const cache = new BuildCache(store);
+    return { cache, disk: new Disk(store, cache, changes.host ?? host) };
+  };
   const owned = stack.move();
   let requestId = 0;
 
@@ -39,9 +47,10 @@ async function setUp(options) {
     storage: newStorage(),
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
 
-    register(kind, role, name, engineId) {
-      const key = `${kind}:${name}`;
-      registry.resources.intend({ key, kind, role, name, scope: "stack", generation: "", sandbox: null }, Date.now());
+    register(purpose, name, engineId) {
+      const resource = newResource(purpose, name, "");
+      const { key } = resource;
+      registry.resources.intend(resource, Date.now());
       if (engineId) registry.resources.markLive(key, engineId);
       return key;
     },
@@ -49,8 +58,8 @@ async function setUp(options) {
     /** Gives the instructions that ran, and the tag if there is an image. `dies` drops the build at its first output. */
     async build(lines, files, { workspace = "/a", dies = false } = {}) {
       const [tag, mark, stop] = [`ours:${++requestId}`, randomHex(8), new AbortController()];
-      const imageKey = world.register("image", "built", tag);
-      const watch = await world.storage.watchBuild({ imageKey, builder: { workspace, stack: "s", requestId }, mark });
+      const imageKey = world.register("built", tag);
+      const watch = await world.storage.cache.watch({ imageKey, builder: { workspace, stack: "s", requestId }, mark });
       const tar = await packTar(
         Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body })),
       );
@@ -85,13 +94,13 @@ async function setUp(options) {
     },
 
     async drop({ tag }) {
-      assert.equal(await engine.objects.removeImage(tag), "removed");
+      assert.equal(await engine[DELETER].removeImage(tag), "removed");
       registry.resources.forget(`image:${tag}`);
-      await world.storage.removeSpentCache("owned");
+      await world.storage.cache.removeSpent("owned");
     },
 
     async measure(mode = "owned") {
-      await world.storage.measure(await engine.objects.list(), mode);
+      await world.storage.disk.measure(await engine.objects.list(), mode);
       const measurement = registry.get(MEASUREMENT);
       const parts = [...registry.resources.all(), ...measurement.cacheGroups];
       assert.ok(parts.every(({ bytes }) => bytes !== null));
@@ -101,7 +110,7 @@ async function setUp(options) {
     async removeGroups(mode = "owned") {
       const { cacheGroups } = await world.measure(mode);
       for (const group of cacheGroups.toSorted((a, b) => a.lastUsedAt - b.lastUsedAt)) {
-        assert.equal(await world.storage.removeCache(group, mode), "removed", group.name);
+        assert.equal(await world.storage.cache.remove(group, mode), "removed", group.name);
       }
     },
 
@@ -194,7 +203,7 @@ function twoStages(base, lastToolStep: string[] = []) {
       await world.build([...lines.slice(0, 3), "RUN echo now; sleep 60"], { shared: "s", source: "d" }, { dies: true });
       await waitFor("the build to stop", async () => !(await listCacheRecords(world.engine.api)).some((r) => r.inUse));
       world.storage = world.newStorage();
-      await world.storage.removeSpentCache("owned");
+      await world.storage.cache.removeSpent("owned");
       assert.ok((await world.measure()).cacheGroups.some(({ purpose }) => purpose === "attempt"));
       const retry = await world.build([...lines.slice(0, 3), "RUN false"], { shared: "s", source: "d" });
       assert.deepEqual(retry.ran, []);
@@ -223,7 +232,7 @@ function twoStages(base, lastToolStep: string[] = []) {
       await real.docker(["rmi", "again"]);
       assert.deepEqual((await world.measure("off")).cacheGroups, []);
       const [group] = (await world.measure("all")).cacheGroups;
-      assert.equal(await world.storage.removeCache(group, "owned"), "in-use");
+      assert.equal(await world.storage.cache.remove(group, "owned"), "in-use");
       await world.removeGroups("all");
       assert.equal((await world.measure()).unattributedCacheBytes, 0);
     });
@@ -238,7 +247,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
   await t.step("cache is counted, is not cooled for a few uploads, and is given back", async () => {
     const lines = twoStages(real.baseImage);
     const first = await world.build(lines, { tool: "1", source: "1" });
-    await world.storage.removeSpentCache("owned");
+    await world.storage.cache.removeSpent("owned");
     const second = await world.build(lines, { tool: "1", source: "2" });
     assert.deepEqual(second.ran, lines.slice(-2));
     const grown = await real.usedBytes() - before;
@@ -259,26 +268,26 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     const id = run.stdout.trim();
     await real.docker(["exec", id, "sh", "-c", "until [ -e /ready ]; do sleep 0.1; done"]);
     await real.docker(["volume", "create", "foreign"]);
-    const container = world.register("container", "sandbox", "box", id);
-    world.register("volume", "volume", "data", "data");
+    const container = world.register("sandbox", "box", id);
+    world.register("volume", "data", "data");
     const { total, otherBytes, space } = await world.measure();
     assertClose(total, await real.usedBytes() - start);
     assert.equal(otherBytes["volume:foreign"], 0);
 
     const seenDirectly = world.registry.resources.get(container).bytes;
     world.storage = world.newStorage({ host: { ...currentHost(), os: "darwin" } });
-    const vanished = world.register("volume", "volume", "vanished", "vanished");
+    const vanished = world.register("volume", "vanished", "vanished");
     world.registry.database.run("DELETE FROM meta WHERE key = 'measurement'");
-    const fromInside = await world.storage.space();
+    const fromInside = await world.storage.disk.space();
     assert.ok(fromInside.host && !space.host);
     assert.ok(Math.abs(fromInside.engine.freeBytes - space.engine.freeBytes) < 2 * MB);
-    await world.storage.measure(await world.engine.objects.list(), "owned");
+    await world.storage.disk.measure(await world.engine.objects.list(), "owned");
     assertClose(world.registry.resources.get(container).bytes, seenDirectly);
     assert.equal(world.registry.resources.get(vanished).bytes, null);
 
     await real.docker(["kill", id]);
     const remote = world.newStorage({ host: { ...currentHost(), os: "darwin" } });
-    assert.equal(await remote.space(), undefined);
-    assert.ok((await remote.space("now")).engine.freeBytes > 0);
+    assert.equal(await remote.disk.space(), undefined);
+    assert.ok((await remote.disk.space("now")).engine.freeBytes > 0);
   });
 });

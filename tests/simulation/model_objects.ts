@@ -1,3 +1,4 @@
+import type { EngineDeleter } from "../../src/engine/deleter.ts";
 import type { Container, ImageDetails, Objects, Volume } from "../../src/engine/objects.ts";
 import type { ModelEngine, Thing } from "./model_engine.ts";
 
@@ -45,7 +46,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
   const onContainer = <T>(verb: ModelCall<T>["verb"], handle: string, effect: () => T) =>
     send({ verb, kind: "container", handle, effect });
 
-  const objects: Partial<Objects> = {
+  const objects: Partial<Objects & EngineDeleter> = {
     // Three calls, as on Docker, so a listing is not of one instant.
     list: async () => {
       const [containers, volumes, images] = await Promise.all([
@@ -56,6 +57,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
       const listing = { containers, volumes, images, networks: [] };
       return listing;
     },
+    images: () => list("image", image),
     container: inspect("container", container),
     createContainer: (spec) =>
       onContainer("create", spec.name, () => {
@@ -79,5 +81,5 @@ export function modelObjects(engine: ModelEngine, send: Send) {
     imageFor: (reference) => objects.image!(reference),
     removeImage: remove("image"),
   };
-  return objects as Objects;
+  return objects as Objects & EngineDeleter;
 }

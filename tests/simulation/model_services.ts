@@ -1,7 +1,6 @@
 // Stand-ins for the disk, the digester, and the few engine calls that do not go through `Objects`.
 import { sha256 } from "../../src/base/hash.ts";
 import type { InputsOptions } from "../../src/digest/inputs.ts";
-import type { Storage } from "../../src/disk/types.ts";
 import type { Call, EngineApi } from "../../src/engine/api.ts";
 import { familiarName } from "../../src/engine/pull/reference.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
@@ -10,9 +9,10 @@ import { refusal } from "./model_engine.ts";
 import type { Wire } from "./wire.ts";
 import { DISK_BYTES } from "./world.ts";
 
-export function modelStorage(wire: Wire, registry: Registry) {
+export function modelDisk(wire: Wire, registry: Registry) {
   const { world } = wire;
-  const storage: Partial<Storage> = {
+  return {
+    isLocal: () => Promise.resolve(true),
     space: () => Promise.resolve({ engine: { freeBytes: world.freeBytes(), totalBytes: DISK_BYTES } }),
     async measure() {
       await wire.wait();
@@ -21,9 +21,7 @@ export function modelStorage(wire: Wire, registry: Registry) {
       );
       registry.resources.setSizes(new Map(sizes));
     },
-    removeSpentCache: () => wire.wait(),
   };
-  return storage as Storage;
 }
 
 export function modelDigester(wire: Wire) {

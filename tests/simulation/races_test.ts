@@ -8,8 +8,8 @@ import { stage } from "./stage.ts";
 
 Deno.test("a build whose answer was lost is not repeated by a request that looked just before", async () => {
   using it = await stage();
-  const { converger, engine } = it.daemon.parts;
-  const build = it.holdAnswer(converger as { admit(): Promise<void> }, "admit");
+  const { guard, engine } = it.daemon.parts;
+  const build = it.holdAnswer(guard, "requireFreeSpace");
   await it.run("built");
   const answer = it.holdAnswer(engine.objects, "image");
   await it.run("built");
@@ -25,7 +25,7 @@ Deno.test("a build whose answer was lost is not repeated by a request that looke
 
 Deno.test("a pass during a workspace's first request does not forget where the workspace is", async () => {
   using it = await stage();
-  const hashed = it.holdAnswer(it.daemon.parts.converger.digester, "inputs");
+  const hashed = it.holdAnswer(it.daemon.parts.sandbox.converge.digester, "inputs");
   await it.run("built");
   await it.passAfter(0);
   await hashed();
@@ -50,7 +50,7 @@ Deno.test("a pin outlasts a power cut that loses its row", async () => {
   it.workspace.pinned = "data";
   await it.run("built");
   const { resources } = it.daemon.parts.registry;
-  for (const { key, role } of resources.all()) if (role === "pin") resources.forget(key);
+  for (const { key, purpose } of resources.all()) if (purpose === "pin") resources.forget(key);
   await it.passAfter(30 * DAY);
   assert.ok(it.world.engine.all("volume").some(({ id }) => id.endsWith("-data")));
 });
@@ -77,7 +77,7 @@ Deno.test("what changes hands or is used after the plan is made stays", async ()
   await it.run("built");
   await it.run("pulled");
   await it.passAfter(2 * DAY);
-  const planned = it.holdAnswer(it.daemon.parts.converger.storage, "space");
+  const planned = it.holdAnswer(it.daemon.parts.disk, "space");
   it.daemon.done(it.workspace, false);
   await it.passAfter(30 * DAY);
   const { id } = engine.all("volume").find(({ id }) => id.startsWith("bosn-s-pulled-"))!;

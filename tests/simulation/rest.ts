@@ -1,5 +1,5 @@
 // What may be left once everything is done and every clock has run out.
-import type { Resource } from "../../src/registry/resources.ts";
+import type { Resource } from "../../src/model/resource.ts";
 import type { Thing } from "./model_engine.ts";
 import { isBusy, label, nameOf } from "./oracle.ts";
 import type { Workspace, World } from "./world.ts";

@@ -1,12 +1,13 @@
-// One daemon's life. Its requests follow src/app/run.ts and collect.ts, less the sockets and the real timers.
+// One daemon's life. Its requests follow src/app/run.ts and gc.ts, less the sockets and the real timers.
 import { markDone } from "../../src/app/done.ts";
+import { recover } from "../../src/app/runtime.ts";
 import { BosnError } from "../../src/base/errors.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { endOrphans } from "../../src/exec/orphans.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
 import type { Host } from "../../src/platform/host.ts";
 import type { Database } from "../../src/registry/database.ts";
-import type { Lease } from "../../src/resources/store.ts";
+import type { Lease } from "../../src/resources/lease.ts";
 import { converge } from "../../src/sandbox/converge.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import type { Thing } from "./model_engine.ts";
@@ -32,10 +33,8 @@ export class SimulatedDaemon {
   }
 
   start() {
-    const { store, engine, registry, collector } = this.parts;
     this.#spawn("start", async () => {
-      await endOrphans(store, engine.api);
-      if (registry.resources.isEmpty()) await collector.reconcile();
+      await recover(this.parts, () => {});
       this.ready = true;
     });
   }
@@ -48,11 +47,11 @@ export class SimulatedDaemon {
 
   /** The disk guard's passes do not end orphans first. */
   pass(endingOrphans = true) {
-    const { store, engine, collector } = this.parts;
+    const { store, collector } = this.parts;
     const { journal, policy } = this.world;
     this.passes++;
     this.#spawn("pass", async () => {
-      if (endingOrphans) await endOrphans(store, engine.api);
+      if (endingOrphans) await endOrphans(store);
       const { removed, stopped, unproven } = await collector.pass({ policy, apply: true });
       for (const { reason, name } of removed) journal.count(`removed: ${reason}`, name);
       for (const name of stopped) journal.count("stopped", name);
@@ -110,7 +109,7 @@ export class SimulatedDaemon {
   }
 
   async #sandbox(lease: Lease, run: Run, stack: Stack) {
-    const { converger, sandboxes, store } = this.parts;
+    const { sandbox: { converge: converger, sandboxes }, store } = this.parts;
     const { engine, oracle, journal, policy } = this.world;
     for (let attempt = 1;; attempt++) {
       try {

@@ -1,22 +1,22 @@
-// The only file that calls the product's constructors. It follows src/daemon/daemon.ts.
+// Builds the product's own runtime on the model engine.
+import { RunningWork } from "../../src/app/running_work.ts";
+import { createRuntime, type EngineRuntime, type RuntimeDeps } from "../../src/app/runtime.ts";
 import type { Clock } from "../../src/base/clock.ts";
 import type { JobRequest } from "../../src/build/job.ts";
 import { JobQueue } from "../../src/build/job_queue.ts";
+import type { WatchedBuild } from "../../src/buildcache/build_cache.ts";
 import { noticingJumps } from "../../src/daemon/steady_clock.ts";
-import type { WatchedBuild } from "../../src/disk/types.ts";
+import { DELETER } from "../../src/engine/deleter.ts";
 import type { Engine } from "../../src/engine/engine.ts";
-import { Collector } from "../../src/gc/collector.ts";
 import type { Labels } from "../../src/model/labels.ts";
 import type { StatePaths } from "../../src/platform/state_paths.ts";
 import { Database } from "../../src/registry/database.ts";
 import { migrate } from "../../src/registry/migrations.ts";
 import { Registry } from "../../src/registry/registry.ts";
-import { ResourceStore } from "../../src/resources/store.ts";
 import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
-import type { Converger } from "../../src/sandbox/converge.ts";
-import { Sandboxes } from "../../src/sandbox/sandboxes.ts";
+import { ServiceKeeper } from "../../src/sandbox/services.ts";
 import { modelObjects } from "./model_objects.ts";
-import { modelApi, modelDigester, modelStorage } from "./model_services.ts";
+import { modelApi, modelDigester, modelDisk } from "./model_services.ts";
 import type { Wire } from "./wire.ts";
 import { stackOf } from "./world.ts";
 
@@ -36,11 +36,15 @@ export function assemble(wire: Wire, database: Database) {
   const watchClock = () => noticingJumps(wall, (ms) => registry.shiftClocks(ms));
   let steady = watchClock();
   const clock: Clock = { ...wall, now: () => steady.now() };
-  const store = new ResourceStore(registry, clock, () => wire.wait());
   const objects = modelObjects(world.engine, wire.send);
-  const engine = { objects, api: modelApi(wire), info: { platform: "linux/amd64" } } as Engine;
+  const engine = {
+    objects,
+    [DELETER]: objects,
+    api: modelApi(wire),
+    info: { platform: "linux/amd64" },
+  } as unknown as Engine;
 
-  /** By turn and key, as `obtain` gave them. */
+  /** By request and key, as `obtain` gave them. */
   const imageLabels = new Map<string, Labels>();
   // BuildKit cannot be modelled at the wire. The real job runs up to this hook, which builds, records and ends it.
   const watchBuild = async ({ imageKey, builder }: WatchedBuild) => {
@@ -54,11 +58,15 @@ export function assemble(wire: Wire, database: Database) {
       return image;
     };
     const { id } = await wire.send({ verb: "create", kind: "image", handle, effect });
-    await store.pause("built");
+    await runtime.store.pause("built");
     registry.resources.markLive(imageKey, id);
     return Promise.reject(BUILT);
   };
-  const storage = { ...modelStorage(wire, registry), watchBuild };
+  const buildCache = {
+    watch: watchBuild,
+    removeSpent: () => wire.wait(),
+    remove: () => Promise.resolve("removed" as const),
+  };
   const queue = new JobQueue(clock, () => 2, () => {});
   const submit = (request: JobRequest) =>
     queue.submit({
@@ -84,38 +92,36 @@ export function assemble(wire: Wire, database: Database) {
     },
   };
 
+  const runtime: EngineRuntime = createRuntime(engine, {
+    registry,
+    clock,
+    pause: () => wire.wait(),
+    paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/" } as StatePaths,
+    log: () => {},
+    policy: () => world.policy,
+    probe: (pid) => wire.wait().then(() => world.sight(pid)),
+    jobs: { submit },
+    services: new ServiceKeeper(registry, clock),
+    work: new RunningWork(queue, new ServiceKeeper(registry, clock)),
+    digester: modelDigester(wire) as unknown as RuntimeDeps["digester"],
+    lookAtWorkspaces: () => files,
+    refreshWorkspaces() {
+      for (const known of registry.workspaces.all()) {
+        if (world.exists(known.id)) registry.workspaces.save({ ...known, device: "disk" });
+      }
+    },
+    hasDoorClients: () => false,
+    collectSoon: () => {},
+    storage: () => ({ disk: modelDisk(wire, registry), buildCache }),
+  });
+
   return {
+    ...runtime,
     files,
     registry,
-    store,
     engine,
     imageLabels,
     /** As if the daemon had read its clock all the while. */
     livedThrough: () => void (steady = watchClock()),
-    sandboxes: new Sandboxes(
-      { objects, store, paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/" } as StatePaths },
-      engine.api,
-    ),
-    collector: new Collector({
-      store,
-      objects,
-      storage,
-      probe: (pid) => wire.wait().then(() => world.sight(pid)),
-      lookAtWorkspaces: () => files,
-      afterReconciling: () => {
-        for (const known of registry.workspaces.all()) {
-          if (world.exists(known.id)) registry.workspaces.save({ ...known, device: "disk" });
-        }
-      },
-    }),
-    converger: {
-      engine,
-      store,
-      storage,
-      jobs: { submit },
-      digester: modelDigester(wire),
-      admit: () => Promise.resolve(),
-      rolled: () => {},
-    } as unknown as Converger,
   };
 }

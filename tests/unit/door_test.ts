@@ -4,18 +4,18 @@ import { concat } from "../../src/base/byte_stream.ts";
 import { encode } from "../../src/base/text.ts";
 import { unnamedProjectDirectory } from "../../src/compose/files.ts";
 import { chooseName } from "../../src/compose/project_name.ts";
-import { containerClassOf } from "../../src/door/creations.ts";
+import { containerRetention } from "../../src/door/creations.ts";
 import { GrpcReader } from "../../src/door/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
-import { dataClassOf } from "../../src/door/owners.ts";
+import { retentionOf } from "../../src/door/owners.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
 
-Deno.test("door_data and a container's name decide its class", () => {
-  const classes = (["auto", "cache", "keep"] as const).map((key) => [dataClassOf(key, false), dataClassOf(key, true)]);
-  assert.deepEqual(classes, [["door-kept", "door-cache"], ["door-cache", "door-cache"], ["door-kept", "door-kept"]]);
-  assert.equal(containerClassOf("", {}, "door-kept"), "door-cache");
-  assert.equal(containerClassOf("db", {}, "door-kept"), "door-kept");
-  assert.equal(containerClassOf("", { "com.docker.compose.project": "p" }, "door-kept"), "door-kept");
+Deno.test("door_data and a container's name decide its retention", () => {
+  const classes = (["auto", "cache", "keep"] as const).map((key) => [retentionOf(key, false), retentionOf(key, true)]);
+  assert.deepEqual(classes, [["kept", "cache"], ["cache", "cache"], ["kept", "kept"]]);
+  assert.equal(containerRetention("", {}, "kept"), "cache");
+  assert.equal(containerRetention("db", {}, "kept"), "kept");
+  assert.equal(containerRetention("", { "com.docker.compose.project": "p" }, "kept"), "kept");
 });
 
 Deno.test("a prune's filters narrow it as Docker's do, and an unknown one refuses it", () => {

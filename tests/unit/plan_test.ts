@@ -1,28 +1,28 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import type { Space } from "../../src/disk/types.ts";
 import { decide, plan, type ResourceFacts, TIERS } from "../../src/gc/plan.ts";
 import { type EvictionGoal, usageOf } from "../../src/gc/pressure.ts";
 import { dryRun, sweep } from "../../src/gc/sweep.ts";
 import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
+import type { Space } from "../../src/registry/measurement.ts";
 
 const NOW = 1000 * DAY;
 const POLICY = defaultPolicy(4);
 const idle = (ms: number) => ({ lastUsedAt: NOW - ms });
-const SANDBOX = { kind: "container", role: "sandbox" } as const;
-const BUILT = { kind: "image", role: "built" } as const;
-const PULLED = { kind: "image", role: "pulled", machineWide: true } as const;
-const KEPT = { role: "door-kept" } as const;
-const CACHE = { role: "door-cache" } as const;
-const SERVICE = { ...CACHE, kind: "container", running: true } as const;
+const SANDBOX = { kind: "container", purpose: "sandbox" } as const;
+const BUILT = { kind: "image", purpose: "built" } as const;
+const PULLED = { kind: "image", purpose: "pulled", machineWide: true } as const;
+const KEPT = { purpose: "data", retention: "kept" } as const;
+const CACHE = { purpose: "data" } as const;
+const SERVICE = { purpose: "service", kind: "container", running: true } as const;
 
 function facts(key: string, change: Partial<ResourceFacts> = {}): ResourceFacts {
   return {
     key,
     name: key,
     kind: "volume",
-    role: "volume",
+    purpose: "volume",
     workspace: "/w",
     stack: "s",
     machineWide: false,
@@ -30,7 +30,7 @@ function facts(key: string, change: Partial<ResourceFacts> = {}): ResourceFacts 
     lastUsedAt: NOW,
     quietUntil: 0,
     leased: false,
-    pinned: false,
+    retention: "cache",
     running: false,
     halfRemoved: false,
     holders: [],
@@ -42,14 +42,14 @@ function facts(key: string, change: Partial<ResourceFacts> = {}): ResourceFacts 
 
 const rules: [name: string, change: Partial<ResourceFacts>, want: string][] = [
   ["a lease outranks done and age", { leased: true, claim: "done", ...idle(99 * DAY) }, "keep leased"],
-  ["a pin outranks done", { pinned: true, claim: "done" }, "keep pinned"],
-  ["a pin holds to the end of its grace", { pinned: true, unlistedAt: NOW - 30 * DAY + 1 }, "keep pinned"],
-  ["and is then kept data", { pinned: true, unlistedAt: NOW - 30 * DAY, claim: "done" }, "keep kept-data"],
+  ["a pin outranks done", { retention: "pinned", claim: "done" }, "keep pinned"],
+  ["a pin holds to the end of its grace", { retention: "pinned", unlistedAt: NOW - 30 * DAY + 1 }, "keep pinned"],
+  ["and is then kept data", { retention: "pinned", unlistedAt: NOW - 30 * DAY, claim: "done" }, "keep kept-data"],
   ["a dropped stack's image waits a day", { ...BUILT, claim: "dropped", ...idle(DAY - 1) }, "keep warm"],
   ["and then goes", { ...BUILT, claim: "dropped", ...idle(DAY) }, "remove superseded"],
   [
     "cache that would cool the rest waits",
-    { role: "spent-cache", coolsBytes: 1, claim: "done", ...idle(99 * DAY) },
+    { purpose: "spent-cache", coolsBytes: 1, claim: "done", ...idle(99 * DAY) },
     "keep awaits-pressure",
   ],
   ["someone's container protects", { otherUsers: "some", claim: "done" }, "keep in-use"],
@@ -85,10 +85,10 @@ const rules: [name: string, change: Partial<ResourceFacts>, want: string][] = [
   ["a running service has no clock", { ...SERVICE, ...idle(999 * DAY) }, "keep running"],
   ["a deleted workspace's service is stopped", { ...SERVICE, claim: "gone" }, "remove workspace-gone"],
   ["a door's cache volume has the warm clock", { ...CACHE, ...idle(72 * HOUR) }, "remove idle"],
-  ["a door's tagged image has none", { ...CACHE, kind: "image", ...idle(99 * DAY) }, "keep warm"],
+  ["a door's tagged image has none", { purpose: "image", kind: "image", ...idle(99 * DAY) }, "keep warm"],
   [
     "one that lost its tag goes soon",
-    { ...CACHE, kind: "image", untagged: "replaced", ...idle(2 * MINUTE) },
+    { purpose: "image", kind: "image", untagged: "replaced", ...idle(2 * MINUTE) },
     "remove superseded",
   ],
   ["a time in the future is not old", idle(-9 * DAY), "keep warm"],
@@ -114,7 +114,7 @@ const LADDER = [
   facts("older", idle(HOUR)),
   facts("gone", { claim: "gone" }),
   facts("superseded", { claim: "superseded" }),
-  facts("pinned", { pinned: true }),
+  facts("pinned", { retention: "pinned" }),
   facts("just-pulled", PULLED),
 ];
 const pressures: [name: string, policy: Partial<Policy>, space: Space | undefined, want: string][] = [
@@ -166,7 +166,7 @@ const inventories = fc.array(
     what: fc.constantFrom<Partial<ResourceFacts>>(
       {},
       { machineWide: true },
-      { role: "anonymous" },
+      { purpose: "anonymous" },
       SANDBOX,
       SANDBOX,
       BUILT,
@@ -187,10 +187,11 @@ const inventories = fc.array(
   { maxLength: 25 },
 ).map((rows) => {
   const boxes = rows.flatMap(({ what }, index) => what === SANDBOX ? [`k${index}`] : []);
-  return rows.map(({ what, holders, ...rest }, index) =>
+  return rows.map(({ what, holders, pinned, ...rest }, index) =>
     facts(`k${index}`, {
       ...what,
       ...rest,
+      ...pinned ? { retention: "pinned" } : {},
       holders: what === SANDBOX || boxes.length === 0 ? [] : holders.map((n) => boxes[n % boxes.length]),
     })
   );
@@ -210,11 +211,13 @@ Deno.test("plan: under any pressure, nothing protected or held goes, even when r
       const gone = new Set<string>();
       await sweep(decided, usageOf(inventory, { engine: disk(free) }), policy, {}, {
         remove(victim) {
-          assert.ok(!victim.leased && !victim.pinned && victim.otherUsers === "none" && !gone.has(victim.key));
+          assert.ok(
+            !victim.leased && victim.retention !== "pinned" && victim.otherUsers === "none" && !gone.has(victim.key),
+          );
           assert.ok(victim.holders.every((holder) => gone.has(holder)));
-          assert.ok(victim.role !== "door-kept" || victim.claim === "done");
+          assert.ok(victim.retention !== "kept" || victim.claim === "done");
           assert.ok(!victim.running || victim.claim === "done" || victim.claim === "gone");
-          assert.ok(victim.role !== "pulled" || NOW - victim.lastUsedAt >= 10 * MINUTE);
+          assert.ok(victim.purpose !== "pulled" || NOW - victim.lastUsedAt >= 10 * MINUTE);
           return Promise.resolve(victim.key !== `k${failing % 25}` && gone.add(victim.key).size > 0);
         },
         space: () => Promise.resolve({ engine: disk(free) }),

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { encode } from "../../src/base/text.ts";
-import { planSteps } from "../../src/buildcache/buildah/step_plan.ts";
+import { attributeSteps, stepRecords } from "../../src/buildcache/buildah.ts";
+import { planCache } from "../../src/buildcache/plan.ts";
+import { PLAIN_LAYER } from "../../src/registry/build_cache.ts";
 import { reach } from "../../src/buildcache/graph.ts";
 import { cacheMayBeStale, labelledDockerfile } from "../../src/engine/podman/build.ts";
 import { BuildahOutput } from "../../src/engine/podman/buildah_output.ts";
@@ -82,11 +84,18 @@ Deno.test("only our own untagged steps that nothing else stands on may go, child
     const ids = (test) => images.map(({ id }) => id).filter((id) => test(nodes[id]));
     const rows = ids(({ kind }) => kind === "registered").map((id) => ({ key: `image:${id}`, engineId: id }));
     const needed = rows.length > 0 ? ids(({ needed }) => needed) : [];
-    const need = { attempt: false, builder: { workspace: "/w", stack: "s", requestId: 1 }, usedAt: 0, steps: needed };
-    const steps = Object.fromEntries(ids(({ kind }) => kind !== "foreign").map((id) => [id, 1]));
-    const ledger = { steps, needs: Object.fromEntries(rows.map(({ key }) => [key, need])) };
+    const builder = { workspace: "/w", stack: "s", requestId: 1 };
+    const known = {
+      claims: new Map(ids(({ kind }) => kind !== "foreign").map((id) => [id, PLAIN_LAYER])),
+      needs: new Map(rows.map(({ key }) => [key, { imageKey: key, builder, usedAt: 0, records: needed }])),
+      builds: new Map(),
+    };
 
-    const going = planSteps({ ledger, images, rows }).groups.flatMap(({ steps }) => steps);
+    const ledger = attributeSteps(known, images, rows);
+    const records = stepRecords(images, new Map(ledger.claims.keys().map((id) => [id, 1])));
+    const lastUses = new Map(rows.map(({ key }) => [key, 0]));
+    const going = planCache({ ledger, records, images: lastUses, mode: "owned", containerdStore: false }).groups
+      .flatMap((group) => group.records).sort((a, b) => b.createdAt - a.createdAt).map(({ id }) => id);
     const parentOf = (id) => images[id].parentId ? [images[id].parentId] : [];
     const staying = reach([...ids(({ kind }) => kind !== "step"), ...needed], parentOf);
     assert.deepEqual(going.toSorted(), ids(() => true).filter((id) => !staying.includes(id)).toSorted());

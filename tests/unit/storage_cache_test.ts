@@ -5,7 +5,7 @@ import { reconcile } from "../../src/buildcache/buildkit/reconcile.ts";
 import { describesResult } from "../../src/buildcache/buildkit/step_text.ts";
 import { certainlyMade } from "../../src/buildcache/graph.ts";
 import { planCache } from "../../src/buildcache/plan.ts";
-import { pruneCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
+import { DockerObjects } from "../../src/engine/docker_objects.ts";
 
 const SEED = { seed: 20_251, numRuns: 300 };
 
@@ -133,7 +133,8 @@ Deno.test("others' cache is offered only under `all`, never what our image stand
   world.build(["x", "y"], { who: "them" });
   world.build(["x", "a"]);
   assert.deepEqual([world.offered("others"), world.offered("others", "all")], [[], ["y"]]);
-  assert.deepEqual(world.plan("off"), { groups: [], imageBytes: new Map(), ownBytes: 0, unattributedBytes: 3 });
+  const { records: _, ...off } = world.plan("off");
+  assert.deepEqual(off, { groups: [], imageBytes: new Map(), ownBytes: 0, unattributedBytes: 3 });
 });
 
 Deno.test("with the containerd store, spent cache costs whatever else is built on a local image", () => {
@@ -229,7 +230,15 @@ Deno.test("a step that is called cached and then runs counts as run", () => {
     { state: "done", startedAt: 2, endedAt: 3, inputs: [] },
   ];
   const { steps } = events.reduce((build, event) => withStep(build, { id: "s", name: "n", ...event }), { steps: [] });
-  assert.deepEqual(steps, [{ id: "s", name: "n", inputs: ["i"], state: "done", startedAt: 1, endedAt: 3 }]);
+  assert.deepEqual(steps, [{
+    id: "s",
+    name: "n",
+    inputs: ["i"],
+    image: undefined,
+    state: "done",
+    startedAt: 1,
+    endedAt: 3,
+  }]);
 });
 
 Deno.test("a prune names literal ids and nothing else, or is not sent", async () => {
@@ -238,7 +247,7 @@ Deno.test("a prune names literal ids and nothing else, or is not sent", async ()
     fc.asyncProperty(fc.array(id), async (ids) => {
       const sent = [];
       const api = { json: ({ query }) => (sent.push(JSON.parse(query.filters)), { CachesDeleted: [] }) };
-      assert.equal((await pruneCacheRecords(api, ids.map((one) => record(one)))).size, 0);
+      assert.equal((await new DockerObjects(api, {}).removeCacheRecords(ids.map((one) => record(one)))).size, 0);
       for (const filters of sent) {
         assert.deepEqual([Object.keys(filters), filters.id.length], [["id"], 1]);
         assert.match(filters.id[0], /^\^\([a-z0-9]+(\|[a-z0-9]+)*\)\$$/);

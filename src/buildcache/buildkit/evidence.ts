@@ -2,6 +2,7 @@
 import { SECOND } from "../../base/clock.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Build, Claim, Step } from "../../registry/build_cache.ts";
+import type { CacheRecords } from "../backend.ts";
 import { certainlyMade, reach } from "../graph.ts";
 import {
   describesMount,
@@ -13,8 +14,6 @@ import {
   isUnpackStep,
   markOf,
 } from "./step_text.ts";
-
-export type Records = ReadonlyMap<string, CacheRecord>;
 
 export interface Finding {
   readonly record: CacheRecord;
@@ -36,7 +35,7 @@ export function windowOf({ startedAt, endedAt }: Step): { from: number; to: numb
 /** By mark. A record that is one of several which are all ours is found under each step that may have made it. */
 export function findMade(
   builds: ReadonlyMap<string, Build>,
-  records: Records,
+  records: CacheRecords,
   claims: ReadonlyMap<string, Claim>,
 ): Map<string, Finding[]> {
   const marked = Map.groupBy(records.values(), markOf);
@@ -73,7 +72,7 @@ function createdDuring(step: Step, records: readonly CacheRecord[]): CacheRecord
 function candidatesOf(
   { steps }: Build,
   recent: readonly CacheRecord[],
-  records: Records,
+  records: CacheRecords,
   claims: ReadonlyMap<string, Claim>,
 ): Candidates {
   const byId = new Map(steps.map((step) => [step.id, step]));
@@ -141,7 +140,7 @@ function basesOf(
   { steps }: Build,
   results: readonly Finding[],
   recent: readonly CacheRecord[],
-  records: Records,
+  records: CacheRecords,
 ): Finding[] {
   const parentsOf = (id: string): readonly string[] => records.get(id)?.parents ?? [];
   const below = new Set(reach(results.map(({ record }) => record.id), parentsOf));

@@ -2,14 +2,15 @@
 import { MINUTE } from "../../base/clock.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Build, Claim, Ledger, Need } from "../../registry/build_cache.ts";
+import type { CacheRecords } from "../backend.ts";
 import { finalRecords, isSameOwner, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
 import { reach } from "../graph.ts";
-import { type Finding, findMade, type Records, startOf, windowOf } from "./evidence.ts";
+import { type Finding, findMade, startOf, windowOf } from "./evidence.ts";
 import { fingerprintOf, instructionOf, mayMount } from "./step_text.ts";
 
 export interface Observation {
   /** Listed after the ledger's builds were last heard of, so that each step that is done has its record here. */
-  readonly records: Records;
+  readonly records: CacheRecords;
   readonly hasImage: (key: string) => boolean;
   readonly now: number;
 }
@@ -46,7 +47,7 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
 }
 
 /** Removing a record can count as a use of its parents, which is no sign of anyone else. */
-export function excuseParents(ledger: Ledger, removed: readonly CacheRecord[], records: Records): Ledger {
+export function excuseParents(ledger: Ledger, removed: readonly CacheRecord[], records: CacheRecords): Ledger {
   const claims = new Map(ledger.claims);
   for (const id of reach(removed.flatMap(({ parents }) => parents), (id) => records.get(id)?.parents ?? [])) {
     const [claim, record] = [claims.get(id), records.get(id)];
@@ -56,7 +57,7 @@ export function excuseParents(ledger: Ledger, removed: readonly CacheRecord[], r
 }
 
 /** Drops the claims whose records are gone, and follows those whose ids have changed. */
-function followRecords(ledger: Ledger, records: Records): { claims: Claims; needs: Map<string, Need> } {
+function followRecords(ledger: Ledger, records: CacheRecords): { claims: Claims; needs: Map<string, Need> } {
   const missing = [...ledger.claims].filter(([id]) => !records.has(id));
   if (missing.length === 0) return { claims: new Map(ledger.claims), needs: new Map(ledger.needs) };
   const unclaimed = Map.groupBy(records.values().filter(({ id }) => !ledger.claims.has(id)), fingerprintOf);
@@ -105,7 +106,7 @@ function explainedUses({ uses, inUse, type }: CacheRecord): number {
 function settle(
   build: Build,
   made: readonly Finding[],
-  records: Records,
+  records: CacheRecords,
   claims: Claims,
   needs: ReadonlyMap<string, Need>,
 ): Map<string, Need> {
@@ -138,7 +139,7 @@ function settle(
 }
 
 /** A use since `buildingSince` may be that of a build of ours which is still running, and is judged later. */
-function noteUsesByOthers(claims: Claims, records: Records, buildingSince: number): void {
+function noteUsesByOthers(claims: Claims, records: CacheRecords, buildingSince: number): void {
   for (const [id, claim] of claims) {
     const record = records.get(id);
     if (!record || claim.usedByOthers || claim.kind === "upload") continue;

@@ -3,9 +3,9 @@ import { FAMILIES } from "../../adopt/legacy.ts";
 import { BosnError } from "../../base/errors.ts";
 import { loadManifest } from "../../manifest/manifest.ts";
 import { homeDirectory } from "../../platform/host.ts";
-import { Registry } from "../../registry/registry.ts";
 import { scopeName } from "../../scope/scope_name.ts";
 import { requireManifest } from "../../scope/workspace.ts";
+import { Reader } from "../../views/reader.ts";
 import { Call } from "../call.ts";
 import type { Candidate, Lookups } from "./candidates.ts";
 
@@ -17,9 +17,9 @@ function quietly<T>(read: () => T): T | undefined {
   }
 }
 
-function scopes({ paths }: Call): Candidate[] {
-  using registry = Registry.openForReading(paths);
-  const workspaces = new Map(registry?.sandboxes.all().map(({ key, workspace }) => [key, workspace]));
+function scopes(call: Call): Candidate[] {
+  using reader = new Reader(call);
+  const workspaces = new Map(reader.registry?.sandboxes.all().map(({ key, workspace }) => [key, workspace]));
   return [...workspaces].flatMap(([key, note]) => [{ word: scopeName(key), note }, { word: key, note }]);
 }
 

@@ -6,15 +6,16 @@ import { formatBytes, formatDuration } from "../../base/units.ts";
 import { VERSION } from "../../base/version.ts";
 import { type Engine, readEngineInfo } from "../../engine/engine.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
-import { NEXT_MAINTENANCE, Registry, verifyDatabase } from "../../registry/registry.ts";
+import { NEXT_MAINTENANCE, type Registry, verifyDatabase } from "../../registry/registry.ts";
 import { scopeName } from "../../scope/scope_name.ts";
-import { effectivePolicy, reachEngine, survey } from "../../views/survey.ts";
+import type { Reader } from "../../views/reader.ts";
+import { targetHere } from "../../views/sandboxes.ts";
+import { survey } from "../../views/status.ts";
 import { autostartFinding } from "../autostart.ts";
 import type { Call } from "../call.ts";
 import { dial } from "../client.ts";
-import { targetHere } from "../screens/sandboxes.ts";
-import { totalsOf } from "../screens/status_fields.ts";
 import { changedPolicy, sizeOf } from "../screens/status_text.ts";
+import { openReader } from "../views.ts";
 import { adoptionFindings } from "./adoption_findings.ts";
 import { engineFindings } from "./engine_findings.ts";
 import { bosnCommand, type Finding } from "./finding.ts";
@@ -41,9 +42,10 @@ export async function examine(call: Call): Promise<Finding[]> {
     }
   };
 
-  using registry = await attempt("registry", () => {
+  using reader = await openReader(call);
+  const registry = await attempt("registry", () => {
     verifyDatabase(call.paths.database);
-    const opened = Registry.openForReading(call.paths);
+    const opened = reader.registry;
     findings.push({
       check: "registry",
       level: "ok",
@@ -51,17 +53,17 @@ export async function examine(call: Call): Promise<Finding[]> {
     });
     return opened;
   }, ({ code }) => code === "registry.unreadable" ? recoverySteps(call) : undefined);
-  const policy = await attempt("policy", () => effectivePolicy(call));
+  const policy = await attempt("policy", () => reader.policy());
   if (policy) findings.push(policyFinding(policy));
   const engine = await attempt("engine", async () => {
-    const reached = await reachEngine(call, registry);
+    const reached = await reader.engine();
     findings.push(...await engineFindings(reached, call.host), await clockFinding(reached));
     return reached;
   });
   await attempt("daemon", async () => findings.push(await daemonFinding(call)));
   findings.push(autostartFinding(call), shimsFinding(call));
 
-  await attempt("scope", () => findings.push(...scopeFindings(call, registry)));
+  await attempt("scope", () => findings.push(...scopeFindings(reader, registry)));
 
   const dueAt = registry?.get(NEXT_MAINTENANCE);
   if (dueAt !== undefined) {
@@ -72,18 +74,15 @@ export async function examine(call: Call): Promise<Finding[]> {
       detail: wait > 0 ? `next pass in ${formatDuration(wait)}` : "a pass is due when the daemon next runs",
     });
   }
-  const seen = registry && policy && engine && await attempt("disk", () => survey(call, registry, policy));
+  const seen = registry && policy && engine && await attempt("disk", () => survey(reader, registry, policy.values));
   if (seen) {
-    const managed = seen.decisions.length === 0
-      ? "nothing"
-      : sizeOf(totalsOf(seen.decisions.map(({ facts }) => facts)));
-    const cost = `${managed} in ${plural(seen.usage.count, "resource")}; ${
-      formatBytes(seen.usage.space?.engine.freeBytes ?? null)
-    } free`;
+    const { total, count, disk, advisories } = seen.view;
+    const managed = total.count === 0 ? "nothing" : sizeOf(total);
+    const cost = `${managed} in ${plural(count, "resource")}; ${formatBytes(disk?.freeBytes ?? null)} free`;
     findings.push({
       check: "disk",
-      level: seen.advisories.length > 0 ? "warn" : "ok",
-      detail: [cost, ...seen.advisories].join("\n"),
+      level: advisories.length > 0 ? "warn" : "ok",
+      detail: [cost, ...advisories].join("\n"),
     });
   }
   if (engine && !findings.some(({ check, level }) => check === "registry" && level === "fail")) {
@@ -113,8 +112,8 @@ function policyFinding(policy: ResolvedPolicy): Finding {
   return { check: "policy", level: "ok", detail: changed.join("\n") || "all defaults" };
 }
 
-function scopeFindings(call: Call, registry: Registry | undefined): Finding[] {
-  const target = targetHere(call, registry);
+function scopeFindings(reader: Reader, registry: Registry | undefined): Finding[] {
+  const target = targetHere(reader, registry);
   if (!target) return [];
   const { record: { key, isolation }, reason, degraded } = target;
   const detail = `${scopeName(key)} (${key}), isolation ${isolation}, from ${reason}`;

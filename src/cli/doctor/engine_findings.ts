@@ -9,8 +9,8 @@ import type { Finding } from "./finding.ts";
 
 export async function engineFindings(engine: Engine, host: Host): Promise<Finding[]> {
   const { api, info } = engine;
-  const product = api.podman ? "Podman" : "Docker";
-  const store = info.containerdStore ? "containerd" : api.podman ? "containers/storage" : "classic";
+  const { product } = info;
+  const store = info.containerdStore ? "containerd" : product === "Podman" ? "containers/storage" : "classic";
   const local = (await findLocation(engine, host)).reason === "local";
   const traits = Object.entries({
     "rootless": info.rootless,
@@ -30,7 +30,7 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     info.rootless && 'In a sandbox only root maps to you, so `user = "host"` means root.',
     !info.canPause && "With no cgroups a sandbox cannot be paused, so `pack save` and `fork` need `bosn down` first.",
     !local && "Free space is read in a container that has `df`, and not before bosn has used an image with one.",
-    api.podman && "Cache mounts are not counted, and `adopt` cannot relabel volumes.",
+    product === "Podman" && "Cache mounts are not counted, and `adopt` cannot relabel volumes.",
     hasOwnProxies &&
     "A build through the door gets the `default` proxies of Docker's config.json, not this engine's own.",
   ].filter((limit) => limit !== false && limit !== undefined);

@@ -1,14 +1,11 @@
 import { DAY, SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import type { ResourceFacts } from "../../gc/plan.ts";
-import { totalBytes } from "../../gc/pressure.ts";
-import { type ResolvedPolicy, spaceLimits } from "../../policy/policy.ts";
-import { POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
-import { isMarker } from "../../registry/resources.ts";
-import type { Decision, Survey } from "../../views/survey.ts";
+import type { ResolvedPolicy } from "../../policy/policy.ts";
+import { type Policy, POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
+import type { ResourceView, StatusView } from "../../views/status.ts";
+import { type Totals, totalsOf } from "../../views/totals.ts";
 import { abridged, table } from "../output.ts";
-import { otherTotals, type Totals, totalsOf } from "./status_fields.ts";
 
 // Together these keep it to one screen.
 const WORKSPACES_SHOWN = 4;
@@ -41,52 +38,41 @@ export function changedPolicy({ values, origins }: ResolvedPolicy): { key: strin
   });
 }
 
-function policyLines({ policy }: Survey): string[] {
+function policyLines(policy: ResolvedPolicy): string[] {
   const byOrigin = [...Map.groupBy(changedPolicy(policy), ({ origin }) => origin)].map(([origin, changed]) =>
     `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${origin})`
   );
   return byOrigin.length > 0 ? [`Policy: ${byOrigin.join("; ")}`] : [];
 }
 
-function ceilings({ usage, policy: { values }, decisions, records: { measurement }, now }: Survey): string {
-  const managed = decisions.length === 0 ? formatBytes(0) : sizeOf(totalsOf(decisions.map(({ facts }) => facts)));
-  const age = measurement ? `measured ${formatDuration(Math.max(0, now - measurement.at))} ago` : "not measured yet";
+function ceilings({ count, total, measured, now, disk, hostDisk }: StatusView, values: Policy): string {
+  const managed = total.count === 0 ? formatBytes(0) : sizeOf(total);
+  const age = measured ? `measured ${formatDuration(Math.max(0, now - measured.at))} ago` : "not measured yet";
   const rows = [
     [
       "storage",
-      bar(usage.bytes, values.shared_cache_ceiling),
+      bar(total.bytes, values.shared_cache_ceiling),
       `${managed} of ${formatBytes(values.shared_cache_ceiling)}, ${age}`,
     ],
-    ["resources", bar(usage.count, values.resource_ceiling), `${usage.count} of ${values.resource_ceiling}`],
+    ["resources", bar(count, values.resource_ceiling), `${count} of ${values.resource_ceiling}`],
   ];
-  for (const [name, disk] of [["disk", usage.space?.engine], ["host disk", usage.space?.host]] as const) {
-    if (!disk) continue;
-    const { floor } = spaceLimits(values, disk.totalBytes);
-    const used = disk.totalBytes - disk.freeBytes;
-    rows.push([
-      name,
-      bar(used, Math.max(1, disk.totalBytes - floor)),
-      `${formatBytes(disk.freeBytes)} free, floor ${formatBytes(floor)}`,
-    ]);
+  for (const [name, one] of [["disk", disk], ["host disk", hostDisk]] as const) {
+    if (!one) continue;
+    const { freeBytes, totalBytes, floor } = one;
+    const text = `${formatBytes(freeBytes)} free, floor ${formatBytes(floor)}`;
+    rows.push([name, bar(totalBytes - freeBytes, Math.max(1, totalBytes - floor)), text]);
   }
-  return table(usage.space ? rows : [...rows, ["disk", "free space unknown"]]);
+  return table(disk ? rows : [...rows, ["disk", "free space unknown"]]);
 }
 
-function byWorkspace(decisions: readonly Decision[]): string[] {
-  const kinds: readonly ResourceFacts["kind"][] = ["image", "volume", "container", "build-cache"];
-  const groups = [
-    ...Map.groupBy(
-      decisions.map(({ facts }) => facts),
-      (facts) =>
-        facts.machineWide || facts.role === "pack" || facts.role === "snapshot"
-          ? "(machine)"
-          : facts.workspace || "(none)",
-    ),
-  ]
-    .sort(([, a], [, b]) => totalBytes(b) - totalBytes(a));
+function byWorkspace(resources: readonly ResourceView[]): string[] {
+  const groups = [...Map.groupBy(resources, ({ shared, workspace }) => shared ? "(machine)" : workspace || "(none)")]
+    .sort(([, a], [, b]) => totalsOf(b).bytes - totalsOf(a).bytes);
   const rows = groups.map(([workspace, group]) => [
     workspace.length > WORKSPACE_WIDTH ? `…${workspace.slice(1 - WORKSPACE_WIDTH)}` : workspace,
-    ...kinds.map((kind) => sizeOf(totalsOf(group.filter((facts) => facts.kind === kind)))),
+    ...["image", "volume", "container", "build-cache"].map((kind) =>
+      sizeOf(totalsOf(group.filter((one) => one.kind === kind)))
+    ),
   ]);
   return abridged(
     table([["WORKSPACE", "IMAGES", "VOLUMES", "SANDBOXES", "BUILD CACHE"], ...rows]).split("\n"),
@@ -99,16 +85,11 @@ export function pinGraceText(pinnedUntil: number, now: number): string {
   return `its manifest no longer pins it; it is kept data in ${plural(Math.ceil((pinnedUntil - now) / DAY), "day")}`;
 }
 
-function holding({ decisions, records: { leases }, now }: Survey): string[] {
-  const kept = Map.groupBy(
-    decisions.filter(({ facts, verdict }) => verdict.action !== "remove" && !isMarker(facts)),
-    ({ verdict }) => verdict.reason,
-  );
-  const reasons = [...kept].map(([reason, group]) =>
-    `${group.length} ${reason} (${sizeOf(totalsOf(group.map(({ facts }) => facts)))})`
-  );
-  const lapsing = decisions.flatMap(({ facts, pinnedUntil }) =>
-    pinnedUntil ? [`${facts.name}: ${pinGraceText(pinnedUntil, now)}`] : []
+function holding({ resources, leases, now }: StatusView): string[] {
+  const kept = Map.groupBy(resources.filter(({ goes, isMarker }) => !goes && !isMarker), ({ reason }) => reason);
+  const reasons = [...kept].map(([reason, group]) => `${group.length} ${reason} (${sizeOf(totalsOf(group))})`);
+  const lapsing = resources.flatMap(({ name, pinnedUntil }) =>
+    pinnedUntil ? [`${name}: ${pinGraceText(pinnedUntil, now)}`] : []
   );
   return [
     ...reasons.length > 0 ? [`Kept: ${reasons.join(", ")}`] : [],
@@ -117,38 +98,35 @@ function holding({ decisions, records: { leases }, now }: Survey): string[] {
   ];
 }
 
-function next({ decisions, now }: Survey): string[] {
-  const timed = decisions.flatMap(({ facts, verdict }) => {
-    const at = verdict.action === "remove" ? now : verdict.until;
-    return at === undefined ? [] : [{
-      facts,
-      at,
-      when: verdict.action === "remove" ? `next pass (${verdict.reason})` : `in ${formatDuration(at - now)}`,
-    }];
-  }).sort((a, b) => a.at - b.at);
+function next({ resources, now }: StatusView): string[] {
+  const dueAt = ({ goes, expiresAt }: ResourceView): number => goes ? now : expiresAt ?? Infinity;
+  const timed = resources.filter((one) => dueAt(one) < Infinity).sort((a, b) => dueAt(a) - dueAt(b));
   if (timed.length === 0) return [];
-  const rows = timed.slice(0, NEXT_SHOWN).map(({ facts, when }) => [when, facts.name, formatBytes(facts.bytes)]);
+  const rows = timed.slice(0, NEXT_SHOWN).map((one) => [
+    one.goes ? `next pass (${one.reason})` : `in ${formatDuration(dueAt(one) - now)}`,
+    one.name,
+    formatBytes(one.bytes),
+  ]);
   return [`Goes next${timed.length > NEXT_SHOWN ? ` (of ${timed.length})` : ""}:`, table(rows, "  ")];
 }
 
-function others(survey: Survey): string {
-  const { census, engineFault, records: { measurement } } = survey;
-  if (!census) return `The engine could not be asked, so nothing is known to be idle. ${engineFault?.message ?? ""}`;
+function others({ census, engineFault, measured }: StatusView): string {
+  if (!census) return `The engine could not be asked, so nothing is known to be idle. ${engineFault ?? ""}`;
+  const { foreign, foreignRegistries: { length }, unlabeled } = census;
   const counted = (noun: string, totals: Totals): string =>
     `${totals.count} ${noun}${totals.count > 0 ? ` (${sizeOf(totals)})` : ""}`;
-  const foreign = counted("foreign", otherTotals(survey, [...census.foreign.values()].flat()));
-  const cache = measurement?.unattributedCacheBytes
-    ? `, ${formatBytes(measurement.unattributedCacheBytes)} of build cache`
+  const cache = measured?.unattributedCacheBytes
+    ? `, ${formatBytes(measured.unattributedCacheBytes)} of build cache`
     : "";
-  const registries = census.foreign.size > 0 ? ` from ${plural(census.foreign.size, "other bosn")}` : "";
-  return `Not ours: ${foreign}${registries}, ${counted("unlabeled", otherTotals(survey, census.unlabeled))}${cache}`;
+  const registries = length > 0 ? ` from ${plural(length, "other bosn")}` : "";
+  return `Not ours: ${counted("foreign", foreign)}${registries}, ${counted("unlabeled", unlabeled)}${cache}`;
 }
 
-export function statusText(survey: Survey, scope: readonly string[]): string {
+export function statusText(status: StatusView, policy: ResolvedPolicy, scope: readonly string[]): string {
   const sections = [
-    [...scope, ceilings(survey)],
-    survey.decisions.length > 0 ? byWorkspace(survey.decisions) : [],
-    [...holding(survey), ...next(survey), others(survey), ...policyLines(survey), ...survey.advisories],
+    [...scope, ceilings(status, policy.values)],
+    status.resources.length > 0 ? byWorkspace(status.resources) : [],
+    [...holding(status), ...next(status), others(status), ...policyLines(policy), ...status.advisories],
   ];
   return sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
 }

@@ -6,7 +6,6 @@ import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
-import { reportFor } from "../main.ts";
 import { print, warn } from "../output.ts";
 
 const STOP_WITHIN_MS = 45 * SECOND;
@@ -56,7 +55,6 @@ async function start(call: Call): Promise<number> {
     paths,
     host,
     port: portOf(call),
-    report: reportFor,
     policyPath: call.absolute(policyPath(host)),
     overrides: spawnedBy === "gc" ? undefined : call.overrides,
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`))

@@ -1,14 +1,13 @@
 import { suggest } from "../../base/nearest.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import { packNames } from "../../model/names.ts";
-import { Registry } from "../../registry/registry.ts";
 import { scopeName } from "../../scope/scope_name.ts";
-import { reachEngine } from "../../views/survey.ts";
+import { listPacks } from "../../views/sandboxes.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { table } from "../output.ts";
 import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
+import { openReader } from "../views.ts";
 
 const ACTIONS = new Map([["save", save], ["ls", list], ["use", use], ["rm", remove]]);
 
@@ -69,22 +68,12 @@ async function remove(call: Call, name: string): Promise<number> {
 }
 
 async function list(call: Call): Promise<number> {
-  using registry = Registry.openForReading(call.paths);
-  const images = registry ? (await (await reachEngine(call, registry)).objects.list()).images : [];
-  const [resources, records] = [registry?.resources.all() ?? [], registry?.sandboxes.all() ?? []];
-  const packs = images.flatMap(({ id, names }) =>
-    packNames(registry?.id ?? "", names).map((name) => {
-      const resource = resources.find(({ engineId }) => engineId === id);
-      const used_by = records.filter(({ snapshot }) => snapshot && snapshot === resource?.key).map(({ key }) => key);
-      return {
-        name,
-        image: id,
-        bytes: resource?.bytes ?? null,
-        created_at: resource ? resource.createdAt / 1000 : null,
-        used_by,
-      };
-    })
-  ).sort((a, b) => a.name.localeCompare(b.name));
+  using reader = await openReader(call);
+  const packs = (await listPacks(reader)).map(({ createdAt, usedBy, ...pack }) => ({
+    ...pack,
+    created_at: createdAt && createdAt / 1000,
+    used_by: usedBy,
+  }));
   const rows = packs.map(({ name, bytes, created_at, used_by }) => [
     name,
     formatBytes(bytes),

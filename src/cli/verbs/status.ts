@@ -1,21 +1,19 @@
-import { Registry } from "../../registry/registry.ts";
-import { effectivePolicy, survey } from "../../views/survey.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { sandboxFields, scopeHere, scopeLines } from "../screens/sandboxes.ts";
+import { sandboxFields, scopeLines } from "../screens/sandboxes.ts";
 import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
 import { statusMetrics } from "../screens/status_metrics.ts";
 import { statusText } from "../screens/status_text.ts";
+import { openReader, readView } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
   if (call.has("prometheus") && (call.has("json") || call.has("history"))) {
     throw usageError("--prometheus is a format of its own, so it cannot go with --json or --history.", call.verb);
   }
-  const policy = await effectivePolicy(call);
-  using registry = Registry.openForReading(call.paths);
   if (call.has("history")) {
-    const samples = registry?.history.samples() ?? [];
+    using reader = await openReader(call);
+    const [policy, samples] = [reader.policy(), reader.registry?.history.samples() ?? []];
     const history = samples.map(({ at, managedBytes, freeBytes }) => ({
       at: at / 1000,
       managed_bytes: managedBytes,
@@ -23,11 +21,15 @@ export async function main(call: Call): Promise<number> {
     }));
     return call.report({ history }, () => historyChart(samples, policy.values.shared_cache_ceiling, Date.now()));
   }
-  const seen = registry && await survey(call, registry, policy);
-  if (call.has("prometheus")) return call.report({}, () => statusMetrics(seen));
-  const here = scopeHere(call, registry, seen?.listing);
+  const { policy, status, here } = await readView(call, "status");
+  if (call.has("prometheus")) return call.report({}, () => statusMetrics(status, policy.values));
   const scope = here ? { ...sandboxFields(here.summary), image: here.image, mounts: here.mounts } : null;
-  if (seen) return call.report({ ...statusFields(seen), scope }, () => statusText(seen, here ? scopeLines(here) : []));
+  if (status) {
+    return call.report(
+      { ...statusFields(status, policy), scope },
+      () => statusText(status, policy, here ? scopeLines(here) : []),
+    );
+  }
   return call.report(
     { registered: 0, storage: "not initialized", config: configFields(policy), scope },
     () => `Nothing is registered in ${call.paths.root} yet. \`bosn run\` starts things off.`,

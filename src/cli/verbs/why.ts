@@ -1,13 +1,13 @@
-import { BosnError } from "../../base/errors.ts";
-import { nearest } from "../../base/nearest.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import type { EngineObject } from "../../engine/objects.ts";
-import type { KeepReason, RemoveReason } from "../../gc/plan.ts";
+import type { KeepReason } from "../../gc/plan.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
-import { Registry } from "../../registry/registry.ts";
-import { type Decision, effectivePolicy, type Survey, survey } from "../../views/survey.ts";
+import type { RemoveReason } from "../../resources/remover.ts";
+import { explain } from "../../views/why.ts";
+import type { WhyView } from "../../views/why.ts";
 import type { Call } from "../call.ts";
+import { resourceFields } from "../screens/status_fields.ts";
 import { pinGraceText } from "../screens/status_text.ts";
+import { openReader } from "../views.ts";
 
 const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "leased": "a command or build holds it",
@@ -37,46 +37,22 @@ interface Answer {
   readonly text: string;
 }
 
-/** An id may be cut short, as Docker shows it. */
-function isHandleOf(typed: string, id: string | null | undefined): boolean {
-  const hex = typed.replace(/^sha256:/, "");
-  return hex.length >= 12 && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
-}
-
-function present({ facts, verdict, leases, pinnedUntil }: Decision, now: number): Answer {
-  const { name, kind, workspace, stack, bytes, lastUsedAt } = facts;
-  const until = verdict.action === "remove" ? undefined : verdict.until;
+function present({ resource, origin, leases }: WhyView & { state: "present" }, now: number): Answer {
+  const { name, kind, workspace, stack, bytes, lastUsedAt, goes, reason, expiresAt, pinnedUntil } = resource;
   const lines = [
-    `${name} ${verdict.action === "remove" ? "goes at the next pass" : "is kept"} (${verdict.reason}): ${
-      MEANINGS[verdict.reason]
-    }.`,
+    `${name} ${goes ? "goes at the next pass" : "is kept"} (${reason}): ${MEANINGS[reason]}.`,
     `  ${kind}, ${formatBytes(bytes)}, last used ${formatDuration(Math.max(0, now - lastUsedAt))} ago${
       workspace ? ` by ${stack} in ${workspace}` : ""
     }`,
-    ...leases.map(({ purpose }) => `  leased by ${purpose}`),
+    ...leases.map((purpose) => `  leased by ${purpose}`),
     ...pinnedUntil ? [`  ${pinGraceText(pinnedUntil, now)}`] : [],
-    ...until ? [`  unless it is used again, its time is up in ${formatDuration(until - now)}`] : [],
+    ...expiresAt ? [`  unless it is used again, its time is up in ${formatDuration(expiresAt - now)}`] : [],
   ];
-  const state = verdict.action === "remove" ? "collectable" : "kept";
-  const fields = {
-    name,
-    kind,
-    state,
-    reason: verdict.reason,
-    bytes,
-    workspace,
-    last_used: lastUsedAt / 1000,
-    expires_at: until ? until / 1000 : null,
-    pinned_until: pinnedUntil ? pinnedUntil / 1000 : null,
-  };
+  const fields = { ...resourceFields(resource), state: goes ? "collectable" : "kept", origin: origin ?? null };
   return { fields, text: lines.join("\n") };
 }
 
-function notOurs(name: string, { census }: Survey): Answer | undefined {
-  const isIt = ({ id, names }: EngineObject): boolean =>
-    names.includes(name) || names.includes(`${name}:latest`) || isHandleOf(name, id);
-  const owner = [...census?.foreign ?? []].find(([, objects]) => objects.some(isIt))?.[0];
-  if (!owner && !census?.unlabeled.some(isIt)) return undefined;
+function notOurs(name: string, owner: string | undefined): Answer {
   const reason = owner ? "foreign" : "unlabeled";
   const whose = owner ? `belongs to the bosn registry ${owner}` : "was not made by bosn";
   return {
@@ -100,22 +76,12 @@ function past({ at, kind, subject, detail }: HistoryEvent, now: number): Answer 
 
 export async function main(call: Call): Promise<number> {
   const name = call.positionals[0] ?? "";
-  using registry = Registry.openForReading(call.paths);
-  const seen = registry && await survey(call, registry, await effectivePolicy(call));
-  const byId = seen?.records.resources.find(({ engineId }) => isHandleOf(name, engineId))?.key;
-  const decision = seen?.decisions.find(({ facts }) => facts.name === name || facts.key === byId);
-  const removals =
-    registry?.history.events().filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER].includes(kind)) ?? [];
-  const removal = removals.findLast(({ subject }) => subject === name);
-  const answer = seen &&
-    ((decision && present(decision, seen.now)) ?? notOurs(name, seen) ?? (removal && past(removal, seen.now)));
-  if (answer) return call.report(answer.fields, () => answer.text);
-
-  const known = [...seen?.decisions.map(({ facts }) => facts.name) ?? [], ...removals.map(({ subject }) => subject)];
-  const close = known.find((other) => other.endsWith(`-${name}`)) ?? nearest(name, known.slice(0, 2000));
-  throw new BosnError(
-    "object.unknown",
-    `bosn knows of nothing named ${name}.`,
-    close ? `Did you mean "${close}"?` : "`bosn status --json` lists every name.",
-  );
+  using reader = await openReader(call);
+  const view = await explain(reader, name);
+  const { fields, text } = view.state === "present"
+    ? present(view, Date.now())
+    : view.state === "removed"
+    ? past(view.event, Date.now())
+    : notOurs(name, view.registry);
+  return call.report(fields, () => text);
 }

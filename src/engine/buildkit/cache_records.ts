@@ -1,5 +1,4 @@
-// BuildKit's cache records: listing them, and removing chosen ones.
-import * as v from "valibot";
+// BuildKit's cache records, as BuildKit lists them.
 import { MINUTE } from "../../base/clock.ts";
 import { BosnError, messageOf } from "../../base/errors.ts";
 import type { EngineApi } from "../api.ts";
@@ -24,9 +23,8 @@ export interface CacheRecord {
   readonly uses: number;
 }
 
-/** The engine may have to measure or delete big trees. */
+/** The engine may have to measure big trees. */
 const TIMEOUT_MS = 10 * MINUTE;
-const IDS_PER_CALL = 400;
 
 /** Asks BuildKit itself, because `/system/df` on Docker 20.10 walks every volume first. Empty without BuildKit. */
 export function listCacheRecords(api: EngineApi): Promise<CacheRecord[]> {
@@ -74,25 +72,4 @@ function recordOf(fields: Fields): CacheRecord {
     type: fields.text(10),
     shared: fields.number(11) !== 0,
   };
-}
-
-const pruned = v.object({ CachesDeleted: v.nullish(v.array(v.string()), []) });
-
-/**
- * The only caller of `/build/prune`, where an empty id list or any other filter empties everybody's cache. It sends
- * nothing but anchored, literal ids, and makes no call without one. Returns those that the engine deleted: it skips
- * what is in use or has a child, without a word.
- */
-export async function pruneCacheRecords(api: EngineApi, records: readonly CacheRecord[]): Promise<Set<string>> {
-  const deleted = new Set<string>();
-  // Children are younger than their parents, and must not come in a later call.
-  const queue = records.filter(({ id }) => /^[a-z0-9]+$/.test(id)).sort((a, b) => b.createdAt - a.createdAt);
-  while (queue.length > 0) {
-    const batch = queue.splice(0, IDS_PER_CALL);
-    const filters = JSON.stringify({ id: [`^(${batch.map(({ id }) => id).join("|")})$`] });
-    const query = { filters, all: batch.some(({ shared }) => shared) ? "1" : undefined };
-    const reply = await api.json({ method: "POST", path: "/build/prune", query, timeoutMs: TIMEOUT_MS }, pruned);
-    for (const id of reply.CachesDeleted) deleted.add(id);
-  }
-  return deleted;
 }

@@ -2,6 +2,7 @@
 // the PID namespace of a container that lives only while we hold its stdin: when it ends, the kernel kills them.
 import * as v from "valibot";
 import { type EngineApi, EngineRefusal, type OpenReply } from "../api.ts";
+import { DELETE } from "../deleter.ts";
 
 export interface BuildCanceller extends AsyncDisposable {
   /** The path of the PID namespace, as the engine sees it. */
@@ -50,7 +51,7 @@ async function startOn(api: EngineApi, name: string, imageId: string): Promise<B
   const release = async (): Promise<void> => {
     input?.[Symbol.dispose]();
     // It removes itself anyway. This is so that it has gone, and the steps with it, when the build is said to have ended.
-    await api.call({ method: "DELETE", path: `/libpod${path}`, query: { force: "true", timeout: "0" } }).catch(
+    await api.call({ method: DELETE, path: `/libpod${path}`, query: { force: "true", timeout: "0" } }).catch(
       () => {},
     );
   };

@@ -4,10 +4,11 @@ import { BosnError } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { randomHex } from "../../base/text.ts";
 import { type Call, EngineRefusal } from "../api.ts";
+import type { CacheRecord } from "../buildkit/cache_records.ts";
+import { DELETE } from "../deleter.ts";
 import { BULK_TIMEOUT_MS, DockerObjects } from "../docker_objects.ts";
 import type { CommitSpec, Container, ContainerSpec, ImageDetails, MountSpec, Removal } from "../objects.ts";
 import { familiarName, parseReference } from "../pull/reference.ts";
-import { retryListing } from "../retry.ts";
 import { libpodSpec } from "./container_spec.ts";
 import { isBefore } from "./version.ts";
 
@@ -108,12 +109,12 @@ export class PodmanObjects extends DockerObjects {
     if (!image || !(byId || image.names.includes(familiarName(tagOrId)))) return "removed";
     if (byId) {
       // Podman would take the tag from a parent, keep the image, and report success.
-      const images = await retryListing(() => this.images());
+      const images = await this.images();
       if (image.names.length > 1 || images.some(({ parentId }) => parentId === image.id)) return "in-use";
     }
     // The Docker API of Podman 4 ignores `noprune`.
     const call: Call = {
-      method: "DELETE",
+      method: DELETE,
       path: "/libpod/images/remove",
       query: { images: byId ? image.id : qualifiedTag(tagOrId), noprune: "true" },
       timeoutMs: BULK_TIMEOUT_MS,
@@ -122,6 +123,15 @@ export class PodmanObjects extends DockerObjects {
     if (ExitCode === IMAGE_REMOVAL.done || ExitCode === IMAGE_REMOVAL.missing) return "removed";
     if (ExitCode === IMAGE_REMOVAL.inUse) return "in-use";
     throw new EngineRefusal(500, Errors.join("; "), call);
+  }
+
+  /** Buildah's cache is an untagged image for each step. Children go first. */
+  override async removeCacheRecords(records: readonly CacheRecord[]): Promise<Set<string>> {
+    const deleted = new Set<string>();
+    for (const { id } of records.toSorted((a, b) => b.createdAt - a.createdAt)) {
+      if (!(await this.image(id))?.names.length && await this.removeImage(id) === "removed") deleted.add(id);
+    }
+    return deleted;
   }
 }
 

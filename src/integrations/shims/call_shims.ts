@@ -2,10 +2,10 @@
 // any Compose file. These scripts go first on its PATH, and ask for the right door and project name for each call.
 import { dirname } from "node:path";
 import { shellWord } from "../../base/text.ts";
-import type { Call } from "../../cli/call.ts";
 import { ifExists, replaceFile } from "../../platform/files.ts";
-import type { Environment } from "../../platform/host.ts";
+import type { Environment, Host } from "../../platform/host.ts";
 import { currentInstallation, selfCommand } from "../../platform/self.ts";
+import type { StatePaths } from "../../platform/state_paths.ts";
 import { markerOf, programsOnPath } from "./lookup.ts";
 import { SHIM_NAMES, type ShimName } from "./shim_text.ts";
 
@@ -61,7 +61,7 @@ function provide(path: string, text: string): void {
 }
 
 /** The variables that put them in place. A program that is not installed gets none, so that it still looks missing. */
-export function callShimVariables({ paths, host }: Call, cwd: string): Environment {
+export function callShimVariables({ paths, host }: { paths: StatePaths; host: Host }, cwd: string): Environment {
   const root = `${paths.run}/shims`;
   // PATH cannot hold a colon, and Bash would expand the rest in BASH_ENV.
   const names = /[:$`\\]/.test(root) ? [] : SHIM_NAMES.filter((name) => programsOnPath(host, name).length > 0);

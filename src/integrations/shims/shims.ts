@@ -1,8 +1,7 @@
 import { BosnError, messageOf } from "../../base/errors.ts";
 import { randomHex } from "../../base/text.ts";
-import type { Call } from "../../cli/call.ts";
 import { ifExists } from "../../platform/files.ts";
-import { below } from "../../platform/host.ts";
+import { below, type Host } from "../../platform/host.ts";
 import { currentInstallation } from "../../platform/self.ts";
 import { isShim, programsOnPath, readShim } from "./lookup.ts";
 import { SHIM_NAMES, shimDirectory, type ShimName, shimText } from "./shim_text.ts";
@@ -21,7 +20,12 @@ export interface Shims {
   readonly shims: readonly Shim[];
 }
 
-export function inspectShims(call: Call): Shims {
+interface Caller {
+  readonly host: Host;
+  absolute(path: string): string;
+}
+
+export function inspectShims(call: Caller): Shims {
   const { host } = call;
   const directory = call.absolute(shimDirectory(host));
   const shims = SHIM_NAMES.map((name): Shim => {
@@ -43,7 +47,7 @@ function stateOf(name: ShimName, path: string): Shim["state"] {
 }
 
 /** All of them, or none. */
-export function installShims(call: Call): void {
+export function installShims(call: Caller): void {
   const { directory, shims } = inspectShims(call);
   const foreign = shims.filter(({ state }) => state === "foreign").map(({ path }) => path);
   if (foreign.length > 0) {
@@ -66,7 +70,7 @@ export function installShims(call: Call): void {
 }
 
 /** Returns the paths that were removed. */
-export function removeShims(call: Call): string[] {
+export function removeShims(call: Caller): string[] {
   const ours = inspectShims(call).shims.filter(({ state }) => state === "installed" || state === "outdated");
   for (const { path } of ours) attempt(`remove ${path}`, () => Deno.removeSync(path));
   return ours.map(({ path }) => path);

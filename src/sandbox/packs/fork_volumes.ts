@@ -1,13 +1,13 @@
 import { BosnError } from "../../base/errors.ts";
 import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
-import type { Lease } from "../../resources/store.ts";
+import type { StatePaths } from "../../platform/state_paths.ts";
+import type { Lease } from "../../resources/lease.ts";
 import { withScratch } from "../containers.ts";
-import type { Packer } from "./packs.ts";
 
 /** With the image's own `cp`, in a container that has only the two volumes: the sandbox may have binds inside its own. */
 export async function copyVolume(
-  { dock, engine: { api } }: Packer,
+  paths: StatePaths,
   lease: Lease,
   image: ImageDetails,
   from: string,
@@ -19,10 +19,10 @@ export async function copyVolume(
   const script =
     'cd /bosn && cp -a .from/. .to/ && chown "$(stat -c %u:%g .from)" .to && chmod "$(stat -c %a .from)" .to';
   const { exitCode, output } = await withScratch(
-    dock,
+    paths,
     lease,
     { image, env: {}, binds: [], mounts },
-    ({ id }) => runToEnd(api, id, { argv: scriptArgv(script), user: "0" }),
+    ({ id }) => runToEnd(lease.store.engine.api, id, { argv: scriptArgv(script), user: "0" }),
   );
   if (exitCode !== 0) {
     throw new BosnError(

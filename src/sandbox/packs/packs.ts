@@ -1,23 +1,27 @@
 // Images made by committing a container: a pack after `image_setup`, and a snapshot of a sandbox as it stands.
 import { sha256 } from "../../base/hash.ts";
 import { formatBytes, GIB } from "../../base/units.ts";
-import { type Builder, type Requester, runJob } from "../../build/images.ts";
+import { type BuildDeps, type Requester, runJob } from "../../build/images.ts";
 import type { Job, Watcher } from "../../build/job.ts";
+import type { Disk } from "../../disk/disk.ts";
 import type { EngineApi } from "../../engine/api.ts";
 import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
 import { type ExecContext, runSteps } from "../../exec/step.ts";
 import type { Stack } from "../../manifest/stack.ts";
 import { committedTag } from "../../model/names.ts";
+import { newResource, type Resource } from "../../model/resource.ts";
 import type { Environment } from "../../platform/host.ts";
-import type { Resource } from "../../registry/resources.ts";
-import type { Lease } from "../../resources/store.ts";
+import type { StatePaths } from "../../platform/state_paths.ts";
+import type { Lease } from "../../resources/lease.ts";
 import { pathBelow } from "../../scope/workspace.ts";
 import { declaredBinds } from "../binds.ts";
-import { type Dock, withScratch } from "../containers.ts";
+import { withScratch } from "../containers.ts";
 
-export interface Packer extends Builder {
-  readonly dock: Dock;
+export interface PackDeps {
+  readonly builds: BuildDeps;
+  readonly disk: Pick<Disk, "space">;
+  readonly paths: StatePaths;
 }
 
 export interface PackSpec {
@@ -39,20 +43,20 @@ function packKey({ imageSetup, env, mounts, start, ready }: Stack, base: ImageDe
 
 /** The pack, made if need be. Undefined if there is too little free space to make one. */
 export async function ensurePack(
-  packer: Packer,
+  { builds, disk, paths }: PackDeps,
   requester: Requester,
   spec: PackSpec,
 ): Promise<ImageDetails | undefined> {
   const { lease, policy, watcher } = requester;
   const generation = packKey(spec.stack, spec.base);
   const existing = async (): Promise<ImageDetails | undefined> => {
-    const resource = packer.store.registry.resources.newest("pack", generation);
-    return resource && await claimImage(packer, lease, resource);
+    const resource = lease.store.registry.resources.newest("pack", generation);
+    return resource && await claimImage(lease, resource);
   };
   const found = spec.afresh ? undefined : await existing();
   if (found) return found;
 
-  const free = (await packer.storage.space("now"))?.engine.freeBytes ?? Infinity;
+  const free = (await disk.space("now"))?.engine.freeBytes ?? Infinity;
   if (free < policy.min_free_gb * GIB) {
     watcher({
       type: "note",
@@ -63,21 +67,21 @@ export async function ensurePack(
     return undefined;
   }
   const work = async (job: Job): Promise<void> => {
-    using _lock = await packer.store.locks.acquire(`pack ${generation}`);
-    if (spec.afresh || !await existing()) await makePack(packer, lease, spec, generation, job);
+    using _lock = await lease.store.locks.acquire(`pack ${generation}`);
+    if (spec.afresh || !await existing()) await makePack(paths, lease, spec, generation, job);
   };
-  await runJob(packer, requester, { kind: "pack", product: generation, work });
+  await runJob(builds, requester, { kind: "pack", product: generation, work });
   return await existing();
 }
 
 async function makePack(
-  packer: Packer,
+  paths: StatePaths,
   lease: Lease,
   { stack, worktree, base, proxies }: PackSpec,
   generation: string,
   job: Job,
 ): Promise<void> {
-  const { engine: { objects, api }, dock } = packer;
+  const { objects, api } = lease.store.engine;
   job.emit({
     type: "note",
     text: `packing ${stack.name} (job ${job.id}): this machine has no pack of its image and image_setup`,
@@ -86,7 +90,7 @@ async function makePack(
     pathBelow(worktree, hostPath) === undefined && pathBelow(hostPath, worktree) === undefined
   );
   await withScratch(
-    dock,
+    paths,
     lease,
     { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
     async ({ id }) => {
@@ -98,7 +102,7 @@ async function makePack(
         job.signal,
       );
       await objects.stop(id);
-      await commitImage(packer, lease, id, base, { role: "pack", generation });
+      await commitImage(lease, id, base, "pack", generation);
     },
   );
 }
@@ -139,32 +143,23 @@ export interface Committed {
 
 /** `base` is the image that the container runs, whose user and directory the new one keeps. */
 export async function commitImage(
-  { engine: { objects } }: Builder,
   lease: Lease,
   containerId: string,
   { user, workdir }: ImageDetails,
-  { role, generation }: { readonly role: "pack" | "snapshot"; readonly generation: string },
+  purpose: "pack" | "snapshot",
+  generation: string,
 ): Promise<Committed> {
+  const { objects } = lease.store.engine;
   const { key, object } = await lease.obtain<ImageDetails>({
-    resource: { kind: "image", role, name: committedTag(role), scope: "spec", generation, sandbox: null },
+    resource: newResource(purpose, committedTag(purpose), generation, { scope: "spec" }),
     find: (tag) => objects.image(tag),
     create: (tag, labels) => objects.commit(containerId, { tag, labels, user, workdir }),
-    discard: () => Promise.resolve("in-use"),
   });
   if (!object) throw new Error(`${key} was not committed`);
   return { key, image: object };
 }
 
 /** Undefined if it has gone from the engine. */
-export async function claimImage(
-  { engine: { objects } }: Builder,
-  lease: Lease,
-  resource: Resource,
-): Promise<ImageDetails | undefined> {
-  const wanted = {
-    resource: resource,
-    find: (tag: string) => objects.image(tag),
-    discard: () => Promise.resolve("in-use" as const),
-  };
-  return (await lease.obtain<ImageDetails>(wanted)).object;
+export async function claimImage(lease: Lease, resource: Resource): Promise<ImageDetails | undefined> {
+  return (await lease.obtain({ resource, find: (tag) => lease.store.engine.objects.image(tag) })).object;
 }

@@ -1,12 +1,12 @@
 // A sandbox as it stands, for a named pack or for forks.
 import { BosnError } from "../../base/errors.ts";
 import { suggest } from "../../base/nearest.ts";
-import type { Builder } from "../../build/images.ts";
 import type { Container } from "../../engine/objects.ts";
 import type { Volume } from "../../manifest/stack.ts";
 import { namedPackTag, packNames } from "../../model/names.ts";
-import type { Resource } from "../../registry/resources.ts";
-import type { Lease } from "../../resources/store.ts";
+import type { Resource } from "../../model/resource.ts";
+import type { Lease } from "../../resources/lease.ts";
+import type { ResourceStore } from "../../resources/store.ts";
 import { containersOf } from "../sandboxes.ts";
 import type { Target } from "../target.ts";
 import { namesOf } from "../volumes.ts";
@@ -18,9 +18,8 @@ export interface Snapshot extends Committed, AsyncDisposable {
 }
 
 /** The sandbox stays paused until this is disposed of, so that its volumes can be copied as of the same instant. */
-export async function takeSnapshot(builder: Builder, lease: Lease, { record, stack }: Target): Promise<Snapshot> {
-  const { store: { registry, locks }, engine: { objects } } = builder;
-  await builder.admit();
+export async function takeSnapshot(lease: Lease, { record, stack }: Target): Promise<Snapshot> {
+  const { registry, locks, engine: { objects } } = lease.store;
   await using held = new AsyncDisposableStack();
   const [resource] = containersOf(registry, record);
   if (resource) held.use(await locks.acquire(resource.key));
@@ -36,10 +35,7 @@ export async function takeSnapshot(builder: Builder, lease: Lease, { record, sta
     await objects.pause(container.id);
     held.defer(() => objects.start({ ...container, state: "paused" } satisfies Container));
   }
-  const committed = await commitImage(builder, lease, container.id, base, {
-    role: "snapshot",
-    generation: resource.generation,
-  });
+  const committed = await commitImage(lease, container.id, base, "snapshot", resource.generation);
   const volumeOf = (volume: Volume): string | undefined => {
     const owner = { workspace: record.workspaceId, generation: resource.generation, fork: record.parent && record.key };
     return namesOf(registry, stack, volume, owner).find((name) => container.volumes.includes(name));
@@ -50,12 +46,12 @@ export async function takeSnapshot(builder: Builder, lease: Lease, { record, sta
 
 /** The row of the snapshot that has this name. */
 export async function namedPack(
-  { store: { registry }, engine: { objects } }: Builder,
+  { registry, engine: { objects } }: ResourceStore,
   name: string,
 ): Promise<Resource> {
   const image = await objects.image(namedPackTag(registry.id, name));
   const resource = image &&
-    registry.resources.all().find(({ engineId, role }) => role === "snapshot" && engineId === image.id);
+    registry.resources.all().find(({ engineId, purpose }) => purpose === "snapshot" && engineId === image.id);
   if (resource) return resource;
   const names = (await objects.list()).images.flatMap((other) => packNames(registry.id, other.names));
   throw new BosnError(

@@ -1,0 +1,119 @@
+// All that works on the engine, built once for the daemon's life. The simulation builds it too.
+import { resumeListed } from "../adopt/resume.ts";
+import type { Clock } from "../base/clock.ts";
+import { messageOf } from "../base/errors.ts";
+import type { BuildDeps } from "../build/images.ts";
+import type { BuildCache } from "../buildcache/build_cache.ts";
+import type { Disk } from "../disk/disk.ts";
+import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Listing } from "../engine/objects.ts";
+import { endOrphans } from "../exec/orphans.ts";
+import { Spares } from "../exec/spares.ts";
+import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
+import { DiskGuard } from "../gc/disk_guard.ts";
+import type { Pause } from "../platform/pause_points.ts";
+import type { ProcessProbe } from "../platform/process.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { Registry } from "../registry/registry.ts";
+import { ResourceStore } from "../resources/store.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
+import type { ConvergeDeps } from "../sandbox/converge.ts";
+import type { PrepareDeps } from "../sandbox/prepare.ts";
+import { Sandboxes } from "../sandbox/sandboxes.ts";
+import type { ServiceKeeper } from "../sandbox/services.ts";
+import type { RunningWork } from "./running_work.ts";
+
+export interface RuntimeDeps {
+  readonly registry: Registry;
+  readonly clock: Clock;
+  readonly pause: Pause;
+  readonly paths: StatePaths;
+  readonly log: (text: string) => void;
+  readonly policy: () => Policy;
+  readonly probe: ProcessProbe;
+  readonly jobs: BuildDeps["jobs"];
+  readonly services: ServiceKeeper;
+  readonly work: RunningWork;
+  readonly digester: ConvergeDeps["digester"];
+  readonly lookAtWorkspaces: () => WorkspaceFiles;
+  readonly refreshWorkspaces: () => void;
+  readonly hasDoorClients: () => boolean;
+  readonly collectSoon: () => void;
+  readonly storage: (store: ResourceStore) => Pick<EngineRuntime, "disk" | "buildCache">;
+}
+
+export interface EngineRuntime {
+  readonly store: ResourceStore;
+  readonly disk: Pick<Disk, keyof Disk>;
+  readonly buildCache: Pick<BuildCache, "watch" | "remove" | "removeSpent">;
+  readonly collector: Collector;
+  readonly guard: DiskGuard;
+  readonly sandbox: PrepareDeps;
+  readonly spares: Spares;
+  /** A collection, with its outcome in the log. */
+  pass(options: PassOptions): Promise<PassReport>;
+  /** Watches the disk and the engine for as long as anything runs. Call it when something starts. */
+  watch(): void;
+}
+
+export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime {
+  const { registry, clock, paths, log, policy, probe, jobs, services, work, digester, lookAtWorkspaces } = deps;
+  const store = new ResourceStore(registry, engine, clock, deps.pause);
+  const { disk, buildCache } = deps.storage(store);
+  const afterReconciling = (listing: Listing): void => {
+    deps.refreshWorkspaces();
+    recoverClaims(registry, listing, policy(), clock.now());
+  };
+  const collector = new Collector({ store, disk, buildCache, probe, lookAtWorkspaces, afterReconciling });
+
+  let lastPass: { managedBytes: number; freeBytes: number } | undefined;
+  let lastAdvice = "";
+  const pass = async (options: PassOptions): Promise<PassReport> => {
+    const report = await collector.pass(options);
+    if (!options.apply) return report;
+    for (const { kind, name, reason } of report.removed) log(`removed ${kind} ${name}: ${reason}`);
+    for (const error of report.errors) log(`could not collect ${error}`);
+    const advice = report.advisories.join(" ");
+    if (advice && advice !== lastAdvice) log(advice);
+    lastAdvice = advice;
+    const space = await disk.space();
+    lastPass = space && { managedBytes: report.managedBytes, freeBytes: space.engine.freeBytes };
+    return report;
+  };
+
+  const failed = (doing: string) => (error: unknown): void => log(`${doing}: ${messageOf(error)}`);
+  const guard = new DiskGuard({
+    clock,
+    policy,
+    space: (freshness) => disk.space(freshness),
+    writers: () => work.writers(),
+    othersWrite: deps.hasDoorClients,
+    lastPass: () => lastPass,
+    collect: (goal) => pass({ policy: policy(), apply: true, goal }).then(() => {}, failed("guarding the disk")),
+  });
+  const watch = (): void => {
+    guard.watch().catch(failed("guarding the disk"));
+    void work.watchEngine(engine.api, clock);
+  };
+
+  const builds = { jobs, buildCache, requireFreeSpace: () => guard.requireFreeSpace().then(watch) };
+  const sandbox: PrepareDeps = {
+    converge: { builds, digester, onNewGeneration: deps.collectSoon },
+    packs: { builds, disk, paths },
+    sandboxes: new Sandboxes(paths),
+    services,
+    retire: (workspace) => collector.retireSandboxes(workspace).catch(failed("retiring a sandbox")),
+  };
+  return { store, disk, buildCache, collector, guard, sandbox, spares: new Spares(engine.api), pass, watch };
+}
+
+/** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */
+export async function recover({ store, disk, collector }: EngineRuntime, log: (text: string) => void): Promise<void> {
+  const { registry, engine } = store;
+  await endOrphans(store);
+  // A deleted or migrated database is completed from the labels before anything is decided on it.
+  if (registry.resources.isEmpty() || hasUnreadLabels(registry)) await collector.reconcile();
+  await resumeListed({ store, disk, note: log }, await engine.objects.list());
+}

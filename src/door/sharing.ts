@@ -1,0 +1,71 @@
+// What a client's call uses, and whose data it becomes by that.
+import type { Container } from "../engine/objects.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { isUsedWithoutLease, type ObjectKind, type Resource } from "../model/resource.ts";
+import {
+  describedBy,
+  keepFor,
+  keepMarkerKey,
+  membersOf,
+  projectSubject,
+  type Subject,
+  subjectOf,
+} from "../resources/keeping.ts";
+import type { Lease } from "../resources/lease.ts";
+import { writeMarkers } from "../resources/markers.ts";
+import type { Client } from "./owners.ts";
+
+/** A client can use a stack's volume or a pulled image too, but a sandbox is used only through its commands. */
+function use(lease: Lease, kind: ObjectKind, id: string): Promise<Resource | undefined> {
+  return lease.use(kind, id, (row) => isUsedWithoutLease(row) || row.purpose === "pulled" || row.purpose === "volume");
+}
+
+/** Returns the rows of the container and of its volumes. */
+export async function useContainer(
+  lease: Lease,
+  { id, imageId, volumes, networks = [] }: Container,
+): Promise<Resource[]> {
+  const rows = [await use(lease, "container", id)];
+  await use(lease, "image", imageId);
+  for (const name of volumes) rows.push(await use(lease, "volume", name));
+  for (const name of networks) {
+    for (const network of lease.store.registry.resources.idsNamed("network", name)) {
+      await use(lease, "network", network);
+    }
+  }
+  return rows.filter((row) => row !== undefined);
+}
+
+/** For a call that creates, starts or enters it, after which the clients may have data in it or in its volumes. */
+export async function shareContainer(lease: Lease, clients: readonly Client[], container: Container): Promise<void> {
+  const { labels } = container;
+  const project = COMPOSE_DIRECTORY in labels ? labels[COMPOSE_PROJECT] : undefined;
+  // Only a container that someone can come back to, by its name or its project, may be their database.
+  const lasting = Boolean(describedBy(container).project || bosnLabelsOf(labels)?.name);
+  const rows = (await useContainer(lease, container))
+    .filter((row) => row.purpose === "data" || (lasting && isUsedWithoutLease(row)));
+  await share(lease, clients, [...project ? [projectSubject(project)] : [], ...rows.map(subjectOf)]);
+}
+
+/** For a call that mounts a volume, or asks for one by name. */
+export async function shareVolume(lease: Lease, clients: readonly Client[], name: string): Promise<void> {
+  const row = await use(lease, "volume", name);
+  if (row?.purpose === "data") await share(lease, clients, [subjectOf(row)]);
+}
+
+/** Records a use of all that belongs to each subject. A client that keeps its data keeps these from now on. */
+export async function share(lease: Lease, clients: readonly Client[], subjects: readonly Subject[]): Promise<void> {
+  const { store, store: { registry, locks, clock }, requestId } = lease;
+  const keepers = [...new Set(clients)].filter(({ retention }) => retention === "kept");
+  for (const subject of new Set(subjects)) {
+    for (const { kind, engineId } of membersOf(registry, subject)) await use(lease, kind, engineId ?? "");
+    for (const { workspace: { id } } of keepers) {
+      using _lock = await locks.acquire(keepMarkerKey(subject, id));
+      registry.transaction(() => {
+        const marker = keepFor(registry, subject, id, requestId, clock.now());
+        if (marker) registry.leases.hold(requestId, marker, clock.now());
+      });
+    }
+  }
+  if (subjects.length > 0) await writeMarkers(store);
+}

@@ -1,0 +1,74 @@
+// Every view is read through this, from the registry and the engine directly. The CLI can do that by itself, so that a
+// frozen daemon cannot hold it up.
+import { SECOND } from "../base/clock.ts";
+import { hasCode } from "../base/errors.ts";
+import { engineCandidates } from "../engine/discovery.ts";
+import { connectEngine, type Engine, engineMismatch, identityOf, isSameEngine } from "../engine/engine.ts";
+import type { Listing } from "../engine/objects.ts";
+import type { Host } from "../platform/host.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
+import { loadPolicy, policyPath, type ResolvedPolicy } from "../policy/policy.ts";
+import type { Override } from "../policy/policy_keys.ts";
+import { BOUND_ENGINE, Registry } from "../registry/registry.ts";
+import type { resolveTarget, Selector } from "../sandbox/target.ts";
+
+/** Views are for when things are wrong, so they do not wait long for an engine that hangs. */
+const ENGINE_WITHIN_MS = 5 * SECOND;
+
+/** Who is looking. Reading `caller` throws if their directory has been deleted. */
+export interface Viewer {
+  readonly paths: StatePaths;
+  readonly host: Host;
+  readonly overrides: readonly Override[];
+  readonly caller: Parameters<typeof resolveTarget>[0];
+  readonly selector: Selector;
+  absolute(path: string): string;
+}
+
+export class Reader implements Disposable {
+  #opened: { readonly registry: Registry | undefined } | undefined;
+
+  /** `daemonPolicy` is absent if no daemon runs. `connected` gives the engine where a connection exists already. */
+  constructor(
+    readonly viewer: Viewer,
+    private readonly daemonPolicy?: { readonly path: string; readonly overrides: readonly Override[] },
+    private readonly connected?: () => Promise<Engine>,
+  ) {}
+
+  /** Undefined if there is none yet. */
+  get registry(): Registry | undefined {
+    return (this.#opened ??= { registry: Registry.openForReading(this.viewer.paths) }).registry;
+  }
+
+  /** The running daemon's values, else those that a daemon started from here would have; the viewer's flags on top. */
+  policy(): ResolvedPolicy {
+    const { viewer, daemonPolicy: daemon } = this;
+    const own = loadPolicy(viewer.absolute(policyPath(viewer.host)), viewer.overrides);
+    const flags = viewer.overrides.filter(({ from }) => from === "flag");
+    return daemon ? loadPolicy(daemon.path, [...daemon.overrides, ...flags]) : own;
+  }
+
+  /** It must be the engine of the registry, if that has been opened. */
+  async engine(): Promise<Engine> {
+    if (this.connected) return await this.connected();
+    const engine = await connectEngine(engineCandidates(this.viewer.host), ENGINE_WITHIN_MS);
+    const bound = this.#opened?.registry?.get(BOUND_ENGINE);
+    if (bound && !isSameEngine(bound, identityOf(engine))) throw engineMismatch(bound, identityOf(engine));
+    return engine;
+  }
+
+  /** Gives the fault if the engine is away, since what the registry knows is still worth showing. */
+  async list(): Promise<{ engine?: Engine; listing?: Listing; fault?: string }> {
+    try {
+      const engine = await this.engine();
+      return { engine, listing: await engine.objects.list() };
+    } catch (error) {
+      if (!hasCode(error, "engine.unreachable", "engine.timeout")) throw error;
+      return { fault: error.message };
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#opened?.registry?.[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,141 @@
+// The state of things as plain data. The text, the JSON and the metrics of `status` all show this, and so does `why`.
+import { systemClock } from "../base/clock.ts";
+import { totalBytes } from "../base/units.ts";
+import { SpaceGauge } from "../disk/space_gauge.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import { lapsedLeases, takeInventory } from "../gc/inventory.ts";
+import { pinLapsesAt, plan, type ResourceFacts, type Verdict } from "../gc/plan.ts";
+import { advisories, isCounted, type Pressure, pressureOf, usageOf } from "../gc/pressure.ts";
+import { dryRun } from "../gc/sweep.ts";
+import { isMarker } from "../model/resource.ts";
+import { processProbe } from "../platform/process.ts";
+import { spaceLimits } from "../policy/policy.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { LeaseRow } from "../registry/leases.ts";
+import type { DiskSpace, Measurement } from "../registry/measurement.ts";
+import type { Registry } from "../registry/registry.ts";
+import { type Census, census, matchObjects } from "../resources/proof.ts";
+import { readRecords, type RegistryState } from "../resources/records.ts";
+import { lookAtWorkspaces } from "../resources/workspace_files.ts";
+import type { Reader } from "./reader.ts";
+import { type Totals, totalsOf } from "./totals.ts";
+
+export interface ResourceView
+  extends Pick<ResourceFacts, "key" | "name" | "kind" | "workspace" | "stack" | "bytes" | "lastUsedAt"> {
+  readonly isMarker: boolean;
+  /** It belongs to the machine and not to one workspace. */
+  readonly shared: boolean;
+  /** What a pass would do now, pressure included. */
+  readonly goes: boolean;
+  readonly reason: Verdict["reason"];
+  readonly expiresAt?: number;
+  /** For a pin that its manifest no longer has, when it turns into kept data. */
+  readonly pinnedUntil?: number;
+}
+
+export interface DiskView extends DiskSpace {
+  readonly floor: number;
+}
+
+export interface StatusView {
+  readonly now: number;
+  readonly registryId: string;
+  readonly resources: readonly ResourceView[];
+  /** Without markers and build cache, as `resource_ceiling` counts. */
+  readonly count: number;
+  readonly total: Totals;
+  readonly reclaimable: Pick<Totals, "count" | "bytes">;
+  readonly byOwner: readonly (Totals & Pick<ResourceView, "workspace" | "stack" | "kind">)[];
+  readonly pressure: Pressure;
+  readonly disk?: DiskView & { readonly reserve: number };
+  readonly hostDisk?: DiskView;
+  readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes">;
+  readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
+  readonly advisories: readonly string[];
+  /** Absent when the engine could not be asked; `engineFault` then says why. */
+  readonly census?: {
+    readonly owned: number;
+    readonly foreignRegistries: readonly string[];
+    readonly foreign: Totals;
+    readonly unlabeled: Totals;
+  };
+  readonly engineFault?: string;
+}
+
+/** The view, with what it was made from, for views that add to it. */
+export interface Survey {
+  readonly view: StatusView;
+  readonly records: RegistryState;
+  readonly listing?: Listing;
+  readonly census?: Census;
+}
+
+export async function survey(reader: Reader, registry: Registry, policy: Policy): Promise<Survey> {
+  const { host } = reader.viewer;
+  const now = Date.now();
+  const stored = readRecords(registry);
+  const lapsed = new Set(
+    (await lapsedLeases(stored.leases, processProbe(host), now)).map(({ requestId }) => requestId),
+  );
+  const leases = stored.leases.filter(({ requestId }) => !lapsed.has(requestId));
+  const records = { ...stored, leases, holds: stored.holds.filter(({ lease }) => !lapsed.has(lease)) };
+  const { measurement } = records;
+  const { engine, listing, fault } = await reader.list();
+  const gauge = engine && new SpaceGauge({ engine, registry, clock: systemClock }, host);
+  const space = await gauge?.space() ?? measurement?.space;
+
+  const inventory = takeInventory(records, listing, lookAtWorkspaces(), now);
+  const decided = plan(inventory, policy, now);
+  const usage = usageOf(inventory, space);
+  const { removed, usage: usageAfter } = await dryRun(decided, usage, policy, {});
+  const resources = inventory.map((facts): ResourceView => {
+    const { key, name, kind, purpose, workspace, stack, bytes, lastUsedAt } = facts;
+    const [verdict, going, lapsesAt] = [decided.verdicts.get(key), removed.get(key), pinLapsesAt(facts, policy) ?? 0];
+    return {
+      ...{ key, name, kind, workspace, stack, bytes, lastUsedAt },
+      isMarker: isMarker(facts),
+      shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
+      goes: going !== undefined,
+      reason: going?.reason ?? verdict?.reason ?? "unknown",
+      expiresAt: going || verdict?.action === "remove" ? undefined : verdict?.until,
+      pinnedUntil: isMarker(facts) || lapsesAt <= now ? undefined : lapsesAt,
+    };
+  });
+  const going = [...removed.values()].map(({ facts }) => facts);
+  const owners = Map.groupBy(resources, ({ workspace, stack, kind }) => JSON.stringify([workspace, stack, kind]));
+  const counted = listing && census(listing, matchObjects(records.resources, listing, registry.id), registry.id);
+  const sized = (objects: readonly EngineObject[]): Totals =>
+    totalsOf(objects.map(({ kind, id }) => ({ bytes: measurement?.otherBytes[`${kind}:${id}`] ?? null })));
+  const withLimits = (disk?: DiskSpace): StatusView["disk"] =>
+    disk && { ...disk, ...spaceLimits(policy, disk.totalBytes) };
+  const view: StatusView = {
+    now,
+    registryId: registry.id,
+    resources,
+    count: usage.count,
+    total: totalsOf(resources),
+    reclaimable: { count: going.filter(isCounted).length, bytes: totalBytes(going) },
+    byOwner: [...owners.values()].flatMap((group) =>
+      group.slice(0, 1).map(({ workspace, stack, kind }) => ({ workspace, stack, kind, ...totalsOf(group) }))
+    ),
+    pressure: pressureOf(usage, policy),
+    disk: withLimits(space?.engine),
+    hostDisk: withLimits(space?.host),
+    measured: measurement &&
+      {
+        at: measurement.at,
+        ownCacheBytes: measurement.ownCacheBytes,
+        unattributedCacheBytes: measurement.unattributedCacheBytes,
+      },
+    leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
+    advisories: listing ? advisories(usageAfter, policy, inventory.filter(({ key }) => !removed.has(key))) : [],
+    census: counted && {
+      owned: counted.owned.length,
+      foreignRegistries: [...counted.foreign.keys()].sort(),
+      foreign: sized([...counted.foreign.values()].flat()),
+      unlabeled: sized(counted.unlabeled),
+    },
+    engineFault: fault,
+  };
+  return { view, records, listing, census: counted };
+}

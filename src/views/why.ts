@@ -1,0 +1,56 @@
+import { BosnError } from "../base/errors.ts";
+import { nearest } from "../base/nearest.ts";
+import type { EngineObject } from "../engine/objects.ts";
+import type { Resource } from "../model/resource.ts";
+import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
+import type { Reader } from "./reader.ts";
+import { type ResourceView, type Survey, survey } from "./status.ts";
+
+export type WhyView =
+  | {
+    readonly state: "present";
+    readonly resource: ResourceView;
+    /** Absent for build cache. */
+    readonly origin?: Resource["origin"];
+    readonly leases: readonly string[];
+  }
+  /** `registry` is that of the other bosn which made it. */
+  | { readonly state: "not-ours"; readonly registry?: string }
+  | { readonly state: "removed"; readonly event: HistoryEvent };
+
+/** An id may be cut short, as Docker shows it. */
+function isHandleOf(typed: string, id: string | null | undefined): boolean {
+  const hex = typed.replace(/^sha256:/, "");
+  return hex.length >= 12 && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
+}
+
+export async function explain(reader: Reader, name: string): Promise<WhyView> {
+  const { registry } = reader;
+  const { view, records, census } = registry
+    ? await survey(reader, registry, reader.policy().values)
+    : {} as Partial<Survey>;
+  const byId = records?.resources.find(({ engineId }) => isHandleOf(name, engineId))?.key;
+  const resource = view?.resources.find((one) => one.name === name || one.key === byId);
+  if (resource && records) {
+    const holders = records.holds.filter((hold) => hold.resource === resource.key).map(({ lease }) => lease);
+    const leases = records.leases.filter(({ requestId }) => holders.includes(requestId)).map(({ purpose }) => purpose);
+    return { state: "present", resource, origin: registry?.resources.get(resource.key)?.origin, leases };
+  }
+
+  const isIt = ({ id, names }: EngineObject): boolean =>
+    names.includes(name) || names.includes(`${name}:latest`) || isHandleOf(name, id);
+  const owner = [...census?.foreign ?? []].find(([, objects]) => objects.some(isIt))?.[0];
+  if (owner || census?.unlabeled.some(isIt)) return { state: "not-ours", registry: owner };
+  const removals =
+    registry?.history.events().filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER].includes(kind)) ?? [];
+  const event = removals.findLast(({ subject }) => subject === name);
+  if (event) return { state: "removed", event };
+
+  const known = [...view?.resources.map((one) => one.name) ?? [], ...removals.map(({ subject }) => subject)];
+  const close = known.find((other) => other.endsWith(`-${name}`)) ?? nearest(name, known.slice(0, 2000));
+  throw new BosnError(
+    "object.unknown",
+    `bosn knows of nothing named ${name}.`,
+    close ? `Did you mean "${close}"?` : "`bosn status --json` lists every name.",
+  );
+}
