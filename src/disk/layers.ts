@@ -1,4 +1,4 @@
-// Which image pays for which layer.
+// Which image each layer is counted with.
 import { sha256 } from "../base/hash.ts";
 import type { HistoryEntry } from "../engine/disk_usage.ts";
 
@@ -40,7 +40,7 @@ function likelihood({ instruction, bytes }: HistoryEntry): number {
 }
 
 /**
- * The layers that each image pays for. A layer goes to the most recently used image that has it, which is the last
+ * The layers that are counted with each image. A layer goes to the most recently used image that has it, which is the last
  * to be removed, and to none if it is among `othersChains`.
  */
 export function chargeLayers(images: readonly LayeredImage[], othersChains: Iterable<string>): Map<string, Layer[]> {

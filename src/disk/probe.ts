@@ -4,7 +4,7 @@ import { MINUTE } from "../base/clock.ts";
 import { hasCode } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import { hostAccess } from "../engine/docker_objects.ts";
+import { hostAccess } from "../engine/host_access.ts";
 import type { MetaKey, Registry } from "../registry/registry.ts";
 import type { ResourceStore } from "../resources/store.ts";
 

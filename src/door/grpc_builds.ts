@@ -95,7 +95,7 @@ export async function watchGrpcBuilds(exchange: Exchange, request: DoorRequest):
   }
 }
 
-/** After a failure it hears nothing more, and the build goes on. */
+/** After a failure it stops reading, and the build goes on. */
 function listener(reader: GrpcReader, hear: (event: StreamEvent) => Promise<void>, { log }: DoorRequest): Tap {
   let lost = false;
   return async (chunk) => {

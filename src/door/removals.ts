@@ -1,4 +1,4 @@
-// A removal that names its object is the user's own word. It passes through, and is recorded for `why`.
+// A removal that names its object is what the user asked for. It passes through, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
 import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";

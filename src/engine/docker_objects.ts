@@ -7,6 +7,7 @@ import type { CacheRecord } from "./buildkit/cache_records.ts";
 import { DELETE, type EngineDeleter } from "./deleter.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
+import { hostAccess } from "./host_access.ts";
 import {
   inspectedContainer,
   inspectedImage,
@@ -50,15 +51,6 @@ function apiMount(mount: MountSpec): object[] {
       ? { ...common, ReadOnly: mount.readonly }
       : { ...common, VolumeOptions: { Labels: mount.labels } },
   ];
-}
-
-/** What a container needs in order to use the host's files as it would on a stock Docker. */
-export function hostAccess({ selinux, remapsUsers }: EngineInfo, keepOwners: boolean): object {
-  return {
-    // The other way is to relabel the user's files for good, which can lock other programs out of them.
-    ...selinux ? { SecurityOpt: ["label=disable"] } : {},
-    ...remapsUsers && keepOwners ? { UsernsMode: "host" } : {},
-  };
 }
 
 function splitTag(name: string): { repo: string; tag: string } {

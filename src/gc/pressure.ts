@@ -91,7 +91,7 @@ export function relieves(step: Step, pressure: Pressure, floorRestorable: boolea
   return (pressure.floor || pressure.hostFloor) && upTo("expired", step);
 }
 
-/** What eviction could not or should not mend, with its cause. */
+/** What eviction could not or should not fix, with its cause. */
 export function advisories(usage: Usage, policy: Policy, kept: readonly ResourceFacts[]): string[] {
   const { count, bytes, space } = usage;
   const pressure = pressureOf(usage, policy);

@@ -15,7 +15,7 @@ export type BosnLabels =
   & Readonly<Partial<Record<typeof OPTIONAL[number], string>>>;
 
 export function labelsOf(metadata: BosnLabels): Labels {
-  // An absent mark is written empty, or the value on a base image would show through.
+  // An absent label is written empty, or the value on a base image would show through.
   const names = metadata.kind === "volume"
     ? [...REQUIRED, ...OPTIONAL].filter((name) => metadata[name])
     : [...REQUIRED, ...OPTIONAL];
@@ -52,14 +52,14 @@ export interface Labelled {
 }
 
 /**
- * The marks, if they were written for this very object. Containers and images inherit labels, so a user's own can
+ * Our labels, if they were written for this very object. Containers and images inherit labels, so a user's own can
  * carry a whole set of ours: the kind and the name tell them apart.
  */
 export function ownLabels({ kind, names, labels, imageId }: Labelled): BosnLabels | undefined {
   const metadata = bosnLabelsOf(labels);
   if (metadata?.kind !== kind) return undefined;
   if (kind === "volume" || kind === "network") return metadata;
-  // The door's containers may be unnamed or renamed, so their marks name their image. One that inherits the marks
+  // The door's containers may be unnamed or renamed, so their labels name their image. One that inherits the labels
   // runs on a commit, which is another image.
   if (retentionInLabels(metadata)) return metadata.generation === imageId ? metadata : undefined;
   const name = names.find((one) =>
@@ -68,7 +68,7 @@ export function ownLabels({ kind, names, labels, imageId }: Labelled): BosnLabel
   return name === undefined ? undefined : { ...metadata, name };
 }
 
-/** Python bosn wrote no name mark, but made its names from the other marks. */
+/** Python bosn wrote no `name` label, but made its names from the other labels. */
 function isPythonBosnName(name: string, { kind, stack, generation }: BosnLabels): boolean {
   if (kind === "image") return name === `bosn/${stack}:${generation.replace("sha256:", "").slice(0, 16)}`;
   return name.replace(/[0-9a-f]{16}$/, "") === `bosn-${stack}-`;

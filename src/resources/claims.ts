@@ -38,7 +38,7 @@ export class Claims {
   readonly #workspaces: ReadonlyMap<string, KnownWorkspace>;
   readonly #records: ReadonlyMap<string, SandboxRecord>;
   readonly #subjects: ReadonlySet<string>;
-  /** For each sandbox that has a container, the turn that last used one. */
+  /** For each sandbox that has a container, the id of the request that last used one. */
   readonly #newestRequestId = new Map<string, number>();
   readonly #newestPack = new Map<string, number>();
 

@@ -45,7 +45,7 @@ Deno.test("the daemon retires when idle, but not under a command, and keeps none
   assert.equal(project.endpoint, undefined);
 });
 
-Deno.test("a daemon hands over to another version, unless a command is running", async () => {
+Deno.test("a daemon hands over to another version, unless a command or a Docker client is running", async () => {
   await using project = await Project.create();
   const newer = `${project.root}/newer`;
   Deno.mkdirSync(newer);
@@ -63,6 +63,10 @@ Deno.test("a daemon hands over to another version, unless a command is running",
     new RegExp(`PID ${command.child.pid}`),
   );
   assert.equal((await command.end()).code, 0);
+  const client = project.spawn(["docker", "run", "--rm", "-i", project.engine.baseImage, "sh", "-c", "echo on; cat"]);
+  await client.prints(/on/);
+  assert.match((await project.fails("daemon.busy", ["run", "true"], { program })).message, /Docker client/);
+  assert.equal((await client.end()).code, 0);
   await project.ok(["run", "true"], { program });
   assert.equal(project.endpoint.version, "99.0.0");
   await project.ok(["run", "true"]);

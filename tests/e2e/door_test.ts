@@ -134,13 +134,14 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     assert.deepEqual((await project.json(["gc", "--apply"])).removed, ["service"]);
   });
 
-  await t.step("a pulled image is counted, unless the engine had it", async () => {
+  await t.step("a pulled image is counted with all its tags, unless the engine had it", async () => {
     await using registry = await startImageRegistry(engine);
     await project.docker("commit", "--change=ENV A=1", "bystander", "fresh:1");
     await registry.publish("new:1", "fresh:1");
     await registry.publish("old:1", "bystander:1");
+    await registry.publish("new:latest", "fresh:1");
     await project.docker("rmi", "fresh:1");
-    for (const name of ["new:1", "old:1"]) await door(project, `pull ${registry.open}/${name}`);
+    for (const name of ["new:1", "new:latest", "old:1"]) await door(project, `pull ${registry.open}/${name}`);
     await project.age(400 * DAY);
     assert.deepEqual((await project.json(["gc", "--apply"])).removed, [`${registry.open}/new:1`]);
     await project.docker("rmi", `${registry.open}/old:1`);

@@ -1,7 +1,7 @@
 // The manual's tables and examples, held to the code.
 import assert from "node:assert/strict";
 import { existsSync, globSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { Validator } from "@cfworker/json-schema";
 import { parse } from "smol-toml";
 import { EXIT_BY_CODE } from "../../src/base/errors.ts";
@@ -75,6 +75,22 @@ Deno.test("docs/architecture.md has every layer, and names only files that exist
   assertSame(layers, [...Deno.readDirSync(join(ROOT, "src"))].map(({ name }) => name));
   const files = quoted(read("docs/architecture.md")).filter((code) => /^\w+\/.*\.ts$/.test(code));
   assert.deepEqual(files.filter((file) => !existsSync(join(ROOT, "src", file))), []);
+});
+
+Deno.test("every link between files of the repository leads to a file, and to a heading there", () => {
+  const slug = (heading: string) => heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-");
+  const broken = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, file, anchor]) => {
+      const path = file ? join(dirname(page), file) : page;
+      const headings = () => [...read(path).matchAll(/^#+ (.*)/gm)].map(([, heading]) => slug(heading));
+      return existsSync(join(ROOT, path)) && (!anchor || headings().includes(anchor)) ? [] : [`${page}: ${link}`];
+    })
+  );
+  assert.deepEqual(broken, []);
+});
+
+Deno.test("the glossary has at most 20 terms", () => {
+  assert.ok(section("docs/concepts.md", "Glossary").trim().split("\n").length - 2 <= 20);
 });
 
 Deno.test("every manifest and policy file that is shown is valid, to the JSON Schema too", () => {

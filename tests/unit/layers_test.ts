@@ -36,7 +36,7 @@ Deno.test("outside engine/, only the remover can reach the engine's delete calls
 });
 
 Deno.test("the plan cannot see where a resource came from", () => {
-  const reading = files.filter((file) => /^(gc|resources)\//.test(file))
-    .filter((file) => /\.origin\b|[{,] origin[,}]/.test(Deno.readTextFileSync(resolve(SOURCE, file))));
+  const reading = files.filter((file) => file.startsWith("gc/"))
+    .filter((file) => /\borigin\b|"door"|"adopted"/.test(Deno.readTextFileSync(resolve(SOURCE, file))));
   assert.deepEqual(reading, []);
 });

@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
 import * as v from "valibot";
 import { DAY, MINUTE } from "../../src/base/clock.ts";
+import { newResource } from "../../src/model/resource.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
+import { PLAIN_LAYER, readLedger } from "../../src/registry/build_cache.ts";
 import { Database } from "../../src/registry/database.ts";
 import { EVENTS_KEPT } from "../../src/registry/history.ts";
-import { migrate, schemaVersion } from "../../src/registry/migrations.ts";
+import { migrate, MIGRATIONS, schemaVersion } from "../../src/registry/migrations.ts";
 import { Registry } from "../../src/registry/registry.ts";
+import { Claims } from "../../src/resources/claims.ts";
+import { readRecords } from "../../src/resources/records.ts";
 
 const freshPaths = () => statePaths({ os: "linux" }, Deno.makeTempDirSync());
 
@@ -44,4 +48,41 @@ Deno.test("registry: events and samples are bounded, and old samples keep their 
     samples.length < 30 * 24 + 75 && samples.some(({ managedBytes }) => managedBytes === 99),
     `${samples.length}`,
   );
+});
+
+Deno.test("registry: format 1's ledger of Podman steps becomes part of the one ledger", () => {
+  using database = new Database(":memory:", false);
+  migrate(database, 0, MIGRATIONS.slice(0, 1));
+  const builder = { workspace: "/w", stack: "s" };
+  const need = (attempt, steps) => ({ attempt, builder: { ...builder, turn: 7 }, usedAt: 5, steps });
+  const ledger = { steps: { a: 1, b: 2 }, needs: { "image:x": need(false, ["a"]), "attempt": need(true, ["b"]) } };
+  database.run("INSERT INTO meta VALUES ('build_steps', :value)", { value: JSON.stringify(ledger) });
+  migrate(database, 1);
+  const { claims, needs } = readLedger(database);
+  assert.deepEqual([...claims], [["a", PLAIN_LAYER], ["b", PLAIN_LAYER]]);
+  const common = { builder: { ...builder, requestId: 7 }, usedAt: 5 };
+  assert.deepEqual(Object.fromEntries(needs), {
+    "attempt": { ...common, imageKey: null, records: ["b"] },
+    "image:x": { ...common, imageKey: "image:x", records: ["a"] },
+  });
+});
+
+Deno.test("registry: the finished uses of a resource are trimmed, and its claim stays the same", () => {
+  const files = { whereIs: ({ directory }) => ({ state: "gone", directory }), manifests: () => [] };
+  for (const retention of ["cache", "kept"]) {
+    using registry = Registry.openForWriting(freshPaths());
+    const volume = newResource("data", "db", "nonce", { retention });
+    registry.transaction(() => {
+      registry.resources.intend(volume, 0);
+      for (let n = 0; n < 300; n++) {
+        const checkout = { kind: n === 0 ? "main" : "linked", id: `${n}`, root: `/w${n}`, commonDir: "/w0/.git" };
+        registry.workspaces.save({ id: `/w${n}`, directory: `/w${n}`, device: "1", checkout });
+        registry.uses.record(volume.key, { workspace: `/w${n}`, stack: "(door)" }, registry.leases.newRequestId(0));
+        if (n > 0) registry.workspaces.markDone(`/w${n}`, "data");
+      }
+    });
+    const [claims, row] = [() => new Claims(readRecords(registry), files), registry.resources.get(volume.key)];
+    registry.uses.forget(claims().needlessUses(row));
+    assert.deepEqual([registry.uses.all().length, claims().of(row)], [101, "gone"], retention);
+  }
 });
