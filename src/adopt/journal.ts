@@ -44,9 +44,9 @@ export function stagingServedBy({ labels, names }: EngineObject, registryId: str
 /** The unfinished relabels of every registry. */
 export function journalsIn({ volumes }: Pick<Listing, "volumes">): Journal[] {
   return volumes.flatMap(({ id, labels }) => {
-    const order = v.safeParse(storedOrder, labels[`${PREFIX}order`]);
+    const spec = v.safeParse(storedOrder, labels[`${PREFIX}order`]);
     const registry = labels[`${PREFIX}registry`];
-    const isStaging = order.success && registry && labels[`${PREFIX}staging`] === id;
+    const isStaging = spec.success && registry && labels[`${PREFIX}staging`] === id;
     return isStaging ? [{ ...order.output, staging: id, registry }] : [];
   });
 }

@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { BosnError, messageOf } from "../base/errors.ts";
 import type { EngineObject, Volume } from "../engine/objects.ts";
 import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { below, type Host } from "../platform/host.ts";
 import { defaultStateDirectory, type StatePaths } from "../platform/state_paths.ts";
 import { Database } from "../registry/database.ts";
@@ -14,7 +14,7 @@ const DATABASE = "registry.sqlite3";
 /** Undefined if Python bosn has no database in the state directory or the default one. */
 export function pythonRegistryId(host: Host, { root }: StatePaths): string | undefined {
   const path = [root, defaultStateDirectory(host)].map((directory) => below(host, directory, DATABASE))
-    .find((candidate) => ifExists(() => Deno.statSync(candidate)));
+    .find((candidate) => exists(candidate));
   if (path === undefined) return undefined;
   try {
     return readId(host, path);

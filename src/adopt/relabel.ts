@@ -211,7 +211,7 @@ export class Relabel {
 }
 
 export function raise(obstacle: Failure | undefined): void {
-  if (obstacle) throw new BosnError(obstacle.code, obstacle.message, obstacle.next);
+  if (obstacle) throw BosnError.from(obstacle);
 }
 
 function changed(volume: string): BosnError {

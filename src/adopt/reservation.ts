@@ -18,9 +18,7 @@ export interface Relabels {
 const relabels = new WeakMap<ResourceStore, Relabels>();
 
 export function relabelsOf(store: ResourceStore): Relabels {
-  const known = relabels.get(store) ?? { underWay: new Set(), unreported: new Map() };
-  relabels.set(store, known);
-  return known;
+  return relabels.getOrInsertComputed(store, () => ({ underWay: new Set(), unreported: new Map() }));
 }
 
 /** A volume's lock, which is not given back while the volume may be half filled. */

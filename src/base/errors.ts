@@ -105,6 +105,10 @@ export class BosnError extends Error implements Failure {
   constructor(readonly code: Code, message: string, readonly next: string, cause?: unknown) {
     super(message, { cause });
   }
+
+  static from({ code, message, next }: Failure): BosnError {
+    return new BosnError(code, message, next);
+  }
 }
 
 export function messageOf(error: unknown): string {
@@ -113,6 +117,22 @@ export function messageOf(error: unknown): string {
 
 export function hasCode(error: unknown, ...codes: readonly Code[]): error is BosnError {
   return error instanceof BosnError && codes.includes(error.code);
+}
+
+/** A `catch` handler that turns failures with these codes into undefined, and rethrows the rest. */
+export function ignoring(...codes: readonly Code[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
+}
+
+/** Undefined if `read` throws. For input that the caller can do without. */
+export function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
 
 /** Anything that is not a BosnError was not foreseen, which makes it our fault. */

@@ -40,17 +40,11 @@ export class Job {
   readonly #abort = new AbortController();
   readonly #ended = Promise.withResolvers<void>();
   #error: unknown;
+  readonly signal: AbortSignal = this.#abort.signal;
+  /** Resolves when the job has ended, whether or not it succeeded. */
+  readonly ended: Promise<void> = this.#ended.promise;
 
   constructor(readonly id: string, readonly request: JobRequest, readonly createdAt: number) {}
-
-  get signal(): AbortSignal {
-    return this.#abort.signal;
-  }
-
-  /** Resolves when it has ended, however it did. */
-  get ended(): Promise<void> {
-    return this.#ended.promise;
-  }
 
   emit(event: BuildEvent): void {
     this.#log.append(event);

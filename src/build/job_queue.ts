@@ -2,13 +2,10 @@ import type { Clock } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
+import { isSameOwner } from "../buildcache/build_needs.ts";
 import { Job, type JobRequest } from "./job.ts";
 
 const FINISHED_JOBS_KEPT = 50;
-
-function sameLane(a: JobRequest, b: JobRequest): boolean {
-  return a.workspace === b.workspace && a.stack === b.stack;
-}
 
 /**
  * Each workspace and stack has at most one job in flight and one waiting, so rapid edits cannot pile up. Only a job
@@ -33,15 +30,15 @@ export class JobQueue {
     // Another lane's pending job is not joined: it waits on a build that is none of our business.
     const same = this.#open.find((job) =>
       job.request.product === request.product && !job.signal.aborted &&
-      (job.state !== "pending" || sameLane(job.request, request))
+      (job.state !== "pending" || isSameOwner(job.request, request))
     );
     if (same) {
-      same.shared ||= !sameLane(same.request, request);
+      same.shared ||= !isSameOwner(same.request, request);
       return same;
     }
     const job = new Job(`j${++this.#counter}-${randomHex(4)}`, request, this.#clock.now());
     const obsolete = this.#open.filter((other) =>
-      sameLane(other.request, request) && other.state !== "running" && !other.shared
+      isSameOwner(other.request, request) && other.state !== "running" && !other.shared
     );
     this.#open.push(job);
     for (const other of obsolete) {
@@ -88,7 +85,7 @@ export class JobQueue {
 
   #advance(): void {
     for (const job of this.#open) {
-      const first = this.#open.find((other) => sameLane(other.request, job.request));
+      const first = this.#open.find((other) => isSameOwner(other.request, job.request));
       if (job === first && job.state === "pending") job.state = "queued";
       const running = this.#open.filter(({ state }) => state === "running").length;
       if (job.state === "queued" && running < this.#slots()) void this.#run(job);

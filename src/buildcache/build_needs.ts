@@ -1,4 +1,5 @@
 // Which of our records a build stands on. A cached step does not say which record it hit, and may touch none.
+import { type Owner } from "../model/owner.ts";
 import type { Build, Claim, Need, Step } from "../registry/build_cache.ts";
 import type { CacheRecords } from "./backend.ts";
 import { type Finding, startOf } from "./buildkit/evidence.ts";
@@ -65,7 +66,7 @@ export function finalRecords({ steps }: Build, resolution: Resolution): string[]
   );
 }
 
-export function isSameOwner(a: Need["builder"], b: Need["builder"]): boolean {
+export function isSameOwner(a: Owner, b: Owner): boolean {
   return a.workspace === b.workspace && a.stack === b.stack;
 }
 

@@ -5,14 +5,14 @@ import { decode } from "../base/text.ts";
 import { engineCandidates } from "../engine/discovery.ts";
 import { type Autostart, autostartOn, launcherText, type Step } from "../integrations/autostart.ts";
 import { type Launch, targetOf } from "../integrations/autostart_text.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { below, type Environment } from "../platform/host.ts";
 import { currentInstallation, selfCommand } from "../platform/self.ts";
 import { prepareStateDirectory } from "../platform/state_paths.ts";
 import { loadPolicy, policyPath } from "../policy/policy.ts";
 import { variableOf } from "../policy/policy_keys.ts";
 import type { Call } from "./call.ts";
-import { bosnCommand, type Finding } from "./doctor/finding.ts";
+import { bosnCommand, type Finding, finding } from "./doctor/finding.ts";
 
 // Only what is named here is written down, since the rest of the environment may hold secrets.
 const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_ENGINE"];
@@ -39,8 +39,8 @@ export async function setAutostart(call: Call, enable: boolean): Promise<number>
 export function autostartFinding(call: Call): Finding {
   const { files, replaces, enabledMarks } = autostartOn(call.host);
   const [{ path }] = files;
-  const commands = [bosnCommand(call, "__daemon", "--autostart")];
-  const warn = (detail: string): Finding => ({ check: "autostart", level: "warn", detail, commands });
+  const enable = bosnCommand(call, "__daemon", "--autostart");
+  const warn = (detail: string): Finding => finding("autostart", "warn", detail, enable);
   try {
     const old = replaces.find(exists);
     if (old) return warn(`${old} is Python bosn's, and does not start this one`);
@@ -53,14 +53,10 @@ export function autostartFinding(call: Call): Finding {
     if (Deno.realPathSync(target.stateDirectory) !== ifExists(() => Deno.realPathSync(call.paths.root))) {
       return warn(`on for ${target.stateDirectory}, not for this state directory`);
     }
-    return { check: "autostart", level: "ok", detail: `on, by ${path}` };
+    return finding("autostart", "ok", `on, by ${path}`);
   } catch (error) {
     return warn(`cannot be checked: ${messageOf(error)}`);
   }
-}
-
-function exists(path: string): boolean {
-  return ifExists(() => Deno.statSync(path)) !== undefined;
 }
 
 function launchOf(call: Call): Launch {

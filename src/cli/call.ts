@@ -86,6 +86,11 @@ export class Call {
     return { stack, image, scope, session, agent, inside: this.has("inside") };
   }
 
+  /** The part of a request that says which sandbox is meant. */
+  get target(): { caller: Caller; selector: Selector } {
+    return { caller: this.caller, selector: this.selector };
+  }
+
   /** A whole number from 1 to `most`. */
   count(flag: string, usual: number, most: number): number {
     const text = this.value(flag) ?? String(usual);

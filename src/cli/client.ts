@@ -91,9 +91,7 @@ export async function ask<R extends Request>(
 
     if (message.type === "started") handlers?.started();
     if (message.type === "result") return message.value as Results[R["verb"]];
-    if (message.type === "failure") {
-      throw new BosnError(message.failure.code, message.failure.message, message.failure.next);
-    }
+    if (message.type === "failure") throw BosnError.from(message.failure);
   }
   build?.finish();
   throw new BosnError(
@@ -109,9 +107,9 @@ export async function askDaemon<R extends Request>(call: Call, request: R): Prom
 }
 
 async function buildOutput(): Promise<BuildOutput> {
-  const { BuildOutput } = await load<typeof import("./screens/build_output.ts")>("cli/screens/build_output.ts");
+  const { createBuildOutput } = await load<typeof import("./screens/build_output.ts")>("cli/screens/build_output.ts");
   const live = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb";
-  return new BuildOutput({
+  return createBuildOutput({
     write: (text) => writeTo(Deno.stderr, text),
     terminal: live && { columns: () => Deno.consoleSize().columns || 80, colour: !Deno.noColor },
     now: () => performance.now(),

@@ -1,5 +1,5 @@
 import { BosnError, EXIT_BY_CODE, type Failure, messageOf } from "../base/errors.ts";
-import { encode, printable } from "../base/text.ts";
+import { encode, escapeControls, printable } from "../base/text.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
 
@@ -24,11 +24,6 @@ export function print(text: string): void {
   writeTo(Deno.stdout, textLines(text));
 }
 
-/** JSON.stringify leaves DEL and the C1 controls as they are. */
-function escapeControls(json: string): string {
-  return json.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
 export function warn(text: string): void {
   writeTo(Deno.stderr, `bosn: ${printable(text)}\n`);
 }
@@ -45,6 +40,7 @@ export function printFailure({ code, message, next }: Failure, json: boolean, fi
   return EXIT_BY_CODE[code] ?? 1;
 }
 
+/** JSON.stringify leaves DEL and the C1 controls as they are, so those are escaped too. */
 export function jsonLine(value: unknown): string {
   return `${escapeControls(JSON.stringify(value))}\n`;
 }

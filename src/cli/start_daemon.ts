@@ -1,6 +1,6 @@
 import { within } from "../base/abort.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
-import { BosnError, type Failure, hasCode } from "../base/errors.ts";
+import { BosnError, hasCode } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
 import { currentInstallation, selfCommand, withoutInheritedFiles } from "../platform/self.ts";
@@ -16,11 +16,11 @@ const HANDOVER_WITHIN_MS = 3 * SECOND;
 export async function startDaemon(call: Call): Promise<Connection> {
   const { paths, host } = call;
   prepareStateDirectory(host, paths);
-  using requestId = Deno.openSync(paths.spawnLock, { create: true, write: true });
+  using spawnLock = Deno.openSync(paths.spawnLock, { create: true, write: true });
   const began = performance.now();
   const waited = (): number => performance.now() - began;
   let fault: unknown = startFailed(call, "another client has been starting it for too long");
-  while (!requestId.tryLockSync(true)) {
+  while (!spawnLock.tryLockSync(true)) {
     if (waited() > START_WITHIN_MS) throw fault;
     await systemClock.sleep(10);
   }
@@ -72,8 +72,7 @@ async function spawn(call: Call): Promise<void> {
   child.unref();
   if (line === "ready") return;
   if (!line.startsWith("{")) throw startFailed(call, "it exited without a word");
-  const { code, message, next }: Failure = JSON.parse(line);
-  throw new BosnError(code, message, next);
+  throw BosnError.from(JSON.parse(line));
 }
 
 async function firstLine(stream: ReadableStream<Uint8Array>): Promise<string> {

@@ -28,6 +28,7 @@ export class Streams implements CommandHandlers, Disposable {
   readonly #readsInput: boolean;
   readonly #posix: boolean;
   readonly #interrupted = Promise.withResolvers<Interruption>();
+  readonly interrupted: Promise<Interruption> = this.#interrupted.promise;
   #channel: Channel<ClientMessage> | undefined;
   #running = false;
   #unconsumed = 0;
@@ -41,18 +42,12 @@ export class Streams implements CommandHandlers, Disposable {
     this.terminal = interactive ? Deno.consoleSize() : undefined;
     for (const [heard, signal] of heardSignals(host)) {
       Deno.addSignalListener(heard, () => {
-        if (this.#running) void this.#channel?.send({ type: "signal", signal });
-        else {this.#interrupted.resolve({
-            status: 128 + SIGNAL_NUMBERS[signal],
-            cause: `SIG${signal} came before the command had started`,
-          });}
+        if (this.#running) return void this.#channel?.send({ type: "signal", signal });
+        const cause = `SIG${signal} came before the command had started`;
+        this.#interrupted.resolve({ status: 128 + SIGNAL_NUMBERS[signal], cause });
       });
     }
     if (this.terminal) Deno.addSignalListener("SIGWINCH", () => this.#sendSize());
-  }
-
-  get interrupted(): Promise<Interruption> {
-    return this.#interrupted.promise;
   }
 
   attach(channel: Channel<ClientMessage>): void {

@@ -23,7 +23,7 @@ export async function readView<Name extends ViewName>(call: Call, name: Name): P
 async function askIfAwake(call: Call, name: ViewName): Promise<ViewOf<ViewName> | undefined> {
   using connection = await dial(call.paths, AWAKE_WITHIN_MS);
   if (connection?.version !== VERSION) return undefined;
-  const answer = ask(connection, { verb: "view", name, caller: call.caller, selector: call.selector });
+  const answer = ask(connection, { verb: "view", name, ...call.target });
   return await within(ANSWER_WITHIN_MS, answer, () => new Error("the daemon is slow"));
 }
 

@@ -1,23 +1,20 @@
 // Finds out, as Compose would, whether a project would be named after its directory.
 import { dirname, join, resolve } from "node:path";
 import { parseEnv } from "node:util";
+import { attempt } from "../base/errors.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 
 /** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
 export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
 
-const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+export const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));
 const REMOTE_FILE = /^(\w+:\/\/|git@)/;
 const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
 
 function textOf(path: string): string | undefined {
-  try {
-    // Reading a pipe would take its content from Compose.
-    return Deno.statSync(path).isFile ? Deno.readTextFileSync(path) : undefined;
-  } catch {
-    return undefined;
-  }
+  // Reading a pipe would take its content from Compose.
+  return attempt(() => Deno.statSync(path).isFile ? Deno.readTextFileSync(path) : undefined);
 }
 
 /** In JSON or flow style, a `name` at any depth is taken for the project's. */

@@ -3,7 +3,7 @@ import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { socketOf } from "../platform/socket.ts";
 import { prepareStateDirectory, type StatePaths, statePaths, unwritableState } from "../platform/state_paths.ts";
@@ -122,7 +122,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
     daemon.services.running().length > 0 || daemon.doors.busy;
   void daemon.doors.tick();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
-  if (!busy && !ifExists(() => Deno.statSync(paths.database))) return "its database was deleted";
+  if (!busy && !exists(paths.database)) return "its database was deleted";
   if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";
   void maintenance.tick();
 }

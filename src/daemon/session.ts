@@ -21,14 +21,11 @@ const BUILD_BACKLOG_BYTES = 4 * MIB;
 export class Session implements Sender {
   listener: Listener | undefined;
   readonly #gone = new AbortController();
+  readonly gone: AbortSignal = this.#gone.signal;
   #droppedLines = 0;
 
   constructor(readonly channel: Channel<DaemonMessage>) {
     void this.#read();
-  }
-
-  get gone(): AbortSignal {
-    return this.#gone.signal;
   }
 
   /** A build is shared and must not wait for one slow reader, who loses lines instead. */

@@ -1,9 +1,10 @@
 // Reads the files that steer a build, and locates its context.
 
-import { BosnError, type Code, messageOf } from "../base/errors.ts";
+import { attempt, BosnError, type Code, messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
 import type { BuildSource } from "../manifest/stack.ts";
+import { pathBelow } from "../scope/workspace.ts";
 import type { Request } from "./context.ts";
 import { MOST_DOCKERFILE_BYTES, MOST_IGNORE_FILE_BYTES } from "./limits.ts";
 import { refusal } from "./refusal.ts";
@@ -69,14 +70,5 @@ export function locateContext({ contextPath }: BuildSource): string {
 
 /** Those of `paths` that exist inside the context, relative to it. */
 export function pathsInside(context: string, paths: readonly string[]): string[] {
-  const slashed = (path: string): string => Deno.build.os === "windows" ? path.replaceAll("\\", "/") : path;
-  const prefix = slashed(context).replace(/\/?$/, "/");
-  return paths.flatMap((path) => {
-    try {
-      const resolved = slashed(Deno.realPathSync(path));
-      return resolved.startsWith(prefix) ? [resolved.slice(prefix.length)] : [];
-    } catch {
-      return [];
-    }
-  });
+  return paths.flatMap((path) => attempt(() => pathBelow(context, Deno.realPathSync(path))) || []);
 }

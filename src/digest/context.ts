@@ -27,13 +27,6 @@ export interface Closure {
   readonly hash: string;
 }
 
-/** A scan that several callers may wait for. It stops once all of them have left. */
-interface SharedScan {
-  readonly result: Promise<Closure>;
-  readonly abandon: AbortController;
-  waiting: number;
-}
-
 async function hashOf(entries: readonly InputEntry[], pacer: Pacer): Promise<string> {
   const hash = createHash("sha256");
   for (let at = 0; at < entries.length; at += ENTRIES_PER_UPDATE) {
@@ -49,9 +42,9 @@ export class Context {
   readonly cacheKey: string;
   usedAt = 0;
   #root?: TreeNode;
-  #requestId: Promise<unknown> = Promise.resolve();
+  #lastScan: Promise<unknown> = Promise.resolve();
   /** Only a scan that has not started may be joined: one that has could have passed a file the caller just saved. */
-  readonly #queued = new Map<string, SharedScan>();
+  readonly #queued = new Map<string, Promise<Closure>>();
   /** By request, least recently used first. */
   readonly #previous = new Map<string, { readonly ignore: IgnoreScope; readonly closure: Closure }>();
   #unsaved = 0;
@@ -61,36 +54,20 @@ export class Context {
     this.cacheKey = treeKey(path);
   }
 
-  closure(request: Request, signal?: AbortSignal): Promise<Closure> {
-    signal?.throwIfAborted();
+  closure(request: Request): Promise<Closure> {
     const key = sha256(JSON.stringify(request));
-    const queued = this.#queued.get(key);
-    const scan = queued && queued.waiting > 0 ? queued : this.#enqueue(key, request);
-    scan.waiting++;
-    return new Promise((resolve, reject) => {
-      const leave = (): void => {
-        if (--scan.waiting === 0) scan.abandon.abort();
-        reject(signal?.reason);
-      };
-      signal?.addEventListener("abort", leave, { once: true });
-      scan.result.finally(() => signal?.removeEventListener("abort", leave)).then(resolve, reject);
+    return this.#queued.getOrInsertComputed(key, () => {
+      const result = this.#lastScan.then(() => {
+        this.#queued.delete(key);
+        return this.#scan(key, request);
+      });
+      this.#lastScan = result.catch(() => {});
+      return result;
     });
   }
 
-  #enqueue(key: string, request: Request): SharedScan {
-    const abandon = new AbortController();
-    const result = this.#requestId.then(() => {
-      this.#queued.delete(key);
-      abandon.signal.throwIfAborted();
-      return this.#scan(key, request, new Scan(abandon.signal));
-    });
-    this.#requestId = result.catch(() => {});
-    const scan = { result, abandon, waiting: 0 };
-    this.#queued.set(key, scan);
-    return scan;
-  }
-
-  async #scan(key: string, { sources, ignoreFile, hidden }: Request, scan: Scan): Promise<Closure> {
+  async #scan(key: string, { sources, ignoreFile, hidden }: Request): Promise<Closure> {
+    const scan = new Scan();
     const previous = this.#previous.get(key);
     const ignore = previous?.ignore ?? parseIgnoreFile(ignoreFile.text, ignoreFile.name, Deno.build.os === "windows");
     const root = this.#root ??= await loadTree(this.files, this.path);

@@ -71,15 +71,9 @@ let scansStarted = 0;
 /** One look at a tree. Each node is examined at most once, so a scan's view of it is consistent. */
 export class Scan {
   readonly #id = ++scansStarted;
-  readonly #signal: AbortSignal;
-  readonly pacer: Pacer;
+  readonly pacer: Pacer = new Pacer();
   /** How much reading a later scan is spared, counted in small files. */
   learned = 0;
-
-  constructor(signal: AbortSignal) {
-    this.#signal = signal;
-    this.pacer = new Pacer(signal);
-  }
 
   typeOf(node: TreeNode): InputEntry["type"] | undefined {
     if (node.seenInScan !== this.#id) this.#examine(node);
@@ -103,7 +97,6 @@ export class Scan {
       node.current = true;
       if (node.stamp) this.learned += 1 + size / BYTES_AS_COSTLY_AS_A_FILE;
     } catch (error) {
-      this.#signal.throwIfAborted();
       this.#dropIfGone(node, error);
     }
     await this.pacer.pace();
@@ -135,12 +128,7 @@ export class Scan {
       throw unreadable(node, messageOf(error), "Make it readable", error);
     }
     if (node.name.includes("\ufffd")) throw unreadable(node, "its name is not UTF-8", "Rename it");
-    node.type =
-      node.stamp =
-      node.entry =
-      node.children =
-        undefined;
-    node.current = false;
+    Object.assign(node, { type: undefined, stamp: undefined, entry: undefined, children: undefined, current: false });
   }
 
   async #list(node: TreeNode): Promise<void> {
@@ -165,7 +153,7 @@ export class Scan {
       return { size: bytes.length, content: sha256(bytes) };
     }
     if (node.size >= WORTH_WAITING_BYTES && !node.stamp) {
-      await systemClock.sleep(SETTLE_MS, this.#signal);
+      await systemClock.sleep(SETTLE_MS);
       this.#examine(node);
     }
     using file = await Deno.open(node.hostPath);
@@ -178,7 +166,6 @@ export class Scan {
       if (count === null) break;
       hash.update(buffer.subarray(0, count));
       size += count;
-      this.#signal.throwIfAborted();
     }
     return { size, content: hash.digest("hex") };
   }

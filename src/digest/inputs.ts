@@ -31,7 +31,6 @@ export interface InputsOptions {
   readonly enginePlatform: string;
   /** Asked once for each external image, before any source is read. Undefined means unknown. */
   readonly imageFacts: ImageLookup;
-  readonly signal?: AbortSignal;
 }
 
 export class Digester {
@@ -48,7 +47,6 @@ export class Digester {
 
   /** Sees every change made before the call. Concurrent calls share their work. */
   async inputs(stack: Stack, options: InputsOptions): Promise<StackInputs> {
-    options.signal?.throwIfAborted();
     const { source, platform } = stack;
     if (source.from === "dockerfile") return await this.#buildInputs(stack, source, options);
     const { reference } = source;
@@ -77,18 +75,18 @@ export class Digester {
   }
 
   async #buildInputs(stack: Stack, source: BuildSource, options: InputsOptions): Promise<StackInputs> {
-    const { enginePlatform, imageFacts, signal } = options;
+    const { enginePlatform, imageFacts } = options;
     const dockerfile = readDockerfile(source);
     const { sources, images, linesToTarget } = await reachOf(decode(dockerfile), {
       ...source,
       platform: stack.platform,
       enginePlatform,
       imageFacts,
-      pacer: new Pacer(signal),
+      pacer: new Pacer(),
     });
     const context = this.#contextAt(locateContext(source));
     const hidden = pathsInside(context.path, this.#exclude);
-    const { entries, hash } = await context.closure({ sources, ignoreFile: readIgnoreFile(source), hidden }, signal);
+    const { entries, hash } = await context.closure({ sources, ignoreFile: readIgnoreFile(source), hidden });
     const fingerprints = {
       manifest: hashedSettings(declarationOf(stack)),
       buildArgs: hashedSettings(Object.entries(source.buildArgs)),
@@ -105,8 +103,7 @@ export class Digester {
   }
 
   #contextAt(path: string): Context {
-    const context = this.#contexts.get(path) ?? new Context(path, this.#files);
-    this.#contexts.set(path, context);
+    const context = this.#contexts.getOrInsertComputed(path, () => new Context(path, this.#files));
     context.usedAt = this.#files.clock.now();
     return context;
   }

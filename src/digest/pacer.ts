@@ -6,25 +6,19 @@ const STEPS_PER_READING = 16;
 
 /** Cuts synchronous work into slices, between which the event loop serves everyone else. */
 export class Pacer {
-  readonly #signal?: AbortSignal;
   #sliceEnd = performance.now() + SLICE_MS;
   #steps = 0;
-
-  constructor(signal?: AbortSignal) {
-    this.#signal = signal;
-  }
 
   /** For hot loops, where awaiting every step would cost more than the step: `if (pacer.due()) await pacer.pace()`. */
   due(): boolean {
     return ++this.#steps % STEPS_PER_READING === 0 && performance.now() >= this.#sliceEnd;
   }
 
-  /** Yields if the slice is used up, and throws if the work was aborted. */
+  /** Yields if the slice is used up. */
   async pace(): Promise<void> {
     if (performance.now() >= this.#sliceEnd) {
       await new Promise<void>((resolve) => setImmediate(resolve));
       this.#sliceEnd = performance.now() + SLICE_MS;
     }
-    this.#signal?.throwIfAborted();
   }
 }

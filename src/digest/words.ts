@@ -1,4 +1,5 @@
 // The ways a Dockerfile instruction is cut into words. None of them expands variables.
+import { attempt } from "../base/errors.ts";
 
 const SPACE = /\s/;
 
@@ -71,13 +72,8 @@ export function splitFlags(text: string, escape: string): { flags: Flag[]; rest:
 
 /** The words of the JSON form; undefined if `text` is in the shell form. */
 export function jsonWords(text: string): string[] | undefined {
-  if (!text.startsWith("[")) return undefined;
-  try {
-    const words: unknown[] = JSON.parse(text);
-    return words.every((word) => typeof word === "string") ? words : undefined;
-  } catch {
-    return undefined;
-  }
+  const words: unknown[] | undefined = text.startsWith("[") ? attempt(() => JSON.parse(text)) : undefined;
+  return words?.every((word) => typeof word === "string") ? words : undefined;
 }
 
 /** The fields of a `--mount` value, which is one record of CSV. */

@@ -85,7 +85,7 @@ export class EngineApi {
 
   async call(call: Call): Promise<Reply> {
     using reply = await this.#exchange(call, "whole");
-    return { status: reply.status, headers: reply.headers, text: await textOf(reply) };
+    return { status: reply.status, headers: reply.headers, text: decode(await bodyOf(reply)) };
   }
 
   async json<T>(call: Call, schema: v.GenericSchema<unknown, T>): Promise<T> {
@@ -146,7 +146,7 @@ export class EngineApi {
       };
       const reply: OpenReply = { ...head, chunks, reader, socket, [Symbol.dispose]: close };
       if (head.status >= 400 && !call.tolerate?.includes(head.status)) {
-        const said = [head.status, errorMessage(await textOf(reply))] as const;
+        const said = [head.status, errorMessage(decode(await bodyOf(reply)))] as const;
         const [status, detail] = this.podman ? inDockersTerms(...said) : said;
         throw new EngineRefusal(status, detail, call);
       }
@@ -194,10 +194,10 @@ export class EngineApi {
   }
 }
 
-async function textOf(reply: OpenReply): Promise<string> {
+export async function bodyOf(reply: OpenReply): Promise<Uint8Array> {
   const parts: Uint8Array[] = [];
   for await (const chunk of reply.chunks()) parts.push(chunk.slice());
-  return decode(concat(parts));
+  return concat(parts);
 }
 
 /** The message in an error reply's body. */

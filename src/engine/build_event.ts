@@ -43,3 +43,8 @@ export type BuildEvent =
   | { readonly type: "note"; readonly text: string }
   /** The engine sent something that there is nothing to show for yet, such as half a line. */
   | { readonly type: "activity" };
+
+/** The first event of a step that we time by our own clock, because the engine gives no times for it. */
+export function startedStep(id: string, name: string, startedAt: number = Date.now()): StepEvent {
+  return { type: "step", id, name, state: "started", internal: false, inputs: [], startedAt };
+}

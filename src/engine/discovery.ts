@@ -4,6 +4,7 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
+import { configDirectory, contextFile } from "./docker_config.ts";
 import { podmanSockets } from "./podman/sockets.ts";
 
 export const ADDRESS = v.variant("transport", [
@@ -70,7 +71,7 @@ function dockerCandidates(host: Host): Candidate[] {
 
 function chosenEngine(host: Host): Candidate | undefined {
   const { env } = host;
-  const directory = env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
+  const directory = configDirectory(host);
   if (env.DOCKER_HOST) {
     const tls = env.DOCKER_TLS_VERIFY ? tlsFilesIn(host, env.DOCKER_CERT_PATH || directory) : undefined;
     return { origin: "DOCKER_HOST", address: parseHost(host, env.DOCKER_HOST, "DOCKER_HOST", tls) };
@@ -79,8 +80,6 @@ function chosenEngine(host: Host): Candidate | undefined {
   const name = env.DOCKER_CONTEXT || readJson(below(host, directory, "config.json"), settings)?.currentContext;
   return name && name !== "default" ? contextEngine(host, directory, name) : undefined;
 }
-
-const contextFile = v.object({ Name: v.string(), Endpoints: v.object({ docker: v.object({ Host: v.string() }) }) });
 
 function contextEngine(host: Host, directory: string, name: string): Candidate {
   const origin = `Docker context "${name}"`;

@@ -1,9 +1,10 @@
 // What Docker's own clients keep for each engine: its proxies, and the chosen buildx builder. They look it up by the
 // engine's address, which a door replaces.
 import * as v from "valibot";
+import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { decode } from "../base/text.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { below, type Environment, homeDirectory, type Host } from "../platform/host.ts";
 
 /** These choose an engine. A program at a door has their former values under the prefix. */
@@ -18,7 +19,10 @@ const settings = v.object({
   proxies: v.nullish(v.record(v.string(), v.nullable(proxies)), {}),
   aliases: v.nullish(v.record(v.string(), v.string()), {}),
 });
-const contextFile = v.object({ Name: v.string(), Endpoints: v.object({ docker: v.object({ Host: v.string() }) }) });
+export const contextFile = v.object({
+  Name: v.string(),
+  Endpoints: v.object({ docker: v.object({ Host: v.string() }) }),
+});
 
 export function configDirectory(host: Host): string {
   return host.env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
@@ -46,11 +50,7 @@ export function doorVariablesFor(host: Host, socket: string): Environment {
 
 /** Docker goes on without a file that it cannot read, and so does this. */
 function readIfValid<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {
-  try {
-    return v.parse(schema, JSON.parse(decode(Deno.readFileSync(path))));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => v.parse(schema, JSON.parse(decode(Deno.readFileSync(path)))));
 }
 
 function readSettings(host: Host): v.InferOutput<typeof settings> | undefined {
@@ -96,8 +96,4 @@ export function chosenBuilder(host: Host, viaAlias: boolean): string | undefined
     return exists(below(host, directory, "instances", current.Name)) ? current.Name : undefined;
   }
   return ifExists(() => Deno.readTextFileSync(below(host, directory, "defaults", sha256(key).slice(0, 20))));
-}
-
-function exists(path: string): boolean {
-  return ifExists(() => Deno.statSync(path)) !== undefined;
 }

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
-import { BosnError, hasCode } from "../base/errors.ts";
+import { BosnError, ignoring } from "../base/errors.ts";
 import { bosnLabelsOf, type Labels } from "../model/labels.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import type { CacheRecord } from "./buildkit/cache_records.ts";
@@ -142,19 +142,16 @@ export class DockerObjects implements Objects, EngineDeleter {
     const config = v.object({ Config: v.object({ StopTimeout: v.nullish(v.number(), DEFAULT_STOP_SECONDS) }) });
     const seconds = (await this.api.find(`/containers/${id}/json`, config))?.Config.StopTimeout;
     if (seconds === undefined) return;
-    const call = {
+    const patient = seconds < 0 || seconds * SECOND > LONGEST_STOP_WAIT_MS;
+    const stopped = this.api.call({
       method: "POST",
       path: `/containers/${id}/stop`,
       query: { t: String(seconds) },
       tolerate: [404],
-    } as const;
-    const patient = seconds < 0 || seconds * SECOND > LONGEST_STOP_WAIT_MS;
-    // One that asks for longer is left to end by itself, and is still in use for now.
-    await this.api.call({
-      ...call,
       timeoutMs: (patient ? LONGEST_STOP_WAIT_MS : seconds * SECOND) + this.api.timeoutMs,
-    })
-      .catch((error) => patient && hasCode(error, "engine.timeout") ? undefined : Promise.reject(error));
+    });
+    // A container that asks for longer is left to end by itself, and counts as in use until then.
+    await (patient ? stopped.catch(ignoring("engine.timeout")) : stopped);
   }
 
   async pause(id: string): Promise<void> {

@@ -2,13 +2,12 @@
 import { createHash } from "node:crypto";
 import { packTar, unpackTar } from "modern-tar";
 import * as v from "valibot";
-import { concat } from "../base/byte_stream.ts";
 import { MINUTE } from "../base/clock.ts";
 import { BosnError, type Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration, KIB } from "../base/units.ts";
 import type { Labels } from "../model/labels.ts";
-import type { EngineApi, OpenReply } from "./api.ts";
+import { bodyOf, type Call, type EngineApi, type OpenReply, type Reply } from "./api.ts";
 
 /** A path in a container. */
 export interface Place {
@@ -102,15 +101,8 @@ export async function readTree(api: EngineApi, place: Place, signal?: AbortSigna
 export async function copyTree(api: EngineApi, from: Place, into: Place, signal?: AbortSignal): Promise<void> {
   using watchdog = new Watchdog(signal);
   using reply = await openArchive(api, from, watchdog.signal);
-  await api.call({
-    method: "PUT",
-    path: `/containers/${into.container}/archive`,
-    query: { path: into.path },
-    headers: TAR_HEADERS,
-    body: watchdog.following(reply.chunks()),
-    timeoutMs: Infinity,
-    signal: watchdog.signal,
-  });
+  const body = watchdog.following(reply.chunks());
+  await putArchive(api, into, { body, timeoutMs: Infinity, signal: watchdog.signal });
 }
 
 /** Empty if there is no such file. */
@@ -123,21 +115,18 @@ export async function readNote(api: EngineApi, directory: Place, name: string): 
     await api.call({ method: "GET", path: `/containers/${file.container}/json` });
     return "";
   }
-  const parts: Uint8Array[] = [];
-  for await (const chunk of reply.chunks()) parts.push(chunk.slice());
-  const [entry] = await unpackTar(concat(parts));
+  const [entry] = await unpackTar(await bodyOf(reply));
   return entry?.data ? decode(entry.data) : "";
 }
 
 export async function writeNote(api: EngineApi, directory: Place, name: string, text: string): Promise<void> {
   const body = encode(text);
-  await api.call({
-    method: "PUT",
-    path: `/containers/${directory.container}/archive`,
-    query: { path: directory.path },
-    headers: TAR_HEADERS,
-    body: await packTar([{ header: { name, size: body.length }, body }]),
-  });
+  await putArchive(api, directory, { body: await packTar([{ header: { name, size: body.length }, body }]) });
+}
+
+function putArchive(api: EngineApi, { container, path }: Place, upload: Partial<Call>): Promise<Reply> {
+  const archive = `/containers/${container}/archive`;
+  return api.call({ ...upload, method: "PUT", path: archive, query: { path }, headers: TAR_HEADERS });
 }
 
 function openArchive(api: EngineApi, place: Place, signal: AbortSignal, tolerate?: number[]): Promise<OpenReply> {

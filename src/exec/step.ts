@@ -4,7 +4,7 @@ import { BosnError, type Code } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import type { Watcher } from "../build/job.ts";
 import type { EngineApi } from "../engine/api.ts";
-import type { StepState } from "../engine/build_event.ts";
+import { startedStep } from "../engine/build_event.ts";
 import type { Environment } from "../platform/host.ts";
 import { Command } from "./command.ts";
 import { withoutInput } from "./input_feed.ts";
@@ -97,20 +97,10 @@ export async function runSteps(
   stop: AbortSignal,
 ): Promise<void> {
   for (const [index, line] of lines.entries()) {
-    const [id, startedAt, tail] = [randomHex(6), Date.now(), new Tail()];
+    const [id, tail] = [randomHex(6), new Tail()];
     const name = `[${list} ${index + 1}/${lines.length}] ${line.trim()}`;
-    const report = (state: StepState): void =>
-      watcher({
-        type: "step",
-        id,
-        name,
-        state,
-        internal: false,
-        inputs: [],
-        startedAt,
-        endedAt: state === "started" ? undefined : Date.now(),
-      });
-    report("started");
+    const step = startedStep(id, name);
+    watcher(step);
     using command = await startStep(context, line, stop);
     const exitCode = await followStep(command, (text) => {
       tail.add(text);
@@ -120,7 +110,7 @@ export async function runSteps(
       await command.kill().catch(() => {});
       throw error;
     });
-    report(exitCode === 0 ? "done" : "failed");
+    watcher({ ...step, state: exitCode === 0 ? "done" : "failed", endedAt: Date.now() });
     if (exitCode === 0) continue;
     throw new BosnError(
       FAILURE_OF[list],

@@ -1,8 +1,9 @@
 // Looks at the project, and chooses what to start from.
 import { basename, dirname, join } from "node:path";
 import { parseEnv } from "node:util";
-import { BosnError } from "../base/errors.ts";
+import { attempt, BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
+import { USUAL_FILES } from "../compose/files.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import { realPath } from "../scope/workspace.ts";
 import { languagesOf } from "./caches.ts";
@@ -13,22 +14,13 @@ import { stackFromDockerfile, stackFromImage } from "./from_dockerfile.ts";
 import type { Proposal } from "./render.ts";
 
 const DOCKERFILES: readonly string[] = ["Dockerfile", "Containerfile"];
-const COMPOSE_FILES: readonly string[] = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
-
-function orElse<T>(fallback: T, read: () => T): T {
-  try {
-    return read();
-  } catch {
-    return fallback;
-  }
-}
 
 function namesIn(directory: string): string[] {
-  return orElse([], () => [...Deno.readDirSync(directory)].map(({ name }) => name));
+  return attempt(() => [...Deno.readDirSync(directory)].map(({ name }) => name)) ?? [];
 }
 
 export async function proposeFromCompose(host: Host, path: string, manifestDirectory: string): Promise<Proposal> {
-  if (!orElse(false, () => Deno.statSync(path).isFile)) {
+  if (!attempt(() => Deno.statSync(path).isFile)) {
     throw new BosnError("init.failed", `${path} is not a file.`, "Point --compose at a Compose file.");
   }
   const composeDirectory = realPath(dirname(path));
@@ -37,9 +29,9 @@ export async function proposeFromCompose(host: Host, path: string, manifestDirec
     composeDirectory,
     manifestDirectory,
     home: homeDirectory(host),
-    exists: (one) => orElse(false, () => Boolean(Deno.statSync(one))),
+    exists: (one) => attempt(() => Deno.statSync(one)) !== undefined,
     namesIn,
-    variablesIn: (one) => orElse([], () => Object.keys(parseEnv(Deno.readTextFileSync(one)))),
+    variablesIn: (one) => attempt(() => Object.keys(parseEnv(Deno.readTextFileSync(one)))) ?? [],
   });
   if (stacks.length > 0) return { origin: spelledFrom(manifestDirectory, file), stacks, omissions };
   throw new BosnError(
@@ -52,7 +44,7 @@ export async function proposeFromCompose(host: Host, path: string, manifestDirec
 export async function proposeFromDirectory(host: Host, cwd: string, manifestDirectory: string): Promise<Proposal> {
   const directory = realPath(cwd);
   const project = { root: spelledFrom(manifestDirectory, directory), files: namesIn(directory) };
-  const [dockerfile, compose] = [DOCKERFILES, COMPOSE_FILES].map((names) =>
+  const [dockerfile, compose] = [DOCKERFILES, USUAL_FILES].map((names) =>
     names.find((name) => project.files.includes(name))
   );
   if (dockerfile) {

@@ -1,4 +1,4 @@
-import { printable } from "../base/text.ts";
+import { escapeControls, printable } from "../base/text.ts";
 import type { Entry, StackDraft, Value } from "./draft.ts";
 
 export interface Proposal {
@@ -15,10 +15,7 @@ const GROUPS: readonly string[] = ["mounts", "volumes", "env", "env_passthrough"
 
 /** A JSON string is a TOML string, once DEL is escaped and no surrogate is alone. */
 function quoted(text: string): string {
-  return JSON.stringify(text.toWellFormed()).replace(
-    /\p{Cc}/gu,
-    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  return escapeControls(JSON.stringify(text.toWellFormed()));
 }
 
 function keyText(part: string): string {

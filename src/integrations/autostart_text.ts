@@ -1,6 +1,7 @@
 // What each system's launcher says. Every format has its own quoting, and any path must survive it.
 import * as v from "valibot";
-import { shellWord } from "../base/text.ts";
+import { attempt } from "../base/errors.ts";
+import { escapeControls, shellWord } from "../base/text.ts";
 import type { Environment } from "../platform/host.ts";
 
 const target = v.object({ programs: v.array(v.string()), stateDirectory: v.string() });
@@ -27,17 +28,12 @@ function stamp(launch: Launch): string {
 
 /** Undefined for a launcher that this program did not write. */
 export function targetOf(text: string): Target | undefined {
-  try {
-    return v.parse(target, JSON.parse(decodeURIComponent(/Written by bosn\. target=(\S+)/.exec(text)?.[1] ?? "")));
-  } catch {
-    return undefined;
-  }
+  const encoded = /Written by bosn\. target=(\S+)/.exec(text)?.[1] ?? "";
+  return attempt(() => v.parse(target, JSON.parse(decodeURIComponent(encoded))));
 }
 
 function unitWord(text: string): string {
-  const escaped = text.replace(/["\\]/g, "\\$&").replaceAll("%", "%%")
-    .replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return `"${escaped}"`;
+  return `"${escapeControls(text.replace(/["\\]/g, "\\$&").replaceAll("%", "%%"))}"`;
 }
 
 export function systemdService(launch: Launch): string {

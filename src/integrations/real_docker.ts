@@ -1,7 +1,8 @@
 // Finds Docker's own programs, behind any shims of ours.
 import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { homeDirectory, type Host } from "../platform/host.ts";
+import { configDirectory } from "../engine/docker_config.ts";
+import type { Host } from "../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
 
 export interface RealProgram {
@@ -40,7 +41,7 @@ function find({ env }: Host, name: string): RealProgram | undefined {
 }
 
 function hasComposePlugin(host: Host): boolean {
-  return [host.env.DOCKER_CONFIG || `${homeDirectory(host)}/.docker`, ...PLUGIN_DIRECTORIES]
+  return [configDirectory(host), ...PLUGIN_DIRECTORIES]
     .some((directory) => kindOf(`${directory}/cli-plugins/docker-compose`) === "real");
 }
 

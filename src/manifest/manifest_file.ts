@@ -1,7 +1,7 @@
 import { dirname, join, resolve } from "node:path";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { KIB } from "../base/units.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { isTable, parseToml, readTomlText, type TomlFormat } from "../platform/toml_file.ts";
 
 export const MANIFEST_NAME = "bosn.toml";
@@ -23,7 +23,7 @@ export function findManifest(cwd: string, named: string | undefined): string | u
   try {
     if (named === undefined) {
       return upFrom(cwd).map((directory) => join(directory, MANIFEST_NAME))
-        .find((path) => ifExists(() => Deno.statSync(path)));
+        .find((path) => exists(path));
     }
     const path = resolve(cwd, named);
     return ifExists(() => Deno.statSync(path))?.isDirectory ? join(path, MANIFEST_NAME) : path;

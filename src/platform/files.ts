@@ -8,6 +8,10 @@ export function ifExists<T>(operation: () => T): T | undefined {
   }
 }
 
+export function exists(path: string): boolean {
+  return ifExists(() => Deno.statSync(path)) !== undefined;
+}
+
 /** Readers see the old content or the new, never a part. */
 export function replaceFile(path: string, text: string, mode: number = 0o600): void {
   // Two processes may write the same file at once.

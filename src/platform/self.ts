@@ -1,4 +1,4 @@
-import { ifExists } from "./files.ts";
+import { exists, ifExists } from "./files.ts";
 import type { Host } from "./host.ts";
 
 /** How this program was started. Everything that differs in a compiled binary is decided from this. */
@@ -81,6 +81,6 @@ const CLOSE_LOW = 'exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-; exec "$@"';
 /** The argv that starts a process which outlives its caller. */
 export function withoutInheritedFiles({ os }: Pick<Host, "os">, argv: readonly string[]): readonly string[] {
   if (os === "windows") return argv;
-  const hasBash = ifExists(() => Deno.statSync("/bin/bash")) !== undefined;
+  const hasBash = exists("/bin/bash");
   return hasBash ? ["/bin/bash", "-pc", CLOSE_ALL, "bosn", ...argv] : ["/bin/sh", "-c", CLOSE_LOW, "bosn", ...argv];
 }

@@ -8,8 +8,8 @@ import {
   flagOf,
   type Override,
   type Policy,
-  POLICY_FORMS,
   POLICY_KEYS,
+  POLICY_SETTINGS,
   type PolicyForm,
   type PolicyKey,
   variableOf,
@@ -41,7 +41,7 @@ export function resolvePolicy(
   const values = defaultPolicy(cpus);
   const origins = Object.fromEntries(POLICY_KEYS.map((key) => [key, "default"])) as Record<PolicyKey, string>;
   const set = (key: PolicyKey, written: unknown, origin: string, place: string): void => {
-    Object.assign(values, { [key]: parseValue(POLICY_FORMS[key], written, `${place}: ${key}`) });
+    Object.assign(values, { [key]: parseValue(POLICY_SETTINGS[key].form, written, `${place}: ${key}`) });
     origins[key] = origin;
   };
   for (const [key, written] of fileEntries(file.path, file.text)) set(key, written, file.path, file.path);

@@ -1,85 +1,48 @@
 import { GIB } from "../base/units.ts";
 
-/** Machine policy, under the names and in the units that users write: seconds and bytes. */
-export interface Policy {
-  readonly container_idle_stop: number;
-  readonly container_remove: number;
-  readonly warm_volume_ttl: number;
-  readonly superseded_cap: number;
-  readonly pulled_image_ttl: number;
-  readonly pin_grace: number;
-  readonly shared_cache_ceiling: number;
-  readonly resource_ceiling: number;
-  /** Null: it follows from the size of the disk. The same goes for the reserve. */
-  readonly free_space_floor: number | null;
-  readonly free_space_reserve: number | null;
-  readonly build_cache: "owned" | "off" | "all";
-  readonly door_data: "auto" | "cache" | "keep";
-  readonly packs_keep_last: number;
-  /** The one size that is in GiB. */
-  readonly min_free_gb: number;
-  readonly maintenance_interval: number;
-  readonly run_max_duration: number;
-  readonly idle_retire_seconds: number;
-  readonly build_ttl_seconds: number;
-  readonly max_builds: number;
-  readonly engine_timeout: number;
-}
-
-export type PolicyKey = keyof Policy;
-
 /** A unit, or the words that are allowed. */
 export type PolicyForm = "duration" | "size" | "size or zero" | "gibibytes" | "count" | readonly string[];
 
-export const POLICY_FORMS: Readonly<Record<PolicyKey, PolicyForm>> = {
-  container_idle_stop: "duration",
-  container_remove: "duration",
-  warm_volume_ttl: "duration",
-  superseded_cap: "duration",
-  pulled_image_ttl: "duration",
-  pin_grace: "duration",
-  shared_cache_ceiling: "size",
-  resource_ceiling: "count",
-  free_space_floor: "size or zero",
-  free_space_reserve: "size or zero",
-  build_cache: ["owned", "off", "all"],
-  door_data: ["auto", "cache", "keep"],
-  packs_keep_last: "count",
-  min_free_gb: "gibibytes",
-  maintenance_interval: "duration",
-  run_max_duration: "duration",
-  idle_retire_seconds: "duration",
-  build_ttl_seconds: "duration",
-  max_builds: "count",
-  engine_timeout: "duration",
-};
+const HOUR_SECONDS = 3600;
+const DAY_SECONDS = 24 * HOUR_SECONDS;
 
-export const POLICY_KEYS = Object.keys(POLICY_FORMS) as readonly PolicyKey[];
+/** Every policy key, under the name and in the unit that users write: seconds or bytes. */
+export const POLICY_SETTINGS = {
+  container_idle_stop: { form: "duration", default: HOUR_SECONDS },
+  container_remove: { form: "duration", default: DAY_SECONDS },
+  warm_volume_ttl: { form: "duration", default: 3 * DAY_SECONDS },
+  superseded_cap: { form: "duration", default: DAY_SECONDS },
+  pulled_image_ttl: { form: "duration", default: 14 * DAY_SECONDS },
+  pin_grace: { form: "duration", default: 30 * DAY_SECONDS },
+  shared_cache_ceiling: { form: "size", default: 100 * GIB },
+  resource_ceiling: { form: "count", default: 1000 },
+  /** Null means that it follows from the size of the disk. The same goes for the reserve. */
+  free_space_floor: { form: "size or zero", default: null },
+  free_space_reserve: { form: "size or zero", default: null },
+  build_cache: { form: ["owned", "off", "all"], default: "owned" },
+  door_data: { form: ["auto", "cache", "keep"], default: "auto" },
+  packs_keep_last: { form: "count", default: 5 },
+  min_free_gb: { form: "gibibytes", default: 5 },
+  maintenance_interval: { form: "duration", default: 300 },
+  run_max_duration: { form: "duration", default: 8 * HOUR_SECONDS },
+  idle_retire_seconds: { form: "duration", default: 900 },
+  build_ttl_seconds: { form: "duration", default: HOUR_SECONDS },
+  /** `defaultPolicy` raises this to half the number of CPUs. */
+  max_builds: { form: "count", default: 2 },
+  engine_timeout: { form: "duration", default: 30 },
+} as const satisfies Record<string, { form: PolicyForm; default: number | string | null }>;
+
+export type PolicyKey = keyof typeof POLICY_SETTINGS;
+export const POLICY_KEYS = Object.keys(POLICY_SETTINGS) as readonly PolicyKey[];
+
+type ValueOf<S> = S extends { form: readonly (infer Word)[] } ? Word
+  : S extends { default: null } ? number | null
+  : number;
+export type Policy = { readonly [Key in PolicyKey]: ValueOf<typeof POLICY_SETTINGS[Key]> };
 
 export function defaultPolicy(cpus: number): Policy {
-  const hour = 3600;
-  return {
-    container_idle_stop: hour,
-    container_remove: 24 * hour,
-    warm_volume_ttl: 72 * hour,
-    superseded_cap: 24 * hour,
-    pulled_image_ttl: 14 * 24 * hour,
-    pin_grace: 30 * 24 * hour,
-    shared_cache_ceiling: 100 * GIB,
-    resource_ceiling: 1000,
-    free_space_floor: null,
-    free_space_reserve: null,
-    build_cache: "owned",
-    door_data: "auto",
-    packs_keep_last: 5,
-    min_free_gb: 5,
-    maintenance_interval: 300,
-    run_max_duration: 8 * hour,
-    idle_retire_seconds: 900,
-    build_ttl_seconds: hour,
-    max_builds: Math.max(2, Math.floor(cpus / 2)),
-    engine_timeout: 30,
-  };
+  const policy = Object.fromEntries(POLICY_KEYS.map((key) => [key, POLICY_SETTINGS[key].default])) as Policy;
+  return { ...policy, max_builds: Math.max(policy.max_builds, Math.floor(cpus / 2)) };
 }
 
 export function variableOf(key: PolicyKey): string {

@@ -1,3 +1,4 @@
+import { attempt } from "../base/errors.ts";
 import { replaceFile } from "../platform/files.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -18,11 +19,7 @@ export interface Endpoint {
 
 /** Undefined if there is none. It may be a dead daemon's. */
 export function readEndpoint(paths: StatePaths): Endpoint | undefined {
-  try {
-    return JSON.parse(Deno.readTextFileSync(paths.endpoint));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(Deno.readTextFileSync(paths.endpoint)));
 }
 
 export function writeEndpoint(paths: StatePaths, endpoint: Endpoint): void {

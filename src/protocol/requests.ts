@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { GROUP_SIGNALS } from "../exec/control.ts";
 import { POLICY_KEYS } from "../policy/policy_keys.ts";
+import { SELECTOR } from "../sandbox/target.ts";
 
 export const HELLO = v.object({ token: v.string() });
 
@@ -23,16 +24,7 @@ const caller = v.object({
   ),
 });
 
-const selector = v.object({
-  stack: text,
-  image: text,
-  task: text,
-  scope: text,
-  session: text,
-  agent: text,
-  inside: v.optional(v.boolean()),
-});
-const target = { caller, selector };
+const target = { caller, selector: SELECTOR };
 
 export const REQUEST = v.variant("verb", [
   v.object({

@@ -64,9 +64,7 @@ export class Database implements Disposable {
   }
 
   #prepared(sql: string): StatementSync {
-    const statement = this.#statements.get(sql) ?? this.#sqlite.prepare(sql);
-    this.#statements.set(sql, statement);
-    return statement;
+    return this.#statements.getOrInsertComputed(sql, () => this.#sqlite.prepare(sql));
   }
 
   #guarded<T>(operation: () => T): T {

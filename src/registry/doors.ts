@@ -1,26 +1,20 @@
 import * as v from "valibot";
-import type { Owner } from "../model/owner.ts";
-import type { ProcessIdentity } from "../platform/process.ts";
 import type { MetaKey } from "./registry.ts";
 
-export interface Holder extends ProcessIdentity {
-  /** It is one call of Compose, for which bosn chose the project's name or found it named. */
-  readonly compose?: boolean;
-}
+const holder = v.object({
+  pid: v.number(),
+  startedAt: v.nullable(v.string()),
+  /** Set for a single call of Compose, whose project name bosn has chosen or checked. */
+  compose: v.optional(v.boolean()),
+});
+export type Holder = Readonly<v.InferOutput<typeof holder>>;
 
-export interface HeldDoor {
-  readonly owner: Owner;
-  /** The processes that keep the daemon up for it. */
-  holders: Holder[];
-}
+const heldDoor = v.object({
+  owner: v.object({ workspace: v.string(), stack: v.string() }),
+  /** The processes that keep the door open, and the daemon running. */
+  holders: v.array(holder),
+});
+export type HeldDoor = v.InferOutput<typeof heldDoor>;
 
 /** So that the next daemon opens them again for the programs that still use them. */
-export const HELD_DOORS: MetaKey<HeldDoor[]> = {
-  name: "doors",
-  schema: v.array(v.object({
-    owner: v.object({ workspace: v.string(), stack: v.string() }),
-    holders: v.array(
-      v.object({ pid: v.number(), startedAt: v.nullable(v.string()), compose: v.optional(v.boolean()) }),
-    ),
-  })),
-};
+export const HELD_DOORS: MetaKey<HeldDoor[]> = { name: "doors", schema: v.array(heldDoor) };

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { ADDRESS } from "../engine/discovery.ts";
 import type { EngineIdentity } from "../engine/engine.ts";
-import { ifExists, replaceFile } from "../platform/files.ts";
+import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { ComposeProjects } from "./compose_projects.ts";
 import { Database } from "./database.ts";
@@ -71,7 +71,7 @@ export class Registry implements Disposable {
 
   /** Undefined if there is none yet. */
   static openForReading(paths: StatePaths): Registry | undefined {
-    if (!ifExists(() => Deno.statSync(paths.database))) return undefined;
+    if (!exists(paths.database)) return undefined;
     using opened = new DisposableStack();
     const file = opened.use(new Database(paths.database, true));
     const version = schemaVersion(file, paths.database);
@@ -129,7 +129,7 @@ export class Registry implements Disposable {
 }
 
 export function verifyDatabase(path: string): void {
-  if (!ifExists(() => Deno.statSync(path))) return;
+  if (!exists(path)) return;
   using database = new Database(path, true);
   schemaVersion(database, path);
   const [first] = database.all(v.object({ quick_check: v.string() }), "PRAGMA quick_check(1)");

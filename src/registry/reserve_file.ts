@@ -1,6 +1,6 @@
 // Space held back in the state directory, so that the registry can still be written when the disk is full.
 import { MIB } from "../base/units.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 
 const RESERVE_FILE_BYTES = 4 * MIB;
@@ -11,6 +11,6 @@ export function dropReserveFile(paths: StatePaths): boolean {
 }
 
 export async function restoreReserveFile(paths: StatePaths): Promise<void> {
-  if (ifExists(() => Deno.statSync(paths.reserveFile))) return;
+  if (exists(paths.reserveFile)) return;
   await Deno.writeFile(paths.reserveFile, new Uint8Array(RESERVE_FILE_BYTES)).catch(() => dropReserveFile(paths));
 }

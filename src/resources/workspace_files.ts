@@ -5,7 +5,7 @@ import { readManifestText } from "../manifest/manifest_file.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { CheckoutFinder } from "../scope/checkout_identity.ts";
-import { attempt } from "../scope/git.ts";
+import { attempt } from "../base/errors.ts";
 import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
 import { locate, locateManifest, workspaceOf } from "../scope/workspace.ts";
 

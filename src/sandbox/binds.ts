@@ -28,7 +28,7 @@ export function bindOf(path: string, target: string, readonly: boolean): Bind | 
   });
 }
 
-export function declaredBinds(mounts: readonly Mount[]): Bind[] {
+export function declaredBinds(mounts: readonly Omit<Mount, "source">[]): Bind[] {
   return mounts.map(({ name, hostPath, destination, readonly }) => {
     let problem = "does not exist";
     try {

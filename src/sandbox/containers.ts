@@ -45,14 +45,8 @@ export interface ClaimedContainer {
   readonly container: Container;
 }
 
-export function heartbeatBind({ heartbeatDirectory }: StatePaths): Bind[] {
-  return declaredBinds([{
-    name: "heartbeat",
-    source: heartbeatDirectory,
-    hostPath: heartbeatDirectory,
-    destination: HEARTBEAT_DESTINATION,
-    readonly: true,
-  }]);
+export function heartbeatBind({ heartbeatDirectory: hostPath }: StatePaths): Bind[] {
+  return declaredBinds([{ name: "heartbeat", hostPath, destination: HEARTBEAT_DESTINATION, readonly: true }]);
 }
 
 /** Finds or makes the container, which may not be running yet. */
@@ -63,12 +57,7 @@ export async function claimContainer(
 ): Promise<ClaimedContainer> {
   const { engine: { objects }, registry } = lease.store;
   const { resource, image, ports } = spec;
-  const binds = [...spec.binds, ...heartbeatBind(paths)].map(({ source, target, readonly }): MountSpec => ({
-    type: "bind",
-    source,
-    target,
-    readonly,
-  }));
+  const binds = [...spec.binds, ...heartbeatBind(paths)].map((bind): MountSpec => ({ type: "bind", ...bind }));
   const mounts = [...binds, ...spec.mounts];
   const common = {
     imageId: image.id,

@@ -45,7 +45,7 @@ export async function converge(
   };
   reserve(registry.uses.currentGeneration(lease.owner) ?? "");
 
-  const { inputs, image } = await settledImage(deps, requester, stack, reserve);
+  const { inputs, image } = await retryIfEdited(requester, () => currentImage(deps, requester, stack, reserve));
   const converged = await convergeOn(deps, requester, stack, {
     image,
     generation: generationOf(inputs),
@@ -79,21 +79,11 @@ export async function convergeOn(
   return { generation, image, volumes };
 }
 
-interface CurrentImage {
-  readonly inputs: StackInputs;
-  readonly image: ImageDetails;
-}
-
 /** A file saved between hashing and sending fails the build; the newer content is then what the caller wants. */
-async function settledImage(
-  deps: ConvergeDeps,
-  requester: Requester,
-  stack: Stack,
-  beforeBuild: (generation: string) => void,
-): Promise<CurrentImage> {
+async function retryIfEdited<T>(requester: Requester, build: () => Promise<T>): Promise<T> {
   for (let attempt = 1;; attempt++) {
     try {
-      return await currentImage(deps, requester, stack, beforeBuild);
+      return await build();
     } catch (error) {
       if (!hasCode(error, "context.changed") || attempt === ATTEMPTS_WHILE_EDITED) throw error;
       requester.watcher({ type: "note", text: `${error.message} Starting again.` });
@@ -106,7 +96,7 @@ async function currentImage(
   requester: Requester,
   stack: Stack,
   beforeBuild: (generation: string) => void,
-): Promise<CurrentImage> {
+): Promise<{ inputs: StackInputs; image: ImageDetails }> {
   const { digester, builds } = deps;
   const { store, store: { engine } } = requester.lease;
   let external: ImageDetails | undefined;

@@ -1,6 +1,6 @@
 // What a sandbox shows of the host. Under `repo` isolation that is every worktree of the repository.
 import { join } from "node:path";
-import { ifExists } from "../platform/files.ts";
+import { exists } from "../platform/files.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { checkoutAround, linkedWorktrees } from "../scope/git.ts";
 import { pathBelow } from "../scope/workspace.ts";
@@ -27,7 +27,7 @@ export function planMounts({ record, worktree, effectiveStack: { mounts } }: Tar
   const inMain = mounts.map((mount) => {
     const way = pathBelow(checkoutAround(worktree)?.root ?? worktree, mount.hostPath);
     const there = worktree === workspace || way === undefined ? mount.hostPath : join(workspace, mount.source);
-    return ifExists(() => Deno.statSync(there)) ? { ...mount, hostPath: there } : mount;
+    return exists(there) ? { ...mount, hostPath: there } : mount;
   });
   const declared = declaredBinds(inMain);
   const own = [...declared, ...gitBinds(declared)];

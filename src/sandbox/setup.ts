@@ -8,7 +8,7 @@ import { sha256 } from "../base/hash.ts";
 import type { Watcher } from "../build/job.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
 import { type ExecContext, runSteps } from "../exec/step.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { bindOf } from "./binds.ts";
@@ -86,7 +86,7 @@ async function hashInputs(worktree: string, patterns: readonly string[]): Promis
   };
   try {
     for (const pattern of patterns) {
-      if (!/[*?[{]/.test(pattern) || ifExists(() => Deno.statSync(join(worktree, pattern)))) await add(pattern);
+      if (!/[*?[{]/.test(pattern) || exists(join(worktree, pattern))) await add(pattern);
       else for await (const path of glob(pattern, { cwd: worktree })) await add(path);
     }
   } catch (error) {

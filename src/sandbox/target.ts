@@ -13,16 +13,19 @@ import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
 import { scopeName } from "../scope/scope_name.ts";
 import { requireManifest, workspaceOf } from "../scope/workspace.ts";
 
+const text = v.optional(v.string());
+
 /** The flags that choose a sandbox. */
-export interface Selector {
-  readonly stack?: string;
-  readonly image?: string;
-  readonly task?: string;
-  readonly scope?: string;
-  readonly session?: string;
-  readonly agent?: string;
-  readonly inside?: boolean;
-}
+export const SELECTOR = v.object({
+  stack: text,
+  image: text,
+  task: text,
+  scope: text,
+  session: text,
+  agent: text,
+  inside: v.optional(v.boolean()),
+});
+export type Selector = Readonly<v.InferOutput<typeof SELECTOR>>;
 
 export interface Origin {
   readonly cwd: string;

@@ -4,12 +4,13 @@
 // a new worktree gets an empty one. A main checkout is known by its path, so a fresh clone keeps what the last one had.
 // Any checkout is also found again by the inode of its root after a rename, and that outranks the path.
 import { dirname, join, relative } from "node:path";
+import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
-import { attempt, type Checkout, checkoutAt, owningCheckout, worktreeOf } from "./git.ts";
-import { isGone, realPath } from "./workspace.ts";
+import { type Checkout, checkoutAt, owningCheckout, worktreeOf } from "./git.ts";
+import { isGone, pathBelow, realPath } from "./workspace.ts";
 
 /** A checkout as it is now. `tokenMissing` is set when it surely has no token, and not when that cannot be read. */
 export interface SeenCheckout extends CheckoutIdentity {
@@ -58,15 +59,12 @@ export function withToken(seen: SeenCheckout): SeenCheckout {
 /** Whether what is at a checkout's path is that checkout. `unsure`: it is, unless it is found to have moved on. */
 export function compareCheckouts(known: CheckoutIdentity, seen: SeenCheckout): "same" | "other" | "unsure" {
   if (known.displaced) return sharesIdentity(known, seen) ? "same" : "other";
-  if (known.kind !== "directory" && (seen.kind === "directory" || !isAtOrAbove(known.root, seen.root))) return "unsure";
+  const underKnownRoot = pathBelow(known.root, seen.root) !== undefined;
+  if (known.kind !== "directory" && (seen.kind === "directory" || !underKnownRoot)) return "unsure";
   if ((known.kind === "linked") !== (seen.kind === "linked")) return "other";
   if (known.kind !== "linked") return known.inode === seen.inode ? "same" : "unsure";
   const hasOtherToken = seen.tokenMissing || (seen.token !== undefined && seen.token !== known.token);
   return known.token !== undefined && hasOtherToken ? "other" : "same";
-}
-
-function isAtOrAbove(upper: string, lower: string): boolean {
-  return upFrom(lower).some((directory) => directory === upper);
 }
 
 function sharesIdentity(known: CheckoutIdentity, seen: CheckoutIdentity): boolean {

@@ -1,5 +1,6 @@
 // Reads git's own files rather than running git, which may be missing and costs a process on every command.
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { attempt } from "../base/errors.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 
 export interface Checkout {
@@ -19,15 +20,6 @@ export interface Checkout {
     /** From the entry back to the worktree's `.git` file. */
     readonly toWorktree: string;
   };
-}
-
-/** What cannot be read is, for our purposes, not a repository. */
-export function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 export function pointerIn(path: string): string | undefined {

@@ -1,7 +1,7 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../manifest/manifest_file.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { checkoutAround, owningCheckout } from "./git.ts";
 
 /** A linked worktree is a workspace of its own, so it takes only the text of another checkout's manifest. */
@@ -29,7 +29,7 @@ export function requireManifest(cwd: string, named: string | undefined): Manifes
 /** Where commands run: the manifest's directory; with no manifest, the git worktree's root, else `cwd`. */
 export function workspaceOf(cwd: string, manifest: string | undefined): string {
   // A workspace that is already deleted can still be named, to declare it done.
-  if (manifest !== undefined && !ifExists(() => Deno.statSync(resolve(cwd, manifest)))) {
+  if (manifest !== undefined && !exists(resolve(cwd, manifest))) {
     const path = resolve(cwd, manifest);
     return realPath(path.endsWith(".toml") ? dirname(path) : path);
   }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { encode } from "../../src/base/text.ts";
 import { BuildLog } from "../../src/build/progress.ts";
-import { BuildOutput, type BuildOutputOptions } from "../../src/cli/screens/build_output.ts";
+import { type BuildOutputOptions, createBuildOutput } from "../../src/cli/screens/build_output.ts";
 import type { BuildEvent, StepState } from "../../src/engine/build_event.ts";
 import { StatusReader } from "../../src/engine/buildkit/status.ts";
 import { message } from "../../src/engine/buildkit/wire.ts";
@@ -50,7 +50,7 @@ Deno.test("the history keeps every step, the last lines and the newest progress"
 
 function shown(events: BuildEvent[], terminal: BuildOutputOptions["terminal"]) {
   let [text, time] = ["", 0];
-  const output = new BuildOutput({ write: (more) => text += more, terminal, now: () => time += 100 });
+  const output = createBuildOutput({ write: (more) => text += more, terminal, now: () => time += 100 });
   for (const event of events) output.show(event);
   output.finish();
   return text;

@@ -167,12 +167,8 @@ Deno.test("pruning keeps what is in use, across restarts", async () => {
   assert.deepEqual(cacheFiles(fixture), []);
 });
 
-Deno.test("a caller that aborts does not disturb those sharing its scan", async () => {
+Deno.test("concurrent callers get the same digest as a later one", async () => {
   using fixture = new Fixture({ ...FILES, "site/large": "x".repeat(20_000_000) });
-  const leaver = new AbortController();
-  const left = assert.rejects(fixture.inputs({ options: { signal: leaver.signal } }), /enough/);
   const others = Promise.all([fixture.digest(), fixture.digest(), fixture.digest({ buildArgs: {} })]);
-  setTimeout(() => leaver.abort(new Error("enough")));
-  await left;
   assert.equal(new Set([...await others, await fixture.digest()]).size, 1);
 });

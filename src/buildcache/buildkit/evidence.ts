@@ -18,7 +18,6 @@ import {
 export interface Finding {
   readonly record: CacheRecord;
   readonly kind: Claim["kind"];
-  readonly reason: "marked" | "only-match" | "interrupted" | "first-mounted" | "loaded-for-step";
   /** None for what carries the build's mark. */
   readonly step?: Step;
 }
@@ -54,7 +53,7 @@ export function findMade(
 
   return new Map([...builds].map(([mark, build]) => {
     const results = resultsOf(build, candidates.get(mark) ?? new Map(), ours, claims);
-    const uploads = (marked.get(mark) ?? []).map((record): Finding => ({ record, kind: "upload", reason: "marked" }));
+    const uploads = (marked.get(mark) ?? []).map((record): Finding => ({ record, kind: "upload" }));
     return [mark, [...uploads, ...results, ...basesOf(build, results, recent, records), ...mountsOf(build, recent)]];
   }));
 }
@@ -125,13 +124,13 @@ function resultsOf(
   return [...candidates].flatMap(([step, found]): Finding[] => {
     const kind = isUnpackStep(step) || isTransferStep(step) ? "upload" : "layer";
     if (step.state === "done") {
-      return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step, reason: "only-match" }));
+      return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step }));
     }
     // A copy runs to its end after it is cancelled, and so may a command that had barely begun.
     const [record, rival] = found;
     const interrupted = build.state !== "running" && step.endedAt === undefined;
     if (!interrupted || !record || rival || !record.parents.some(isOurLayer)) return [];
-    return [{ record, kind, step, reason: "interrupted" }];
+    return [{ record, kind, step }];
   });
 }
 
@@ -149,13 +148,13 @@ function basesOf(
     const tops = loaded.filter(({ id }) => !loaded.some(({ parents }) => parents.includes(id)));
     const builtOn = results.some((result) => result.step?.inputs[0] === step.id);
     return loaded.filter(({ id }) => below.has(id) || !builtOn && tops.length === 1)
-      .map((record): Finding => ({ record, kind: "base", step, reason: "loaded-for-step" }));
+      .map((record): Finding => ({ record, kind: "base", step }));
   });
 }
 
 function mountsOf({ steps }: Build, recent: readonly CacheRecord[]): Finding[] {
   return steps.filter(({ state }) => state !== "cached").flatMap((step) =>
     createdDuring(step, recent).filter((record) => describesMount(step, record))
-      .map((record): Finding => ({ record, kind: "mount", step, reason: "first-mounted" }))
+      .map((record): Finding => ({ record, kind: "mount", step }))
   );
 }

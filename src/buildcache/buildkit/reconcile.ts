@@ -29,7 +29,7 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
   const madeBy = (mark: string): Finding[] => findings.get(mark) ?? [];
   for (const [mark, build] of ledger.builds) {
     for (const found of madeBy(mark)) {
-      const counts = build.state !== "settled" || found.reason === "marked";
+      const counts = build.state !== "settled" || found.step === undefined;
       if (counts && !claims.has(found.record.id)) claims.set(found.record.id, claimOf(found, build));
     }
   }

@@ -1,4 +1,5 @@
 // How the name of a build step relates to the description of the record that it makes.
+import { attempt } from "../../base/errors.ts";
 import { sha256 } from "../../base/hash.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Step } from "../../registry/build_cache.ts";
@@ -105,12 +106,8 @@ function runs(step: Step, executed: string): boolean {
 }
 
 function argumentsOf(written: string): string {
-  try {
-    const parsed: unknown = JSON.parse(written);
-    return Array.isArray(parsed) ? parsed.join(" ") : written;
-  } catch {
-    return written;
-  }
+  const parsed: unknown = attempt(() => JSON.parse(written));
+  return Array.isArray(parsed) ? parsed.join(" ") : written;
 }
 
 /** The command line, with and without what may be a shell. */

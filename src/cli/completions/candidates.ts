@@ -1,6 +1,6 @@
 // What may come next on a command line.
 import type { Manifest } from "../../manifest/stack.ts";
-import { flagOf, POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
+import { flagOf, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
 import { COMMON_FLAGS } from "../arguments.ts";
 import { type Flags, RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "../verb_table.ts";
 import type { TypedLine } from "./typed_line.ts";
@@ -90,7 +90,7 @@ function valuesOf(flag: string, { verb, flags }: Place, lookups: Lookups): Offer
   if (flag === "stack") return plain([...lookups.manifest(flags)?.stacks.keys() ?? []]);
   if (flag === "task") return tasksOf(lookups.manifest(flags));
   const key = POLICY_KEYS.find((one) => flagOf(one) === flag);
-  const form = key && POLICY_FORMS[key];
+  const form = key && POLICY_SETTINGS[key].form;
   if (form) return typeof form === "string" ? [] : plain(form);
   const placeholder = flagsOf(verb)[flag]?.value ?? "";
   // --workdir is a directory of the sandbox, which this shell cannot see.

@@ -10,7 +10,7 @@ import { bosnLabelsOf, ownLabels } from "../../model/labels.ts";
 import { mayChangeId } from "../../registry/adoption.ts";
 import { keptId, type Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
-import { bosnCommand, type Finding } from "./finding.ts";
+import { bosnCommand, type Finding, finding } from "./finding.ts";
 
 export function adoptionFindings(call: Call, listing: Listing, registry: Registry | undefined): Finding[] {
   const ours = registry?.id ?? keptId(call.paths);
@@ -29,20 +29,17 @@ export function adoptionFindings(call: Call, listing: Listing, registry: Registr
   const legacy = FAMILIES.flatMap((family) => {
     const { length } = planLegacy(family, settled, ours ?? "", 0).orders;
     const detail = `${family.name} left ${plural(length, "volume")} that nothing counts or collects.`;
-    return length > 0 ? [warning("legacy", detail, bosnCommand(call, "adopt", "--legacy", family.name, "--yes"))] : [];
+    const adopt = bosnCommand(call, "adopt", "--legacy", family.name, "--yes");
+    return length > 0 ? [finding("legacy", "warn", detail, adopt)] : [];
   });
   return [...unfinished.map((journal) => unfinishedRelabel(call, journal)), ...python.findings, ...others, ...legacy];
-}
-
-function warning(check: string, detail: string, command: string): Finding {
-  return { check, level: "warn", detail, commands: [command] };
 }
 
 function unfinishedRelabel(call: Call, { volume, staging, from }: Journal): Finding {
   const family = FAMILIES.find(({ prefix }) => from[`${prefix}managed`] === "true");
   const form = family && !bosnLabelsOf(from) ? ["--legacy", family.name, "--yes"] : ["--transfer", `volume:${volume}`];
   const detail = `Relabelling ${volume} has not finished. ${staging} may hold its only whole copy.`;
-  return warning("relabel", detail, bosnCommand(call, "adopt", ...form));
+  return finding("relabel", "warn", detail, bosnCommand(call, "adopt", ...form));
 }
 
 function pythonsPart(
@@ -60,7 +57,7 @@ function pythonsPart(
   }
   const warm = warmPythonVolumes(listing.volumes, { ours, python });
   const detail = `Python bosn has ${plural(warm.length, "warm volume")} that commands here do not use yet.`;
-  const findings = warm.length > 0 ? [warning("python", detail, bosnCommand(call, "adopt", "--python"))] : [];
+  const findings = warm.length > 0 ? [finding("python", "warn", detail, bosnCommand(call, "adopt", "--python"))] : [];
   return { findings, objects: new Set(warm) };
 }
 
@@ -69,7 +66,7 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
     objects.filter((object) => object.kind === kind).map((object) => ownLabels(object)?.name ?? object.id);
   const has = objects.length > 0 ? plural(objects.length, "object") : "an unfinished relabel";
   const mend = (advice: string, command: string): Finding =>
-    warning("registries", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
+    finding("registries", "warn", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
   if (empty) return mend("take its place", bosnCommand(call, "adopt", "--from-registry", id));
   if (objects.length === 0) {
     const elsewhere = ["bosn", "--state-dir", `${call.paths.root}-${id.slice(0, 8)}`, "adopt", "--from-registry", id];

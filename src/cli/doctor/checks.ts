@@ -18,7 +18,7 @@ import { changedPolicy, sizeOf } from "../screens/status_text.ts";
 import { openReader } from "../views.ts";
 import { adoptionFindings } from "./adoption_findings.ts";
 import { engineFindings } from "./engine_findings.ts";
-import { bosnCommand, type Finding } from "./finding.ts";
+import { bosnCommand, type Finding, finding } from "./finding.ts";
 import { shimsFinding } from "./shims_finding.ts";
 
 const TOLERATED_SKEW_MS = SECOND;
@@ -46,11 +46,8 @@ export async function examine(call: Call): Promise<Finding[]> {
   const registry = await attempt("registry", () => {
     verifyDatabase(call.paths.database);
     const opened = reader.registry;
-    findings.push({
-      check: "registry",
-      level: "ok",
-      detail: opened ? `${opened.id} in ${call.paths.root}, intact` : `none yet in ${call.paths.root}`,
-    });
+    const detail = opened ? `${opened.id} in ${call.paths.root}, intact` : `none yet in ${call.paths.root}`;
+    findings.push(finding("registry", "ok", detail));
     return opened;
   }, ({ code }) => code === "registry.unreadable" ? recoverySteps(call) : undefined);
   const policy = await attempt("policy", () => reader.policy());
@@ -68,22 +65,15 @@ export async function examine(call: Call): Promise<Finding[]> {
   const dueAt = registry?.get(NEXT_MAINTENANCE);
   if (dueAt !== undefined) {
     const wait = dueAt - Date.now();
-    findings.push({
-      check: "maintenance",
-      level: "ok",
-      detail: wait > 0 ? `next pass in ${formatDuration(wait)}` : "a pass is due when the daemon next runs",
-    });
+    const detail = wait > 0 ? `next pass in ${formatDuration(wait)}` : "a pass is due when the daemon next runs";
+    findings.push(finding("maintenance", "ok", detail));
   }
   const seen = registry && policy && engine && await attempt("disk", () => survey(reader, registry, policy.values));
   if (seen) {
     const { total, count, disk, advisories } = seen.view;
     const managed = total.count === 0 ? "nothing" : sizeOf(total);
     const cost = `${managed} in ${plural(count, "resource")}; ${formatBytes(disk?.freeBytes ?? null)} free`;
-    findings.push({
-      check: "disk",
-      level: advisories.length > 0 ? "warn" : "ok",
-      detail: [cost, ...advisories].join("\n"),
-    });
+    findings.push(finding("disk", advisories.length > 0 ? "warn" : "ok", [cost, ...advisories].join("\n")));
   }
   if (engine && !findings.some(({ check, level }) => check === "registry" && level === "fail")) {
     await attempt(
@@ -109,7 +99,7 @@ function recoverySteps(call: Call): string[] {
 
 function policyFinding(policy: ResolvedPolicy): Finding {
   const changed = changedPolicy(policy).map(({ key, shown, origin }) => `${key} is ${shown}, from ${origin}`);
-  return { check: "policy", level: "ok", detail: changed.join("\n") || "all defaults" };
+  return finding("policy", "ok", changed.join("\n") || "all defaults");
 }
 
 function scopeFindings(reader: Reader, registry: Registry | undefined): Finding[] {
@@ -129,26 +119,16 @@ async function clockFinding({ api }: Engine): Promise<Finding> {
   const before = Date.now();
   const { time } = await readEngineInfo(api);
   const skew = Math.max(0, before - time, time - Date.now());
-  if (skew <= TOLERATED_SKEW_MS) {
-    return { check: "clock", level: "ok", detail: "the engine's agrees with this machine's" };
-  }
-  return {
-    check: "clock",
-    level: "fail",
-    detail: `The engine's clock is ${formatDuration(skew)} ${
-      time < before ? "behind" : "ahead"
-    }, which misleads tools that go by file times.`,
-    commands: ["docker run --rm --privileged busybox hwclock -s"],
-  };
+  if (skew <= TOLERATED_SKEW_MS) return finding("clock", "ok", "the engine's agrees with this machine's");
+  const offset = `${formatDuration(skew)} ${time < before ? "behind" : "ahead"}`;
+  const detail = `The engine's clock is ${offset}, which misleads tools that go by file times.`;
+  return finding("clock", "fail", detail, "docker run --rm --privileged busybox hwclock -s");
 }
 
 async function daemonFinding(call: Call): Promise<Finding> {
   using connection = await dial(call.paths, DAEMON_WITHIN_MS);
-  if (!connection) return { check: "daemon", level: "ok", detail: "not running; the next command starts it" };
+  if (!connection) return finding("daemon", "ok", "not running; the next command starts it");
   const { pid, version } = connection;
-  return {
-    check: "daemon",
-    level: "ok",
-    detail: `PID ${pid}, version ${version}${version === VERSION ? "" : "; the next command takes over"}`,
-  };
+  const handover = version === VERSION ? "" : "; the next command takes over";
+  return finding("daemon", "ok", `PID ${pid}, version ${version}${handover}`);
 }

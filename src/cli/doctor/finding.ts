@@ -16,6 +16,10 @@ export interface Finding {
   readonly fields?: object;
 }
 
+export function finding(check: string, level: Finding["level"], detail: string, ...commands: string[]): Finding {
+  return { check, level, detail, commands };
+}
+
 /** A command line that reaches the same state directory as this call. */
 export function bosnCommand({ host, paths }: Call, ...args: string[]): string {
   const state = paths.root === defaultStateDirectory(host) ? [] : ["--state-dir", paths.root];

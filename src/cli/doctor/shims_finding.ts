@@ -2,34 +2,35 @@ import { failureOf } from "../../base/errors.ts";
 import { pathLine } from "../../integrations/shims/shim_text.ts";
 import { inspectShims, type Shims } from "../../integrations/shims/shims.ts";
 import type { Call } from "../call.ts";
-import type { Finding } from "./finding.ts";
+import { type Finding, finding } from "./finding.ts";
 
 /** Shims are optional, so nothing about them fails `doctor`. */
 export function shimsFinding(call: Call): Finding {
-  if (call.host.os === "windows") return { check: "shims", level: "ok", detail: "there are none for Windows" };
+  if (call.host.os === "windows") return finding("shims", "ok", "there are none for Windows");
   try {
     return judgeShims(inspectShims(call));
   } catch (error) {
-    return { check: "shims", level: "warn", detail: failureOf(error).message };
+    return finding("shims", "warn", failureOf(error).message);
   }
 }
 
 export function judgeShims({ directory, shims }: Shims): Finding {
-  const finding = (level: Finding["level"], detail: string, ...commands: string[]): Finding => ({
-    check: "shims",
-    level,
-    detail,
-    commands,
-  });
   const foreign = shims.filter(({ state }) => state === "foreign").map(({ path }) => path);
-  if (foreign.length > 0) return finding("warn", `not bosn's, and left alone: ${foreign.join(", ")}`);
+  if (foreign.length > 0) return finding("shims", "warn", `not bosn's, and left alone: ${foreign.join(", ")}`);
   if (shims.every(({ state }) => state === "missing")) {
-    return finding("ok", "not installed; `bosn shims install` sends plain docker through bosn");
+    return finding("shims", "ok", "not installed; `bosn shims install` sends plain docker through bosn");
   }
   if (shims.some(({ state }) => state !== "installed")) {
-    return finding("warn", `those in ${directory} are incomplete, or start another bosn`, "bosn shims install");
+    return finding(
+      "shims",
+      "warn",
+      `those in ${directory} are incomplete, or start another bosn`,
+      "bosn shims install",
+    );
   }
-  if (shims.every(({ active }) => active)) return finding("ok", `installed in ${directory}, and first on PATH`);
+  if (shims.every(({ active }) => active)) {
+    return finding("shims", "ok", `installed in ${directory}, and first on PATH`);
+  }
   const detail = `installed in ${directory}, but not first on PATH; add this to your shell's profile`;
-  return finding("warn", detail, pathLine(directory));
+  return finding("shims", "warn", detail, pathLine(directory));
 }

@@ -5,7 +5,7 @@ import { SECOND } from "../../base/clock.ts";
 import { failureOf } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
 import { preamble, toAppend } from "../../integrations/hook/preamble.ts";
-import { ifExists } from "../../platform/files.ts";
+import { exists, ifExists } from "../../platform/files.ts";
 import { withoutInheritedFiles } from "../../platform/self.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
@@ -75,7 +75,7 @@ async function startSubagent(call: Call, { agent_id, cwd }: HookEvent): Promise<
 function endSession(call: Call, { session_id, reason }: HookEvent): void {
   const { paths, host } = call;
   // With /resume the user has only switched sessions, and may switch back to running services.
-  if (reason === "resume" || !ifExists(() => Deno.statSync(paths.database))) return;
+  if (reason === "resume" || !exists(paths.database)) return;
   const self = ownCommand(call, ":done", `--session=${session_id}`);
   const [program = "", ...args] = withoutInheritedFiles(host, self);
   new Deno.Command(program, {

@@ -14,27 +14,15 @@ export interface BuildOutputOptions {
   readonly now: () => number;
 }
 
-interface View {
+/** Shows a build's events as they come: redrawn in place on a terminal, as plain lines anywhere else. */
+export interface BuildOutput {
   show(event: BuildEvent): void;
+  /** Call before anything else is written. More events may follow. */
   finish(): void;
 }
 
-/** Shows a build's events as they come: redrawn in place on a terminal, as plain lines anywhere else. */
-export class BuildOutput {
-  readonly #view: View;
-
-  constructor({ write, terminal, now }: BuildOutputOptions) {
-    this.#view = terminal ? new LiveView(write, terminal, now) : new PlainView(write, now);
-  }
-
-  show(event: BuildEvent): void {
-    this.#view.show(event);
-  }
-
-  /** Call before anything else is written. More events may follow. */
-  finish(): void {
-    this.#view.finish();
-  }
+export function createBuildOutput({ write, terminal, now }: BuildOutputOptions): BuildOutput {
+  return terminal ? new LiveView(write, terminal, now) : new PlainView(write, now);
 }
 
 /** A step that took less gets no second line. */
@@ -42,7 +30,7 @@ const NOTABLE_MS = 1000;
 /** Often enough to show that a long pull is alive. */
 const PLAIN_PROGRESS_MS = 30_000;
 
-class PlainView implements View {
+class PlainView implements BuildOutput {
   readonly #steps = new Map<string, StepEvent>();
   readonly #named = new Set<string>();
   /** The step that indented lines now belong to. */
@@ -107,7 +95,7 @@ const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const [DIM, RED, GREEN, YELLOW, CYAN] = [2, 31, 32, 33, 36];
 
 /** Finished steps scroll up and stay; running ones are redrawn below them. */
-class LiveView implements View {
+class LiveView implements BuildOutput {
   readonly #running = new Map<string, Running>();
   readonly #settled = new Set<string>();
   #drawnLines = 0;

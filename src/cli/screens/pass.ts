@@ -1,13 +1,9 @@
 import { plural } from "../../base/text.ts";
-import { formatBytes } from "../../base/units.ts";
+import { formatBytes, totalBytes } from "../../base/units.ts";
 import type { PassReport } from "../../gc/collector.ts";
 import { abridged, table } from "../output.ts";
 
 const LINES_SHOWN = 30;
-
-export function freedBytes({ removed }: Pick<PassReport, "removed">): number {
-  return removed.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
-}
 
 export function passFields(report: PassReport, applied: boolean): object {
   const { removed, kept, unproven, errors, advisories } = report;
@@ -27,7 +23,7 @@ export function passFields(report: PassReport, applied: boolean): object {
     would_stop: wouldStop,
     removed: removed.map(({ name }) => name),
     removals: removed,
-    freed_bytes: freedBytes(report),
+    freed_bytes: totalBytes(removed),
     waiting_cache_bytes: report.waitingBytes,
     errors,
     advisories,
@@ -46,11 +42,8 @@ export function passText(report: PassReport, applied: boolean): string {
     ...stopped.map((name) => ["container", name, "", applied ? "stopped" : "would be stopped"]),
   ];
   const unmeasured = removed.some(({ bytes }) => bytes === null) ? " and some of unknown size" : "";
-  const outcome = removed.length === 0
-    ? "Nothing to remove"
-    : `${applied ? "Removed" : "Would remove"} ${plural(removed.length, "object")}, ${
-      formatBytes(freedBytes(report))
-    }${unmeasured}`;
+  const size = `${plural(removed.length, "object")}, ${formatBytes(totalBytes(removed))}${unmeasured}`;
+  const outcome = removed.length === 0 ? "Nothing to remove" : `${applied ? "Removed" : "Would remove"} ${size}`;
   return [
     `${outcome}; ${kept} kept.${applied || rows.length === 0 ? "" : " This was a dry run: add --apply."}`,
     ...rows.length > 0 ? abridged(table(rows).split("\n"), LINES_SHOWN) : [],

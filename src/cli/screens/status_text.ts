@@ -2,7 +2,7 @@ import { DAY, SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
-import { type Policy, POLICY_FORMS, POLICY_KEYS } from "../../policy/policy_keys.ts";
+import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
 import type { ResourceView, StatusView } from "../../views/status.ts";
 import { type Totals, totalsOf } from "../../views/totals.ts";
 import { abridged, table } from "../output.ts";
@@ -28,7 +28,7 @@ export function sizeOf({ count, bytes, unmeasured }: Totals): string {
 /** The values that are not defaults, each in its unit. */
 export function changedPolicy({ values, origins }: ResolvedPolicy): { key: string; shown: string; origin: string }[] {
   return POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
-    const [value, form] = [values[key], POLICY_FORMS[key]];
+    const [value, form] = [values[key], POLICY_SETTINGS[key].form];
     const shown = form === "duration"
       ? formatDuration(Number(value) * SECOND)
       : form === "size" || form === "size or zero"

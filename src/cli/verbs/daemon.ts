@@ -1,6 +1,6 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
-import { BosnError, hasCode } from "../../base/errors.ts";
+import { BosnError, ignoring } from "../../base/errors.ts";
 import { killCommandLine } from "../../platform/host.ts";
 import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
@@ -14,12 +14,9 @@ export async function main(call: Call): Promise<number> {
   const modes = ["stop", "autostart", "no-autostart"].filter((flag) => call.has(flag));
   if (modes.length > 1) throw usageError(`--${modes[0]} and --${modes[1]} cannot go together.`, call.verb);
   if (modes.length === 0) return await start(call);
-  return call.has("stop")
-    ? await stop(call)
-    : await (await load<typeof import("../autostart.ts")>("cli/autostart.ts")).setAutostart(
-      call,
-      call.has("autostart"),
-    );
+  if (call.has("stop")) return await stop(call);
+  const { setAutostart } = await load<typeof import("../autostart.ts")>("cli/autostart.ts");
+  return await setAutostart(call, call.has("autostart"));
 }
 
 async function stop(call: Call): Promise<number> {
@@ -27,10 +24,7 @@ async function stop(call: Call): Promise<number> {
   if (!connection) return call.report({ stopped: false }, () => "No daemon is running.");
   const { pid, channel } = connection;
   // Its end of the connection closes when it exits.
-  const exited = ask(connection, { verb: "stop" }).then(
-    () => channel.receive(),
-    (error) => hasCode(error, "daemon.lost") || Promise.reject(error),
-  );
+  const exited = ask(connection, { verb: "stop" }).then(() => channel.receive(), ignoring("daemon.lost"));
   await within(
     STOP_WITHIN_MS,
     exited,
@@ -51,17 +45,15 @@ async function start(call: Call): Promise<number> {
     load<typeof import("../../daemon/serve.ts")>("daemon/serve.ts"),
     load<typeof import("../../policy/policy.ts")>("policy/policy.ts"),
   ]);
-  await serve({
+  const served = serve({
     paths,
     host,
     port: portOf(call),
     policyPath: call.absolute(policyPath(host)),
     overrides: spawnedBy === "gc" ? undefined : call.overrides,
-  }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`))
-    // A launcher's timer fires whether or not a command has started a daemon already.
-    .catch((error) =>
-      spawnedBy === "autostart" && hasCode(error, "daemon.running") ? undefined : Promise.reject(error)
-    );
+  }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
+  // The autostart timer fires whether or not a command has started a daemon already.
+  await (spawnedBy === "autostart" ? served.catch(ignoring("daemon.running")) : served);
   return 0;
 }
 

@@ -1,4 +1,4 @@
-import { hasCode } from "../../base/errors.ts";
+import { ignoring } from "../../base/errors.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
 import { realDocker } from "../../integrations/real_docker.ts";
 import type { Call } from "../call.ts";
@@ -24,7 +24,7 @@ export async function main(call: Call): Promise<number> {
 
   const door = await openDoor(call, { compose })
     // Docker says so in its own words, or does not need the engine.
-    .catch((error) => hasCode(error, "engine.unreachable") ? undefined : Promise.reject(error));
+    .catch(ignoring("engine.unreachable"));
   return await runThroughDoor(call, argv, { ...env, ...own, ...door?.env });
 }
 

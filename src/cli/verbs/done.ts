@@ -1,5 +1,5 @@
 import { plural } from "../../base/text.ts";
-import { formatBytes } from "../../base/units.ts";
+import { formatBytes, totalBytes } from "../../base/units.ts";
 import type { PassReport, Removed } from "../../gc/collector.ts";
 import { isMarkerName } from "../../model/names.ts";
 import type { Results } from "../../protocol/replies.ts";
@@ -7,7 +7,7 @@ import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { abridged, table } from "../output.ts";
-import { freedBytes, passFields, waitingLines } from "../screens/pass.ts";
+import { passFields, waitingLines } from "../screens/pass.ts";
 
 const CACHES_SHOWN = 30;
 
@@ -63,9 +63,9 @@ function removalLines(report: PassReport, dryRun: boolean): string[] {
     const rows = objects.map(({ kind, name, bytes, reason }) => [kind, name, formatBytes(bytes), reason]);
     return rows.length === 0
       ? []
-      : [`${title}, ${formatBytes(freedBytes({ removed: objects }))}:`, ...abridged(table(rows).split("\n"), most)];
+      : [`${title}, ${formatBytes(totalBytes(objects))}:`, ...abridged(table(rows).split("\n"), most)];
   };
-  const size = `${plural(removed.length, "object")}, ${formatBytes(freedBytes(report))}`;
+  const size = `${plural(removed.length, "object")}, ${formatBytes(totalBytes(report.removed))}`;
   return [
     dryRun ? `Would remove ${size}. This was a dry run.` : `Removed ${size}.`,
     ...section("Data", removed.filter(({ data }) => data), Infinity),

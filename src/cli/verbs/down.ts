@@ -3,6 +3,6 @@ import { askDaemon } from "../client.ts";
 import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
 
 export async function main(call: Call): Promise<number> {
-  const summary = await askDaemon(call, { verb: "down", caller: call.caller, selector: call.selector });
+  const summary = await askDaemon(call, { verb: "down", ...call.target });
   return call.report(sandboxFields(summary), () => sandboxLine(summary));
 }

@@ -1,9 +1,9 @@
-import { formatBytes, parseBytes } from "../../base/units.ts";
+import { formatBytes, parseBytes, totalBytes } from "../../base/units.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { printFailure } from "../output.ts";
-import { freedBytes, passFields, passText } from "../screens/pass.ts";
+import { passFields, passText } from "../screens/pass.ts";
 
 export async function main(call: Call): Promise<number> {
   const apply = call.has("apply");
@@ -15,12 +15,10 @@ export async function main(call: Call): Promise<number> {
   // A collection concerns no workspace, so it works from a deleted one too.
   const caller = { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides };
   const pass = await askDaemon(call, { verb: "gc", caller, apply, all: call.has("all"), freeBytes });
-  const short = freeBytes !== undefined && freedBytes(pass) < freeBytes
-    ? [
-      `Only ${formatBytes(freedBytes(pass))} of ${
-        formatBytes(freeBytes)
-      } can be freed; the rest is in use, pinned, newly adopted or not bosn's.`,
-    ]
+  const freed = totalBytes(pass.removed);
+  const rest = "the rest is in use, pinned, newly adopted or not bosn's";
+  const short = freeBytes !== undefined && freed < freeBytes
+    ? [`Only ${formatBytes(freed)} of ${formatBytes(freeBytes)} can be freed; ${rest}.`]
     : [];
   const report = { ...pass, advisories: [...pass.advisories, ...short] };
   if (report.errors.length === 0 || !call.has("json")) {

@@ -8,7 +8,7 @@ const COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*m`, "g");
 
 export async function main(call: Call): Promise<number> {
   const lines = call.count("tail", 100, SERVICE_LINES_KEPT);
-  const services = await askDaemon(call, { verb: "logs", caller: call.caller, selector: call.selector, lines });
+  const services = await askDaemon(call, { verb: "logs", ...call.target, lines });
   const sections = services.flatMap(({ command, running, restarts, lines }) => [
     `== ${command.trim()} (${running ? "running" : "not running"}${
       restarts > 0 ? `, ${plural(restarts, "restart")}` : ""

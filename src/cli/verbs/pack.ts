@@ -35,7 +35,7 @@ export function main(call: Call): Promise<number> {
 }
 
 async function save(call: Call, name: string): Promise<number> {
-  const saved = await askDaemon(call, { verb: "pack-save", caller: call.caller, selector: call.selector, name });
+  const saved = await askDaemon(call, { verb: "pack-save", ...call.target, name });
   return call.report(
     saved,
     () =>
@@ -46,13 +46,7 @@ async function save(call: Call, name: string): Promise<number> {
 }
 
 async function use(call: Call, pack: string): Promise<number> {
-  const summary = await askDaemon(call, {
-    verb: "up",
-    caller: call.caller,
-    selector: call.selector,
-    rebuild: false,
-    pack,
-  });
+  const summary = await askDaemon(call, { verb: "up", ...call.target, rebuild: false, pack });
   return call.report(
     { ...sandboxFields(summary), pack },
     () => `${sandboxLine(summary)}, from the pack ${pack}. \`bosn up --rebuild\` goes back to the stack's own image.`,

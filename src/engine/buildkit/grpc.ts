@@ -2,6 +2,7 @@
 import { connect, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { Duplex } from "node:stream";
 import { concat, writeAll } from "../../base/byte_stream.ts";
+import { attempt } from "../../base/errors.ts";
 import type { OpenReply } from "../api.ts";
 
 export const UPGRADE_HEADERS: Readonly<Record<string, string>> = { Connection: "Upgrade", Upgrade: "h2c" };
@@ -48,7 +49,8 @@ export function grpcClient(connection: OpenReply): GrpcClient {
       stream.end(framed(request));
       yield* unframed(stream);
       if (ending["grpc-status"] === undefined) throw new Error("the builder broke off its answer");
-      if (ending["grpc-status"] !== OK) throw new GrpcError(percentDecoded(String(ending["grpc-message"] ?? "")));
+      const detail = String(ending["grpc-message"] ?? "");
+      if (ending["grpc-status"] !== OK) throw new GrpcError(attempt(() => decodeURIComponent(detail)) ?? detail);
     },
     [Symbol.dispose](): void {
       session.destroy();
@@ -111,14 +113,6 @@ async function* unframed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint
       yield unread.subarray(PREFIX_BYTES, end);
       unread = unread.subarray(end);
     }
-  }
-}
-
-function percentDecoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
   }
 }
 

@@ -1,5 +1,5 @@
 // The session is how BuildKit calls back to its client: for uploads, for logins, and to see that it is still there.
-import { hasCode } from "../../base/errors.ts";
+import { ignoring } from "../../base/errors.ts";
 import type { Host } from "../../platform/host.ts";
 import type { EngineApi } from "../api.ts";
 import { findCredentials } from "../pull/credentials.ts";
@@ -72,11 +72,8 @@ async function* syncDockerfile({ requests }: IncomingCall, dockerfile: Uint8Arra
 async function* credentials({ requests }: IncomingCall, { host, signal }: SessionOptions): AsyncGenerator<Uint8Array> {
   for await (const request of requests) {
     // The images are already here, so a broken helper is no reason to fail.
-    const login = await findCredentials({ registry: new Fields(request).text(1), host, signal }).catch(
-      (error: unknown) => {
-        if (!hasCode(error, "image.credentials")) throw error;
-      },
-    );
+    const registry = new Fields(request).text(1);
+    const login = await findCredentials({ registry, host, signal }).catch(ignoring("image.credentials"));
     // No user name marks the secret as an identity token.
     yield message(
       login?.identitytoken ? { 2: login.identitytoken } : { 1: login?.username ?? "", 2: login?.password ?? "" },

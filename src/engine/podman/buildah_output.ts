@@ -1,4 +1,4 @@
-import type { BuildEvent, StepEvent, StepState } from "../build_event.ts";
+import { type BuildEvent, startedStep, type StepEvent, type StepState } from "../build_event.ts";
 
 const LAST_LINES = 10;
 /** Output that never ends a line is broken here, so that it shows and does not pile up. */
@@ -53,15 +53,9 @@ export class BuildahOutput {
     const [, stage, position, instruction] = STEP.exec(line) ?? [];
     if (instruction !== undefined) {
       const ended = this.end("done");
-      this.#step = {
-        type: "step",
-        id: `step-${++this.#count}`,
-        name: `[${stage ? `stage-${stage} ` : ""}${position}] ${instruction}`,
-        state: "started",
-        internal: instruction.startsWith("LABEL com.zackees.bosn."),
-        inputs: [],
-        startedAt: this.#now(),
-      };
+      const name = `[${stage ? `stage-${stage} ` : ""}${position}] ${instruction}`;
+      const internal = instruction.startsWith("LABEL com.zackees.bosn.");
+      this.#step = { ...startedStep(`step-${++this.#count}`, name, this.#now()), internal };
       [this.#cached, this.#lastLines] = [false, []];
       return [...ended, this.#step];
     }

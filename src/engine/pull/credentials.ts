@@ -1,7 +1,7 @@
 // Finds a registry login where Docker's CLI would. Errors never quote a file's or a helper's text, which may be secret.
 import * as v from "valibot";
 import { SECOND } from "../../base/clock.ts";
-import { BosnError, messageOf } from "../../base/errors.ts";
+import { attempt, BosnError, messageOf } from "../../base/errors.ts";
 import { decode, encode } from "../../base/text.ts";
 import { formatDuration } from "../../base/units.ts";
 import { below, type Host } from "../../platform/host.ts";
@@ -98,12 +98,8 @@ function fromStored(login: v.InferOutput<typeof StoredLogin>, key: string, path:
 }
 
 function splitAuth(auth: string): { username: string; password: string } | undefined {
-  try {
-    const [, username, password] = /^([^:]+):(.*)$/s.exec(decode(Uint8Array.fromBase64(auth))) ?? [];
-    return username === undefined || password === undefined ? undefined : { username, password };
-  } catch {
-    return undefined;
-  }
+  const [, username, password] = attempt(() => /^([^:]+):(.*)$/s.exec(decode(Uint8Array.fromBase64(auth)))) ?? [];
+  return username === undefined || password === undefined ? undefined : { username, password };
 }
 
 async function askHelper(program: string, key: string, request: CredentialsRequest): Promise<Credentials | undefined> {

@@ -4,7 +4,7 @@ import { BosnError, hasCode } from "../../base/errors.ts";
 import { encode } from "../../base/text.ts";
 import type { Host } from "../../platform/host.ts";
 import { type EngineApi, EngineRefusal } from "../api.ts";
-import type { BuildEvent, StepEvent } from "../build_event.ts";
+import { type BuildEvent, startedStep } from "../build_event.ts";
 import { jsonLines } from "../json_lines.ts";
 import { type Credentials, findCredentials } from "./credentials.ts";
 import { DOCKER_HUB, familiarName, parseReference, type Reference } from "./reference.ts";
@@ -48,15 +48,7 @@ export async function pullImage(api: EngineApi, request: PullRequest): Promise<v
     );
   }
   const name = familiarName(reference);
-  const step: StepEvent = {
-    type: "step",
-    id: `pull:${name}`,
-    name: `pull ${name}`,
-    state: "started",
-    internal: false,
-    inputs: [],
-    startedAt: Date.now(),
-  };
+  const step = startedStep(`pull:${name}`, `pull ${name}`);
   onEvent(step);
   try {
     // A broken helper must not stand in the way of a public image, so it is reported only if a login was needed.

@@ -1,3 +1,4 @@
+import { attempt } from "../../base/errors.ts";
 import { decode } from "../../base/text.ts";
 import { below, type Host } from "../../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../../platform/self.ts";
@@ -12,13 +13,10 @@ export function markerOf(name: string): string {
 
 /** The file's text, if it is our shim of that name. */
 export function readShim(path: string, name: string): string | undefined {
-  try {
-    const { isFile, size } = Deno.statSync(path);
-    const text = isFile && size <= LARGEST_SHIM_BYTES ? decode(Deno.readFileSync(path)) : "";
-    return new RegExp(`${markerOf(name)}(?![\\w-])`).test(text) ? text : undefined;
-  } catch {
-    return undefined;
-  }
+  const info = attempt(() => Deno.statSync(path));
+  if (!info?.isFile || info.size > LARGEST_SHIM_BYTES) return undefined;
+  const text = attempt(() => decode(Deno.readFileSync(path))) ?? "";
+  return new RegExp(`${markerOf(name)}(?![\\w-])`).test(text) ? text : undefined;
 }
 
 /** Whether a program on PATH leads back to bosn. */
@@ -32,11 +30,7 @@ export function programsOnPath(host: Host, name: string): string[] {
   const directories = (host.env.PATH ?? "").split(windows ? ";" : ":").filter(Boolean);
   const files = windows ? [`${name}.exe`, `${name}.cmd`] : [name];
   return directories.flatMap((directory) => files.map((file) => below(host, directory, file))).filter((path) => {
-    try {
-      const { isFile, mode } = Deno.statSync(path);
-      return isFile && (windows || ((mode ?? 0) & 0o111) !== 0);
-    } catch {
-      return false;
-    }
+    const info = attempt(() => Deno.statSync(path));
+    return info?.isFile && (windows || ((info.mode ?? 0) & 0o111) !== 0);
   });
 }

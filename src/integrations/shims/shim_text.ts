@@ -20,10 +20,7 @@ export function shimText(name: ShimName, installation: Installation): string {
   const leading = name === "docker" ? [] : ["compose"];
   const argv = selfCommand(installation, [":docker", ...leading]);
   const { compiled, executable, root } = installation;
-  return shellScript(name, argv, leading, compiled ? [executable] : [executable, `${root}/main.ts`]);
-}
-
-function shellScript(name: string, argv: readonly string[], leading: readonly string[], needed: string[]): string {
+  const needed = compiled ? [executable] : [executable, `${root}/main.ts`];
   const installed = needed.map((path) => `[ -f ${shellWord(path)} ]`).join(" && ");
   return `#!/bin/sh
 # ${markerOf(name)}

@@ -1,6 +1,5 @@
 import { BosnError, messageOf } from "../../base/errors.ts";
-import { randomHex } from "../../base/text.ts";
-import { ifExists } from "../../platform/files.ts";
+import { ifExists, replaceFile } from "../../platform/files.ts";
 import { below, type Host } from "../../platform/host.ts";
 import { currentInstallation } from "../../platform/self.ts";
 import { isShim, programsOnPath, readShim } from "./lookup.ts";
@@ -61,10 +60,7 @@ export function installShims(call: Caller): void {
     attempt(`write ${path}`, () => {
       Deno.mkdirSync(directory, { recursive: true });
       // A shell may be reading the old one.
-      const temporary = `${path}.${randomHex(4)}`;
-      const text = shimText(name, currentInstallation());
-      Deno.writeTextFileSync(temporary, text, { createNew: true, mode: 0o755 });
-      Deno.renameSync(temporary, path);
+      replaceFile(path, shimText(name, currentInstallation()), 0o755);
     });
   }
 }
