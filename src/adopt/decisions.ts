@@ -8,7 +8,7 @@ import { isOwnedBy } from "../model/labels.ts";
 import type { Space } from "../registry/measurement.ts";
 import type { Journal } from "./journal.ts";
 
-/** What has the volume's name now. `stand-in`: one that a command of ours made while the name was free. */
+/** What holds the volume's name now. `stand-in`: a new volume that one of our commands made while the name was free. */
 export type Occupant = "nothing" | "source" | "target" | "stand-in" | "stranger";
 
 export function occupantOf(volume: Volume | undefined, { from, to, registry }: Journal): Occupant {
@@ -20,7 +20,7 @@ export function occupantOf(volume: Volume | undefined, { from, to, registry }: J
 
 export type Resumption = "start-again" | "abandon" | "finish" | "replace-source" | "fill" | "refill" | "keep-both";
 
-/** A sealed staging volume is the whole copy. Before it is sealed and after, the named volume is. */
+/** How to resume a relabel. The complete data is in the staging volume while that is sealed, else in the named one. */
 export function resumption(sealed: boolean, occupant: Occupant): Resumption {
   if (!sealed) return occupant === "target" ? "finish" : occupant === "source" ? "start-again" : "abandon";
   if (occupant === "source") return "replace-source";
@@ -51,7 +51,7 @@ export function useObstacle(volume: string, containers: readonly Container[]): F
 
 const SPARE_BYTES = 16 * MIB;
 
-/** One copy is enough room, since the source goes before the second is made. Unknown room is no obstacle. */
+/** Space for one copy is enough, since the source is removed before the second is made. Unknown space passes. */
 export function spaceObstacle(volume: string, bytes: number, space: Space | undefined): Failure | undefined {
   const free = Math.min(space?.engine.freeBytes ?? Infinity, space?.host?.freeBytes ?? Infinity);
   const needed = bytes + SPARE_BYTES;

@@ -2,7 +2,7 @@
 import { BosnError } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
 import { bosnLabelsOf, createdLabel, type Labels, labelsOf } from "../model/labels.ts";
-import type { Order } from "./journal.ts";
+import type { RelabelSpec } from "./journal.ts";
 import type { Refusal } from "./report.ts";
 
 export interface Family {
@@ -33,7 +33,7 @@ export const FAMILIES: readonly Family[] = [
   { name: "zccache", prefix: "io.zccache.perf-local.", workspaceLabel: "workspace", stack: "zccache-perf-local" },
 ];
 
-/** No converge ever reaches it. */
+/** No manifest ever produces this generation. */
 export const LEGACY_GENERATION = "legacy:no-generation-source";
 
 export function familyNamed(name: string): Family {
@@ -47,7 +47,7 @@ export function familyNamed(name: string): Family {
 }
 
 export interface LegacyPlan {
-  readonly orders: readonly Order[];
+  readonly specs: readonly RelabelSpec[];
   readonly refused: readonly Refusal[];
   /** Containers and images, which cannot be relabelled. */
   readonly skippedImmutable: readonly string[];
@@ -55,7 +55,7 @@ export interface LegacyPlan {
 
 export function planLegacy(family: Family, listing: Listing, registry: string, now: number): LegacyPlan {
   const isManaged = ({ labels }: { labels: Labels }): boolean => labels[`${family.prefix}managed`] === "true";
-  const orders: Order[] = [];
+  const specs: RelabelSpec[] = [];
   const refused: Refusal[] = [];
   for (const { id: name, labels } of listing.volumes.filter(isManaged)) {
     const reason = refusalOf(family, labels);
@@ -73,10 +73,10 @@ export function planLegacy(family: Family, listing: Listing, registry: string, n
       workspace: labels[family.prefix + family.workspaceLabel] ?? "",
       created: createdLabel(now),
     });
-    orders.push({ volume: name, from: labels, to });
+    specs.push({ volume: name, from: labels, to });
   }
   const immutable = [...listing.containers, ...listing.images].filter(isManaged);
-  return { orders, refused, skippedImmutable: immutable.map(({ names, id }) => names[0] ?? id).sort() };
+  return { specs, refused, skippedImmutable: immutable.map(({ names, id }) => names[0] ?? id).sort() };
 }
 
 function refusalOf({ prefix, workspaceLabel, schema }: Family, labels: Labels): string | undefined {

@@ -7,14 +7,14 @@ import { resourceKey } from "../model/resource.ts";
 import { useObstacle } from "./decisions.ts";
 import type { Adopter } from "./relabel.ts";
 
-/** While a volume of ours has this name, commands prefer it to the one under the usual name. */
+/** Removes our volume with the suffixed name, since commands would prefer it to the adopted one. */
 export async function removeSuffixedStandIn(adopter: Adopter, volume: string): Promise<void> {
   const { registry, locks } = adopter.store;
   const name = secondName(volume, registry.id);
   await removeStandIn(adopter, name, () => locks.acquire(resourceKey("volume", name)));
 }
 
-/** Without `lock`, the caller holds the stand-in's. */
+/** `lock` takes the stand-in's lock. Leave it out if the caller holds that already. */
 export async function removeStandIn(adopter: Adopter, name: string, lock?: () => Promise<Disposable>): Promise<void> {
   const { store: { registry, clock, remover, engine: { objects } }, note } = adopter;
   const key = resourceKey("volume", name);
@@ -56,7 +56,7 @@ export async function assertIdle(
   }
 }
 
-/** For sandboxes, which hold nothing that their next command does not make again. */
+/** Only for sandboxes, which their next command makes again with nothing lost. */
 export async function removeIdleContainers(adopter: Adopter, containers: readonly Container[]): Promise<void> {
   const { store: { registry, locks, remover }, note } = adopter;
   for (const container of containers) {

@@ -29,7 +29,7 @@ export function pythonRegistryId(host: Host, { root }: StatePaths): string | und
   }
 }
 
-/** From a copy, since even a reader makes and changes files beside a database in WAL mode. */
+/** Reads a copy, since even a reader creates and changes files beside a database in WAL mode. */
 function readId(host: Host, path: string): string {
   const scratch = Deno.makeTempDirSync();
   try {
@@ -50,14 +50,14 @@ export interface Identities {
   readonly python: string | undefined;
 }
 
-/** Without its id, Python bosn is told by the name mark, which it never wrote. */
+/** If Python bosn's registry id is unknown, its objects are those without the `name` label, which it never wrote. */
 export function isPythons(object: EngineObject, { ours, python }: Identities): boolean {
   const registry = ownLabels(object)?.registry;
   if (registry === undefined || registry === ours) return false;
   return python === undefined ? bosnLabelsOf(object.labels)?.name === undefined : registry === python;
 }
 
-/** Those that a command here would mount. Generations differ between the two programs, so no `spec` volume is. */
+/** Python bosn's volumes that a command here would mount. `spec` volumes never match, since generations differ. */
 export function warmPythonVolumes(volumes: readonly Volume[], identities: Identities): Volume[] {
   return volumes.filter((volume) => {
     const metadata = bosnLabelsOf(volume.labels);

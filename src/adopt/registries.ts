@@ -2,7 +2,7 @@
 import { BosnError } from "../base/errors.ts";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
 import { bosnLabelsOf, labelsOf, ownLabels } from "../model/labels.ts";
-import { journalsIn, type Order } from "./journal.ts";
+import { journalsIn, type RelabelSpec } from "./journal.ts";
 
 /** Each registry's objects by its id. One with nothing but an unfinished relabel is there too. */
 export function objectsByRegistry(listing: Listing): Map<string, EngineObject[]> {
@@ -32,7 +32,7 @@ export function chooseRegistry(asked: string | undefined, found: readonly string
   );
 }
 
-export function transferOrder(selector: string, volumes: readonly Volume[], registry: string): Order {
+export function transferSpec(selector: string, volumes: readonly Volume[], registry: string): RelabelSpec {
   const refuse = (message: string, next: string): BosnError => new BosnError("adopt.failed", message, next);
   const name = /^volume:(.+)$/.exec(selector)?.[1];
   if (name === undefined) {
@@ -45,12 +45,12 @@ export function transferOrder(selector: string, volumes: readonly Volume[], regi
     throw refuse(`${name} lacks a full set of bosn's labels.`, "If clud, soldr or zccache made it, use --legacy.");
   }
   if (owner === registry) throw refuse(`${name} belongs to this registry already.`, "Nothing needs transferring.");
-  return reownOrder(volume, registry);
+  return reownSpec(volume, registry);
 }
 
-/** For a volume with a full set of marks. It gains the name mark, or it would still pass for Python bosn's. */
-export function reownOrder({ id: name, labels }: Volume, registry: string): Order {
+/** Moves a volume of another registry to ours. It gets the `name` label, or it would still look like Python bosn's. */
+export function reownSpec({ id: name, labels }: Volume, registry: string): RelabelSpec {
   const metadata = bosnLabelsOf(labels);
-  if (!metadata) throw new Error(`${name} has no marks`);
+  if (!metadata) throw new Error(`${name} has no bosn labels`);
   return { volume: name, from: labels, to: { ...labels, ...labelsOf({ ...metadata, registry, name }) } };
 }

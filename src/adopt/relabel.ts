@@ -9,7 +9,7 @@ import { BosnError, type Failure } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatBytes } from "../base/units.ts";
 import type { Disk } from "../disk/disk.ts";
-import { copyTree, type Place, readTree } from "../engine/volume_copy.ts";
+import { type ContainerPath, copyTree, readTree } from "../engine/volume_copy.ts";
 import { purposeByName } from "../model/decode.ts";
 import { bosnLabelsOf } from "../model/labels.ts";
 import { newResource, resourceKey } from "../model/resource.ts";
@@ -18,7 +18,7 @@ import type { ResourceStore } from "../resources/store.ts";
 import { recordUseInLabels } from "../resources/workspace_labels.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { type Occupant, occupantOf, resumption, spaceObstacle } from "./decisions.ts";
-import type { Journal, Order } from "./journal.ts";
+import type { Journal, RelabelSpec } from "./journal.ts";
 import { removeStandIn, removeSuffixedStandIn } from "./make_way.ts";
 import { StagingArea } from "./staging_area.ts";
 
@@ -40,9 +40,9 @@ export class Relabel {
     this.#area = new StagingArea(adopter.store, journal);
   }
 
-  static of(adopter: Adopter, order: Order): Relabel {
+  static of(adopter: Adopter, spec: RelabelSpec): Relabel {
     const staging = `bosn-transfer-${randomHex(16)}`;
-    return new Relabel(adopter, { ...order, staging, registry: adopter.store.registry.id });
+    return new Relabel(adopter, { ...spec, staging, registry: adopter.store.registry.id });
   }
 
   async start(): Promise<void> {
@@ -57,7 +57,7 @@ export class Relabel {
     await pause("relabel-held");
 
     const { digest, bytes } = await readTree(api, area.volume, signal);
-    raise(spaceObstacle(volume, bytes, await disk.space()));
+    throwIfBlocked(spaceObstacle(volume, bytes, await disk.space()));
     await removeSuffixedStandIn(this.#adopter, volume);
     note(`relabelling ${volume} (${formatBytes(bytes)})`);
     await copyTree(api, area.volume, area.aboveCopy, signal);
@@ -75,7 +75,7 @@ export class Relabel {
     await this.#fill(digest);
   }
 
-  /** False if the volume went by someone else's hand before it was copied, which leaves nothing to adopt. */
+  /** False if someone else removed the volume before it was copied, which leaves nothing to adopt. */
   async resume(): Promise<boolean> {
     const area = this.#area;
     const digest = await area.readSeal();
@@ -109,7 +109,7 @@ export class Relabel {
     return true;
   }
 
-  /** After a failure. Until this has succeeded, the name may belong to a half-filled volume. */
+  /** After a failure, removes the new volume if it may be half filled. */
   async makeSafe(): Promise<void> {
     if (await this.#occupant() !== "target" || !await this.#hasStaging()) return;
     if (await this.#area.readSeal() !== undefined) await this.#withdrawTarget();
@@ -186,11 +186,11 @@ export class Relabel {
     return await this.#adopter.store.engine.objects.volume(this.journal.staging) !== undefined;
   }
 
-  async #matches(place: Place, digest: string): Promise<boolean> {
+  async #matches(place: ContainerPath, digest: string): Promise<boolean> {
     return (await readTree(this.#adopter.store.engine.api, place, this.#adopter.signal)).digest === digest;
   }
 
-  async #verify(place: Place, digest: string): Promise<void> {
+  async #verify(place: ContainerPath, digest: string): Promise<void> {
     if (await this.#matches(place, digest)) return;
     throw new BosnError(
       "adopt.failed",
@@ -210,7 +210,7 @@ export class Relabel {
   }
 }
 
-export function raise(obstacle: Failure | undefined): void {
+export function throwIfBlocked(obstacle: Failure | undefined): void {
   if (obstacle) throw BosnError.from(obstacle);
 }
 

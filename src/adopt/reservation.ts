@@ -2,7 +2,7 @@ import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { resourceKey } from "../model/resource.ts";
 import type { ResourceStore } from "../resources/store.ts";
-import type { Order } from "./journal.ts";
+import type { RelabelSpec } from "./journal.ts";
 import type { Relabel } from "./relabel.ts";
 
 const RETRY_EVERY_MS = SECOND;
@@ -11,8 +11,8 @@ const RETRY_EVERY_MS = SECOND;
 export interface Relabels {
   /** The volumes that are reserved. */
   readonly underWay: Set<string>;
-  /** Finished unasked at start-up, and kept so that the interrupted command succeeds when it is given again. */
-  readonly unreported: Map<string, Order>;
+  /** Relabels that were resumed at start-up. They are kept so that the interrupted command succeeds when repeated. */
+  readonly unreported: Map<string, RelabelSpec>;
 }
 
 const relabels = new WeakMap<ResourceStore, Relabels>();
@@ -28,7 +28,7 @@ export class Reservation implements Disposable {
   readonly #lock: Promise<Disposable>;
   #safe: Promise<void> | undefined;
 
-  /** Takes its place in the queue for the lock at once. */
+  /** Queues for the lock at once, so that no later command gets it first. */
   constructor(store: ResourceStore, volume: string) {
     const { underWay } = relabelsOf(store);
     if (underWay.has(volume)) {

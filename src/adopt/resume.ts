@@ -31,7 +31,7 @@ export async function resumeListed(adopter: Adopter, listing: Listing): Promise<
   if (alone) await removeStrayHelpers(adopter, listing).catch((error) => note(`tidying up: ${messageOf(error)}`));
 }
 
-/** Those whose staging volume someone has removed. */
+/** Removes helper containers and images whose staging volume someone has removed. */
 async function removeStrayHelpers({ store }: Adopter, listing: Listing): Promise<void> {
   for (const helper of [...listing.containers, ...listing.images]) {
     const staging = stagingServedBy(helper, store.registry.id);

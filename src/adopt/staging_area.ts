@@ -1,6 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import type { Engine } from "../engine/engine.ts";
-import { createHolder, importEmptyImage, type Place, readNote, writeNote } from "../engine/volume_copy.ts";
+import { type ContainerPath, createHolder, importEmptyImage, readNote, writeNote } from "../engine/volume_copy.ts";
 import type { Labels } from "../model/labels.ts";
 import type { ObjectKind } from "../model/resource.ts";
 import type { Remover } from "../resources/remover.ts";
@@ -26,19 +26,19 @@ export class StagingArea {
     this.#remover = remover;
   }
 
-  get volume(): Place {
+  get volume(): ContainerPath {
     return { container: this.#nameOf("volume"), path: VOLUME_PATH };
   }
 
-  get aboveVolume(): Place {
+  get aboveVolume(): ContainerPath {
     return { ...this.volume, path: "/" };
   }
 
-  get copy(): Place {
+  get copy(): ContainerPath {
     return { ...this.aboveCopy, path: STAGING_PATH + VOLUME_PATH };
   }
 
-  get aboveCopy(): Place {
+  get aboveCopy(): ContainerPath {
     return { container: this.#nameOf("staging"), path: STAGING_PATH };
   }
 
@@ -58,7 +58,7 @@ export class StagingArea {
     await this.#removeOwn("container", this.#nameOf("volume"));
   }
 
-  /** Whether it went. It is read while it is still held, so that no other volume can have taken its name. */
+  /** Returns whether it was removed. It is inspected while still held, so no other volume can have taken its name. */
   async removeVolume(authority: { by: "consent" | "creator" }): Promise<boolean> {
     const volume = await this.#engine.objects.volume(this.journal.volume);
     await this.releaseVolume();
@@ -93,7 +93,7 @@ export class StagingArea {
     );
   }
 
-  /** These have random names that only this relabel knows. Returns whether it has gone. */
+  /** Removes a helper object, whose random name proves that it is ours. Returns whether it has gone. */
   async #removeOwn(kind: ObjectKind, name: string): Promise<boolean> {
     const object = await this.#engine.objects[kind](name);
     return !object || await this.#remover.removeAsSeen(object, { by: "creator" }) === "done";

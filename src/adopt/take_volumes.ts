@@ -3,9 +3,9 @@ import type { Container, Listing, Volume } from "../engine/objects.ts";
 import { podmanObstacle, readBacking } from "../engine/volume_copy.ts";
 import { isOwnedBy } from "../model/labels.ts";
 import { backingObstacle, useObstacle } from "./decisions.ts";
-import { journalsIn, type Order, volumesBefore } from "./journal.ts";
+import { journalsIn, type RelabelSpec, volumesBefore } from "./journal.ts";
 import { assertIdle, removeIdleContainers } from "./make_way.ts";
-import { type Adopter, raise, Relabel } from "./relabel.ts";
+import { type Adopter, Relabel, throwIfBlocked } from "./relabel.ts";
 import { relabelsOf, Reservation } from "./reservation.ts";
 
 export interface Taken {
@@ -45,19 +45,19 @@ export async function obstacleTo(
 /** One volume's failure does not stop the rest. Containers that are `expendable` are removed if they are idle. */
 export async function takeVolumes(
   adopter: Adopter,
-  orders: readonly Order[],
+  specs: readonly RelabelSpec[],
   expendable: (container: Container) => boolean = () => false,
 ): Promise<Taken> {
   const volumes: string[] = [];
   const failures: Taken["failures"][number][] = [];
-  for (const order of orders) {
+  for (const spec of specs) {
     try {
       adopter.signal?.throwIfAborted();
-      await takeVolume(adopter, order, expendable);
-      volumes.push(order.volume);
+      await takeVolume(adopter, spec, expendable);
+      volumes.push(spec.volume);
     } catch (error) {
       if (!(error instanceof BosnError)) throw error;
-      failures.push({ volume: order.volume, code: error.code, message: error.message, next: error.next });
+      failures.push({ volume: spec.volume, code: error.code, message: error.message, next: error.next });
       if (adopter.signal?.aborted || hasCode(error, "engine.unreachable", "engine.timeout")) break;
     }
   }
@@ -66,11 +66,11 @@ export async function takeVolumes(
 
 async function takeVolume(
   adopter: Adopter,
-  order: Order,
+  spec: RelabelSpec,
   expendable: (container: Container) => boolean,
 ): Promise<void> {
   const { store, store: { engine } } = adopter;
-  const { volume } = order;
+  const { volume } = spec;
   using reservation = new Reservation(store, volume);
   const listing = await engine.objects.list();
   const resumed = relabelsOf(store).unreported.delete(volume);
@@ -88,11 +88,11 @@ async function takeVolume(
   }
 
   const staying = listing.containers.filter((container) => !expendable(container));
-  raise(await obstacleTo(adopter, volume, { ...listing, containers: staying }));
+  throwIfBlocked(await obstacleTo(adopter, volume, { ...listing, containers: staying }));
   const leaving = listing.containers.filter((container) => container.volumes.includes(volume));
   await assertIdle(adopter, leaving);
   await removeIdleContainers(adopter, leaving);
-  const relabel = Relabel.of(adopter, order);
+  const relabel = Relabel.of(adopter, spec);
   await reservation.run(relabel, () => relabel.start());
 }
 

@@ -2,8 +2,8 @@ import * as v from "valibot";
 import { journalsIn } from "../adopt/journal.ts";
 import { familyNamed, planLegacy } from "../adopt/legacy.ts";
 import { isPythons, pythonRegistryId, warmPythonVolumes } from "../adopt/python.ts";
-import { chooseRegistry, objectsByRegistry, reownOrder, transferOrder } from "../adopt/registries.ts";
-import { type Adopter, raise } from "../adopt/relabel.ts";
+import { chooseRegistry, objectsByRegistry, reownSpec, transferSpec } from "../adopt/registries.ts";
+import { type Adopter, throwIfBlocked } from "../adopt/relabel.ts";
 import type { AdoptReport, Refusal } from "../adopt/report.ts";
 import { relabelsOf } from "../adopt/reservation.ts";
 import { resumeListed } from "../adopt/resume.ts";
@@ -58,17 +58,17 @@ async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Pr
   const family = familyNamed(name);
   const listing = await adopter.store.engine.objects.list();
   const volumes = candidates(adopter, listing);
-  const { orders, refused, skippedImmutable } = planLegacy(family, { ...listing, volumes }, registry.id, clock.now());
+  const { specs, refused, skippedImmutable } = planLegacy(family, { ...listing, volumes }, registry.id, clock.now());
   const legacy = { family: name, applied, skippedImmutable, wouldAdopt: [] };
   if (applied) {
-    const taken = await takeVolumes(adopter, orders);
+    const taken = await takeVolumes(adopter, specs);
     const failed = failuresOf(taken, "adopt.legacy_relabel_failed");
     return { adopted: taken.volumes, refused: [...refused, ...failed.refused], failure: failed.failure, legacy };
   }
 
   const wouldAdopt: string[] = [];
   const obstructed: Refusal[] = [];
-  for (const { volume } of orders) {
+  for (const { volume } of specs) {
     const obstacle = await obstacleTo(adopter, volume, listing);
     if (obstacle) obstructed.push({ name: volume, reason: obstacle.message });
     else wouldAdopt.push(volume);
@@ -84,9 +84,9 @@ async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Pr
 async function transfer(adopter: Adopter, selectors: readonly string[]): Promise<Outcome> {
   const listing = await adopter.store.engine.objects.list();
   const volumes = candidates(adopter, listing);
-  const orders = [...new Set(selectors)].map((one) => transferOrder(one, volumes, adopter.store.registry.id));
-  for (const { volume } of orders) raise(await obstacleTo(adopter, volume, listing));
-  const taken = await takeVolumes(adopter, orders);
+  const specs = [...new Set(selectors)].map((one) => transferSpec(one, volumes, adopter.store.registry.id));
+  for (const { volume } of specs) throwIfBlocked(await obstacleTo(adopter, volume, listing));
+  const taken = await takeVolumes(adopter, specs);
   return { transferred: taken.volumes, ...failuresOf(taken) };
 }
 
@@ -95,8 +95,8 @@ async function adoptPython(paths: StatePaths, adopter: Adopter, host: Host): Pro
   const { registry } = adopter.store;
   const identities = { ours: registry.id, python: pythonRegistryId(host, paths) };
   const volumes = warmPythonVolumes(candidates(adopter, await adopter.store.engine.objects.list()), identities);
-  const orders = volumes.map((volume) => reownOrder(volume, registry.id));
-  const taken = await takeVolumes(adopter, orders, (container) => isPythons(container, identities));
+  const specs = volumes.map((volume) => reownSpec(volume, registry.id));
+  const taken = await takeVolumes(adopter, specs, (container) => isPythons(container, identities));
   return { transferred: taken.volumes, ...failuresOf(taken) };
 }
 

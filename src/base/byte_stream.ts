@@ -106,7 +106,7 @@ export class ByteReader {
       const count = await this.#source.read(this.#buffer);
       if (count === null) return false;
       this.#unread = this.#buffer.subarray(0, count);
-      // Most connections carry one small answer, and only a busy one earns a large buffer.
+      // Most connections carry one small answer, so the buffer grows only when a read fills it.
       if (count === this.#buffer.length && count < BUFFER_BYTES) this.#buffer = new Uint8Array(2 * count);
     }
     return true;

@@ -135,7 +135,7 @@ export function attempt<T>(read: () => T): T | undefined {
   }
 }
 
-/** Anything that is not a BosnError was not foreseen, which makes it our fault. */
+/** Any error other than a BosnError was not foreseen, so it is reported as a bug. */
 export function failureOf(error: unknown): Failure {
   if (error instanceof BosnError) return { code: error.code, message: error.message, next: error.next };
   return {

@@ -66,7 +66,7 @@ export function parseNumber(text: string): number | undefined {
   return parseQuantity(text, new Map());
 }
 
-/** How to mend a quantity that was refused because it can be read in two ways. */
+/** Advice for a quantity that was refused because it can be read in two ways. */
 export function disambiguation(text: string, kind: "time" | "other"): string | undefined {
   const plain = text.trim();
   if (MAYBE_THOUSANDS.test(plain)) {

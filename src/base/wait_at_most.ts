@@ -1,4 +1,4 @@
-/** The work goes on after the wait has ended. The time is real, whatever clock the caller runs by. */
+/** Waits for `work`, but no longer than `ms` of real time. The work itself goes on. */
 export async function waitAtMost(work: Promise<void>, ms: number): Promise<void> {
   const late = Promise.withResolvers<void>();
   const timer = setTimeout(late.resolve, ms);

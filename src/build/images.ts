@@ -27,7 +27,7 @@ export interface BuildDeps {
   readonly requireFreeSpace: () => Promise<void>;
 }
 
-/** Who is asking. */
+/** The request that needs an image. */
 export interface Requester {
   readonly lease: Lease;
   readonly host: Host;
@@ -137,11 +137,11 @@ async function build(
   const made = await engine.objects.image(name);
   if (made && isOwnedBy(store.registry.id, made)) return store.registry.resources.markLive(key, made.id);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
-  const mark = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
+  const buildId = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
   const watch = await buildCache.watch({
     imageKey: key,
     builder: { ...lease.owner, requestId: lease.requestId },
-    mark,
+    buildId,
   });
   let outcome: "built" | "failed" = "failed";
   try {
@@ -153,7 +153,7 @@ async function build(
       buildArgs: { ...proxyVariables(host), ...source.buildArgs },
       target: source.target,
       platform: stack.platform,
-      mark,
+      buildId,
       host,
       signal: job.signal,
       onEvent: (event) => {

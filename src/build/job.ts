@@ -10,7 +10,7 @@ export interface JobRequest extends Owner {
   /** Requests with the same product share one job. */
   readonly product: string;
   readonly kind: "build" | "pull" | "pack";
-  /** How long it may go without a word from the engine. */
+  /** How long it may run without any output from the engine. */
   readonly silenceMs: number;
   work(job: Job): Promise<void>;
 }

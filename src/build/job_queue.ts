@@ -27,7 +27,7 @@ export class JobQueue {
 
   /** The job that will make the product: a new one, or one that the request joins. */
   submit(request: JobRequest): Job {
-    // Another lane's pending job is not joined: it waits on a build that is none of our business.
+    // Another owner's pending job is not joined, because it waits for a build that this request does not need.
     const same = this.#open.find((job) =>
       job.request.product === request.product && !job.signal.aborted &&
       (job.state !== "pending" || isSameOwner(job.request, request))
@@ -103,7 +103,7 @@ export class JobQueue {
     this.#advance();
   }
 
-  /** Counts quiet sleeps rather than reading the clock, which jumps when a laptop wakes. */
+  /** Cancels a job that stays silent. It counts sleeps because the clock jumps when a laptop wakes. */
   async #reapIfSilent(job: Job, finished: AbortSignal): Promise<void> {
     const steps = 10;
     let quietSteps = 0;

@@ -9,10 +9,10 @@ export type CacheRecords = ReadonlyMap<string, CacheRecord>;
 export interface CacheBackend {
   /** Lists the records, and brings the ledger up to date with them. */
   survey(ledger: Ledger): Promise<{ readonly ledger: Ledger; readonly records: CacheRecords }>;
-  /** Returns what corrects each step that the build will report. */
+  /** Returns a function that corrects each step that the build will report. */
   beforeBuild?(): Promise<(step: StepEvent) => StepEvent>;
   /** Resolves when the builder has let go of the build's records. */
-  afterBuild?(mark: string, build: Build): Promise<void>;
-  /** Returns what the removal changes in the ledger. */
+  afterBuild?(buildId: string, build: Build): Promise<void>;
+  /** Returns a function that updates the ledger for the removal. */
   afterRemoval?(removed: readonly CacheRecord[]): Promise<(ledger: Ledger) => Ledger>;
 }

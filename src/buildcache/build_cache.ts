@@ -20,7 +20,7 @@ export interface WatchedBuild {
   readonly imageKey: string;
   readonly builder: Build["builder"];
   /** As given to `buildImage`. */
-  readonly mark: string;
+  readonly buildId: string;
 }
 
 export interface BuildWatch {
@@ -29,10 +29,10 @@ export interface BuildWatch {
   finish(outcome: "built" | "failed", imageKey?: string): Promise<void>;
 }
 
-/** A build waits no longer for our bookkeeping, which goes on behind it. */
+/** The longest that a build waits for the ledger to be updated. The update then continues in the background. */
 const LONGEST_DELAY_MS = 10 * SECOND;
 
-/** Keeps the ledger of our build cache, and removes records by it. Memory is ahead of the registry on a full disk. */
+/** Tracks which build cache is ours in a ledger, and removes it. On a full disk the ledger is kept in memory only. */
 export class BuildCache {
   readonly #store: ResourceStore;
   readonly #backend: CacheBackend;
@@ -44,27 +44,27 @@ export class BuildCache {
     this.#store = store;
     this.#backend = { buildkit: buildKitBackend, buildah: buildahBackend }[store.engine.info.builder](store);
     this.#stored = readLedger(store.registry.database);
-    const builds = [...this.#stored.builds].map(([mark, build]): [string, Build] => [
-      mark,
+    const builds = [...this.#stored.builds].map(([buildId, build]): [string, Build] => [
+      buildId,
       build.state === "running" ? { ...build, state: presumedOutcome(build) } : build,
     ]);
     this.#ledger = { ...this.#stored, builds: new Map(builds) };
   }
 
   /** Call before the build starts. Never throws. */
-  async watch({ imageKey, builder, mark }: WatchedBuild): Promise<BuildWatch> {
+  async watch({ imageKey, builder, buildId }: WatchedBuild): Promise<BuildWatch> {
     const { workspace, stack, requestId } = builder;
     let build: Build = { imageKey, builder: { workspace, stack, requestId }, steps: [], state: "running", at: 0 };
     const note = (next: Build): void => {
       build = { ...next, at: this.#store.clock.now() };
       try {
-        this.#save({ ...this.#ledger, builds: new Map(this.#ledger.builds).set(mark, build) });
+        this.#save({ ...this.#ledger, builds: new Map(this.#ledger.builds).set(buildId, build) });
       } catch {
-        // No trouble with the registry may fail a build. The next write makes it good.
+        // A registry failure must not fail the build. The next write stores this change too.
       }
     };
-    // An earlier daemon may have used the same mark.
-    if (this.#ledger.builds.has(mark)) await this.#catchUp();
+    // An earlier daemon may have used the same build id.
+    if (this.#ledger.builds.has(buildId)) await this.#catchUp();
     note(build);
     // Uses by others must be noticed now, before this build's own hide them.
     if (this.#ledger.claims.size > 0) await this.#catchUp();
@@ -75,7 +75,7 @@ export class BuildCache {
       },
       finish: async (outcome, builtKey = imageKey) => {
         if (build.state !== "running") return;
-        await waitAtMost(Promise.resolve(this.#backend.afterBuild?.(mark, build)).catch(() => {}), LONGEST_DELAY_MS);
+        await waitAtMost(Promise.resolve(this.#backend.afterBuild?.(buildId, build)).catch(() => {}), LONGEST_DELAY_MS);
         note({ ...build, state: outcome, imageKey: builtKey });
         await this.#catchUp();
       },
@@ -104,11 +104,11 @@ export class BuildCache {
     const records = await this.#survey();
     const found = this.#planOf(records, mode).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return records.has(wanted.key.slice(wanted.purpose.length + 1)) ? "in-use" : "removed";
-    // Someone may have built since the plan, which saw nothing to lose.
+    // The plan found that removing this invalidates no other cache, but someone may have built since.
     if (wanted.coolsBytes === undefined && found.group.coolsBytes !== undefined) return "in-use";
     if (wanted.purpose !== "spent" && found.group.lastUsedAt > wanted.lastUsedAt) return "in-use";
 
-    // Another attempt may need some of what this one is counted with.
+    // Keep the records that another failed build still needs.
     const stays = ({ imageKey, builder }: Need): boolean => imageKey !== null || attemptKey(builder) !== wanted.key;
     const needs = new Map([...this.#ledger.needs].filter(([, need]) => stays(need)));
     const needed = new Set([...needs.values()].flatMap((need) => need.records));
@@ -117,7 +117,7 @@ export class BuildCache {
     return "removed";
   }
 
-  /** Removes what has become spent since the measurement. What would cool other cache goes only `underPressure`. */
+  /** Removes cache that no image needs any more. If that would invalidate other cache, only `underPressure`. */
   async removeSpent(mode: CacheMode, underPressure: boolean = false): Promise<void> {
     if (mode === "off") return;
     using _lock = await this.#lock.acquire("cache");
@@ -139,7 +139,7 @@ export class BuildCache {
   async #survey(): Promise<CacheRecords> {
     const before = this.#ledger;
     const { ledger, records } = await this.#backend.survey(before);
-    const news = [...this.#ledger.builds].filter(([mark, build]) => before.builds.get(mark) !== build);
+    const news = [...this.#ledger.builds].filter(([buildId, build]) => before.builds.get(buildId) !== build);
     this.#save({ ...ledger, builds: new Map([...ledger.builds, ...news]) });
     return records;
   }
@@ -156,7 +156,7 @@ export class BuildCache {
     });
   }
 
-  /** Whether all of them went. */
+  /** Returns whether all of them were removed. */
   async #prune(wanted: readonly CacheRecord[]): Promise<boolean> {
     const free = wanted.filter((record) => !record.inUse && !mightBeHit(record, this.#ledger));
     const deleted = await this.#store.remover.removeCacheRecords(free, { by: "ledger" });

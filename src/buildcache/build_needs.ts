@@ -1,4 +1,4 @@
-// Which of our records a build stands on. A cached step does not say which record it hit, and may touch none.
+// Works out which of our records a build needs. A cached step does not say which record it hit, and may touch none.
 import { type Owner } from "../model/owner.ts";
 import type { Build, Claim, Need, Step } from "../registry/build_cache.ts";
 import type { CacheRecords } from "./backend.ts";
@@ -48,7 +48,7 @@ export function resolveSteps(
   return resolved;
 }
 
-/** With everything below them, and without uploads, which the next build sends anew. */
+/** These records and their ancestors, except for uploads, which the next build sends again. */
 export function neededRecords(
   ids: Iterable<string>,
   records: CacheRecords,

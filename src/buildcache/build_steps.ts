@@ -22,7 +22,7 @@ export function withStep(build: Build, { id, name, inputs, state, startedAt, end
   return { ...build, steps: [...build.steps.filter((other) => other !== known), step] };
 }
 
-/** How a build ended that the last daemon did not see to its end. */
+/** Guesses the outcome of a build that was still running when the last daemon died. */
 export function presumedOutcome({ steps }: Build): "built" | "failed" {
   return steps.some(({ name, state }) => name === "exporting to image" && state === "done") ? "built" : "failed";
 }

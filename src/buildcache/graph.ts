@@ -12,8 +12,8 @@ export function reach<T>(starts: Iterable<T>, next: (node: T) => Iterable<T>, se
 }
 
 /**
- * Each maker made exactly one of its candidates, and no two made the same. Returns the candidates that must then have
- * been made by one of them: those that every largest pairing uses.
+ * Each maker made exactly one of its candidates, and no two made the same. Returns the candidates that one of them must
+ * have made: those that are in every maximum bipartite matching.
  */
 export function certainlyMade<T>(candidatesByMaker: readonly (readonly T[])[]): Set<T> {
   const makerOf = new Map<T, number>();

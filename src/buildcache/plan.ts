@@ -40,7 +40,7 @@ export function attemptKey({ workspace, stack }: Need["builder"]): string {
   return `attempt:${JSON.stringify([workspace, stack])}`;
 }
 
-/** No record is in two places. One that several need goes to the most recently used, which is the last to leave. */
+/** Puts each record in one group. A shared record goes with the most recently used image, which is removed last. */
 export function planCache(facts: CacheFacts): CachePlan {
   const { records, mode, ledger: { claims, needs } } = facts;
   const bytesOf = (list: readonly CacheRecord[]): number => totalBytes(list.filter((one) => takesRoom(one, facts)));

@@ -37,7 +37,7 @@ export async function setAutostart(call: Call, enable: boolean): Promise<number>
 }
 
 export function autostartFinding(call: Call): Finding {
-  const { files, replaces, enabledMarks } = autostartOn(call.host);
+  const { files, replaces, enabledLinks } = autostartOn(call.host);
   const [{ path }] = files;
   const enable = bosnCommand(call, "__daemon", "--autostart");
   const warn = (detail: string): Finding => finding("autostart", "warn", detail, enable);
@@ -49,7 +49,7 @@ export function autostartFinding(call: Call): Finding {
     if (!target) return warn(`${path} is Python bosn's, and does not start this one`);
     const gone = [...target.programs, target.stateDirectory, ...files.map(({ path }) => path)].find((p) => !exists(p));
     if (gone) return warn(`${path} needs ${gone}, which is gone`);
-    if (enabledMarks && !enabledMarks.some(exists)) return warn(`${path} is not enabled`);
+    if (enabledLinks && !enabledLinks.some(exists)) return warn(`${path} is not enabled`);
     if (Deno.realPathSync(target.stateDirectory) !== ifExists(() => Deno.realPathSync(call.paths.root))) {
       return warn(`on for ${target.stateDirectory}, not for this state directory`);
     }
@@ -75,7 +75,7 @@ function launchOf(call: Call): Launch {
 function keptEnvironment(call: Call): Environment {
   const { env } = call.host;
   const policyFile = call.absolute(policyPath(call.host));
-  // What would make every start fail is refused now, while someone is looking.
+  // Fail now on settings that would make every later start fail, where the user would not see it.
   loadPolicy(policyFile, call.overrides);
   engineCandidates(call.host);
   const kept = (names: readonly string[], form: (value: string) => string): [string, string][] =>
@@ -115,12 +115,12 @@ async function install({ files, replaces, enable, remedy }: Autostart, launch: L
 }
 
 /** Returns the files that it removed. */
-async function uninstall({ files, replaces, enabledMarks = [], disable }: Autostart): Promise<string[]> {
+async function uninstall({ files, replaces, enabledLinks = [], disable }: Autostart): Promise<string[]> {
   try {
     const present = [...files.map(({ path }) => path), ...replaces].filter(exists);
     // With its files gone nothing can start, so a manager that is absent or does not know them is no failure.
     for (const step of present.length > 0 ? disable : []) await perform({ ...step, manner: "optional" });
-    for (const path of [...enabledMarks, ...present]) ifExists(() => Deno.removeSync(path));
+    for (const path of [...enabledLinks, ...present]) ifExists(() => Deno.removeSync(path));
     return present;
   } catch (error) {
     throw new BosnError(

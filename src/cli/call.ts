@@ -8,7 +8,7 @@ import { type Arguments, usageError } from "./arguments.ts";
 import { jsonLine, textLines, writeTo } from "./output.ts";
 import type { Verb } from "./verb_table.ts";
 
-/** The choice travels as BOSN_ENGINE, so it reaches the daemon and the programs that we start. */
+/** Stores `--engine` in BOSN_ENGINE, so that it reaches the daemon and the programs that we start. */
 function withEngine(host: Host, engine: string | undefined): Host {
   if (engine === undefined) return host;
   // Python bosn took the path of the engine's program.
@@ -43,7 +43,7 @@ export class Call {
     return this.#flags.get(flag) ?? [];
   }
 
-  /** Verbs that concern no workspace work from a deleted directory too, so they do not ask for this. */
+  /** Throws if the directory was deleted. Verbs that need no workspace avoid this, so they still work there. */
   get cwd(): string {
     try {
       // Windows alone reports it as it was typed: through junctions, substituted drives and short names.

@@ -4,11 +4,11 @@ import { loadManifest, selectTask } from "../manifest/manifest.ts";
 import { taskArgv } from "../sandbox/target.ts";
 import { requireManifest } from "../scope/workspace.ts";
 import type { Call } from "./call.ts";
-import type { Wish } from "./execute.ts";
+import type { CommandLine } from "./execute.ts";
 import { warn } from "./output.ts";
 
 /** Returns the exit status. */
-export async function runDirectly(call: Call, { argv, task }: Wish): Promise<number> {
+export async function runDirectly(call: Call, { argv, task }: CommandLine): Promise<number> {
   const manifest = task === undefined ? undefined : loadManifest(requireManifest(call.cwd, call.value("manifest")));
   const declared = manifest && selectTask(manifest, task ?? "");
   const [program = "", ...args] = declared ? taskArgv(declared, argv) : argv;

@@ -105,7 +105,7 @@ export async function runThroughDoor(
 
 let reviving = false;
 
-/** A daemon that was asked to stop takes its endpoint with it, and stays stopped. The next one reopens the doors. */
+/** Restarts a crashed daemon, which reopens the doors. One that was stopped left no endpoint, and stays stopped. */
 function reviveDaemon(call: Call): void {
   if (reviving || !readEndpoint(call.paths)) return;
   reviving = true;

@@ -5,7 +5,7 @@ import { ask, connectDaemon } from "./client.ts";
 import { writeTo } from "./output.ts";
 import { Streams } from "./streams.ts";
 
-export interface Wish {
+export interface CommandLine {
   readonly argv: readonly string[];
   readonly task?: string;
 }
@@ -17,7 +17,7 @@ interface Outcome {
 }
 
 /** Runs a command through the daemon as if it were local, and returns its exit status. */
-export async function execute(call: Call, wish: () => Wish): Promise<number> {
+export async function execute(call: Call, commandLine: () => CommandLine): Promise<number> {
   const file = call.value("result");
   const record = (outcome?: Outcome): void => {
     if (file !== undefined) {
@@ -29,10 +29,10 @@ export async function execute(call: Call, wish: () => Wish): Promise<number> {
   try {
     const outcome: Outcome = call.host.env.BOSN_INSIDE === "1"
       ? {
-        exit_code: await (await load<typeof import("./direct.ts")>("cli/direct.ts")).runDirectly(call, wish()),
+        exit_code: await (await load<typeof import("./direct.ts")>("cli/direct.ts")).runDirectly(call, commandLine()),
         source: "command",
       }
-      : await runToOutcome(call, wish());
+      : await runToOutcome(call, commandLine());
     record(outcome);
     return outcome.exit_code;
   } catch (error) {
@@ -42,7 +42,7 @@ export async function execute(call: Call, wish: () => Wish): Promise<number> {
   }
 }
 
-async function runToOutcome(call: Call, { argv, task }: Wish): Promise<Outcome> {
+async function runToOutcome(call: Call, { argv, task }: CommandLine): Promise<Outcome> {
   const selector = { ...call.selector, task };
   using streams = new Streams(call.host);
   const run = async (): Promise<Outcome> => {

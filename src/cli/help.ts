@@ -5,7 +5,7 @@ import type { Call } from "./call.ts";
 import { table } from "./output.ts";
 import { type Flags, GLOBAL_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
-/** By the verb that opens each part of the table. */
+/** The overview's headings, by the first verb under each. */
 const HEADINGS: Readonly<Record<string, string>> = {
   run: "Commands",
   up: "Sandboxes",

@@ -3,7 +3,7 @@ import { encode, escapeControls, printable } from "../base/text.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
 
-/** As it is. A reader that has gone, as `head` does, is not an error. */
+/** Writes the text unescaped. A reader that has gone, as `head` does, is not an error. */
 export function writeTo(stream: Stream, text: string): void {
   const bytes = encode(text);
   try {

@@ -12,7 +12,7 @@ const START_WITHIN_MS = 60 * SECOND;
 /** How long a busy daemon of another version is waited for. Most commands are over sooner. */
 const HANDOVER_WITHIN_MS = 3 * SECOND;
 
-/** Clients take turns here, so that sixteen at once start one daemon and not sixteen. */
+/** Holds a file lock, so that many clients at once start only one daemon. */
 export async function startDaemon(call: Call): Promise<Connection> {
   const { paths, host } = call;
   prepareStateDirectory(host, paths);

@@ -29,7 +29,7 @@ export const GLOBAL_FLAGS: Flags = {
   version: { help: "Show the version" },
 };
 
-/** These beat a task of the same name. Any other verb gives way, so that a new one never breaks a manifest. */
+/** These verbs win over a task of the same name. For any other the task wins, so a new verb never breaks a manifest. */
 export const RESERVED: readonly string[] =
   "run shell tasks jobs attach cancel status gc done ensure adopt doctor init __daemon".split(" ");
 
@@ -265,7 +265,7 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "doctor",
-    summary: "Check the engine, the registry and the daemon, and say how to mend them",
+    summary: "Check the engine, the registry and the daemon, and say how to fix them",
     takes: 0,
     flags: sandbox,
     examples: ["bosn doctor"],

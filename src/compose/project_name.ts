@@ -12,7 +12,7 @@ import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_work
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { unnamedProjectDirectory } from "./files.ts";
 
-/** Whose a project in the engine is. Volumes do not say which directory they are of, so alone they prove less. */
+/** Which directory owns a Compose project. Volumes do not record their directory, so alone they give only `perhaps`. */
 export type Holder = "nobody" | "here" | "perhaps-here" | "perhaps-elsewhere" | "elsewhere";
 
 export interface NamingFacts {
@@ -120,10 +120,10 @@ class Projects {
 
   /** Where the directory was when its workspace made things, which labels tell even if the database was lost. */
   formerDirectories(): string[] {
-    const way = pathBelow(this.#workspace.directory, this.#directory) ?? "";
+    const subpath = pathBelow(this.#workspace.directory, this.#directory) ?? "";
     const places = [...this.#objects.values()].flat().flatMap(({ labels }) => bosnLabelsOf(labels) ?? [])
       .filter((metadata) => workspaceInLabels(metadata).id === this.#workspace.id).map((metadata) =>
-        join(metadata.workspace, way)
+        join(metadata.workspace, subpath)
       );
     return [...new Set(places)].filter((place) => place !== this.#directory);
   }
@@ -172,11 +172,11 @@ class Projects {
   #directoryOf({ labels }: EngineObject): string | undefined {
     const [stated, metadata] = [labels[COMPOSE_DIRECTORY], bosnLabelsOf(labels)];
     if (stated === undefined) return undefined;
-    const [way, place] = metadata ? [pathBelow(metadata.workspace, realPath(stated)), this.#placeOf(metadata)] : [];
-    return way !== undefined && place !== undefined ? join(place, way) : realPath(stated);
+    const [subpath, place] = metadata ? [pathBelow(metadata.workspace, realPath(stated)), this.#placeOf(metadata)] : [];
+    return subpath !== undefined && place !== undefined ? join(place, subpath) : realPath(stated);
   }
 
-  /** Where the workspace in these marks is now. Undefined if it was deleted. */
+  /** Where the workspace in these labels is now. Undefined if it was deleted. */
   #placeOf(metadata: BosnLabels): string | undefined {
     const known = metadata.registry === this.#registry.id
       ? this.#registry.workspaces.get(workspaceInLabels(metadata).id)

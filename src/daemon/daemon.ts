@@ -1,4 +1,4 @@
-// Wiring: the parts of a running daemon, and who calls whom.
+// Creates the parts of a running daemon and connects them.
 import { EngineLink } from "../app/engine_link.ts";
 import { RunningWork } from "../app/running_work.ts";
 import { createRuntime, recover, type RuntimeDeps } from "../app/runtime.ts";
@@ -23,7 +23,7 @@ import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
-import { beginRest, circumstancesOf, isResting } from "./rest.ts";
+import { canSkipPass, passInputsHash, skipPassesUntil } from "./rest.ts";
 import { noticingJumps } from "./steady_clock.ts";
 
 const DIGEST_CACHE_KEPT_MS = 14 * DAY;
@@ -108,13 +108,13 @@ export class Daemon {
       await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
       const { registry, clock } = this;
       const policy = this.policy.current();
-      if (!requested && isResting(registry, policy, clock.now())) return true;
+      if (!requested && canSkipPass(registry, policy, clock.now())) return true;
       const runtime = await this.link.forMaintenance(this.host);
       if (!runtime) return true;
       await endOrphans(runtime.store);
-      const before = await runtime.disk.isLocal() ? undefined : circumstancesOf(registry, policy);
+      const before = await runtime.disk.isLocal() ? undefined : passInputsHash(registry, policy);
       const { nextDueAt, errors } = await runtime.pass({ policy, apply: true });
-      if (before) beginRest(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
+      if (before) skipPassesUntil(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
       return true;
     } catch (error) {
       this.log(`maintenance failed: ${messageOf(error)}`);

@@ -38,7 +38,7 @@ export class Maintenance {
     void this.tick();
   }
 
-  /** Ends the back-off, for when someone else has reached the engine. */
+  /** Ends the back-off, for when a request has reached the engine. */
   engineIsBack(): void {
     this.#failures = 0;
   }

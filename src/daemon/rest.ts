@@ -1,5 +1,5 @@
-// Docker Desktop stops its virtual machine when the engine has been idle for five minutes, and a collection is not
-// idle. So a timed pass leaves such an engine alone until something may have changed.
+// Docker Desktop stops its virtual machine after five idle minutes, and a pass would keep it awake. So timed passes
+// skip such an engine until something may have changed.
 import * as v from "valibot";
 import { DAY } from "../base/clock.ts";
 import { sha256 } from "../base/hash.ts";
@@ -7,16 +7,16 @@ import type { Policy } from "../policy/policy_keys.ts";
 import type { MetaKey, Registry } from "../registry/registry.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 
-/** What others do on the engine is not seen meanwhile. */
-const LONGEST_REST_MS = DAY;
+/** Passes are skipped for no longer than this, because changes that others make on the engine go unseen meanwhile. */
+const LONGEST_SKIP_MS = DAY;
 
-const REST: MetaKey<{ until: number; circumstances: string }> = {
+const SKIP_PASSES: MetaKey<{ until: number; circumstances: string }> = {
   name: "rest",
   schema: v.object({ until: v.number(), circumstances: v.string() }),
 };
 
-/** All that can give a pass work and is known without asking the engine. */
-export function circumstancesOf(registry: Registry, policy: Policy): string {
+/** A hash of everything that can give a pass work and is known without asking the engine. */
+export function passInputsHash(registry: Registry, policy: Policy): string {
   const files = lookAtWorkspaces();
   const places = registry.workspaces.all().map((
     workspace,
@@ -24,11 +24,13 @@ export function circumstancesOf(registry: Registry, policy: Policy): string {
   return sha256(JSON.stringify([policy, registry.leases.latestRequestId(), places]));
 }
 
-export function beginRest(registry: Registry, circumstances: string, nextDueAt: number, now: number): void {
-  registry.ifWritable(() => registry.set(REST, { until: Math.min(nextDueAt, now + LONGEST_REST_MS), circumstances }));
+export function skipPassesUntil(registry: Registry, circumstances: string, nextDueAt: number, now: number): void {
+  registry.ifWritable(() =>
+    registry.set(SKIP_PASSES, { until: Math.min(nextDueAt, now + LONGEST_SKIP_MS), circumstances })
+  );
 }
 
-export function isResting(registry: Registry, policy: Policy, now: number): boolean {
-  const rest = registry.get(REST);
-  return rest !== undefined && now < rest.until && rest.circumstances === circumstancesOf(registry, policy);
+export function canSkipPass(registry: Registry, policy: Policy, now: number): boolean {
+  const rest = registry.get(SKIP_PASSES);
+  return rest !== undefined && now < rest.until && rest.circumstances === passInputsHash(registry, policy);
 }

@@ -1,4 +1,4 @@
-// A daemon's life, from taking the state directory to giving it up.
+// Runs the daemon: locks the state directory, serves clients, and shuts down.
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
@@ -15,14 +15,14 @@ import { dropReserveFile, restoreReserveFile } from "../registry/reserve_file.ts
 import { Daemon } from "./daemon.ts";
 import { logTo } from "./log.ts";
 import { Server } from "./server.ts";
-import { beat, type BoundSocket, hasLostLock, listen, lockStateDirectory } from "./startup.ts";
+import { type BoundSocket, hasLostLock, listen, lockStateDirectory, touchHeartbeat } from "./startup.ts";
 
 export interface DaemonOptions {
   readonly paths: StatePaths;
   readonly host: Host;
   readonly port?: number;
   readonly policyPath: string;
-  /** Undefined when started by `gc`, which must neither lend the daemon its values nor set off a pass of its own. */
+  /** Undefined when started by `gc`, whose flags must not become the daemon's policy nor trigger an extra pass. */
   readonly overrides?: readonly Override[];
 }
 
@@ -37,13 +37,13 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
   const log = logTo(paths.log);
   const policy = new LivePolicy(policyPath, overrides, log);
   const lock = await lockStateDirectory(paths);
-  const registry = withRoom(paths, () => Registry.openForWriting(paths));
+  const registry = retryIfDiskFull(paths, () => Registry.openForWriting(paths));
   const daemon = new Daemon(paths, host, registry, policy, log, overrides !== undefined);
   const bound = listen(paths, port);
 
   const secrets = { token: randomHex(32), proof: randomHex(32) };
   const publish = (): void =>
-    withRoom(
+    retryIfDiskFull(
       paths,
       () =>
         writeEndpoint(paths, {
@@ -77,14 +77,14 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     // Once the lock is lost, what is at these paths is the next daemon's.
     if (!hasLostLock(lock, paths)) {
       daemon.doors.closeAll();
-      leave(paths, bound, registry);
+      releaseState(paths, bound, registry);
     } else if (bound.borrowed) bound[Symbol.dispose]();
     lock.close();
     finished.resolve();
   };
   const server = new Server(daemon, secrets, { shutDown, policyChanged: publish });
 
-  withRoom(paths, () => beat(paths));
+  retryIfDiskFull(paths, () => touchHeartbeat(paths));
   daemon.doors.reopen();
   publish();
   log(`started: version ${VERSION}, PID ${Deno.pid}, registry ${registry.id}`);
@@ -114,7 +114,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   const { paths, clock, policy, maintenance, jobs } = daemon;
   try {
     if (hasLostLock(lock, paths)) return "its state directory was deleted";
-    beat(paths);
+    touchHeartbeat(paths);
   } catch (error) {
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
@@ -140,19 +140,19 @@ async function accept({ listener }: BoundSocket, server: Server, { log, clock }:
   }
 }
 
-function leave(paths: StatePaths, bound: BoundSocket, registry: Registry): void {
+function releaseState(paths: StatePaths, bound: BoundSocket, registry: Registry): void {
   ifExists(() => Deno.removeSync(paths.endpoint));
   bound[Symbol.dispose]();
   registry[Symbol.dispose]();
 }
 
 /** A full disk must not keep the daemon from starting, since it is the daemon that makes room. */
-function withRoom<T>(paths: StatePaths, write: () => T): T {
+function retryIfDiskFull<T>(paths: StatePaths, write: () => T): T {
   try {
     return write();
   } catch (error) {
     if (error instanceof BosnError && error.code !== "state.unwritable") throw error;
-    if (dropReserveFile(paths)) return withRoom(paths, write);
+    if (dropReserveFile(paths)) return retryIfDiskFull(paths, write);
     throw error instanceof BosnError ? error : unwritableState(paths, error);
   }
 }

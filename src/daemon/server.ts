@@ -31,7 +31,7 @@ export class Server {
   readonly #requests = new Map<Channel<DaemonMessage>, { verb?: Request["verb"]; served: Promise<void> }>();
   /** Set once the daemon is on its way out. */
   closing: boolean = false;
-  /** When a request last ended. Merely looking, as a monitor does, does not keep the daemon. */
+  /** When a request last ended. Views do not count, so that a monitor does not keep the daemon running. */
   lastServedAt: number;
 
   constructor(daemon: Daemon, secrets: Pick<Endpoint, "token" | "proof">, hooks: ServerHooks) {
@@ -45,7 +45,7 @@ export class Server {
     return this.#requests.size === 0;
   }
 
-  /** Resolves when every request has its answer, bar those that wait for the daemon's end. */
+  /** Resolves when every request has been answered, except `stop` and `retire`, which wait for the shutdown. */
   async drained(): Promise<void> {
     const others = [...this.#requests.values()].filter(({ verb }) =>
       verb !== undefined && verb !== "stop" && verb !== "retire"
@@ -81,7 +81,7 @@ export class Server {
   async #greet(channel: Channel<DaemonMessage>): Promise<boolean> {
     const timer = setTimeout(() => channel[Symbol.dispose](), HELLO_WITHIN_MS);
     const frame = await channel.receive(LARGEST_HELLO_BYTES).finally(() => clearTimeout(timer));
-    // A client that is not welcomed starts the next daemon.
+    // Hang up without a welcome, so that the client starts the next daemon.
     if (this.closing) return false;
     const shown = frame?.type === "message" && v.is(HELLO, frame.message) ? frame.message.token : "";
     if (timingSafeEqual(encode(sha256(shown)), encode(sha256(this.#secrets.token)))) {

@@ -1,4 +1,4 @@
-// What a daemon takes up before it serves: the state directory, its lock, a socket and the heartbeat.
+// Start-up: lock the state directory, open the socket, write the heartbeat.
 import { dirname } from "node:path";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
@@ -8,7 +8,7 @@ import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 
-/** Long enough for a daemon that has just said goodbye to exit. */
+/** Long enough for a daemon that is shutting down to exit. */
 const LOCK_WAIT_MS = SECOND;
 /** macOS allows 103 bytes and Linux 107. */
 const LONGEST_SOCKET_PATH = 100;
@@ -71,7 +71,7 @@ export function listen(paths: StatePaths, port: number | undefined): BoundSocket
 }
 
 /** Containers watch this file's time and stop when it stands still. Touching it needs no free space. */
-export function beat(paths: StatePaths): void {
+export function touchHeartbeat(paths: StatePaths): void {
   const now = new Date();
   if (ifExists(() => (Deno.utimeSync(paths.heartbeat, now, now), true))) return;
   Deno.mkdirSync(paths.heartbeatDirectory, { recursive: true });

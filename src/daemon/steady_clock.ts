@@ -1,6 +1,6 @@
 import { type Clock, MINUTE } from "../base/clock.ts";
 
-/** The daemon reads its clock every second, so a longer gap than this is not time that it lived through. */
+/** The daemon reads its clock every second, so a longer gap means that the machine slept or its time was changed. */
 const JUMP_MS = MINUTE;
 
 /** Reports a sleep or a change of the system's time before anyone acts on the new time. */

@@ -4,7 +4,7 @@ const SLASH = 47;
 /** Bounds the memory of remembered states, counted in positions and transitions. */
 const MOST_REMEMBERED = 1_000_000;
 
-/** Where every pattern stands after some text. */
+/** The position in every pattern after some text has been read. */
 export interface State {
   /** The indexes of the patterns that match the text, ascending. */
   readonly matching: readonly number[];

@@ -16,7 +16,7 @@ function changedKeys(kind: Change["kind"], before: Table, after: Table): Change[
   return keys.filter((key) => before[key] !== after[key]).map((subject) => ({ kind, subject }));
 }
 
-/** An image that came or went is explained by the edit that named it, so only moved tags count. */
+/** Only tags that point to another image count. An added or removed image is explained by the edit that named it. */
 function movedImages(before: Fingerprints, after: Fingerprints): Change[] {
   const ids = new Map(before.images.map((image) => [imageKey(image), image.facts?.id]));
   return after.images.flatMap((image): Change[] => {

@@ -1,4 +1,4 @@
-// Runs the scans of one build context, one at a time, and keeps what they learn.
+// Runs the scans of one build context, one at a time, and caches their results.
 
 import { createHash } from "node:crypto";
 import { sha256 } from "../base/hash.ts";
@@ -13,7 +13,7 @@ import type { InputEntry } from "./types.ts";
 
 const CLOSURES_KEPT = 8;
 const ENTRIES_PER_UPDATE = 256;
-/** Saving costs a row for every entry, so it waits until it would spare a fresh process comparable work. */
+/** Saving writes a row for every entry, so the tree is saved only when that spares a new process as much reading. */
 const ROWS_AS_COSTLY_AS_A_FILE = 20;
 
 export interface Request {

@@ -26,7 +26,7 @@ export type Stamp = readonly [modified: number, changed: number, inode: number, 
 export class TreeNode {
   /** Undefined for what is missing, and for sockets, FIFOs and devices. */
   type?: InputEntry["type"];
-  /** Set only if the node had settled when it was seen. */
+  /** Set only if the node was older than SETTLE_MS when it was seen. */
   stamp?: Stamp;
   /** Whether `entry` and `children` were read under the metadata last seen. */
   current = false;
@@ -68,7 +68,7 @@ function unreadable(node: TreeNode, reason: string, remedy: string, cause?: unkn
 
 let scansStarted = 0;
 
-/** One look at a tree. Each node is examined at most once, so a scan's view of it is consistent. */
+/** One scan of a tree. Each node is examined at most once, so the scan is consistent. */
 export class Scan {
   readonly #id = ++scansStarted;
   readonly pacer: Pacer = new Pacer();
@@ -128,7 +128,12 @@ export class Scan {
       throw unreadable(node, messageOf(error), "Make it readable", error);
     }
     if (node.name.includes("\ufffd")) throw unreadable(node, "its name is not UTF-8", "Rename it");
-    Object.assign(node, { type: undefined, stamp: undefined, entry: undefined, children: undefined, current: false });
+    node.type =
+      node.stamp =
+      node.entry =
+      node.children =
+        undefined;
+    node.current = false;
   }
 
   async #list(node: TreeNode): Promise<void> {

@@ -66,7 +66,7 @@ export interface Remembered {
   readonly generation: string;
   readonly fingerprints: Fingerprints;
   readonly entries: readonly InputEntry[];
-  /** Stands in for the engine. */
+  /** Answers from the last build's facts, for when the engine is not asked. */
   readonly imageFacts: ImageLookup;
 }
 

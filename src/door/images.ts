@@ -50,7 +50,7 @@ export class ClientBuild {
     const before = await knownImages(request.store.engine);
     const lease = leaseFor(request);
     const builder = { ...lease.owner, requestId: lease.requestId };
-    const watch = await request.buildCache.watch({ imageKey: "", builder, mark: `door-${randomHex(8)}` });
+    const watch = await request.buildCache.watch({ imageKey: "", builder, buildId: `door-${randomHex(8)}` });
     return new ClientBuild(request, lease, before, watch);
   }
 

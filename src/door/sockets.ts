@@ -2,7 +2,7 @@
 import { BosnError, messageOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
-import { DOOR_SIGN } from "../engine/discovery.ts";
+import { DOOR_ENGINE_FILE } from "../engine/discovery.ts";
 import type { Owner } from "../model/owner.ts";
 import { ifExists, replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
@@ -36,7 +36,7 @@ export class DoorSockets {
       if (!isDirectory || uid !== this.#uid || ((mode ?? 0) & 0o077) !== 0) {
         throw new Error("its directory is not private to this user");
       }
-      const [sign, text] = [`${this.#directory}/${DOOR_SIGN}`, JSON.stringify(engine)];
+      const [sign, text] = [`${this.#directory}/${DOOR_ENGINE_FILE}`, JSON.stringify(engine)];
       // A prune must get through on a full disk.
       if (ifExists(() => Deno.readTextFileSync(sign)) !== text) replaceFile(sign, text);
       ifExists(() => Deno.removeSync(path));

@@ -44,7 +44,7 @@ export interface OpenReply extends HttpHead, Disposable {
 /** The engine answered with an error status. */
 export class EngineRefusal extends BosnError {
   constructor(readonly status: number, readonly detail: string, { method, path }: Call) {
-    super("engine.refused", `The engine refused ${method} ${path}: ${detail}`, "Mend what it names, then try again.");
+    super("engine.refused", `The engine refused ${method} ${path}: ${detail}`, "Fix what it names, then try again.");
   }
 }
 

@@ -21,7 +21,7 @@ export interface BuildRequest {
   readonly target?: string;
   readonly platform?: string;
   /** Unique to this build, of `[a-z0-9-]`. It shows in the descriptions of the cache records that the upload leaves. */
-  readonly mark: string;
+  readonly buildId: string;
   /** The caller's environment, which says where its logins are. */
   readonly host: Host;
   readonly signal: AbortSignal;

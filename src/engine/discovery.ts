@@ -125,12 +125,12 @@ function parseHost({ os }: Host, text: string, origin: string, tls: TlsFiles | u
   );
 }
 
-/** In the directory of the doors' sockets. It says which engine they stand for, even while no daemon runs. */
-export const DOOR_SIGN = "engine.json";
+/** A file beside the doors' sockets that names the engine behind them, even while no daemon runs. */
+export const DOOR_ENGINE_FILE = "engine.json";
 
 function behindDoor(path: string): Address {
   const directory = /^(.*)\/door-[0-9a-f]{12}\.sock$/.exec(path)?.[1];
-  return (directory && readJson(`${directory}/${DOOR_SIGN}`, ADDRESS)) || { transport: "unix", path };
+  return (directory && readJson(`${directory}/${DOOR_ENGINE_FILE}`, ADDRESS)) || { transport: "unix", path };
 }
 
 function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {
@@ -141,6 +141,6 @@ function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | und
   } catch (error) {
     // A syntax error's message quotes the file, which holds passwords.
     const problem = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
-    throw new BosnError("engine.unreachable", `Cannot read ${path}: ${problem}.`, "Mend the file, or set DOCKER_HOST.");
+    throw new BosnError("engine.unreachable", `Cannot read ${path}: ${problem}.`, "Fix the file, or set DOCKER_HOST.");
   }
 }

@@ -93,7 +93,7 @@ export async function connectEngine(candidates: readonly Candidate[], timeoutMs:
       const objects = new (api.podman ? PodmanObjects : DockerObjects)(api, info);
       return { api, info, objects, [DELETER]: objects };
     } catch (error) {
-      // Something is there, so going on would settle on another engine just because this one is unwell.
+      // An engine is there, so trying the next would silently switch engines while this one has a problem.
       if (hasCode(error, "engine.unsupported", "engine.timeout")) throw error;
       failures.push(error instanceof BosnError ? error.cause ?? error : error);
     }

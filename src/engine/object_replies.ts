@@ -142,7 +142,7 @@ export const inspectedImage = v.pipe(
   })),
 );
 
-/** Those that an image's index has, whether or not they were pulled. */
+/** The platforms in an image's index, whether or not they were pulled. */
 export const listedPlatforms = v.pipe(
   v.object({
     Manifests: v.nullish(

@@ -77,7 +77,7 @@ export interface CommitSpec {
   readonly workdir: string;
 }
 
-/** `in-use` is the engine's own refusal, and it stands: nothing here forces. */
+/** `in-use` means that the engine refused. Removals are never forced. */
 export type Removal = "removed" | "in-use";
 
 export interface Listing {

@@ -10,7 +10,7 @@ import type { Labels } from "../model/labels.ts";
 import { bodyOf, type Call, type EngineApi, type OpenReply, type Reply } from "./api.ts";
 
 /** A path in a container. */
-export interface Place {
+export interface ContainerPath {
   readonly container: string;
   readonly path: string;
 }
@@ -84,7 +84,7 @@ export async function createHolder(api: EngineApi, { name, imageId, volume, labe
   });
 }
 
-export async function readTree(api: EngineApi, place: Place, signal?: AbortSignal): Promise<Tree> {
+export async function readTree(api: EngineApi, place: ContainerPath, signal?: AbortSignal): Promise<Tree> {
   using watchdog = new Watchdog(signal);
   using reply = await openArchive(api, place, watchdog.signal);
   const hash = createHash("sha256");
@@ -98,7 +98,12 @@ export async function readTree(api: EngineApi, place: Place, signal?: AbortSigna
 }
 
 /** Copies the directory itself into `into`. Copying only its content would lose its own owner and mode. */
-export async function copyTree(api: EngineApi, from: Place, into: Place, signal?: AbortSignal): Promise<void> {
+export async function copyTree(
+  api: EngineApi,
+  from: ContainerPath,
+  into: ContainerPath,
+  signal?: AbortSignal,
+): Promise<void> {
   using watchdog = new Watchdog(signal);
   using reply = await openArchive(api, from, watchdog.signal);
   const body = watchdog.following(reply.chunks());
@@ -106,7 +111,7 @@ export async function copyTree(api: EngineApi, from: Place, into: Place, signal?
 }
 
 /** Empty if there is no such file. */
-export async function readNote(api: EngineApi, directory: Place, name: string): Promise<string> {
+export async function readNote(api: EngineApi, directory: ContainerPath, name: string): Promise<string> {
   const file = { ...directory, path: `${directory.path}/${name}` };
   using watchdog = new Watchdog();
   using reply = await openArchive(api, file, watchdog.signal, [404]);
@@ -119,17 +124,22 @@ export async function readNote(api: EngineApi, directory: Place, name: string): 
   return entry?.data ? decode(entry.data) : "";
 }
 
-export async function writeNote(api: EngineApi, directory: Place, name: string, text: string): Promise<void> {
+export async function writeNote(api: EngineApi, directory: ContainerPath, name: string, text: string): Promise<void> {
   const body = encode(text);
   await putArchive(api, directory, { body: await packTar([{ header: { name, size: body.length }, body }]) });
 }
 
-function putArchive(api: EngineApi, { container, path }: Place, upload: Partial<Call>): Promise<Reply> {
+function putArchive(api: EngineApi, { container, path }: ContainerPath, upload: Partial<Call>): Promise<Reply> {
   const archive = `/containers/${container}/archive`;
   return api.call({ ...upload, method: "PUT", path: archive, query: { path }, headers: TAR_HEADERS });
 }
 
-function openArchive(api: EngineApi, place: Place, signal: AbortSignal, tolerate?: number[]): Promise<OpenReply> {
+function openArchive(
+  api: EngineApi,
+  place: ContainerPath,
+  signal: AbortSignal,
+  tolerate?: number[],
+): Promise<OpenReply> {
   return api.open({
     method: "GET",
     path: `/containers/${place.container}/archive`,
@@ -150,7 +160,7 @@ function countHeaders(chunk: Uint8Array, offset: number): number {
   return count;
 }
 
-/** A copy may take hours, so its limit is on silence. */
+/** Aborts a copy that stops moving data. There is no overall limit, since a copy may take hours. */
 class Watchdog implements Disposable {
   readonly signal: AbortSignal;
   readonly #timer: ReturnType<typeof setInterval>;

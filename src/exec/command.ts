@@ -1,7 +1,7 @@
 import type { EngineApi } from "../engine/api.ts";
 import type { Exec } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
-import { Control, killCommand, type Order } from "./control.ts";
+import { Control, type ControlAction, killCommand } from "./control.ts";
 import type { Feed } from "./input_feed.ts";
 import {
   awaitLauncher,
@@ -13,11 +13,11 @@ import {
 } from "./launcher.ts";
 import { isRoot } from "./user.ts";
 
-/** Shorter commands end before they could need a signal, and are spared the second exec. */
+/** Shorter commands end before they could need a signal, so no control shell is opened for them. */
 const ARM_AFTER_MS = 250;
 const ARM_AT_LATEST_MS = 1500;
 
-/** While it starts others the engine is slow to report a command's end, and more execs would only add to its load. */
+/** How many commands are starting. The engine is slow meanwhile, so control shells are opened later. */
 let launching = 0;
 
 /** One command in a sandbox, from the moment before it starts to its end. */
@@ -69,21 +69,21 @@ export class Command implements Disposable {
     return this.#control ??= Control.open(this.#api, this.running, this.#leader).catch(() => undefined);
   }
 
-  async signal(order: Exclude<Order, "KILL" | "LOOK">): Promise<void> {
-    if (await (await this.arm())?.give(order) || this.#disposed) return;
+  async signal(action: Exclude<ControlAction, "KILL" | "LOOK">): Promise<void> {
+    if (await (await this.arm())?.send(action) || this.#disposed) return;
     // Something inside may have killed the control shell.
     this.#control = undefined;
-    await (await this.arm())?.give(order);
+    await (await this.arm())?.send(action);
   }
 
   /** Whether anything that it started still runs. */
   async hasProcesses(): Promise<boolean> {
-    return (await (await this.arm())?.give("LOOK"))?.found ?? false;
+    return (await (await this.arm())?.send("LOOK"))?.found ?? false;
   }
 
-  /** Children too. Throws unless they are known to be gone. */
+  /** Kills the command and its children. Throws unless they are known to be gone. */
   async kill(): Promise<void> {
-    const killed = await (await this.#control)?.give("KILL");
+    const killed = await (await this.#control)?.send("KILL");
     if (!killed || !isRoot({ id: this.running.user })) await killCommand(this.#api, this.running, this.#leader);
   }
 

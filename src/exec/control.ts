@@ -12,7 +12,7 @@ export const MARKER_VARIABLE = "BOSN_RUN";
 /** Signals that the caller forwards to the command's process group. */
 export const GROUP_SIGNALS = ["INT", "TERM", "HUP", "QUIT"] as const;
 export type GroupSignal = typeof GROUP_SIGNALS[number];
-export type Order = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK";
+export type ControlAction = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK";
 
 // Each exec leads a session. A child that left it is found by the marker in its environment, and one that cleared
 // that too by its parent. Only builtins are used, so this works when the disk is full or no process can fork.
@@ -41,7 +41,7 @@ collect() {
     done
   done
 }
-obey() {
+perform() {
   case $1 in
     LOOK) collect 0;;
     KILL) collect STOP; kill -s KILL $found;;
@@ -50,14 +50,14 @@ obey() {
   esac
 }
 exec 2>&-
-while read -r order; do
-  [ "$order" = done ] && exit
-  obey "$order"
+while read -r action; do
+  [ "$action" = done ] && exit
+  perform "$action"
   [ "$found" = ' ' ] && printf 0 || printf 1
 done
-obey KILL`;
+perform KILL`;
 
-/** A shell beside a command, which signals its processes on order. */
+/** A shell beside a command, which signals the command's processes on request. */
 export class Control implements Disposable {
   readonly #api: EngineApi;
   readonly #exec: Exec;
@@ -84,16 +84,16 @@ export class Control implements Disposable {
   }
 
   /** Resolves once it is carried out, with undefined if the shell is gone. `LOOK` only finds whether any is left. */
-  give(order: Order): Promise<{ found: boolean } | undefined> {
-    const obeyed = this.#last.then(async () => {
-      await this.#exec.write(encode(`${order}\n`));
+  send(action: ControlAction): Promise<{ found: boolean } | undefined> {
+    const performed = this.#last.then(async () => {
+      await this.#exec.write(encode(`${action}\n`));
       const reply = await this.#exec.read();
       return reply?.bytes.length === 1 ? { found: decode(reply.bytes) === "1" } : undefined;
     });
-    this.#last = obeyed;
+    this.#last = performed;
     return within(
       this.#api.timeoutMs,
-      obeyed,
+      performed,
       () =>
         new BosnError(
           "engine.timeout",
@@ -103,7 +103,7 @@ export class Control implements Disposable {
     );
   }
 
-  /** Sends the shell away and leaves the command's processes alone. */
+  /** Ends the shell and leaves the command's processes alone. */
   async dismiss(): Promise<void> {
     await this.#exec.write(encode("done\n"));
     this.#exec[Symbol.dispose]();
@@ -121,7 +121,7 @@ export async function killCommand(api: EngineApi, command: RunningCommand, leade
   const users = isRoot({ id: command.user }) ? [command.user] : [command.user, "0"];
   await Promise.all(users.map(async (user) => {
     using control = await Control.open(api, { ...command, user }, leader);
-    await control?.give("KILL");
+    await control?.send("KILL");
     await control?.dismiss();
   }));
 }

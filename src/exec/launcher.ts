@@ -18,7 +18,7 @@ export interface ShellContext {
 
 export interface CommandSpec {
   readonly argv: readonly string[];
-  /** The caller's own values, on top of the berth's. */
+  /** The caller's own variables, on top of those in the `ShellContext`. */
   readonly passed?: Environment;
   readonly directory: StartDirectory;
   readonly terminal?: TerminalSize;
@@ -42,7 +42,7 @@ read -r BOSN_GO || exit
 exec "$@"`;
 
 /** A spare differs only in how it gets its parameters. */
-const AWAIT_ORDERS = `BOSN_NEWLINE='
+const AWAIT_PARAMETERS = `BOSN_NEWLINE='
 '
 IFS= read -r BOSN_GO || exit
 eval "$BOSN_GO"`;
@@ -83,23 +83,23 @@ export function startLauncher(api: EngineApi, shell: ShellContext, spec: Command
 }
 
 export function startSpare(api: EngineApi, shell: ShellContext): Promise<Launcher> {
-  return start(api, shell, scriptArgv(AWAIT_ORDERS + LAUNCH));
+  return start(api, shell, scriptArgv(AWAIT_PARAMETERS + LAUNCH));
 }
 
 /** A shell reads its line a byte at a time, so past this a new exec is quicker. */
-const LONGEST_ORDERS = 8192;
+const LONGEST_SPARE_INPUT = 8192;
 /** A shell treats these specially when it starts, or refuses to set them later. */
 const SHELL_VARIABLE =
   /^(PATH|IFS|E?UID|PPID|(OLD)?PWD|CDPATH|SHLVL|SHELLOPTS|ENV|OPT(IND|ARG)|PS\d|RANDOM|LINENO|SECONDS|GROUPS|LANG|_|(BASH|BOSN_|LC_|LD_|EPOCH).*)$/;
 
 /** The line that gives a spare its command. Undefined if only a new exec would behave exactly the same. */
-export function ordersFor(spec: CommandSpec): Uint8Array | undefined {
+export function spareInputFor(spec: CommandSpec): Uint8Array | undefined {
   const passed = Object.entries(spec.passed ?? {});
   if (spec.terminal || passed.some(([name]) => SHELL_VARIABLE.test(name))) return undefined;
   const word = (text: string): string => shellWord(text).replaceAll("\n", `'"$BOSN_NEWLINE"'`);
   const exports = passed.map(([name, value]) => `export ${name}=${word(value)}; `).join("");
   const line = encode(`${exports}set -- ${parametersOf(spec).map(word).join(" ")}\n`);
-  return line.length <= LONGEST_ORDERS ? line : undefined;
+  return line.length <= LONGEST_SPARE_INPUT ? line : undefined;
 }
 
 /** Waits until the launcher is about to start the command, and returns its PID. On failure it is closed. */

@@ -6,13 +6,13 @@ import {
   awaitLauncher,
   type CommandSpec,
   type Launcher,
-  ordersFor,
   type ShellContext,
+  spareInputFor,
   startSpare,
 } from "./launcher.ts";
 
 const SPARE_KEPT_MS = 10 * MINUTE;
-/** Each holds a connection and a shell. */
+/** Limited because each spare holds a connection and a shell. */
 const MOST_SPARES = 64;
 const MOST_IN_ONE_CONTEXT = 16;
 /** One that takes longer has been stopped by something inside. */
@@ -45,7 +45,7 @@ export class Spares {
   readonly #api: EngineApi;
   /** Oldest first. */
   readonly #spares = new Set<Spare>();
-  readonly #owed = new Map<string, { readonly count: number; readonly timer: Timer }>();
+  readonly #scheduled = new Map<string, { readonly count: number; readonly timer: Timer }>();
 
   constructor(api: EngineApi) {
     this.#api = api;
@@ -53,16 +53,16 @@ export class Spares {
 
   /** The command, from a spare if one can serve. */
   async prepare(shell: ShellContext, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
-    const orders = ordersFor(spec);
-    const command = orders && await this.#fromSpare(JSON.stringify(shell), orders, spec, stop) ||
+    const input = spareInputFor(spec);
+    const command = input && await this.#fromSpare(JSON.stringify(shell), input, spec, stop) ||
       await Command.prepare(this.#api, shell, spec, stop);
-    if (orders) this.#owe(shell, 1, LULL_MS);
+    if (input) this.#scheduleStarts(shell, 1, LULL_MS);
     return command;
   }
 
   async #fromSpare(
     key: string,
-    orders: Uint8Array,
+    input: Uint8Array,
     spec: CommandSpec,
     stop: AbortSignal,
   ): Promise<Command | undefined> {
@@ -71,27 +71,27 @@ export class Spares {
     const spare = newest && await this.#take(newest);
     if (!spare) return undefined;
     try {
-      await spare.exec.write(orders);
+      await spare.exec.write(input);
       const leader = await awaitLauncher(spare, spec, AbortSignal.any([stop, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
       return new Command(this.#api, spare, leader);
     } catch (error) {
       if (stop.aborted || hasCode(error, "workdir.missing")) throw error;
-      // Whatever befell it has probably befallen the others.
+      // The other spares in this container are probably dead too.
       this.#of(key).forEach((other) => this.#discard(other));
     }
   }
 
-  #owe(shell: ShellContext, change: number, delayMs: number): void {
+  #scheduleStarts(shell: ShellContext, change: number, delayMs: number): void {
     const key = JSON.stringify(shell);
-    const [before, present] = [this.#owed.get(key), this.#of(key).length];
+    const [before, present] = [this.#scheduled.get(key), this.#of(key).length];
     clearTimeout(before?.timer);
     const count = Math.min((before?.count ?? 0) + change, MOST_IN_ONE_CONTEXT - present);
-    if (count <= 0) return void this.#owed.delete(key);
+    if (count <= 0) return void this.#scheduled.delete(key);
     const timer = later(present === 0 ? FIRST_AFTER_MS : delayMs, () => {
       this.#start(shell);
-      this.#owe(shell, -1, present === 0 ? LULL_MS : BETWEEN_STARTS_MS);
+      this.#scheduleStarts(shell, -1, present === 0 ? LULL_MS : BETWEEN_STARTS_MS);
     });
-    this.#owed.set(key, { count, timer });
+    this.#scheduled.set(key, { count, timer });
   }
 
   #start(shell: ShellContext): void {

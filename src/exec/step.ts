@@ -24,7 +24,7 @@ export interface ExecContext {
 const LONGEST_LINE = 2000;
 const LINES_IN_A_FAILURE = 15;
 
-/** Starts a shell line with no input. It is armed first, so it can never outlive the daemon. */
+/** Starts a shell line with no input. Its control shell is opened first, so it can never outlive the daemon. */
 export async function startStep(
   { api, containerId, user, env, directory, wrap }: ExecContext,
   line: string,
@@ -115,7 +115,7 @@ export async function runSteps(
     throw new BosnError(
       FAILURE_OF[list],
       `${name} ${exitCode === undefined ? "lost its container" : `exited with ${exitCode}`}.${tail.quoted()}`,
-      `Mend that \`${list}\` command. It runs again with the next command.`,
+      `Fix that \`${list}\` command. It runs again with the next command.`,
     );
   }
 }

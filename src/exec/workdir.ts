@@ -4,7 +4,7 @@ import { pathBelow } from "../scope/workspace.ts";
 
 export interface WorkdirInputs {
   readonly workspace: string;
-  /** Where the caller stands; undefined for a task, which starts in the same place from anywhere. */
+  /** The caller's directory. Undefined for a task, which starts in the same place from anywhere. */
   readonly cwd?: string;
   readonly flag?: string;
   readonly stackWorkdir?: string;
@@ -37,9 +37,9 @@ export function shownAt(
 ): string | undefined {
   const everyTarget = [...covers, ...binds.map(({ target }) => target)];
   return binds.toSorted((a, b) => b.source.length - a.source.length).flatMap(({ source, target }) => {
-    const way = pathBelow(source, directory);
-    if (way === undefined) return [];
-    const path = posix.join(target, way);
+    const subpath = pathBelow(source, directory);
+    if (subpath === undefined) return [];
+    const path = posix.join(target, subpath);
     return everyTarget.some((other) => other.length > target.length && isWithin(path, other)) ? [] : [path];
   })[0];
 }

@@ -53,7 +53,7 @@ export async function readCompose(host: Host, path: string): Promise<ComposeMode
   const { success, stdout, stderr } = await run([...compose, ...project, ...config], env, text);
   if (!success) {
     const reason = decode(stderr).trim() || "it did not finish";
-    throw new BosnError("init.failed", `Compose cannot read ${path}: ${reason}`, "Mend the file, and try again.");
+    throw new BosnError("init.failed", `Compose cannot read ${path}: ${reason}`, "Fix the file, and try again.");
   }
   const model = parseModel(path, decode(stdout));
   // Compose still fills in a listed name that has no value, from an included file's .env, and leaves no trace of it.

@@ -3,8 +3,8 @@ import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
 import { readTemplate } from "./template.ts";
 
-/** The files around a Compose file. */
-export interface Surroundings {
+/** The project's files, as seen from its Compose file. */
+export interface ProjectFiles {
   readonly composeDirectory: string;
   readonly manifestDirectory: string;
   readonly home: string;
@@ -24,7 +24,7 @@ export interface Bound {
 const REBUILDABLE = /cache|node_modules|venv|(^|[/_-])(target|build|dist|tmp|vendor|cargo|npm)($|[/_-])/i;
 
 /** Undefined if it depends on a variable that only the user's environment has. */
-export function pathText(template: string, { composeDirectory, home }: Surroundings): string | undefined {
+export function pathText(template: string, { composeDirectory, home }: ProjectFiles): string | undefined {
   return readTemplate(template, new Map([["PWD", composeDirectory], ["HOME", home]])).text;
 }
 
@@ -33,24 +33,24 @@ export function splitMount(text: string): string[] {
   return text.split(/(?<!^[a-z](?=:\\|:\/[^:]*:\/)):/i);
 }
 
-function longForm(mount: string | ServiceMount, around: Surroundings): ServiceMount | undefined {
+function longForm(mount: string | ServiceMount, project: ProjectFiles): ServiceMount | undefined {
   if (typeof mount === "string") {
-    const text = pathText(mount, around);
+    const text = pathText(mount, project);
     const [source, target, options = ""] = text === undefined ? [] : splitMount(text);
     if (source === undefined) return undefined;
     return target ? { source, target, read_only: String(options.split(",").includes("ro")) } : { target: source };
   }
-  const [source, target] = [mount.source, mount.target].map((text) => pathText(text ?? "", around));
+  const [source, target] = [mount.source, mount.target].map((text) => pathText(text ?? "", project));
   return source === undefined || !target?.startsWith("/") ? undefined : { ...mount, source, target };
 }
 
 /** Returns the binds that were carried. */
-export function carryMounts(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): Bound[] {
+export function carryMounts(stack: StackDraft, service: Service, model: ComposeModel, project: ProjectFiles): Bound[] {
   const bound: Bound[] = [];
   const tmpfs = service.tmpfs.map((entry) => entry.split(":")[0] ?? "");
   if (service.tmpfs.some((entry) => entry.includes(":"))) stack.omit("the options of tmpfs mounts");
   for (const [index, written] of service.volumes.entries()) {
-    const mount = longForm(written, around);
+    const mount = longForm(written, project);
     if (!mount) {
       const text = typeof written === "string" ? written : `${written.source ?? ""}:${written.target ?? ""}`;
       const cause = readTemplate(text).variables.join(", ") || "a variable";
@@ -64,8 +64,8 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
     else if (type === "volume") carryVolume(stack, source, destination, model);
     else if (type !== "bind") stack.omit(`the mount at ${destination}: bosn has none of type ${type}`);
     else {
-      const bind = { path: hostPath(source, around), destination, readonly };
-      if (carryBind(stack, bind, around)) bound.push(bind);
+      const bind = { path: hostPath(source, project), destination, readonly };
+      if (carryBind(stack, bind, project)) bound.push(bind);
     }
     if (type === "volume" && readonly) stack.omit(`read_only at ${destination}: volumes are always writable`);
   }
@@ -73,26 +73,26 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
   return bound;
 }
 
-function hostPath(source: string, { composeDirectory, home }: Surroundings): string {
+function hostPath(source: string, { composeDirectory, home }: ProjectFiles): string {
   return resolve(composeDirectory, source.replace(/^~(?=\/|$)/, () => home));
 }
 
-function carryBind(stack: StackDraft, { path, destination, readonly }: Bound, around: Surroundings): boolean {
-  const spelled = spelledFrom(around.manifestDirectory, path);
-  if (around.exists(path)) return stack.addMount(spelled, destination, readonly);
+function carryBind(stack: StackDraft, { path, destination, readonly }: Bound, project: ProjectFiles): boolean {
+  const spelled = spelledFrom(project.manifestDirectory, path);
+  if (project.exists(path)) return stack.addMount(spelled, destination, readonly);
   const remedy = readonly ? "create and mount it" : "create and mount it, or keep that data in a volume";
   stack.omit(`the bind at ${destination}: its source ${spelled} does not exist; ${remedy}`);
   return false;
 }
 
 /** Compose binds these files read-only, and settings such as `POSTGRES_PASSWORD_FILE` point at them. */
-export function carryGrants(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): void {
+export function carryGrants(stack: StackDraft, service: Service, model: ComposeModel, project: ProjectFiles): void {
   for (const [kind, directory] of [["secrets", "/run/secrets"], ["configs", "/"]] as const) {
     for (const { source, target } of service[kind]) {
-      const [file, place] = [model[kind][source]?.file ?? "", target || source].map((text) => pathText(text, around));
+      const [file, place] = [model[kind][source]?.file ?? "", target || source].map((text) => pathText(text, project));
       if (file && place) {
-        const bind = { path: hostPath(file, around), destination: posix.resolve(directory, place), readonly: true };
-        carryBind(stack, bind, around);
+        const bind = { path: hostPath(file, project), destination: posix.resolve(directory, place), readonly: true };
+        carryBind(stack, bind, project);
       } else stack.omit(`${source} of ${kind}: only a file at a known path can be mounted`);
     }
   }

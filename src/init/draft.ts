@@ -1,4 +1,4 @@
-// A stack on its way into a manifest. Whatever a manifest would refuse becomes an omission, not an error.
+// A stack that `init` is drafting. Whatever a manifest would refuse becomes an omission, not an error.
 import { posix, relative, sep } from "node:path";
 import * as v from "valibot";
 import { HEARTBEAT_DESTINATION, isWithin } from "../manifest/manifest.ts";
@@ -32,10 +32,10 @@ export function freeName(wanted: string, isTaken: (name: string) => boolean): st
 
 /** How a manifest in `directory` spells a host path. */
 export function spelledFrom(directory: string, path: string): string {
-  const way = relative(directory, path).replaceAll(sep, "/") || ".";
+  const subpath = relative(directory, path).replaceAll(sep, "/") || ".";
   // A path that shares only the root with the project is a system path, which does not move with it.
   const top = (one: string): string | undefined => one.split(sep)[1];
-  return top(directory) === top(path) ? way : path;
+  return top(directory) === top(path) ? subpath : path;
 }
 
 export class StackDraft {

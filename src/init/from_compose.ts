@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { languagesOf, proposeCaches } from "./caches.ts";
 import { carryBuildArguments, carryEnvironment } from "./compose_environment.ts";
 import type { Build, ComposeModel, Service } from "./compose_model.ts";
-import { type Bound, carryGrants, carryMounts, pathText, type Surroundings } from "./compose_mounts.ts";
+import { type Bound, carryGrants, carryMounts, pathText, type ProjectFiles } from "./compose_mounts.ts";
 import { carryPorts } from "./compose_ports.ts";
 import { freeName, spelledFrom, StackDraft } from "./draft.ts";
 import type { Proposal } from "./render.ts";
@@ -20,19 +20,19 @@ const ADVICE: Readonly<Record<string, string>> = {
   develop: "mount the paths that it syncs",
 };
 
-export function stacksFromCompose(model: ComposeModel, around: Surroundings): Omit<Proposal, "origin"> {
+export function stacksFromCompose(model: ComposeModel, project: ProjectFiles): Omit<Proposal, "origin"> {
   const stacks: StackDraft[] = [];
   const omissions: string[] = [];
   for (const [name, service] of Object.entries(model.services)) {
     const stack = new StackDraft(freeName(name, (one) => stacks.some((other) => other.name === one)));
     const build = service.build ?? buildOfImage(service.image, model);
-    const context = build ? carryBuild(stack, build, around) : undefined;
+    const context = build ? carryBuild(stack, build, project) : undefined;
     if (context === undefined && !carryImage(stack, service.image ?? "")) {
       omissions.push(`service ${name}: ${stack.omissions[0] ?? "its image depends on a variable without a default"}`);
       continue;
     }
-    const bound = carrySettings(stack, service, model, around);
-    proposeServiceCaches(stack, service, context, bound, around);
+    const bound = carrySettings(stack, service, model, project);
+    proposeServiceCaches(stack, service, context, bound, project);
     stacks.push(stack);
   }
   if (stacks.length > 1) omissions.push("networking: stacks do not reach each other by name, as services do");
@@ -63,22 +63,22 @@ function carryImage(stack: StackDraft, template: string): boolean {
 }
 
 /** Returns the context's path, if the build could be carried. */
-function carryBuild(stack: StackDraft, build: Build, around: Surroundings): string | undefined {
+function carryBuild(stack: StackDraft, build: Build, project: ProjectFiles): string | undefined {
   const [context, dockerfile] = [build.context ?? ".", build.dockerfile ?? "Dockerfile"].map((text) =>
-    pathText(text, around)
+    pathText(text, project)
   );
   const refuse = (reason: string): undefined => void stack.omit(`its build, ${reason}`);
   if (build.dockerfile_inline !== undefined) return refuse("whose Dockerfile is inline");
   if (context === undefined || dockerfile === undefined) return refuse("whose paths depend on a variable");
   // A URL may hold a token, so it is not repeated.
   if (/:\/|^git@|@[\w.-]+[:/].*\.git/.test(context.slice(2))) return refuse("whose context is remote");
-  const contextPath = resolve(around.composeDirectory, context);
+  const contextPath = resolve(project.composeDirectory, context);
   const dockerfilePath = resolve(contextPath, dockerfile);
-  const spelled = spelledFrom(around.manifestDirectory, dockerfilePath);
-  if (!around.exists(dockerfilePath)) return refuse(`as ${spelled} does not exist`);
+  const spelled = spelledFrom(project.manifestDirectory, dockerfilePath);
+  if (!project.exists(dockerfilePath)) return refuse(`as ${spelled} does not exist`);
 
   stack.set(["dockerfile"], spelled);
-  stack.set(["context"], spelledFrom(around.manifestDirectory, contextPath));
+  stack.set(["context"], spelledFrom(project.manifestDirectory, contextPath));
   if (build.target) stack.setIfValid("target", readTemplate(build.target).text ?? "");
   carryBuildArguments(stack, build.args);
   for (const key of otherKeys(build, CARRIED_OF_BUILD)) stack.omit(`build.${key}`);
@@ -89,7 +89,7 @@ function otherKeys(table: object, carried: readonly string[]): string[] {
   return Object.keys(table).filter((key) => !carried.includes(key) && !key.startsWith("x-"));
 }
 
-function carrySettings(stack: StackDraft, service: Service, model: ComposeModel, around: Surroundings): Bound[] {
+function carrySettings(stack: StackDraft, service: Service, model: ComposeModel, project: ProjectFiles): Bound[] {
   const { platform, user, working_dir: workdir } = service;
   for (const [key, written] of [["platform", platform], ["user", user], ["workdir", workdir]] as const) {
     if (!written) continue;
@@ -99,14 +99,14 @@ function carrySettings(stack: StackDraft, service: Service, model: ComposeModel,
     else stack.setIfValid(key, text);
   }
   carryPorts(stack, service.ports);
-  const bound = carryMounts(stack, service, model, around);
-  carryGrants(stack, service, model, around);
+  const bound = carryMounts(stack, service, model, project);
+  carryGrants(stack, service, model, project);
 
-  const envFiles = service.env_file.map((path) => resolve(around.composeDirectory, pathText(path, around) ?? path));
+  const envFiles = service.env_file.map((path) => resolve(project.composeDirectory, pathText(path, project) ?? path));
   for (const path of envFiles) {
-    stack.omit(`the values in ${spelledFrom(around.manifestDirectory, path)}: export them`);
+    stack.omit(`the values in ${spelledFrom(project.manifestDirectory, path)}: export them`);
   }
-  carryEnvironment(stack, service.environment, envFiles.flatMap((path) => around.variablesIn(path)));
+  carryEnvironment(stack, service.environment, envFiles.flatMap((path) => project.variablesIn(path)));
 
   const others = otherKeys(service, CARRIED);
   if (Object.keys(service.networks).some((name) => name !== "default")) others.push("networks");
@@ -122,14 +122,14 @@ function proposeServiceCaches(
   { image, user }: Service,
   context: string | undefined,
   bound: readonly Bound[],
-  around: Surroundings,
+  project: ProjectFiles,
 ): void {
   if (context === undefined && !/rust|node|python|golang|\buv\b/.test(image ?? "")) return;
-  const source = bound.find(({ path }) => languagesOf(around.namesIn(path)).length > 0);
+  const source = bound.find(({ path }) => languagesOf(project.namesIn(path)).length > 0);
   const directory = source?.path ?? context;
   if (directory === undefined) return;
   proposeCaches(stack, {
-    files: around.namesIn(directory),
+    files: project.namesIn(directory),
     mountedAt: source?.readonly ? undefined : source?.destination,
     user: user ? readTemplate(user).text ?? "host" : undefined,
   });

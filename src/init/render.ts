@@ -6,7 +6,7 @@ export interface Proposal {
   readonly origin: string;
   /** The first is the default. */
   readonly stacks: readonly StackDraft[];
-  /** Those that concern no one stack. */
+  /** Omissions that belong to no single stack. */
   readonly omissions: readonly string[];
 }
 

@@ -6,7 +6,7 @@ export interface Reading {
   readonly variables: readonly string[];
 }
 
-/** `known` holds variables that are no one's secret. */
+/** `known` holds variables whose values are safe to copy. */
 export function readTemplate(template: string, known: ReadonlyMap<string, string> = new Map()): Reading {
   const variables: string[] = [];
   let text = "";

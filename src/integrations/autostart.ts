@@ -28,7 +28,7 @@ export interface Autostart {
   /** Python bosn's launchers that are not among `files`. */
   readonly replaces: readonly string[];
   /** One of these exists while it is enabled. Absent where the files alone decide. */
-  readonly enabledMarks?: readonly string[];
+  readonly enabledLinks?: readonly string[];
   /** Run once the files are written. */
   readonly enable: readonly Step[];
   /** Run before they are removed. */
@@ -53,7 +53,7 @@ function systemd(host: Host): Autostart {
       { path: timerPath, content: () => encode(systemdTimer()) },
     ],
     replaces: [],
-    enabledMarks: [usual, host.env.XDG_CONFIG_HOME || usual]
+    enabledLinks: [usual, host.env.XDG_CONFIG_HOME || usual]
       .map((directory) => `${directory}/systemd/user/timers.target.wants/${timer}`),
     enable: [systemctl("daemon-reload"), systemctl("enable", servicePath, timerPath), systemctl("restart", timer)],
     // The service is not stopped, since commands may be running. It retires by itself.

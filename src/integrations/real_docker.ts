@@ -12,7 +12,7 @@ export interface RealProgram {
 }
 
 const FORWARDING = "BOSN_DOCKER_FORWARDING";
-const SHIM_MARK = "bosn-shim:";
+const SHIM_SIGNATURE = "bosn-shim:";
 const PLUGIN_DIRECTORIES = ["/usr/local/lib", "/usr/local/libexec", "/usr/lib", "/usr/libexec"]
   .map((prefix) => `${prefix}/docker`);
 
@@ -23,7 +23,7 @@ function kindOf(path: string): "absent" | "shim" | "real" {
     if (isBosnExecutable(path, currentInstallation())) return "shim";
     using file = Deno.openSync(path);
     const start = new Uint8Array(1024);
-    return decode(start.subarray(0, file.readSync(start) ?? 0)).includes(SHIM_MARK) ? "shim" : "real";
+    return decode(start.subarray(0, file.readSync(start) ?? 0)).includes(SHIM_SIGNATURE) ? "shim" : "real";
   } catch {
     return "absent";
   }

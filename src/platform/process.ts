@@ -27,7 +27,7 @@ function ps(fields: string, pid: number, signal?: AbortSignal): Deno.Command {
   return new Deno.Command("/bin/ps", { args, env: { LC_ALL: "C", TZ: "UTC" }, signal });
 }
 
-async function sightWithPs(pid: number): Promise<ProcessStatus> {
+async function probeWithPs(pid: number): Promise<ProcessStatus> {
   const { stdout, stderr, signal } = await ps("stat lstart", pid, AbortSignal.timeout(10_000)).output();
   const [, state, startedAt] = /^(\S)\S*\s+(.+)/.exec(decode(stdout).trim()) ?? [];
   if (signal) return { state: "unknown" };
@@ -38,9 +38,9 @@ async function sightWithPs(pid: number): Promise<ProcessStatus> {
 export function processProbe({ os }: Pick<Host, "os">): ProcessProbe {
   return async (pid) => {
     try {
-      if (os === "darwin") return await sightWithPs(pid);
+      if (os === "darwin") return await probeWithPs(pid);
       if (os === "windows") {
-        return (await load<typeof import("./windows_process.ts")>("platform/windows_process.ts")).sightOnWindows(pid);
+        return (await load<typeof import("./windows_process.ts")>("platform/windows_process.ts")).probeOnWindows(pid);
       }
       const fields = statFields(pid);
       if (!fields || fields[0] === "Z") return { state: "gone" };
@@ -51,10 +51,10 @@ export function processProbe({ os }: Pick<Host, "os">): ProcessProbe {
   };
 }
 
-/** True only on evidence: a probe that cannot answer leaves the process presumed alive. */
-export function hasEnded(process: ProcessIdentity, sighting: ProcessStatus): boolean {
-  if (sighting.state !== "running") return sighting.state === "gone";
-  return process.startedAt !== null && process.startedAt !== sighting.startedAt;
+/** False if the probe could not answer, so that such a process counts as alive. */
+export function hasEnded(process: ProcessIdentity, status: ProcessStatus): boolean {
+  if (status.state !== "running") return status.state === "gone";
+  return process.startedAt !== null && process.startedAt !== status.startedAt;
 }
 
 /** A background job that reads its terminal is suspended, so it must leave the terminal alone. */
@@ -63,7 +63,7 @@ export function isBackgroundJob({ os }: Pick<Host, "os">): boolean {
   return Number(foreground) > 0 && own !== foreground;
 }
 
-/** Ours, and the one that has the terminal. Windows has no such thing. */
+/** Our process group, and the terminal's foreground group. Windows has neither. */
 function processGroups(os: Host["os"]): (string | undefined)[] {
   if (os === "darwin") return decode(ps("pgid tpgid", Deno.pid).outputSync().stdout).trim().split(/\s+/);
   const fields = os === "linux" ? statFields("self") : undefined;

@@ -55,7 +55,7 @@ function syntaxRemedy(text: string, line: string, problem: string): string {
   if (/[‘’“”]/.test(line)) return "Replace the curly quotes on that line with straight ones.";
   if (/[\u00a0\u200b\ufeff]/.test(line)) return "Retype that line: it holds a no-break or invisible space.";
   if (/"[^"]*\\/.test(line)) return "Put text with backslashes in single quotes, or use forward slashes.";
-  return 'Mend that line. Each is `key = value` or `[table]`, and text needs quotes, as in `key = "72h"`.';
+  return 'Fix that line. Each is `key = value` or `[table]`, and text needs quotes, as in `key = "72h"`.';
 }
 
 /** The ways in which the file spells this float under this key. Parsing loses them: 3.10 becomes 3.1. */

@@ -22,7 +22,7 @@ function systemKernel(): Kernel {
   return (library ??= Deno.dlopen("kernel32.dll", SYMBOLS)).symbols;
 }
 
-export function sightOnWindows(pid: number, kernel: Kernel = systemKernel()): ProcessStatus {
+export function probeOnWindows(pid: number, kernel: Kernel = systemKernel()): ProcessStatus {
   const handle = kernel.OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, 0, pid);
   // A refusal fails in the same way, and the runtime may have overwritten the error code by now.
   if (handle === null) return { state: isUnlisted(pid, kernel) ? "gone" : "unknown" };

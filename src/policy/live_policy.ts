@@ -9,7 +9,7 @@ export class LivePolicy {
   #lastFault = "";
   readonly #log: (text: string) => void;
 
-  /** `overrides` is undefined for a daemon that `gc` started, whose own hold for one pass only. */
+  /** `overrides` is undefined for a daemon that `gc` started, because the flags of `gc` apply to one pass only. */
   constructor(readonly path: string, overrides: readonly Override[] | undefined, log: (text: string) => void) {
     this.#overrides = overrides;
     this.#lastGood = loadPolicy(path, this.overrides).values;

@@ -9,9 +9,9 @@ export interface Endpoint {
   readonly pid: number;
   readonly version: string;
   readonly address: Address;
-  /** The client shows this. */
+  /** The client sends this to authenticate itself. */
   readonly token: string;
-  /** The daemon shows this before the client sends its environment, since a dead daemon's port can be anyone's. */
+  /** The daemon sends this before the client sends its environment, since anyone may listen on a dead daemon's port. */
   readonly proof: string;
   /** So that `status` can show the daemon's policy without asking it. */
   readonly policy: { readonly path: string; readonly overrides: readonly Override[] };

@@ -3,11 +3,11 @@ import type { Registry } from "./registry.ts";
 
 const QUIET_PERIOD_MS = DAY;
 
-/** Starts the quiet period of resources that have their rows and uses. */
+/** Marks registered resources as adopted, which keeps them from expiring for a day. */
 export function recordAdoption(registry: Registry, keys: readonly string[], origin: string, now: number): void {
   const { database, leases, history, resources } = registry;
   registry.transaction(() => {
-    // A turn of its own, or an earlier `done` or converge in the workspace would already count against them.
+    // Use a new request id, or an earlier `done` or build in the workspace would make these uses look outdated.
     const requestId = leases.open({ pid: Deno.pid, startedAt: null }, "adopt", now);
     for (const key of keys) {
       leases.hold(requestId, key, now);

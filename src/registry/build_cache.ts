@@ -12,7 +12,7 @@ const flag = v.optional(v.boolean(), false);
 /** A cache record that one of our builds made. Only BuildKit's need more than `kind`. */
 const claim = v.object({
   kind: v.picklist(["layer", "base", "upload", "mount"]),
-  /** Stands for the text of the step that made it. */
+  /** A hash of the text of the step that made it. */
   instruction: text,
   /** With the step's times, by the engine's clock, this finds the record again when its id changes. */
   fingerprint: text,
@@ -20,7 +20,7 @@ const claim = v.object({
   to: number,
   /** The records that the step read, such as an earlier stage. */
   sources: v.optional(ids, []),
-  /** As many of the record's uses as our builds explain. */
+  /** How many of the record's uses came from our builds. */
   uses: number,
   /** It has been a layer of an image. */
   exported: flag,
@@ -65,7 +65,7 @@ export interface Ledger {
   /** By record id. */
   readonly claims: ReadonlyMap<string, Claim>;
   readonly needs: ReadonlyMap<string, Need>;
-  /** By mark. */
+  /** By build id. */
   readonly builds: ReadonlyMap<string, Build>;
 }
 

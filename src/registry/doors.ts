@@ -16,5 +16,5 @@ const heldDoor = v.object({
 });
 export type HeldDoor = v.InferOutput<typeof heldDoor>;
 
-/** So that the next daemon opens them again for the programs that still use them. */
+/** The open doors, stored so that the next daemon reopens them for the programs that still use them. */
 export const HELD_DOORS: MetaKey<HeldDoor[]> = { name: "doors", schema: v.array(heldDoor) };

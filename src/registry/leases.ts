@@ -46,7 +46,7 @@ export class Leases {
     );
   }
 
-  /** Returns its turn. */
+  /** Returns the new lease's request id. */
   open({ pid, startedAt }: ProcessIdentity, purpose: string, now: number): number {
     const [row] = this.#database.all(
       v.object({ requestId: v.number() }),
@@ -57,13 +57,13 @@ export class Leases {
     return row.requestId;
   }
 
-  /** That of the latest request; 0 if there has been none. */
+  /** 0 if there has been no request. */
   latestRequestId(): number {
     const sql = "SELECT seq FROM sqlite_sequence WHERE name = 'leases'";
     return this.#database.all(v.object({ seq: v.number() }), sql)[0]?.seq ?? 0;
   }
 
-  /** A turn of its own for something that needs no lease. */
+  /** Allocates a request id for something that needs no lease. */
   newRequestId(now: number): number {
     const requestId = this.open({ pid: 0, startedAt: null }, "", now);
     this.release(requestId, now);
@@ -94,7 +94,7 @@ export class Leases {
     this.#database.run("UPDATE leases SET renewed_at = :now WHERE request_id = :requestId", { requestId, now });
   }
 
-  /** The clocks of what it held start now. */
+  /** Ends the lease. The resources that it held count as last used now. */
   release(requestId: number, now: number): void {
     this.#database.transaction(() => {
       this.#database.run(

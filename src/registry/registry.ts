@@ -61,7 +61,7 @@ export class Registry implements Disposable {
   static openForWriting(paths: StatePaths): Registry {
     verifyDatabase(paths.database);
     const database = new Database(paths.database, false, () => dropReserveFile(paths));
-    // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which the labels make good.
+    // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which are rebuilt from the labels.
     database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     migrate(database, schemaVersion(database, paths.database));
     const registry = new Registry(database, keptId(paths) ?? crypto.randomUUID());
@@ -102,7 +102,7 @@ export class Registry implements Disposable {
     return this.database.transaction(work);
   }
 
-  /** For notes that collection can do without: a full disk is when it is needed most. */
+  /** For writes that can be skipped when the disk is full, which is when a pass must still work. */
   ifWritable(work: () => void): void {
     try {
       this.transaction(work);
@@ -111,7 +111,7 @@ export class Registry implements Disposable {
     }
   }
 
-  /** Moves every clock, so that time the machine slept through or skipped does not count as idleness. */
+  /** Shifts the stored times, so that time the machine slept through or skipped does not count as idle. */
   shiftClocks(ms: number): void {
     this.transaction(() => {
       this.database.run(

@@ -54,7 +54,7 @@ export class Resources {
     );
   }
 
-  /** Restarts the clocks of a scope's objects. */
+  /** Marks a scope's resources as used now. */
   touchScope(scope: string, now: number): void {
     this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE sandbox = :scope", {
       scope,
@@ -62,7 +62,7 @@ export class Resources {
     });
   }
 
-  /** Restarts its clock. No lease was involved, so a plan that was made before still stands. */
+  /** Marks it as used. The revision stays, so a plan that was made before is still valid. */
   seenInUse(key: string, at: number): void {
     this.#database.run("UPDATE resources SET last_used = max(last_used, :at) WHERE key = :key", { key, at });
   }
@@ -83,7 +83,7 @@ export class Resources {
     });
   }
 
-  /** Nothing makes it a cache again. */
+  /** Turns a cache into kept data. There is no way back. */
   raiseToKept(key: string): void {
     this.#database.run(
       "UPDATE resources SET retention = 'kept', revision = revision + 1 WHERE key = :key AND retention = 'cache'",
@@ -126,7 +126,7 @@ export class Resources {
     this.#database.run("UPDATE resources SET state = :state WHERE key = :key", { key, state });
   }
 
-  /** Whether no lease holds it, and none has since the row was read. That of `ownRequestId` does not count. */
+  /** Whether no lease holds it, and none has since the row was read. The lease of `ownRequestId` does not count. */
   isUntouched({ key, revision }: Resource, ownRequestId?: number): boolean {
     return this.get(key)?.revision === revision && !this.isLeased(key, ownRequestId);
   }

@@ -3,7 +3,7 @@ import type { Database } from "./database.ts";
 
 const text = v.optional(v.string());
 
-/** What a scope's key cannot tell: how to reach its sandbox again from anywhere, and what it was told to do. */
+/** What is needed to find and recreate a scope's sandbox from any directory. */
 const sandboxRecord = v.object({
   key: v.string(),
   stack: v.string(),
@@ -26,7 +26,7 @@ const sandboxRecord = v.object({
   epoch: v.optional(v.number(), 0),
   /** Under `repo` isolation, the linked worktrees that it shows. */
   shown: v.optional(v.array(v.object({ root: v.string(), inode: v.string() })), []),
-  /** Until its next command. */
+  /** Set by `done`, and cleared by the sandbox's next command. */
   done: v.optional(v.boolean()),
   /** The container in which its services run. */
   servingIn: text,
@@ -39,7 +39,7 @@ const setupRecord = v.object({
   /** Hashes, by path. */
   inputs: v.record(v.string(), v.string()),
   directory: v.string(),
-  /** The lives of the volumes that had content afterwards, by destination. */
+  /** The `instanceId` of each volume that had content afterwards, by destination. */
   filled: v.record(v.string(), v.string()),
   succeeded: v.boolean(),
 });

@@ -55,7 +55,7 @@ export class Uses {
     this.#database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });
   }
 
-  /** Ends a workspace's uses of a resource from before that turn. */
+  /** Ends a workspace's uses of a resource by requests before the id `before`. */
   end(resource: string, workspace: string, before: number = Number.MAX_SAFE_INTEGER): void {
     this.#database.run(
       "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND request_id < :before",
@@ -72,7 +72,7 @@ export class Uses {
     return this.#database.all(v.object({ generation: v.string() }), sql, { workspace, stack })[0]?.generation;
   }
 
-  /** Supersedes whatever the stack used before this turn. Returns whether its generation changed. */
+  /** Supersedes whatever the stack used before this request. Returns whether its generation changed. */
   promote({ workspace, stack }: Owner, generation: string, requestId: number, manifest?: string): boolean {
     const before = this.currentGeneration({ workspace, stack });
     this.#database.run("INSERT OR IGNORE INTO workspaces (id, directory) VALUES (:workspace, :workspace)", {

@@ -15,7 +15,7 @@ import { type Bind, declaredBinds } from "./binds.ts";
 // send, or when the heartbeat is both old and standing still, which a skewed clock alone cannot cause. Whatever else
 // runs then gets five seconds to end cleanly.
 const STOP_SIGNAL = "USR2";
-const KEEPER = `
+const INIT_SCRIPT = `
 leave() {
   kill -TERM -1; wait $!
   n=0; while kill -0 -1 && [ $((n += 1)) -le 50 ]; do sleep 0.1; done
@@ -64,7 +64,7 @@ export async function claimContainer(
     platform: image.chosenPlatform,
     sharesFiles: spec.sharesFiles,
     ports,
-    argv: ["sh", "-c", KEEPER],
+    argv: ["sh", "-c", INIT_SCRIPT],
     stopSignal: `SIG${STOP_SIGNAL}`,
     env: { ...spec.env, BOSN_INSIDE: "1" },
   };

@@ -25,7 +25,7 @@ export interface Converged {
 
 const ATTEMPTS_WHILE_EDITED = 5;
 
-/** Runs to its end even if the caller has gone, so that what it builds is registered and what it replaces is let go. */
+/** Makes the stack's image and volumes. It goes on if the caller leaves, so that what it builds is registered. */
 export async function converge(
   deps: ConvergeDeps,
   requester: Requester,
@@ -57,7 +57,7 @@ export async function converge(
   return converged;
 }
 
-/** The rest of a converge, once the image is known. */
+/** Attaches the volumes and makes this generation the stack's current one. */
 export async function convergeOn(
   deps: ConvergeDeps,
   requester: Requester,

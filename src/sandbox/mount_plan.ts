@@ -8,14 +8,14 @@ import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./bin
 import type { Target } from "./target.ts";
 
 export interface MountPlan {
-  /** Those through which a host directory is looked for. */
+  /** The binds in which a host directory is looked up, to find its path in the sandbox. */
   readonly shown: readonly Bind[];
-  /** With what git needs. */
+  /** `shown`, plus the binds that git needs. */
   readonly binds: readonly Bind[];
-  /** What a container must have been made with to do. A worktree's deletion does not change it. */
+  /** The mounts that a container must already have to be reused. Deleting a worktree does not change this. */
   readonly shape: unknown;
   readonly worktrees: SandboxRecord["shown"];
-  /** Whether one of those has been deleted, with which a stopped container cannot start again. */
+  /** Whether one of those worktrees has been deleted. A stopped container then cannot start again. */
   readonly stale: boolean;
   /** Whether the caller's files appear at their host path, and not at a declared destination. */
   readonly atHostPath: boolean;
@@ -25,8 +25,8 @@ export function planMounts({ record, worktree, effectiveStack: { mounts } }: Tar
   const { workspace } = record;
   // A main worktree may lack what a branch has added, and a bare repository has no files at all.
   const inMain = mounts.map((mount) => {
-    const way = pathBelow(checkoutAround(worktree)?.root ?? worktree, mount.hostPath);
-    const there = worktree === workspace || way === undefined ? mount.hostPath : join(workspace, mount.source);
+    const subpath = pathBelow(checkoutAround(worktree)?.root ?? worktree, mount.hostPath);
+    const there = worktree === workspace || subpath === undefined ? mount.hostPath : join(workspace, mount.source);
     return exists(there) ? { ...mount, hostPath: there } : mount;
   });
   const declared = declaredBinds(inMain);

@@ -50,15 +50,15 @@ export interface PrepareOptions {
 const ATTEMPTS = 3;
 const DRAIN_POLL_MS = 200;
 
-/** What vanishes or stops on the way is put right by trying again. `work` must not have run a user's command. */
+/** Retries when a container or volume vanishes or stops midway. `work` must not have run a user's command. */
 export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
   for (let attempt = 1;; attempt++) {
     try {
       return await work();
     } catch (error) {
-      const mendable = error instanceof LaunchFailure ||
+      const retryable = error instanceof LaunchFailure ||
         (error instanceof EngineRefusal && [404, 409].includes(error.status));
-      if (!mendable || stop.aborted) throw error;
+      if (!retryable || stop.aborted) throw error;
       if (attempt < ATTEMPTS) continue;
       // A sandbox that stops each time it is started lacks a tool that its first process needs.
       throw /is not running|stopped/.test(error.message) ? noShell(lease) : error;
@@ -182,8 +182,8 @@ export async function prepare(
 /** Where a command would start in the main worktree, moved to the same place in the caller's. */
 function workdirAtHostPath(main: WorkdirInputs, worktree: string): WorkdirInputs {
   const [root, usual] = [shownAt(main.workspace, main), startDirectory(main).path];
-  const way = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
-  return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${way}` };
+  const subpath = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
+  return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${subpath}` };
 }
 
 async function snapshotOf(

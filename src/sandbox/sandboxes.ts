@@ -40,7 +40,7 @@ export class Sandboxes {
     this.#paths = paths;
   }
 
-  /** A container that fits the order. One that does not is left to drain. */
+  /** Finds or makes a container that matches the spec. An older one is left to finish its commands. */
   claim(
     lease: Lease,
     { record, stack, converged: { generation, volumes, image }, imageId, mountPlan }: SandboxSpec,
@@ -48,8 +48,8 @@ export class Sandboxes {
     const paths = this.#paths;
     // A mount that shows the state directory would show the daemon's token, so that path gets an empty cover.
     const state = mountPlan.binds.flatMap(({ source, target }) => {
-      const way = pathBelow(source, paths.root);
-      return way ? [posix.join(target, way)] : [];
+      const subpath = pathBelow(source, paths.root);
+      return subpath ? [posix.join(target, subpath)] : [];
     });
     const mounts: MountSpec[] = [
       ...volumes.map((

@@ -15,7 +15,7 @@ import type { AttachedVolume } from "./volumes.ts";
 export interface ServiceSet {
   readonly record: SandboxRecord;
   readonly containerId: string;
-  /** Those that only one set may write. */
+  /** The volumes that only one set of services may write. */
   readonly volumes: readonly string[];
   readonly services: readonly Service[];
   readonly startedAt: number;
@@ -142,21 +142,21 @@ export async function awaitReady(
   const state = (): string => JSON.stringify([ready, services.map(({ starts, command }) => command && starts)]);
   if (ready === undefined || set?.provenReady === state()) return;
 
-  const patience = AbortSignal.any([stop, AbortSignal.timeout(readyTimeoutMs)]);
+  const deadline = AbortSignal.any([stop, AbortSignal.timeout(readyTimeoutMs)]);
   let last = new Tail();
-  while (!patience.aborted && !services.some(({ failures }) => failures >= HOPELESS_FAILURES)) {
+  while (!deadline.aborted && !services.some(({ failures }) => failures >= HOPELESS_FAILURES)) {
     const [tail, before] = [new Tail(), state()];
     try {
-      using command = await startStep(context, ready, patience);
-      if (await followStep(command, (line) => tail.add(line), patience) === 0) {
+      using command = await startStep(context, ready, deadline);
+      if (await followStep(command, (line) => tail.add(line), deadline) === 0) {
         if (set) set.provenReady = before;
         return;
       }
     } catch (error) {
-      if (!patience.aborted) throw error;
+      if (!deadline.aborted) throw error;
     }
     if (tail.lines().length > 0) last = tail;
-    await clock.sleep(READY_POLL_MS, patience);
+    await clock.sleep(READY_POLL_MS, deadline);
   }
   stop.throwIfAborted();
 
@@ -165,7 +165,7 @@ export async function awaitReady(
     throw new BosnError(
       "start.failed",
       `The service \`${failing.line.trim()}\` keeps failing.${failing.log.quoted()}`,
-      "Mend that `start` command. `bosn logs` has more of its output.",
+      "Fix that `start` command. `bosn logs` has more of its output.",
     );
   }
   const logs = services.map(({ line, log }) =>
@@ -174,6 +174,6 @@ export async function awaitReady(
   throw new BosnError(
     "ready.timeout",
     `\`${ready.trim()}\` did not succeed within ${formatDuration(readyTimeoutMs)}.${last.quoted()}${logs}`,
-    "Mend the service or the `ready` command, or raise `ready_timeout`.",
+    "Fix the service or the `ready` command, or raise `ready_timeout`.",
   );
 }

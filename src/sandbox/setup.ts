@@ -43,7 +43,7 @@ export async function ensureSetup(
     commands: sha256(JSON.stringify(setup)),
     inputs: await hashInputs(worktree, setupInputs),
     directory: bindOf(worktree, "", true)?.inode ?? "",
-    filled: Object.fromEntries(attached.map(({ destination, life }) => [destination, life])),
+    filled: Object.fromEntries(attached.map(({ destination, instanceId }) => [destination, instanceId])),
   });
   const before = await state(volumes);
   const cause = setupCause(registry.sandboxes.setupOf(worktree, name), before);
@@ -70,7 +70,7 @@ async function withContent(
   return volumes.filter((_, index) => output[index] !== "0");
 }
 
-/** A file that is missing is simply not among them, so its coming counts as a change. */
+/** A missing file is left out, so creating it counts as a change. */
 async function hashInputs(worktree: string, patterns: readonly string[]): Promise<Record<string, string>> {
   const hashes = new Map<string, string>();
   const add = async (path: string): Promise<void> => {

@@ -34,7 +34,7 @@ export interface Origin {
 }
 
 export interface Target extends Omit<Resolution, "scope"> {
-  /** As stored, or as it will be. */
+  /** The stored record, or a new one that is not stored yet. */
   readonly record: SandboxRecord;
   /** The workspace whose files the caller means. Only under `repo` isolation can it differ from the record's. */
   readonly worktree: string;

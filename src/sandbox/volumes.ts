@@ -14,12 +14,12 @@ import { pinnedName } from "../resources/pins.ts";
 export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;
   /** Differs once the volume has been removed and made again. */
-  readonly life: string;
+  readonly instanceId: string;
   readonly destination: string;
   readonly labels: Labels;
 }
 
-/** A `fork` has volumes of its own, bar the machine's. */
+/** A `fork` has its own volumes, except for those with machine scope. */
 export interface VolumeOwner {
   readonly workspace: string;
   readonly generation: string;
@@ -75,8 +75,8 @@ export async function attachVolume(
     if (loss) registry.history.record({ at: clock.now(), kind: "recreated", subject: name, detail: "empty" });
     await obtain("pin", marker, "stack");
   }
-  const life = `${name} ${bosnLabelsOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
-  return { name, labels, life, scope: volume.scope, destination: volume.destination };
+  const instanceId = `${name} ${bosnLabelsOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
+  return { name, labels, instanceId, scope: volume.scope, destination: volume.destination };
 }
 
 /** How a pinned volume that had to be created came to be missing. Undefined if it is simply new. */

@@ -81,7 +81,7 @@ export function hasMovedTo(known: CheckoutIdentity, seen: CheckoutIdentity): boo
   return known.root !== seen.root && sharesIdentity(known, seen) && compareAtPath(known) !== "same";
 }
 
-/** Finds where checkouts are now. It reads each directory once, so it serves for one look and is then dropped. */
+/** Finds where checkouts are now. It caches directory listings, so make a new one for each search. */
 export class CheckoutFinder {
   readonly #siblings = new Map<string, readonly string[]>();
   readonly #inodes = new Map<string, string | undefined>();

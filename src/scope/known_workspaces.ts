@@ -45,7 +45,7 @@ function findKnown({ workspaces }: Registry, directory: string, seen: SeenChecko
   return moved ?? stayed.find(({ checkout }) => checkout) ?? stayed[0];
 }
 
-/** The same for a reader as for the daemon that will record it. */
+/** Deterministic, so that a reader gets the same id as the daemon that will record it. */
 function unusedId(registry: Registry | undefined, directory: string, { inode }: CheckoutIdentity): string {
   let id = directory;
   while (registry?.workspaces.get(id)) id = `${directory}#${sha256(`${id} ${inode}`).slice(0, 8)}`;
@@ -100,14 +100,14 @@ export function workspacesEndedIn(registry: Registry, directory: string, named: 
   const own = locate(directory)?.exists ? lookUpWorkspace(registry, directory) : undefined;
   return registry.workspaces.all().filter((known) => {
     if (known.id === own?.id) return true;
-    const way = pathBelow(directory, known.directory);
-    if (way === undefined) return false;
+    const subpath = pathBelow(directory, known.directory);
+    if (subpath === undefined) return false;
     const place = whereIs(known, finder);
     if (place.state === "gone" || !own) {
-      // A main checkout that gave up this path may only have been moved, so its data is not the newcomer's to end.
+      // A main checkout that left this path may only have moved, so the checkout now there must not end its data.
       const mayEnd = !own || known.checkout?.kind === "linked";
       return named && mayEnd && place.directory === known.directory &&
-        (way === "" || known.checkout?.root === directory);
+        (subpath === "" || known.checkout?.root === directory);
     }
     // A submodule, or a directory whose manifest has been removed, is now part of this workspace.
     return known.checkout?.root === own.checkout?.root && workspaceInCheckout(place.directory) === directory;

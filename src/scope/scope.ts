@@ -24,7 +24,7 @@ export interface Scope {
   readonly key: string;
   /** In force, after any degrading. */
   readonly isolation: Isolation;
-  /** Whose the caches are: the workspace itself or, under `repo`, its counterpart in the main worktree. */
+  /** The workspace that owns the caches: the caller's or, under `repo`, its counterpart in the main worktree. */
   readonly workspace: string;
   readonly workspaceId: string;
   readonly session?: string;

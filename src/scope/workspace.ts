@@ -55,10 +55,12 @@ export function realPath(path: string): string {
   return path;
 }
 
-/** The slash-separated way from `root` down to `path`: empty for `root` itself, undefined if `path` is outside it. */
+/** The slash-separated path from `root` to `path`: empty for `root` itself, undefined if `path` is outside it. */
 export function pathBelow(root: string, path: string): string | undefined {
-  const way = relative(root, path);
-  return way === ".." || way.startsWith(`..${sep}`) || isAbsolute(way) ? undefined : way.replaceAll(sep, "/");
+  const subpath = relative(root, path);
+  return subpath === ".." || subpath.startsWith(`..${sep}`) || isAbsolute(subpath)
+    ? undefined
+    : subpath.replaceAll(sep, "/");
 }
 
 /** The device that a directory, or its nearest ancestor that exists, is on. Null if that cannot be told. */
@@ -69,7 +71,7 @@ export function locate(directory: string): { exists: boolean; device: string } |
       if (info) return { exists: ancestor === directory, device: String(info.dev) };
     }
   } catch {
-    // Refused or failing: not knowing is not the same as gone.
+    // An unreadable directory must not be taken for a deleted one.
   }
   return null;
 }

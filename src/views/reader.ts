@@ -15,7 +15,7 @@ import type { resolveTarget, Selector } from "../sandbox/target.ts";
 /** Views are for when things are wrong, so they do not wait long for an engine that hangs. */
 const ENGINE_WITHIN_MS = 5 * SECOND;
 
-/** Who is looking. Reading `caller` throws if their directory has been deleted. */
+/** The caller of a view. Reading `caller` throws if its directory has been deleted. */
 export interface Viewer {
   readonly paths: StatePaths;
   readonly host: Host;

@@ -55,7 +55,7 @@ async function harness(engine: PrivateEngine, registry: ImageRegistry) {
         tag: `built:${randomHex(4)}`,
         labels: {},
         buildArgs: {},
-        mark: `mark-${randomHex(4)}`,
+        buildId: `mark-${randomHex(4)}`,
         ...request,
       }),
   };
@@ -78,7 +78,7 @@ const cases: Record<string, (h: Awaited<ReturnType<typeof harness>>) => Promise<
       { "BZh": { text: "first\n", mode: 0o750 }, "empty/": "", "link": { link: long }, [long]: "linked\n" },
     );
     const request = { tag: "built:whole", target: "wanted", buildArgs: { WORD: "given" }, labels: { owner: "é 1" } };
-    const { imageId } = await build(inputs, { ...request, mark: "first-mark" });
+    const { imageId } = await build(inputs, { ...request, buildId: "first-mark" });
     assert.deepEqual(lines(), ["./BZh 750 0", "./empty 755 0", "./link 777 0", `./${long} 644 0`, "linked", "given"]);
     assert.deepEqual(states(/RUN/), ["started", "done"]);
     const facts = await engine.docker(["inspect", "--format={{.Id}} {{.Config.Labels.owner}}", "built:whole"]);

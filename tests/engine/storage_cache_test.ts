@@ -57,9 +57,13 @@ async function setUp(options) {
 
     /** Gives the instructions that ran, and the tag if there is an image. `dies` drops the build at its first output. */
     async build(lines, files, { workspace = "/a", dies = false } = {}) {
-      const [tag, mark, stop] = [`ours:${++requestId}`, randomHex(8), new AbortController()];
+      const [tag, buildId, stop] = [`ours:${++requestId}`, randomHex(8), new AbortController()];
       const imageKey = world.register("built", tag);
-      const watch = await world.storage.cache.watch({ imageKey, builder: { workspace, stack: "s", requestId }, mark });
+      const watch = await world.storage.cache.watch({
+        imageKey,
+        builder: { workspace, stack: "s", requestId },
+        buildId,
+      });
       const tar = await packTar(
         Object.entries(files).map(([name, body]) => ({ header: { name, size: body.length }, body })),
       );
@@ -69,7 +73,7 @@ async function setUp(options) {
         tag,
         labels: { tag },
         buildArgs: {},
-        mark,
+        buildId,
         host,
         signal: AbortSignal.any([stop.signal, AbortSignal.timeout(60_000)]),
         onEvent(event) {

@@ -82,7 +82,7 @@ for (const [name, short, want] of legacyCases) {
   Deno.test(`legacy ${name} ${JSON.stringify(short)}`, () => {
     const family = familyNamed(name);
     const labels = Object.fromEntries(Object.entries(short).map(([key, value]) => [family.prefix + key, value]));
-    const { orders, refused } = planLegacy(
+    const { specs, refused } = planLegacy(
       family,
       { containers: [], images: [], volumes: [volume("v", labels)] },
       "ours",
@@ -94,7 +94,7 @@ for (const [name, short, want] of legacyCases) {
       generation: "legacy:no-generation-source",
       created: "1970-01-01T00:00:00Z",
     };
-    assert.deepEqual(orders.map(({ to }) => to), typeof want === "string" ? [marks("ours", adopted)] : []);
+    assert.deepEqual(specs.map(({ to }) => to), typeof want === "string" ? [marks("ours", adopted)] : []);
     assert.match(refused[0]?.reason ?? "", want instanceof RegExp ? want : /^$/);
   });
 }

@@ -12,7 +12,7 @@ import { hasEnded, heardSignals, processProbe } from "../../src/platform/process
 import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/platform/self.ts";
 import { connect, describeAddress } from "../../src/platform/socket.ts";
 import { defaultStateDirectory, statePaths } from "../../src/platform/state_paths.ts";
-import { type Kernel, sightOnWindows } from "../../src/platform/windows_process.ts";
+import { type Kernel, probeOnWindows } from "../../src/platform/windows_process.ts";
 import { bindOf, gitBinds, ownPathInside } from "../../src/sandbox/binds.ts";
 
 const WINDOWS = { os: "windows" } as const;
@@ -184,7 +184,7 @@ for (const [name, change, want] of kernels) {
       GetProcessTimes: (_: unknown, created: BigUint64Array) => (created[0] = 134000000000000001n, 1),
       ...change,
     };
-    assert.deepEqual([sightOnWindows(8, kernel as unknown as Kernel), open], [want, 0]);
+    assert.deepEqual([probeOnWindows(8, kernel as unknown as Kernel), open], [want, 0]);
   });
 }
 

@@ -2,8 +2,8 @@ import { systemClock } from "../../base/clock.ts";
 import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_records.ts";
 import type { ResourceStore } from "../../resources/store.ts";
 import type { CacheBackend, CacheRecords } from "../backend.ts";
-import { excuseParents, reconcile } from "./reconcile.ts";
-import { describesResult, isTransferStep, markOf } from "./step_text.ts";
+import { acceptParentUses, reconcile } from "./reconcile.ts";
+import { buildIdOf, describesResult, isTransferStep } from "./step_text.ts";
 
 const RELEASE_POLL_MS = 25;
 const RELEASE_POLLS = 40;
@@ -17,9 +17,9 @@ export function buildKitBackend({ engine: { api }, registry, clock }: ResourceSt
       return { records, ledger: reconcile(ledger, { records, hasImage, now: clock.now() }) };
     },
     // The engine lets go of a build's records a moment after it has answered.
-    async afterBuild(mark, { steps }) {
+    async afterBuild(buildId, { steps }) {
       const isUpload = (record: CacheRecord): boolean =>
-        markOf(record) === mark || steps.some((step) => isTransferStep(step) && describesResult(step, record));
+        buildIdOf(record) === buildId || steps.some((step) => isTransferStep(step) && describesResult(step, record));
       for (let poll = 0; poll < RELEASE_POLLS; poll++) {
         if (!(await list()).values().some((record) => record.inUse && isUpload(record))) break;
         await systemClock.sleep(RELEASE_POLL_MS);
@@ -27,7 +27,7 @@ export function buildKitBackend({ engine: { api }, registry, clock }: ResourceSt
     },
     async afterRemoval(removed) {
       const left = removed.some(({ parents }) => parents.length > 0) && await list();
-      return (ledger) => left ? excuseParents(ledger, removed, left) : ledger;
+      return (ledger) => left ? acceptParentUses(ledger, removed, left) : ledger;
     },
   };
 }

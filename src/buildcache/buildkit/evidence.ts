@@ -5,6 +5,7 @@ import type { Build, Claim, Step } from "../../registry/build_cache.ts";
 import type { CacheRecords } from "../backend.ts";
 import { certainlyMade, reach } from "../graph.ts";
 import {
+  buildIdOf,
   describesMount,
   describesResult,
   isBaseRecord,
@@ -12,13 +13,12 @@ import {
   isFileStep,
   isTransferStep,
   isUnpackStep,
-  markOf,
 } from "./step_text.ts";
 
 export interface Finding {
   readonly record: CacheRecord;
   readonly kind: Claim["kind"];
-  /** None for what carries the build's mark. */
+  /** Undefined for an upload, which is recognised by the build id in its description. */
   readonly step?: Step;
 }
 
@@ -31,18 +31,20 @@ export function windowOf({ startedAt, endedAt }: Step): { from: number; to: numb
   return { from: startedAt, to: endedAt ?? startedAt + UNFINISHED_WINDOW_MS };
 }
 
-/** By mark. A record that is one of several which are all ours is found under each step that may have made it. */
+/** What each build made, by build id. A record that is surely ours is listed under each step that may have made it. */
 export function findMade(
   builds: ReadonlyMap<string, Build>,
   records: CacheRecords,
   claims: ReadonlyMap<string, Claim>,
 ): Map<string, Finding[]> {
-  const marked = Map.groupBy(records.values(), markOf);
+  const byBuildId = Map.groupBy(records.values(), buildIdOf);
   const since = Math.min(...[...builds.values()].map(startOf));
   const recent = [...records.values()].filter((record) =>
-    record.createdAt >= since && !builds.has(markOf(record) ?? "")
+    record.createdAt >= since && !builds.has(buildIdOf(record) ?? "")
   );
-  const candidates = new Map([...builds].map(([mark, build]) => [mark, candidatesOf(build, recent, records, claims)]));
+  const candidates = new Map(
+    [...builds].map(([buildId, build]) => [buildId, candidatesOf(build, recent, records, claims)]),
+  );
 
   // Builds that share a step each report the one execution.
   const executions = new Map<string, CacheRecord[]>();
@@ -51,10 +53,10 @@ export function findMade(
   }
   const ours = certainlyMade([...executions.values()]);
 
-  return new Map([...builds].map(([mark, build]) => {
-    const results = resultsOf(build, candidates.get(mark) ?? new Map(), ours, claims);
-    const uploads = (marked.get(mark) ?? []).map((record): Finding => ({ record, kind: "upload" }));
-    return [mark, [...uploads, ...results, ...basesOf(build, results, recent, records), ...mountsOf(build, recent)]];
+  return new Map([...builds].map(([buildId, build]) => {
+    const results = resultsOf(build, candidates.get(buildId) ?? new Map(), ours, claims);
+    const uploads = (byBuildId.get(buildId) ?? []).map((record): Finding => ({ record, kind: "upload" }));
+    return [buildId, [...uploads, ...results, ...basesOf(build, results, recent, records), ...mountsOf(build, recent)]];
   }));
 }
 
@@ -95,7 +97,7 @@ function candidatesOf(
     const mayStandAlone = !base || step.inputs.length === 1 && isFileStep(step) && !isBaseStep(base);
     candidates.set(step, stacked.length > 0 || !mayStandAlone ? stacked : alike.filter(isRoot));
   }
-  // A later step that stands out also picks out the record below it.
+  // If a later step's candidates are known, their parents narrow down those of the step before it.
   for (const step of executed.toReversed()) {
     const base = baseOf(step);
     const parents = new Set(candidates.get(step)?.map(({ parents }) => parents[0]));

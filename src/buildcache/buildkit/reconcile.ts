@@ -18,7 +18,7 @@ export interface Observation {
 type Claims = Map<string, Claim>;
 
 /** A cancelled build's upload may be stored after the build has ended for us. */
-const MARK_KEPT_MS = 10 * MINUTE;
+const BUILD_ID_KEPT_MS = 10 * MINUTE;
 
 /** Entries that do not change stay the same objects. */
 export function reconcile(ledger: Ledger, { records, hasImage, now }: Observation): Ledger {
@@ -26,16 +26,16 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
   const { claims } = followed;
   let { needs } = followed;
   const findings = findMade(ledger.builds, records, claims);
-  const madeBy = (mark: string): Finding[] => findings.get(mark) ?? [];
-  for (const [mark, build] of ledger.builds) {
-    for (const found of madeBy(mark)) {
+  const madeBy = (buildId: string): Finding[] => findings.get(buildId) ?? [];
+  for (const [buildId, build] of ledger.builds) {
+    for (const found of madeBy(buildId)) {
       const counts = build.state !== "settled" || found.step === undefined;
       if (counts && !claims.has(found.record.id)) claims.set(found.record.id, claimOf(found, build));
     }
   }
-  for (const [mark, build] of ledger.builds) {
+  for (const [buildId, build] of ledger.builds) {
     if (build.state === "built" || build.state === "failed") {
-      needs = settle(build, madeBy(mark), records, claims, needs);
+      needs = settle(build, madeBy(buildId), records, claims, needs);
     }
   }
   const running = [...ledger.builds.values()].filter(({ state }) => state === "running");
@@ -46,8 +46,8 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
   return { claims, needs, builds: stillUseful(ledger.builds, running, now) };
 }
 
-/** Removing a record can count as a use of its parents, which is no sign of anyone else. */
-export function excuseParents(ledger: Ledger, removed: readonly CacheRecord[], records: CacheRecords): Ledger {
+/** Removing a record can raise its parents' use counts, which must not be taken for uses by others. */
+export function acceptParentUses(ledger: Ledger, removed: readonly CacheRecord[], records: CacheRecords): Ledger {
   const claims = new Map(ledger.claims);
   for (const id of reach(removed.flatMap(({ parents }) => parents), (id) => records.get(id)?.parents ?? [])) {
     const [claim, record] = [claims.get(id), records.get(id)];
@@ -87,7 +87,7 @@ function claimOf({ record, kind, step }: Finding, { builder, at }: Build): Claim
     kind,
     instruction: step ? instructionOf(step) : "",
     fingerprint: fingerprintOf(record),
-    // A description that holds our mark needs no time to tell it apart.
+    // An upload's description holds the build id, so it needs no time window.
     ...(step ? windowOf(step) : { from: 0, to: Number.MAX_SAFE_INTEGER }),
     sources: [],
     uses: explainedUses(record),
@@ -150,13 +150,13 @@ function noteUsesByOthers(claims: Claims, records: CacheRecords, buildingSince: 
 function stillUseful(builds: Ledger["builds"], running: readonly Build[], now: number): Map<string, Build> {
   const runningSince = Math.min(...running.map(startOf));
   const kept = new Map<string, Build>();
-  for (const [mark, build] of builds) {
+  for (const [buildId, build] of builds) {
     const overlaps = build.steps.some((step) => windowOf(step).to >= runningSince);
-    if (build.state === "running" || build.state === "settled" && overlaps) kept.set(mark, build);
-    else if (overlaps) kept.set(mark, { ...build, state: "settled" });
+    if (build.state === "running" || build.state === "settled" && overlaps) kept.set(buildId, build);
+    else if (overlaps) kept.set(buildId, { ...build, state: "settled" });
     else if (build.state !== "settled" || build.steps.length > 0) {
-      kept.set(mark, { ...build, state: "settled", steps: [] });
-    } else if (Math.abs(now - build.at) < MARK_KEPT_MS) kept.set(mark, build);
+      kept.set(buildId, { ...build, state: "settled", steps: [] });
+    } else if (Math.abs(now - build.at) < BUILD_ID_KEPT_MS) kept.set(buildId, build);
   }
   return kept;
 }

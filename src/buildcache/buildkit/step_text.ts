@@ -21,7 +21,7 @@ function letters(text: string): string {
   return text.replace(/[^\p{L}\p{N}]/gu, "");
 }
 
-/** Survives what does not change a step's result, such as its position or a stage's name. */
+/** A hash of the step's text that ignores what does not affect its result, such as its position or a stage's name. */
 export function instructionOf(step: Step): string {
   return sha256(letters(textOf(step).replace(/--from=\S+|\bfrom=[^\s,]+/g, "")).toLowerCase()).slice(0, 16);
 }
@@ -55,8 +55,8 @@ export function isBaseRecord({ type, description }: CacheRecord): boolean {
   return type === "regular" && /^(from local |pulled from |$)/.test(description);
 }
 
-/** The mark of the build that uploaded it, if it is one of bosn's uploads. */
-export function markOf({ description }: CacheRecord): string | undefined {
+/** The id of the build that uploaded it, if it is one of bosn's uploads. */
+export function buildIdOf({ description }: CacheRecord): string | undefined {
   return /^(?:http url http:\/\/buildkit-session\/|\[internal\] unpack context |local source for )([a-z0-9-]+)/
     .exec(description)?.[1];
 }

@@ -13,7 +13,7 @@ export interface Candidate {
 /** `files` leaves the choice to the shell. */
 export type Offer = readonly Candidate[] | "files";
 
-/** What only the machine knows. `flags` are the values on the line so far. */
+/** Looks up candidates in the manifest and the registry. `flags` are the values on the line so far. */
 export interface Lookups {
   manifest(flags: ReadonlyMap<string, string>): Manifest | undefined;
   values(flag: string, flags: ReadonlyMap<string, string>): readonly Candidate[];

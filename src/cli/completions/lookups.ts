@@ -9,7 +9,7 @@ import { Reader } from "../../views/reader.ts";
 import { Call } from "../call.ts";
 import type { Candidate, Lookups } from "./candidates.ts";
 
-function quietly<T>(read: () => T): T | undefined {
+function ignoringFailure<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
@@ -33,14 +33,14 @@ export function lookupsFor({ verb, word, host }: Call): Lookups {
     });
   return {
     manifest(flags) {
-      return quietly(() => {
+      return ignoringFailure(() => {
         const call = callWith(flags);
         return loadManifest(requireManifest(call.cwd, call.value("manifest")));
       });
     },
     values(flag, flags) {
       if (flag === "legacy") return FAMILIES.map(({ name }) => ({ word: name }));
-      return flag === "scope" ? quietly(() => scopes(callWith(flags))) ?? [] : [];
+      return flag === "scope" ? ignoringFailure(() => scopes(callWith(flags))) ?? [] : [];
     },
   };
 }

@@ -22,12 +22,12 @@ export function adoptionFindings(call: Call, listing: Listing, registry: Registr
   const empty = (!registry || mayChangeId(registry)) && !registries.has(ours ?? "");
 
   const others = [...registries].flatMap(([id, objects]) => {
-    // Python's are brought up once its warm volumes have been taken.
+    // Python bosn's registry is reported only after its warm volumes have been adopted.
     const covered = objects.some((object) => python.objects.has(object));
     return id === ours || covered ? [] : [otherRegistry(call, id, objects, empty)];
   });
   const legacy = FAMILIES.flatMap((family) => {
-    const { length } = planLegacy(family, settled, ours ?? "", 0).orders;
+    const { length } = planLegacy(family, settled, ours ?? "", 0).specs;
     const detail = `${family.name} left ${plural(length, "volume")} that nothing counts or collects.`;
     const adopt = bosnCommand(call, "adopt", "--legacy", family.name, "--yes");
     return length > 0 ? [finding("legacy", "warn", detail, adopt)] : [];
@@ -65,12 +65,12 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
   const namesOf = (kind: EngineObject["kind"]): string[] =>
     objects.filter((object) => object.kind === kind).map((object) => ownLabels(object)?.name ?? object.id);
   const has = objects.length > 0 ? plural(objects.length, "object") : "an unfinished relabel";
-  const mend = (advice: string, command: string): Finding =>
+  const fix = (advice: string, command: string): Finding =>
     finding("registries", "warn", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
-  if (empty) return mend("take its place", bosnCommand(call, "adopt", "--from-registry", id));
+  if (empty) return fix("take its place", bosnCommand(call, "adopt", "--from-registry", id));
   if (objects.length === 0) {
     const elsewhere = ["bosn", "--state-dir", `${call.paths.root}-${id.slice(0, 8)}`, "adopt", "--from-registry", id];
-    return mend("finish that from a new state directory", elsewhere.map(shellWord).join(" "));
+    return fix("finish that from a new state directory", elsewhere.map(shellWord).join(" "));
   }
 
   // Its containers go first, since they reference its volumes and images.
@@ -80,5 +80,5 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
     volumes.length > 0 && bosnCommand(call, "adopt", ...volumes.flatMap((name) => ["--transfer", `volume:${name}`])),
     images.length > 0 && `docker rmi ${images.map(shellWord).join(" ")}`,
   ];
-  return mend("take any volumes and remove the rest", steps.filter(Boolean).join(" && "));
+  return fix("take any volumes and remove the rest", steps.filter(Boolean).join(" && "));
 }

@@ -24,20 +24,20 @@ import { shimsFinding } from "./shims_finding.ts";
 const TOLERATED_SKEW_MS = SECOND;
 const DAEMON_WITHIN_MS = 2 * SECOND;
 
-export async function examine(call: Call): Promise<Finding[]> {
+export async function runChecks(call: Call): Promise<Finding[]> {
   const findings: Finding[] = [];
   /** A check that throws is a finding like any other, and the rest go on. */
   const attempt = async <T>(
     check: string,
     work: () => T | Promise<T>,
-    mend?: (error: BosnError) => string[] | undefined,
+    fix?: (error: BosnError) => string[] | undefined,
   ): Promise<T | undefined> => {
     try {
       return await work();
     } catch (error) {
       if (!(error instanceof BosnError)) throw error;
       const { code, message, next } = error;
-      const commands = mend?.(error);
+      const commands = fix?.(error);
       findings.push({ check, level: "fail", code, next, commands, detail: commands ? message : `${message}\n${next}` });
     }
   };

@@ -24,7 +24,7 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     info.containerdStore &&
     "Build cache is removed only under pressure while other builds have any, since removing some makes the rest cold.",
     info.containerdStore && !api.supports(PLATFORM_MINOR) &&
-    "A stack for another platform pulls its image at each command. Docker 28.1 mends that.",
+    "A stack for another platform pulls its image at each command. Docker 28.1 fixes that.",
     info.remapsUsers && "Sandboxes with mounts run outside userns-remap, so `pack save` and `fork` refuse them.",
     info.selinux && "Sandboxes run without SELinux confinement, so that your files need no new labels.",
     info.rootless && 'In a sandbox only root maps to you, so `user = "host"` means root.',

@@ -10,7 +10,7 @@ export interface Finding {
   readonly detail: string;
   readonly code?: Code;
   readonly next?: string;
-  /** Shell lines that mend it, in order. */
+  /** Shell lines that fix it, in order. */
   readonly commands?: readonly string[];
   /** Added to the JSON report. */
   readonly fields?: object;

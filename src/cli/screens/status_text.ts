@@ -7,7 +7,7 @@ import type { ResourceView, StatusView } from "../../views/status.ts";
 import { type Totals, totalsOf } from "../../views/totals.ts";
 import { abridged, table } from "../output.ts";
 
-// Together these keep it to one screen.
+// These limits keep `status` to one screen.
 const WORKSPACES_SHOWN = 4;
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;

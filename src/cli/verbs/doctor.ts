@@ -1,9 +1,9 @@
 import type { Call } from "../call.ts";
-import { examine } from "../doctor/checks.ts";
+import { runChecks } from "../doctor/checks.ts";
 import { print, printFailure, table } from "../output.ts";
 
 export async function main(call: Call): Promise<number> {
-  const findings = await examine(call);
+  const findings = await runChecks(call);
   const checks = findings.map(({ check, level, detail, code, commands = [] }) => ({
     check,
     level,

@@ -28,7 +28,7 @@ export async function main(call: Call): Promise<number> {
   const failure = {
     code: "gc.failed",
     message: report.errors.join("\n"),
-    next: "Mend what the engine names, then run `bosn gc --apply` again.",
+    next: "Fix what the engine names, then run `bosn gc --apply` again.",
   } as const;
   return printFailure(failure, call.has("json"), passFields(report, apply));
 }

@@ -88,7 +88,7 @@ async function watch(control: GrpcClient, id: string, status: StatusReader, { on
   }
 }
 
-/** A tar that fails is stopped twice over: the build is cancelled, and the upload ends with an error status. */
+/** If reading the context fails, the build is cancelled and the upload also ends with an error status. */
 async function* sendContext(request: BuildRequest, step: string, stop: AbortController): AsyncGenerator<Uint8Array> {
   let [current, reportedAt] = [0, 0];
   try {
@@ -117,13 +117,13 @@ async function explain(error: unknown, step: FailedStep | undefined, api: Engine
   if (error instanceof BosnError) return error;
   if (step) {
     const lines = [`The build failed: ${step.error}`, step.name, ...step.lastLines.map((line) => `  ${line}`)];
-    return new BosnError("build.failed", lines.map(quote).join("\n"), "Mend that step, then run the command again.");
+    return new BosnError("build.failed", lines.map(quote).join("\n"), "Fix that step, then run the command again.");
   }
   if (error instanceof GrpcError) {
     return new BosnError(
       "build.failed",
       quote(`The build failed: ${error.message}`),
-      "Mend the Dockerfile, then run the command again.",
+      "Fix the Dockerfile, then run the command again.",
     );
   }
   if (await api.call({ method: "GET", path: "/_ping" }).then(() => true, () => false)) {

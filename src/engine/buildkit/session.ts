@@ -40,7 +40,7 @@ export async function openSession(api: EngineApi, options: SessionOptions): Prom
       ...UPGRADE_HEADERS,
       "X-Docker-Expose-Session-Uuid": options.id,
       "X-Docker-Expose-Session-Name": "bosn",
-      // The only method that BuildKit will not try unannounced.
+      // BuildKit calls this method only if it is listed here. It tries the others regardless.
       "X-Docker-Expose-Session-Grpc-Method": FILE_SYNC,
     },
     signal: options.signal,

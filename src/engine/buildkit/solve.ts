@@ -30,8 +30,8 @@ const EXPORTER = "moby";
 const NONE = -1;
 
 /**
- * The Dockerfile and the context travel apart, so `COPY .` cannot see the former. Their URLs
- * and step names carry the mark, because BuildKit describes its cache records by them.
+ * The Dockerfile and the context are uploaded separately, so `COPY .` cannot see the Dockerfile. Their URLs and step
+ * names include the build id, because BuildKit describes its cache records by them.
  */
 export function planSolve(
   id: string,
@@ -39,19 +39,19 @@ export function planSolve(
   route: Route,
   pins: Readonly<Record<string, string>>,
 ): Solve {
-  const { mark, tag, target, platform, labels, buildArgs } = build;
-  const contextUrl = uploadUrl(`/${mark}/context`);
-  const dockerfileUrl = uploadUrl(`/${mark}/dockerfile`);
-  const archive = download(contextUrl, ARCHIVE, `[internal] send context ${mark}`);
+  const { buildId, tag, target, platform, labels, buildArgs } = build;
+  const contextUrl = uploadUrl(`/${buildId}/context`);
+  const dockerfileUrl = uploadUrl(`/${buildId}/dockerfile`);
+  const archive = download(contextUrl, ARCHIVE, `[internal] send context ${buildId}`);
   const inputs = {
-    context: definition([archive], unpack(archive, `[internal] unpack context ${mark}`)),
-    dockerfile: definition([], download(dockerfileUrl, "Dockerfile", `[internal] send Dockerfile ${mark}`)),
+    context: definition([archive], unpack(archive, `[internal] unpack context ${buildId}`)),
+    dockerfile: definition([], download(dockerfileUrl, "Dockerfile", `[internal] send Dockerfile ${buildId}`)),
   };
   const options = {
     // By default the containerd store asks the registry first, and would build on an image that the digest never saw.
     "image-resolve-mode": "local",
     ...pins,
-    ...(route === "options" ? { context: contextUrl, dockerfilekey: mark } : {}),
+    ...(route === "options" ? { context: contextUrl, dockerfilekey: buildId } : {}),
     ...(target ? { target } : {}),
     ...(platform ? { platform } : {}),
     ...prefixed("label:", labels),

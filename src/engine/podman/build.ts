@@ -8,7 +8,7 @@ import { type EngineApi, EngineRefusal } from "../api.ts";
 import type { BuildContext, BuildRequest } from "../build.ts";
 import { readEngineInfo } from "../engine.ts";
 import { jsonLines } from "../json_lines.ts";
-import { startLeash } from "./build_canceller.ts";
+import { startCanceller } from "./build_canceller.ts";
 import { BuildahOutput } from "./buildah_output.ts";
 import { PodmanObjects, qualifiedTag } from "./objects.ts";
 import { isBefore, type PodmanVersion } from "./version.ts";
@@ -49,7 +49,7 @@ export function cacheMayBeStale(version: PodmanVersion, dockerfile: string): boo
 
 /** Gives the image's id. */
 export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, request: BuildRequest): Promise<string> {
-  const { context, mark, signal, onEvent } = request;
+  const { context, buildId, signal, onEvent } = request;
   const dockerfile = labelledDockerfile(context, request.labels);
   const nocache = cacheMayBeStale(version, dockerfile);
   if (nocache) {
@@ -57,7 +57,7 @@ export async function runPodmanBuild(api: EngineApi, version: PodmanVersion, req
   }
   const runs = /^\s*RUN\s/im.test(dockerfile);
   await using canceller = runs
-    ? await startLeash(api, `${mark}-${randomHex(4)}`, context.baseImageIds ?? [])
+    ? await startCanceller(api, `${buildId}-${randomHex(4)}`, context.baseImageIds ?? [])
     : undefined;
   const output = new BuildahOutput(Date.now);
   let imageId: string | undefined;
@@ -121,6 +121,6 @@ function failure(complaint: string, { current }: BuildahOutput): BosnError {
   return new BosnError(
     "build.failed",
     lines.map((line) => printable(line).slice(0, LONGEST_QUOTE)).join("\n"),
-    `Mend ${current ? "that step" : "the Dockerfile"}, then run the command again.`,
+    `Fix ${current ? "that step" : "the Dockerfile"}, then run the command again.`,
   );
 }

@@ -13,7 +13,7 @@ export interface BuildCanceller extends AsyncDisposable {
 const HOLD = "exec 3<&0; read -r _ <&3 & wait $!";
 
 /** Uses the first of the images that has a shell. Undefined if none has. */
-export async function startLeash(
+export async function startCanceller(
   api: EngineApi,
   name: string,
   imageIds: readonly string[],

@@ -38,7 +38,7 @@ export class BuildahOutput {
     return events.length > 0 ? events : [{ type: "activity" }];
   }
 
-  /** What is left to say when the build ends so. `current` still tells of a step that failed. */
+  /** The last events of a build that ends in this state. `current` still gives the step that failed. */
   end(state: StepState): BuildEvent[] {
     return [...this.#flush(), ...this.#step ? [{ ...this.#step, state, endedAt: this.#now() }] : []];
   }

@@ -87,7 +87,7 @@ export class PodmanObjects extends DockerObjects {
     return image;
   }
 
-  /** An image without its labels could never be proven ours, so it is taken back. */
+  /** Removes an image that lacks its labels and throws, since it could never be proven ours. */
   async requireLabels(image: ImageDetails, { tag, labels }: Pick<CommitSpec, "tag" | "labels">): Promise<void> {
     const [wrong] = Object.entries(labels).find(([name, value]) => (image.labels[name] ?? "") !== value) ?? [];
     if (wrong === undefined) return;

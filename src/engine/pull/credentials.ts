@@ -80,7 +80,7 @@ async function readConfig(path: string): Promise<v.InferOutput<typeof DockerConf
   });
   const parsed = v.safeParse(v.pipe(v.string(), v.parseJson(), DockerConfig), content.trim() || "{}");
   if (parsed.success) return parsed.output;
-  throw new BosnError("image.credentials", `${path} is not a valid Docker configuration.`, "Mend or remove that file.");
+  throw new BosnError("image.credentials", `${path} is not a valid Docker configuration.`, "Fix or remove that file.");
 }
 
 function fromStored(login: v.InferOutput<typeof StoredLogin>, key: string, path: string): Credentials | undefined {
@@ -128,7 +128,7 @@ async function askHelper(program: string, key: string, request: CredentialsReque
   }
 
   const stop = AbortSignal.any([signal, AbortSignal.timeout(helperTimeoutMs)]);
-  const answer = await converse(child, key, stop).catch(() => {
+  const answer = await exchange(child, key, stop).catch(() => {
     signal.throwIfAborted();
     throw failure(`did not answer in ${formatDuration(helperTimeoutMs)}`);
   });
@@ -146,7 +146,7 @@ async function askHelper(program: string, key: string, request: CredentialsReque
   };
 }
 
-async function converse(
+async function exchange(
   child: Deno.ChildProcess,
   question: string,
   stop: AbortSignal,

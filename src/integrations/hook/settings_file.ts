@@ -36,7 +36,7 @@ function followLinks(path: string): string {
 
 function parseSettings(path: string, text: string): Settings {
   const refusal = (problem: string): BosnError =>
-    new BosnError("hook.settings_invalid", `${path} ${problem}, so it was left alone.`, "Mend it, and try again.");
+    new BosnError("hook.settings_invalid", `${path} ${problem}, so it was left alone.`, "Fix it, and try again.");
   let value: unknown;
   try {
     value = JSON.parse(text.trim() || "{}");

@@ -9,7 +9,7 @@ import type { StatePaths } from "../../platform/state_paths.ts";
 import { markerOf, programsOnPath } from "./lookup.ts";
 import { SHIM_NAMES, type ShimName } from "./shim_text.ts";
 
-/** Where the door was asked for. A call from there needs no second look, unless it is for Compose, a builder or a context. */
+/** The directory that the door was opened for. Calls from there reuse it, except Compose, build and context calls. */
 const DOOR_DIRECTORY = "BOSN_DOOR_DIRECTORY";
 const OWN_PATH = "BOSN_DOOR_PATH";
 const USERS_BASH_ENV = "BOSN_OUTER_BASH_ENV";

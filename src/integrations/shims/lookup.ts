@@ -6,7 +6,7 @@ import { currentInstallation, isBosnExecutable } from "../../platform/self.ts";
 /** A shim is a few lines, and the real Docker CLI tens of megabytes. */
 const LARGEST_SHIM_BYTES = 16 * 1024;
 
-/** Python bosn's too, so that its shims are replaced. */
+/** The same text as Python bosn wrote, so that its shims are replaced. */
 export function markerOf(name: string): string {
   return `bosn-shim: ${name}`;
 }

@@ -7,7 +7,7 @@ import { markerOf } from "./lookup.ts";
 export const SHIM_NAMES = ["docker", "docker-compose"] as const;
 export type ShimName = typeof SHIM_NAMES[number];
 
-/** Gains a letter with each shim that a call passes. */
+/** Counts the shims that a call has passed, one letter each, to detect a loop. */
 const DEPTH = "BOSN_SHIM_DEPTH";
 const TOO_DEEP = "xxxx";
 const RECURSION = "bosn: [docker.recursion] A docker on PATH keeps calling the bosn shim. Take one of them off PATH.";

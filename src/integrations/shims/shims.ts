@@ -45,7 +45,7 @@ function stateOf(name: ShimName, path: string): Shim["state"] {
   return runs && text === shimText(name, currentInstallation()) ? "installed" : "outdated";
 }
 
-/** All of them, or none. */
+/** Installs nothing if any shim's path holds someone else's file. */
 export function installShims(call: Caller): void {
   const { directory, shims } = inspectShims(call);
   const foreign = shims.filter(({ state }) => state === "foreign").map(({ path }) => path);

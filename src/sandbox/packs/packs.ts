@@ -34,7 +34,7 @@ export interface PackSpec {
   readonly afresh: boolean;
 }
 
-/** Neither `setup` nor any host path is in it, so every worktree finds the same pack. */
+/** The key leaves out `setup` and host paths, so that every worktree finds the same pack. */
 function packKey({ imageSetup, env, mounts, start, ready }: Stack, base: ImageDetails): string {
   const attached = mounts.map(({ source, destination, readonly }) => [source, destination, readonly]);
   const baseId = base.chosenPlatform ? `${base.id} ${base.chosenPlatform}` : base.id;
@@ -119,9 +119,9 @@ function rootContext(api: EngineApi, containerId: string, { workdir }: ImageDeta
   };
 }
 
-const DONE_MARK = "/.bosn-image-setup";
+const SETUP_DONE_FILE = "/.bosn-image-setup";
 
-/** In place of a pack: `image_setup` in the sandbox itself, unless that container has had it. */
+/** Used when there is no pack: runs `image_setup` in the sandbox itself, once for each container. */
 export async function setUpInPlace(
   api: EngineApi,
   containerId: string,
@@ -131,9 +131,9 @@ export async function setUpInPlace(
 ): Promise<void> {
   const script = async (line: string): Promise<boolean> =>
     (await runToEnd(api, containerId, { argv: scriptArgv(line), user: "0" })).exitCode === 0;
-  if (await script(`test -e ${DONE_MARK}`)) return;
+  if (await script(`test -e ${SETUP_DONE_FILE}`)) return;
   await runSteps(rootContext(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
-  await script(`: >${DONE_MARK}`);
+  await script(`: >${SETUP_DONE_FILE}`);
 }
 
 export interface Committed {
