@@ -52,13 +52,10 @@ const NEWLINE = 10;
 
 /** Reads framed protocols through one reused buffer, so that relaying gigabytes allocates next to nothing. */
 export class ByteReader {
-  readonly #source: Source;
   #buffer = new Uint8Array(FIRST_BUFFER_BYTES);
   #unread = this.#buffer.subarray(0, 0);
 
-  constructor(source: Source) {
-    this.#source = source;
-  }
+  constructor(private readonly source: Source) {}
 
   /** What has arrived and is not yet read. Reading no more than this leaves earlier results valid. */
   get waiting(): Uint8Array {
@@ -103,7 +100,7 @@ export class ByteReader {
 
   async #fill(): Promise<boolean> {
     while (this.#unread.length === 0) {
-      const count = await this.#source.read(this.#buffer);
+      const count = await this.source.read(this.#buffer);
       if (count === null) return false;
       this.#unread = this.#buffer.subarray(0, count);
       // Most connections carry one small answer, so the buffer grows only when a read fills it.

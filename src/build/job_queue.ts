@@ -12,18 +12,15 @@ const FINISHED_JOBS_KEPT = 50;
  * that has not started is ever dropped for a newer one.
  */
 export class JobQueue {
-  readonly #clock: Clock;
-  readonly #slots: () => number;
-  readonly #onEnd: (job: Job) => void;
   #open: Job[] = [];
   #finished: Job[] = [];
   #counter = 0;
 
-  constructor(clock: Clock, slots: () => number, onEnd: (job: Job) => void) {
-    this.#clock = clock;
-    this.#slots = slots;
-    this.#onEnd = onEnd;
-  }
+  constructor(
+    private readonly clock: Clock,
+    private readonly slots: () => number,
+    private readonly onEnd: (job: Job) => void,
+  ) {}
 
   /** The job that will make the product: a new one, or one that the request joins. */
   submit(request: JobRequest): Job {
@@ -36,7 +33,7 @@ export class JobQueue {
       same.shared ||= !isSameOwner(same.request, request);
       return same;
     }
-    const job = new Job(`j${++this.#counter}-${randomHex(4)}`, request, this.#clock.now());
+    const job = new Job(`j${++this.#counter}-${randomHex(4)}`, request, this.clock.now());
     const obsolete = this.#open.filter((other) =>
       isSameOwner(other.request, request) && other.state !== "running" && !other.shared
     );
@@ -88,13 +85,13 @@ export class JobQueue {
       const first = this.#open.find((other) => isSameOwner(other.request, job.request));
       if (job === first && job.state === "pending") job.state = "queued";
       const running = this.#open.filter(({ state }) => state === "running").length;
-      if (job.state === "queued" && running < this.#slots()) void this.#run(job);
+      if (job.state === "queued" && running < this.slots()) void this.#run(job);
     }
   }
 
   async #run(job: Job): Promise<void> {
     job.state = "running";
-    job.startedAt = this.#clock.now();
+    job.startedAt = this.clock.now();
     const finished = new AbortController();
     void this.#reapIfSilent(job, finished.signal);
     const error = await job.request.work(job).then(() => undefined, (thrown) => job.signal.reason ?? thrown);
@@ -108,7 +105,7 @@ export class JobQueue {
     const steps = 10;
     let quietSteps = 0;
     using _ = job.listen(() => quietSteps = 0);
-    while (quietSteps++ <= steps && !finished.aborted) await this.#clock.sleep(job.request.silenceMs / steps, finished);
+    while (quietSteps++ <= steps && !finished.aborted) await this.clock.sleep(job.request.silenceMs / steps, finished);
     if (finished.aborted) return;
     const message = `Job ${job.id} was cancelled after ${formatDuration(job.request.silenceMs)} without progress.`;
     job.abort(
@@ -117,9 +114,9 @@ export class JobQueue {
   }
 
   #end(job: Job, error: unknown): void {
-    job.end(this.#clock.now(), error);
+    job.end(this.clock.now(), error);
     this.#open = this.#open.filter((other) => other !== job);
     this.#finished = [...this.#finished, job].slice(-FINISHED_JOBS_KEPT);
-    this.#onEnd(job);
+    this.onEnd(job);
   }
 }

@@ -80,21 +80,17 @@ function frameHeader(bytes: Uint8Array): { stream: Output["stream"]; length: num
 
 /** A process in a container, attached. Disposing of it closes its stdin and does not stop it. */
 export class Exec implements Disposable {
-  readonly #api: EngineApi;
-  readonly #id: string;
-  readonly #reply: OpenReply;
-  readonly #terminal: boolean;
   readonly #batch = new Batch();
   #stream: Output["stream"] = "stdout";
   #leftInFrame = 0;
   #forget: (() => void) | undefined;
 
-  private constructor(api: EngineApi, id: string, reply: OpenReply, terminal: boolean) {
-    this.#api = api;
-    this.#id = id;
-    this.#reply = reply;
-    this.#terminal = terminal;
-  }
+  private constructor(
+    private readonly api: EngineApi,
+    private readonly id: string,
+    private readonly reply: OpenReply,
+    private readonly terminal: boolean,
+  ) {}
 
   static async start(api: EngineApi, containerId: string, spec: ExecSpec): Promise<Exec> {
     using _gate = await gates.acquire(containerId);
@@ -134,7 +130,7 @@ export class Exec implements Disposable {
   }
 
   async isStarting(): Promise<boolean> {
-    return (await inspectExec(this.#api, this.#id))?.starting ?? false;
+    return (await inspectExec(this.api, this.id))?.starting ?? false;
   }
 
   /** Null at the end. A broken connection ends it too; `exitCode` tells the two apart. */
@@ -149,21 +145,21 @@ export class Exec implements Disposable {
 
   /** Whether more of the same stream can be read without waiting. */
   #hasMore(): boolean {
-    const { waiting } = this.#reply.reader;
-    if (this.#terminal || this.#leftInFrame > 0 || waiting.length <= FRAME_HEADER_BYTES) return false;
+    const { waiting } = this.reply.reader;
+    if (this.terminal || this.#leftInFrame > 0 || waiting.length <= FRAME_HEADER_BYTES) return false;
     const { stream, length } = frameHeader(waiting);
     return stream === this.#stream && length > 0;
   }
 
   async #readPart(): Promise<Output | null> {
-    const { reader } = this.#reply;
+    const { reader } = this.reply;
     try {
-      while (!this.#terminal && this.#leftInFrame === 0) {
+      while (!this.terminal && this.#leftInFrame === 0) {
         const header = await reader.exactly(FRAME_HEADER_BYTES);
         if (!header) return null;
         ({ stream: this.#stream, length: this.#leftInFrame } = frameHeader(header));
       }
-      const bytes = await reader.some(this.#terminal ? undefined : this.#leftInFrame);
+      const bytes = await reader.some(this.terminal ? undefined : this.#leftInFrame);
       this.#leftInFrame -= bytes?.length ?? 0;
       return bytes && { stream: this.#stream, bytes };
     } catch {
@@ -173,18 +169,18 @@ export class Exec implements Disposable {
 
   /** Input to a process that has ended is dropped, as it is by a pipe. */
   write(bytes: Uint8Array): Promise<void> {
-    return writeAll(this.#reply.socket, bytes).catch(() => {});
+    return writeAll(this.reply.socket, bytes).catch(() => {});
   }
 
   /** A terminal has no end of input, and half-closing one would end its output. */
   async endInput(): Promise<void> {
-    if (!this.#terminal) await this.#reply.socket.closeWrite().catch(() => {});
+    if (!this.terminal) await this.reply.socket.closeWrite().catch(() => {});
   }
 
   async resize({ rows, columns }: TerminalSize): Promise<void> {
-    await this.#api.call({
+    await this.api.call({
       method: "POST",
-      path: `/exec/${this.#id}/resize`,
+      path: `/exec/${this.id}/resize`,
       query: { h: `${rows}`, w: `${columns}` },
     });
   }
@@ -192,7 +188,7 @@ export class Exec implements Disposable {
   /** Waits for the end. Undefined if the engine has forgotten the process, as when its container was removed. */
   async exitCode(stop?: AbortSignal): Promise<number | undefined> {
     for (let delay = 1;; delay = Math.min(2 * delay, SECOND / 4)) {
-      const state = await inspectExec(this.#api, this.#id);
+      const state = await inspectExec(this.api, this.id);
       if (state?.exitCode !== null) return state?.exitCode;
       await systemClock.sleep(delay, stop);
       stop?.throwIfAborted();
@@ -200,7 +196,7 @@ export class Exec implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.#reply[Symbol.dispose]();
+    this.reply[Symbol.dispose]();
     // The engine goes on starting one that was hung up on.
     if (this.#forget) Deno.unrefTimer(setTimeout(this.#forget, START_WITHIN_MS));
   }

@@ -59,14 +59,9 @@ perform KILL`;
 
 /** A shell beside a command, which signals the command's processes on request. */
 export class Control implements Disposable {
-  readonly #api: EngineApi;
-  readonly #exec: Exec;
   #last: Promise<unknown> = Promise.resolve();
 
-  private constructor(api: EngineApi, exec: Exec) {
-    this.#api = api;
-    this.#exec = exec;
-  }
+  private constructor(private readonly api: EngineApi, private readonly exec: Exec) {}
 
   /** Undefined if the container has stopped, and the command with it. */
   static async open(
@@ -86,13 +81,13 @@ export class Control implements Disposable {
   /** Resolves once it is carried out, with undefined if the shell is gone. `LOOK` only finds whether any is left. */
   send(action: ControlAction): Promise<{ found: boolean } | undefined> {
     const performed = this.#last.then(async () => {
-      await this.#exec.write(encode(`${action}\n`));
-      const reply = await this.#exec.read();
+      await this.exec.write(encode(`${action}\n`));
+      const reply = await this.exec.read();
       return reply?.bytes.length === 1 ? { found: decode(reply.bytes) === "1" } : undefined;
     });
     this.#last = performed;
     return within(
-      this.#api.timeoutMs,
+      this.api.timeoutMs,
       performed,
       () =>
         new BosnError(
@@ -105,13 +100,13 @@ export class Control implements Disposable {
 
   /** Ends the shell and leaves the command's processes alone. */
   async dismiss(): Promise<void> {
-    await this.#exec.write(encode("done\n"));
-    this.#exec[Symbol.dispose]();
+    await this.exec.write(encode("done\n"));
+    this.exec[Symbol.dispose]();
   }
 
   /** Unless it was dismissed, the shell kills the command as soon as the engine lets it. */
   [Symbol.dispose](): void {
-    this.#exec[Symbol.dispose]();
+    this.exec[Symbol.dispose]();
   }
 }
 

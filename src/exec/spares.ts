@@ -42,20 +42,17 @@ function later(ms: number, act: () => void): Timer {
  * just dies with its container, and the next command then does without.
  */
 export class Spares {
-  readonly #api: EngineApi;
   /** Oldest first. */
   readonly #spares = new Set<Spare>();
   readonly #scheduled = new Map<string, { readonly count: number; readonly timer: Timer }>();
 
-  constructor(api: EngineApi) {
-    this.#api = api;
-  }
+  constructor(private readonly api: EngineApi) {}
 
   /** The command, from a spare if one can serve. */
   async prepare(shell: ShellContext, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
     const input = spareInputFor(spec);
     const command = input && await this.#fromSpare(JSON.stringify(shell), input, spec, stop) ||
-      await Command.prepare(this.#api, shell, spec, stop);
+      await Command.prepare(this.api, shell, spec, stop);
     if (input) this.#scheduleStarts(shell, 1, LULL_MS);
     return command;
   }
@@ -73,7 +70,7 @@ export class Spares {
     try {
       await spare.exec.write(input);
       const leader = await awaitLauncher(spare, spec, AbortSignal.any([stop, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
-      return new Command(this.#api, spare, leader);
+      return new Command(this.api, spare, leader);
     } catch (error) {
       if (stop.aborted || hasCode(error, "workdir.missing")) throw error;
       // The other spares in this container are probably dead too.
@@ -97,7 +94,7 @@ export class Spares {
   #start(shell: ShellContext): void {
     const spare: Spare = {
       key: JSON.stringify(shell),
-      launcher: startSpare(this.#api, shell).catch(() => undefined),
+      launcher: startSpare(this.api, shell).catch(() => undefined),
       expiry: later(SPARE_KEPT_MS, () => this.#discard(spare)),
     };
     this.#spares.add(spare);

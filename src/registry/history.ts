@@ -16,38 +16,34 @@ export type Sample = Readonly<v.InferOutput<typeof sample>>;
 
 /** What happened, and how much was stored when. Both are bounded. */
 export class History {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   record(happened: HistoryEvent): void {
-    this.#database.transaction(() => {
-      this.#database.run(
+    this.database.transaction(() => {
+      this.database.run(
         "INSERT INTO events (at, kind, subject, detail) VALUES (:at, :kind, :subject, :detail)",
         happened,
       );
-      this.#database.run(`DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ${EVENTS_KEPT}`);
+      this.database.run(`DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ${EVENTS_KEPT}`);
     });
   }
 
   /** Oldest first. */
   events(): HistoryEvent[] {
-    return this.#database.all(event, "SELECT at, kind, subject, detail FROM events ORDER BY id");
+    return this.database.all(event, "SELECT at, kind, subject, detail FROM events ORDER BY id");
   }
 
   /** The latest event about that name. */
   lastOf(subject: string): HistoryEvent | undefined {
     const sql = "SELECT at, kind, subject, detail FROM events WHERE subject = :subject ORDER BY id DESC LIMIT 1";
-    return this.#database.all(event, sql, { subject })[0];
+    return this.database.all(event, sql, { subject })[0];
   }
 
   /** Samples over a day old are thinned to each hour's peak. */
   sample(taken: Sample): void {
-    this.#database.transaction(() => {
-      this.#database.run("INSERT OR REPLACE INTO samples VALUES (:at, :managedBytes, :freeBytes)", taken);
-      this.#database.run(
+    this.database.transaction(() => {
+      this.database.run("INSERT OR REPLACE INTO samples VALUES (:at, :managedBytes, :freeBytes)", taken);
+      this.database.run(
         `DELETE FROM samples WHERE at < :at - ${SAMPLES_KEPT_MS} OR at < :at - ${DAY} AND at NOT IN (
            SELECT at FROM (SELECT at, max(managed_bytes) FROM samples WHERE at < :at - ${DAY} GROUP BY at / ${HOUR}))`,
         { at: taken.at },
@@ -56,7 +52,7 @@ export class History {
   }
 
   samples(): Sample[] {
-    return this.#database.all(
+    return this.database.all(
       sample,
       "SELECT at, managed_bytes AS managedBytes, free_bytes AS freeBytes FROM samples ORDER BY at",
     );

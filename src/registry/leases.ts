@@ -27,20 +27,16 @@ export function hasLapsed(lease: LeaseRow, holder: ProcessStatus, now: number): 
 }
 
 export class Leases {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   all(): LeaseRow[] {
     const sql =
       "SELECT request_id AS requestId, pid, started_at AS startedAt, purpose, renewed_at AS renewedAt, command FROM leases";
-    return this.#database.all(leaseRow, sql);
+    return this.database.all(leaseRow, sql);
   }
 
   holds(): { resource: string; lease: number }[] {
-    return this.#database.all(
+    return this.database.all(
       v.object({ resource: v.string(), lease: v.number() }),
       "SELECT resource, lease FROM holds",
     );
@@ -48,7 +44,7 @@ export class Leases {
 
   /** Returns the new lease's request id. */
   open({ pid, startedAt }: ProcessIdentity, purpose: string, now: number): number {
-    const [row] = this.#database.all(
+    const [row] = this.database.all(
       v.object({ requestId: v.number() }),
       "INSERT INTO leases (pid, started_at, purpose, renewed_at) VALUES (:pid, :startedAt, :purpose, :now) RETURNING request_id AS requestId",
       { pid, startedAt, purpose, now },
@@ -60,7 +56,7 @@ export class Leases {
   /** 0 if there has been no request. */
   latestRequestId(): number {
     const sql = "SELECT seq FROM sqlite_sequence WHERE name = 'leases'";
-    return this.#database.all(v.object({ seq: v.number() }), sql)[0]?.seq ?? 0;
+    return this.database.all(v.object({ seq: v.number() }), sql)[0]?.seq ?? 0;
   }
 
   /** Allocates a request id for something that needs no lease. */
@@ -71,8 +67,8 @@ export class Leases {
   }
 
   hold(requestId: number, resource: string, now: number): void {
-    this.#database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :requestId)", { resource, requestId });
-    this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE key = :resource", {
+    this.database.run("INSERT OR IGNORE INTO holds VALUES (:resource, :requestId)", { resource, requestId });
+    this.database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE key = :resource", {
       resource,
       now,
     });
@@ -80,29 +76,29 @@ export class Leases {
 
   /** Lets go of a resource that the request turned out not to need. */
   drop(requestId: number, resource: string): void {
-    this.#database.run("DELETE FROM holds WHERE resource = :resource AND lease = :requestId", { resource, requestId });
+    this.database.run("DELETE FROM holds WHERE resource = :resource AND lease = :requestId", { resource, requestId });
   }
 
   setCommand(requestId: number, command: RunningCommand): void {
-    this.#database.run("UPDATE leases SET command = :command WHERE request_id = :requestId", {
+    this.database.run("UPDATE leases SET command = :command WHERE request_id = :requestId", {
       requestId,
       command: JSON.stringify(command),
     });
   }
 
   renew(requestId: number, now: number): void {
-    this.#database.run("UPDATE leases SET renewed_at = :now WHERE request_id = :requestId", { requestId, now });
+    this.database.run("UPDATE leases SET renewed_at = :now WHERE request_id = :requestId", { requestId, now });
   }
 
   /** Ends the lease. The resources that it held count as last used now. */
   release(requestId: number, now: number): void {
-    this.#database.transaction(() => {
-      this.#database.run(
+    this.database.transaction(() => {
+      this.database.run(
         `UPDATE resources SET last_used = :now, revision = revision + 1
          WHERE key IN (SELECT resource FROM holds WHERE lease = :requestId)`,
         { requestId, now },
       );
-      this.#database.run("DELETE FROM leases WHERE request_id = :requestId", { requestId });
+      this.database.run("DELETE FROM leases WHERE request_id = :requestId", { requestId });
     });
   }
 }

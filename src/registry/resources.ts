@@ -9,44 +9,41 @@ const SELECT = `
   FROM resources`;
 
 export class Resources {
-  readonly #database: Database;
   #forgotten = 0;
 
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   all(): Resource[] {
-    return this.#database.all(RESOURCE, `${SELECT} ORDER BY key`);
+    return this.database.all(RESOURCE, `${SELECT} ORDER BY key`);
   }
 
   get(key: string): Resource | undefined {
-    return this.#database.all(RESOURCE, `${SELECT} WHERE key = :key`, { key })[0];
+    return this.database.all(RESOURCE, `${SELECT} WHERE key = :key`, { key })[0];
   }
 
   idsNamed(kind: Resource["kind"], name: string): string[] {
-    return this.#database.all(RESOURCE, `${SELECT} WHERE kind = :kind AND name = :name`, { kind, name })
+    return this.database.all(RESOURCE, `${SELECT} WHERE kind = :kind AND name = :name`, { kind, name })
       .flatMap(({ engineId }) => engineId ?? []);
   }
 
   ofProject(project: string): Resource[] {
-    return this.#database.all(RESOURCE, `${SELECT} WHERE project = :project`, { project });
+    return this.database.all(RESOURCE, `${SELECT} WHERE project = :project`, { project });
   }
 
   withPurpose(purpose: Purpose): Resource[] {
-    return this.#database.all(RESOURCE, `${SELECT} WHERE purpose = :purpose`, { purpose });
+    return this.database.all(RESOURCE, `${SELECT} WHERE purpose = :purpose`, { purpose });
   }
 
   /** The latest that was made of a purpose and generation. */
   newest(purpose: Purpose, generation: string): Resource | undefined {
     const sql =
       `${SELECT} WHERE purpose = :purpose AND generation = :generation AND state = 'live' ORDER BY created_at DESC LIMIT 1`;
-    return this.#database.all(RESOURCE, sql, { purpose, generation })[0];
+    return this.database.all(RESOURCE, sql, { purpose, generation })[0];
   }
 
   /** A scope's containers, newest first. */
   sandboxesOf(scope: string): Resource[] {
-    return this.#database.all(
+    return this.database.all(
       RESOURCE,
       `${SELECT} WHERE purpose = 'sandbox' AND sandbox = :scope AND state = 'live'
       ORDER BY (SELECT max(request_id) FROM uses WHERE resource = key) DESC`,
@@ -56,7 +53,7 @@ export class Resources {
 
   /** Marks a scope's resources as used now. */
   touchScope(scope: string, now: number): void {
-    this.#database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE sandbox = :scope", {
+    this.database.run("UPDATE resources SET last_used = :now, revision = revision + 1 WHERE sandbox = :scope", {
       scope,
       now,
     });
@@ -64,11 +61,11 @@ export class Resources {
 
   /** Marks it as used. The revision stays, so a plan that was made before is still valid. */
   seenInUse(key: string, at: number): void {
-    this.#database.run("UPDATE resources SET last_used = max(last_used, :at) WHERE key = :key", { key, at });
+    this.database.run("UPDATE resources SET last_used = max(last_used, :at) WHERE key = :key", { key, at });
   }
 
   rename(key: string, name: string, tags: readonly string[] = []): void {
-    this.#database.run("UPDATE resources SET name = :name, tags = :tags WHERE key = :key", {
+    this.database.run("UPDATE resources SET name = :name, tags = :tags WHERE key = :key", {
       key,
       name,
       tags: JSON.stringify(tags),
@@ -76,7 +73,7 @@ export class Resources {
   }
 
   describe(key: string, { project, keeper }: Pick<Resource, "project" | "keeper">): void {
-    this.#database.run("UPDATE resources SET project = :project, keeper = :keeper WHERE key = :key", {
+    this.database.run("UPDATE resources SET project = :project, keeper = :keeper WHERE key = :key", {
       key,
       project,
       keeper,
@@ -85,27 +82,27 @@ export class Resources {
 
   /** Turns a cache into kept data. There is no way back. */
   raiseToKept(key: string): void {
-    this.#database.run(
+    this.database.run(
       "UPDATE resources SET retention = 'kept', revision = revision + 1 WHERE key = :key AND retention = 'cache'",
       { key },
     );
   }
 
   setUnlistedAt(key: string, at: number | null): void {
-    this.#database.run("UPDATE resources SET unlisted_at = :at WHERE key = :key AND unlisted_at IS NOT :at", {
+    this.database.run("UPDATE resources SET unlisted_at = :at WHERE key = :key AND unlisted_at IS NOT :at", {
       key,
       at,
     });
   }
 
   isEmpty(): boolean {
-    return this.#database.all(RESOURCE, `${SELECT} LIMIT 1`).length === 0;
+    return this.database.all(RESOURCE, `${SELECT} LIMIT 1`).length === 0;
   }
 
   /** Records the intent to create it. False if it is known already. */
   intend(resource: NewResource, now: number): boolean {
     const { key, kind, purpose, origin, retention, proof, name, scope, generation, sandbox } = resource;
-    return this.#database.run(
+    return this.database.run(
       `INSERT OR IGNORE INTO resources
          (key, kind, purpose, origin, retention, proof, name, scope, generation, sandbox, state, created_at, last_used)
        VALUES
@@ -115,7 +112,7 @@ export class Resources {
   }
 
   markLive(key: string, engineId: string): void {
-    this.#database.run(
+    this.database.run(
       `UPDATE resources SET state = 'live', engine_id = :engineId
        WHERE key = :key AND (state <> 'live' OR engine_id IS NOT :engineId)`,
       { key, engineId },
@@ -123,7 +120,7 @@ export class Resources {
   }
 
   setState(key: string, state: Resource["state"]): void {
-    this.#database.run("UPDATE resources SET state = :state WHERE key = :key", { key, state });
+    this.database.run("UPDATE resources SET state = :state WHERE key = :key", { key, state });
   }
 
   /** Whether no lease holds it, and none has since the row was read. The lease of `ownRequestId` does not count. */
@@ -133,7 +130,7 @@ export class Resources {
 
   isLeased(key: string, ownRequestId: number = 0): boolean {
     const sql = "SELECT lease FROM holds WHERE resource = :key AND lease <> :ownRequestId LIMIT 1";
-    return this.#database.all(v.unknown(), sql, { key, ownRequestId }).length > 0;
+    return this.database.all(v.unknown(), sql, { key, ownRequestId }).length > 0;
   }
 
   /** How many rows this process has forgotten. While it stays the same, no removal has ended. */
@@ -143,13 +140,13 @@ export class Resources {
 
   forget(key: string): void {
     this.#forgotten++;
-    this.#database.run("DELETE FROM resources WHERE key = :key", { key });
+    this.database.run("DELETE FROM resources WHERE key = :key", { key });
   }
 
   setSizes(sizes: ReadonlyMap<string, number | null>): void {
-    this.#database.transaction(() => {
+    this.database.transaction(() => {
       for (const [key, bytes] of sizes) {
-        this.#database.run("UPDATE resources SET bytes = :bytes WHERE key = :key AND bytes IS NOT :bytes", {
+        this.database.run("UPDATE resources SET bytes = :bytes WHERE key = :key AND bytes IS NOT :bytes", {
           key,
           bytes,
         });

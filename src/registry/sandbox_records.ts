@@ -54,18 +54,14 @@ const SANDBOX_ROW = stored(sandboxRecord);
 const SETUP_ROW = stored(setupRecord);
 
 export class SandboxRecords {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   all(): SandboxRecord[] {
-    return this.#database.all(SANDBOX_ROW, "SELECT record FROM sandboxes ORDER BY scope, stack");
+    return this.database.all(SANDBOX_ROW, "SELECT record FROM sandboxes ORDER BY scope, stack");
   }
 
   get(scope: string, stack: string): SandboxRecord | undefined {
-    return this.#database.all(SANDBOX_ROW, "SELECT record FROM sandboxes WHERE scope = :scope AND stack = :stack", {
+    return this.database.all(SANDBOX_ROW, "SELECT record FROM sandboxes WHERE scope = :scope AND stack = :stack", {
       scope,
       stack,
     })[0];
@@ -73,13 +69,13 @@ export class SandboxRecords {
 
   of(workspaceId: string): SandboxRecord[] {
     const sql = "SELECT record FROM sandboxes WHERE record ->> 'workspaceId' = :workspaceId";
-    return this.#database.all(SANDBOX_ROW, sql, { workspaceId });
+    return this.database.all(SANDBOX_ROW, sql, { workspaceId });
   }
 
   /** Applies the change to the record as it is now, or to `first` if there is none. */
   update(first: SandboxRecord, change: Partial<SandboxRecord> = {}): SandboxRecord {
     const record = { ...this.get(first.key, first.stack) ?? first, ...change };
-    this.#database.run(
+    this.database.run(
       "INSERT INTO sandboxes VALUES (:scope, :stack, :record) ON CONFLICT DO UPDATE SET record = :record WHERE record <> :record",
       { scope: record.key, stack: record.stack, record: JSON.stringify(v.parse(sandboxRecord, record)) },
     );
@@ -87,18 +83,18 @@ export class SandboxRecords {
   }
 
   forget({ key: scope, stack }: SandboxRecord): void {
-    this.#database.run("DELETE FROM sandboxes WHERE scope = :scope AND stack = :stack", { scope, stack });
+    this.database.run("DELETE FROM sandboxes WHERE scope = :scope AND stack = :stack", { scope, stack });
   }
 
   setupOf(worktree: string, stack: string): SetupRecord | undefined {
-    return this.#database.all(SETUP_ROW, "SELECT record FROM setups WHERE worktree = :worktree AND stack = :stack", {
+    return this.database.all(SETUP_ROW, "SELECT record FROM setups WHERE worktree = :worktree AND stack = :stack", {
       worktree,
       stack,
     })[0];
   }
 
   recordSetup(worktree: string, stack: string, record: SetupRecord): void {
-    this.#database.run("INSERT OR REPLACE INTO setups VALUES (:worktree, :stack, :record)", {
+    this.database.run("INSERT OR REPLACE INTO setups VALUES (:worktree, :stack, :record)", {
       worktree,
       stack,
       record: JSON.stringify(record),
@@ -107,12 +103,12 @@ export class SandboxRecords {
 
   forgetSetups(isOver: (worktree: string) => boolean): void {
     for (
-      const { worktree } of this.#database.all(
+      const { worktree } of this.database.all(
         v.object({ worktree: v.string() }),
         "SELECT DISTINCT worktree FROM setups",
       )
     ) {
-      if (isOver(worktree)) this.#database.run("DELETE FROM setups WHERE worktree = :worktree", { worktree });
+      if (isOver(worktree)) this.database.run("DELETE FROM setups WHERE worktree = :worktree", { worktree });
     }
   }
 }

@@ -24,26 +24,22 @@ const SELECT = `
   FROM uses LEFT JOIN stacks ON stacks.workspace = uses.workspace AND stacks.name = uses.stack`;
 
 export class Uses {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   all(): Use[] {
-    return this.#database.all(use, SELECT);
+    return this.database.all(use, SELECT);
   }
 
   of(workspace: string): Use[] {
-    return this.#database.all(use, `${SELECT} WHERE uses.workspace = :workspace`, { workspace });
+    return this.database.all(use, `${SELECT} WHERE uses.workspace = :workspace`, { workspace });
   }
 
   on(resource: string): Use[] {
-    return this.#database.all(use, `${SELECT} WHERE resource = :resource`, { resource });
+    return this.database.all(use, `${SELECT} WHERE resource = :resource`, { resource });
   }
 
   record(resource: string, { workspace, stack }: Owner, requestId: number): void {
-    this.#database.run(
+    this.database.run(
       `INSERT INTO uses VALUES (:resource, :workspace, :stack, :requestId)
        ON CONFLICT DO UPDATE SET request_id = max(request_id, excluded.request_id)`,
       { resource, workspace, stack, requestId },
@@ -52,12 +48,12 @@ export class Uses {
 
   /** Makes its uses one request older, so that the replacement which this request makes counts as newer. */
   demote(resource: string): void {
-    this.#database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });
+    this.database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });
   }
 
   /** Ends a workspace's uses of a resource by requests before the id `before`. */
   end(resource: string, workspace: string, before: number = Number.MAX_SAFE_INTEGER): void {
-    this.#database.run(
+    this.database.run(
       "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND request_id < :before",
       {
         resource,
@@ -69,16 +65,16 @@ export class Uses {
 
   currentGeneration({ workspace, stack }: Owner): string | undefined {
     const sql = "SELECT generation FROM stacks WHERE workspace = :workspace AND name = :stack";
-    return this.#database.all(v.object({ generation: v.string() }), sql, { workspace, stack })[0]?.generation;
+    return this.database.all(v.object({ generation: v.string() }), sql, { workspace, stack })[0]?.generation;
   }
 
   /** Supersedes whatever the stack used before this request. Returns whether its generation changed. */
   promote({ workspace, stack }: Owner, generation: string, requestId: number, manifest?: string): boolean {
     const before = this.currentGeneration({ workspace, stack });
-    this.#database.run("INSERT OR IGNORE INTO workspaces (id, directory) VALUES (:workspace, :workspace)", {
+    this.database.run("INSERT OR IGNORE INTO workspaces (id, directory) VALUES (:workspace, :workspace)", {
       workspace,
     });
-    this.#database.run(
+    this.database.run(
       `INSERT INTO stacks VALUES (:workspace, :stack, :generation, :requestId, :manifest)
        ON CONFLICT DO UPDATE SET generation = :generation, request_id = :requestId, manifest = :manifest WHERE request_id < :requestId`,
       { workspace, stack, generation, requestId, manifest: manifest ?? null },
@@ -90,8 +86,8 @@ export class Uses {
   forget(uses: readonly Use[]): void {
     for (const { resource, workspace, stack } of uses) {
       const sql = "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND stack = :stack";
-      this.#database.run(sql, { resource, workspace, stack });
+      this.database.run(sql, { resource, workspace, stack });
     }
-    this.#database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
+    this.database.run("DELETE FROM stacks WHERE name LIKE '(door %' AND name NOT IN (SELECT stack FROM uses)");
   }
 }

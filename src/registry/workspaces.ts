@@ -50,27 +50,23 @@ function movedPath(path: string): string {
 }
 
 export class Workspaces {
-  readonly #database: Database;
-
-  constructor(database: Database) {
-    this.#database = database;
-  }
+  constructor(private readonly database: Database) {}
 
   all(): KnownWorkspace[] {
-    return this.#database.all(knownWorkspace, SELECT);
+    return this.database.all(knownWorkspace, SELECT);
   }
 
   get(id: string): KnownWorkspace | undefined {
-    return this.#database.all(knownWorkspace, `${SELECT} WHERE id = :id`, { id })[0];
+    return this.database.all(knownWorkspace, `${SELECT} WHERE id = :id`, { id })[0];
   }
 
   /** All that were last seen in this directory. */
   at(directory: string): KnownWorkspace[] {
-    return this.#database.all(knownWorkspace, `${SELECT} WHERE directory = :directory`, { directory });
+    return this.database.all(knownWorkspace, `${SELECT} WHERE directory = :directory`, { directory });
   }
 
   save({ id, directory, device, checkout }: Workspace): void {
-    this.#database.run(
+    this.database.run(
       `INSERT INTO workspaces (id, directory, device, checkout) VALUES (:id, :directory, :device, :checkout)
        ON CONFLICT DO UPDATE SET directory = :directory, device = :device, checkout = :checkout
        WHERE (directory, device, checkout) IS NOT (:directory, :device, :checkout)`,
@@ -86,22 +82,22 @@ export class Workspaces {
   /** Rewrites the other paths that are stored for a workspace whose checkout has moved. */
   movePaths(id: string, from: string, to: string, separator: string): void {
     const paths = { from, to, separator };
-    this.#database.run(`UPDATE stacks SET manifest = ${movedPath("manifest")} WHERE workspace = :id`, { id, ...paths });
+    this.database.run(`UPDATE stacks SET manifest = ${movedPath("manifest")} WHERE workspace = :id`, { id, ...paths });
     for (const field of ["workspace", "manifest", "borrowedBy"]) {
-      this.#database.run(
+      this.database.run(
         `UPDATE sandboxes SET record = json_replace(record, '$.${field}', ${movedPath(`(record ->> '${field}')`)})
          WHERE record ->> 'workspaceId' = :id`,
         { id, ...paths },
       );
     }
-    this.#database.run(`UPDATE OR REPLACE setups SET worktree = ${movedPath("worktree")}`, paths);
-    this.#database.run(`UPDATE OR REPLACE compose_projects SET directory = ${movedPath("directory")}`, paths);
+    this.database.run(`UPDATE OR REPLACE setups SET worktree = ${movedPath("worktree")}`, paths);
+    this.database.run(`UPDATE OR REPLACE compose_projects SET directory = ${movedPath("directory")}`, paths);
   }
 
   /** Covers every request so far, including those still in flight. A later one takes back what it needs. */
   markDone(id: string, reach: DoneReach): void {
     const latest = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'leases'), 0)";
-    this.#database.run(
+    this.database.run(
       `UPDATE workspaces SET caches_done_request_id = ${latest},
          done_request_id = iif(:reach = 'caches', done_request_id, ${latest}),
          unpinned_request_id = iif(:reach = 'pins', ${latest}, unpinned_request_id)
@@ -113,7 +109,7 @@ export class Workspaces {
   /** Keeps the table bounded on a host where workspaces come and go. `needed` have build cache or an open door. */
   forgetUnused(needed: readonly string[]): void {
     // A request that holds nothing yet may have just recorded where its workspace is.
-    this.#database.run(
+    this.database.run(
       `DELETE FROM workspaces
        WHERE id NOT IN (SELECT workspace FROM uses UNION SELECT value FROM json_each(:needed))
          AND NOT EXISTS (SELECT 1 FROM leases WHERE request_id <= caches_done_request_id OR request_id NOT IN (SELECT lease FROM holds))`,

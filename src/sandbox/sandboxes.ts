@@ -32,20 +32,17 @@ export function containersOf(registry: Registry, { key, stack }: SandboxRecord):
 
 /** The persistent containers of one engine. */
 export class Sandboxes {
-  readonly #paths: StatePaths;
   /** Kept in memory only: preparing twice is harmless, and one cut short by a crash must be done again. */
   readonly #prepared = new Set<string>();
 
-  constructor(paths: StatePaths) {
-    this.#paths = paths;
-  }
+  constructor(private readonly paths: StatePaths) {}
 
   /** Finds or makes a container that matches the spec. An older one is left to finish its commands. */
   claim(
     lease: Lease,
     { record, stack, converged: { generation, volumes, image }, imageId, mountPlan }: SandboxSpec,
   ): Promise<ClaimedContainer> {
-    const paths = this.#paths;
+    const paths = this.paths;
     // A mount that shows the state directory would show the daemon's token, so that path gets an empty cover.
     const state = mountPlan.binds.flatMap(({ source, target }) => {
       const subpath = pathBelow(source, paths.root);

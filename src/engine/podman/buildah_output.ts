@@ -11,16 +11,13 @@ const RUNTIME_NOISE = /^time="[^"]+" level=\w+ msg="Failed to remove (cgroup|pat
 
 /** Turns the text of a Podman build into events. Buildah runs one step at a time. */
 export class BuildahOutput {
-  readonly #now: () => number;
   #step: StepEvent | undefined;
   #count = 0;
   #cached = false;
   #unfinished = "";
   #lastLines: string[] = [];
 
-  constructor(now: () => number) {
-    this.#now = now;
-  }
+  constructor(private readonly now: () => number) {}
 
   /** The step that is running, and the end of its output. */
   get current(): { readonly name: string; readonly lastLines: readonly string[] } | undefined {
@@ -40,7 +37,7 @@ export class BuildahOutput {
 
   /** The last events of a build that ends in this state. `current` still gives the step that failed. */
   end(state: StepState): BuildEvent[] {
-    return [...this.#flush(), ...this.#step ? [{ ...this.#step, state, endedAt: this.#now() }] : []];
+    return [...this.#flush(), ...this.#step ? [{ ...this.#step, state, endedAt: this.now() }] : []];
   }
 
   #flush(): BuildEvent[] {
@@ -55,7 +52,7 @@ export class BuildahOutput {
       const ended = this.end("done");
       const name = `[${stage ? `stage-${stage} ` : ""}${position}] ${instruction}`;
       const internal = instruction.startsWith("LABEL com.zackees.bosn.");
-      this.#step = { ...startedStep(`step-${++this.#count}`, name, this.#now()), internal };
+      this.#step = { ...startedStep(`step-${++this.#count}`, name, this.now()), internal };
       [this.#cached, this.#lastLines] = [false, []];
       return [...ended, this.#step];
     }
@@ -65,7 +62,7 @@ export class BuildahOutput {
     const step = usingCache ? undefined : this.#step;
     if (!step) return [];
     this.#step = undefined;
-    return [{ ...step, state: this.#cached ? "cached" : "done", endedAt: this.#now(), image }];
+    return [{ ...step, state: this.#cached ? "cached" : "done", endedAt: this.now(), image }];
   }
 
   #log(line: string): BuildEvent[] {
