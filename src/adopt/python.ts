@@ -14,7 +14,7 @@ const DATABASE = "registry.sqlite3";
 /** Undefined if Python bosn has no database in the state directory or the default one. */
 export function pythonRegistryId(host: Host, { root }: StatePaths): string | undefined {
   const path = [root, defaultStateDirectory(host)].map((directory) => below(host, directory, DATABASE))
-    .find((candidate) => exists(candidate));
+    .find(exists);
   if (path === undefined) return undefined;
   try {
     return readId(host, path);

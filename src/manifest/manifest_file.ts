@@ -23,7 +23,7 @@ export function findManifest(cwd: string, named: string | undefined): string | u
   try {
     if (named === undefined) {
       return upFrom(cwd).map((directory) => join(directory, MANIFEST_NAME))
-        .find((path) => exists(path));
+        .find(exists);
     }
     const path = resolve(cwd, named);
     return ifExists(() => Deno.statSync(path))?.isDirectory ? join(path, MANIFEST_NAME) : path;

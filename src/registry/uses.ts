@@ -55,11 +55,7 @@ export class Uses {
   end(resource: string, workspace: string, before: number = Number.MAX_SAFE_INTEGER): void {
     this.database.run(
       "DELETE FROM uses WHERE resource = :resource AND workspace = :workspace AND request_id < :before",
-      {
-        resource,
-        workspace,
-        before,
-      },
+      { resource, workspace, before },
     );
   }
 

@@ -186,10 +186,7 @@ function workdirAtHostPath(main: WorkdirInputs, worktree: string): WorkdirInputs
   return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${subpath}` };
 }
 
-async function snapshotOf(
-  { lease }: Requester,
-  { key, snapshot = "" }: SandboxRecord,
-): Promise<ImageDetails> {
+async function snapshotOf({ lease }: Requester, { key, snapshot = "" }: SandboxRecord): Promise<ImageDetails> {
   const resource = lease.store.registry.resources.get(snapshot);
   const image = resource && await claimImage(lease, resource);
   if (image) return image;

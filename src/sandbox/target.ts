@@ -1,4 +1,5 @@
 // From what a caller typed, and where, to one sandbox. The manifest is read every time, so an edit always counts.
+import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
 import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../manifest/manifest.ts";

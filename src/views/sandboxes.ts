@@ -54,10 +54,7 @@ export interface ScopeHere {
 }
 
 /** For `status`, which is about the whole machine and so does not fail over one project's manifest. */
-export function scopeHere(
-  reader: Reader,
-  listing: Listing | undefined,
-): ScopeHere | undefined {
+export function scopeHere(reader: Reader, listing: Listing | undefined): ScopeHere | undefined {
   const { registry } = reader;
   let target: Target | undefined;
   try {

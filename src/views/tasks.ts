@@ -80,11 +80,8 @@ export async function listTasks(reader: Reader, withDigests: boolean): Promise<T
 }
 
 async function contentDigests(paths: StatePaths, { workspace, stacks }: Manifest): Promise<string[]> {
-  const digest = (await load<typeof import("./offline_digest.ts")>("views/offline_digest.ts"))
-    .offlineDigester(
-      paths,
-      workspace,
-    );
+  const { offlineDigester } = await load<typeof import("./offline_digest.ts")>("views/offline_digest.ts");
+  const digest = offlineDigester(paths, workspace);
   const digests: string[] = [];
   for (const stack of stacks.values()) {
     const { inputs } = await digest(stack).catch((error) => {

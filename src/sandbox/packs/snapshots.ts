@@ -45,10 +45,7 @@ export async function takeSnapshot(lease: Lease, { record, stack }: Target): Pro
 }
 
 /** The row of the snapshot that has this name. */
-export async function namedPack(
-  { registry, engine: { objects } }: ResourceStore,
-  name: string,
-): Promise<Resource> {
+export async function namedPack({ registry, engine: { objects } }: ResourceStore, name: string): Promise<Resource> {
   const image = await objects.image(namedPackTag(registry.id, name));
   const resource = image &&
     registry.resources.all().find(({ engineId, purpose }) => purpose === "snapshot" && engineId === image.id);
