@@ -10,7 +10,7 @@ export interface JobRequest extends Owner {
   /** Requests with the same product share one job. */
   readonly product: string;
   readonly kind: "build" | "pull" | "pack";
-  /** How long it may go without a word from the engine. */
+  /** How long it may run without any output from the engine. */
   readonly silenceMs: number;
   work(job: Job): Promise<void>;
 }
@@ -40,17 +40,11 @@ export class Job {
   readonly #abort = new AbortController();
   readonly #ended = Promise.withResolvers<void>();
   #error: unknown;
+  readonly signal: AbortSignal = this.#abort.signal;
+  /** Resolves when the job has ended, whether or not it succeeded. */
+  readonly ended: Promise<void> = this.#ended.promise;
 
   constructor(readonly id: string, readonly request: JobRequest, readonly createdAt: number) {}
-
-  get signal(): AbortSignal {
-    return this.#abort.signal;
-  }
-
-  /** Resolves when it has ended, however it did. */
-  get ended(): Promise<void> {
-    return this.#ended.promise;
-  }
 
   emit(event: BuildEvent): void {
     this.#log.append(event);

@@ -2,46 +2,40 @@ import type { Clock } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
+import { isSameOwner } from "../buildcache/build_needs.ts";
 import { Job, type JobRequest } from "./job.ts";
 
 const FINISHED_JOBS_KEPT = 50;
-
-function sameLane(a: JobRequest, b: JobRequest): boolean {
-  return a.workspace === b.workspace && a.stack === b.stack;
-}
 
 /**
  * Each workspace and stack has at most one job in flight and one waiting, so rapid edits cannot pile up. Only a job
  * that has not started is ever dropped for a newer one.
  */
 export class JobQueue {
-  readonly #clock: Clock;
-  readonly #slots: () => number;
-  readonly #onEnd: (job: Job) => void;
   #open: Job[] = [];
   #finished: Job[] = [];
   #counter = 0;
 
-  constructor(clock: Clock, slots: () => number, onEnd: (job: Job) => void) {
-    this.#clock = clock;
-    this.#slots = slots;
-    this.#onEnd = onEnd;
-  }
+  constructor(
+    private readonly clock: Clock,
+    private readonly slots: () => number,
+    private readonly onEnd: (job: Job) => void,
+  ) {}
 
   /** The job that will make the product: a new one, or one that the request joins. */
   submit(request: JobRequest): Job {
-    // Another lane's pending job is not joined: it waits on a build that is none of our business.
+    // Another owner's pending job is not joined, because it waits for a build that this request does not need.
     const same = this.#open.find((job) =>
       job.request.product === request.product && !job.signal.aborted &&
-      (job.state !== "pending" || sameLane(job.request, request))
+      (job.state !== "pending" || isSameOwner(job.request, request))
     );
     if (same) {
-      same.shared ||= !sameLane(same.request, request);
+      same.shared ||= !isSameOwner(same.request, request);
       return same;
     }
-    const job = new Job(`j${++this.#counter}-${randomHex(4)}`, request, this.#clock.now());
+    const job = new Job(`j${++this.#counter}-${randomHex(4)}`, request, this.clock.now());
     const obsolete = this.#open.filter((other) =>
-      sameLane(other.request, request) && other.state !== "running" && !other.shared
+      isSameOwner(other.request, request) && other.state !== "running" && !other.shared
     );
     this.#open.push(job);
     for (const other of obsolete) {
@@ -88,16 +82,16 @@ export class JobQueue {
 
   #advance(): void {
     for (const job of this.#open) {
-      const first = this.#open.find((other) => sameLane(other.request, job.request));
+      const first = this.#open.find((other) => isSameOwner(other.request, job.request));
       if (job === first && job.state === "pending") job.state = "queued";
       const running = this.#open.filter(({ state }) => state === "running").length;
-      if (job.state === "queued" && running < this.#slots()) void this.#run(job);
+      if (job.state === "queued" && running < this.slots()) void this.#run(job);
     }
   }
 
   async #run(job: Job): Promise<void> {
     job.state = "running";
-    job.startedAt = this.#clock.now();
+    job.startedAt = this.clock.now();
     const finished = new AbortController();
     void this.#reapIfSilent(job, finished.signal);
     const error = await job.request.work(job).then(() => undefined, (thrown) => job.signal.reason ?? thrown);
@@ -106,12 +100,12 @@ export class JobQueue {
     this.#advance();
   }
 
-  /** Counts quiet sleeps rather than reading the clock, which jumps when a laptop wakes. */
+  /** Cancels a job that stays silent. It counts sleeps because the clock jumps when a laptop wakes. */
   async #reapIfSilent(job: Job, finished: AbortSignal): Promise<void> {
     const steps = 10;
     let quietSteps = 0;
     using _ = job.listen(() => quietSteps = 0);
-    while (quietSteps++ <= steps && !finished.aborted) await this.#clock.sleep(job.request.silenceMs / steps, finished);
+    while (quietSteps++ <= steps && !finished.aborted) await this.clock.sleep(job.request.silenceMs / steps, finished);
     if (finished.aborted) return;
     const message = `Job ${job.id} was cancelled after ${formatDuration(job.request.silenceMs)} without progress.`;
     job.abort(
@@ -120,9 +114,9 @@ export class JobQueue {
   }
 
   #end(job: Job, error: unknown): void {
-    job.end(this.#clock.now(), error);
+    job.end(this.clock.now(), error);
     this.#open = this.#open.filter((other) => other !== job);
     this.#finished = [...this.#finished, job].slice(-FINISHED_JOBS_KEPT);
-    this.#onEnd(job);
+    this.onEnd(job);
   }
 }

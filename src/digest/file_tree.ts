@@ -26,7 +26,7 @@ export type Stamp = readonly [modified: number, changed: number, inode: number, 
 export class TreeNode {
   /** Undefined for what is missing, and for sockets, FIFOs and devices. */
   type?: InputEntry["type"];
-  /** Set only if the node had settled when it was seen. */
+  /** Set only if the node was older than SETTLE_MS when it was seen. */
   stamp?: Stamp;
   /** Whether `entry` and `children` were read under the metadata last seen. */
   current = false;
@@ -68,18 +68,12 @@ function unreadable(node: TreeNode, reason: string, remedy: string, cause?: unkn
 
 let scansStarted = 0;
 
-/** One look at a tree. Each node is examined at most once, so a scan's view of it is consistent. */
+/** One scan of a tree. Each node is examined at most once, so the scan is consistent. */
 export class Scan {
   readonly #id = ++scansStarted;
-  readonly #signal: AbortSignal;
-  readonly pacer: Pacer;
+  readonly pacer: Pacer = new Pacer();
   /** How much reading a later scan is spared, counted in small files. */
   learned = 0;
-
-  constructor(signal: AbortSignal) {
-    this.#signal = signal;
-    this.pacer = new Pacer(signal);
-  }
 
   typeOf(node: TreeNode): InputEntry["type"] | undefined {
     if (node.seenInScan !== this.#id) this.#examine(node);
@@ -103,7 +97,6 @@ export class Scan {
       node.current = true;
       if (node.stamp) this.learned += 1 + size / BYTES_AS_COSTLY_AS_A_FILE;
     } catch (error) {
-      this.#signal.throwIfAborted();
       this.#dropIfGone(node, error);
     }
     await this.pacer.pace();
@@ -165,7 +158,7 @@ export class Scan {
       return { size: bytes.length, content: sha256(bytes) };
     }
     if (node.size >= WORTH_WAITING_BYTES && !node.stamp) {
-      await systemClock.sleep(SETTLE_MS, this.#signal);
+      await systemClock.sleep(SETTLE_MS);
       this.#examine(node);
     }
     using file = await Deno.open(node.hostPath);
@@ -178,7 +171,6 @@ export class Scan {
       if (count === null) break;
       hash.update(buffer.subarray(0, count));
       size += count;
-      this.#signal.throwIfAborted();
     }
     return { size, content: hash.digest("hex") };
   }

@@ -4,6 +4,7 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
+import { configDirectory, contextFile } from "./docker_config.ts";
 import { podmanSockets } from "./podman/sockets.ts";
 
 export const ADDRESS = v.variant("transport", [
@@ -70,7 +71,7 @@ function dockerCandidates(host: Host): Candidate[] {
 
 function chosenEngine(host: Host): Candidate | undefined {
   const { env } = host;
-  const directory = env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
+  const directory = configDirectory(host);
   if (env.DOCKER_HOST) {
     const tls = env.DOCKER_TLS_VERIFY ? tlsFilesIn(host, env.DOCKER_CERT_PATH || directory) : undefined;
     return { origin: "DOCKER_HOST", address: parseHost(host, env.DOCKER_HOST, "DOCKER_HOST", tls) };
@@ -79,8 +80,6 @@ function chosenEngine(host: Host): Candidate | undefined {
   const name = env.DOCKER_CONTEXT || readJson(below(host, directory, "config.json"), settings)?.currentContext;
   return name && name !== "default" ? contextEngine(host, directory, name) : undefined;
 }
-
-const contextFile = v.object({ Name: v.string(), Endpoints: v.object({ docker: v.object({ Host: v.string() }) }) });
 
 function contextEngine(host: Host, directory: string, name: string): Candidate {
   const origin = `Docker context "${name}"`;
@@ -126,12 +125,12 @@ function parseHost({ os }: Host, text: string, origin: string, tls: TlsFiles | u
   );
 }
 
-/** In the directory of the doors' sockets. It says which engine they stand for, even while no daemon runs. */
-export const DOOR_SIGN = "engine.json";
+/** A file beside the doors' sockets that names the engine behind them, even while no daemon runs. */
+export const DOOR_ENGINE_FILE = "engine.json";
 
 function behindDoor(path: string): Address {
   const directory = /^(.*)\/door-[0-9a-f]{12}\.sock$/.exec(path)?.[1];
-  return (directory && readJson(`${directory}/${DOOR_SIGN}`, ADDRESS)) || { transport: "unix", path };
+  return (directory && readJson(`${directory}/${DOOR_ENGINE_FILE}`, ADDRESS)) || { transport: "unix", path };
 }
 
 function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {
@@ -142,6 +141,6 @@ function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | und
   } catch (error) {
     // A syntax error's message quotes the file, which holds passwords.
     const problem = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
-    throw new BosnError("engine.unreachable", `Cannot read ${path}: ${problem}.`, "Mend the file, or set DOCKER_HOST.");
+    throw new BosnError("engine.unreachable", `Cannot read ${path}: ${problem}.`, "Fix the file, or set DOCKER_HOST.");
   }
 }

@@ -4,7 +4,7 @@ import { BosnError, type Code } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import type { Watcher } from "../build/job.ts";
 import type { EngineApi } from "../engine/api.ts";
-import type { StepState } from "../engine/build_event.ts";
+import { startedStep } from "../engine/build_event.ts";
 import type { Environment } from "../platform/host.ts";
 import { Command } from "./command.ts";
 import { withoutInput } from "./input_feed.ts";
@@ -24,7 +24,7 @@ export interface ExecContext {
 const LONGEST_LINE = 2000;
 const LINES_IN_A_FAILURE = 15;
 
-/** Starts a shell line with no input. It is armed first, so it can never outlive the daemon. */
+/** Starts a shell line with no input. Its control shell is opened first, so it can never outlive the daemon. */
 export async function startStep(
   { api, containerId, user, env, directory, wrap }: ExecContext,
   line: string,
@@ -97,20 +97,10 @@ export async function runSteps(
   stop: AbortSignal,
 ): Promise<void> {
   for (const [index, line] of lines.entries()) {
-    const [id, startedAt, tail] = [randomHex(6), Date.now(), new Tail()];
+    const [id, tail] = [randomHex(6), new Tail()];
     const name = `[${list} ${index + 1}/${lines.length}] ${line.trim()}`;
-    const report = (state: StepState): void =>
-      watcher({
-        type: "step",
-        id,
-        name,
-        state,
-        internal: false,
-        inputs: [],
-        startedAt,
-        endedAt: state === "started" ? undefined : Date.now(),
-      });
-    report("started");
+    const step = startedStep(id, name);
+    watcher(step);
     using command = await startStep(context, line, stop);
     const exitCode = await followStep(command, (text) => {
       tail.add(text);
@@ -120,12 +110,12 @@ export async function runSteps(
       await command.kill().catch(() => {});
       throw error;
     });
-    report(exitCode === 0 ? "done" : "failed");
+    watcher({ ...step, state: exitCode === 0 ? "done" : "failed", endedAt: Date.now() });
     if (exitCode === 0) continue;
     throw new BosnError(
       FAILURE_OF[list],
       `${name} ${exitCode === undefined ? "lost its container" : `exited with ${exitCode}`}.${tail.quoted()}`,
-      `Mend that \`${list}\` command. It runs again with the next command.`,
+      `Fix that \`${list}\` command. It runs again with the next command.`,
     );
   }
 }

@@ -1,7 +1,8 @@
 // Finds Docker's own programs, behind any shims of ours.
 import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { homeDirectory, type Host } from "../platform/host.ts";
+import { configDirectory } from "../engine/docker_config.ts";
+import type { Host } from "../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
 
 export interface RealProgram {
@@ -11,7 +12,7 @@ export interface RealProgram {
 }
 
 const FORWARDING = "BOSN_DOCKER_FORWARDING";
-const SHIM_MARK = "bosn-shim:";
+const SHIM_SIGNATURE = "bosn-shim:";
 const PLUGIN_DIRECTORIES = ["/usr/local/lib", "/usr/local/libexec", "/usr/lib", "/usr/libexec"]
   .map((prefix) => `${prefix}/docker`);
 
@@ -22,7 +23,7 @@ function kindOf(path: string): "absent" | "shim" | "real" {
     if (isBosnExecutable(path, currentInstallation())) return "shim";
     using file = Deno.openSync(path);
     const start = new Uint8Array(1024);
-    return decode(start.subarray(0, file.readSync(start) ?? 0)).includes(SHIM_MARK) ? "shim" : "real";
+    return decode(start.subarray(0, file.readSync(start) ?? 0)).includes(SHIM_SIGNATURE) ? "shim" : "real";
   } catch {
     return "absent";
   }
@@ -40,7 +41,7 @@ function find({ env }: Host, name: string): RealProgram | undefined {
 }
 
 function hasComposePlugin(host: Host): boolean {
-  return [host.env.DOCKER_CONFIG || `${homeDirectory(host)}/.docker`, ...PLUGIN_DIRECTORIES]
+  return [configDirectory(host), ...PLUGIN_DIRECTORIES]
     .some((directory) => kindOf(`${directory}/cli-plugins/docker-compose`) === "real");
 }
 

@@ -1,3 +1,4 @@
+import { attempt } from "../base/errors.ts";
 import { replaceFile } from "../platform/files.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -8,9 +9,9 @@ export interface Endpoint {
   readonly pid: number;
   readonly version: string;
   readonly address: Address;
-  /** The client shows this. */
+  /** The client sends this to authenticate itself. */
   readonly token: string;
-  /** The daemon shows this before the client sends its environment, since a dead daemon's port can be anyone's. */
+  /** The daemon sends this before the client sends its environment, since anyone may listen on a dead daemon's port. */
   readonly proof: string;
   /** So that `status` can show the daemon's policy without asking it. */
   readonly policy: { readonly path: string; readonly overrides: readonly Override[] };
@@ -18,11 +19,7 @@ export interface Endpoint {
 
 /** Undefined if there is none. It may be a dead daemon's. */
 export function readEndpoint(paths: StatePaths): Endpoint | undefined {
-  try {
-    return JSON.parse(Deno.readTextFileSync(paths.endpoint));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(Deno.readTextFileSync(paths.endpoint)));
 }
 
 export function writeEndpoint(paths: StatePaths, endpoint: Endpoint): void {

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { ADDRESS } from "../engine/discovery.ts";
 import type { EngineIdentity } from "../engine/engine.ts";
-import { ifExists, replaceFile } from "../platform/files.ts";
+import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { ComposeProjects } from "./compose_projects.ts";
 import { Database } from "./database.ts";
@@ -61,7 +61,7 @@ export class Registry implements Disposable {
   static openForWriting(paths: StatePaths): Registry {
     verifyDatabase(paths.database);
     const database = new Database(paths.database, false, () => dropReserveFile(paths));
-    // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which the labels make good.
+    // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which are rebuilt from the labels.
     database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     migrate(database, schemaVersion(database, paths.database));
     const registry = new Registry(database, keptId(paths) ?? crypto.randomUUID());
@@ -71,7 +71,7 @@ export class Registry implements Disposable {
 
   /** Undefined if there is none yet. */
   static openForReading(paths: StatePaths): Registry | undefined {
-    if (!ifExists(() => Deno.statSync(paths.database))) return undefined;
+    if (!exists(paths.database)) return undefined;
     using opened = new DisposableStack();
     const file = opened.use(new Database(paths.database, true));
     const version = schemaVersion(file, paths.database);
@@ -102,7 +102,7 @@ export class Registry implements Disposable {
     return this.database.transaction(work);
   }
 
-  /** For notes that collection can do without: a full disk is when it is needed most. */
+  /** For writes that can be skipped when the disk is full, which is when a pass must still work. */
   ifWritable(work: () => void): void {
     try {
       this.transaction(work);
@@ -111,7 +111,7 @@ export class Registry implements Disposable {
     }
   }
 
-  /** Moves every clock, so that time the machine slept through or skipped does not count as idleness. */
+  /** Shifts the stored times, so that time the machine slept through or skipped does not count as idle. */
   shiftClocks(ms: number): void {
     this.transaction(() => {
       this.database.run(
@@ -129,7 +129,7 @@ export class Registry implements Disposable {
 }
 
 export function verifyDatabase(path: string): void {
-  if (!ifExists(() => Deno.statSync(path))) return;
+  if (!exists(path)) return;
   using database = new Database(path, true);
   schemaVersion(database, path);
   const [first] = database.all(v.object({ quick_check: v.string() }), "PRAGMA quick_check(1)");

@@ -15,7 +15,7 @@ import { type Bind, declaredBinds } from "./binds.ts";
 // send, or when the heartbeat is both old and standing still, which a skewed clock alone cannot cause. Whatever else
 // runs then gets five seconds to end cleanly.
 const STOP_SIGNAL = "USR2";
-const KEEPER = `
+const INIT_SCRIPT = `
 leave() {
   kill -TERM -1; wait $!
   n=0; while kill -0 -1 && [ $((n += 1)) -le 50 ]; do sleep 0.1; done
@@ -45,14 +45,8 @@ export interface ClaimedContainer {
   readonly container: Container;
 }
 
-export function heartbeatBind({ heartbeatDirectory }: StatePaths): Bind[] {
-  return declaredBinds([{
-    name: "heartbeat",
-    source: heartbeatDirectory,
-    hostPath: heartbeatDirectory,
-    destination: HEARTBEAT_DESTINATION,
-    readonly: true,
-  }]);
+export function heartbeatBind({ heartbeatDirectory: hostPath }: StatePaths): Bind[] {
+  return declaredBinds([{ name: "heartbeat", hostPath, destination: HEARTBEAT_DESTINATION, readonly: true }]);
 }
 
 /** Finds or makes the container, which may not be running yet. */
@@ -63,19 +57,14 @@ export async function claimContainer(
 ): Promise<ClaimedContainer> {
   const { engine: { objects }, registry } = lease.store;
   const { resource, image, ports } = spec;
-  const binds = [...spec.binds, ...heartbeatBind(paths)].map(({ source, target, readonly }): MountSpec => ({
-    type: "bind",
-    source,
-    target,
-    readonly,
-  }));
+  const binds = [...spec.binds, ...heartbeatBind(paths)].map((bind): MountSpec => ({ type: "bind", ...bind }));
   const mounts = [...binds, ...spec.mounts];
   const common = {
     imageId: image.id,
     platform: image.chosenPlatform,
     sharesFiles: spec.sharesFiles,
     ports,
-    argv: ["sh", "-c", KEEPER],
+    argv: ["sh", "-c", INIT_SCRIPT],
     stopSignal: `SIG${STOP_SIGNAL}`,
     env: { ...spec.env, BOSN_INSIDE: "1" },
   };

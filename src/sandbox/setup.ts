@@ -8,7 +8,7 @@ import { sha256 } from "../base/hash.ts";
 import type { Watcher } from "../build/job.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
 import { type ExecContext, runSteps } from "../exec/step.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { bindOf } from "./binds.ts";
@@ -43,7 +43,7 @@ export async function ensureSetup(
     commands: sha256(JSON.stringify(setup)),
     inputs: await hashInputs(worktree, setupInputs),
     directory: bindOf(worktree, "", true)?.inode ?? "",
-    filled: Object.fromEntries(attached.map(({ destination, life }) => [destination, life])),
+    filled: Object.fromEntries(attached.map(({ destination, instanceId }) => [destination, instanceId])),
   });
   const before = await state(volumes);
   const cause = setupCause(registry.sandboxes.setupOf(worktree, name), before);
@@ -70,7 +70,7 @@ async function withContent(
   return volumes.filter((_, index) => output[index] !== "0");
 }
 
-/** A file that is missing is simply not among them, so its coming counts as a change. */
+/** A missing file is left out, so creating it counts as a change. */
 async function hashInputs(worktree: string, patterns: readonly string[]): Promise<Record<string, string>> {
   const hashes = new Map<string, string>();
   const add = async (path: string): Promise<void> => {
@@ -86,7 +86,7 @@ async function hashInputs(worktree: string, patterns: readonly string[]): Promis
   };
   try {
     for (const pattern of patterns) {
-      if (!/[*?[{]/.test(pattern) || ifExists(() => Deno.statSync(join(worktree, pattern)))) await add(pattern);
+      if (!/[*?[{]/.test(pattern) || exists(join(worktree, pattern))) await add(pattern);
       else for await (const path of glob(pattern, { cwd: worktree })) await add(path);
     }
   } catch (error) {

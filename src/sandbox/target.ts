@@ -1,4 +1,5 @@
 // From what a caller typed, and where, to one sandbox. The manifest is read every time, so an edit always counts.
+import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
 import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../manifest/manifest.ts";
@@ -13,16 +14,19 @@ import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
 import { scopeName } from "../scope/scope_name.ts";
 import { requireManifest, workspaceOf } from "../scope/workspace.ts";
 
+const text = v.optional(v.string());
+
 /** The flags that choose a sandbox. */
-export interface Selector {
-  readonly stack?: string;
-  readonly image?: string;
-  readonly task?: string;
-  readonly scope?: string;
-  readonly session?: string;
-  readonly agent?: string;
-  readonly inside?: boolean;
-}
+export const SELECTOR = v.object({
+  stack: text,
+  image: text,
+  task: text,
+  scope: text,
+  session: text,
+  agent: text,
+  inside: v.optional(v.boolean()),
+});
+export type Selector = Readonly<v.InferOutput<typeof SELECTOR>>;
 
 export interface Origin {
   readonly cwd: string;
@@ -31,7 +35,7 @@ export interface Origin {
 }
 
 export interface Target extends Omit<Resolution, "scope"> {
-  /** As stored, or as it will be. */
+  /** The stored record, or a new one that is not stored yet. */
   readonly record: SandboxRecord;
   /** The workspace whose files the caller means. Only under `repo` isolation can it differ from the record's. */
   readonly worktree: string;

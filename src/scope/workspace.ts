@@ -1,7 +1,7 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../manifest/manifest_file.ts";
-import { ifExists } from "../platform/files.ts";
+import { exists, ifExists } from "../platform/files.ts";
 import { checkoutAround, owningCheckout } from "./git.ts";
 
 /** A linked worktree is a workspace of its own, so it takes only the text of another checkout's manifest. */
@@ -29,7 +29,7 @@ export function requireManifest(cwd: string, named: string | undefined): Manifes
 /** Where commands run: the manifest's directory; with no manifest, the git worktree's root, else `cwd`. */
 export function workspaceOf(cwd: string, manifest: string | undefined): string {
   // A workspace that is already deleted can still be named, to declare it done.
-  if (manifest !== undefined && !ifExists(() => Deno.statSync(resolve(cwd, manifest)))) {
+  if (manifest !== undefined && !exists(resolve(cwd, manifest))) {
     const path = resolve(cwd, manifest);
     return realPath(path.endsWith(".toml") ? dirname(path) : path);
   }
@@ -55,10 +55,12 @@ export function realPath(path: string): string {
   return path;
 }
 
-/** The slash-separated way from `root` down to `path`: empty for `root` itself, undefined if `path` is outside it. */
+/** The slash-separated path from `root` to `path`: empty for `root` itself, undefined if `path` is outside it. */
 export function pathBelow(root: string, path: string): string | undefined {
-  const way = relative(root, path);
-  return way === ".." || way.startsWith(`..${sep}`) || isAbsolute(way) ? undefined : way.replaceAll(sep, "/");
+  const subpath = relative(root, path);
+  return subpath === ".." || subpath.startsWith(`..${sep}`) || isAbsolute(subpath)
+    ? undefined
+    : subpath.replaceAll(sep, "/");
 }
 
 /** The device that a directory, or its nearest ancestor that exists, is on. Null if that cannot be told. */
@@ -69,7 +71,7 @@ export function locate(directory: string): { exists: boolean; device: string } |
       if (info) return { exists: ancestor === directory, device: String(info.dev) };
     }
   } catch {
-    // Refused or failing: not knowing is not the same as gone.
+    // An unreadable directory must not be taken for a deleted one.
   }
   return null;
 }

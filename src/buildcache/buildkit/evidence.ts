@@ -5,6 +5,7 @@ import type { Build, Claim, Step } from "../../registry/build_cache.ts";
 import type { CacheRecords } from "../backend.ts";
 import { certainlyMade, reach } from "../graph.ts";
 import {
+  buildIdOf,
   describesMount,
   describesResult,
   isBaseRecord,
@@ -12,14 +13,12 @@ import {
   isFileStep,
   isTransferStep,
   isUnpackStep,
-  markOf,
 } from "./step_text.ts";
 
 export interface Finding {
   readonly record: CacheRecord;
   readonly kind: Claim["kind"];
-  readonly reason: "marked" | "only-match" | "interrupted" | "first-mounted" | "loaded-for-step";
-  /** None for what carries the build's mark. */
+  /** Undefined for an upload, which is recognised by the build id in its description. */
   readonly step?: Step;
 }
 
@@ -32,18 +31,20 @@ export function windowOf({ startedAt, endedAt }: Step): { from: number; to: numb
   return { from: startedAt, to: endedAt ?? startedAt + UNFINISHED_WINDOW_MS };
 }
 
-/** By mark. A record that is one of several which are all ours is found under each step that may have made it. */
+/** What each build made, by build id. A record that is surely ours is listed under each step that may have made it. */
 export function findMade(
   builds: ReadonlyMap<string, Build>,
   records: CacheRecords,
   claims: ReadonlyMap<string, Claim>,
 ): Map<string, Finding[]> {
-  const marked = Map.groupBy(records.values(), markOf);
+  const byBuildId = Map.groupBy(records.values(), buildIdOf);
   const since = Math.min(...[...builds.values()].map(startOf));
   const recent = [...records.values()].filter((record) =>
-    record.createdAt >= since && !builds.has(markOf(record) ?? "")
+    record.createdAt >= since && !builds.has(buildIdOf(record) ?? "")
   );
-  const candidates = new Map([...builds].map(([mark, build]) => [mark, candidatesOf(build, recent, records, claims)]));
+  const candidates = new Map(
+    [...builds].map(([buildId, build]) => [buildId, candidatesOf(build, recent, records, claims)]),
+  );
 
   // Builds that share a step each report the one execution.
   const executions = new Map<string, CacheRecord[]>();
@@ -52,10 +53,10 @@ export function findMade(
   }
   const ours = certainlyMade([...executions.values()]);
 
-  return new Map([...builds].map(([mark, build]) => {
-    const results = resultsOf(build, candidates.get(mark) ?? new Map(), ours, claims);
-    const uploads = (marked.get(mark) ?? []).map((record): Finding => ({ record, kind: "upload", reason: "marked" }));
-    return [mark, [...uploads, ...results, ...basesOf(build, results, recent, records), ...mountsOf(build, recent)]];
+  return new Map([...builds].map(([buildId, build]) => {
+    const results = resultsOf(build, candidates.get(buildId) ?? new Map(), ours, claims);
+    const uploads = (byBuildId.get(buildId) ?? []).map((record): Finding => ({ record, kind: "upload" }));
+    return [buildId, [...uploads, ...results, ...basesOf(build, results, recent, records), ...mountsOf(build, recent)]];
   }));
 }
 
@@ -96,7 +97,7 @@ function candidatesOf(
     const mayStandAlone = !base || step.inputs.length === 1 && isFileStep(step) && !isBaseStep(base);
     candidates.set(step, stacked.length > 0 || !mayStandAlone ? stacked : alike.filter(isRoot));
   }
-  // A later step that stands out also picks out the record below it.
+  // If a later step's candidates are known, their parents narrow down those of the step before it.
   for (const step of executed.toReversed()) {
     const base = baseOf(step);
     const parents = new Set(candidates.get(step)?.map(({ parents }) => parents[0]));
@@ -125,13 +126,13 @@ function resultsOf(
   return [...candidates].flatMap(([step, found]): Finding[] => {
     const kind = isUnpackStep(step) || isTransferStep(step) ? "upload" : "layer";
     if (step.state === "done") {
-      return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step, reason: "only-match" }));
+      return found.filter((record) => ours.has(record)).map((record) => ({ record, kind, step }));
     }
     // A copy runs to its end after it is cancelled, and so may a command that had barely begun.
     const [record, rival] = found;
     const interrupted = build.state !== "running" && step.endedAt === undefined;
     if (!interrupted || !record || rival || !record.parents.some(isOurLayer)) return [];
-    return [{ record, kind, step, reason: "interrupted" }];
+    return [{ record, kind, step }];
   });
 }
 
@@ -149,13 +150,13 @@ function basesOf(
     const tops = loaded.filter(({ id }) => !loaded.some(({ parents }) => parents.includes(id)));
     const builtOn = results.some((result) => result.step?.inputs[0] === step.id);
     return loaded.filter(({ id }) => below.has(id) || !builtOn && tops.length === 1)
-      .map((record): Finding => ({ record, kind: "base", step, reason: "loaded-for-step" }));
+      .map((record): Finding => ({ record, kind: "base", step }));
   });
 }
 
 function mountsOf({ steps }: Build, recent: readonly CacheRecord[]): Finding[] {
   return steps.filter(({ state }) => state !== "cached").flatMap((step) =>
     createdDuring(step, recent).filter((record) => describesMount(step, record))
-      .map((record): Finding => ({ record, kind: "mount", step, reason: "first-mounted" }))
+      .map((record): Finding => ({ record, kind: "mount", step }))
   );
 }

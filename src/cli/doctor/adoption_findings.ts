@@ -10,7 +10,7 @@ import { bosnLabelsOf, ownLabels } from "../../model/labels.ts";
 import { mayChangeId } from "../../registry/adoption.ts";
 import { keptId, type Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
-import { bosnCommand, type Finding } from "./finding.ts";
+import { bosnCommand, type Finding, finding } from "./finding.ts";
 
 export function adoptionFindings(call: Call, listing: Listing, registry: Registry | undefined): Finding[] {
   const ours = registry?.id ?? keptId(call.paths);
@@ -22,27 +22,24 @@ export function adoptionFindings(call: Call, listing: Listing, registry: Registr
   const empty = (!registry || mayChangeId(registry)) && !registries.has(ours ?? "");
 
   const others = [...registries].flatMap(([id, objects]) => {
-    // Python's are brought up once its warm volumes have been taken.
+    // Python bosn's registry is reported only after its warm volumes have been adopted.
     const covered = objects.some((object) => python.objects.has(object));
     return id === ours || covered ? [] : [otherRegistry(call, id, objects, empty)];
   });
   const legacy = FAMILIES.flatMap((family) => {
-    const { length } = planLegacy(family, settled, ours ?? "", 0).orders;
+    const { length } = planLegacy(family, settled, ours ?? "", 0).specs;
     const detail = `${family.name} left ${plural(length, "volume")} that nothing counts or collects.`;
-    return length > 0 ? [warning("legacy", detail, bosnCommand(call, "adopt", "--legacy", family.name, "--yes"))] : [];
+    const adopt = bosnCommand(call, "adopt", "--legacy", family.name, "--yes");
+    return length > 0 ? [finding("legacy", "warn", detail, adopt)] : [];
   });
   return [...unfinished.map((journal) => unfinishedRelabel(call, journal)), ...python.findings, ...others, ...legacy];
-}
-
-function warning(check: string, detail: string, command: string): Finding {
-  return { check, level: "warn", detail, commands: [command] };
 }
 
 function unfinishedRelabel(call: Call, { volume, staging, from }: Journal): Finding {
   const family = FAMILIES.find(({ prefix }) => from[`${prefix}managed`] === "true");
   const form = family && !bosnLabelsOf(from) ? ["--legacy", family.name, "--yes"] : ["--transfer", `volume:${volume}`];
   const detail = `Relabelling ${volume} has not finished. ${staging} may hold its only whole copy.`;
-  return warning("relabel", detail, bosnCommand(call, "adopt", ...form));
+  return finding("relabel", "warn", detail, bosnCommand(call, "adopt", ...form));
 }
 
 function pythonsPart(
@@ -60,7 +57,7 @@ function pythonsPart(
   }
   const warm = warmPythonVolumes(listing.volumes, { ours, python });
   const detail = `Python bosn has ${plural(warm.length, "warm volume")} that commands here do not use yet.`;
-  const findings = warm.length > 0 ? [warning("python", detail, bosnCommand(call, "adopt", "--python"))] : [];
+  const findings = warm.length > 0 ? [finding("python", "warn", detail, bosnCommand(call, "adopt", "--python"))] : [];
   return { findings, objects: new Set(warm) };
 }
 
@@ -68,12 +65,12 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
   const namesOf = (kind: EngineObject["kind"]): string[] =>
     objects.filter((object) => object.kind === kind).map((object) => ownLabels(object)?.name ?? object.id);
   const has = objects.length > 0 ? plural(objects.length, "object") : "an unfinished relabel";
-  const mend = (advice: string, command: string): Finding =>
-    warning("registries", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
-  if (empty) return mend("take its place", bosnCommand(call, "adopt", "--from-registry", id));
+  const fix = (advice: string, command: string): Finding =>
+    finding("registries", "warn", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
+  if (empty) return fix("take its place", bosnCommand(call, "adopt", "--from-registry", id));
   if (objects.length === 0) {
     const elsewhere = ["bosn", "--state-dir", `${call.paths.root}-${id.slice(0, 8)}`, "adopt", "--from-registry", id];
-    return mend("finish that from a new state directory", elsewhere.map(shellWord).join(" "));
+    return fix("finish that from a new state directory", elsewhere.map(shellWord).join(" "));
   }
 
   // Its containers go first, since they reference its volumes and images.
@@ -83,5 +80,5 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
     volumes.length > 0 && bosnCommand(call, "adopt", ...volumes.flatMap((name) => ["--transfer", `volume:${name}`])),
     images.length > 0 && `docker rmi ${images.map(shellWord).join(" ")}`,
   ];
-  return mend("take any volumes and remove the rest", steps.filter(Boolean).join(" && "));
+  return fix("take any volumes and remove the rest", steps.filter(Boolean).join(" && "));
 }

@@ -10,10 +10,14 @@ export interface Finding {
   readonly detail: string;
   readonly code?: Code;
   readonly next?: string;
-  /** Shell lines that mend it, in order. */
+  /** Shell lines that fix it, in order. */
   readonly commands?: readonly string[];
   /** Added to the JSON report. */
   readonly fields?: object;
+}
+
+export function finding(check: string, level: Finding["level"], detail: string, ...commands: string[]): Finding {
+  return { check, level, detail, commands };
 }
 
 /** A command line that reaches the same state directory as this call. */

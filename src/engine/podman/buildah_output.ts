@@ -1,4 +1,4 @@
-import type { BuildEvent, StepEvent, StepState } from "../build_event.ts";
+import { type BuildEvent, startedStep, type StepEvent, type StepState } from "../build_event.ts";
 
 const LAST_LINES = 10;
 /** Output that never ends a line is broken here, so that it shows and does not pile up. */
@@ -11,16 +11,13 @@ const RUNTIME_NOISE = /^time="[^"]+" level=\w+ msg="Failed to remove (cgroup|pat
 
 /** Turns the text of a Podman build into events. Buildah runs one step at a time. */
 export class BuildahOutput {
-  readonly #now: () => number;
   #step: StepEvent | undefined;
   #count = 0;
   #cached = false;
   #unfinished = "";
   #lastLines: string[] = [];
 
-  constructor(now: () => number) {
-    this.#now = now;
-  }
+  constructor(private readonly now: () => number) {}
 
   /** The step that is running, and the end of its output. */
   get current(): { readonly name: string; readonly lastLines: readonly string[] } | undefined {
@@ -38,9 +35,9 @@ export class BuildahOutput {
     return events.length > 0 ? events : [{ type: "activity" }];
   }
 
-  /** What is left to say when the build ends so. `current` still tells of a step that failed. */
+  /** The last events of a build that ends in this state. `current` still gives the step that failed. */
   end(state: StepState): BuildEvent[] {
-    return [...this.#flush(), ...this.#step ? [{ ...this.#step, state, endedAt: this.#now() }] : []];
+    return [...this.#flush(), ...this.#step ? [{ ...this.#step, state, endedAt: this.now() }] : []];
   }
 
   #flush(): BuildEvent[] {
@@ -53,15 +50,9 @@ export class BuildahOutput {
     const [, stage, position, instruction] = STEP.exec(line) ?? [];
     if (instruction !== undefined) {
       const ended = this.end("done");
-      this.#step = {
-        type: "step",
-        id: `step-${++this.#count}`,
-        name: `[${stage ? `stage-${stage} ` : ""}${position}] ${instruction}`,
-        state: "started",
-        internal: instruction.startsWith("LABEL com.zackees.bosn."),
-        inputs: [],
-        startedAt: this.#now(),
-      };
+      const name = `[${stage ? `stage-${stage} ` : ""}${position}] ${instruction}`;
+      const internal = instruction.startsWith("LABEL com.zackees.bosn.");
+      this.#step = { ...startedStep(`step-${++this.#count}`, name, this.now()), internal };
       [this.#cached, this.#lastLines] = [false, []];
       return [...ended, this.#step];
     }
@@ -71,7 +62,7 @@ export class BuildahOutput {
     const step = usingCache ? undefined : this.#step;
     if (!step) return [];
     this.#step = undefined;
-    return [{ ...step, state: this.#cached ? "cached" : "done", endedAt: this.#now(), image }];
+    return [{ ...step, state: this.#cached ? "cached" : "done", endedAt: this.now(), image }];
   }
 
   #log(line: string): BuildEvent[] {

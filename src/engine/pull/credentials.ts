@@ -1,7 +1,7 @@
 // Finds a registry login where Docker's CLI would. Errors never quote a file's or a helper's text, which may be secret.
 import * as v from "valibot";
 import { SECOND } from "../../base/clock.ts";
-import { BosnError, messageOf } from "../../base/errors.ts";
+import { attempt, BosnError, messageOf } from "../../base/errors.ts";
 import { decode, encode } from "../../base/text.ts";
 import { formatDuration } from "../../base/units.ts";
 import { below, type Host } from "../../platform/host.ts";
@@ -80,7 +80,7 @@ async function readConfig(path: string): Promise<v.InferOutput<typeof DockerConf
   });
   const parsed = v.safeParse(v.pipe(v.string(), v.parseJson(), DockerConfig), content.trim() || "{}");
   if (parsed.success) return parsed.output;
-  throw new BosnError("image.credentials", `${path} is not a valid Docker configuration.`, "Mend or remove that file.");
+  throw new BosnError("image.credentials", `${path} is not a valid Docker configuration.`, "Fix or remove that file.");
 }
 
 function fromStored(login: v.InferOutput<typeof StoredLogin>, key: string, path: string): Credentials | undefined {
@@ -98,12 +98,8 @@ function fromStored(login: v.InferOutput<typeof StoredLogin>, key: string, path:
 }
 
 function splitAuth(auth: string): { username: string; password: string } | undefined {
-  try {
-    const [, username, password] = /^([^:]+):(.*)$/s.exec(decode(Uint8Array.fromBase64(auth))) ?? [];
-    return username === undefined || password === undefined ? undefined : { username, password };
-  } catch {
-    return undefined;
-  }
+  const [, username, password] = attempt(() => /^([^:]+):(.*)$/s.exec(decode(Uint8Array.fromBase64(auth)))) ?? [];
+  return username === undefined || password === undefined ? undefined : { username, password };
 }
 
 async function askHelper(program: string, key: string, request: CredentialsRequest): Promise<Credentials | undefined> {
@@ -132,7 +128,7 @@ async function askHelper(program: string, key: string, request: CredentialsReque
   }
 
   const stop = AbortSignal.any([signal, AbortSignal.timeout(helperTimeoutMs)]);
-  const answer = await converse(child, key, stop).catch(() => {
+  const answer = await exchange(child, key, stop).catch(() => {
     signal.throwIfAborted();
     throw failure(`did not answer in ${formatDuration(helperTimeoutMs)}`);
   });
@@ -150,7 +146,7 @@ async function askHelper(program: string, key: string, request: CredentialsReque
   };
 }
 
-async function converse(
+async function exchange(
   child: Deno.ChildProcess,
   question: string,
   stop: AbortSignal,

@@ -7,7 +7,7 @@ import { markerOf } from "./lookup.ts";
 export const SHIM_NAMES = ["docker", "docker-compose"] as const;
 export type ShimName = typeof SHIM_NAMES[number];
 
-/** Gains a letter with each shim that a call passes. */
+/** Counts the shims that a call has passed, one letter each, to detect a loop. */
 const DEPTH = "BOSN_SHIM_DEPTH";
 const TOO_DEEP = "xxxx";
 const RECURSION = "bosn: [docker.recursion] A docker on PATH keeps calling the bosn shim. Take one of them off PATH.";
@@ -20,10 +20,7 @@ export function shimText(name: ShimName, installation: Installation): string {
   const leading = name === "docker" ? [] : ["compose"];
   const argv = selfCommand(installation, [":docker", ...leading]);
   const { compiled, executable, root } = installation;
-  return shellScript(name, argv, leading, compiled ? [executable] : [executable, `${root}/main.ts`]);
-}
-
-function shellScript(name: string, argv: readonly string[], leading: readonly string[], needed: string[]): string {
+  const needed = compiled ? [executable] : [executable, `${root}/main.ts`];
   const installed = needed.map((path) => `[ -f ${shellWord(path)} ]`).join(" && ");
   return `#!/bin/sh
 # ${markerOf(name)}
