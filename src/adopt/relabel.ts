@@ -156,7 +156,7 @@ export class Relabel {
 
   async #withdrawTarget(): Promise<void> {
     const { volume } = this.journal;
-    if (!await this.#area.removeVolume({ by: "creator" })) throw referenced(volume);
+    if (!await this.#area.removeVolume({ by: "incomplete" })) throw referenced(volume);
     const { registry } = this.#adopter.store;
     registry.ifWritable(() => registry.resources.forget(resourceKey("volume", volume)));
   }

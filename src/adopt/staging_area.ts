@@ -59,7 +59,7 @@ export class StagingArea {
   }
 
   /** Returns whether it was removed. It is inspected while still held, so no other volume can have taken its name. */
-  async removeVolume(authority: { by: "consent" | "creator" }): Promise<boolean> {
+  async removeVolume(authority: { by: "consent" | "incomplete" }): Promise<boolean> {
     const volume = await this.#engine.objects.volume(this.journal.volume);
     await this.releaseVolume();
     return !volume || await this.#remover.removeAsSeen(volume, authority) === "done";

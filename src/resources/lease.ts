@@ -146,7 +146,7 @@ export class Lease implements Disposable {
     const halfRemoved = (kind !== "image" && registry.resources.get(key)?.state === "removing") ||
       (object?.kind === "container" && object.state === "broken");
     if (object && halfRemoved) {
-      if (await remover.removeAsSeen(object, { by: "unfinished-removal" }) === "done") object = undefined;
+      if (await remover.removeAsSeen(object, { by: "incomplete" }) === "done") object = undefined;
       else if (kind === "volume") throw halfRemovedVolume(name);
     }
     this.claim(resource);

@@ -27,8 +27,8 @@ export type Authority =
   | { readonly by: "creator"; readonly requestId?: number }
   /** The user asked for it, as with `adopt` or `pack rm`. */
   | { readonly by: "consent" }
-  /** An earlier removal began and was cut short, so no request has been given the object since. */
-  | { readonly by: "unfinished-removal" };
+  /** It is half deleted or half filled, so no request has been given it. One that waits for it may hold a lease. */
+  | { readonly by: "incomplete" };
 
 type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
 
@@ -87,7 +87,7 @@ export class Remover {
     const own = authority.by === "creator" ? authority.requestId : undefined;
     const isLeased = [object.id, ...object.names].some((one) => resources.isLeased(resourceKey(object.kind, one), own));
     const onlyUntags = tag !== undefined && object.names.length > 1;
-    if (isLeased && !onlyUntags && authority.by !== "unfinished-removal") return "used";
+    if (isLeased && !onlyUntags && authority.by !== "incomplete") return "used";
     return await this.#delete(object, { tag }) === "removed" ? "done" : "in-use";
   }
 
