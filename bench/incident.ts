@@ -4,7 +4,7 @@ import { allFinished } from "../src/base/abort.ts";
 import { formatBytes, MIB } from "../src/base/units.ts";
 import { CHECKOUT } from "../tools/trial.ts";
 import { chart } from "./incident/chart.ts";
-import { bosn, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
+import { bosn, compose, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
 import { type Outcome, replay } from "./incident/replay.ts";
 import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
 import { type Cells, formatRatio, table, verdict } from "./support/report.ts";
@@ -23,9 +23,11 @@ export async function incidentBenchmark(): Promise<string> {
   const script = writeScript();
   // Each has its own engine and disk, and time is not what is judged, so they run side by side.
   const outcomes = await allFinished([
-    replay("plain Docker", script, plainDocker),
-    replay(`prune every ${PRUNE_EVERY} edits`, script, prunedDocker),
-    replay("bosn", script, bosn, `shared_cache_ceiling = ${CEILING_BYTES}\n`),
+    replay("plain Docker", script, (trial) => ({ build: plainDocker(trial) })),
+    replay(`prune every ${PRUNE_EVERY} edits`, script, (trial) => ({ build: prunedDocker(trial) })),
+    replay("bosn", script, (trial) => ({ build: bosn(trial) }), {
+      policy: `shared_cache_ceiling = ${CEILING_BYTES}\n`,
+    }),
   ]);
   const [plain, , managed] = outcomes as [Outcome, Outcome, Outcome];
   await Deno.writeTextFile(join(CHECKOUT, CHART), chart(outcomes, CEILING_BYTES));
@@ -52,4 +54,28 @@ export async function incidentBenchmark(): Promise<string> {
     ]),
     `Under bosn three of the five caches are machine-scoped; under Docker each worktree has all five. Wrote ${CHART}.`,
   ].join("\n");
+}
+
+/** Half as much again as the four live worktrees need, at 42 MiB each. */
+const COMPOSE_CEILING_BYTES = 256 * MIB;
+
+export async function composeIncidentBenchmark(): Promise<string> {
+  const script = writeScript().slice(0, Number(Deno.env.get("BENCH_EDITS") ?? EDITS));
+  const policy = `shared_cache_ceiling = ${COMPOSE_CEILING_BYTES}\n`;
+  const outcomes = await allFinished([
+    replay("Compose alone", script, (trial) => compose(trial, "direct")),
+    replay("through bosn", script, (trial) => compose(trial, "door"), { policy }),
+    replay("through bosn, VM", script, (trial) => compose(trial, "door"), { policy, hostname: "guest" }),
+  ]);
+  const [plain] = outcomes as [Outcome];
+  const rows = outcomes.map(({ name, peakBytes, finalBytes, leftBytes, warmRuns }) => [
+    name,
+    formatBytes(peakBytes),
+    formatRatio(peakBytes / COMPOSE_CEILING_BYTES),
+    `${warmRuns} of ${script.length}`,
+    `${(100 - 100 * leftBytes / finalBytes).toFixed(1)} %`,
+  ]);
+  return `Compose incident (${plain.version}), ceiling ${formatBytes(COMPOSE_CEILING_BYTES)}\n${
+    table([["", "peak disk", "to the ceiling", "warm runs", "back after done"], ...rows])
+  }`;
 }

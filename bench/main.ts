@@ -6,10 +6,12 @@ import { collectionBenchmark } from "./collection.ts";
 import { COMMAND_ROWS, commandsBenchmark } from "./commands.ts";
 import { digestBenchmark } from "./digest.ts";
 import { doorBenchmark } from "./door.ts";
-import { incidentBenchmark } from "./incident.ts";
+import { evictionBenchmark } from "./eviction.ts";
+import { composeIncidentBenchmark, incidentBenchmark } from "./incident.ts";
 import { largeTreeBenchmark } from "./large_tree.ts";
 import { memoryBenchmark } from "./memory.ts";
 import { packsBenchmark } from "./packs.ts";
+import { scaleBenchmark } from "./scale.ts";
 import { soakBenchmark } from "./soak.ts";
 import { table } from "./support/report.ts";
 
@@ -36,6 +38,13 @@ const BENCHMARKS: readonly Benchmark[] = [
   { name: "large-tree", summary: "A warm command with 200,000 files in the closure", run: largeTreeBenchmark },
   { name: "digest", summary: "Digesting large contexts, in process", run: digestBenchmark },
   { name: "collection", summary: "A pass over 1,000 and over 10,000 volumes (needs root)", run: collectionBenchmark },
+  { name: "scale", summary: "Passes beside 300,000 files and 500 containers (needs root)", run: scaleBenchmark },
+  { name: "eviction", summary: "A modelled week, evicting by cost and by age", run: evictionBenchmark },
+  {
+    name: "compose-incident",
+    summary: "20 worktrees of one Compose project (needs root)",
+    run: composeIncidentBenchmark,
+  },
   { name: "packs", summary: "A second worktree's first command, and 20 sessions at once", run: packsBenchmark },
   { name: "soak", summary: "200 random kills of clients, daemon and engine (needs root)", run: () => soakBenchmark() },
   { name: "incident", summary: "20 worktrees and nobody cleaning (needs root)", run: incidentBenchmark },

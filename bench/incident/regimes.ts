@@ -1,9 +1,18 @@
-// Three ways to run the same build after each edit.
+// Ways to run the same build after each edit.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { Trial } from "../../tools/trial.ts";
 import { BUILD_COMMAND, CACHES, type Edit } from "./script.ts";
 
 /** Runs the build in a worktree after the edit with that number, and returns what it printed. */
 export type Build = (edit: Edit, directory: string, number: number) => Promise<string>;
+
+export interface Regime {
+  readonly build: Build;
+  /** Makes the worktree's directory. */
+  readonly arrive?: (worktree: string) => Promise<void>;
+  readonly finish?: (worktrees: readonly string[]) => Promise<void>;
+}
 
 export const PRUNE_EVERY = 25;
 
@@ -33,6 +42,50 @@ export function prunedDocker(trial: Trial): Build {
       built.clear();
     }
     return await build(edit, directory, number);
+  };
+}
+
+/** One unmodified Compose project in linked worktrees of one repository, directly or through the door. */
+export function compose(trial: Trial, through: "direct" | "door"): Regime {
+  const caches = Object.keys(CACHES);
+  const app = {
+    build: ".",
+    command: ["sh", "/repo/build.sh"],
+    volumes: [".:/repo:ro", ...caches.map((cache) => `${cache}:/caches/${cache}`)],
+  };
+  const file = { services: { app }, volumes: Object.fromEntries(caches.map((cache) => [cache, {}])) };
+  const repository = trial.write("main", { "compose.yaml": JSON.stringify(file), "build.sh": BUILD_COMMAND });
+  const git = (...args: string[]): Promise<unknown> =>
+    trial.run("git", ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", ...args], { cwd: repository });
+  let created: Promise<unknown> | undefined;
+  return {
+    async arrive(worktree) {
+      await (created ??= git("init").then(() => git("add", ".")).then(() => git("commit", "--message=first")));
+      await git("worktree", "add", "--detach", `../${worktree}`);
+    },
+    async build({ kind }, cwd) {
+      const args = [
+        "compose",
+        "--progress=quiet",
+        "run",
+        "--rm",
+        "-T",
+        ...kind === "source" ? [] : ["--build", "--quiet-build"],
+        "app",
+      ];
+      const { stdout } =
+        await (through === "door" ? trial.bosn(["docker", ...args], { cwd }) : trial.run("docker", args, { cwd }));
+      return stdout.slice(Math.max(0, stdout.search(/^[0-9a-f]{32} /m)));
+    },
+    async finish(worktrees) {
+      if (through === "direct") return;
+      for (const worktree of worktrees) {
+        const directory = join(trial.root, worktree);
+        await (existsSync(directory)
+          ? trial.bosn(["done"], { cwd: directory })
+          : trial.bosn(["done", `--manifest=${directory}`]));
+      }
+    },
   };
 }
 

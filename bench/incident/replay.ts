@@ -5,7 +5,7 @@ import { GIB } from "../../src/base/units.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
 import { Trial } from "../../tools/trial.ts";
 import { engineVersion, progress } from "../support/report.ts";
-import type { Build } from "./regimes.ts";
+import type { Regime } from "./regimes.ts";
 import { dockerfile, type Edit } from "./script.ts";
 
 /** Bytes are what the filesystem counts, less what it counted before the first edit. */
@@ -16,6 +16,8 @@ export interface Outcome {
   readonly bytesByEdit: readonly number[];
   readonly peakBytes: number;
   readonly finalBytes: number;
+  /** Once the work has been declared finished, where the regime has a way to say so. */
+  readonly leftBytes: number;
   /** Runs that found all five caches full, and had no image built but one that their edit called for. */
   readonly warmRuns: number;
 }
@@ -43,12 +45,12 @@ function applyEdit(trial: Trial, { worktree, kind, departed }: Edit, number: num
 export async function replay(
   name: string,
   script: readonly Edit[],
-  regime: (trial: Trial) => Build,
-  policy: string = "",
+  regime: (trial: Trial) => Regime,
+  { policy = "", hostname }: { policy?: string; hostname?: string } = {},
 ): Promise<Outcome> {
-  await using engine = await startPrivateEngine({ diskBytes: DISK_BYTES });
+  await using engine = await startPrivateEngine({ diskBytes: DISK_BYTES, hostname });
   await using trial = await Trial.start(engine, policy);
-  const build = regime(trial);
+  const { build, arrive, finish } = regime(trial);
   const emptyBytes = await engine.usedBytes();
   let highest = 0;
   const sample = (): number => highest = Math.max(highest, usedBytes(engine.dataRoot) - emptyBytes);
@@ -60,6 +62,7 @@ export async function replay(
   let warmRuns = 0;
   for (const [number, edit] of script.entries()) {
     if (number % PROGRESS_EVERY === 0) progress(`${name}: edit ${number} of ${script.length}`);
+    if (edit.kind === "arrival") await arrive?.(edit.worktree);
     const [stamp = "", ...filled] = (await build(edit, applyEdit(trial, edit, number), number)).trim().split("\n");
     if (filled.length === 0 && (edit.kind !== "source" || stamp === stamps.get(edit.worktree))) warmRuns++;
     stamps.set(edit.worktree, stamp);
@@ -69,5 +72,7 @@ export async function replay(
   await systemClock.sleep(SETTLE_MS);
   const finalBytes = await engine.usedBytes() - emptyBytes;
   const peakBytes = Math.max(...bytesByEdit, highest, finalBytes);
-  return { name, version: await engineVersion(engine), bytesByEdit, peakBytes, finalBytes, warmRuns };
+  await finish?.([...stamps.keys()]);
+  const leftBytes = await engine.usedBytes() - emptyBytes;
+  return { name, version: await engineVersion(engine), bytesByEdit, peakBytes, finalBytes, leftBytes, warmRuns };
 }

@@ -1,5 +1,6 @@
 // The story that every regime lives through: who edits what, and when a worktree is deleted.
 import { MIB } from "../../src/base/units.ts";
+import { seededRandom } from "../support/random.ts";
 
 export const WORKTREES = 20;
 export const LIVE_WORKTREES = 4;
@@ -24,13 +25,6 @@ export interface Edit {
   readonly kind: "arrival" | "dependency" | "source";
   /** A worktree whose directory is deleted first. */
   readonly departed?: string;
-}
-
-/** Park and Miller's generator, whose products fit a double exactly. */
-function seededRandom(seed: number): () => number {
-  const modulus = 2 ** 31 - 1;
-  let state = seed;
-  return () => (state = state * 48271 % modulus) / modulus;
 }
 
 export function writeScript(): Edit[] {

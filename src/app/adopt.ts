@@ -137,8 +137,8 @@ function failuresOf({ failures }: Taken, code?: Code): Pick<AdoptReport, "refuse
     refused: failures.map(({ volume, message }) => ({ name: volume, reason: message })),
     failure: first && {
       code: code ?? first.code,
-      message: [...new Set(failures.map(({ message }) => message))].join("\n"),
-      next: [...new Set(failures.map(({ next }) => next))].join("\n"),
+      message: [...new Set(failures.map(({ message }) => message))].join("\n  "),
+      next: [...new Set(failures.map(({ next }) => next))].join("\n  "),
     },
   };
 }

@@ -1,7 +1,7 @@
 // `bosn done`: marks a workspace, a session or a scope as finished, and collects.
 import { type BosnError, hasCode } from "../base/errors.ts";
-import type { PassReport } from "../gc/collector.ts";
 import { pinLapsesAt } from "../gc/plan.ts";
+import type { PassReport } from "../gc/report.ts";
 import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
@@ -19,11 +19,13 @@ import { findScope } from "../sandbox/target.ts";
 import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
 import type { Needs } from "./app.ts";
-import { awaitedPass } from "./gc.ts";
+import { awaitCreations, awaitedPass } from "./gc.ts";
 
 interface Ended extends Omit<Results["done"], "report" | "deferred"> {
   /** The volumes whose pins it ended. */
   readonly unpinned: readonly string[];
+  /** Of the resources that may go, whose sizes it reports. */
+  readonly keys: readonly string[];
 }
 
 /** The mark is made even when the engine is away, since the workspace is about to be deleted either way. */
@@ -41,12 +43,13 @@ export async function done(
       return void (deferred = error.message);
     });
   const runtime = await unlessAway(app.link.forCaller(caller.host));
+  if (runtime) await unlessAway(awaitCreations(app.doors, runtime));
 
   const mark = (): Ended => endScopes(registry, request) ?? endWorkspace(registry, request, policy, clock.now());
   // A pass that is under way may do the work, and the data that it removes must be named too.
   using watch = runtime?.collector.watchRemovals();
-  const { unpinned, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
-  const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined };
+  const { unpinned, keys, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
+  const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined, measure: new Set(keys) };
   const pass = runtime && await unlessAway(awaitedPass(app.doors, runtime, options));
   if (!pass) return { ...ended, deferred };
 
@@ -69,8 +72,8 @@ function endScopes(registry: Registry, { session, scope }: RequestOf<"done">): E
   const all = registry.sandboxes.all();
   const records = scope === undefined ? all.filter((record) => record.session === session) : findScope(all, scope);
   endRecords(registry, records);
-  const marked = records.flatMap((record) => containersOf(registry, record)).length;
-  return { workspace: null, known: true, marked, pinned: [], unpinned: [], left: [] };
+  const keys = records.flatMap((record) => containersOf(registry, record)).map(({ key }) => key);
+  return { workspace: null, known: true, marked: keys.length, keys, pinned: [], unpinned: [], left: [] };
 }
 
 /** A pin that is past its grace is kept data. */
@@ -129,6 +132,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
     workspace,
     known: used.length > 0,
     marked: own.filter((row) => !isSpared(row)).length,
+    keys: own.filter((row) => !isSpared(row)).map(({ key }) => key),
     pinned,
     unpinned: ended.map(({ volume }) => volume),
     left: own.filter(({ purpose }) => purpose === "data" || purpose === "unnamed-data")

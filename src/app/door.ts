@@ -9,7 +9,7 @@ import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import type { Needs } from "./app.ts";
-import { awaitedPass } from "./gc.ts";
+import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
   app: Needs<"doors" | "registry" | "link" | "probe">,
@@ -50,5 +50,6 @@ export async function endWrap(
 ): Promise<Results["door-done"]> {
   app.doors.endWrap(socket);
   const runtime = await app.link.forCaller(caller.host);
-  return await awaitedPass(app.doors, runtime, { policy: app.policy.forRequest([]), apply: true });
+  await awaitCreations(app.doors, runtime);
+  return await awaitedPass(app.doors, runtime, { policy: app.policy.forRequest([]), apply: true, measure: new Set() });
 }

@@ -1,15 +1,27 @@
 import { within } from "../base/abort.ts";
-import { MINUTE } from "../base/clock.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import type { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
-import type { PassOptions, PassReport } from "../gc/collector.ts";
+import type { PassOptions } from "../gc/collector.ts";
+import type { PassReport } from "../gc/report.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Needs } from "./app.ts";
 import type { EngineRuntime } from "./runtime.ts";
 
 const WAIT_FOR_PASS_MS = 2 * MINUTE;
+
+/** How long a create whose daemon has just died is waited for. One that takes longer goes at a later pass. */
+const CREATION_WAIT_MS = 10 * SECOND;
+const CREATION_POLL_MS = 100;
+
+/** Waits until what clients were creating is registered, so that it can be ended with its workspace. */
+export async function awaitCreations(doors: Pick<Doors, "settled">, { store, settle }: EngineRuntime): Promise<void> {
+  await doors.settled();
+  const isRecent = ({ at }: { at: number }): boolean => Math.abs(store.clock.now() - at) < CREATION_WAIT_MS;
+  while (!await settle() && store.abandonedCreations().some(isRecent)) await store.clock.sleep(CREATION_POLL_MS);
+}
 
 export async function awaitedPass(
   doors: Pick<Doors, "settled">,

@@ -57,7 +57,7 @@ export async function down(
   );
   if (!containers.every((container) => registry.resources.isUntouched(container))) throw busy;
   await services.stop(record);
-  for (const container of containers) if (["used", "in-use"].includes(await remover.stop(container))) throw busy;
+  for (const container of containers) if (["leased", "in-use"].includes(await remover.stop(container))) throw busy;
   return summarise(record, containers[0] && await engine.objects.container(containers[0].name));
 }
 

@@ -55,19 +55,29 @@ async function supervise(
   using _gone = onAbort(sender.gone, () => stop.abort(sender.gone.reason));
   const limitMs = policy.run_max_duration * SECOND;
   void clock.sleep(limitMs, stop.signal).then(() => stop.signal.aborted || stop.abort(timedOut(limitMs)));
+  let interruption: BosnError | undefined;
   using _listed = work.add({
     description,
     startedAt: clock.now(),
     arm: () => void command.arm(),
     freeze: () => command.signal("STOP"),
     thaw: () => command.signal("CONT"),
+    activity: () => command.activity(),
+    async interrupt(reason) {
+      interruption = reason;
+      await command.signal("TERM");
+      await command.signal("CONT");
+      await over.promise;
+    },
     stop: (reason) => (stop.abort(reason), over.promise),
   });
   runtime.watch();
   try {
     // The disk could fill while the shell that freezes a command is still starting.
     if (runtime.store.engine.info.startsExecSlowly && runtime.guard.isTight) await command.arm();
-    return await sender.relay(command, terminal, stop.signal);
+    const exitCode = await sender.relay(command, terminal, stop.signal);
+    if (interruption) throw interruption;
+    return exitCode;
   } catch (error) {
     const killed = !hasCode(error, "engine.timeout") && await command.kill().then(() => true, () => false);
     if (!killed) lease.abandon();

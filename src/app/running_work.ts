@@ -2,13 +2,13 @@ import { type Clock, SECOND } from "../base/clock.ts";
 import { type BosnError, hasCode } from "../base/errors.ts";
 import type { JobQueue } from "../build/job_queue.ts";
 import type { EngineApi } from "../engine/api.ts";
-import type { Writer } from "../gc/disk_guard.ts";
+import type { Activity } from "../engine/container_activity.ts";
+import type { Writer } from "../gc/writers.ts";
 import type { ServiceKeeper } from "../sandbox/services.ts";
 
-export interface Activity extends Writer {
+export interface Work extends Omit<Writer, "key"> {
   /** For people. */
   readonly description: string;
-  readonly startedAt: number;
 }
 
 const PING_EVERY_MS = 5 * SECOND;
@@ -17,7 +17,7 @@ const PING_EVERY_MS = 5 * SECOND;
 export class RunningWork {
   readonly #jobs: JobQueue;
   readonly #services: ServiceKeeper;
-  readonly #commands = new Set<Activity>();
+  readonly #commands = new Set<Work & Writer>();
   #watchingEngine = false;
 
   constructor(jobs: JobQueue, services: ServiceKeeper) {
@@ -25,14 +25,16 @@ export class RunningWork {
     this.#jobs = jobs;
   }
 
-  add(command: Activity): Disposable {
+  add(work: Work): Disposable {
+    const command = { ...work, key: work };
     this.#commands.add(command);
     return { [Symbol.dispose]: () => void this.#commands.delete(command) };
   }
 
   /** Oldest first. */
-  all(): Activity[] {
-    const builds = this.#jobs.unfinished().filter(({ state }) => state === "running").map((job): Activity => ({
+  all(): (Work & Writer)[] {
+    const builds = this.#jobs.unfinished().filter(({ state }) => state === "running").map((job): Work & Writer => ({
+      key: job,
       description: `job ${job.id} for ${job.request.stack} in ${job.request.workspace}`,
       startedAt: job.startedAt ?? job.createdAt,
       stop: (reason) => this.#jobs.cancel(job, reason),
@@ -49,7 +51,12 @@ export class RunningWork {
         for (const { log } of services) log.add(`[bosn] ${reason.message}`);
         await Promise.all([this.#services.stop(record), ...services.map(({ command }) => command?.kill())]);
       };
-      return { startedAt, freeze: signal("STOP"), thaw: signal("CONT"), stop };
+      const activity = async (): Promise<Activity> => {
+        const all = await Promise.all(services.map(({ command }) => command?.activity()));
+        const sum = (field: keyof Activity): number => all.reduce((total, one) => total + (one?.[field] ?? 0), 0);
+        return { writtenBytes: sum("writtenBytes"), cachedBytes: 0, cpuMs: sum("cpuMs") };
+      };
+      return { key: services, startedAt, activity, freeze: signal("STOP"), thaw: signal("CONT"), stop };
     });
     return [...services, ...this.all()].sort((a, b) => a.startedAt - b.startedAt);
   }

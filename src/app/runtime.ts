@@ -5,18 +5,22 @@ import { messageOf } from "../base/errors.ts";
 import type { BuildDeps } from "../build/images.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
 import type { Disk } from "../disk/disk.ts";
+import type { ClientWriters } from "../door/client_writers.ts";
 import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Listing } from "../engine/objects.ts";
 import { endOrphans } from "../exec/orphans.ts";
 import { Spares } from "../exec/spares.ts";
-import { Collector, type PassOptions, type PassReport } from "../gc/collector.ts";
+import { Collector, type PassOptions } from "../gc/collector.ts";
 import { DiskGuard } from "../gc/disk_guard.ts";
+import type { PassReport } from "../gc/report.ts";
+import { exists } from "../platform/files.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
+import { restoreRecordedIds } from "../resources/recorded_ids.ts";
 import { ResourceStore } from "../resources/store.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
@@ -41,13 +45,15 @@ export interface RuntimeDeps {
   readonly refreshWorkspaces: () => void;
   readonly hasDoorClients: () => boolean;
   readonly collectSoon: () => void;
-  readonly storage: (store: ResourceStore) => Pick<EngineRuntime, "disk" | "buildCache">;
+  /** The parts that a model engine cannot serve. */
+  readonly adapters: (store: ResourceStore) => Pick<EngineRuntime, "disk" | "buildCache" | "writers">;
 }
 
 export interface EngineRuntime {
   readonly store: ResourceStore;
   readonly disk: Pick<Disk, keyof Disk>;
   readonly buildCache: Pick<BuildCache, "watch" | "remove" | "removeSpent">;
+  readonly writers: Pick<ClientWriters, keyof ClientWriters>;
   readonly collector: Collector;
   readonly guard: DiskGuard;
   readonly sandbox: PrepareDeps;
@@ -56,15 +62,19 @@ export interface EngineRuntime {
   pass(options: PassOptions): Promise<PassReport>;
   /** Watches the disk and the engine for as long as anything runs. Call it when something starts. */
   watch(): void;
+  /** Registers what abandoned creates have made. Returns whether all of them are accounted for. */
+  settle(): Promise<boolean>;
 }
 
 export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime {
   const { registry, clock, paths, log, policy, probe, jobs, services, work, digester, lookAtWorkspaces } = deps;
   const store = new ResourceStore(registry, engine, clock, deps.pause);
-  const { disk, buildCache } = deps.storage(store);
+  const { disk, buildCache, writers } = deps.adapters(store);
   const afterReconciling = (listing: Listing): void => {
     deps.refreshWorkspaces();
     recoverClaims(registry, listing, policy(), clock.now());
+    writers.notice(listing.containers);
+    if (writers.all().length > 0) watch();
   };
   const collector = new Collector({ store, disk, buildCache, probe, lookAtWorkspaces, afterReconciling });
 
@@ -84,14 +94,18 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   };
 
   const failed = (doing: string) => (error: unknown): void => log(`${doing}: ${messageOf(error)}`);
+  const guardPass = (options: Partial<PassOptions>): Promise<void> =>
+    pass({ ...options, policy: policy(), apply: true }).then(() => {}, failed("guarding the disk"));
   const guard = new DiskGuard({
     clock,
     policy,
     space: (freshness) => disk.space(freshness),
-    writers: () => work.writers(),
-    othersWrite: deps.hasDoorClients,
+    writers: () => [...work.writers(), ...writers.all()].sort((a, b) => a.startedAt - b.startedAt),
+    hasClients: deps.hasDoorClients,
     lastPass: () => lastPass,
-    collect: (goal) => pass({ policy: policy(), apply: true, goal }).then(() => {}, failed("guarding the disk")),
+    evict: (goal) => guardPass({ goal, measure: "urgent" }),
+    collect: () => guardPass({ unattended: true }),
+    rest: () => disk.rest(),
   });
   const watch = (): void => {
     guard.watch().catch(failed("guarding the disk"));
@@ -106,14 +120,30 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     services,
     retire: (workspace) => collector.retireSandboxes(workspace).catch(failed("retiring a sandbox")),
   };
-  return { store, disk, buildCache, collector, guard, sandbox, spares: new Spares(engine.api), pass, watch };
+  const settle = async (): Promise<boolean> => {
+    if (store.abandonedCreations().length > 0) await collector.reconcile();
+    return store.abandonedCreations().length === 0;
+  };
+  const spares = new Spares(engine.api);
+  return { store, disk, buildCache, writers, collector, guard, sandbox, spares, pass, watch, settle };
 }
 
 /** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */
-export async function recover({ store, disk, collector }: EngineRuntime, log: (text: string) => void): Promise<void> {
-  const { registry, engine } = store;
+export async function recover(
+  { store, disk, collector, writers, watch, settle }: EngineRuntime,
+  { paths, log }: Pick<RuntimeDeps, "paths" | "log">,
+): Promise<void> {
+  const { registry, engine, clock } = store;
+  await writers.thawAll();
   await endOrphans(store);
+  const isEmpty = registry.resources.isEmpty();
+  if (isEmpty && registry.leases.latestRequestId() === 0 && exists(paths.recordedIds)) {
+    restoreRecordedIds(registry, paths.recordedIds, await engine.objects.list(), clock.now());
+  }
   // A deleted or migrated database is completed from the labels before anything is decided on it.
-  if (registry.resources.isEmpty() || hasUnreadLabels(registry)) await collector.reconcile();
-  await resumeListed({ store, disk, note: log }, await engine.objects.list());
+  await (isEmpty || hasUnreadLabels(registry) ? collector.reconcile() : settle());
+  const listing = await engine.objects.list();
+  writers.notice(listing.containers);
+  if (writers.all().length > 0) watch();
+  await resumeListed({ store, disk, note: log }, listing);
 }

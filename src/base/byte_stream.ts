@@ -86,9 +86,9 @@ export class ByteReader {
   }
 
   /** The next line without its ending; null if the source ends first or the line outgrows the buffer. */
-  async line(): Promise<string | null> {
+  async line(most: number = BUFFER_BYTES): Promise<string | null> {
     const parts: Uint8Array[] = [];
-    for (let length = 0; length < BUFFER_BYTES && await this.#fill();) {
+    for (let length = 0; length < most && await this.#fill();) {
       const end = this.#unread.indexOf(NEWLINE);
       const part = this.#take(end < 0 ? this.#unread.length : end + 1).slice();
       parts.push(part);

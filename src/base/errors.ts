@@ -1,3 +1,5 @@
+import { messageLines } from "./text.ts";
+
 /** Every failure's stable code, with the exit status it gives. Codes are added, never renamed. */
 export const EXIT_BY_CODE = {
   "parse.invalid": 2,
@@ -102,8 +104,12 @@ export interface Failure {
 
 /** Programs branch on `code`; people act on `next`. */
 export class BosnError extends Error implements Failure {
-  constructor(readonly code: Code, message: string, readonly next: string, cause?: unknown) {
-    super(message, { cause });
+  readonly next: string;
+
+  /** Indent any further line of `message` and `next`. Other line breaks are spelled out. */
+  constructor(readonly code: Code, message: string, next: string, cause?: unknown) {
+    super(messageLines(message), { cause });
+    this.next = messageLines(next);
   }
 
   static from({ code, message, next }: Failure): BosnError {
@@ -140,7 +146,7 @@ export function failureOf(error: unknown): Failure {
   if (error instanceof BosnError) return { code: error.code, message: error.message, next: error.next };
   return {
     code: "internal.bug",
-    message: `bosn met something it does not handle: ${messageOf(error)}`,
+    message: `bosn met something it does not handle: ${messageLines(messageOf(error))}`,
     next: "Try again. If it recurs, report it with bosn.log from the state directory.",
   };
 }

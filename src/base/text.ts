@@ -20,6 +20,20 @@ export function escapeControls(text: string): string {
   return text.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+const LONGEST_LINE = 1000;
+
+/** A user's name or path as part of one line: its line breaks are spelled out, and a very long one loses its middle. */
+export function oneLine(text: string): string {
+  const kept = LONGEST_LINE / 4;
+  const short = text.length > LONGEST_LINE ? `${text.slice(0, kept)}…${text.slice(-kept)}`.toWellFormed() : text;
+  return short.replaceAll("\n", "\\n");
+}
+
+/** In our messages every further line is indented, so any other line break came from a name or a path. */
+export function messageLines(text: string): string {
+  return text.split(/\n(?= )/).map(oneLine).join("\n");
+}
+
 /** One POSIX shell word that stands for exactly `text`. */
 export function shellWord(text: string): string {
   return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

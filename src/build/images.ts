@@ -13,7 +13,7 @@ import { bosnLabelsOf, isOwnedBy } from "../model/labels.ts";
 import { newResource, resourceKey } from "../model/resource.ts";
 import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { knownImages, recordPull } from "../resources/images.ts";
+import { knownImages, recordBuildCost, recordPull } from "../resources/images.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { contextTar } from "./context_tar.ts";
@@ -86,7 +86,7 @@ async function holdExternal(lease: Lease, id: string, forgottenBefore: number): 
 
 async function pull({ lease, host }: Requester, ref: ImageRef, job: Job): Promise<void> {
   const { engine } = lease.store;
-  const before = await knownImages(engine);
+  const before = await knownImages(lease.store);
   await pullImage(engine.api, { ...ref, host, signal: job.signal, onEvent: (event) => job.emit(event) });
   const { id } = await requireImage(engine, ref.reference);
   await recordPull(lease, before, { id, tag: familiarName(ref.reference), fetched: true, origin: "manifest" });
@@ -143,6 +143,7 @@ async function build(
     builder: { ...lease.owner, requestId: lease.requestId },
     buildId,
   });
+  const startedAt = store.clock.now();
   let outcome: "built" | "failed" = "failed";
   try {
     const { imageId } = await buildImage(engine.api, {
@@ -163,6 +164,7 @@ async function build(
     });
     await store.pause("built");
     store.registry.resources.markLive(key, imageId);
+    recordBuildCost(lease, key, startedAt);
     outcome = "built";
   } finally {
     await watch.finish(outcome);

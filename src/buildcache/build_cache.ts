@@ -82,17 +82,18 @@ export class BuildCache {
     };
   }
 
-  /** `measureMounts` gives truer sizes of cache mounts than the engine does, by id. */
-  async plan(
-    mode: CacheMode,
-    measureMounts?: (mounts: CacheRecord[]) => Promise<ReadonlyMap<string, number>>,
-  ): Promise<CachePlan> {
-    const isOurMount = ({ id }: CacheRecord): boolean => this.#ledger.claims.get(id)?.kind === "mount";
+  /** Our cache mounts. */
+  async mounts(): Promise<CacheRecord[]> {
+    const ids = [...this.#ledger.claims].flatMap(([id, { kind }]) => kind === "mount" ? [id] : []);
+    const records = ids.length > 0 ? await this.#surveyLocked() : undefined;
+    return ids.flatMap((id) => records?.get(id) ?? []);
+  }
+
+  /** `sizes` are truer than the engine's, by id. */
+  async plan(mode: CacheMode, sizes: ReadonlyMap<string, number>): Promise<CachePlan> {
     const records = await this.#surveyLocked();
-    // Walking them takes long, and a build that starts meanwhile must not wait for that.
-    const sizes = await measureMounts?.([...records.values()].filter(isOurMount));
     const resized = [...records].map(([id, record]) =>
-      [id, { ...record, bytes: sizes?.get(id) ?? record.bytes }] as const
+      [id, { ...record, bytes: sizes.get(id) ?? record.bytes }] as const
     );
     return this.#planOf(new Map(resized), mode);
   }
@@ -105,7 +106,7 @@ export class BuildCache {
     const found = this.#planOf(records, mode).groups.find(({ group }) => group.key === wanted.key);
     if (!found) return records.has(wanted.key.slice(wanted.purpose.length + 1)) ? "in-use" : "removed";
     // The plan found that removing this invalidates no other cache, but someone may have built since.
-    if (wanted.coolsBytes === undefined && found.group.coolsBytes !== undefined) return "in-use";
+    if (wanted.invalidatedBytes === undefined && found.group.invalidatedBytes !== undefined) return "in-use";
     if (wanted.purpose !== "spent" && found.group.lastUsedAt > wanted.lastUsedAt) return "in-use";
 
     // Keep the records that another failed build still needs.
@@ -123,7 +124,7 @@ export class BuildCache {
     using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
     const spent = this.#planOf(records, mode).groups.find(({ group }) => group.key === SPENT_KEY);
-    if (spent && (underPressure || spent.group.coolsBytes === undefined)) await this.#prune(spent.records);
+    if (spent && (underPressure || spent.group.invalidatedBytes === undefined)) await this.#prune(spent.records);
   }
 
   /** If it fails, the next survey does the same work. */

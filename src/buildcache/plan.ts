@@ -153,6 +153,6 @@ function withCosts(groups: readonly PlannedGroup[], records: CacheRecords): Plan
   return groups.map(({ group, records: members }) => {
     const leaving = new Set(members);
     const cooled = warm.filter((record) => !leaving.has(record));
-    return { group: cooled.length > 0 ? { ...group, coolsBytes: totalBytes(cooled) } : group, records: members };
+    return { group: cooled.length > 0 ? { ...group, invalidatedBytes: totalBytes(cooled) } : group, records: members };
   });
 }

@@ -1,5 +1,5 @@
 import { BosnError, EXIT_BY_CODE, type Failure, messageOf } from "../base/errors.ts";
-import { encode, escapeControls, printable } from "../base/text.ts";
+import { encode, escapeControls, messageLines, oneLine, printable } from "../base/text.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
 
@@ -25,7 +25,7 @@ export function print(text: string): void {
 }
 
 export function warn(text: string): void {
-  writeTo(Deno.stderr, `bosn: ${printable(text)}\n`);
+  writeTo(Deno.stderr, `bosn: ${printable(messageLines(text))}\n`);
 }
 
 /** Returns the exit status. */
@@ -50,7 +50,8 @@ export function printJson(value: unknown): void {
 }
 
 /** Columns as wide as their longest cell, two spaces apart. */
-export function table(rows: readonly (readonly string[])[], indent: string = ""): string {
+export function table(cells: readonly (readonly string[])[], indent: string = ""): string {
+  const rows = cells.map((row) => row.map(oneLine));
   const widths: number[] = [];
   for (const row of rows) row.forEach((cell, column) => widths[column] = Math.max(widths[column] ?? 0, cell.length));
   return rows.map((row) => indent + row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd())

@@ -9,8 +9,10 @@ import { JobQueue } from "../build/job_queue.ts";
 import { BuildCache } from "../buildcache/build_cache.ts";
 import { Digester } from "../digest/inputs.ts";
 import { Disk } from "../disk/disk.ts";
+import { ClientWriters } from "../door/client_writers.ts";
 import { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
+import { replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
@@ -18,6 +20,7 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import type { LivePolicy } from "../policy/live_policy.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
+import { recordedIds } from "../resources/recorded_ids.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
@@ -38,6 +41,7 @@ export class Daemon {
   readonly maintenance: Maintenance;
   readonly doors: Doors;
   readonly #digester: Digester;
+  #saved = { state: "", text: "" };
   readonly collectSoon = (): void => this.maintenance.request();
 
   /** With `catchUp`, a pass that fell due while no daemon ran is made at once. */
@@ -79,7 +83,7 @@ export class Daemon {
       registry,
       timeoutMs: () => policy.current().engine_timeout * SECOND,
       create: (engine) => createRuntime(engine, this.#runtimeDeps()),
-      recover: (runtime) => recover(runtime, log),
+      recover: (runtime) => recover(runtime, this),
       onReached: () => this.maintenance.engineIsBack(),
     });
     this.doors = new Doors({
@@ -103,6 +107,17 @@ export class Daemon {
     }, dueAt === undefined ? this.clock.now() : dueAt - intervalMs());
   }
 
+  /** Keeps the copy of the recorded ids up to date. Until the engine has been reached, it may be newer than the database. */
+  saveRecordedIds(): void {
+    const { registry, paths, link } = this;
+    const state =
+      `${registry.leases.latestRequestId()} ${registry.leases.all().length} ${registry.resources.forgotten}`;
+    if (!link.current || state === this.#saved.state) return;
+    const text = recordedIds(registry);
+    if (text !== this.#saved.text) replaceFile(paths.recordedIds, text);
+    this.#saved = { state, text };
+  }
+
   async #maintain(requested: boolean): Promise<boolean> {
     try {
       await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
@@ -113,7 +128,7 @@ export class Daemon {
       if (!runtime) return true;
       await endOrphans(runtime.store);
       const before = await runtime.disk.isLocal() ? undefined : passInputsHash(registry, policy);
-      const { nextDueAt, errors } = await runtime.pass({ policy, apply: true });
+      const { nextDueAt, errors } = await runtime.pass({ policy, apply: true, unattended: true });
       if (before) skipPassesUntil(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
       return true;
     } catch (error) {
@@ -132,9 +147,10 @@ export class Daemon {
       lookAtWorkspaces,
       refreshWorkspaces: () => refreshWorkspaces(registry),
       hasDoorClients: () => this.doors.inUse,
-      storage(store) {
+      adapters(store) {
         const buildCache = new BuildCache(store);
-        return { buildCache, disk: new Disk(store, buildCache, host) };
+        const disk = new Disk(store, buildCache, host);
+        return { buildCache, disk, writers: new ClientWriters(store, disk) };
       },
     };
   }

@@ -1,4 +1,4 @@
-import { printable } from "../base/text.ts";
+import { messageLines, printable } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
 
 export const LOG_LIMIT_BYTES = MIB;
@@ -10,7 +10,7 @@ export type Log = (text: string) => void;
 export function logTo(path: string): Log {
   return (text) => {
     try {
-      const entry = `${new Date().toISOString()} ${printable(text.slice(0, LONGEST_ENTRY))}\n`;
+      const entry = `${new Date().toISOString()} ${printable(messageLines(text).slice(0, LONGEST_ENTRY))}\n`;
       Deno.writeTextFileSync(path, entry, { append: true, mode: 0o600 });
       if (Deno.statSync(path).size > LOG_LIMIT_BYTES) Deno.renameSync(path, `${path}.1`);
     } catch {

@@ -1,6 +1,6 @@
 // Runs the daemon: locks the state directory, serves clients, and shuts down.
 import { SECOND } from "../base/clock.ts";
-import { BosnError, messageOf } from "../base/errors.ts";
+import { attempt, BosnError, messageOf } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
 import { exists, ifExists } from "../platform/files.ts";
@@ -69,6 +69,8 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       daemon.work.stopAll(stopped, cancelled).then(() =>
         Promise.all([
           server.drained(),
+          daemon.link.current?.writers.thawAll().catch(() => {}),
+          daemon.link.current?.disk.releaseImages().catch(() => {}),
           ...daemon.services.running().map(({ record }) => daemon.services.stop(record)),
         ])
       ),
@@ -77,6 +79,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     // Once the lock is lost, what is at these paths is the next daemon's.
     if (!hasLostLock(lock, paths)) {
       daemon.doors.closeAll();
+      attempt(() => daemon.saveRecordedIds());
       releaseState(paths, bound, registry);
     } else if (bound.borrowed) bound[Symbol.dispose]();
     lock.close();
@@ -115,6 +118,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   try {
     if (hasLostLock(lock, paths)) return "its state directory was deleted";
     touchHeartbeat(paths);
+    daemon.saveRecordedIds();
   } catch (error) {
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
@@ -123,7 +127,11 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   void daemon.doors.tick();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !exists(paths.database)) return "its database was deleted";
-  if (!busy && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) return "idle";
+  // A container that runs can fill the disk, with or without a client.
+  const isGuarding = daemon.link.current?.writers.all().length;
+  if (!busy && !isGuarding && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) {
+    return "idle";
+  }
   void maintenance.tick();
 }
 

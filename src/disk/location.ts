@@ -63,10 +63,17 @@ async function systemContainerdRoot(dataRoot: string): Promise<string | undefine
   return await spaceAt(root) ? root : undefined;
 }
 
+export function spaceOf(
+  { bsize, blocks, bavail, files, ffree }: Record<"bsize" | "blocks" | "bavail" | "files" | "ffree", number>,
+): DiskSpace {
+  const bytes = { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+  return files > 0 ? { ...bytes, inodes: { free: ffree, total: files } } : bytes;
+}
+
 /** Needs no access to the directory itself, so it works on a data root that only root may enter. */
 export function spaceAt(path: string): Promise<DiskSpace | undefined> {
   return statfs(path).then(
-    ({ bavail, blocks, bsize }) => ({ freeBytes: bavail * bsize, totalBytes: blocks * bsize }),
+    spaceOf,
     () => undefined,
   );
 }

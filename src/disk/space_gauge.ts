@@ -1,43 +1,40 @@
 import * as v from "valibot";
 import { SECOND } from "../base/clock.ts";
-import { hasCode } from "../base/errors.ts";
-import { KIB } from "../base/units.ts";
+import { ignoring } from "../base/errors.ts";
+import { GIB } from "../base/units.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import { runToEnd } from "../engine/exec.ts";
 import { listedContainer } from "../engine/object_replies.ts";
+import type { Container } from "../engine/objects.ts";
 import type { Host } from "../platform/host.ts";
 import { type DiskSpace, MEASUREMENT, type Space } from "../registry/measurement.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { findLocation, type Location, spaceAt } from "./location.ts";
 import type { Probe } from "./probe.ts";
+import { parseStat, SpaceShell, STAT } from "./space_shell.ts";
 
 /**
- * How an engine in a virtual machine is asked for its free space. `passive` asks only a container that runs. `watching`
- * also starts one now and then during a request, and `now` does whatever it takes, for a decision to refuse or evict.
+ * How an engine in a virtual machine is asked for its free space. `passive` asks only a container that runs, and takes
+ * a reading of the last moment. `now` starts a container if need be, for a decision to refuse or evict. `watching` also
+ * keeps the means of asking open for the next reading, until `rest`.
  */
 export type Freshness = "passive" | "watching" | "now";
 
 const READING_KEPT_MS = 1.5 * SECOND;
-/** While a build or pull goes on with no container to ask, a probe is started this often. */
-const PROBE_EVERY_MS = 3 * SECOND;
 const LONGEST_WAIT_MS = 3 * SECOND;
 const CONTAINERS_TRIED = 5;
-const DF = ["df", "-Pk", "/"] as const;
-
-/** Reads the output of `df -Pk` for one path. */
-export function parseDf(output: string): DiskSpace | undefined {
-  const [, total, free] = /\s(\d+)\s+\d+\s+(\d+)\s+\d+%\s/.exec(output) ?? [];
-  return Number(total) > 0 ? { freeBytes: Number(free) * KIB, totalBytes: Number(total) * KIB } : undefined;
-}
+/** With more free than this, no writer fills the disk between two probes, so none is kept running. */
+const ROOMY_BYTES = 32 * GIB;
+const TIGHT_BYTES = 2 * GIB;
+const PROBE_EVERY_MS = 5 * SECOND;
 
 /** The free space of the engine's data. An old reading is never given, since the user may have made room since. */
 export class SpaceGauge {
-  readonly #withoutDf = new Set<string>();
+  readonly #withoutTools = new Set<string>();
   #location: Location | undefined;
   #reading: DiskSpace | undefined;
   #readAt = -Infinity;
-  #probedAt = -Infinity;
+  #shell: SpaceShell | undefined;
   #asking: Promise<void> | undefined;
   /** The latest request when nothing of ours was found running. Until there is another, the engine is left alone. */
   #idleAtRequestId: number | undefined;
@@ -62,65 +59,105 @@ export class SpaceGauge {
     return engine && (host ? { engine, host } : { engine });
   }
 
+  /** Call before a writer starts. Opening the means of asking takes as long as a fast one needs to fill a tight disk. */
+  async prepareToWatch(): Promise<void> {
+    if (!this.#shell && this.#lastFreeBytes() < TIGHT_BYTES) await this.space("watching");
+  }
+
+  /** Call before that container is paused, or a reading would wait for it. */
+  leave(containerId: string): void {
+    if (this.#shell?.containerId === containerId) this.#closeShell();
+  }
+
+  /** Ends what `watching` kept open. */
+  async rest(): Promise<void> {
+    await this.#asking;
+    this.#closeShell();
+    await this.probe?.release();
+  }
+
+  #closeShell(): void {
+    this.#shell?.[Symbol.dispose]();
+    this.#shell = undefined;
+  }
+
   async #locate(): Promise<Location> {
     return this.#location ??= await findLocation(this.source.engine, this.host);
   }
 
   async #fromInside(freshness: Freshness): Promise<DiskSpace | undefined> {
+    const ageMs = Math.abs(this.source.clock.now() - this.#readAt);
     if (freshness === "now") {
       // One that is under way may have begun before the last removal.
       await this.#asking;
-      await this.#ask(true);
-    } else if (this.#asking || Math.abs(this.source.clock.now() - this.#readAt) >= READING_KEPT_MS) {
-      const leases = freshness === "watching" ? this.source.registry.leases.all() : [];
-      const since = Math.max(this.#probedAt, Math.min(...leases.map(({ renewedAt }) => renewedAt)));
-      await waitAtMost(this.#ask(this.source.clock.now() - since >= PROBE_EVERY_MS), LONGEST_WAIT_MS);
+      await this.#ask(freshness);
+    } else if (freshness === "watching" && !this.#shell && this.#isRoomy() && ageMs < PROBE_EVERY_MS) {
+      return this.#reading;
+    } else if (freshness === "watching" || this.#asking || ageMs >= READING_KEPT_MS) {
+      await waitAtMost(this.#ask(freshness), LONGEST_WAIT_MS);
     }
     return this.#reading;
   }
 
-  #ask(mayProbe: boolean): Promise<void> {
-    return this.#asking ??= this.#askRunning().then((reading) => reading ?? (mayProbe ? this.#askProbe() : undefined))
-      .catch((error) =>
-        hasCode(error, "engine.refused", "engine.unreachable", "engine.timeout") ? undefined : Promise.reject(error)
-      )
+  #isRoomy(): boolean {
+    return this.#lastFreeBytes() > ROOMY_BYTES;
+  }
+
+  #lastFreeBytes(): number {
+    return (this.#reading ?? this.source.registry.get(MEASUREMENT)?.space?.engine)?.freeBytes ?? 0;
+  }
+
+  #ask(freshness: Freshness): Promise<void> {
+    return this.#asking ??= this.#read(freshness)
+      .catch(ignoring("engine.refused", "engine.unreachable", "engine.timeout"))
       .then((reading) => void ([this.#reading, this.#readAt] = [reading, this.source.clock.now()]))
       .finally(() => this.#asking = undefined);
   }
 
-  async #askRunning(): Promise<DiskSpace | undefined> {
-    const { resources, leases } = this.source.registry;
-    const requestId = leases.all().length === 0 ? leases.latestRequestId() : undefined;
-    if (requestId !== undefined && requestId === this.#idleAtRequestId) return undefined;
-    const purposes = new Map(resources.all().map(({ engineId, purpose }) => [engineId, purpose]));
-    const listed = await this.source.engine.api.json(
-      { method: "GET", path: "/containers/json" },
-      v.array(listedContainer),
-    );
-    const ours = listed.filter(({ id, imageId, state }) =>
-      purposes.has(id) && state === "running" && !this.#withoutDf.has(imageId)
-    )
-      .sort((a, b) => Number(purposes.get(b.id) === "sandbox") - Number(purposes.get(a.id) === "sandbox"));
-    this.#idleAtRequestId = ours.length === 0 ? requestId : undefined;
-    for (const { id, imageId } of ours.slice(0, CONTAINERS_TRIED)) {
-      const result = await runToEnd(this.source.engine.api, id, { argv: DF, user: "0" }).catch(() => undefined);
-      const reading = parseDf(result?.output ?? "");
-      if (result?.exitCode === 126 || result?.exitCode === 127) this.#withoutDf.add(imageId);
-      if (reading) return reading;
+  async #read(freshness: Freshness): Promise<DiskSpace | undefined> {
+    const reading = await this.#shell?.read();
+    if (reading) return reading;
+    this.#closeShell();
+    const keep = freshness === "watching" && !this.#isRoomy();
+    for (const { id, imageId } of await this.#runningContainers()) {
+      const answer = await this.#readIn(id, keep, () => this.#withoutTools.add(imageId));
+      if (answer) return answer;
     }
-  }
-
-  async #askProbe(): Promise<DiskSpace | undefined> {
+    if (freshness === "passive" || !this.probe) return undefined;
     try {
-      return parseDf(await this.probe?.run(DF) ?? "");
+      if (!keep) return parseStat(await this.probe.run(STAT) ?? "");
+      const id = await this.probe.hold();
+      return id === undefined ? undefined : await this.#readIn(id, true);
     } catch (error) {
       // A disk with no room for an empty container is full.
       const totalBytes = this.source.registry.get(MEASUREMENT)?.space?.engine.totalBytes;
-      if (error instanceof EngineRefusal && totalBytes) return { freeBytes: 0, totalBytes };
+      const isFull = error instanceof EngineRefusal && /no space left/i.test(error.detail);
+      if (isFull && totalBytes) return { freeBytes: 0, totalBytes };
       throw error;
-    } finally {
-      this.#probedAt = this.source.clock.now();
     }
+  }
+
+  async #readIn(containerId: string, keep: boolean, onNoTools?: () => void): Promise<DiskSpace | undefined> {
+    const shell = await SpaceShell.open(this.source.engine.api, containerId).catch(ignoring("engine.refused"));
+    const reading = await shell?.read();
+    if (!reading && await shell?.lacksTools()) onNoTools?.();
+    if (reading && keep) this.#shell = shell;
+    else shell?.[Symbol.dispose]();
+    return reading;
+  }
+
+  /** Ours that may have the tools, sandboxes first. */
+  async #runningContainers(): Promise<Container[]> {
+    const { registry: { resources, leases }, engine: { api } } = this.source;
+    const requestId = leases.all().length === 0 ? leases.latestRequestId() : undefined;
+    if (requestId !== undefined && requestId === this.#idleAtRequestId) return [];
+    const purposes = new Map(resources.all().map(({ engineId, purpose }) => [engineId, purpose]));
+    const listed = await api.json({ method: "GET", path: "/containers/json" }, v.array(listedContainer));
+    const ours = listed.filter(({ id, imageId }) => purposes.has(id) && !this.#withoutTools.has(imageId));
+    this.#idleAtRequestId = ours.length === 0 ? requestId : undefined;
+    return ours.filter(({ state }) => state === "running")
+      .sort((a, b) => Number(purposes.get(b.id) === "sandbox") - Number(purposes.get(a.id) === "sandbox"))
+      .slice(0, CONTAINERS_TRIED);
   }
 }
 

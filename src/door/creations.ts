@@ -3,22 +3,24 @@ import { decode, randomHex } from "../base/text.ts";
 import { offerForProbes } from "../disk/probe.ts";
 import { cappedLog, type Engine } from "../engine/engine.ts";
 import type { Container, EngineObject, Objects } from "../engine/objects.ts";
-import { decodeResource } from "../model/decode.ts";
-import { bosnLabelsOf, COMPOSE_PROJECT, type Labels, retentionLabel } from "../model/labels.ts";
-import {
-  type NewResource,
-  newResource,
-  type ObjectKind,
-  type Resource,
-  resourceKey,
-  type Retention,
-  UNLABELLED,
-} from "../model/resource.ts";
+import { decodeResource, unnamedVolumesOf } from "../model/decode.ts";
+import { bosnLabelsOf, COMPOSE_PROJECT, CREATION_LABEL, type Labels, retentionLabel } from "../model/labels.ts";
+import { type NewResource, type ObjectKind, type Resource, resourceKey, type Retention } from "../model/resource.ts";
 import { useImage } from "../resources/images.ts";
 import { type Described, describedBy, projectSubject, spreadKeeping } from "../resources/keeping.ts";
 import type { Lease } from "../resources/lease.ts";
-import type { Answer, Exchange } from "./exchange.ts";
-import { type JsonObject, mergeAt, objectAt, objectsAt, parseObject, setAt, textAt, textsAt } from "./json_body.ts";
+import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
+import {
+  excessIn,
+  type JsonObject,
+  mergeAt,
+  objectAt,
+  objectsAt,
+  parseObject,
+  setAt,
+  textAt,
+  textsAt,
+} from "./json_body.ts";
 import { type Client, owningClient } from "./owners.ts";
 import { withEngineProxies } from "./proxies.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -26,28 +28,48 @@ import { shareContainer, shareVolume } from "./sharing.ts";
 
 const [LOG_FILE_SIZE, LOG_FILES] = ["20m", 3];
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
-const ANONYMOUS_NAME = /^[0-9a-f]{64}$/;
+const NO_SUBNET_LEFT = /fully subnetted|non-overlapping IPv\d address pool|could not find free subnet/;
 
 /** A call that creates something. */
 interface Creation extends DoorRequest {
   readonly lease: Lease;
   /** Whose the new objects are. */
   readonly owner: Client;
+  /** That of its record in the registry's `creations`. */
+  readonly id: string;
 }
 
 type Create = (exchange: Exchange, creation: Creation, body: JsonObject) => Promise<Answer>;
 
-/** A body that is no JSON object is left for the engine to refuse in its own words. */
-export function creating(create: Create): (exchange: Exchange, request: DoorRequest) => Promise<Answer> {
+/** A body that cannot be read is refused, since the engine might read it and make something without our labels. */
+export function creating(
+  kind: ObjectKind,
+  create: Create,
+): (exchange: Exchange, request: DoorRequest) => Promise<Answer> {
   return async (exchange, request) => {
-    const { store: { engine, registry }, caller, policy } = request;
+    const { store: { registry, clock }, caller, policy } = request;
     const text = await exchange.text();
-    const body = parseObject(text);
-    if (!body) return await exchange.ask(engine.api.address, text);
+    const excess = excessIn(text);
+    const body = excess ? undefined : parseObject(text);
+    if (!body) return jsonAnswer(400, { message: `bosn: the body of this create ${excess ?? "is not a JSON object"}` });
     const owner = owningClient(objectAt(body, "Labels"), caller, registry, policy);
     using lease = leaseFor(request, owner);
-    return await create(exchange, { ...request, lease, owner }, body);
+    const [id, host] = [randomHex(8), objectAt(body, "HostConfig")];
+    const named = textsAt(host, "VolumesFrom").length > 0 ? null : [...namedVolumes(host).keys()];
+    registry.ifWritable(() =>
+      registry.creations.begin({ id, kind, requestId: lease.requestId, at: clock.now(), namedVolumes: named })
+    );
+    // If this throws, the engine may still make the object, so the record stays.
+    const answer = await create(exchange, { ...request, lease, owner, id }, body);
+    registry.ifWritable(() => registry.creations.end(id));
+    return answer;
   };
+}
+
+async function forward(exchange: Exchange, { store }: Creation, body: JsonObject): Promise<Answer> {
+  const answer = await exchange.ask(store.engine.api.address, JSON.stringify(body));
+  await store.pause("forwarded");
+  return answer;
 }
 
 function createdAs({ status, body }: Answer, field: string): string {
@@ -55,17 +77,14 @@ function createdAs({ status, body }: Answer, field: string): string {
 }
 
 function labelsFor(
-  { store, owner }: Creation,
+  { store, owner, id }: Creation,
   kind: ObjectKind,
   retention: Retention,
   nonce: string = randomHex(8),
   name?: string,
 ): Labels {
-  return store.labelsFor(
-    { kind, scope: retentionLabel(retention), generation: nonce, name },
-    owner.workspace,
-    owner.ownerName,
-  );
+  const resource = { kind, scope: retentionLabel(retention), generation: nonce, name };
+  return { ...store.labelsFor(resource, owner.workspace, owner.ownerName), [CREATION_LABEL]: id };
 }
 
 function register({ lease, store }: Creation, resource: NewResource, id: string, described: Described): Promise<void> {
@@ -87,9 +106,12 @@ async function useVolume(creation: Creation, name: string): Promise<void> {
 }
 
 export const createNetwork: Create = async (exchange, creation, body) => {
-  const { api, objects } = creation.store.engine;
+  const { objects } = creation.store.engine;
   mergeAt(body, "Labels", labelsFor(creation, "network", "cache"));
-  const answer = await exchange.ask(api.address, JSON.stringify(body));
+  let answer = await forward(exchange, creation, body);
+  while (answer.status >= 400 && NO_SUBNET_LEFT.test(decode(answer.body)) && await creation.collector.evictNetwork()) {
+    answer = await forward(exchange, creation, body);
+  }
   await logErrors(creation, async () => {
     const id = createdAs(answer, "Id");
     const network = id && await objects.network(id);
@@ -99,13 +121,13 @@ export const createNetwork: Create = async (exchange, creation, body) => {
 };
 
 export const createVolume: Create = async (exchange, creation, body) => {
-  const { api, objects } = creation.store.engine;
+  const { objects } = creation.store.engine;
   const wanted = textAt(body, "Name");
   await useVolume(creation, wanted);
   const existing = VOLUME_NAME.test(wanted) && await objects.volume(wanted);
   const labels = labelsFor(creation, "volume", creation.owner.retention);
   if (!existing) mergeAt(body, "Labels", labels);
-  const answer = await exchange.ask(api.address, JSON.stringify(body));
+  const answer = await forward(exchange, creation, body);
   const name = createdAs(answer, "Name");
   if (name && !existing) {
     await logErrors(creation, () => registerVolume(creation, name, labels).then(() => useVolume(creation, name)));
@@ -128,7 +150,7 @@ export function containerRetention(name: string, labels: JsonObject, ofData: Ret
 }
 
 export const createContainer: Create = async (exchange, creation, body) => {
-  const { store: { engine, engine: { api, objects }, registry, remover }, lease, caller, owner, proxies } = creation;
+  const { store: { engine, engine: { objects }, registry, remover }, lease, caller, owner, proxies } = creation;
   const name = exchange.query.get("name") ?? "";
   const retention = containerRetention(name, objectAt(body, "Labels"), owner.retention);
   const image = await objects.image(textAt(body, "Image")).catch(() => undefined);
@@ -147,7 +169,7 @@ export const createContainer: Create = async (exchange, creation, body) => {
   // Without its image the request fails, and comes again after the pull.
   const made = image ? await provideVolumes(creation, named) : [];
 
-  const answer = await exchange.ask(api.address, JSON.stringify(body));
+  const answer = await forward(exchange, creation, body);
   await logErrors(creation, async () => {
     const id = createdAs(answer, "Id");
     if (!id) {
@@ -156,9 +178,9 @@ export const createContainer: Create = async (exchange, creation, body) => {
     const container = await objects.container(id);
     if (!container) return;
     await registerLabelled(creation, container);
-    for (const volume of await anonymousVolumes(objects, container, host, named)) {
-      const unnamed = newResource("unnamed-data", volume, UNLABELLED, { origin: "door", retention, proof: "id" });
-      await register(creation, unnamed, volume, { ...describedBy(container), keeper: null });
+    const others = [...named.keys(), ...await borrowedVolumes(objects, container, host)];
+    for (const volume of unnamedVolumesOf(container, others, retention)) {
+      await register(creation, volume, volume.name, { ...describedBy(container), keeper: null });
     }
     await shareContainer(lease, [caller, owner], container);
     offerForProbes(registry, container.imageId);
@@ -176,9 +198,9 @@ function bypassDoors(host: JsonObject, request: DoorRequest): void {
 }
 
 function capLog(host: JsonObject, engine: Engine): void {
-  const [chosen, capped] = [objectAt(host, "LogConfig"), cappedLog(engine, LOG_FILE_SIZE, LOG_FILES)];
-  const isChosen = textAt(chosen, "Type") !== "" || Object.keys(objectAt(chosen, "Config")).length > 0;
-  if (capped && !isChosen) setAt(host, "LogConfig", capped);
+  const chosen = objectAt(host, "LogConfig");
+  const capped = cappedLog(engine, textAt(chosen, "Type"), LOG_FILE_SIZE, LOG_FILES);
+  if (capped && Object.keys(objectAt(chosen, "Config")).length === 0) setAt(host, "LogConfig", capped);
 }
 
 /** By name, what the engine would create each from if it were missing. */
@@ -217,16 +239,10 @@ async function provideVolumes(creation: Creation, named: ReadonlyMap<string, Jso
   return made;
 }
 
-/** Those that were neither asked for by name nor taken from another container were made for this one. */
-async function anonymousVolumes(
-  objects: Objects,
-  { volumes }: Container,
-  host: JsonObject,
-  named: ReadonlyMap<string, JsonObject>,
-): Promise<string[]> {
+/** Those that it took from other containers. If one of those has gone, any of its volumes may be. */
+async function borrowedVolumes(objects: Objects, { volumes }: Container, host: JsonObject): Promise<string[]> {
   const lenders = await Promise.all(
     textsAt(host, "VolumesFrom").map((lender) => objects.container(lender.replace(/:.*/, ""))),
   );
-  const isBorrowed = (name: string): boolean => lenders.some((lender) => lender?.volumes.includes(name) ?? true);
-  return volumes.filter((name) => ANONYMOUS_NAME.test(name) && !named.has(name) && !isBorrowed(name));
+  return lenders.flatMap((lender) => lender?.volumes ?? volumes);
 }

@@ -2,7 +2,7 @@
 import { SECOND, systemClock } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
-import type { Disk } from "../disk/disk.ts";
+import { MalformedHttp } from "../engine/http.ts";
 import { clientOwnerName, type Owner } from "../model/owner.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
@@ -15,7 +15,7 @@ import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
-import { type Answer, Exchange, jsonAnswer } from "./exchange.ts";
+import { type Answer, Exchange, failureText, jsonAnswer } from "./exchange.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 import type { DoorBackend, DoorRequest } from "./request.ts";
@@ -29,7 +29,7 @@ export interface DoorParts {
   readonly log: (text: string) => void;
   readonly policy: () => Policy;
   /** `watch` guards the disk for as long as a client is connected. */
-  readonly backend: () => Promise<DoorBackend & { disk: Pick<Disk, "isLocal">; watch(): void } | undefined>;
+  readonly backend: () => Promise<DoorBackend & { watch(): void; settle(): Promise<boolean> } | undefined>;
   /** Asks for a collection. */
   readonly collect: () => void;
 }
@@ -51,9 +51,10 @@ function isWrap({ stack }: Owner): boolean {
 }
 
 function refusalOf(error: unknown): Answer {
-  return hasCode(error, "volume.half_removed", "compose.ambiguous")
-    ? jsonAnswer(409, { message: `bosn: [${error.code}] ${error.message} ${error.next}` })
-    : jsonAnswer(502, { message: `bosn: ${messageOf(error)}` });
+  if (hasCode(error, "volume.half_removed", "compose.ambiguous", "disk.exhausted")) {
+    return jsonAnswer(error.code === "disk.exhausted" ? 507 : 409, { message: failureText(error) });
+  }
+  return jsonAnswer(error instanceof MalformedHttp ? error.status : 502, { message: `bosn: ${messageOf(error)}` });
 }
 
 export class Doors {
@@ -138,7 +139,7 @@ export class Doors {
     this.#remember();
   }
 
-  /** Resolves when the builds that have ended are accounted for. */
+  /** Resolves when the creates in flight, and the builds that have ended, are accounted for. */
   async settled(): Promise<void> {
     if (this.#settling.size > 0) await waitAtMost(Promise.all(this.#settling).then(() => {}), SETTLES_WITHIN_MS);
   }
@@ -198,14 +199,24 @@ export class Doors {
     using exchange = await Exchange.begin(client).catch(() => client.close()) ?? undefined;
     try {
       if (!exchange) return;
+      if (exchange.malformed) throw exchange.malformed;
       // The routes are slow to load, and many daemons never serve a door.
       const handle = (await import("./routes.ts")).handlerOf(exchange);
-      await (handle ? handle(exchange, await this.#request(door)) : exchange.splice(door.engine));
+      if (!handle) return await exchange.splice(door.engine);
+      const handled = handle(exchange, await this.#request(door));
+      if (/^\/(containers|volumes|networks)\/create$/.test(exchange.path)) this.#settle(handled.catch(() => {}));
+      await handled;
     } catch (error) {
       await exchange?.answer(refusalOf(error)).catch(() => {});
+      if (error instanceof MalformedHttp) await exchange?.drain().catch(() => {});
     } finally {
       this.#clients.delete(client);
     }
+  }
+
+  #settle(work: Promise<void>): void {
+    const settling = work.finally(() => this.#settling.delete(settling));
+    this.#settling.add(settling);
   }
 
   /** A shell keeps its door while its worktree is moved, or is removed and added again. */
@@ -220,8 +231,10 @@ export class Doors {
     const { log, collect } = this.#parts;
     const backend = await this.#parts.backend();
     if (!backend) throw new Error("the registry has no engine");
-    const { store, buildCache, collector, disk } = backend;
+    const { disk } = backend;
     backend.watch();
+    // What this call uses may have arrived after its daemon died, and a use counts only for what is registered.
+    await backend.settle();
     const policy = this.#parts.policy();
     const composeCalls = door.holders.filter(({ compose }) => compose);
     const running = await Promise.all(
@@ -230,22 +243,15 @@ export class Doors {
     // An engine in a virtual machine does not know the host's path of its socket.
     const behind = await disk.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     return {
-      store,
-      buildCache,
-      collector,
+      ...backend,
       caller: clientOf(this.#workspaceOf(door), owner.stack, policy),
       policy,
       proxies: door.proxies,
       composeWasNamed: running.includes(true),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
-      inBackground: (work) => {
-        const settling = work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(() => {
-          this.#settling.delete(settling);
-          collect();
-        });
-        this.#settling.add(settling);
-      },
+      inBackground: (work) =>
+        this.#settle(work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(collect)),
     };
   }
 }

@@ -1,11 +1,13 @@
 // One request on its way from a client to the engine. Each has a connection of its own on both sides, so whatever
 // follows the head can be copied blindly: a body, an endless answer, or an upgraded stream.
 import { unescape } from "node:querystring";
-import { Batch, ByteReader, concat, type Sink, writeAll } from "../base/byte_stream.ts";
+import { Batch, ByteReader, concat, writeAll } from "../base/byte_stream.ts";
 import { SECOND } from "../base/clock.ts";
+import type { BosnError, Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
-import { readBody, readHead, readHeaders } from "../engine/http.ts";
+import { waitAtMost } from "../base/wait_at_most.ts";
+import { MalformedHttp, readBody, readHead, readHeaders } from "../engine/http.ts";
 import { type Address, connect, type Socket } from "../platform/socket.ts";
 
 /** An answer that was read whole. */
@@ -15,17 +17,24 @@ export interface Answer {
   readonly body: Uint8Array;
 }
 
-/** Sees each chunk before it is passed on. A chunk is valid only until the promise settles. */
-export type Tap = (chunk: Uint8Array) => Promise<void>;
+/** Gives what to pass on in place of each chunk, and at the end, for null, what is left. */
+export type Filter = (chunk: Uint8Array | null) => Promise<Uint8Array>;
 
-const LARGEST_BODY_BYTES = 32 * MIB;
+/** Linux passes a program 2 MiB of arguments and variables at most, so no create that could start is larger. */
+const LARGEST_REQUEST_BYTES = 4 * MIB;
+const LARGEST_ANSWER_BYTES = 32 * MIB;
 const LONGEST_LINE_BYTES = MIB;
+const DRAIN_MS = 2 * SECOND;
 const FRAMING = ["content-length", "transfer-encoding", "expect"];
 const CRLF = encode("\r\n");
 
 export function jsonAnswer(status: number, value: unknown): Answer {
   const headers = new Map([["content-type", "application/json"]]);
   return { status, headers, body: encode(`${JSON.stringify(value)}\n`) };
+}
+
+export function failureText({ code, message, next }: Failure): string {
+  return `bosn: [${code}] ${message} ${next}`;
 }
 
 export class Exchange implements Disposable {
@@ -38,6 +47,11 @@ export class Exchange implements Disposable {
   readonly #reader: ByteReader;
   readonly #target: string;
   readonly #headers: ReadonlyMap<string, string>;
+  /** Writes to the client go out one after the other. */
+  #sent: Promise<void> = Promise.resolve();
+  #failure: BosnError | undefined;
+  /** The head could not be read. */
+  malformed: MalformedHttp | undefined;
   #engine: Socket | undefined;
   #probe: ReturnType<typeof setInterval> | undefined;
   /** For what is not HTTP/1, the bytes that were read to tell. */
@@ -72,7 +86,13 @@ export class Exchange implements Disposable {
     if (first === undefined) throw new Error("the client sent nothing");
     const line = /[A-Z]/.test(String.fromCharCode(first)) ? await firstLine(reader) : new Uint8Array();
     const [, method = "", target = "", major] = /^([A-Z]+) (\S+) HTTP\/(\d)\.\d\r?\n$/.exec(decode(line)) ?? [];
-    if (major === "1") return new Exchange(client, reader, method, target, await readHeaders(reader));
+    if (major === "1") {
+      const headers = await readHeaders(reader).catch((error) =>
+        error instanceof MalformedHttp ? error : Promise.reject(error)
+      );
+      if (headers instanceof Map) return new Exchange(client, reader, method, target, headers);
+      return Object.assign(new Exchange(client, reader, method, target, new Map()), { malformed: headers });
+    }
     const unknown = new Exchange(client, reader, method, "", new Map());
     unknown.#opening = line;
     return unknown;
@@ -88,12 +108,24 @@ export class Exchange implements Disposable {
   }
 
   /** Copies both ways until the engine has no more to say. */
-  async splice(address: Address, taps: { up?: Tap; down?: Tap } = {}): Promise<void> {
+  async splice(address: Address, filters: { up?: Filter; down?: Filter } = {}): Promise<void> {
     const engine = await this.#open(address, this.#headers);
-    void this.#upload(engine, taps.up);
+    void this.#upload(engine, filters.up);
     this.#answered = true;
-    await copy(new ByteReader(engine), this.#client, taps.down);
+    const { down } = filters;
+    await copy(new ByteReader(engine), (bytes) => down ? this.send(bytes) : writeAll(this.#client, bytes), down);
     await this.#client.closeWrite();
+  }
+
+  /** Adds bytes of our own to what `splice` passes down through a filter. */
+  send(bytes: Uint8Array): Promise<void> {
+    return this.#sent = this.#sent.then(() => writeAll(this.#client, bytes));
+  }
+
+  /** Hangs up on the engine, which cancels a build or a pull. `follow` tells the client the reason. */
+  cancel(reason?: BosnError): void {
+    this.#failure = reason;
+    this.#engine?.close();
   }
 
   /** Relays an answer of JSON lines. The client sees its end only after `ended`, which is called however it ends. */
@@ -112,8 +144,15 @@ export class Exchange implements Disposable {
         const lines = (unfinished + decoder.decode(chunk, { stream: true })).split("\n");
         unfinished = lines.pop() ?? "";
         lines.forEach(onLine);
-        await writeAll(this.#client, concat([encode(chunk.length.toString(16)), CRLF, chunk, CRLF]));
+        await writeAll(this.#client, chunked(chunk));
       }
+    } catch (error) {
+      if (!this.#failure || !this.#answered) throw this.#failure ?? error;
+      const message = failureText(this.#failure);
+      await writeAll(
+        this.#client,
+        chunked(encode(`${JSON.stringify({ errorDetail: { message }, error: message })}\r\n`)),
+      );
     } finally {
       await ended();
     }
@@ -123,8 +162,9 @@ export class Exchange implements Disposable {
   async text(): Promise<string> {
     const headers = this.#headers;
     if (!headers.has("content-length") && !headers.has("transfer-encoding")) return "";
+    if (Number(headers.get("content-length")) > LARGEST_REQUEST_BYTES) throw tooLarge(LARGEST_REQUEST_BYTES);
     if (headers.has("expect")) await this.#sendHead(100, new Map());
-    return decode(await whole(readBody(this.#reader, { status: 0, headers })));
+    return decode(await whole(readBody(this.#reader, { status: 0, headers }), LARGEST_REQUEST_BYTES));
   }
 
   /** Sends the request with this body in place of its own, and keeps the answer from the client for now. */
@@ -134,7 +174,7 @@ export class Exchange implements Disposable {
     await writeAll(engine, body);
     const reader = new ByteReader(engine);
     const head = await readHead(reader);
-    return { ...head, body: await whole(readBody(reader, head)) };
+    return { ...head, body: await whole(readBody(reader, head), LARGEST_ANSWER_BYTES) };
   }
 
   /** Does nothing once an answer has begun. */
@@ -145,6 +185,12 @@ export class Exchange implements Disposable {
     await writeAll(this.#client, body);
   }
 
+  /** Discards what the client is still sending, or it would fail on writing and never read the refusal. */
+  async drain(): Promise<void> {
+    await this.#client.closeWrite();
+    await waitAtMost(copy(this.#reader, () => Promise.resolve()).catch(() => {}), DRAIN_MS);
+  }
+
   [Symbol.dispose](): void {
     this.#closed = true;
     clearInterval(this.#probe);
@@ -153,6 +199,7 @@ export class Exchange implements Disposable {
   }
 
   async #open(address: Address, headers: ReadonlyMap<string, string>): Promise<Socket> {
+    this.#engine?.close();
     const engine = this.#engine = await connect(address);
     await writeAll(engine, this.#opening ?? headOf(`${this.method} ${this.#target} HTTP/1.1`, headers));
     return engine;
@@ -162,9 +209,9 @@ export class Exchange implements Disposable {
     return writeAll(this.#client, headOf(`HTTP/1.1 ${status} ${status < 400 ? "OK" : "Error"}`, headers));
   }
 
-  async #upload(engine: Socket, tap?: Tap): Promise<void> {
+  async #upload(engine: Socket, filter?: Filter): Promise<void> {
     // The engine may answer without reading it all, and that answer must still get through.
-    await copy(this.#reader, engine, tap).catch(() => {});
+    await copy(this.#reader, (bytes) => writeAll(engine, bytes), filter).catch(() => {});
     await engine.closeWrite().catch(() => {});
     if (this.#closed) return;
     // A client that has gone reads like one that has only ended its input. An empty write tells them apart.
@@ -183,21 +230,28 @@ async function firstLine(reader: ByteReader): Promise<Uint8Array> {
   return line.take();
 }
 
-async function copy(from: ByteReader, to: Sink, tap?: Tap): Promise<void> {
+async function copy(from: ByteReader, write: (bytes: Uint8Array) => Promise<void>, filter?: Filter): Promise<void> {
   for (let chunk = await from.some(); chunk; chunk = await from.some()) {
-    if (tap) await tap(chunk);
-    await writeAll(to, chunk);
+    await write(filter ? await filter(chunk) : chunk);
   }
+  if (filter) await write(await filter(null));
 }
 
-async function whole(chunks: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
-  const parts: Uint8Array[] = [];
-  let bytes = 0;
+function chunked(bytes: Uint8Array): Uint8Array {
+  return concat([encode(bytes.length.toString(16)), CRLF, bytes, CRLF]);
+}
+
+function tooLarge(limit: number): MalformedHttp {
+  return new MalformedHttp(413, `the body is over the limit of ${limit / MIB} MiB`);
+}
+
+async function whole(chunks: AsyncIterable<Uint8Array>, limit: number): Promise<Uint8Array> {
+  const body = new Batch();
   for await (const chunk of chunks) {
-    if ((bytes += chunk.length) > LARGEST_BODY_BYTES) throw new Error("the body is too large");
-    parts.push(chunk.slice());
+    if (body.length + chunk.length > limit) throw tooLarge(limit);
+    body.add(chunk);
   }
-  return concat(parts);
+  return body.take();
 }
 
 function reframed(headers: ReadonlyMap<string, string>, name: string, value: string): Map<string, string> {

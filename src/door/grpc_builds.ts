@@ -1,45 +1,44 @@
-// buildx and Compose build over /grpc, or over plain HTTP/2. The door changes nothing there, but reads each Solve's result and its
-// Status, which is the evidence that our own builds give. A call is known by its first message, since its name is
-// in compressed headers. What is not understood is not claimed.
+// buildx and Compose talk to BuildKit over /grpc, or over plain HTTP/2. The door reads each Solve's result and its
+// Status, which is the evidence that our own builds give, and answers a Prune itself. All else passes untouched.
+import { concat } from "../base/byte_stream.ts";
 import { SECOND } from "../base/clock.ts";
-import { messageOf } from "../base/errors.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
-import { Fields } from "../engine/buildkit/wire.ts";
-import type { Exchange, Tap } from "./exchange.ts";
-import { GrpcReader, type StreamEvent } from "./grpc_frames.ts";
+import { Fields, message } from "../engine/buildkit/wire.ts";
+import { type Exchange, failureText, type Filter } from "./exchange.ts";
+import {
+  cancellation,
+  type Frame,
+  FrameReader,
+  grpcAnswer,
+  grpcFailure,
+  httpRefusal,
+  MessageReader,
+} from "./grpc_frames.ts";
 import { ClientBuild } from "./images.ts";
+import { pruneCaches } from "./prunes.ts";
 import type { DoorRequest } from "./request.ts";
 
 interface Solve {
   readonly build: ClientBuild;
+  /** Those that it asks for. Docker 20.10 does not repeat them in its answer. */
+  readonly tags: readonly string[];
   readonly statusEnded: PromiseWithResolvers<void>;
 }
 
 interface Call {
-  readonly method: "solve" | "status";
-  readonly ref: string;
-  /** Those that a Solve asks for. Docker 20.10 does not repeat them in its answer. */
-  readonly tags: readonly string[];
+  readonly method: string | undefined;
+  readonly request: MessageReader;
+  readonly answer: MessageReader;
+  /** The build that it is about. */
+  ref?: string;
 }
 
-const CLIENT_PREFACE_END = "SM\r\n\r\n";
-const HTTP_HEAD_END = "\r\n\r\n";
-const IDENTIFIER = /^[\w-]{8,64}$/;
+const WATCHED_METHOD = /^\/moby\.buildkit\.v1\.Control\/(Solve|Status|Prune)$/;
+const REST_PRUNE = /^[^?]*\/prune\/*(\?|$)/;
 /** How long the last steps may trail the result. */
 const STATUS_GRACE_MS = 3 * SECOND;
-
-/** A Solve names its build and its session. A Status names a build and nothing else. */
-function callOf(message: Uint8Array): Call | undefined {
-  try {
-    const fields = new Fields(message);
-    const ref = fields.text(1);
-    if (!IDENTIFIER.test(ref)) return undefined;
-    if (IDENTIFIER.test(fields.text(5))) return { method: "solve", ref, tags: tagsAskedIn(fields) };
-    return message.length === ref.length + 2 ? { method: "status", ref, tags: [] } : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const NOTHING = new Uint8Array();
 
 /** The `name` among the exporter's attributes, which older clients give in field 4 and newer ones in field 13. */
 function tagsAskedIn(solve: Fields): string[] {
@@ -47,63 +46,140 @@ function tagsAskedIn(solve: Fields): string[] {
   return attributes.filter((entry) => entry.text(1) === "name").flatMap((entry) => entry.text(2).split(","));
 }
 
-export async function watchGrpcBuilds(exchange: Exchange, request: DoorRequest): Promise<void> {
-  const calls = new Map<number, Call>();
-  const solves = new Map<string, Solve>();
-  const running = new Set<Solve>();
-  let closed = false;
-  const end = (solve: Solve): void => {
-    if (running.delete(solve)) solve.build.end(waitAtMost(solve.statusEnded.promise, STATUS_GRACE_MS));
-  };
+export function watchGrpcBuilds(exchange: Exchange, request: DoorRequest): Promise<void> {
+  return new BuildKitConnection(exchange, request).relay();
+}
 
-  const fromClient = async ({ stream, message }: StreamEvent): Promise<void> => {
-    const call = message && !calls.has(stream) ? callOf(message) : undefined;
-    if (!call) return;
-    calls.set(stream, call);
-    if (call.method !== "solve" || solves.has(call.ref)) return;
-    const solve: Solve = { build: await ClientBuild.begin(request), statusEnded: Promise.withResolvers() };
-    solves.set(call.ref, solve);
-    running.add(solve);
-    if (closed) end(solve);
-  };
+class BuildKitConnection {
+  /** The open calls, by stream. */
+  readonly #calls = new Map<number, Call>();
+  readonly #solves = new Map<string, Solve>();
+  readonly #running = new Set<Solve>();
+  #closed = false;
 
-  const fromEngine = async ({ stream, message }: StreamEvent): Promise<void> => {
-    const call = calls.get(stream);
-    const solve = call && solves.get(call.ref);
-    if (!message) calls.delete(stream);
-    if (!solve) return;
-    if (call.method === "status") return message ? solve.build.observe(message) : solve.statusEnded.resolve();
-    if (message && running.has(solve)) {
-      const exported = new Map(new Fields(message).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
+  constructor(private readonly exchange: Exchange, private readonly request: DoorRequest) {}
+
+  async relay(): Promise<void> {
+    const { exchange, request } = this;
+    const engineOpening = exchange.method === "PRI" ? /^/ : /^HTTP\/1\.1 101 .*?\r\n\r\n/s;
+    try {
+      await exchange.splice(request.store.engine.api.address, {
+        up: filterOf(new FrameReader(/SM\r\n\r\n/, "client"), (frame) => this.#fromClient(frame)),
+        down: filterOf(new FrameReader(engineOpening, "engine"), (frame) => this.#fromEngine(frame)),
+      });
+    } finally {
+      this.#closed = true;
+      for (const solve of this.#solves.values()) {
+        solve.statusEnded.resolve();
+        this.#end(solve);
+      }
+    }
+  }
+
+  async #fromClient({ bytes, stream, path, data }: Frame): Promise<Uint8Array> {
+    if (path !== undefined && REST_PRUNE.test(path)) {
+      // Its headers alone would set it off, and the connection cannot go on without them.
+      await this.exchange.send(httpRefusal(stream));
+      this.exchange.cancel();
+      return NOTHING;
+    }
+    if (path !== undefined) {
+      const method = WATCHED_METHOD.exec(path)?.[1];
+      this.#calls.set(stream, { method, request: new MessageReader(), answer: new MessageReader() });
+    }
+    const call = this.#calls.get(stream);
+    if (!call?.method || !data) return bytes;
+    const [first] = call.request.read(data);
+    if (call.method === "Prune") {
+      if (first) void this.#prune(stream, first);
+      // The engine does nothing before it has the request, so it gets a cancellation in its place.
+      return first ? cancellation(stream) : NOTHING;
+    }
+    if (first) await this.#begin(call, first).catch((error) => this.#failed(error));
+    return bytes;
+  }
+
+  async #begin(call: Call, first: Uint8Array): Promise<void> {
+    const fields = new Fields(first);
+    const ref = call.ref = fields.text(1);
+    if (call.method !== "Solve" || this.#solves.has(ref)) return;
+    const build = await ClientBuild.begin(this.request, (reason) => this.#stop(failureText(reason)));
+    const solve: Solve = { build, tags: tagsAskedIn(fields), statusEnded: Promise.withResolvers() };
+    this.#solves.set(ref, solve);
+    this.#running.add(solve);
+    if (this.#closed) this.#end(solve);
+  }
+
+  async #fromEngine({ bytes, stream, data, ends }: Frame): Promise<Uint8Array> {
+    const call = this.#calls.get(stream);
+    if (ends) this.#calls.delete(stream);
+    const answers = call?.method && data ? call.answer.read(data) : [];
+    const solve = call?.ref === undefined ? undefined : this.#solves.get(call.ref);
+    if (!solve) return bytes;
+    try {
+      if (call?.method === "Status") {
+        for (const status of answers) solve.build.observe(status);
+        if (ends) solve.statusEnded.resolve();
+      } else if (answers[0] || ends) await this.#finish(solve, answers[0]);
+    } catch (error) {
+      await this.#failed(error);
+    }
+    return bytes;
+  }
+
+  async #finish(solve: Solve, result: Uint8Array | undefined): Promise<void> {
+    if (result && this.#running.has(solve)) {
+      const exported = new Map(new Fields(result).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
       const id = exported.get("containerimage.digest");
-      if (id) await solve.build.recordImage(id, exported.get("image.name")?.split(",") ?? call.tags);
+      if (id) await solve.build.recordImage(id, exported.get("image.name")?.split(",") ?? solve.tags);
     }
-    end(solve);
-  };
+    this.#end(solve);
+  }
 
-  try {
-    await exchange.splice(request.store.engine.api.address, {
-      up: listener(new GrpcReader(CLIENT_PREFACE_END), fromClient, request),
-      down: listener(new GrpcReader(exchange.method === "PRI" ? "" : HTTP_HEAD_END), fromEngine, request),
-    });
-  } finally {
-    closed = true;
-    for (const solve of solves.values()) {
-      solve.statusEnded.resolve();
-      end(solve);
-    }
+  #end(solve: Solve): void {
+    if (this.#running.delete(solve)) solve.build.end(waitAtMost(solve.statusEnded.promise, STATUS_GRACE_MS));
+  }
+
+  /** Unless there is no room for it, the build goes on without being accounted for. */
+  async #failed(error: unknown): Promise<void> {
+    if (hasCode(error, "disk.exhausted")) await this.#stop(failureText(error));
+    else this.request.log(`lost track of a build through the door: ${messageOf(error)}`);
+  }
+
+  /** Fails every open call, since the client shows whichever error it meets first. */
+  async #stop(text: string): Promise<void> {
+    const failures = concat([...this.#calls.keys()].map((stream) => grpcFailure(stream, text)));
+    await waitAtMost(this.exchange.send(failures).catch(() => {}), SECOND / 50);
+    this.exchange.cancel();
+  }
+
+  /** Field numbers are those of PruneRequest and UsageRecord in BuildKit's control.proto. */
+  async #prune(stream: number, asked: Uint8Array): Promise<void> {
+    const answer = async (): Promise<Uint8Array> => {
+      const fields = new Fields(asked);
+      // Ignoring a filter or an amount to keep would remove more than was asked.
+      const isNarrowed = fields.texts(1).some(Boolean) || [4, 5, 6].some((field) => fields.number(field) > 0);
+      const before = this.request.store.clock.now() - fields.number(3) / 1e6;
+      const { removed } = await pruneCaches(
+        this.request,
+        "build-cache",
+        ({ createdAt }) => !isNarrowed && createdAt < before,
+      );
+      return grpcAnswer(
+        stream,
+        removed.map(({ name, bytes }) => message({ 1: name, 4: Math.round(bytes ?? 0), 9: name })),
+      );
+    };
+    const frames = await answer().catch((error) => grpcFailure(stream, `bosn: ${messageOf(error)}`));
+    this.#calls.delete(stream);
+    await this.exchange.send(frames).catch(() => {});
   }
 }
 
-/** After a failure it stops reading, and the build goes on. */
-function listener(reader: GrpcReader, hear: (event: StreamEvent) => Promise<void>, { log }: DoorRequest): Tap {
-  let lost = false;
+function filterOf(reader: FrameReader, pass: (frame: Frame) => Promise<Uint8Array>): Filter {
   return async (chunk) => {
-    try {
-      if (!lost) { for (const event of reader.read(chunk)) await hear(event); }
-    } catch (error) {
-      lost = true;
-      log(`lost track of a build through the door: ${messageOf(error)}`);
-    }
+    const parts: Uint8Array[] = [];
+    for (const frame of reader.read(chunk)) parts.push(await pass(frame));
+    return concat(parts);
   };
 }

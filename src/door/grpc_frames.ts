@@ -1,74 +1,173 @@
-// Reads the gRPC messages out of one direction of an HTTP/2 connection, without taking part in it.
+// Splits one direction of an HTTP/2 connection into frames, and makes the few frames with which the door answers a call.
+import { Buffer } from "node:buffer";
+import hpack from "hpack.js";
 import { concat } from "../base/byte_stream.ts";
 import { MIB } from "../base/units.ts";
+import { framed } from "../engine/buildkit/wire.ts";
 
-export interface StreamEvent {
+export interface Frame {
+  /** As it came. */
+  readonly bytes: Uint8Array;
+  /** 0 for what belongs to no call. */
   readonly stream: number;
-  /** Absent at the stream's end. */
-  readonly message?: Uint8Array;
+  /** Of the call that it opens. */
+  readonly path?: string;
+  readonly data?: Uint8Array;
+  readonly ends?: boolean;
+}
+
+interface Header {
+  readonly name: string;
+  readonly value: string;
+}
+
+/** The parts of hpack.js that are used here. It has no types of its own. */
+interface Codec {
+  write(input: Buffer | readonly (Header & { neverIndex: true })[]): void;
+  execute(): void;
+  read(): (Header & Buffer) | null;
 }
 
 const FRAME_HEADER_BYTES = 9;
 const MESSAGE_HEADER_BYTES = 5;
 const LARGEST_MESSAGE_BYTES = 16 * MIB;
-const [DATA, HEADERS, RST_STREAM] = [0, 1, 3];
-const [END_STREAM, PADDED] = [1, 8];
+const [DATA, HEADERS, RST_STREAM, CONTINUATION] = [0, 1, 3, 9];
+const [END_STREAM, END_HEADERS, PADDED, PRIORITY] = [1, 4, 8, 32];
+const PRIORITY_BYTES = 5;
+const CANCEL = 8;
+const HEADER_TABLE = { table: { size: 4096 } };
 
 function uint32(bytes: Uint8Array, offset: number): number {
   return new DataView(bytes.buffer, bytes.byteOffset).getUint32(offset);
 }
 
-export class GrpcReader {
-  readonly #opening: string;
-  readonly #partial = new Map<number, Uint8Array>();
+export class FrameReader {
+  readonly #headers: Codec | undefined;
   #unread: Uint8Array = new Uint8Array();
+  /** Nothing may come between the frames of one block of headers, so they are given as one. */
+  #block: { frames: Uint8Array[]; fragments: Uint8Array[]; ends: boolean } | undefined;
   #opened = false;
+  #lost = false;
 
-  /** Frames begin after the first `opening`. */
-  constructor(opening: string) {
-    this.#opening = opening;
+  /** Frames begin after the first match of `opening`. */
+  constructor(private readonly opening: RegExp, from: "client" | "engine") {
+    this.#headers = from === "client" ? hpack.decompressor.create(HEADER_TABLE) as unknown as Codec : undefined;
   }
 
-  /** Throws on what it cannot follow. */
-  read(chunk: Uint8Array): StreamEvent[] {
-    this.#unread = concat([this.#unread, chunk]);
-    if (this.#unread.length > LARGEST_MESSAGE_BYTES) throw new Error("the stream is not HTTP/2");
+  /** Once it meets what it cannot follow, or at the end, all bytes are given as they are. */
+  read(chunk: Uint8Array | null): Frame[] {
+    this.#unread = concat([this.#unread, chunk ?? new Uint8Array()]);
+    const frames: Frame[] = [];
+    try {
+      if (!this.#lost) { for (const frame of this.#frames()) frames.push(frame); }
+    } catch {
+      this.#lost = true;
+    }
+    if (chunk && !this.#lost) return frames;
+    const rest = concat([...this.#block?.frames ?? [], this.#take(this.#unread.length)]);
+    this.#block = undefined;
+    return [...frames, { stream: 0, bytes: rest }];
+  }
+
+  #take(count: number): Uint8Array {
+    const taken = this.#unread.subarray(0, count);
+    this.#unread = this.#unread.subarray(count);
+    return taken;
+  }
+
+  *#frames(): Generator<Frame> {
     if (!this.#opened) {
-      const at = new TextDecoder("latin1").decode(this.#unread).indexOf(this.#opening);
-      if (at < 0) return [];
-      [this.#opened, this.#unread] = [true, this.#unread.subarray(at + this.#opening.length)];
+      const text = new TextDecoder("latin1").decode(this.#unread);
+      const match = this.opening.exec(text);
+      if (!match && text.split("\r\n\r\n").length > (this.#headers ? 2 : 1)) throw new Error("it is not HTTP/2");
+      if (!match) return;
+      this.#opened = true;
+      yield { stream: 0, bytes: this.#take(match.index + match[0].length) };
     }
-    const events: StreamEvent[] = [];
     while (this.#unread.length >= FRAME_HEADER_BYTES) {
-      const frame = this.#unread;
-      const end = FRAME_HEADER_BYTES + (uint32(frame, 0) >>> 8);
-      if (frame.length < end) break;
-      this.#unread = frame.subarray(end);
-      const [type, flags = 0, stream] = [frame[3], frame[4], uint32(frame, 5) & 0x7fffffff];
-      if (type === DATA) {
-        const payload = frame.subarray(FRAME_HEADER_BYTES, end);
-        const data = flags & PADDED ? payload.subarray(1, payload.length - (payload[0] ?? 0)) : payload;
-        events.push(...this.#messages(stream, data));
-      }
-      if (type === RST_STREAM || ((type === DATA || type === HEADERS) && flags & END_STREAM)) {
-        this.#partial.delete(stream);
-        events.push({ stream });
+      const length = FRAME_HEADER_BYTES + (uint32(this.#unread, 0) >>> 8);
+      if (this.#unread.length < length) return;
+      const bytes = this.#take(length);
+      const [type, flags = 0, stream] = [bytes[3], bytes[4], uint32(bytes, 5) & 0x7fffffff];
+      const whole = bytes.subarray(FRAME_HEADER_BYTES);
+      const payload = flags & PADDED ? whole.subarray(1, whole.length - (whole[0] ?? 0)) : whole;
+      const ends = Boolean(flags & END_STREAM);
+      if (type === DATA) yield { bytes, stream, ends, data: payload };
+      else if (type !== HEADERS && type !== CONTINUATION) yield { bytes, stream, ends: type === RST_STREAM };
+      else {
+        const block = this.#block ??= { frames: [], fragments: [], ends };
+        block.frames.push(bytes);
+        block.fragments.push(payload.subarray(flags & PRIORITY ? PRIORITY_BYTES : 0));
+        if (!(flags & END_HEADERS)) continue;
+        const path = this.#pathIn(concat(block.fragments));
+        this.#block = undefined;
+        yield { bytes: concat(block.frames), stream, path, ends: block.ends };
       }
     }
-    return events;
   }
 
-  *#messages(stream: number, data: Uint8Array): Generator<StreamEvent> {
-    let unread = concat([this.#partial.get(stream) ?? new Uint8Array(), data]);
-    while (unread.length >= MESSAGE_HEADER_BYTES) {
-      const end = MESSAGE_HEADER_BYTES + uint32(unread, 1);
-      if (end > LARGEST_MESSAGE_BYTES) throw new Error("a message is too large");
-      if (unread.length < end) break;
-      const compressed = unread[0] !== 0;
-      if (!compressed) yield { stream, message: unread.subarray(MESSAGE_HEADER_BYTES, end) };
-      unread = unread.subarray(end);
+  #pathIn(block: Uint8Array): string | undefined {
+    this.#headers?.write(Buffer.from(block));
+    this.#headers?.execute();
+    let path: string | undefined;
+    for (let header = this.#headers?.read(); header; header = this.#headers?.read()) {
+      if (header.name === ":path") path = header.value;
     }
-    if (unread.length > 0) this.#partial.set(stream, unread);
-    else this.#partial.delete(stream);
+    return path;
   }
+}
+
+/** Gathers the gRPC messages of one direction of one call. A compressed or very large one is left out. */
+export class MessageReader {
+  #unread: Uint8Array = new Uint8Array();
+
+  read(data: Uint8Array): Uint8Array[] {
+    const messages: Uint8Array[] = [];
+    if (this.#unread.length > LARGEST_MESSAGE_BYTES) return messages;
+    this.#unread = concat([this.#unread, data]);
+    while (this.#unread.length >= MESSAGE_HEADER_BYTES) {
+      const end = MESSAGE_HEADER_BYTES + uint32(this.#unread, 1);
+      if (this.#unread.length < end) break;
+      if (this.#unread[0] === 0) messages.push(this.#unread.subarray(MESSAGE_HEADER_BYTES, end));
+      this.#unread = this.#unread.subarray(end);
+    }
+    return messages;
+  }
+}
+
+function frame(type: number, flags: number, stream: number, payload: Uint8Array): Uint8Array {
+  const header = new DataView(new ArrayBuffer(FRAME_HEADER_BYTES));
+  header.setUint32(0, payload.length << 8 | type);
+  header.setUint8(4, flags);
+  header.setUint32(5, stream);
+  return concat([new Uint8Array(header.buffer), payload]);
+}
+
+/** They leave the client's table of headers as the engine believes it to be. */
+function headers(stream: number, flags: number, fields: Readonly<Record<string, string>>): Uint8Array {
+  const codec = hpack.compressor.create(HEADER_TABLE) as unknown as Codec;
+  codec.write(Object.entries(fields).map(([name, value]) => ({ name, value, neverIndex: true })));
+  return frame(HEADERS, END_HEADERS | flags, stream, codec.read() ?? new Uint8Array());
+}
+
+const GRPC_HEAD = { ":status": "200", "content-type": "application/grpc" };
+const RESOURCE_EXHAUSTED = "8";
+
+export function cancellation(stream: number): Uint8Array {
+  return frame(RST_STREAM, 0, stream, Uint8Array.of(0, 0, 0, CANCEL));
+}
+
+export function grpcAnswer(stream: number, messages: readonly Uint8Array[]): Uint8Array {
+  const data = messages.map((message) => frame(DATA, 0, stream, framed(message)));
+  return concat([headers(stream, 0, GRPC_HEAD), ...data, headers(stream, END_STREAM, { "grpc-status": "0" })]);
+}
+
+/** It ends a call whether or not its answer has begun. */
+export function grpcFailure(stream: number, text: string): Uint8Array {
+  const status = { "grpc-status": RESOURCE_EXHAUSTED, "grpc-message": encodeURIComponent(text) };
+  return headers(stream, END_STREAM, { ...GRPC_HEAD, ...status });
+}
+
+export function httpRefusal(stream: number): Uint8Array {
+  return headers(stream, END_STREAM, { ":status": "501" });
 }

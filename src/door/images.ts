@@ -1,12 +1,13 @@
 // Images are left unlabelled, so that they are the same as without the door. One is ours if the engine named it as
 // the result of a client's request, and did not have it when that request began.
+import type { BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import type { BuildWatch } from "../buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
 import { newResource, UNLABELLED } from "../model/resource.ts";
-import { type KnownImages, knownImages, recordPull, useImage } from "../resources/images.ts";
+import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../resources/images.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
@@ -23,7 +24,9 @@ export async function pull(exchange: Exchange, request: DoorRequest): Promise<vo
   // An import cannot be fetched again, so it stays the user's.
   if (!name) return await exchange.splice(api.address);
   const reference = referenceOf(name, exchange.query.get("tag"));
-  const before = await knownImages(request.store.engine);
+  await request.guard.requireFreeSpace();
+  using _writer = await request.writers.add((reason) => Promise.resolve(exchange.cancel(reason)));
+  const before = await knownImages(request.store);
   using lease = leaseFor(request);
   let fetched = false;
   const onLine = (line: string): void => void (fetched ||= /Downloaded newer image|Download complete/.test(line));
@@ -44,14 +47,17 @@ export class ClientBuild {
     readonly lease: Lease,
     readonly before: KnownImages,
     readonly watch: BuildWatch,
+    private readonly writer: Disposable,
   ) {}
 
-  static async begin(request: DoorRequest): Promise<ClientBuild> {
-    const before = await knownImages(request.store.engine);
+  /** `stop` is how the disk guard ends it. Throws `disk.exhausted` if there is no room for a build. */
+  static async begin(request: DoorRequest, stop: (reason: BosnError) => Promise<void>): Promise<ClientBuild> {
+    await request.guard.requireFreeSpace();
+    const before = await knownImages(request.store);
     const lease = leaseFor(request);
     const builder = { ...lease.owner, requestId: lease.requestId };
     const watch = await request.buildCache.watch({ imageKey: "", builder, buildId: `door-${randomHex(8)}` });
-    return new ClientBuild(request, lease, before, watch);
+    return new ClientBuild(request, lease, before, watch, await request.writers.add(stop));
   }
 
   observe(statusResponse: Uint8Array): void {
@@ -64,22 +70,24 @@ export class ClientBuild {
     await logErrors(request, async () => {
       const image = await request.store.engine.objects.image(id);
       if (!image) return;
-      if (how === "base" && !before.has(image.id)) {
+      if (how === "base" && !before.tags.has(image.id)) {
         await recordPull(lease, before, {
           id: image.id,
           tag: image.names[0] ?? image.id,
           fetched: true,
           origin: "door",
         });
-      } else if (how === "made" && !before.has(image.id)) {
+      } else if (how === "made" && !before.tags.has(image.id)) {
         await lease.register(newResource("image", image.id, UNLABELLED, { origin: "door", proof: "id" }), image.id);
       }
       this.#imageKey = (await useImage(lease, image.id, tags.map((tag) => familiarName(tag)), "image"))?.key;
+      if (this.#imageKey && how === "made") recordBuildCost(lease, this.#imageKey, before.at);
     });
   }
 
   /** The cache of a build that gave no image of ours is kept as that of an attempt. */
   end(lastStatus: Promise<unknown> = Promise.resolve()): void {
+    this.writer[Symbol.dispose]();
     const settle = async (): Promise<void> => {
       using _lease = this.lease;
       await lastStatus;
@@ -91,7 +99,7 @@ export class ClientBuild {
 
 /** POST /build, which serves both BuildKit and the classic builder. The latter makes an image of every step. */
 export async function build(exchange: Exchange, request: DoorRequest): Promise<void> {
-  const started = await ClientBuild.begin(request);
+  const started = await ClientBuild.begin(request, (reason) => Promise.resolve(exchange.cancel(reason)));
   const steps = new Map<string, "made" | "reused" | "base">();
   let next: "made" | "reused" | "base" = "made";
   let result = "";

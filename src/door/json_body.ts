@@ -8,6 +8,21 @@ function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+const DEEPEST = 64;
+const MOST_VALUES = 100_000;
+
+/** Why a body would take too long to read, if it would. Real clients send a few hundred values, six levels deep. */
+export function excessIn(text: string): string | undefined {
+  for (let at = 0, depth = 0, values = 0, quoted = false; at < text.length; at++) {
+    const letter = text[at];
+    if (letter === '"') quoted = !quoted;
+    else if (quoted) at += Number(letter === "\\");
+    else if (letter === "]" || letter === "}") depth--;
+    else if ((letter === "[" || letter === "{") && ++depth > DEEPEST) return `is nested over ${DEEPEST} levels deep`;
+    else if (letter === "," && ++values > MOST_VALUES) return `has over ${MOST_VALUES} values`;
+  }
+}
+
 /** Undefined unless it is an object. A 64-bit limit keeps all its digits. */
 export function parseObject(text: string): JsonObject | undefined {
   try {

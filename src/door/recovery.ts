@@ -40,7 +40,9 @@ export function recoverClaims(registry: Registry, listing: Listing, policy: Poli
   for (const [key, object] of objects) {
     const row = resources.get(key);
     if (!row) continue;
-    if (isUsedWithoutLease(row)) recoverFirstFormat(registry, row, object, policy, now);
+    if (isUsedWithoutLease(row) && row.purpose !== "builder-state") {
+      recoverFirstFormat(registry, row, object, policy, now);
+    }
     spreadKeeping(registry, row.purpose === "keep" ? row.generation : subjectOf(row), now);
   }
 }

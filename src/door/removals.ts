@@ -12,6 +12,7 @@ export function removing(
   return async (exchange, request, name) => {
     const { api, objects } = request.store.engine;
     const object = await objects[kind](name).catch(() => undefined);
+    if (kind === "image") await logErrors(request, () => request.disk.releaseImages());
     using lease = leaseFor(request);
     // The clocks of a running container's volumes start now.
     if (object?.kind === "container" && object.state === "running") {

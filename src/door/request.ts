@@ -1,9 +1,12 @@
 import { messageOf } from "../base/errors.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
+import type { Disk } from "../disk/disk.ts";
 import type { Collector } from "../gc/collector.ts";
+import type { DiskGuard } from "../gc/disk_guard.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import type { ClientWriters } from "./client_writers.ts";
 import type { Client } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 
@@ -25,7 +28,10 @@ export interface DoorRequest extends DoorBackend {
 export interface DoorBackend {
   readonly store: ResourceStore;
   readonly buildCache: Pick<BuildCache, "watch">;
-  readonly collector: Pick<Collector, "prune">;
+  readonly collector: Pick<Collector, "prune" | "evictNetwork">;
+  readonly writers: Pick<ClientWriters, "add" | "expect" | "noticeFor">;
+  readonly disk: Pick<Disk, "isLocal" | "releaseImages">;
+  readonly guard: Pick<DiskGuard, "requireFreeSpace">;
 }
 
 /** A lease for as long as the call lasts. What it claims is used by the caller and by `owner`. */

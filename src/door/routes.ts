@@ -8,18 +8,19 @@ import { build, pull, referenceOf } from "./images.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
-import { enterContainer, inspectVolume, listedProject, listProject, stopContainer } from "./uses.ts";
+import { enterContainer, inspectVolume, listedProject, listProject, relayStream, stopContainer } from "./uses.ts";
 
 /** Returns the answer, unless it has streamed one. `subject` is the object that the path names. */
 type Handler = (exchange: Exchange, request: DoorRequest, subject: string) => Promise<Answer | void>;
 
 const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST .*\/prune\/*$/, prune],
-  [/^POST \/containers\/create$/, creating(createContainer)],
-  [/^POST \/volumes\/create$/, creating(createVolume)],
-  [/^POST \/networks\/create$/, creating(createNetwork)],
+  [/^POST \/containers\/create$/, creating("container", createContainer)],
+  [/^POST \/volumes\/create$/, creating("volume", createVolume)],
+  [/^POST \/networks\/create$/, creating("network", createNetwork)],
   [/^POST \/containers\/(.+)\/(?:start|restart|unpause|exec|attach)$/, enterContainer],
   [/^(?:GET|PUT) \/containers\/(.+)\/(?:archive|attach\/ws)$/, enterContainer],
+  [/^POST \/exec\/(.+)\/start$/, relayStream],
   [/^POST \/containers\/(.+)\/(?:stop|kill)$/, stopContainer],
   [/^GET \/volumes\/(.+)$/, inspectVolume],
   [/^DELETE \/containers\/(.+)$/, removing("container")],

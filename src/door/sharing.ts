@@ -43,7 +43,9 @@ export async function shareContainer(lease: Lease, clients: readonly Client[], c
   // Only a container that someone can come back to, by its name or its project, may be their database.
   const lasting = Boolean(describedBy(container).project || bosnLabelsOf(labels)?.name);
   const rows = (await useContainer(lease, container))
-    .filter((row) => row.purpose === "data" || (lasting && isUsedWithoutLease(row)));
+    .filter((row) =>
+      row.purpose === "data" || (lasting && (row.purpose === "service" || row.purpose === "unnamed-data"))
+    );
   await share(lease, clients, [...project ? [projectSubject(project)] : [], ...rows.map(subjectOf)]);
 }
 

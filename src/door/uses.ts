@@ -1,11 +1,13 @@
 // Calls that make nothing, but show that a workspace works with an object.
 import * as v from "valibot";
+import { concat } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
+import { encode } from "../base/text.ts";
 import { mistakableFor } from "../compose/project_name.ts";
 import { listedContainer } from "../engine/object_replies.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { projectSubject } from "../resources/keeping.ts";
-import type { Answer, Exchange } from "./exchange.ts";
+import { type Answer, type Exchange, failureText } from "./exchange.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
 import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -20,9 +22,32 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
   {
     using lease = leaseFor(request);
     if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
-    if (/start$/.test(exchange.path)) return await exchange.ask(api.address, await exchange.text());
+    if (/start$/.test(exchange.path)) {
+      using _starting = container && await request.writers.expect(container.id);
+      return await exchange.ask(api.address, await exchange.text());
+    }
   }
-  await exchange.splice(api.address);
+  await (container && exchange.path.endsWith("/attach")
+    ? relayStream(exchange, request, container.id)
+    : exchange.splice(api.address));
+}
+
+/** The output of a container or an exec. If the disk guard ends it, the reason is added as its last words on stderr. */
+export function relayStream(exchange: Exchange, { store, writers }: DoorRequest, id: string): Promise<void> {
+  return exchange.splice(store.engine.api.address, {
+    down(chunk) {
+      const notice = chunk ? undefined : writers.noticeFor(id);
+      if (!notice) return Promise.resolve(chunk ?? new Uint8Array());
+      const text = encode(`${failureText(notice.reason)}${notice.terminal ? "\r" : ""}\n`);
+      return Promise.resolve(notice.terminal ? text : stderrFrame(text));
+    },
+  });
+}
+
+function stderrFrame(text: Uint8Array): Uint8Array {
+  const header = Uint8Array.of(2, 0, 0, 0, 0, 0, 0, 0);
+  new DataView(header.buffer).setUint32(4, text.length);
+  return concat([header, text]);
 }
 
 /** The end of a run is a use too, or the clock of its volumes would have run while it did. */

@@ -21,8 +21,6 @@ const text = v.nullish(v.string(), "");
 export interface DiskUsage {
   /** What no other image shares. */
   readonly images: ReadonlyMap<string, number | null>;
-  /** The writable layer. */
-  readonly containers: ReadonlyMap<string, number | null>;
   /** The sum of the files' lengths, whatever room they take. */
   readonly volumes: ReadonlyMap<string, number | null>;
 }
@@ -30,21 +28,21 @@ export interface DiskUsage {
 const diskUsage = v.pipe(
   v.object({
     Images: listOf(v.object({ Id: imageId, Size: size, SharedSize: size })),
-    // A size of zero is left out.
-    Containers: listOf(v.object({ Id: v.string(), SizeRw: v.optional(size, 0) })),
     Volumes: listOf(v.object({ Name: v.string(), UsageData: v.nullish(v.object({ Size: size })) })),
   }),
-  v.transform(({ Images, Containers, Volumes }): DiskUsage => ({
+  v.transform(({ Images, Volumes }): DiskUsage => ({
     images: new Map(Images.map(({ Id, Size, SharedSize }) => [Id, Size && Math.max(0, Size - (SharedSize ?? 0))])),
-    containers: new Map(Containers.map(({ Id, SizeRw }) => [Id, SizeRw])),
     volumes: new Map(Volumes.map(({ Name, UsageData }) => [Name, UsageData?.Size ?? null])),
   })),
 );
 
-/** Slow. Docker 20.10 serves one such call at a time, so this waits for anyone else's. */
-export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskUsage> {
-  const read = (): Promise<DiskUsage> =>
-    retryListing(() => api.json({ method: "GET", path: "/system/df", timeoutMs: USAGE_TIMEOUT_MS }, diskUsage), clock);
+/**
+ * Slow for volumes. An engine before API 1.42 measures everything, whatever `type` says, and serves one such call at a
+ * time, so this waits for anyone else's.
+ */
+export async function readDiskUsage(api: EngineApi, clock: Clock, type: "image" | "volume"): Promise<DiskUsage> {
+  const call = { method: "GET", path: "/system/df", query: { type }, timeoutMs: USAGE_TIMEOUT_MS } as const;
+  const read = (): Promise<DiskUsage> => retryListing(() => api.json(call, diskUsage), clock);
   for (let delay = SECOND / 10, waited = 0;; waited += delay, delay = Math.min(2 * delay, LONGEST_RETRY_DELAY_MS)) {
     try {
       return await read();
@@ -54,6 +52,21 @@ export async function readDiskUsage(api: EngineApi, clock: Clock): Promise<DiskU
       await clock.sleep(delay);
     }
   }
+}
+
+const IDS_PER_CALL = 100;
+
+/** The writable layers of these containers, by id. The engine walks only those. */
+export async function readLayerSizes(api: EngineApi, ids: readonly string[]): Promise<Map<string, number | null>> {
+  const sizes = new Map<string, number | null>();
+  // A size of zero is left out.
+  const listed = listOf(v.object({ Id: v.string(), SizeRw: v.optional(size, 0) }));
+  for (let start = 0; start < ids.length; start += IDS_PER_CALL) {
+    const query = { all: "1", size: "1", filters: JSON.stringify({ id: ids.slice(start, start + IDS_PER_CALL) }) };
+    const call = { method: "GET", path: "/containers/json", query, timeoutMs: USAGE_TIMEOUT_MS } as const;
+    for (const { Id, SizeRw } of await retryListing(() => api.json(call, listed))) sizes.set(Id, SizeRw);
+  }
+  return sizes;
 }
 
 export interface ImageContent {

@@ -146,6 +146,10 @@ export class DockerObjects implements Objects, EngineDeleter {
     await (patient ? stopped.catch(ignoring("engine.timeout")) : stopped);
   }
 
+  async kill(id: string): Promise<void> {
+    await this.api.call({ method: "POST", path: `/containers/${id}/kill`, tolerate: [404, 409] });
+  }
+
   async pause(id: string): Promise<void> {
     using _held = await holdExecs(id);
     await this.api.call({ method: "POST", path: `/containers/${id}/pause` });

@@ -70,12 +70,17 @@ export function refreshEngine(engine: Engine, { api, info }: Engine): void {
   Object.assign(engine.info, info);
 }
 
-/** The `LogConfig` that caps a container's log. Undefined if the driver has its own cap, or refuses these options. */
-export function cappedLog({ api, info }: Engine, fileSize: string, files: number): object | undefined {
+/**
+ * The `LogConfig` that caps a container's log. `driver` is the one that the client chose, if any. Undefined if the
+ * driver has its own cap, or refuses these options.
+ */
+export function cappedLog({ api, info }: Engine, driver: string, fileSize: string, files: number): object | undefined {
   // Podman does not say which driver it uses, and applies this to the one that writes files.
-  if (api.podman) return { Config: { "max-size": fileSize } };
+  if (api.podman) {
+    return ["", "json-file"].includes(driver) ? { Type: driver, Config: { "max-size": fileSize } } : undefined;
+  }
   const Config = { "max-size": fileSize, "max-file": String(files) };
-  return info.logDriver === "json-file" ? { Type: "json-file", Config } : undefined;
+  return (driver || info.logDriver) === "json-file" ? { Type: "json-file", Config } : undefined;
 }
 
 /** With links resolved, since /var/run/docker.sock is often one. */

@@ -1,7 +1,8 @@
 // HTTP/1.1 with one connection per request. fetch can neither upgrade a connection nor half-close it, and commands
 // need both, so one small client serves every call.
-import { ByteReader, concat, writeAll } from "../base/byte_stream.ts";
+import { type ByteReader, concat, writeAll } from "../base/byte_stream.ts";
 import { encode } from "../base/text.ts";
+import { MIB } from "../base/units.ts";
 import type { Socket } from "../platform/socket.ts";
 
 export interface HttpRequest {
@@ -40,29 +41,49 @@ export async function readHead(reader: ByteReader): Promise<HttpHead> {
   return { status: Number(status), headers: await readHeaders(reader) };
 }
 
+/** What Docker itself accepts. */
+const LARGEST_HEAD_BYTES = MIB;
+const MOST_HEADERS = 1000;
+
+/** The other side does not speak HTTP, or exceeds a limit. `status` is the answer that a request would get. */
+export class MalformedHttp extends Error {
+  constructor(readonly status: number, message: string) {
+    super(message);
+  }
+}
+
 /** Names are in lower case. The values of a repeated one are joined by line feeds. */
 export async function readHeaders(reader: ByteReader): Promise<Map<string, string>> {
   const headers = new Map<string, string>();
-  for (let line = await requiredLine(reader); line !== ""; line = await requiredLine(reader)) {
+  for (let count = 0, left = LARGEST_HEAD_BYTES;; count++) {
+    const line = await reader.line(left);
+    if (line === "") return headers;
+    if (line === null && (await reader.peek()).length === 0) throw cutShort();
+    if (line === null || count === MOST_HEADERS) {
+      throw new MalformedHttp(431, `the headers are over the limit of 1 MiB or ${MOST_HEADERS} lines`);
+    }
+    left -= line.length;
     const colon = line.indexOf(":");
     const [name, value] = [line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim()];
     headers.set(name, headers.has(name) ? `${headers.get(name)}\n${value}` : value);
   }
-  return headers;
 }
 
 /** Each chunk is valid only until the next. A body cut short throws: half a list must never pass for a whole one. */
 export async function* readBody(reader: ByteReader, { status, headers }: HttpHead): AsyncGenerator<Uint8Array> {
   if (status === 204 || status === 304) return;
-  if (headers.has("content-length")) return yield* counted(reader, Number(headers.get("content-length")));
-  if (headers.get("transfer-encoding") !== "chunked") {
+  const [length, encoding] = [headers.get("content-length"), headers.get("transfer-encoding")?.toLowerCase()];
+  if (encoding !== undefined && encoding !== "chunked") throw new MalformedHttp(400, "unknown Transfer-Encoding");
+  if (length !== undefined && !/^\d+$/.test(length)) throw new MalformedHttp(400, "Content-Length is not a length");
+  if (encoding === undefined) {
+    if (length !== undefined) return yield* counted(reader, Number(length));
     for (let chunk = await reader.some(); chunk; chunk = await reader.some()) yield chunk;
     return;
   }
   for (;;) {
     const size = parseInt(await requiredLine(reader), 16);
     if (size === 0) return;
-    if (Number.isNaN(size)) throw new Error("the answer has a malformed chunk");
+    if (!(size > 0)) throw new MalformedHttp(400, "a chunk has no size");
     yield* counted(reader, size);
     await requiredLine(reader);
   }

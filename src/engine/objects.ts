@@ -98,6 +98,8 @@ export interface Objects {
   start(container: Container): Promise<void>;
   /** With the container's own stop signal and timeout. */
   stop(id: string): Promise<void>;
+  /** Ends it at once, even if it is paused. */
+  kill(id: string): Promise<void>;
   /** `start` undoes it. */
   pause(id: string): Promise<void>;
   /** Whether someone else's exec is running in it. */

@@ -1,4 +1,5 @@
 import type { EngineApi } from "../engine/api.ts";
+import type { Activity } from "../engine/container_activity.ts";
 import type { Exec } from "../engine/exec.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { Control, type ControlAction, killCommand } from "./control.ts";
@@ -69,11 +70,16 @@ export class Command implements Disposable {
     return this.#control ??= Control.open(this.#api, this.running, this.#leader).catch(() => undefined);
   }
 
-  async signal(action: Exclude<ControlAction, "KILL" | "LOOK">): Promise<void> {
+  async signal(action: Exclude<ControlAction, "KILL" | "LOOK" | "MEASURE">): Promise<void> {
     if (await (await this.arm())?.send(action) || this.#disposed) return;
     // Something inside may have killed the control shell.
     this.#control = undefined;
     await (await this.arm())?.send(action);
+  }
+
+  async activity(): Promise<Activity | undefined> {
+    const reply = await (await this.arm())?.send("MEASURE");
+    return reply && { ...reply, cachedBytes: 0 };
   }
 
   /** Whether anything that it started still runs. */

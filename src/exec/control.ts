@@ -12,7 +12,7 @@ export const MARKER_VARIABLE = "BOSN_RUN";
 /** Signals that the caller forwards to the command's process group. */
 export const GROUP_SIGNALS = ["INT", "TERM", "HUP", "QUIT"] as const;
 export type GroupSignal = typeof GROUP_SIGNALS[number];
-export type ControlAction = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK";
+export type ControlAction = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK" | "MEASURE";
 
 // Each exec leads a session. A child that left it is found by the marker in its environment, and one that cleared
 // that too by its parent. Only builtins are used, so this works when the disk is full or no process can fork.
@@ -41,9 +41,17 @@ collect() {
     done
   done
 }
+measure() {
+  written=0 ticks=0
+  for pid in $found; do
+    while read -r name value; do [ "$name" = write_bytes: ] && written=$((written + value)); done <"/proc/$pid/io"
+    read -r stat <"/proc/$pid/stat" && set -- \${stat##*) } && ticks=$((ticks + \${12} + \${13} + \${14} + \${15}))
+  done
+}
 perform() {
   case $1 in
     LOOK) collect 0;;
+    MEASURE) collect 0; measure;;
     KILL) collect STOP; kill -s KILL $found;;
     STOP|CONT) kill "-$1" "-$leader"; collect "$1";;
     *) kill "-$1" "-$leader";;
@@ -53,9 +61,19 @@ exec 2>&-
 while read -r action; do
   [ "$action" = done ] && exit
   perform "$action"
-  [ "$found" = ' ' ] && printf 0 || printf 1
+  [ "$found" = ' ' ] && any=0 || any=1
+  echo "$any \${written:-0} \${ticks:-0}"
 done
 perform KILL`;
+
+const TICK_MS = 10;
+
+/** The counters are those of the last `MEASURE`, and include the children that have ended. */
+interface ControlReply {
+  readonly found: boolean;
+  readonly writtenBytes: number;
+  readonly cpuMs: number;
+}
 
 /** A shell beside a command, which signals the command's processes on request. */
 export class Control implements Disposable {
@@ -79,11 +97,12 @@ export class Control implements Disposable {
   }
 
   /** Resolves once it is carried out, with undefined if the shell is gone. `LOOK` only finds whether any is left. */
-  send(action: ControlAction): Promise<{ found: boolean } | undefined> {
+  send(action: ControlAction): Promise<ControlReply | undefined> {
     const performed = this.#last.then(async () => {
       await this.exec.write(encode(`${action}\n`));
       const reply = await this.exec.read();
-      return reply?.bytes.length === 1 ? { found: decode(reply.bytes) === "1" } : undefined;
+      const [, any, written, ticks] = /^([01]) (\d+) (\d+)\n$/.exec(reply ? decode(reply.bytes) : "") ?? [];
+      return any ? { found: any === "1", writtenBytes: Number(written), cpuMs: Number(ticks) * TICK_MS } : undefined;
     });
     this.#last = performed;
     return within(

@@ -1,12 +1,13 @@
 import { hasCode, messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
-import { totalBytes } from "../base/units.ts";
+import { MIB, totalBytes } from "../base/units.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { Listing } from "../engine/objects.ts";
+import { isMarker } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { HELD_DOORS } from "../registry/doors.ts";
+import { MEASUREMENT, type Space } from "../registry/measurement.ts";
 import { Claims } from "../resources/claims.ts";
 import { Declarations } from "../resources/declarations.ts";
 import { recordPins, writeMarkers } from "../resources/markers.ts";
@@ -15,15 +16,17 @@ import { readRecords, type RegistryState } from "../resources/records.ts";
 import type { Outcome, RemoveReason } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
-import { locate } from "../scope/workspace.ts";
-import { lapsedLeases, takeInventory } from "./inventory.ts";
-import { isWaitingCache, nextDueAt, plan, type ResourceFacts } from "./plan.ts";
-import { advisories, type EvictionGoal, pressureOf, usageOf } from "./pressure.ts";
+import { advisories } from "./advisories.ts";
+import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";
+import { takeInventory } from "./inventory.ts";
+import { emptyNetworks, isWaitingCache, nextDueAt, plan, type ResourceFacts } from "./plan.ts";
+import { type EvictionGoal, isShortOfInodes, pressureOf, usageOf } from "./pressure.ts";
+import { joinReports, type PassReport, removalOf, type Removed } from "./report.ts";
 import { dryRun, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
   readonly store: ResourceStore;
-  readonly disk: Pick<Disk, "measure" | "space">;
+  readonly disk: Pick<Disk, "measureImages" | "measureFiles" | "space">;
   readonly buildCache: Pick<BuildCache, "remove" | "removeSpent">;
   readonly probe: ProcessProbe;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
@@ -37,36 +40,28 @@ export interface PassOptions {
   /** Every stopped sandbox and every pack too. */
   readonly all?: boolean;
   readonly goal?: EvictionGoal;
+  /**
+   * Whose files are measured before the plan, if they may have changed: everything's, or only those with these keys.
+   * Room that is needed on the last sizes is made before that, and an `urgent` pass measures no files at all.
+   */
+  readonly measure?: "all" | "urgent" | ReadonlySet<string>;
+  /** Nobody is waiting for its figures, so what runs is measured only once the disk has changed by much. */
+  readonly unattended?: boolean;
   /** For a dry run: changes to the registry to plan with. They are undone. */
   readonly assuming?: () => void;
 }
 
-export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspace" | "bytes"> {
-  readonly reason: RemoveReason;
-  /** It was kept data, and not a cache. */
-  readonly data: boolean;
+/** The sizes of what idles may be out by this share of the ceiling. */
+const SIZE_TOLERANCE = 0.001;
+
+/** One object's refusal is noted and the pass goes on. An engine that is away ends it. */
+function tolerate<T>(errors: string[], subject: string, work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error) =>
+    hasCode(error, "engine.refused") ? void errors.push(`${subject}: ${messageOf(error)}`) : Promise.reject(error)
+  );
 }
 
-/** In a dry run, `stopped` and `removed` are what a real one would do. */
-export interface PassReport {
-  readonly stopped: readonly string[];
-  readonly removed: readonly Removed[];
-  readonly kept: number;
-  readonly unproven: number;
-  readonly errors: readonly string[];
-  readonly advisories: readonly string[];
-  readonly managedBytes: number;
-  /** Build cache that is no longer needed, and stays since removing it would make other builds cold. */
-  readonly waitingBytes: number;
-  /** The earliest time at which a pass could find work if nothing happens meanwhile. */
-  readonly nextDueAt: number;
-}
-
-function removalOf({ name, kind, retention, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
-  return { name, kind, workspace, bytes, reason, data: retention === "kept" };
-}
-
-/** Inventory, plan, guarded removal: one pass at a time. */
+/** Inventory, plan and guarded removal, one round at a time. */
 export class Collector {
   readonly #parts: CollectorParts;
   readonly #passes = new KeyedLock();
@@ -77,16 +72,54 @@ export class Collector {
   }
 
   async pass(options: PassOptions): Promise<PassReport> {
-    using _lock = await this.#passes.acquire("pass");
-    const hadForks = this.#parts.store.registry.sandboxes.all().some(({ parent }) => parent);
-    let report = await this.#round(options);
+    const { store: { registry, pause }, disk } = this.#parts;
+    const { policy, apply, goal = {}, measure = "all", unattended } = options;
+    const hadForks = registry.sandboxes.all().some(({ parent }) => parent);
+    const listing = await this.#alone(() => this.reconcile());
+    const space = await disk.space("now");
+    const isPressed = (now: Space | undefined): boolean =>
+      apply && goal.freeBytes === undefined && this.#isPressed(options, now);
+    let report = isPressed(space) ? await this.#round(options) : undefined;
+    if (report && measure === "urgent" && !isPressed(await disk.space("now"))) return report;
+
+    // No lock is held meanwhile, so a pass that must make room can overtake this one.
+    const errors: string[] = [];
+    const measured = report?.removed.length ? await this.#alone(() => this.reconcile()) : listing;
+    if (measure !== "urgent") {
+      const idle = Math.max(
+        MIB,
+        Math.min(policy.shared_cache_ceiling, space?.engine.totalBytes ?? Infinity) * SIZE_TOLERANCE,
+      );
+      const toleranceBytes = { idle, running: unattended ? idle : MIB };
+      if (measure === "all") await pause("measuring");
+      const countFiles = isShortOfInodes(space?.engine) &&
+        pressureOf({ count: 0, bytes: 0, space }, policy, goal).floor;
+      const walk = { space, toleranceBytes, countFiles, only: measure === "all" ? undefined : measure };
+      await tolerate(errors, "measuring", disk.measureFiles(measured, walk));
+    }
+    await tolerate(errors, "measuring", disk.measureImages(measured, policy.build_cache));
+    let last = await this.#round(options);
+    report = joinReports(report, { ...last, errors: [...errors, ...last.errors] });
     // Forks go with their parent, which they can be seen to have lost only once it has gone.
-    for (let last = report; options.apply && hadForks && last.removed.some(({ kind }) => kind === "container");) {
-      last = await this.#round({ ...options, goal: { ...options.goal, freeBytes: undefined } });
-      const joined = <T>(pick: (one: PassReport) => readonly T[]): T[] => [...pick(report), ...pick(last)];
-      report = { ...last, removed: joined(({ removed }) => removed), stopped: joined(({ stopped }) => stopped) };
+    while (apply && hadForks && last.removed.some(({ kind }) => kind === "container")) {
+      last = await this.#round({ ...options, goal: { ...goal, freeBytes: undefined } });
+      report = joinReports(report, last);
     }
     return report;
+  }
+
+  async #alone<T>(work: () => Promise<T>): Promise<T> {
+    using _lock = await this.#passes.acquire("pass");
+    return await work();
+  }
+
+  /** Whether a limit is crossed, going by the last sizes. */
+  #isPressed({ policy, goal }: PassOptions, space: Space | undefined): boolean {
+    const { registry } = this.#parts.store;
+    const rows = registry.resources.all();
+    const bytes = totalBytes([...rows, ...registry.get(MEASUREMENT)?.cacheGroups ?? []]);
+    const pressure = pressureOf({ count: rows.filter((row) => !isMarker(row)).length, bytes, space }, policy, goal);
+    return pressure.count || pressure.bytes || pressure.floor || pressure.reserve;
   }
 
   /** Gathers what any pass removes from now on. */
@@ -96,23 +129,19 @@ export class Collector {
     return { removed, [Symbol.dispose]: () => void this.#watchers.delete(removed) };
   }
 
-  async #round({ policy, apply, goal = {}, assuming, all }: PassOptions): Promise<PassReport> {
-    const { store, disk, lookAtWorkspaces } = this.#parts;
+  async #round({ policy, apply, goal = {}, assuming, all, measure }: PassOptions): Promise<PassReport> {
+    const { store, disk, lookAtWorkspaces, probe } = this.#parts;
     const { registry, clock, pause, engine: { objects } } = store;
+    using _lock = await this.#passes.acquire("pass");
     const errors: string[] = [];
-    // One object's refusal is noted and the pass goes on. An engine that is away ends it.
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
-      work.catch((error) =>
-        hasCode(error, "engine.refused") ? void errors.push(`${subject}: ${messageOf(error)}`) : Promise.reject(error)
-      );
+      tolerate(errors, subject, work);
 
-    await this.#releaseLapsedLeases();
-    await tolerating("measuring", disk.measure(await this.reconcile(), policy.build_cache));
+    await releaseLapsedLeases(store, probe);
     registry.ifWritable(() =>
       recordPins(registry, new Declarations(readRecords(registry), lookAtWorkspaces()).pins(), clock.now())
     );
     if (apply) await tolerating("writing a marker", writeMarkers(store));
-    // Measuring is slow, so the plan is made on a fresh look.
     const now = clock.now();
     const records = assuming
       ? registry.database.dryRun(() => (assuming(), readRecords(registry)))
@@ -160,9 +189,11 @@ export class Collector {
     }
     if (apply) {
       // What images share is charged afresh, and the figures that `status` shows are those after the pass.
-      if (removed.size > 0) await tolerating("measuring", disk.measure(await this.reconcile(), policy.build_cache));
+      if (removed.size > 0 && measure !== "urgent") {
+        await tolerating("measuring", disk.measureImages(await this.reconcile(), policy.build_cache));
+      }
       registry.ifWritable(() => {
-        this.#forgetFinished();
+        forgetFinished(registry, lookAtWorkspaces());
         registry.history.sample({
           at: clock.now(),
           managedBytes: usage.bytes,
@@ -178,21 +209,45 @@ export class Collector {
       errors,
       advisories: goal.freeBytes === undefined ? advisories(usage, policy, kept) : [],
       managedBytes: usage.bytes,
-      waitingBytes: totalBytes(
-        takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), now).filter(isWaitingCache),
-      ),
+      waitingBytes: this.#waitingBytes(now),
       nextDueAt: nextDueAt(kept, decided, now),
     };
   }
 
-  /** Removes what `choose` picks from a fresh inventory, and returns what went. */
+  #waitingBytes(now: number): number {
+    const { store: { registry }, lookAtWorkspaces } = this.#parts;
+    if (!registry.get(MEASUREMENT)?.cacheGroups.some(({ invalidatedBytes }) => invalidatedBytes !== undefined)) {
+      return 0;
+    }
+    return totalBytes(takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), now).filter(isWaitingCache));
+  }
+
+  /** Removes the oldest network that no container refers to. Returns whether there was one. */
+  async evictNetwork(): Promise<boolean> {
+    const { store: { registry, clock, remover, engine: { objects } }, lookAtWorkspaces } = this.#parts;
+    const records = readRecords(registry);
+    const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), clock.now());
+    for (const { key } of emptyNetworks(inventory, clock.now())) {
+      const row = records.resources.find((resource) => resource.key === key);
+      if (row && await remover.remove(row, { by: "plan", reason: "pressure" }) === "done") return true;
+    }
+    return false;
+  }
+
+  /** Removes what `choose` picks from a fresh inventory, and returns what went. It can be only what `workspace` uses. */
   async prune(
     policy: Policy,
+    workspace: string,
     choose: (inventory: readonly ResourceFacts[], records: RegistryState, listing: Listing) => ResourceFacts[],
   ): Promise<ResourceFacts[]> {
     const { store: { registry, clock, engine: { objects } }, disk, lookAtWorkspaces } = this.#parts;
+    const measured = await this.#alone(() => this.reconcile());
+    const caches = registry.uses.of(workspace).map(({ resource }) => resource)
+      .filter((key) => registry.resources.get(key)?.retention === "cache");
+    const toleranceBytes = { running: Infinity, idle: Infinity };
+    await disk.measureFiles(measured, { space: await disk.space(), toleranceBytes, only: new Set(caches) });
+    await disk.measureImages(measured, policy.build_cache);
     using _lock = await this.#passes.acquire("pass");
-    await disk.measure(await this.reconcile(), policy.build_cache);
     const removed: ResourceFacts[] = [];
     // An image that goes may free the one below it.
     for (let before = -1; before < removed.length;) {
@@ -218,6 +273,7 @@ export class Collector {
     registry.ifWritable(() => {
       reconcile(registry, differences, clock.now());
       afterReconciling(listing);
+      forgetLostCreations(this.#parts.store);
     });
     return listing;
   }
@@ -239,25 +295,6 @@ export class Collector {
     }
   }
 
-  /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
-  #forgetFinished(): void {
-    const { store: { registry }, lookAtWorkspaces } = this.#parts;
-    const records = readRecords(registry);
-    const claims = new Claims(records, lookAtWorkspaces());
-    const withObjects = new Set(records.resources.map((resource) => claims.recordOf(resource)));
-    for (const record of records.sandboxes) {
-      // The choice of a pack outlasts the container.
-      if (!withObjects.has(record) && (!record.snapshot || claims.isOver(record))) registry.sandboxes.forget(record);
-    }
-    registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
-    const groups = records.measurement?.cacheGroups ?? [];
-    registry.uses.forget(records.resources.flatMap((resource) => claims.needlessUses(resource)));
-    registry.workspaces.forgetUnused([
-      ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
-      ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
-    ]);
-  }
-
   #removing(
     records: RegistryState,
     { build_cache: mode }: Policy,
@@ -270,7 +307,7 @@ export class Collector {
       if (resource) {
         const outcome = await remover.remove(resource, { by: "plan", reason });
         // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
-        if (outcome === "used" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
+        if (outcome === "leased" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
         // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
         const wasBuilt = purpose === "built" || purpose === "image";
         if (outcome === "done" && wasBuilt) await buildCache.removeSpent(mode, reason === "pressure");
@@ -282,16 +319,5 @@ export class Collector {
       );
       return "done";
     };
-  }
-
-  async #releaseLapsedLeases(): Promise<void> {
-    const { store, probe } = this.#parts;
-    const { registry, clock } = store;
-    const leases = registry.leases.all();
-    const lapsed = await lapsedLeases(leases.filter(({ requestId }) => !store.isOpen(requestId)), probe, clock.now());
-    registry.ifWritable(() => {
-      for (const { requestId } of leases) if (store.isOpen(requestId)) registry.leases.renew(requestId, clock.now());
-      for (const { requestId } of lapsed) registry.leases.release(requestId, clock.now());
-    });
   }
 }

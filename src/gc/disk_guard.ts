@@ -1,43 +1,42 @@
-import { type Clock, SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { formatBytes, GIB, MIB } from "../base/units.ts";
-import type { Freshness } from "../disk/space_gauge.ts";
+import { SECOND } from "../base/clock.ts";
+import { GIB } from "../base/units.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Space } from "../registry/measurement.ts";
+import {
+  ALL_EVICTED,
+  Emergency,
+  type EmergencyParts,
+  exhausted,
+  freeBytesOf,
+  NOISE_BYTES,
+  SHORTEST_LOOK_MS,
+} from "./emergency.ts";
 import { type EvictionGoal, pressureOf, roomAboveReserve } from "./pressure.ts";
+import { WINDOW_MS, WriteMeter } from "./writers.ts";
 
-/** A running command or build. */
-export interface Writer {
-  /** Gets ready to be frozen at short notice. */
-  arm?(): void;
-  /** Left out by what cannot be frozen, such as a build. */
-  freeze?(): Promise<void>;
-  thaw?(): Promise<void>;
-  stop(reason: BosnError): Promise<void>;
-}
-
-export interface GuardParts {
-  readonly clock: Clock;
+export interface GuardParts extends EmergencyParts {
   readonly policy: () => Policy;
-  readonly space: (freshness: Freshness) => Promise<Space | undefined>;
-  /** Oldest first. */
-  readonly writers: () => readonly Writer[];
-  /** Whether something that cannot be stopped may be writing, as a Docker client at the door may. */
-  readonly othersWrite: () => boolean;
+  /** Whether a Docker client is connected, which may start something at any moment. */
+  readonly hasClients: () => boolean;
   /** Managed bytes and free bytes at the end of the last pass. */
   readonly lastPass: () => { readonly managedBytes: number; readonly freeBytes: number } | undefined;
-  /** Never throws. */
-  readonly collect: (goal: EvictionGoal) => Promise<void>;
+  /** Asks for a pass that measures. */
+  readonly collect: () => Promise<void>;
+  /** Called when nothing is left to watch. */
+  readonly rest: () => Promise<void>;
 }
 
 /** Faster than any disk is written, so that no writer can use up the room between two looks. */
 const FASTEST_WRITE_PER_MS = 4 * GIB / SECOND;
-const SHORTEST_LOOK_MS = 20;
-/** How long it takes to evict something, and to freeze a command. */
+/** While only containers run and the disk has been still, as it is for days under an idle database. */
+const QUIET_LOOK_MS = 100;
+/** How long it takes to evict something, to freeze a command, and to pause a container and then stop it. */
 const EVICTION_MS = 3 * SECOND;
 const FREEZE_MS = 100;
-/** The engine's own bookkeeping moves free space by less. */
-const NOISE_BYTES = MIB;
+const PAUSE_MS = 200;
+/** Writers are measured once the room would last no longer than this. */
+const METER_WITHIN_MS = 20 * SECOND;
+const METER_EVERY_MS = 200;
 
 export function nextLookMs(roomBytes: number): number {
   return Math.max(SHORTEST_LOOK_MS, Math.min(SECOND, roomBytes / FASTEST_WRITE_PER_MS));
@@ -50,28 +49,34 @@ export interface Trend {
   readonly bytesPerMs: number;
   /** As last measured, plus all that the disk has lost since. */
   readonly managedBytes: number;
+  readonly hasContainers?: boolean;
 }
 
 export function alarmFor(
-  { space, fallenBytes, bytesPerMs, managedBytes }: Trend,
+  { space, fallenBytes, bytesPerMs, managedBytes, hasContainers }: Trend,
   policy: Policy,
-): { level: "none" | "collect" | "emergency"; goal: EvictionGoal } {
-  const goal = { floorMargin: bytesPerMs * EVICTION_MS, reserveMargin: bytesPerMs * FREEZE_MS };
+): { level: "none" | "collect" | "evict" | "emergency"; goal: EvictionGoal } {
+  const goal = {
+    floorMargin: bytesPerMs * EVICTION_MS,
+    reserveMargin: bytesPerMs * (hasContainers ? PAUSE_MS : FREEZE_MS),
+  };
   const pressure = pressureOf({ count: 0, bytes: managedBytes, space }, policy, goal);
   if (fallenBytes < NOISE_BYTES) return { level: "none", goal };
-  return { level: pressure.reserve ? "emergency" : pressure.floor || pressure.bytes ? "collect" : "none", goal };
-}
-
-function freeBytesOf({ engine, host }: Space): number {
-  return Math.min(engine.freeBytes, host?.freeBytes ?? Infinity);
+  return {
+    level: pressure.reserve ? "emergency" : pressure.floor ? "evict" : pressure.bytes ? "collect" : "none",
+    goal,
+  };
 }
 
 /** Watches free space while anything runs: makes room in time, and stops writers before the engine's disk is full. */
 export class DiskGuard {
   readonly #parts: GuardParts;
   #watching = false;
-  #collecting: Promise<void> | undefined;
-  #last: { at: number; free: number } | undefined;
+  /** The kinds of background work that are under way. */
+  readonly #busy = new Set<string>();
+  readonly #meter = new WriteMeter();
+  /** The looks of the last moments, oldest first. */
+  #looks: { at: number; free: number }[] = [];
   #highest = 0;
   #tight = false;
 
@@ -88,8 +93,7 @@ export class DiskGuard {
   async watch(): Promise<void> {
     if (this.#watching) return;
     this.#watching = true;
-    this.#last = undefined;
-    this.#highest = 0;
+    this.#forgetLooks();
     try {
       // There is one more look after the last writer ends, for what it wrote since the one before.
       do await this.#parts.clock.sleep(await this.#look()); while (this.#anyWriter());
@@ -101,82 +105,74 @@ export class DiskGuard {
 
   /** Refuses a build or pull for which no room can be made. */
   async requireFreeSpace(): Promise<void> {
-    const { space, policy, collect } = this.#parts;
+    const { space, policy, evict } = this.#parts;
     if (roomAboveReserve(await space("now"), policy()) >= 0) return;
-    await collect({});
+    await evict({});
     const now = await space("now");
-    if (now && roomAboveReserve(now, policy()) < 0) throw exhausted("Nothing can be built or pulled", now);
+    if (now && roomAboveReserve(now, policy()) < 0) throw exhausted("Nothing can be built or pulled", now, ALL_EVICTED);
   }
 
   #anyWriter(): boolean {
-    return this.#parts.writers().length > 0 || this.#parts.othersWrite();
+    return this.#parts.writers().length > 0 || this.#parts.hasClients();
+  }
+
+  #forgetLooks(): void {
+    [this.#looks, this.#highest] = [[], 0];
   }
 
   /** Returns how long to wait before the next. */
   async #look(): Promise<number> {
-    const { clock, writers, lastPass, collect } = this.#parts;
-    const [space, policy] = [await this.#parts.space("watching"), this.#parts.policy()];
-    if (!space) return SECOND;
-    const [at, free, passed] = [clock.now(), freeBytesOf(space), lastPass()];
-    const last = this.#last ?? { at, free };
-    this.#last = { at, free };
+    const { clock, lastPass, collect, evict } = this.#parts;
+    const anyRuns = this.#parts.writers().length > 0;
+    if (!anyRuns) await this.#parts.rest();
+    const space = await this.#parts.space(anyRuns ? "watching" : "passive");
+    // A client that has started nothing yet is about to.
+    if (!space) return anyRuns ? SECOND : QUIET_LOOK_MS;
+    const [at, free, passed, writers] = [clock.now(), freeBytesOf(space), lastPass(), this.#parts.writers()];
+    const policy = this.#parts.policy();
+    const last = this.#looks.at(-1) ?? { at, free };
+    this.#looks = [...this.#looks.filter((look) => at - look.at <= WINDOW_MS), { at, free }];
     this.#highest = Math.max(this.#highest, free);
+    const lossSince = (look: { at: number; free: number }): number =>
+      Math.max(0, look.free - free) / Math.max(SHORTEST_LOOK_MS, at - look.at);
+    const peak = this.#looks.reduce((best, look) => look.free > best.free ? look : best);
+    const [burstPerMs, lostPerMs, isFalling] = [lossSince(last), lossSince(peak), peak.free - free >= NOISE_BYTES];
     const { level, goal } = alarmFor({
       space,
       fallenBytes: this.#highest - free,
-      bytesPerMs: Math.max(0, last.free - free) / Math.max(SHORTEST_LOOK_MS, at - last.at),
+      bytesPerMs: burstPerMs,
       managedBytes: passed ? passed.managedBytes + passed.freeBytes - space.engine.freeBytes : 0,
+      hasContainers: writers.some(({ isContainer }) => isContainer),
     }, policy);
 
-    const wait = nextLookMs(roomAboveReserve(space, policy));
-    this.#tight = wait < SECOND;
-    if (this.#tight) writers().forEach((writer) => writer.arm?.());
+    const room = roomAboveReserve(space, policy);
+    this.#tight = nextLookMs(room) < SECOND;
+    if (this.#tight) writers.forEach((writer) => writer.arm?.());
+    this.#meter.keepOnly(writers);
     if (level === "emergency") {
-      await this.#emergency(goal, policy);
-      this.#last = undefined;
-      this.#highest = 0;
+      await new Emergency(this.#parts, this.#meter, { policy, goal, lostPerMs, burstPerMs }).handle();
+      this.#forgetLooks();
       return 0;
     }
-    if (level === "collect" && !this.#collecting) {
-      this.#highest = free;
-      // Wait as long as the pass took, so that a full disk does not cause back-to-back passes.
-      this.#collecting = collect(goal).then(() => clock.sleep(clock.now() - at)).finally(() =>
-        this.#collecting = undefined
-      );
+    if (isFalling && room < lostPerMs * METER_WITHIN_MS) {
+      this.#inBackground("meter", () => this.#meter.sample(writers, () => clock.now()), METER_EVERY_MS);
     }
-    return wait;
+    if (level === "evict" && this.#inBackground("evict", () => evict(goal))) this.#highest = free;
+    if (level !== "none" && this.#inBackground("collect", collect) && level === "collect") this.#highest = free;
+    const isQuiet = !isFalling && !this.#parts.hasClients() &&
+      writers.every(({ isContainer, startedAt }) => isContainer && at - startedAt > WINDOW_MS);
+    return Math.max(nextLookMs(room), isQuiet ? QUIET_LOOK_MS : 0);
   }
 
-  /** Commands wait, frozen, while room is made. If there is none to make, the newest writer is stopped. */
-  async #emergency(goal: EvictionGoal, policy: Policy): Promise<void> {
-    const { writers, collect, space, clock } = this.#parts;
-    const frozen = writers();
-    await Promise.allSettled(frozen.map((writer) => writer.freeze?.()));
-    try {
-      const collected = new AbortController();
-      void collect(goal).finally(() => collected.abort());
-      // A build cannot be frozen, so it is stopped if it reaches the reserve before room is made.
-      while (!collected.signal.aborted) {
-        const [now, build] = [await space("watching"), writers().findLast((writer) => !writer.freeze)];
-        if (now && build && roomAboveReserve(now, policy) < 0) {
-          return await build.stop(exhausted("The build was stopped", now));
-        }
-        await clock.sleep(SHORTEST_LOOK_MS, collected.signal);
-      }
-      const now = await space("now");
-      if (now && roomAboveReserve(now, policy) < (goal.reserveMargin ?? 0)) {
-        await writers().at(-1)?.stop(exhausted("It was stopped so as not to fill the disk", now));
-      }
-    } finally {
-      await Promise.allSettled(frozen.map((writer) => writer.thaw?.()));
-    }
+  /** Waits afterwards as long as the work took, so that a full disk does not cause back-to-back passes. */
+  #inBackground(kind: string, work: () => Promise<void>, atLeastMs: number = 0): boolean {
+    const { clock } = this.#parts;
+    if (this.#busy.has(kind)) return false;
+    this.#busy.add(kind);
+    const startedAt = clock.now();
+    void work().then(() => clock.sleep(Math.max(atLeastMs, clock.now() - startedAt))).finally(() =>
+      this.#busy.delete(kind)
+    );
+    return true;
   }
-}
-
-function exhausted(consequence: string, space: Space): BosnError {
-  return new BosnError(
-    "disk.exhausted",
-    `${consequence}: the engine has ${formatBytes(freeBytesOf(space))} free, and every idle cache is gone.`,
-    "Write less, or free space: `bosn status` shows what is pinned, in use or not bosn's.",
-  );
 }

@@ -2,7 +2,7 @@
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { packNames } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
-import { resourceKey } from "../model/resource.ts";
+import { hasFiles, resourceKey } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
 import type { CacheGroup } from "../registry/measurement.ts";
@@ -70,6 +70,10 @@ export function takeInventory(
       holders: holders.filter((holder) => holder !== undefined),
       otherUsers: !object ? "unknown" : retagged || holders.includes(undefined) ? "some" : "none",
       bytes,
+      mayHaveGrown: hasFiles(resource) && (resource.measuredInUse || resource.measuredRevision !== resource.revision),
+      files: resource.files ?? undefined,
+      costMs: resource.costMs ?? undefined,
+      project: resource.project || undefined,
     };
   });
   const caches = (records.measurement?.cacheGroups ?? []).map((group) => {
@@ -98,7 +102,7 @@ function pinsByKey({ sandboxes }: RegistryState, claims: Claims, now: number): M
 }
 
 function cacheFacts(
-  { key, name, purpose, bytes, lastUsedAt, builder, coolsBytes }: CacheGroup,
+  { key, name, purpose, bytes, lastUsedAt, builder, invalidatedBytes }: CacheGroup,
   { claim, workspace }: Pick<ResourceFacts, "claim" | "workspace">,
   engineSeen: boolean,
 ): ResourceFacts {
@@ -117,7 +121,7 @@ function cacheFacts(
     retention: "cache",
     running: false,
     halfRemoved: false,
-    coolsBytes,
+    invalidatedBytes,
     holders: [],
     otherUsers: engineSeen ? "none" : "unknown",
     bytes,

@@ -10,6 +10,7 @@ import type { Policy } from "../policy/policy_keys.ts";
 import type { CacheGroup } from "../registry/measurement.ts";
 import type { ClaimStatus } from "../resources/claims.ts";
 import type { RemoveReason } from "../resources/remover.ts";
+import { worthOf } from "./worth.ts";
 
 /** All that the plan may know of a resource or a group of build cache. Where it came from is left out on purpose. */
 export interface ResourceFacts {
@@ -32,7 +33,7 @@ export interface ResourceFacts {
   /** A sandbox whose services run. Its clocks apply, but pressure does not take it or what it holds. */
   readonly serving?: boolean;
   /** For build cache whose removal makes the engine forget other cache too, how much it would forget. */
-  readonly coolsBytes?: number;
+  readonly invalidatedBytes?: number;
   /** A user's image that has no tag: a later build took it, or it never had one. */
   readonly untagged?: "replaced" | "always";
   /** Its removal was begun and not seen to end. */
@@ -41,8 +42,16 @@ export interface ResourceFacts {
   readonly holders: readonly string[];
   /** `unknown` when the engine could not be asked. */
   readonly otherUsers: "none" | "some" | "unknown";
-  /** Null if unknown. */
+  /** As last measured; null if unknown. */
   readonly bytes: number | null;
+  /** How many files it has, where those were counted. */
+  readonly files?: number;
+  /** It may have been written to since it was measured. */
+  readonly mayHaveGrown?: boolean;
+  /** How long it took to make, where that was measured. */
+  readonly costMs?: number;
+  /** Its Compose project. */
+  readonly project?: string;
 }
 
 export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
@@ -57,6 +66,12 @@ export type Verdict =
 const PULL_GRACE_MS = 10 * MINUTE;
 /** A Docker client makes a thing in one call and uses it in a later one, with no lease between. */
 const CLIENT_GRACE_MS = 2 * MINUTE;
+/** Compose makes a network just before the containers that join it. */
+const NETWORK_GRACE_MS = 5 * SECOND;
+/** Docker's default address pools hold 31 networks, and other programs need some too. */
+const EMPTY_NETWORKS_KEPT = 10;
+/** What took this long to make is kept for `costly_cache_ttl`. */
+const COSTLY_MS = 5 * SECOND;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
 function protection(facts: ResourceFacts): Protection | undefined {
@@ -77,11 +92,20 @@ export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, p
 export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
   const isCache = facts.retention === "cache" &&
     (isUsedWithoutLease(facts) || ["sandbox", "volume", "built", "attempt-cache"].includes(facts.purpose));
-  const idle = !protection(facts) && !facts.running && facts.holders.length === 0 && facts.coolsBytes === undefined;
+  const idle = !protection(facts) && !facts.running && facts.holders.length === 0 &&
+    facts.invalidatedBytes === undefined;
   return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
 }
 
-/** The verdict by the clocks alone. `surplus` is for one beyond `packs_keep_last`, or that `gc --all` asks for. */
+/** The networks that may go when the engine has no address left, first those that Compose makes again by itself. */
+export function emptyNetworks(inventory: readonly ResourceFacts[], now: number): ResourceFacts[] {
+  return inventory.filter((facts) =>
+    facts.kind === "network" && !protection(facts) && facts.holders.length === 0 &&
+    now >= facts.lastUsedAt + NETWORK_GRACE_MS
+  ).sort((a, b) => Number(!a.project) - Number(!b.project) || a.lastUsedAt - b.lastUsedAt);
+}
+
+/** The verdict by the clocks alone. `surplus` is for one beyond the number that is kept of its purpose, or that `gc --all` asks for. */
 export function decide(facts: ResourceFacts, policy: Policy, now: number, surplus: boolean = false): Verdict {
   const { purpose, claim, lastUsedAt } = facts;
   const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
@@ -98,13 +122,14 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
   if (purpose === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
   if (purpose === "anonymous" || purpose === "scratch" || purpose === "snapshot") return remove("orphaned");
-  if (facts.coolsBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
+  if (facts.invalidatedBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
   if (purpose === "spent-cache" || purpose === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
   if (claim === "done") return remove("workspace-done");
   if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
 
   if (purpose === "service" || purpose === "network") {
+    if (surplus) return remove("surplus");
     return claim === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
   }
   if (facts.untagged === "replaced") return after(CLIENT_GRACE_MS / SECOND, "superseded");
@@ -117,7 +142,10 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
   if (surplus) return remove("surplus");
   const isCurrentImage = (purpose === "built" || purpose === "image") && !facts.untagged && claim === "active";
   if (isCurrentImage) return { action: "keep", reason: "warm" };
-  if (purpose !== "sandbox") return after(policy.warm_volume_ttl, "idle");
+  const isCostly = claim === "active" && (facts.costMs ?? 0) >= COSTLY_MS;
+  if (purpose !== "sandbox") {
+    return after(Math.max(policy.warm_volume_ttl, isCostly ? policy.costly_cache_ttl : 0), "idle");
+  }
 
   if (claim === "gone") return remove("workspace-gone");
   const verdict = after(policy.container_remove, "idle");
@@ -146,7 +174,7 @@ function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: num
   if (verdict.reason === "awaits-pressure") {
     // It is worth as much as what would go cold with it.
     const isJunk = facts.purpose === "spent-cache" || facts.claim !== "active";
-    return isJunk && (facts.bytes ?? 0) >= (facts.coolsBytes ?? 0) ? "expired" : "old-machine";
+    return isJunk && (facts.bytes ?? 0) >= (facts.invalidatedBytes ?? 0) ? "expired" : "old-machine";
   }
   if (verdict.reason === "machine-scope") {
     if (now < facts.quietUntil) return "quiet";
@@ -173,6 +201,9 @@ export interface Step {
   readonly facts: ResourceFacts;
   readonly reason: RemoveReason;
   readonly tier: Tier;
+  /** Within its tier, the lowest goes first. */
+  readonly worth: number;
+  readonly idleMs: number;
   /** What holds it, which must go first. */
   readonly holders: readonly ResourceFacts[];
 }
@@ -186,19 +217,20 @@ export interface Plan {
   readonly evictable: readonly Step[];
 }
 
-function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, all: boolean): Set<string> {
+function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, now: number, all: boolean): Set<string> {
   const packs = inventory.filter(({ purpose, claim }) =>
     purpose === "pack" && claim !== "superseded" && claim !== "done"
   );
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
+    ...emptyNetworks(inventory, now).filter(({ project }) => project).slice(0, -EMPTY_NETWORKS_KEPT),
     ...inventory.filter(({ purpose, running }) => all && purpose === "sandbox" && !running),
   ].map(({ key }) => key));
 }
 
 /** With `all`, every stopped sandbox and every pack is due too. */
 export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: number, all: boolean = false): Plan {
-  const surplus = surplusKeys(inventory, policy, all);
+  const surplus = surplusKeys(inventory, policy, now, all);
   const verdictOn = (facts: ResourceFacts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
   const byKey = new Map(inventory.map((facts) => [facts.key, facts]));
   const verdicts = new Map<string, Verdict>();
@@ -210,21 +242,23 @@ export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: n
     const holders = facts.holders.flatMap((key) => byKey.get(key) ?? []);
     const allKnown = holders.length === facts.holders.length;
     const free = allKnown && holders.every((holder) => verdictOn(holder).action === "remove");
-    const tier = tierOf(facts, verdict, policy, now);
+    const idleMs = Math.max(0, now - facts.lastUsedAt);
+    const step = { facts, holders, idleMs, tier: tierOf(facts, verdict, policy, now), worth: worthOf(facts, idleMs) };
     verdicts.set(facts.key, verdict.action === "remove" && !free ? { action: "keep", reason: "in-use" } : verdict);
 
-    if (verdict.action === "remove" && free) due.push({ facts, reason: verdict.reason, tier, holders });
+    if (verdict.action === "remove" && free) due.push({ ...step, reason: verdict.reason });
     else if (
       allKnown && [facts, ...holders].every((one) => yieldsToPressure(one, now))
     ) {
-      evictable.push({ facts, reason: "pressure", tier, holders });
+      evictable.push({ ...step, reason: "pressure" });
     }
   }
   return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
 }
 
-export function isWaitingCache({ coolsBytes, purpose, claim }: ResourceFacts): boolean {
-  return coolsBytes !== undefined && (purpose === "spent-cache" || (purpose === "attempt-cache" && claim === "done"));
+export function isWaitingCache({ invalidatedBytes, purpose, claim }: ResourceFacts): boolean {
+  return invalidatedBytes !== undefined &&
+    (purpose === "spent-cache" || (purpose === "attempt-cache" && claim === "done"));
 }
 
 /** What runs may write, and what was to go and did not is tried again. The rest has only its clock. */
@@ -236,8 +270,9 @@ export function nextDueAt(kept: readonly ResourceFacts[], { verdicts }: Plan, no
 }
 
 /** What one command used is equally old. Of those the container is cheapest, and the largest spares the most others. */
-function byValue({ facts: a, tier: tierA }: Step, { facts: b, tier: tierB }: Step): number {
-  return TIERS.indexOf(tierA) - TIERS.indexOf(tierB) ||
+function byValue({ facts: a, ...stepA }: Step, { facts: b, ...stepB }: Step): number {
+  return TIERS.indexOf(stepA.tier) - TIERS.indexOf(stepB.tier) ||
+    stepA.worth - stepB.worth ||
     a.lastUsedAt - b.lastUsedAt ||
     Number(b.kind === "container") - Number(a.kind === "container") ||
     (b.bytes ?? 0) - (a.bytes ?? 0) ||

@@ -1,6 +1,7 @@
 // Whether a ceiling is crossed, and how far down the eviction order each one may reach.
-import { formatBytes, totalBytes } from "../base/units.ts";
-import { isMarker } from "../model/resource.ts";
+import { SECOND } from "../base/clock.ts";
+import { totalBytes } from "../base/units.ts";
+import { hasFiles, isMarker } from "../model/resource.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { DiskSpace, Space } from "../registry/measurement.ts";
@@ -10,6 +11,8 @@ export interface Usage {
   readonly count: number;
   /** Of what has been measured. */
   readonly bytes: number;
+  /** The part that no eviction can take, for as long as its owners want it. */
+  readonly data?: { readonly count: number; readonly bytes: number };
   readonly space?: Space;
 }
 
@@ -36,9 +39,43 @@ export function isCounted(facts: ResourceFacts): boolean {
   return facts.kind !== "build-cache" && !isMarker(facts);
 }
 
-export function usageOf(inventory: readonly ResourceFacts[], space: Space | undefined): Usage {
-  return { count: inventory.filter(isCounted).length, bytes: totalBytes(inventory), space };
+/** Kept data, pins and running services, with all that they hold. */
+export function dataIn(inventory: readonly ResourceFacts[]): ResourceFacts[] {
+  const roots = new Set(
+    inventory.filter(({ retention, claim, purpose, running }) =>
+      retention === "pinned" ||
+      (claim !== "done" && (retention === "kept" || (purpose === "service" && running && claim !== "gone")))
+    ).map(({ key }) => key),
+  );
+  return inventory.filter(({ key, holders }) => roots.has(key) || holders.some((holder) => roots.has(holder)));
 }
+
+export function usageOf(inventory: readonly ResourceFacts[], space: Space | undefined): Usage {
+  const totals = (some: readonly ResourceFacts[]): { count: number; bytes: number } => ({
+    count: some.filter(isCounted).length,
+    bytes: totalBytes(some),
+  });
+  return { ...totals(inventory), data: totals(dataIn(inventory)), space };
+}
+
+/** The free bytes or, if less, the share of the disk that the free inodes stand for. Every limit applies to both. */
+export function usableBytes({ freeBytes, totalBytes, inodes }: DiskSpace): number {
+  return Math.min(freeBytes, inodes ? totalBytes * inodes.free / inodes.total : Infinity);
+}
+
+/** If each freed what was measured. */
+export function afterFreeing(disk: DiskSpace, freed: readonly ResourceFacts[]): DiskSpace {
+  const files = freed.reduce((sum, { files = 0 }) => sum + files, 0);
+  const inodes = disk.inodes && { ...disk.inodes, free: disk.inodes.free + files };
+  return { ...disk, freeBytes: disk.freeBytes + totalBytes(freed), inodes };
+}
+
+export function isShortOfInodes(disk: DiskSpace | undefined): boolean {
+  return disk !== undefined && usableBytes(disk) < disk.freeBytes;
+}
+
+/** However much data there is, caches may have this share of a ceiling. Without any, every run would be cold. */
+export const WORKING_SHARE = 0.25;
 
 /** The reserve is for the engine, so eviction starts a little before it is reached. */
 const APPROACH = 1.25;
@@ -47,7 +84,7 @@ const APPROACH = 1.25;
 export function roomAboveReserve(space: Space | undefined, policy: Policy): number {
   const room = (disk: DiskSpace | undefined): number => {
     const reserve = disk ? spaceLimits(policy, disk.totalBytes).reserve : 0;
-    return disk && reserve > 0 ? disk.freeBytes - APPROACH * reserve : Infinity;
+    return disk && reserve > 0 ? usableBytes(disk) - APPROACH * reserve : Infinity;
   };
   return Math.min(room(space?.engine), room(space?.host));
 }
@@ -57,7 +94,7 @@ export function pressureOf({ count, bytes, space }: Usage, policy: Policy, goal:
     if (!disk) return false;
     const { floor } = spaceLimits(policy, disk.totalBytes);
     // A burst of writing must not look like a need to empty the disk.
-    return disk.freeBytes < floor + Math.min(margin, floor);
+    return usableBytes(disk) < floor + Math.min(margin, floor);
   };
   return {
     count: count > policy.resource_ceiling,
@@ -68,6 +105,18 @@ export function pressureOf({ count, bytes, space }: Usage, policy: Policy, goal:
   };
 }
 
+/** As `pressureOf`, but a ceiling counts as crossed only while caches have more than their working share. */
+export function evictionPressure(usage: Usage, policy: Policy, goal: EvictionGoal): Pressure {
+  const pressure = pressureOf(usage, policy, goal);
+  const { count, bytes, data = { count: 0, bytes: 0 } } = usage;
+  return {
+    ...pressure,
+    count: pressure.count && count - data.count > WORKING_SHARE * policy.resource_ceiling,
+    bytes: goal.freeBytes !== undefined ||
+      (pressure.bytes && bytes - data.bytes > WORKING_SHARE * policy.shared_cache_ceiling),
+  };
+}
+
 function upTo(last: Tier, { tier }: Step): boolean {
   return TIERS.indexOf(tier) <= TIERS.indexOf(last);
 }
@@ -75,62 +124,27 @@ function upTo(last: Tier, { tier }: Step): boolean {
 /** Whether evicting all that the floor may take would bring it back. If not, evicting warm caches is pure loss. */
 export function canRestoreFloor(evictable: readonly Step[], space: Space | undefined, policy: Policy): boolean {
   if (!space) return true;
-  const reclaimable = totalBytes(evictable.filter((step) => upTo("old-machine", step)).map(({ facts }) => facts));
-  return space.engine.freeBytes + reclaimable >= spaceLimits(policy, space.engine.totalBytes).floor;
+  const reachable = evictable.filter((step) => upTo("old-machine", step)).map(({ facts }) => facts);
+  return usableBytes(afterFreeing(space.engine, reachable)) >= spaceLimits(policy, space.engine.totalBytes).floor;
 }
 
-export function relieves(step: Step, pressure: Pressure, floorRestorable: boolean): boolean {
-  if (pressure.count && isCounted(step.facts) && upTo("old-machine", step)) return true;
-  // An image is tried even so, since the layers it shares are charged to another that may go next.
-  if (step.facts.bytes === 0 && step.facts.kind !== "image") return false;
+export function relieves(
+  step: Step,
+  pressure: Pressure,
+  policy: Policy,
+  { floorRestorable, shortOfInodes }: { floorRestorable: boolean; shortOfInodes: boolean },
+): boolean {
+  const { facts, idleMs } = step;
+  if (pressure.count && isCounted(facts) && upTo("old-machine", step)) return true;
+  // An image is tried even so, since the layers it shares are counted with another that may go next.
+  const mayFreeRoom = facts.kind === "image" || (hasFiles(facts) && shortOfInodes) ||
+    (facts.mayHaveGrown && pressure.reserve);
+  if (facts.bytes === 0 && !mayFreeRoom) return false;
   if (pressure.reserve) return true;
   if (pressure.bytes && upTo("young-machine", step)) return true;
-  if (pressure.floor && (step.facts.purpose === "sandbox" || (floorRestorable && upTo("old-machine", step)))) {
-    return true;
-  }
-  return (pressure.floor || pressure.hostFloor) && upTo("expired", step);
-}
-
-/** What eviction could not or should not fix, with its cause. */
-export function advisories(usage: Usage, policy: Policy, kept: readonly ResourceFacts[]): string[] {
-  const { count, bytes, space } = usage;
-  const pressure = pressureOf(usage, policy);
-  const notes: string[] = [];
-  const held = totalBytes(kept.filter(({ leased, retention }) => leased || retention === "pinned"));
-  if (pressure.count) {
-    notes.push(
-      `${count} resources remain, over resource_ceiling (${policy.resource_ceiling}); they are in use, pinned or recent machine caches.`,
-    );
-  }
-  if (pressure.bytes) {
-    const ceiling = formatBytes(policy.shared_cache_ceiling);
-    notes.push(
-      `${formatBytes(bytes)} remains, over shared_cache_ceiling (${ceiling}); ${
-        formatBytes(held)
-      } of it is leased or pinned.`,
-    );
-  }
-  if (space && pressure.floor) {
-    const { freeBytes, totalBytes: diskBytes } = space.engine;
-    notes.push(
-      `The engine's disk has ${formatBytes(freeBytes)} free, under the floor of ${
-        formatBytes(spaceLimits(policy, diskBytes).floor)
-      }, ` +
-        `and evicting warm caches cannot restore it. bosn holds ${formatBytes(bytes)} (${
-          formatBytes(held)
-        } leased or pinned); ` +
-        `other data fills ${
-          formatBytes(Math.max(0, diskBytes - freeBytes - bytes))
-        }. \`docker system df\` shows the engine's share.`,
-    );
-  }
-  if (space?.host && pressure.hostFloor) {
-    notes.push(
-      `The host has only ${
-        formatBytes(space.host.freeBytes)
-      } free. Deleting inside the engine's VM may not shrink its disk file, ` +
-        "so warm caches stay: compact that file, or free space on the host.",
-    );
-  }
-  return notes;
+  if (pressure.floor && (facts.purpose === "sandbox" || (floorRestorable && upTo("old-machine", step)))) return true;
+  // A costly cache outlives the usual time only while there is room to spare.
+  const isOverdue = step.tier === "warm" && (facts.purpose === "volume" || facts.purpose === "pack") &&
+    idleMs >= policy.warm_volume_ttl * SECOND;
+  return (pressure.floor || pressure.hostFloor) && (upTo("expired", step) || isOverdue);
 }

@@ -2,13 +2,22 @@ import type { Policy } from "../policy/policy_keys.ts";
 import type { Space } from "../registry/measurement.ts";
 import type { RemoveReason } from "../resources/remover.ts";
 import type { Plan, ResourceFacts, Step } from "./plan.ts";
-import { canRestoreFloor, type EvictionGoal, isCounted, pressureOf, relieves, type Usage } from "./pressure.ts";
+import {
+  afterFreeing,
+  canRestoreFloor,
+  type EvictionGoal,
+  evictionPressure,
+  isCounted,
+  isShortOfInodes,
+  relieves,
+  type Usage,
+} from "./pressure.ts";
 
 /** A real run and a dry one differ only in these. */
 export interface SweepEffects {
   /** Whether it is gone. */
   remove(facts: ResourceFacts, reason: RemoveReason): Promise<boolean>;
-  space(freedBytes: number): Promise<Space | undefined>;
+  space(last: ResourceFacts): Promise<Space | undefined>;
 }
 
 export interface Swept {
@@ -38,7 +47,7 @@ export async function sweep(
       if (skipped.has(facts.key) || !await effects.remove(facts, reason)) return void skipped.add(facts.key);
       removed.set(facts.key, { facts, reason });
       usage = { ...usage, count: usage.count - Number(isCounted(facts)), bytes: usage.bytes - (facts.bytes ?? 0) };
-      usage = { ...usage, space: await effects.space(freed()) };
+      usage = { ...usage, space: await effects.space(facts) };
     }
   };
 
@@ -46,20 +55,17 @@ export async function sweep(
   const floorRestorable = canRestoreFloor(plan.evictable, usage.space, policy);
   for (const step of plan.evictable) {
     if (!wantsMore()) break;
-    const pressure = pressureOf(usage, policy, goal);
-    if (relieves(step, { ...pressure, bytes: pressure.bytes || goal.freeBytes !== undefined }, floorRestorable)) {
-      await take(step);
-    }
+    const disk = { floorRestorable, shortOfInodes: isShortOfInodes(usage.space?.engine) };
+    if (relieves(step, evictionPressure(usage, policy, goal), policy, disk)) await take(step);
   }
   return { removed, usage };
 }
 
 /** What a real run would remove, if each removal freed what was measured. */
 export function dryRun(plan: Plan, before: Usage, policy: Policy, goal: EvictionGoal): Promise<Swept> {
-  const { space } = before;
+  let { space } = before;
   return sweep(plan, before, policy, goal, {
     remove: () => Promise.resolve(true),
-    space: (freed) =>
-      Promise.resolve(space && { ...space, engine: { ...space.engine, freeBytes: space.engine.freeBytes + freed } }),
+    space: (last) => Promise.resolve(space &&= { ...space, engine: afterFreeing(space.engine, [last]) }),
   });
 }

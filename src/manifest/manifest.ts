@@ -6,7 +6,14 @@ import { sha256 } from "../base/hash.ts";
 import { suggest } from "../base/nearest.ts";
 import { floatSpellings, parseToml } from "../platform/toml_file.ts";
 import { MANIFEST_FORMAT, type ManifestLocation, readManifestText } from "./manifest_file.ts";
-import { MANIFEST, type Scalar, type WrittenInside, type WrittenStack } from "./manifest_schema.ts";
+import {
+  fitsOneArgument,
+  MANIFEST,
+  type Scalar,
+  TOO_LONG,
+  type WrittenInside,
+  type WrittenStack,
+} from "./manifest_schema.ts";
 import { explain } from "./schema_parts.ts";
 import { DEFAULT_SCOPING, type Manifest, type Mount, type Port, type Stack, type Task, type Volume } from "./stack.ts";
 
@@ -174,7 +181,7 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     volumes,
     mounts,
     tmpfs: (written.tmpfs ?? []).map((path, index) => claim(`tmpfs[${index}]`, path)),
-    env: asText("env", written.env, source),
+    env: withinVariableLimit("env", asText("env", written.env, source), source),
     envPassthrough: written.env_passthrough ?? [],
     workdir: written.workdir && cleanPath(written.workdir),
     user: written.user,
@@ -214,7 +221,7 @@ function imageSourceOf(written: WrittenStack, source: Source): Stack["source"] {
     dockerfilePath: resolve(source.workspace, dockerfile),
     contextPath: resolve(source.workspace, context),
     target,
-    buildArgs: asText("build_args", written.build_args, source),
+    buildArgs: withinVariableLimit("build_args", asText("build_args", written.build_args, source), source),
   };
 }
 
@@ -230,6 +237,12 @@ function asText(key: string, values: ReadonlyMap<string, Scalar> | undefined, so
       throw invalid(source, `${key}.${name}`, problem, "Put each in quotes.");
     }),
   );
+}
+
+function withinVariableLimit(key: string, variables: Record<string, string>, source: Source): Record<string, string> {
+  const [name] = Object.entries(variables).find((pair) => !fitsOneArgument(pair.join("="))) ?? [];
+  if (name === undefined) return variables;
+  throw invalid(source, `${key}.${name}`, TOO_LONG, "Put the value in a file, and mount that.");
 }
 
 function distinctPorts(ports: readonly Port[], source: Source): readonly Port[] {

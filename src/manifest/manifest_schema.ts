@@ -1,7 +1,8 @@
 // The shape of bosn.toml. Rules that span several keys are in manifest.ts.
 // Descriptions and metadata are for bosn.schema.json, which `deno task schema` writes from this.
 import * as v from "valibot";
-import { parseSeconds } from "../base/units.ts";
+import { encode } from "../base/text.ts";
+import { KIB, parseSeconds } from "../base/units.ts";
 import { POLICY_KEYS } from "../policy/policy_keys.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";
 import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
@@ -10,6 +11,16 @@ import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 const name = matching(/^\w[\w.-]{0,62}$/, "test", "at most 63 letters, digits, dots, hyphens and underscores");
 const taskName = matching(/^[^\s\p{Cc}:-][^\p{Cc}]*$/u, "unit", "a name that does not start with a hyphen or colon");
 const variable = matching(/^[^=]+$/, "RUST_LOG", 'a name without "="');
+
+export const TOO_LONG = "is over 128 KiB, the most that Linux passes to a program in one variable or argument";
+
+export function fitsOneArgument(value: string): boolean {
+  return encode(value).length < 128 * KIB;
+}
+
+function command(example: string): v.GenericSchema<unknown, string> {
+  return v.pipe(text(example), v.check(fitsOneArgument, fault(TOO_LONG, "Put it in a script, and run that.")));
+}
 
 const containerPath = v.pipe(
   text("/work"),
@@ -91,7 +102,7 @@ const user = v.pipe(
 
 const INSIDE_ENTRIES = {
   image_setup: optional(
-    list(text("apt-get install -y git")),
+    list(command("apt-get install -y git")),
     "Shell commands run once per machine, as root and without the worktree; the result is cached as a pack",
   ),
   mounts: optional(named(text("repo"), mount, MOUNT), "Host paths that the sandbox sees; bosn never deletes them"),
@@ -105,13 +116,13 @@ export type WrittenInside = v.InferOutput<typeof inside>;
 
 export const STACK_ENTRIES = {
   ...INSIDE_ENTRIES,
-  setup: optional(list(text("npm ci")), "Shell commands run once per worktree, from its root"),
+  setup: optional(list(command("npm ci")), "Shell commands run once per worktree, from its root"),
   setup_inputs: optional(
     list(text("package-lock.json")),
     "Files, directories or globs whose change runs `setup` again",
   ),
-  start: optional(list(text("npm run dev")), "Shell commands kept running in the background"),
-  ready: optional(text("wget -q -O- localhost:3000"), "A shell command that must succeed before any other runs"),
+  start: optional(list(command("npm run dev")), "Shell commands kept running in the background"),
+  ready: optional(command("wget -q -O- localhost:3000"), "A shell command that must succeed before any other runs"),
   ready_timeout: optional(duration, "How long to wait for `ready`; 60 seconds by default"),
   ports: optional(list(port), 'Ports to publish on loopback, as "auto:3000" or "8080:3000"'),
   dockerfile: optional(text("Dockerfile"), "The Dockerfile to build, relative to the manifest"),
@@ -140,7 +151,7 @@ const STACK_KEY =
   "It is a stack's key. Move it below [stack.NAME] or, with no such table, above the first [table] line.";
 const task = table(
   {
-    cmd: described(text("make test"), "A shell command; the caller's arguments are appended"),
+    cmd: described(command("make test"), "A shell command; the caller's arguments are appended"),
     stack: optional(text("test"), "Its stack; the default one if left out"),
   },
   TASK,

@@ -7,6 +7,8 @@ const PREFIX = "com.zackees.bosn.";
 const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
 const OPTIONAL = ["name", "sandbox", "workspace-id", "checkout"] as const;
 
+/** Names the call through the door that created the object. See registry/creations.ts. */
+export const CREATION_LABEL = `${PREFIX}creation`;
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
 

@@ -55,6 +55,10 @@ export function forkVolumeName(stack: string, scopeKey: string, volume: string):
   return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
 }
 
+export function isBuilderState(volume: string): boolean {
+  return /^buildx_buildkit_.+_state$/.test(volume);
+}
+
 export const SCRATCH_PREFIX = "bosn.scratch-";
 
 export function scratchName(): string {

@@ -1,7 +1,8 @@
 // A resource is a container, volume, image or network that bosn manages, however it came to be.
 import * as v from "valibot";
 
-export type ObjectKind = "container" | "volume" | "image" | "network";
+const OBJECT_KINDS = ["container", "volume", "image", "network"] as const;
+export type ObjectKind = typeof OBJECT_KINDS[number];
 
 /** What a resource is for, which decides when it expires (gc/plan.ts). */
 const KIND_BY_PURPOSE = {
@@ -18,6 +19,8 @@ const KIND_BY_PURPOSE = {
   "data": "volume",
   /** A service's anonymous volume. */
   "unnamed-data": "volume",
+  /** The cache of a buildx builder that runs in a container of its own. */
+  "builder-state": "volume",
   /** The marker of a pin. */
   "pin": "volume",
   /** The marker by which a workspace keeps other resources as data. */
@@ -38,7 +41,7 @@ export type Purpose = keyof typeof KIND_BY_PURPOSE;
 
 export const RESOURCE = v.object({
   key: v.string(),
-  kind: v.picklist(["container", "volume", "image", "network"]),
+  kind: v.picklist(OBJECT_KINDS),
   purpose: v.picklist(Object.keys(KIND_BY_PURPOSE) as Purpose[]),
   /** Only shown to users. No decision reads it. */
   origin: v.picklist(["manifest", "door", "adopted"]),
@@ -63,6 +66,14 @@ export const RESOURCE = v.object({
   revision: v.number(),
   /** As last measured; null if unknown. */
   bytes: v.nullable(v.number()),
+  /** How many files a volume has. They are counted only while the disk is short of inodes. */
+  files: v.nullable(v.number()),
+  /** The revision at which its files were last measured. */
+  measuredRevision: v.nullable(v.number()),
+  /** Whether something that could write to it was running then. */
+  measuredInUse: v.pipe(v.number(), v.transform((flag) => flag === 1)),
+  /** How long it took to build, pull or set up; null if unknown. */
+  costMs: v.nullable(v.number()),
   /** The tags that we gave an image which has no labels. Any other tag is someone else's claim on it. */
   tags: v.pipe(v.string(), v.parseJson(), v.array(v.string())),
   /** Its Compose project: empty if there is none, and null until its labels have been read. */
@@ -103,5 +114,10 @@ export function isMarker({ purpose }: { readonly purpose: string }): boolean {
 
 /** Whether it is in use between requests too, when no lease holds it. */
 export function isUsedWithoutLease({ purpose }: { readonly purpose: string }): boolean {
-  return ["service", "data", "unnamed-data", "image", "network"].includes(purpose);
+  return ["service", "data", "unnamed-data", "builder-state", "image", "network"].includes(purpose);
+}
+
+/** Whether its size can change, and is found by walking its files. */
+export function hasFiles({ kind }: { readonly kind: string }): boolean {
+  return kind === "volume" || kind === "container";
 }

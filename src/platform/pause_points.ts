@@ -5,6 +5,8 @@ export type PausePoint =
   | "hashed"
   | "built"
   | "converged"
+  | "forwarded"
+  | "measuring"
   | "planned"
   | "condemned"
   | "removed"

@@ -6,6 +6,8 @@ export interface StatePaths {
   readonly root: string;
   readonly database: string;
   readonly registryId: string;
+  /** A copy of the ids that are the only proof of some resources. */
+  readonly recordedIds: string;
   /** Space held back so that the registry can still be written on a full disk. */
   readonly reserveFile: string;
   readonly log: string;
@@ -33,6 +35,7 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     root,
     database: at("bosn.sqlite3"),
     registryId: at("bosn.id"),
+    recordedIds: at("recorded-ids.json"),
     reserveFile: at("bosn.ballast"),
     log: at("bosn.log"),
     digests: at("digests"),

@@ -49,6 +49,9 @@ export function resolvePolicy(
     if (from === "flag") set(key, text, "flag", `--${flagOf(key)}`);
     else set(key, text, variableOf(key), variableOf(key));
   }
+  if (origins.costly_cache_ttl === "default" && origins.warm_volume_ttl !== "default") {
+    return { values: { ...values, costly_cache_ttl: values.warm_volume_ttl }, origins };
+  }
   return { values, origins };
 }
 

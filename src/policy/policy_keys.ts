@@ -11,6 +11,8 @@ export const POLICY_SETTINGS = {
   container_idle_stop: { form: "duration", default: HOUR_SECONDS },
   container_remove: { form: "duration", default: DAY_SECONDS },
   warm_volume_ttl: { form: "duration", default: 3 * DAY_SECONDS },
+  /** It follows `warm_volume_ttl` if only that is set. */
+  costly_cache_ttl: { form: "duration", default: 7 * DAY_SECONDS },
   superseded_cap: { form: "duration", default: DAY_SECONDS },
   pulled_image_ttl: { form: "duration", default: 14 * DAY_SECONDS },
   pin_grace: { form: "duration", default: 30 * DAY_SECONDS },

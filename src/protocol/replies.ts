@@ -3,7 +3,7 @@ import type { AdoptReport } from "../adopt/report.ts";
 import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
-import type { PassReport } from "../gc/collector.ts";
+import type { PassReport } from "../gc/report.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
 import type { ViewName, ViewOf } from "../views/served.ts";
 

@@ -82,7 +82,14 @@ export class Database implements Disposable {
     const fromSqlite = error instanceof Error && "code" in error && error.code === "ERR_SQLITE_ERROR";
     if (!fromSqlite && !v.isValiError(error)) return error;
     const message = messageOf(error);
-    if (/disk is full|disk I\/O error|readonly database/.test(message)) {
+    if (/unable to open database file|readonly database/.test(message)) {
+      return new BosnError(
+        "state.unwritable",
+        `Cannot use ${this.#path}: this user lacks permission to write it or its directory, or the disk is read-only.`,
+        "Check them with `ls -ld`, and restore the permission with `chmod` or `chown`. The database is not damaged.",
+      );
+    }
+    if (/disk is full|disk I\/O error/.test(message)) {
       return new BosnError(
         "state.unwritable",
         `Cannot write ${this.#path}: ${message}.`,

@@ -8,6 +8,9 @@ const SAMPLES_KEPT_MS = 30 * DAY;
 /** A user's own removal through the door. Its detail is the directory that it came from. */
 export const REMOVED_BY_USER = "removed-by-user";
 
+/** The disk guard stopped a container. Its detail is the message. */
+export const STOPPED_WRITER = "stopped-writer";
+
 const event = v.object({ at: v.number(), kind: v.string(), subject: v.string(), detail: v.string() });
 export type HistoryEvent = Readonly<v.InferOutput<typeof event>>;
 

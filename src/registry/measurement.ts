@@ -1,7 +1,12 @@
 import * as v from "valibot";
 import type { MetaKey } from "./registry.ts";
 
-const diskSpace = v.object({ freeBytes: v.number(), totalBytes: v.number() });
+const diskSpace = v.object({
+  freeBytes: v.number(),
+  totalBytes: v.number(),
+  /** Absent where the filesystem has no fixed number of them. */
+  inodes: v.optional(v.object({ free: v.number(), total: v.number() })),
+});
 
 const space = v.object({
   /** The filesystem that holds the engine's data; of several, the one with least room. */
@@ -23,7 +28,7 @@ const cacheGroup = v.object({
   bytes: v.number(),
   lastUsedAt: v.number(),
   /** With the containerd store, removing any record makes other cache useless, anyone's. This is how much would be. */
-  coolsBytes: v.optional(v.number()),
+  invalidatedBytes: v.optional(v.number()),
   /** The latest request that built it, where there is one. */
   builder: v.optional(v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() })),
 });

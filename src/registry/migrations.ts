@@ -119,6 +119,14 @@ export const MIGRATIONS: readonly string[] = [
   ALTER TABLE resources ADD keeper TEXT;
   ALTER TABLE resources ADD unlisted_at INTEGER;
   CREATE INDEX resources_by_project ON resources (project);
+  UPDATE resources SET purpose = 'builder-state', retention = 'cache'
+    WHERE purpose = 'data' AND name GLOB 'buildx_buildkit_?*_state';
+  ALTER TABLE resources ADD measured_revision INTEGER;
+  ALTER TABLE resources ADD measured_in_use INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE resources ADD files INTEGER;
+  ALTER TABLE resources ADD cost_ms INTEGER;
+
+  CREATE TABLE creations (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
 
   CREATE TABLE compose_projects (directory TEXT PRIMARY KEY, name TEXT NOT NULL) STRICT;
   INSERT INTO compose_projects SELECT key, value FROM json_each((SELECT value FROM meta WHERE key = 'compose_projects'));

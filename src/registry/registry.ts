@@ -5,6 +5,7 @@ import type { EngineIdentity } from "../engine/engine.ts";
 import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { ComposeProjects } from "./compose_projects.ts";
+import { Creations } from "./creations.ts";
 import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
@@ -36,6 +37,7 @@ export class Registry implements Disposable {
   readonly uses: Uses;
   readonly workspaces: Workspaces;
   readonly composeProjects: ComposeProjects;
+  readonly creations: Creations;
   readonly leases: Leases;
   readonly history: History;
   readonly sandboxes: SandboxRecords;
@@ -47,6 +49,7 @@ export class Registry implements Disposable {
     this.uses = new Uses(database);
     this.workspaces = new Workspaces(database);
     this.composeProjects = new ComposeProjects(database);
+    this.creations = new Creations(database);
     this.leases = new Leases(database);
     this.history = new History(database);
     this.sandboxes = new SandboxRecords(database);

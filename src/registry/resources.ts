@@ -5,7 +5,7 @@ import type { Database } from "./database.ts";
 const SELECT = `
   SELECT key, kind, purpose, origin, retention, proof, name, engine_id AS engineId, scope, generation, sandbox, state,
     created_at AS createdAt, last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags, project, keeper,
-    unlisted_at AS unlistedAt
+    unlisted_at AS unlistedAt, measured_revision AS measuredRevision, measured_in_use AS measuredInUse, cost_ms AS costMs, files
   FROM resources`;
 
 export class Resources {
@@ -141,6 +141,25 @@ export class Resources {
   forget(key: string): void {
     this.#forgotten++;
     this.database.run("DELETE FROM resources WHERE key = :key", { key });
+  }
+
+  /** The longest time counts, since a quicker one was helped by a cache that goes with the resource. */
+  recordCost(key: string, ms: number): void {
+    const sql = "UPDATE resources SET cost_ms = max(coalesce(cost_ms, 0), :ms) WHERE key = :key";
+    this.database.run(sql, { key, ms: Math.round(ms) });
+  }
+
+  /** `revision` is that of the row from before the measuring began. */
+  setMeasured({ key, revision }: Resource, bytes: number | null, inUse: boolean): void {
+    this.database.run(
+      `UPDATE resources SET bytes = :bytes, files = NULL, measured_revision = :revision, measured_in_use = :inUse
+       WHERE key = :key`,
+      { key, bytes, revision, inUse: Number(inUse) },
+    );
+  }
+
+  setFiles(key: string, files: number): void {
+    this.database.run("UPDATE resources SET files = :files WHERE key = :key", { key, files });
   }
 
   setSizes(sizes: ReadonlyMap<string, number | null>): void {

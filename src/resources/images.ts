@@ -1,13 +1,27 @@
 // Images that take no labels. One is ours if the engine named it as a request's result, and did not have it before.
-import type { Engine } from "../engine/engine.ts";
 import { newResource, type Resource, resourceKey } from "../model/resource.ts";
 import type { Lease } from "./lease.ts";
+import type { ResourceStore } from "./store.ts";
 
-/** The tags of every image that the engine has, by id. Read it before the pull or build begins. */
-export type KnownImages = ReadonlyMap<string, readonly string[]>;
+/** The engine's images before a pull or build. */
+export interface KnownImages {
+  readonly at: number;
+  /** By id. */
+  readonly tags: ReadonlyMap<string, readonly string[]>;
+}
 
-export async function knownImages({ objects }: Engine): Promise<KnownImages> {
-  return new Map((await objects.images()).map(({ id, names }) => [id, names]));
+export async function knownImages({ engine, clock }: ResourceStore): Promise<KnownImages> {
+  return { tags: new Map((await engine.objects.images()).map(({ id, names }) => [id, names])), at: clock.now() };
+}
+
+/** A rebuild reuses the cache of the images that it replaces, so it is worth as much as the costliest of them. */
+export function recordBuildCost({ store, owner }: Lease, key: string, startedAt: number): void {
+  const { registry: { resources, uses }, clock } = store;
+  const built = resources.get(key);
+  const replaced = uses.of(owner.workspace).filter(({ stack }) => stack === owner.stack)
+    .flatMap(({ resource }) => resources.get(resource) ?? [])
+    .filter(({ purpose, name }) => purpose === built?.purpose && (purpose === "built" || name === built.name));
+  resources.recordCost(key, Math.max(clock.now() - startedAt, ...replaced.map(({ costMs }) => costMs ?? 0)));
 }
 
 /** `fetched` is false if the engine says that it had the image already. */
@@ -17,8 +31,11 @@ export async function recordPull(
   { id, tag, fetched, origin }: { id: string; tag: string; fetched: boolean; origin: Resource["origin"] },
 ): Promise<Resource | undefined> {
   const traits = { key: resourceKey("image", id), origin, proof: "id", scope: "machine" } as const;
-  if (fetched && !before.has(id)) await lease.register(newResource("pulled", tag, id, traits), id);
-  return await useImage(lease, id, before.get(id)?.includes(tag) ? [] : [tag], "pulled");
+  if (fetched && !before.tags.has(id)) {
+    await lease.register(newResource("pulled", tag, id, traits), id);
+    lease.store.registry.resources.recordCost(traits.key, lease.store.clock.now() - before.at);
+  }
+  return await useImage(lease, id, before.tags.get(id)?.includes(tag) ? [] : [tag], "pulled");
 }
 
 /** Records a use of the image if it is ours. If it has that purpose, the tags become ours to remove with it. */

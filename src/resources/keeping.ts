@@ -4,7 +4,7 @@
 // say that it keeps, and anything else by a marker.
 import type { EngineObject } from "../engine/objects.ts";
 import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
-import { keepMarkerName } from "../model/names.ts";
+import { isBuilderState, keepMarkerName } from "../model/names.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { newResource, type Resource, resourceKey } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -28,14 +28,16 @@ export function keepMarkerKey(subject: Subject, workspace: string): string {
 export type Described = Pick<Resource, "project" | "keeper">;
 
 /** What the labels of one of the door's objects say. */
-export function describedBy({ kind, labels }: EngineObject): Described {
+export function describedBy({ kind, id, labels }: EngineObject): Described {
   const metadata = bosnLabelsOf(labels);
   // A container may only have inherited the label from its image, and that of `compose run` is no lasting part.
   const belongs = kind !== "container" ||
     (COMPOSE_DIRECTORY in labels && labels["com.docker.compose.oneoff"] !== "True");
   return {
     project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
-    keeper: metadata && retentionInLabels(metadata) === "kept" ? workspaceInLabels(metadata).id : null,
+    keeper: metadata && retentionInLabels(metadata) === "kept" && !isBuilderState(id)
+      ? workspaceInLabels(metadata).id
+      : null,
   };
 }
 

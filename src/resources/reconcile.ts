@@ -1,7 +1,7 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { decodeResource } from "../model/decode.ts";
-import { type BosnLabels, bosnLabelsOf, ownLabels, retentionInLabels } from "../model/labels.ts";
+import { decodeResource, unnamedVolumesOf } from "../model/decode.ts";
+import { type BosnLabels, bosnLabelsOf, CREATION_LABEL, ownLabels, retentionInLabels } from "../model/labels.ts";
 import { pinnedVolume } from "../model/names.ts";
 import { isMarker, isUsedWithoutLease, type NewResource, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
@@ -78,13 +78,24 @@ export function reconcile(registry: Registry, differences: Partial<Differences>,
     for (const { resource, object } of arrived) {
       if (resources.isUntouched(resource)) resources.markLive(resource.key, object.id);
     }
+    const creations = new Map(registry.creations.all().map((creation) => [creation.id, creation]));
     for (const { object, metadata, resource } of unregistered) {
       // How long it has been idle is lost, so its clock starts afresh.
       if (!resources.intend(resource, now)) continue;
       resources.markLive(resource.key, object.id);
-      // It may be newer than all that the registry remembers, so no earlier `done` or request counts against data.
+      const creation = creations.get(object.labels[CREATION_LABEL] ?? "");
+      // Otherwise it may be newer than all that the registry remembers, so no earlier `done` counts against data.
       const isData = isUsedWithoutLease(resource) || isMarker(resource);
-      recordUseInLabels(registry, resource.key, metadata, isData ? registry.leases.newRequestId(now) : 0);
+      const requestId = creation?.requestId ?? (isData ? registry.leases.newRequestId(now) : 0);
+      recordUseInLabels(registry, resource.key, metadata, requestId);
+      if (creation?.kind === object.kind) registry.creations.end(creation.id);
+      if (creation?.namedVolumes && object.kind === "container") {
+        for (const volume of unnamedVolumesOf(object, creation.namedVolumes, resource.retention)) {
+          if (!resources.intend(volume, now)) continue;
+          resources.markLive(volume.key, volume.name);
+          recordUseInLabels(registry, volume.key, metadata, requestId);
+        }
+      }
       history.record({ at: now, kind: "recovered", subject: resource.name, detail: "from its labels" });
     }
   });

@@ -32,8 +32,8 @@ export type Authority =
 
 type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
 
-/** `used`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. */
-export type Outcome = "done" | "used" | "in-use" | "unproven";
+/** `leased`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. */
+export type Outcome = "done" | "leased" | "in-use" | "unproven";
 
 const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
 const SELF_REMOVAL_POLLS = 100;
@@ -57,7 +57,7 @@ export class Remover {
         // Someone may have started it since the plan, without passing the door.
         const runs = object.state === "running" || object.state === "paused";
         if (runs && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
-        if (reason === "idle" && this.#ranUnseen(resource, object)) return "used";
+        if (reason === "idle" && this.#ranSinceLastUse(resource, object)) return "leased";
       }
       // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
       registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
@@ -87,7 +87,7 @@ export class Remover {
     const own = authority.by === "creator" ? authority.requestId : undefined;
     const isLeased = [object.id, ...object.names].some((one) => resources.isLeased(resourceKey(object.kind, one), own));
     const onlyUntags = tag !== undefined && object.names.length > 1;
-    if (isLeased && !onlyUntags && authority.by !== "incomplete") return "used";
+    if (isLeased && !onlyUntags && authority.by !== "incomplete") return "leased";
     return await this.#delete(object, { tag }) === "removed" ? "done" : "in-use";
   }
 
@@ -114,7 +114,7 @@ export class Remover {
     const { registry, locks, engine: { objects } } = this.#store;
     using _removal = await this.#removals.acquire(resource.key);
     using lock = await locks.tryAcquire(resource.key);
-    if (!lock || !registry.resources.isUntouched(resource, ownRequestId)) return "used";
+    if (!lock || !registry.resources.isUntouched(resource, ownRequestId)) return "leased";
     const object = await objects[resource.kind](resource.engineId ?? resource.name);
     if (object && !isProven(resource, object, registry.id)) {
       this.#record("skipped", resource, "its labels no longer show it to be ours");
@@ -132,7 +132,7 @@ export class Remover {
   }
 
   /** A service may run for days while no daemon does. It, and what it holds, were in use until it stopped. */
-  #ranUnseen({ key, lastUsedAt }: Resource, container: Container): boolean {
+  #ranSinceLastUse({ key, lastUsedAt }: Resource, container: Container): boolean {
     const { registry: { resources }, clock } = this.#store;
     const { stoppedAt = 0 } = container;
     if (stoppedAt <= lastUsedAt) return false;

@@ -6,6 +6,7 @@ import { stackOf } from "../model/owner.ts";
 import { type NewResource, resourceKey } from "../model/resource.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
+import type { PendingCreation } from "../registry/creations.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { halfRemovedVolume, Lease } from "./lease.ts";
@@ -20,7 +21,7 @@ import { workspaceLabels } from "./workspace_labels.ts";
  *
  * 1. A job: `build`, `pack` or `setup`.
  * 2. A container.
- * 3. A volume, image or network. Adoption takes a volume before its stand-in.
+ * 3. A volume, image or network. Adoption takes a volume before ours with the suffixed name.
  * 4. The collector's pass.
  * 5. Markers, the measurement, the build-cache ledger and the probe.
  *
@@ -45,12 +46,17 @@ export class ResourceStore {
     return this.#open.has(requestId);
   }
 
+  /** The creates whose outcome nobody is waiting for, since their daemon died or lost the engine. */
+  abandonedCreations(): PendingCreation[] {
+    return this.registry.creations.all().filter(({ requestId }) => !this.isOpen(requestId));
+  }
+
   /** A volume whose removal was cut short may lack files, so it is removed for good before a client can get it. */
   async discardIfHalfRemoved(name: string): Promise<void> {
     const { registry: { resources }, locks, remover } = this;
     const key = resourceKey("volume", name);
     // A removal that is under way, or that another request has just taken up, ends first.
-    for (let outcome = "used"; outcome === "used";) {
+    for (let outcome = "leased"; outcome === "leased";) {
       (await locks.acquire(key))[Symbol.dispose]();
       const row = resources.get(key);
       if (row?.state !== "removing") return;

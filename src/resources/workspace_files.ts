@@ -1,11 +1,11 @@
 // What collection reads from the workspaces themselves: where each is, and what its manifest says now.
 import { hasCode } from "../base/errors.ts";
+import { attempt } from "../base/errors.ts";
 import { parseManifest } from "../manifest/manifest.ts";
 import { readManifestText } from "../manifest/manifest_file.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { CheckoutFinder } from "../scope/checkout_identity.ts";
-import { attempt } from "../base/errors.ts";
 import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
 import { locate, locateManifest, workspaceOf } from "../scope/workspace.ts";
 

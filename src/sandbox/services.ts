@@ -169,7 +169,7 @@ export async function awaitReady(
     );
   }
   const logs = services.map(({ line, log }) =>
-    `\nThe service \`${line.trim()}\` last printed:${log.quoted() || " nothing"}`
+    `\n  The service \`${line.trim()}\` last printed:${log.quoted() || " nothing"}`
   ).join("");
   throw new BosnError(
     "ready.timeout",

@@ -8,6 +8,7 @@ import { sha256 } from "../base/hash.ts";
 import type { Watcher } from "../build/job.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
 import { type ExecContext, runSteps } from "../exec/step.ts";
+import { resourceKey } from "../model/resource.ts";
 import { exists, ifExists } from "../platform/files.ts";
 import type { SetupRecord } from "../registry/sandbox_records.ts";
 import type { ResourceStore } from "../resources/store.ts";
@@ -29,7 +30,7 @@ function setupCause(last: SetupRecord | undefined, now: Omit<SetupRecord, "succe
 }
 
 export async function ensureSetup(
-  { registry, locks }: ResourceStore,
+  { registry, locks, clock }: ResourceStore,
   { worktree, stack: { name, setup, setupInputs }, record }: Target,
   context: ExecContext,
   volumes: readonly AttachedVolume[],
@@ -51,8 +52,12 @@ export async function ensureSetup(
 
   watcher({ type: "note", text: `setting up ${name}: ${cause}` });
   registry.sandboxes.recordSetup(worktree, name, { ...before, succeeded: false });
+  const startedAt = clock.now();
   await runSteps(context, "setup", setup, watcher, stop);
-  const { filled } = await state(await withContent(context, volumes));
+  const written = await withContent(context, volumes);
+  // The loss of any one of them runs all of `setup` again.
+  for (const { name } of written) registry.resources.recordCost(resourceKey("volume", name), clock.now() - startedAt);
+  const { filled } = await state(written);
   // The inputs are those from before, so that an edit made meanwhile is not missed.
   registry.sandboxes.recordSetup(worktree, name, { ...before, filled, succeeded: true });
 }

@@ -2,7 +2,7 @@ import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import type { EngineObject } from "../engine/objects.ts";
 import type { Resource } from "../model/resource.ts";
-import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
+import { type HistoryEvent, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
 import type { Reader } from "./reader.ts";
 import { type ResourceView, type Survey, survey } from "./status.ts";
 
@@ -13,10 +13,12 @@ export type WhyView =
     /** Absent for build cache. */
     readonly origin?: Resource["origin"];
     readonly leases: readonly string[];
+    /** When the disk guard last stopped it. */
+    readonly stopped?: HistoryEvent;
   }
   /** `registry` is that of the other bosn which made it. */
   | { readonly state: "not-ours"; readonly registry?: string }
-  | { readonly state: "removed"; readonly event: HistoryEvent };
+  | { readonly state: "removed"; readonly event: HistoryEvent; readonly stopped?: HistoryEvent };
 
 /** An id may be cut short, as Docker shows it. */
 function isHandleOf(typed: string, id: string | null | undefined): boolean {
@@ -31,20 +33,24 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
     : {} as Partial<Survey>;
   const byId = records?.resources.find(({ engineId }) => isHandleOf(name, engineId))?.key;
   const resource = view?.resources.find((one) => one.name === name || one.key === byId);
+  const events = registry?.history.events() ?? [];
+  const stopOf = (subject: string): HistoryEvent | undefined =>
+    events.findLast((event) => event.kind === STOPPED_WRITER && event.subject === subject);
   if (resource && records) {
     const holders = records.holds.filter((hold) => hold.resource === resource.key).map(({ lease }) => lease);
     const leases = records.leases.filter(({ requestId }) => holders.includes(requestId)).map(({ purpose }) => purpose);
-    return { state: "present", resource, origin: registry?.resources.get(resource.key)?.origin, leases };
+    const [row, last] = [registry?.resources.get(resource.key), stopOf(resource.name)];
+    const stopped = last && row && last.at >= row.createdAt ? last : undefined;
+    return { state: "present", resource, origin: row?.origin, leases, stopped };
   }
 
   const isIt = ({ id, names }: EngineObject): boolean =>
     names.includes(name) || names.includes(`${name}:latest`) || isHandleOf(name, id);
   const owner = [...census?.foreign ?? []].find(([, objects]) => objects.some(isIt))?.[0];
   if (owner || census?.unlabeled.some(isIt)) return { state: "not-ours", registry: owner };
-  const removals =
-    registry?.history.events().filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER].includes(kind)) ?? [];
+  const removals = events.filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER, STOPPED_WRITER].includes(kind));
   const event = removals.findLast(({ subject }) => subject === name);
-  if (event) return { state: "removed", event };
+  if (event) return { state: "removed", event, stopped: stopOf(name) };
 
   const known = [...view?.resources.map((one) => one.name) ?? [], ...removals.map(({ subject }) => subject)];
   const close = known.find((other) => other.endsWith(`-${name}`)) ?? nearest(name, known.slice(0, 2000));

@@ -53,5 +53,12 @@ Deno.test(
     const { containers, volumes, images } = await project.everything();
     assert.deepEqual([containers, images, volumes.length], [[], [], 1]);
     await bosn("__daemon", "--stop");
+
+    Deno.chmodSync(project.state, 0o555);
+    for (const verb of ["doctor", "status"]) {
+      const { stdout, stderr } = await project.bosn(as(inGroup, verb), options);
+      assert.match(stdout + stderr, /lacks permission to write/);
+      assert.doesNotMatch(stdout + stderr, /\bmv /);
+    }
   },
 );

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { basename } from "node:path";
 import { VERSION } from "../../src/base/version.ts";
+import { FORMAT_1, unpackRelease } from "../../tools/released.ts";
 import {
   addRow,
   composeFile,
@@ -17,7 +18,6 @@ import {
 } from "../support/database.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
-import { FORMAT_1, unpackRelease } from "../support/released.ts";
 
 const FILES = {
   "compose.yaml": composeFile(),

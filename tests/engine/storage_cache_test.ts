@@ -103,8 +103,14 @@ async function setUp(options) {
       await world.storage.cache.removeSpent("owned");
     },
 
+    async walk(mode = "owned") {
+      const [listing, { disk }] = [await engine.objects.list(), world.storage];
+      await disk.measureFiles(listing, { space: undefined, toleranceBytes: { running: 0, idle: 0 } });
+      await disk.measureImages(listing, mode);
+    },
+
     async measure(mode = "owned") {
-      await world.storage.disk.measure(await engine.objects.list(), mode);
+      await world.walk(mode);
       const measurement = registry.get(MEASUREMENT);
       const parts = [...registry.resources.all(), ...measurement.cacheGroups];
       assert.ok(parts.every(({ bytes }) => bytes !== null));
@@ -257,7 +263,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     const grown = await real.usedBytes() - before;
     const { total, cacheGroups } = await world.measure();
     assertClose(total, grown);
-    assert.ok(cacheGroups.every(({ coolsBytes }) => coolsBytes > 0));
+    assert.ok(cacheGroups.every(({ invalidatedBytes }) => invalidatedBytes > 0));
     await world.drop(first);
     await world.drop(second);
     await world.removeGroups();
@@ -285,7 +291,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     const fromInside = await world.storage.disk.space();
     assert.ok(fromInside.host && !space.host);
     assert.ok(Math.abs(fromInside.engine.freeBytes - space.engine.freeBytes) < 2 * MB);
-    await world.storage.disk.measure(await world.engine.objects.list(), "owned");
+    await world.walk();
     assertClose(world.registry.resources.get(container).bytes, seenDirectly);
     assert.equal(world.registry.resources.get(vanished).bytes, null);
 

@@ -123,7 +123,7 @@ Deno.test("the disk guard looks more often as room runs out, and acts only on a 
     }, defaultPolicy(2)).level;
   assert.deepEqual([level(300, 20), level(120, 20), level(300, 900), level(100, 900), level(15, 1)], [
     "none",
-    "collect",
+    "evict",
     "none",
     "emergency",
     "emergency",

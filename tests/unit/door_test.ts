@@ -5,7 +5,7 @@ import { encode } from "../../src/base/text.ts";
 import { unnamedProjectDirectory } from "../../src/compose/files.ts";
 import { chooseName } from "../../src/compose/project_name.ts";
 import { containerRetention } from "../../src/door/creations.ts";
-import { GrpcReader } from "../../src/door/grpc_frames.ts";
+import { FrameReader, MessageReader } from "../../src/door/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
 import { retentionOf } from "../../src/door/owners.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
@@ -58,14 +58,25 @@ Deno.test("gRPC messages are read whole however frames and chunks cut them", () 
   const property = fc.property(fc.array(fc.uint8Array({ maxLength: 200 })), size, size, (messages, frame, chunk) => {
     const data = concat(messages.flatMap((message) => [Uint8Array.of(0, 0, 0, 0, message.length), message]));
     const frames = cut(data, frame).flatMap((part) => [header(part.length, 0, 0, 0, 0, 0, 3), part]);
-    const wire = concat([encode("HTTP/1.1 101\r\n\r\n"), ...frames, header(0, 1, 1, 0, 0, 0, 3)]);
-    const reader = new GrpcReader("\r\n\r\n");
-    assert.deepEqual(cut(wire, chunk).flatMap((part) => reader.read(part)), [
-      ...messages.map((message) => ({ stream: 3, message })),
-      { stream: 3 },
-    ]);
+    const wire = concat([encode("HTTP/1.1 101\r\n\r\n"), ...frames, header(0, 1, 5, 0, 0, 0, 3)]);
+    const [reader, call] = [new FrameReader(/\r\n\r\n/, "engine"), new MessageReader()];
+    const read = cut(wire, chunk).flatMap((part) => reader.read(part));
+    assert.deepEqual(read.flatMap(({ data }) => data ? call.read(data) : []), messages);
+    assert.deepEqual([read.at(-1).ends, concat(read.map(({ bytes }) => bytes))], [true, wire]);
   });
   fc.assert(property, { seed: 7 });
+});
+
+Deno.test("whatever is not HTTP/2 passes the frame reader unchanged", () => {
+  const property = fc.property(fc.array(fc.uint8Array({ maxLength: 40 })), (chunks) => {
+    const wire = [encode("SM\r\n\r\n"), Uint8Array.of(0, 0, 2, 1, 4, 0, 0, 0, 1), ...chunks];
+    const reader = new FrameReader(/SM\r\n\r\n/, "client");
+    assert.deepEqual(
+      concat([...wire, null].flatMap((part) => reader.read(part)).map(({ bytes }) => bytes)),
+      concat(wire),
+    );
+  });
+  fc.assert(property, { seed: 7, numRuns: 500 });
 });
 
 Deno.test("a Compose project keeps its usual name unless another directory has it", () => {

@@ -4,6 +4,7 @@ import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import { decide, plan, type ResourceFacts, TIERS } from "../../src/gc/plan.ts";
 import { type EvictionGoal, usageOf } from "../../src/gc/pressure.ts";
 import { dryRun, sweep } from "../../src/gc/sweep.ts";
+import { resolvePolicy } from "../../src/policy/policy.ts";
 import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
 import type { Space } from "../../src/registry/measurement.ts";
 
@@ -49,7 +50,7 @@ const rules: [name: string, change: Partial<ResourceFacts>, want: string][] = [
   ["and then goes", { ...BUILT, claim: "dropped", ...idle(DAY) }, "remove superseded"],
   [
     "cache that would cool the rest waits",
-    { purpose: "spent-cache", coolsBytes: 1, claim: "done", ...idle(99 * DAY) },
+    { purpose: "spent-cache", invalidatedBytes: 1, claim: "done", ...idle(99 * DAY) },
     "keep awaits-pressure",
   ],
   ["someone's container protects", { otherUsers: "some", claim: "done" }, "keep in-use"],
@@ -142,6 +143,59 @@ const pressures: [name: string, policy: Partial<Policy>, space: Space | undefine
 for (const [name, policy, space, want] of pressures) {
   Deno.test(`pressure: ${name}`, async () => assert.equal(await removed(LADDER, policy, space), want));
 }
+
+Deno.test("pressure: caches keep a quarter of a ceiling that data fills", async () => {
+  const caches = [facts("old", idle(HOUR)), facts("new", idle(MINUTE))];
+  const data = [facts("db", { ...KEPT, bytes: 900 }), facts("pin", { retention: "pinned" })];
+  const taken = (policy: Partial<Policy>) => removed([...caches, ...data], policy);
+  assert.deepEqual(await Promise.all([800, 799, 399].map((bytes) => taken({ shared_cache_ceiling: bytes }))), [
+    "",
+    "old",
+    "old new",
+  ]);
+  const many = Array.from({ length: 9 }, (_, n) => facts(`db${n}`, KEPT));
+  assert.equal(await removed([...caches, ...many], { resource_ceiling: 4 }), "old");
+});
+
+Deno.test("pressure: of equally cold caches the cheapest for its size goes first", async () => {
+  const cache = (key: string, seconds: number, megabytes: number, ms = HOUR) =>
+    facts(key, { costMs: seconds * 1000, bytes: megabytes * 1e6, ...idle(ms) });
+  const caches = [
+    cache("costly", 60, 100),
+    cache("large", 60, 900),
+    cache("quick", 1, 100),
+    cache("stale", 60, 100, 2 * DAY),
+  ];
+  assert.equal(await removed(caches, { shared_cache_ceiling: 1 }), "quick stale large costly");
+});
+
+Deno.test("pressure: inodes have the limits that bytes have", async () => {
+  const caches = [facts("old", { bytes: 0, files: 60, ...idle(HOUR) }), facts("new", { files: 60 })];
+  const taken = (free: number) => removed(caches, {}, { engine: { ...disk(9000), inodes: { free, total: 1000 } } });
+  assert.deepEqual(await Promise.all([100, 99, 30].map(taken)), ["", "old", "old new"]);
+});
+
+Deno.test("a costly cache outlives a weekend, unless room is short or the user set its time", async () => {
+  const caches = [
+    facts("costly", { costMs: MINUTE, ...idle(4 * DAY) }),
+    facts("cheap", { costMs: 900, ...idle(4 * DAY) }),
+  ];
+  assert.equal(await removed(caches, {}), "cheap");
+  assert.equal(await removed(caches, {}, { engine: disk(400) }), "cheap costly");
+  const chosen = resolvePolicy({ path: "", text: 'warm_volume_ttl = "72h"' }, [], 2).values;
+  assert.equal(await removed(caches, chosen), "cheap costly");
+});
+
+Deno.test("only ten empty Compose networks are kept", async () => {
+  const network = (n: number, more = {}) =>
+    facts(`n${n}`, { kind: "network", purpose: "network", project: "p", ...idle(n * MINUTE), ...more });
+  const networks = [
+    ...Array.from({ length: 12 }, (_, n) => network(n + 1)),
+    network(20, { otherUsers: "some" }),
+    network(21, { project: undefined }),
+  ];
+  assert.equal(await removed(networks, {}), "n12 n11");
+});
 
 Deno.test("pressure: a victim's idle container goes first, and a leased one saves it", async () => {
   const inventory = (

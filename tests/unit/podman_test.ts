@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { encode } from "../../src/base/text.ts";
 import { attributeSteps, stepRecords } from "../../src/buildcache/buildah.ts";
-import { planCache } from "../../src/buildcache/plan.ts";
-import { PLAIN_LAYER } from "../../src/registry/build_cache.ts";
 import { reach } from "../../src/buildcache/graph.ts";
+import { planCache } from "../../src/buildcache/plan.ts";
 import { cacheMayBeStale, labelledDockerfile } from "../../src/engine/podman/build.ts";
 import { BuildahOutput } from "../../src/engine/podman/buildah_output.ts";
 import { inDockersTerms, podmanVersionOf } from "../../src/engine/podman/version.ts";
+import { PLAIN_LAYER } from "../../src/registry/build_cache.ts";
 
 Deno.test("Podman is known by its ping, and refused before 4.3", () => {
   const versionOf = (text: string) => podmanVersionOf(new Map([["libpod-api-version", text]]));

@@ -140,10 +140,10 @@ Deno.test("others' cache is offered only under `all`, never what our image stand
 Deno.test("with the containerd store, spent cache costs whatever else is built on a local image", () => {
   const world = new World();
   world.images.delete(world.build(["a"]));
-  assert.equal(world.plan("owned", true).groups[0].group.coolsBytes, undefined);
+  assert.equal(world.plan("owned", true).groups[0].group.invalidatedBytes, undefined);
   world.build(["x"], { who: "them" });
   world.change("a", { bytes: 2 ** 31 });
-  assert.equal(world.plan("owned", true).groups[0].group.coolsBytes, world.records.get("x").bytes);
+  assert.equal(world.plan("owned", true).groups[0].group.invalidatedBytes, world.records.get("x").bytes);
 });
 
 Deno.test("however builds overlap, only our records are offered, and no byte is counted twice", () => {

@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { parse } from "valibot";
 import { chainsOf, chargeLayers, layersOf } from "../../src/disk/layers.ts";
 import { locate } from "../../src/disk/location.ts";
-import { parseDf } from "../../src/disk/space_gauge.ts";
+import { parseStat } from "../../src/disk/space_shell.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { readDiskUsage } from "../../src/engine/disk_usage.ts";
 
@@ -37,10 +37,11 @@ for (const [name, host, facts, expected] of locations) {
   });
 }
 
-Deno.test("df's output is read, and its absence is not taken for a full disk", () => {
-  const output = "Filesystem 1024-blocks Used Available Capacity Mounted on\noverlay 100 60 30 67% /\n";
-  assert.deepEqual(parseDf(output), { totalBytes: 102_400, freeBytes: 30_720 });
-  assert.equal(parseDf('exec: "df": executable file not found in $PATH'), undefined);
+Deno.test("stat's output is read, and its absence is not taken for a full disk", () => {
+  const space = { totalBytes: 102_400, freeBytes: 30_720 };
+  assert.deepEqual(parseStat("1024 100 30 50 20\r\n"), { ...space, inodes: { total: 50, free: 20 } });
+  assert.deepEqual(parseStat("1024 100 30 0 0\n"), space);
+  assert.equal(parseStat('exec: "stat": executable file not found in $PATH'), undefined);
 });
 
 Deno.test("history entries that made no layer are skipped", () => {

@@ -1,10 +1,13 @@
 // The checks behind `doctor`. None changes anything, and none needs the daemon.
+import { accessSync, constants } from "node:fs";
 import { SECOND } from "../../base/clock.ts";
-import { BosnError } from "../../base/errors.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
 import { plural, shellWord } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import { VERSION } from "../../base/version.ts";
 import { type Engine, readEngineInfo } from "../../engine/engine.ts";
+import { exists } from "../../platform/files.ts";
+import type { StatePaths } from "../../platform/state_paths.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
 import { NEXT_MAINTENANCE, type Registry, verifyDatabase } from "../../registry/registry.ts";
 import { scopeName } from "../../scope/scope_name.ts";
@@ -44,6 +47,7 @@ export async function runChecks(call: Call): Promise<Finding[]> {
 
   using reader = await openReader(call);
   const registry = await attempt("registry", () => {
+    requireWritable(call.paths);
     verifyDatabase(call.paths.database);
     const opened = reader.registry;
     const detail = opened ? `${opened.id} in ${call.paths.root}, intact` : `none yet in ${call.paths.root}`;
@@ -82,6 +86,20 @@ export async function runChecks(call: Call): Promise<Finding[]> {
     );
   }
   return findings;
+}
+
+function requireWritable({ root, database }: StatePaths): void {
+  for (const path of [root, database].filter(exists)) {
+    try {
+      accessSync(path, constants.W_OK);
+    } catch (error) {
+      throw new BosnError(
+        "state.unwritable",
+        `This user lacks permission to write ${path}: ${messageOf(error)}`,
+        `Restore it, as with \`chmod u+w ${shellWord(path)}\`, or choose another directory with --state-dir.`,
+      );
+    }
+  }
 }
 
 /** The damaged files are moved aside, not changed. The id file and the labels hold all that a new database needs. */

@@ -29,8 +29,9 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     info.selinux && "Sandboxes run without SELinux confinement, so that your files need no new labels.",
     info.rootless && 'In a sandbox only root maps to you, so `user = "host"` means root.',
     !info.canPause && "With no cgroups a sandbox cannot be paused, so `pack save` and `fork` need `bosn down` first.",
-    !local && "Free space is read in a container that has `df`, and not before bosn has used an image with one.",
-    product === "Podman" && "Cache mounts are not counted, and `adopt` cannot relabel volumes.",
+    !local && "Free space is read in a container that has `sh` and `stat`, so the engine needs an image with those.",
+    product === "Podman" &&
+    "Cache mounts are counted but never removed (they are in /var/tmp/buildah-cache*), and `adopt` cannot relabel volumes.",
     hasOwnProxies &&
     "A build through the door gets the `default` proxies of Docker's config.json, not this engine's own.",
   ].filter((limit) => limit !== false && limit !== undefined);

@@ -1,6 +1,6 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
-import type { PassReport } from "../../gc/collector.ts";
+import type { PassReport } from "../../gc/report.ts";
 import { abridged, table } from "../output.ts";
 
 const LINES_SHOWN = 30;

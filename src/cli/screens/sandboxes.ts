@@ -1,4 +1,5 @@
 // Sandboxes as `ls`, `up` and `status` show them.
+import { oneLine } from "../../base/text.ts";
 import { scopeName } from "../../scope/scope_name.ts";
 import type { SandboxSummary, ScopeHere } from "../../views/sandboxes.ts";
 import { table } from "../output.ts";
@@ -40,5 +41,5 @@ export function sandboxTable(summaries: readonly SandboxSummary[]): string {
 
 export function scopeLines({ summary, image, mounts }: ScopeHere): string[] {
   const details = [image ?? "not built yet", ...mounts.map(({ source, destination }) => `${source} at ${destination}`)];
-  return [`sandbox    ${sandboxLine(summary)}`, `           ${details.join(", ")}`];
+  return [`sandbox    ${sandboxLine(summary)}`, `           ${oneLine(details.join(", "))}`];
 }

@@ -1,5 +1,5 @@
 import { DAY, SECOND } from "../../base/clock.ts";
-import { plural } from "../../base/text.ts";
+import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
 import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
@@ -94,7 +94,7 @@ function holding({ resources, leases, now }: StatusView): string[] {
   return [
     ...reasons.length > 0 ? [`Kept: ${reasons.join(", ")}`] : [],
     ...abridged(lapsing, PINS_SHOWN),
-    ...abridged(leases.map(({ purpose }) => `leased by ${purpose}`), LEASES_SHOWN),
+    ...abridged(leases.map(({ purpose }) => `leased by ${oneLine(purpose)}`), LEASES_SHOWN),
   ];
 }
 

@@ -1,6 +1,6 @@
-import { plural } from "../../base/text.ts";
+import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
-import type { PassReport, Removed } from "../../gc/collector.ts";
+import type { PassReport, Removed } from "../../gc/report.ts";
 import { isMarkerName } from "../../model/names.ts";
 import type { Results } from "../../protocol/replies.ts";
 import { usageError } from "../arguments.ts";
@@ -52,7 +52,7 @@ function doneText(result: Results["done"], subject: string | undefined, dryRun: 
       ? [`What \`run\` made belongs to ${outside}, outside this checkout, and stays. \`bosn done\` there ends it.`]
       : [],
     ...report?.errors ?? [],
-  ].join("\n");
+  ].map(oneLine).join("\n");
 }
 
 function removalLines(report: PassReport, dryRun: boolean): string[] {

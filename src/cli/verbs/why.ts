@@ -1,9 +1,9 @@
+import { messageLines, oneLine } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { KeepReason } from "../../gc/plan.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
 import type { RemoveReason } from "../../resources/remover.ts";
-import { explain } from "../../views/why.ts";
-import type { WhyView } from "../../views/why.ts";
+import { explain, type WhyView } from "../../views/why.ts";
 import type { Call } from "../call.ts";
 import { resourceFields } from "../screens/status_fields.ts";
 import { pinGraceText } from "../screens/status_text.ts";
@@ -26,7 +26,7 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "workspace-gone": "its workspace's directory was deleted",
   "idle": "it went unused for longer than the policy allows",
   "orphaned": "the sandbox that it belonged to went",
-  "surplus": "it was beyond packs_keep_last, or `gc --all` asked for it",
+  "surplus": "newer packs or empty networks are enough, or `gc --all` asked for it",
   "interrupted": "an earlier removal was cut short",
   "pruned": "a Docker client in its workspace asked for a prune",
   "pressure": "room was needed, and it was the least valuable thing left",
@@ -49,7 +49,7 @@ function present({ resource, origin, leases }: WhyView & { state: "present" }, n
     ...expiresAt ? [`  unless it is used again, its time is up in ${formatDuration(expiresAt - now)}`] : [],
   ];
   const fields = { ...resourceFields(resource), state: goes ? "collectable" : "kept", origin: origin ?? null };
-  return { fields, text: lines.join("\n") };
+  return { fields, text: lines.map(oneLine).join("\n") };
 }
 
 function notOurs(name: string, owner: string | undefined): Answer {
@@ -83,5 +83,13 @@ export async function main(call: Call): Promise<number> {
     : view.state === "removed"
     ? past(view.event, Date.now())
     : notOurs(name, view.registry);
-  return call.report(fields, () => text);
+  const stopped = view.state === "not-ours" ? undefined : view.stopped;
+  const ago = stopped && formatDuration(Math.max(0, Date.now() - stopped.at));
+  return call.report(
+    { ...fields, stopped: stopped ? { code: "disk.exhausted", at: stopped.at / 1000, message: stopped.detail } : null },
+    () =>
+      [text, ...stopped ? [`  stopped ${ago} ago: [disk.exhausted] ${stopped.detail}`] : []].map(messageLines).join(
+        "\n",
+      ),
+  );
 }

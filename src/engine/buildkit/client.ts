@@ -117,7 +117,7 @@ async function explain(error: unknown, step: FailedStep | undefined, api: Engine
   if (error instanceof BosnError) return error;
   if (step) {
     const lines = [`The build failed: ${step.error}`, step.name, ...step.lastLines.map((line) => `  ${line}`)];
-    return new BosnError("build.failed", lines.map(quote).join("\n"), "Fix that step, then run the command again.");
+    return new BosnError("build.failed", lines.map(quote).join("\n  "), "Fix that step, then run the command again.");
   }
   if (error instanceof GrpcError) {
     return new BosnError(

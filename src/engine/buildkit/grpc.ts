@@ -4,6 +4,7 @@ import { Duplex } from "node:stream";
 import { concat, writeAll } from "../../base/byte_stream.ts";
 import { attempt } from "../../base/errors.ts";
 import type { OpenReply } from "../api.ts";
+import { framed } from "./wire.ts";
 
 export const UPGRADE_HEADERS: Readonly<Record<string, string>> = { Connection: "Upgrade", Upgrade: "h2c" };
 
@@ -95,12 +96,6 @@ function send(stream: ServerHttp2Stream, bytes: Uint8Array): Promise<void> {
       else resolve();
     });
   });
-}
-
-function framed(message: Uint8Array): Uint8Array {
-  const prefix = new Uint8Array(PREFIX_BYTES);
-  new DataView(prefix.buffer).setUint32(1, message.length);
-  return concat([prefix, message]);
 }
 
 async function* unframed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {

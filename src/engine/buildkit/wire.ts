@@ -1,5 +1,6 @@
 // Protobuf by field number. bosn uses a few fields of a dozen messages, too little to carry generated code for.
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { concat } from "../../base/byte_stream.ts";
 import { decode } from "../../base/text.ts";
 
 type Value = string | number | boolean | Uint8Array;
@@ -62,4 +63,11 @@ export class Fields {
     const [stamp] = this.messages(field);
     return stamp && stamp.number(1) * 1e3 + stamp.number(2) / 1e6;
   }
+}
+
+/** A message as gRPC sends it. */
+export function framed(message: Uint8Array): Uint8Array {
+  const prefix = new Uint8Array(5);
+  new DataView(prefix.buffer).setUint32(1, message.length);
+  return concat([prefix, message]);
 }

@@ -120,7 +120,7 @@ function failure(complaint: string, { current }: BuildahOutput): BosnError {
   const lines = current ? [cause, current.name, ...current.lastLines.map((line) => `  ${line}`)] : [cause];
   return new BosnError(
     "build.failed",
-    lines.map((line) => printable(line).slice(0, LONGEST_QUOTE)).join("\n"),
+    lines.map((line) => printable(line).slice(0, LONGEST_QUOTE)).join("\n  "),
     `Fix ${current ? "that step" : "the Dockerfile"}, then run the command again.`,
   );
 }

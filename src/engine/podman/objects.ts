@@ -62,6 +62,12 @@ export class PodmanObjects extends DockerObjects {
     });
   }
 
+  override async kill(id: string): Promise<void> {
+    const container = await this.container(id);
+    if (container?.state === "paused") await this.start(container);
+    await super.kill(id);
+  }
+
   override async removeContainer(id: string, volumes?: "stay"): Promise<Removal> {
     const container = volumes ? undefined : await this.container(id);
     // Podman would also take another container's anonymous volume that this one mounts by name.

@@ -61,7 +61,7 @@ export async function pullImage(api: EngineApi, request: PullRequest): Promise<v
     if (complaint !== undefined) {
       const failure = explain(complaint, reference, login);
       if (!(found instanceof BosnError) || failure.code !== "image.denied") throw failure;
-      throw new BosnError(found.code, `${failure.message}\n${found.message}`, found.next);
+      throw new BosnError(found.code, `${failure.message}\n  ${found.message}`, found.next);
     }
   } catch (error) {
     onEvent({ ...step, state: signal.aborted ? "cancelled" : "failed", endedAt: Date.now() });

@@ -81,7 +81,8 @@ async function makePack(
   generation: string,
   job: Job,
 ): Promise<void> {
-  const { objects, api } = lease.store.engine;
+  const { engine: { objects, api }, registry, clock } = lease.store;
+  const startedAt = clock.now();
   job.emit({
     type: "note",
     text: `packing ${stack.name} (job ${job.id}): this machine has no pack of its image and image_setup`,
@@ -102,7 +103,8 @@ async function makePack(
         job.signal,
       );
       await objects.stop(id);
-      await commitImage(lease, id, base, "pack", generation);
+      const { key } = await commitImage(lease, id, base, "pack", generation);
+      registry.resources.recordCost(key, clock.now() - startedAt);
     },
   );
 }

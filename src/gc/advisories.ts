@@ -1,0 +1,75 @@
+// What eviction could not or should not fix, with its cause and the command that would.
+import { oneLine } from "../base/text.ts";
+import { formatBytes, totalBytes } from "../base/units.ts";
+import { spaceLimits } from "../policy/policy.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { ResourceFacts } from "./plan.ts";
+import { dataIn, isShortOfInodes, pressureOf, type Usage, WORKING_SHARE } from "./pressure.ts";
+
+const NAMED_AT_MOST = 3;
+
+function remedyFor({ purpose, retention, workspace }: ResourceFacts): string {
+  if (purpose === "snapshot") return "`bosn pack rm`";
+  return `\`bosn done${retention === "pinned" ? " --pinned" : ""}\` in ${oneLine(workspace)}`;
+}
+
+function largestData(kept: readonly ResourceFacts[]): string {
+  const data = dataIn(kept);
+  const named = data.filter(({ bytes, purpose }) => bytes && purpose !== "pulled")
+    .sort((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)).slice(0, NAMED_AT_MOST)
+    .map((facts) => ` ${facts.name} (${formatBytes(facts.bytes)}) goes with ${remedyFor(facts)}.`);
+  return `${formatBytes(totalBytes(data))} of it is kept data, pinned or running.${named.join("")}`;
+}
+
+function mostFiles(kept: readonly ResourceFacts[]): string {
+  const [most] = kept.toSorted((a, b) => (b.files ?? 0) - (a.files ?? 0));
+  return most?.files
+    ? ` Of bosn's volumes ${most.name} has most files, ${most.files}; it goes with ${remedyFor(most)}.`
+    : "";
+}
+
+export function advisories(usage: Usage, policy: Policy, kept: readonly ResourceFacts[]): string[] {
+  const { count, bytes, space } = usage;
+  const { resource_ceiling: most, shared_cache_ceiling: ceiling } = policy;
+  const pressure = pressureOf(usage, policy);
+  const notes: string[] = [];
+  if (pressure.count) {
+    notes.push(
+      `${count} resources remain, over resource_ceiling (${most}). ${usage.data?.count ?? 0} are kept data, pinned ` +
+        "or running, which `bosn done` in their workspaces removes; the rest are working caches.",
+    );
+  }
+  if (pressure.bytes) {
+    const [total, limit, share] = [bytes, ceiling, WORKING_SHARE * ceiling].map((size) => formatBytes(size));
+    notes.push(
+      `${total} remains, over shared_cache_ceiling (${limit}). ${largestData(kept)} ` +
+        `Caches keep up to ${share} beside that, and any that are in use.`,
+    );
+  }
+  if (space && pressure.floor && isShortOfInodes(space.engine)) {
+    notes.push(
+      `The engine's disk has only ${space.engine.inodes?.free} of ${space.engine.inodes?.total} inodes free, and ` +
+        `evicting caches cannot restore them.${mostFiles(kept)}`,
+    );
+  } else if (space && pressure.floor) {
+    const { freeBytes, totalBytes: diskBytes } = space.engine;
+    const [free, floor, ours, others] = [
+      freeBytes,
+      spaceLimits(policy, diskBytes).floor,
+      bytes,
+      Math.max(0, diskBytes - freeBytes - bytes),
+    ].map((size) => formatBytes(size));
+    notes.push(
+      `The engine's disk has ${free} free, under the floor of ${floor}, and evicting warm caches cannot restore it: ` +
+        `other data fills ${others}, and \`docker system df\` shows the engine's share. ` +
+        `bosn holds ${ours}. ${largestData(kept)}`,
+    );
+  }
+  if (space?.host && pressure.hostFloor) {
+    notes.push(
+      `The host has only ${formatBytes(space.host.freeBytes)} free. Deleting inside the engine's VM may not shrink ` +
+        "its disk file, so warm caches stay: compact that file, or free space on the host.",
+    );
+  }
+  return notes;
+}

@@ -1,0 +1,49 @@
+// What each pass does for the registry itself.
+import { MINUTE } from "../base/clock.ts";
+import type { ProcessProbe } from "../platform/process.ts";
+import { HELD_DOORS } from "../registry/doors.ts";
+import type { Registry } from "../registry/registry.ts";
+import { Claims } from "../resources/claims.ts";
+import { readRecords } from "../resources/records.ts";
+import type { ResourceStore } from "../resources/store.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
+import { locate } from "../scope/workspace.ts";
+import { lapsedLeases } from "./inventory.ts";
+
+/** Keeps the registry bounded on a host where workspaces and sessions come and go. */
+export function forgetFinished(registry: Registry, files: WorkspaceFiles): void {
+  const records = readRecords(registry);
+  const claims = new Claims(records, files);
+  const withObjects = new Set(records.resources.map((resource) => claims.recordOf(resource)));
+  for (const record of records.sandboxes) {
+    // The choice of a pack outlasts the container.
+    if (!withObjects.has(record) && (!record.snapshot || claims.isOver(record))) registry.sandboxes.forget(record);
+  }
+  registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
+  const groups = records.measurement?.cacheGroups ?? [];
+  registry.uses.forget(records.resources.flatMap((resource) => claims.needlessUses(resource)));
+  registry.workspaces.forgetUnused([
+    ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
+    ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
+  ]);
+}
+
+export async function releaseLapsedLeases(store: ResourceStore, probe: ProcessProbe): Promise<void> {
+  const { registry, clock } = store;
+  const leases = registry.leases.all();
+  const lapsed = await lapsedLeases(leases.filter(({ requestId }) => !store.isOpen(requestId)), probe, clock.now());
+  registry.ifWritable(() => {
+    for (const { requestId } of leases) if (store.isOpen(requestId)) registry.leases.renew(requestId, clock.now());
+    for (const { requestId } of lapsed) registry.leases.release(requestId, clock.now());
+  });
+}
+
+/** The engine takes no longer than this over a create. */
+const CREATION_WITHIN_MS = 10 * MINUTE;
+
+/** Call after reconciling: a create that has not shown up by now never reached the engine. */
+export function forgetLostCreations(store: ResourceStore): void {
+  for (const { id, at } of store.abandonedCreations()) {
+    if (store.clock.now() - at > CREATION_WITHIN_MS) store.registry.creations.end(id);
+  }
+}

@@ -1,0 +1,39 @@
+import type { RemoveReason } from "../resources/remover.ts";
+import type { ResourceFacts } from "./plan.ts";
+
+export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspace" | "bytes"> {
+  readonly reason: RemoveReason;
+  /** It was kept data, and not a cache. */
+  readonly data: boolean;
+}
+
+/** In a dry run, `stopped` and `removed` are what a real one would do. */
+export interface PassReport {
+  readonly stopped: readonly string[];
+  readonly removed: readonly Removed[];
+  readonly kept: number;
+  readonly unproven: number;
+  readonly errors: readonly string[];
+  readonly advisories: readonly string[];
+  readonly managedBytes: number;
+  /** Build cache that is no longer needed, and stays since removing it would make other builds cold. */
+  readonly waitingBytes: number;
+  /** The earliest time at which a pass could find work if nothing happens meanwhile. */
+  readonly nextDueAt: number;
+}
+
+export function removalOf({ name, kind, retention, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
+  return { name, kind, workspace, bytes, reason, data: retention === "kept" };
+}
+
+/** The report of two rounds of one pass. */
+export function joinReports(first: PassReport | undefined, last: PassReport): PassReport {
+  if (!first) return last;
+  const errors = [...new Set([...first.errors, ...last.errors])];
+  return {
+    ...last,
+    errors,
+    removed: [...first.removed, ...last.removed],
+    stopped: [...first.stopped, ...last.stopped],
+  };
+}

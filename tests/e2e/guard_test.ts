@@ -1,0 +1,90 @@
+// The disk guard at the door, on small disks of its own: local, and as in a virtual machine.
+import assert from "node:assert/strict";
+import { statfsSync } from "node:fs";
+import { HOUR } from "../../src/base/clock.ts";
+import { door } from "../support/door.ts";
+import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { Project, waitFor } from "../support/project.ts";
+
+const MB = 1e6;
+const LIMITS = 'free_space_floor = "80MB"\nfree_space_reserve = "40MB"\nmin_free_gb = 0\ndoor_data = "cache"';
+const steadily = (path: string) =>
+  `i=0; while dd if=/dev/zero of=${path}$((i += 1)) bs=1000000 count=8 2>/dev/null; do sleep 0.05; done; echo No space left >&2`;
+
+for (const hostname of ["", "guest"]) {
+  Deno.test(dockerOnly("it has no BuildKit", `writers at the door (${hostname ? "in a VM" : "local"})`, async (t) => {
+    await using engine = await startPrivateEngine({ kind: "classic", hostname, diskBytes: 400 * MB });
+    await using project = await Project.create({}, { engine });
+    project.policy(LIMITS);
+    const image = engine.baseImage;
+    const isRunning = async (name: string) =>
+      await project.docker("inspect", "--format={{.State.Status}}", name) === "running";
+    const exhausts = async (args: string[], env = {}) => {
+      const { code, stderr } = await project.bosn(args, { env });
+      assert.match(stderr, /disk\.exhausted/);
+      assert.doesNotMatch(stderr, /No space left\b(?! >)/i);
+      assert.notEqual(code, 0);
+      return stderr;
+    };
+
+    await t.step("a detached writer gets its own signal, and newer idle ones run on", async () => {
+      const line = `trap 'echo flushed; exit 9' USR1; read go </v/go; ${steadily("/v/f")}`;
+      await door(project, [
+        "run",
+        "-d",
+        "--name=writer",
+        "--stop-signal=USR1",
+        "-v",
+        "/v",
+        image,
+        "sh",
+        "-c",
+        `mkfifo /v/go; ${line}`,
+      ]);
+      await door(project, "run -d --init --name=idle $BASE sleep 600");
+      const command = await project.holdSandbox({}, ["--image", image]);
+      await project.docker("exec", "writer", "sh", "-c", "echo >/v/go");
+      assert.equal(await project.docker("wait", "writer"), "9");
+      assert.match(await project.ok(["why", "writer"]), /disk\.exhausted/);
+      assert.equal((await command.end()).code, 0);
+      await waitFor("the idle container to run", () => isRunning("idle"));
+      await door(project, "rm -fv writer idle");
+    });
+
+    await t.step("a fast writer that ignores its signal is killed in time, and its client is told", async () => {
+      await exhausts(["wrap", "--", "docker", "run", "--rm", image, "sh", "-c", "dd if=/dev/zero of=/file bs=64k"]);
+    });
+
+    await t.step("so is a build", async () => {
+      for (const DOCKER_BUILDKIT of hostname ? ["1"] : ["1", "0"]) {
+        project.write({ Dockerfile: `FROM $BASE\nRUN ${steadily("/f")}` });
+        await exhausts(["docker", "build", "."], { DOCKER_BUILDKIT });
+        await waitFor("its files to go", async () => {
+          await project.ok(["gc", "--apply", "--free=1TiB"]);
+          return await engine.usedBytes() < 100 * MB;
+        });
+      }
+    });
+
+    await t.step("inodes are made free from an old cache, and then their writer is stopped", async () => {
+      const touch = (count: number) => ["sh", "-c", `cd /v; seq ${count} | xargs touch`];
+      const { ffree } = statfsSync(engine.dataRoot);
+      await door(project, ["run", "--rm", "-v", "old:/v", image, ...touch(Math.floor(ffree / 2))]);
+      await project.age(HOUR);
+      const line =
+        "cd /v; i=0; while [ $((i += 200)) -lt 99000 ] && seq $i $((i + 199)) | xargs touch; do sleep 0.01; done";
+      assert.match(await exhausts(["docker", "run", "--rm", "-v", "/v", image, "sh", "-c", line]), /\d+ inodes free/);
+      assert.equal(await project.exists("volume", "old"), false);
+    });
+
+    if (hostname) return;
+    await t.step("of two commands in one sandbox, the older is stopped if it is the writer", async () => {
+      const writer = project.spawn(["run", "--image", image, "sh", "-c", `echo ready; read go; ${steadily("/f")}`]);
+      await writer.prints(/ready/);
+      const newer = await project.holdSandbox({}, ["--image", image]);
+      await writer.type("go\n");
+      assert.match((await writer.finished).stderr, /disk\.exhausted/);
+      assert.equal((await newer.end()).code, 0);
+    });
+  }));
+}
