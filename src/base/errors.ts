@@ -137,6 +137,7 @@ export function attempt<T>(read: () => T): T | undefined {
 
 /** Any error other than a BosnError was not foreseen, so it is reported as a bug. */
 export function failureOf(error: unknown): Failure {
+  if (error instanceof SuppressedError) return failureOf(error.suppressed);
   if (error instanceof BosnError) return { code: error.code, message: error.message, next: error.next };
   return {
     code: "internal.bug",
