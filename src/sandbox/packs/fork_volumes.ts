@@ -13,9 +13,8 @@ export async function copyVolume(
   from: string,
   to: string,
 ): Promise<void> {
-  const mounts = [{ source: from, target: "/bosn/.from" }, { source: to, target: "/bosn/.to" }].map((
-    mount,
-  ) => ({ ...mount, type: "volume", labels: {} } as const));
+  const mounts = [{ source: from, target: "/bosn/.from" }, { source: to, target: "/bosn/.to" }]
+    .map((mount) => ({ ...mount, type: "volume", labels: {} } as const));
   const script =
     'cd /bosn && cp -a .from/. .to/ && chown "$(stat -c %u:%g .from)" .to && chmod "$(stat -c %a .from)" .to';
   const { exitCode, output } = await withScratch(

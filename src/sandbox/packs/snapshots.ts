@@ -4,7 +4,7 @@ import { suggest } from "../../base/nearest.ts";
 import type { Container } from "../../engine/objects.ts";
 import type { Volume } from "../../manifest/stack.ts";
 import { namedPackTag, packNames } from "../../model/names.ts";
-import type { Resource } from "../../model/resource.ts";
+import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Lease } from "../../resources/lease.ts";
 import type { ResourceStore } from "../../resources/store.ts";
 import { containersOf } from "../sandboxes.ts";
@@ -31,6 +31,7 @@ export async function takeSnapshot(lease: Lease, { record, stack }: Target): Pro
   }
 
   lease.claim(resource);
+  lease.reserve(container.volumes.map((name) => resourceKey("volume", name)));
   if (container.state === "running") {
     await objects.pause(container.id);
     held.defer(() => objects.start({ ...container, state: "paused" } satisfies Container));
