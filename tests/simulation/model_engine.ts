@@ -4,10 +4,13 @@ import { EngineRefusal } from "../../src/engine/api.ts";
 import type { Container, ContainerSpec, Removal } from "../../src/engine/objects.ts";
 import type { Labels } from "../../src/model/labels.ts";
 
-export type Maker = "bosn" | "user";
+/** A `client` works through the door, and a `user` behind bosn's back. */
+export type Maker = "bosn" | "client" | "user";
+
+export const HALF_WRITTEN = "half of a tree";
 
 export interface Thing {
-  readonly kind: "container" | "volume" | "image";
+  readonly kind: "container" | "volume" | "image" | "network";
   readonly id: string;
   readonly labels: Labels;
   /** The truth, whatever the labels say. */
@@ -17,7 +20,14 @@ export interface Thing {
   /** A removal failed with part of it deleted. */
   damaged?: boolean;
   anonymous?: boolean;
+  /** Stands for a volume's files. */
+  content?: string;
+  /** The note beside the copy in a staging volume. */
+  seal?: string;
+  /** By name. */
+  networks?: string[];
   state?: Container["state"];
+  /** What a container runs, or what an image was committed on. */
   image?: Thing;
   mounts?: Thing[];
   /** Those of its mounts that were made for its image's `VOLUME` lines. */
@@ -46,7 +56,13 @@ export class ModelEngine {
   }
 
   usersOf(used: Thing) {
-    return this.all("container").filter(({ image, mounts }) => image === used || mounts?.includes(used));
+    return [...this.things].filter(({ image, mounts, networks }) =>
+      image === used || mounts?.includes(used) || (used.kind === "network" && networks?.includes(used.names[0]!))
+    );
+  }
+
+  createNetwork(maker: Maker, name: string, labels: Labels) {
+    return this.#add({ kind: "network", id: this.#newId(), names: [name], labels, maker, bytes: 0 });
   }
 
   createVolume(maker: Maker, name: string, labels: Labels) {
@@ -62,12 +78,13 @@ export class ModelEngine {
     );
     const anonymous = Array.from(
       { length: image.declaredVolumes ?? 0 },
-      () => Object.assign(this.createVolume(maker, this.#newId(), {}), { anonymous: true }),
+      () => Object.assign(this.createVolume(maker, this.#newId(64), {}), { anonymous: true }),
     );
+    const id = this.#newId();
     return this.#add({
       kind: "container",
-      id: this.#newId(),
-      names: [spec.name],
+      id,
+      names: [spec.name || id],
       labels: { ...image.labels, ...spec.labels },
       maker,
       bytes: 0,
@@ -91,6 +108,13 @@ export class ModelEngine {
     return this.tag(image, tag);
   }
 
+  commit(id: string, tag: string, labels: Labels) {
+    const container = this.find("container", id);
+    if (!container) throw refusal(404, `No such container: ${id}`);
+    const { image } = container;
+    return Object.assign(this.build("bosn", tag, { ...container.labels, ...labels }, 0, image), { image });
+  }
+
   /** A pulled image has the same id each time. */
   pull(maker: Maker, tag: string) {
     const id = `sha256:${sha256(tag)}`;
@@ -111,6 +135,13 @@ export class ModelEngine {
     if (!container) throw refusal(404, `No such container: ${id}`);
     if (container.state === "broken") throw refusal(409, "container is marked for removal and cannot be started");
     container.state = "running";
+  }
+
+  pause(id: string) {
+    const container = this.find("container", id);
+    if (!container) throw refusal(404, `No such container: ${id}`);
+    if (container.state !== "running") throw refusal(409, "container is not running");
+    container.state = "paused";
   }
 
   stop(id: string) {
@@ -143,7 +174,7 @@ export class ModelEngine {
     return thing;
   }
 
-  #newId() {
-    return sha256(String(++this.#serial)).slice(0, 12);
+  #newId(length = 12) {
+    return sha256(String(++this.#serial)).slice(0, length);
   }
 }

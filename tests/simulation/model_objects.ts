@@ -1,18 +1,32 @@
 import type { EngineDeleter } from "../../src/engine/deleter.ts";
-import type { Container, ImageDetails, Objects, Volume } from "../../src/engine/objects.ts";
+import type { Container, ImageDetails, Network, Objects, Volume } from "../../src/engine/objects.ts";
+import { currentActor } from "./actor.ts";
 import type { ModelEngine, Thing } from "./model_engine.ts";
 
 export interface ModelCall<T> {
-  readonly verb: "list" | "inspect" | "execs" | "create" | "start" | "stop" | "remove" | "kill";
+  readonly verb:
+    | "list"
+    | "inspect"
+    | "execs"
+    | "create"
+    | "start"
+    | "stop"
+    | "remove"
+    | "kill"
+    | "pause"
+    | "read"
+    | "write";
   readonly kind: Thing["kind"];
   readonly handle: string;
+  /** A Docker client's own call, which the door passes on. */
+  readonly byClient?: boolean;
   effect(): T;
 }
 
 /** Carries a call to the engine and its answer back. */
 export type Send = <T>(call: ModelCall<T>) => Promise<T>;
 
-function container({ id, names, labels, image, state, mounts = [] }: Thing) {
+function container({ id, names, labels, image, state, mounts = [], networks }: Thing) {
   const volumes = mounts.map((volume) => volume.id);
   return {
     kind: "container",
@@ -22,6 +36,7 @@ function container({ id, names, labels, image, state, mounts = [] }: Thing) {
     imageId: image?.id,
     state,
     volumes,
+    networks,
     ports: [],
   } as unknown as Container;
 }
@@ -30,8 +45,20 @@ function volume({ id, names, labels }: Thing) {
   return { kind: "volume", id, names, labels } as unknown as Volume;
 }
 
-function image({ id, names, labels }: Thing) {
-  const config = { parentId: "", platform: "linux/amd64", env: [], onBuild: [], workdir: "", user: "", volumes: [] };
+function network({ id, names, labels }: Thing): Network {
+  return { kind: "network", id, names, labels };
+}
+
+function image({ id, names, labels, image: parent }: Thing) {
+  const config = {
+    parentId: parent?.id ?? "",
+    platform: "linux/amd64",
+    env: [],
+    onBuild: [],
+    workdir: "",
+    user: "",
+    volumes: [],
+  };
   return { kind: "image", id, names, labels, ...config } as unknown as ImageDetails;
 }
 
@@ -41,21 +68,21 @@ export function modelObjects(engine: ModelEngine, send: Send) {
     send({ verb: "list", kind, handle: "", effect: () => engine.all(kind).map(view) });
   const inspect = <T>(kind: Thing["kind"], view: (thing: Thing) => T) => (handle: string) =>
     send({ verb: "inspect", kind, handle, effect: () => ((found) => found && view(found))(engine.find(kind, handle)) });
-  const remove = (kind: Thing["kind"]) => (handle: string) =>
-    send({ verb: "remove", kind, handle, effect: () => engine.remove(kind, handle) });
+  const remove = (kind: Thing["kind"]) => (handle: string, volumes?: "stay") =>
+    send({ verb: "remove", kind, handle, effect: () => engine.remove(kind, handle, volumes !== "stay") });
   const onContainer = <T>(verb: ModelCall<T>["verb"], handle: string, effect: () => T) =>
     send({ verb, kind: "container", handle, effect });
 
   const objects: Partial<Objects & EngineDeleter> = {
-    // Three calls, as on Docker, so a listing is not of one instant.
+    // Several calls, as on Docker, so a listing is not of one instant.
     list: async () => {
-      const [containers, volumes, images] = await Promise.all([
+      const [containers, volumes, images, networks] = await Promise.all([
         list("container", container),
         list("volume", volume),
         list("image", image),
+        engine.all("network").length > 0 ? list("network", network) : [],
       ]);
-      const listing = { containers, volumes, images, networks: [] };
-      return listing;
+      return { containers, volumes, images, networks };
     },
     images: () => list("image", image),
     container: inspect("container", container),
@@ -66,6 +93,14 @@ export function modelObjects(engine: ModelEngine, send: Send) {
       }),
     start: ({ id }) => onContainer("start", id, () => engine.start(id)),
     stop: (id) => onContainer("stop", id, () => engine.stop(id)),
+    pause: (id) => onContainer("pause", id, () => engine.pause(id)),
+    commit(id, { tag, labels }) {
+      const container = engine.find("container", id);
+      if (container) currentActor().commits?.(container);
+      return send({ verb: "create", kind: "image", handle: tag, effect: () => image(engine.commit(id, tag, labels)) });
+    },
+    network: inspect("network", network),
+    removeNetwork: ({ id }) => remove("network")(id),
     hasOthersExec: (id) => onContainer("execs", id, () => engine.find("container", id)?.othersExec === true),
     removeContainer: remove("container"),
     volume: inspect("volume", volume),

@@ -5,6 +5,9 @@ import type { Call, EngineApi } from "../../src/engine/api.ts";
 import { familiarName } from "../../src/engine/pull/reference.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
 import type { Registry } from "../../src/registry/registry.ts";
+import { currentActor } from "./actor.ts";
+import { modelCopies } from "./model_copies.ts";
+import { type CreateBody, provideVolume } from "./model_door.ts";
 import { refusal } from "./model_engine.ts";
 import type { Wire } from "./wire.ts";
 import { DISK_BYTES } from "./world.ts";
@@ -36,11 +39,28 @@ export function modelDigester(wire: Wire) {
   };
 }
 
-export function modelApi({ world, send }: Wire) {
+export function modelApi(wire: Wire) {
+  const { world, send } = wire;
   const { engine, oracle, journal, scheduler } = world;
+  const copies = modelCopies(wire);
   return {
-    /** A pull. */
-    async open({ query }: Call) {
+    call(call: Call) {
+      const { path, json } = call;
+      if (path === "/volumes/create") return provideVolume(wire, currentActor().call!, json as CreateBody);
+      if (path === "/images/create") return copies.importImage(call);
+      if (path === "/containers/create") return copies.createHolder(call);
+      return path.endsWith("/archive") ? copies.writeArchive(call) : copies.inspectHolder(call);
+    },
+
+    /** How a copy's exec ended, or a volume's driver. */
+    find: (path: string) =>
+      Promise.resolve(path.startsWith("/exec/") ? { exitCode: 0 } : { driver: "local", options: {} }),
+
+    /** Unless it copies, a pull. */
+    async open(call: Call) {
+      const { path, query } = call;
+      if (path.endsWith("/archive")) return await copies.readArchive(call);
+      if (path.startsWith("/exec/")) return await copies.runCopy(call);
       scheduler.realReads--;
       const handle = familiarName(`${query?.fromImage}:${query?.tag}`);
       const effect = () => {
@@ -58,8 +78,9 @@ export function modelApi({ world, send }: Wire) {
 
     /** The exec that kills a command. Having killed it, the model answers as for a container that has stopped. */
     json({ path, json }: Call) {
+      const { Cmd } = json as { Cmd: string[] };
+      if (Cmd.some((word) => word.includes("cp -a"))) return Promise.resolve({ Id: path.split("/")[2] });
       const effect = () => {
-        const { Cmd } = json as { Cmd: string[] };
         const run = oracle.runs.values().find(({ serial }) => Cmd.includes(`run-${serial}`));
         if (run?.unkillable) throw refusal(500, "cannot fork");
         if (run && oracle.runs.delete(run)) journal.count("orphan killed", `run ${run.serial}`);

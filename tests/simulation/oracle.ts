@@ -1,7 +1,10 @@
 // Judges each deletion by what commands were given and what users did. It never reads the registry.
 import { DAY, MINUTE } from "../../src/base/clock.ts";
 import type { ProcessIdentity } from "../../src/platform/process.ts";
-import type { Thing } from "./model_engine.ts";
+import type { Actor } from "./actor.ts";
+import { AdoptionOracle } from "./adoption_oracle.ts";
+import { DoorOracle } from "./door_oracle.ts";
+import { HALF_WRITTEN, type Thing } from "./model_engine.ts";
 import type { ModelCall } from "./model_objects.ts";
 import { pinSettingOf, type Workspace, type World } from "./world.ts";
 
@@ -34,6 +37,8 @@ interface Pins {
   endedBy: number;
   /** Whether it may be in force, counting requests that were cut short. */
   possible: boolean;
+  /** Its marker, if that arrived late and no pass has seen it yet. Until one has, nothing can end the pin. */
+  stray?: Thing;
   /** The last request that asked for it, and the lived time at which the manifest first lacked it. */
   askedBy: number;
   unlistedAt?: number;
@@ -48,19 +53,23 @@ export class Oracle {
   readonly runs = new Set<Run>();
   /** Things without labels whose only record was lost or never made. No design could take these back. */
   readonly untraceable = new Set<Thing>();
-  /** A marker arrived late. It may pin until its stack next says otherwise. */
-  strayPin = false;
+  readonly prunedKeepMarkers = new Set<Thing>();
+  readonly door: DoorOracle;
+  readonly adoptions: AdoptionOracle;
   readonly #pins = [] as Pins[];
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
   readonly #doneAfter = new Map<Workspace, number>();
   /** What bosn's last look showed. The engine has no conditional delete, so it cannot answer for later changes. */
-  readonly #lastSeen = new Map<string, { thing: Thing | undefined; busy: boolean }>();
+  readonly #lastSeen = new Map<string, { busy: boolean }>();
   #serial = 0;
 
-  constructor(readonly world: World) {}
+  constructor(readonly world: World) {
+    this.door = new DoorOracle(world);
+    this.adoptions = new AdoptionOracle(world);
+  }
 
-  begin(workspace: Workspace, stack: string) {
-    const { pinned, unpins } = workspace;
+  /** The last argument is the manifest as the request read it. */
+  begin(workspace: Workspace, stack: string, { pinned, unpins }: Workspace = workspace) {
     const [client, startedAt] = [this.world.spawn(), this.world.livedTime];
     const run: Run = { serial: ++this.#serial, workspace, stack, pinned, unpins, client, startedAt, holds: new Set() };
     for (const pins of this.#pinsOf(workspace, stack)) {
@@ -75,7 +84,8 @@ export class Oracle {
   /** `thing` is what the engine had under the name when it answered the run. */
   handed(run: Run, thing: Thing | undefined) {
     if (!thing) return;
-    if (thing.damaged) this.world.journal.violation(`run ${run.serial} was given the half-deleted ${nameOf(thing)}`);
+    const flaw = thing.damaged ? "half-deleted" : thing.content === HALF_WRITTEN && "half-filled";
+    if (flaw) this.world.journal.violation(`run ${run.serial} was given the ${flaw} ${nameOf(thing)}`);
     run.holds.add(thing);
   }
 
@@ -86,10 +96,26 @@ export class Oracle {
       if (setting && run.serial >= pins.endedBy) own.forEach((volume) => pins.certain.add(volume));
       const overtakes = this.runs.values().some((other) => other !== run && other.workspace === run.workspace);
       const unchanged = pinSettingOf(run.workspace, pins.volume) === false && run.serial > pins.askedBy;
-      if (setting === false && unchanged && !overtakes) pins.possible = false;
+      if (setting === false && unchanged && !overtakes && !pins.stray) pins.possible = false;
     }
     if (run.serial <= (this.#doneAfter.get(run.workspace) ?? 0)) return;
     for (const volume of volumes) this.#warm.set(volume, { workspace: run.workspace, since: run.startedAt });
+  }
+
+  markerLandedLate(marker: Thing) {
+    for (const pins of this.#pins.filter((one) => isAbout(one, marker))) {
+      Object.assign(pins, { possible: true, stray: marker });
+    }
+  }
+
+  /** Call the result once the pass has ended well. From then on, the stack's next word ends a stray pin too. */
+  passBegins() {
+    const strays = this.#pins.filter(({ stray }) => stray).map((pins) => [pins, pins.stray] as const);
+    return () => {
+      for (const [pins, seen] of strays) {
+        if (pins.stray === seen) Object.assign(pins, { stray: undefined, askedBy: this.#serial });
+      }
+    };
   }
 
   manifestEdited(workspace: Workspace) {
@@ -102,6 +128,7 @@ export class Oracle {
   done(workspace: Workspace, unpin: boolean) {
     const { livedTime, policy } = this.world;
     this.#doneAfter.set(workspace, this.#serial);
+    this.door.done(workspace);
     for (const [thing, warmth] of this.#warm) if (warmth.workspace === workspace) this.#warm.delete(thing);
     for (const pins of this.#pins.filter((one) => one.workspace === workspace)) {
       const setting = workspace.exists ? pinSettingOf(workspace, pins.volume) : undefined;
@@ -119,10 +146,14 @@ export class Oracle {
     // A marker that was not yet collected pins again.
     for (const pins of this.#pins.values()) pins.possible = true;
     this.runs.clear();
+    this.door.databaseLost();
   }
 
-  /** With its marker and its row both gone, nothing says that a volume was pinned. */
-  forgetPinsWithoutMarkers() {
+  /** With its marker and its row both gone, nothing says that a volume was pinned or kept. */
+  forgetWhatHasNoMarker() {
+    for (const { id, labels } of this.prunedKeepMarkers) {
+      if (!this.world.engine.find("volume", id)) this.door.markerLost(label(labels, "workspace"));
+    }
     const markers = this.world.engine.all("volume").filter(({ id, maker }) => maker === "bosn" && id.includes(".pin"));
     for (const { workspace, stack, certain } of this.#pins) {
       const own = markers.filter(({ labels }) =>
@@ -132,41 +163,64 @@ export class Oracle {
     }
   }
 
-  mayBePinned(workspace: Workspace) {
-    return this.#pins.some((pins) => pins.possible && pins.workspace === workspace);
+  /** Whether a pin that may be in force covers this volume or marker. `unpinned` have just ended all of theirs. */
+  mayBePinned(thing: Thing, unpinned: readonly Workspace[]) {
+    return this.#pins.some((pins) =>
+      pins.possible && (pins.stray || !unpinned.includes(pins.workspace)) && isAbout(pins, thing)
+    );
+  }
+
+  /** bosn has decided. The engine may hear of it much later, or never. */
+  removalBegins(thing: Thing | undefined, actor: Actor) {
+    if (thing?.maker !== "client" || !this.world.engine.things.has(thing)) return;
+    this.judge("remove", thing, actor);
+    this.door.condemn(thing);
   }
 
   /** Lets one of bosn's calls take effect. */
-  witness<T>({ verb, kind, handle, effect }: ModelCall<T>) {
+  witness<T>({ verb, kind, handle, effect, byClient }: ModelCall<T>, actor: Actor) {
     const { engine } = this.world;
+    if (byClient) return effect();
     const thing = verb === "list" ? undefined : engine.find(kind, handle);
     if (verb === "inspect" || verb === "execs") {
-      this.#lastSeen.set(handle, { thing, busy: thing !== undefined && isBusy(thing) });
+      this.#lastSeen.set(handle, { busy: thing !== undefined && isBusy(thing) });
     }
-    if (verb === "stop" && thing?.state === "running") this.judge("stop", thing);
+    if (verb === "inspect") actor.lastInspected = thing;
+    if (verb === "inspect" && thing && actor.call) this.door.reached(actor.call, thing);
+    if (verb === "stop" && (thing?.state === "running" || thing?.state === "paused")) this.judge("stop", thing, actor);
+    if (verb === "remove" && thing && tookNameOf(actor.lastInspected, thing)) this.adoptions.giveUp(thing);
     const result = effect();
     if (verb === "remove" && thing && result === "removed") {
       const gone = [thing, ...thing.ownVolumes ?? []].filter((one) => !engine.things.has(one));
-      for (const one of gone) this.judge("remove", one);
-      if (gone.length === 0 && (handle.startsWith(USERS_TAG) || thing.maker === "user")) this.judge("remove", thing);
+      for (const one of gone) this.judge("remove", one, actor);
+      if (gone.length === 0 && (handle.startsWith(USERS_TAG) || thing.maker === "user")) {
+        this.judge("remove", thing, actor);
+      }
     }
+    this.adoptions.check();
     return result;
   }
 
-  judge(verb: "stop" | "remove", thing: Thing) {
-    const objection = this.#objection(thing);
+  judge(verb: "stop" | "remove", thing: Thing, actor: Actor) {
+    const objection = thing.maker === "client"
+      ? !tookNameOf(actor.lastInspected, thing) && this.door.objection(verb, thing, actor.call)
+      : this.#objection(thing, actor);
     if (objection) this.world.journal.violation(`${verb} of ${nameOf(thing)}, which is ${objection}`);
   }
 
-  #objection(thing: Thing) {
+  #objection(thing: Thing, { call, adopts, lastInspected }: Actor) {
+    if (adopts && this.adoptions.isSource(thing)) return undefined;
     const seen = this.#lastSeen.get(thing.id);
-    const swappedSinceSeen = thing.kind === "volume" && seen?.thing !== thing && seen?.thing?.maker === "bosn";
-    if (thing.maker === "user") return swappedSinceSeen ? undefined : "foreign";
+    if (thing.maker === "user") return tookNameOf(lastInspected, thing) ? undefined : "foreign";
     if (isBusy(thing) && seen?.busy !== false) return "in use";
     const holder = this.runs.values().find((run) => run.holds.has(thing) && this.#isLeased(run));
     if (holder) return `leased by run ${holder.serial}`;
     if (this.#pins.values().some(({ certain }) => certain.has(thing))) return "pinned";
-    if (!this.world.roomy) return undefined;
+    if (call?.prunes) {
+      const isOwn = label(thing.labels, "workspace") === call.workspace.path && !thing.id.startsWith("bosn-m-");
+      return isOwn || thing.anonymous ? undefined : "not the pruner's";
+    }
+    if (!this.world.roomy || (adopts && this.adoptions.replaces(thing))) return undefined;
     if (thing.id.startsWith("bosn-m-")) return "a machine cache under no pressure";
     const warmth = this.#warm.get(thing);
     if (warmth && this.world.livedTime - warmth.since < WARM_MS) return "warm";
@@ -185,6 +239,16 @@ export class Oracle {
     }
     return own();
   }
+}
+
+/** Volumes and tags are deleted by name, which someone may take between bosn's last look and its call. */
+function tookNameOf(inspected: Thing | undefined, thing: Thing) {
+  if (!inspected || inspected === thing || inspected.maker === "user" || inspected.kind !== thing.kind) return false;
+  return thing.kind === "image" || inspected.id === thing.id;
+}
+
+function isAbout({ workspace, stack, volume }: Pins, { id, labels }: Thing) {
+  return label(labels, "workspace") === workspace.path && label(labels, "stack") === stack && id.includes(`-${volume}`);
 }
 
 export function label(labels: Thing["labels"], name: string) {

@@ -1,23 +1,45 @@
 // What may be left once everything is done and every clock has run out.
 import type { Resource } from "../../src/model/resource.ts";
+import { isAdoptionHelper } from "./adoption_oracle.ts";
 import type { Thing } from "./model_engine.ts";
-import { isBusy, label, nameOf } from "./oracle.ts";
+import { isBusy, nameOf, type Oracle } from "./oracle.ts";
 import type { Workspace, World } from "./world.ts";
 
-export function judgeRest(world: World, rows: readonly Resource[], stillPinning: readonly Workspace[]) {
+/** Before the main checkouts are done: a client's object stays only if one of them keeps it, or keeps its user. */
+export function judgeCaches({ engine, oracle, journal }: World) {
+  const mayStay = (thing: Thing): boolean =>
+    oracle.door.mayBeKept(thing) || isLost(oracle, thing) || engine.usersOf(thing).some(mayStay);
+  for (const thing of engine.things) {
+    if (thing.maker === "client" && !mayStay(thing)) journal.violation(`leaked the cache ${nameOf(thing)}`);
+  }
+}
+
+function isLost(oracle: Oracle, thing: Thing) {
+  // A user removed it just before a fork's copy mounted it, so the engine made it again without labels.
+  const remade = thing.id.startsWith("bosn-") && oracle.world.removedByUser.has(thing.id);
+  if (remade && Object.keys(thing.labels).length === 0) return true;
+  return oracle.untraceable.has(thing) || oracle.door.wasNeverRecorded(thing);
+}
+
+/** `unpinned` have said `done --pinned`. */
+export function judgeRest(world: World, rows: readonly Resource[], unpinned: readonly Workspace[]) {
   const { engine, oracle, journal } = world;
-  const ours = [...engine.things].filter(({ maker }) => maker === "bosn");
+  const ours = [...engine.things].filter(({ maker }) => maker !== "user");
   const isMarker = (name: string) => name.startsWith("bosn-p-");
-  const mayStay = (thing: Thing) => {
-    if (oracle.untraceable.has(thing) || thing.id.startsWith("bosn-m-")) return true;
+  const mayStay = (thing: Thing): boolean => {
+    if (isLost(oracle, thing) || thing.id.startsWith("bosn-m-")) return true;
+    if (isAdoptionHelper(thing)) return oracle.adoptions.awaitsUser(thing);
+    // The engine keeps what a container uses, and an image that another was committed on.
+    if (engine.usersOf(thing).some((user) => user.maker === "user" || mayStay(user))) return true;
     if (thing.kind === "image") return isBusy(thing) && !thing.names.some((name) => name.startsWith("bosn/"));
     const pinnable = isMarker(thing.id) || thing.id.startsWith("bosn-s-");
-    return pinnable && stillPinning.some(({ path }) => path === label(thing.labels, "workspace"));
+    return pinnable && oracle.mayBePinned(thing, unpinned);
   };
   for (const thing of ours) {
     if (!mayStay(thing)) journal.violation(`leaked ${nameOf(thing)}`);
     const hasRow = rows.some(({ engineId }) => engineId === thing.id);
-    if (thing.kind === "volume" && !thing.anonymous && !hasRow) journal.violation(`no row for ${nameOf(thing)}`);
+    const needsRow = thing.kind === "volume" && !thing.anonymous && !isAdoptionHelper(thing) && !isLost(oracle, thing);
+    if (needsRow && !hasRow) journal.violation(`no row for ${nameOf(thing)}`);
   }
   for (const { key, name, engineId, state } of rows) {
     // A pin's row outlasts a marker that someone has pruned.

@@ -1,9 +1,12 @@
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import { defaultPolicy } from "../../src/policy/policy_keys.ts";
-import { nameOf } from "./oracle.ts";
-import { judgeRest } from "./rest.ts";
+import { keyOf } from "../../src/scope/scope.ts";
+import { isAdoptionHelper } from "./adoption_oracle.ts";
+import { COMMANDS } from "./docker_clients.ts";
+import { label, nameOf } from "./oracle.ts";
+import { judgeCaches, judgeRest } from "./rest.ts";
 import { SimulatedDaemon } from "./simulated_daemon.ts";
-import { DEEDS, usersLeave } from "./users.ts";
+import { adoptable, DEEDS, DOOR_DEEDS, usersLeave } from "./users.ts";
 import { emptyDatabase } from "./wiring.ts";
 import { ROOMY_POLICY, type Workspace, World } from "./world.ts";
 
@@ -25,8 +28,15 @@ const THEMES = [
   /^(done|pin .*|user removes our volume|database deleted|edit)$/,
   /^(done|time passes|user (takes|tags|execs|removes their) .*)$/,
 ].flatMap((theme) => [theme, undefined]);
+/** What a seed's history has besides commands in sandboxes, by the seed's remainder. */
+const FEATURES = ["door", "", "forks", "", "door", "adoption", "door", "door forks adoption"];
+const MOST_STEPS_TO_REST = 20_000;
 const MOST_TASKS = 5;
 const TRACE_LINES = 150;
+
+export function featuresOf(seed: number) {
+  return FEATURES[seed % FEATURES.length] ?? "";
+}
 
 /** Returns false if it had no occasion. */
 type Event = readonly [name: string, weight: number, happen: (workspace: Workspace) => unknown];
@@ -39,9 +49,11 @@ class Simulation {
   #database = emptyDatabase();
   #daemon: SimulatedDaemon;
   #rebuilding = false;
+  readonly #features: string;
 
   constructor(seed: number) {
-    this.world = new World(seed);
+    this.#features = featuresOf(seed);
+    this.world = new World(seed, this.#features === "door");
     this.#daemon = new SimulatedDaemon(this.world, this.#database, this.#sandboxNames);
   }
 
@@ -49,10 +61,11 @@ class Simulation {
     const { random, scheduler, journal, workspaces } = this.world;
     const theme = random.pick(THEMES);
     const events = this.#events().flatMap(([name, weight, happen]): Event[] => {
+      if (name === "run" && this.#features === "door") return [[name, 2, happen]];
       if (name === "run" || name === "pass") return [[name, weight, happen]];
       if (theme?.test(name)) return [[name, Math.max(weight, 5), happen]];
       return !theme && random.chance(0.7) ? [[name, weight, happen]] : [];
-    });
+    }).concat(this.#featureEvents());
     while (journal.step < steps && journal.violations.length === 0) {
       if (++journal.step === crashAt) this.#restart();
       else if (!this.#daemon.ready && this.#daemon.tasks === 0) this.#daemon.start();
@@ -63,21 +76,26 @@ class Simulation {
       } else scheduler.take();
       await scheduler.settle();
       this.#rebuilding &&= !this.#daemon.ready;
-      if (this.#rebuilding) this.world.oracle.forgetPinsWithoutMarkers();
+      if (this.#rebuilding) this.world.oracle.forgetWhatHasNoMarker();
     }
   }
 
   async comeToRest() {
     const { world } = this;
-    const { random, journal, oracle, workspaces } = world;
+    const { random, journal, engine, workspaces } = world;
     journal.trace("coming to rest");
     world.faultRate = 0;
     // Pressure would hide a leak.
     world.policy = { ...defaultPolicy(4), ...ROOMY_POLICY };
+    // An adoption waits for as long as a user's container has its half-filled volume.
+    usersLeave(world);
     await this.#drain();
+    // One that failed is taken up by the next daemon.
+    if ([...engine.things].some(isAdoptionHelper)) this.#restart();
+    await this.#drain();
+    world.oracle.adoptions.lastAttemptBegins();
     if (!this.#daemon.ready) this.#daemon.start();
     await this.#drain();
-    usersLeave(world);
     for (const pid of [...world.processes.keys()]) this.#reuse(pid);
 
     const unpinned = workspaces.filter(() => random.chance(0.5));
@@ -88,24 +106,70 @@ class Simulation {
       for (const workspace of index === 0 ? workspaces : []) {
         const unpin = unpinned.includes(workspace);
         if (unpin || this.#neverSeenGone.has(workspace) || random.chance(0.3)) this.#daemon.done(workspace, unpin);
-        workspace.exists = false;
+        world.deleteWorkspace(workspace);
+      }
+    }
+    if (this.#features.includes("door")) {
+      judgeCaches(world);
+      for (const workspace of workspaces) if (!workspace.linked) this.#daemon.done(workspace, false);
+      // The markers go in the pass after their data.
+      for (let pass = 0; pass < 2; pass++) {
+        this.#daemon.pass();
+        await this.#drain();
       }
     }
     const { resources, leases } = this.#daemon.parts.registry;
     if (leases.all().length > 0) journal.violation("a lease never ended");
-    const pinning = workspaces.filter((one) => oracle.strayPin || (!unpinned.includes(one) && oracle.mayBePinned(one)));
-    judgeRest(world, resources.all(), pinning);
+    judgeRest(world, resources.all(), unpinned);
   }
 
   [Symbol.dispose]() {
     this.#daemon.crash();
     this.#database[Symbol.dispose]();
+    this.world[Symbol.dispose]();
+  }
+
+  #hasRoom() {
+    return this.#daemon.ready && this.#daemon.tasks < MOST_TASKS;
+  }
+
+  #deeds(deeds: typeof DEEDS) {
+    return Object.entries(deeds).map(([name, deed]): Event => [name, 1.2, () => {
+      const thing = deed(this.world);
+      return thing !== undefined && this.world.journal.trace(`  the user's ${nameOf(thing)}`);
+    }]);
+  }
+
+  #featureEvents() {
+    const { world, world: { random } } = this;
+    const commands = Object.entries(COMMANDS).map(([name, [weight, command]]): Event => [
+      name,
+      weight,
+      (at) => this.#hasRoom() && at.exists && this.#daemon.docker(at, (client) => command(client, world)),
+    ]);
+    const fork = (at: Workspace) => {
+      const parent = random.pick(
+        world.engine.all("container").filter(({ labels }) => label(labels, "sandbox") === keyOf(at.path)),
+      );
+      const stack = parent && label(parent.labels, "stack");
+      return stack && this.#hasRoom() && at.exists ? this.#daemon.fork(at, stack, 1 + random.below(2)) : false;
+    };
+    const adopt = () => {
+      const source = this.#hasRoom() && adoptable(world);
+      return source ? this.#daemon.adopt(source) : false;
+    };
+    const events: Record<string, Event[]> = {
+      door: [...commands, ...this.#deeds(DOOR_DEEDS)],
+      forks: [["fork", 12, fork]],
+      adoption: [["adopt", 8, adopt]],
+    };
+    return this.#features.split(" ").flatMap((feature) => events[feature] ?? []);
   }
 
   #events(): Event[] {
     const { world } = this;
-    const { random, oracle, journal } = world;
-    const hasRoom = () => this.#daemon.ready && this.#daemon.tasks < MOST_TASKS;
+    const { random, oracle } = world;
+    const hasRoom = () => this.#hasRoom();
     const edit = (at: Workspace, change: Partial<Workspace>) => oracle.manifestEdited(Object.assign(at, change));
     return [
       ["run", 22, (at) => hasRoom() && at.exists && this.#daemon.run(at, random.chance(0.7) ? "built" : "pulled")],
@@ -116,7 +180,7 @@ class Simulation {
       ["pin ended", 1, (at) => edit(at, { pinned: "nothing", unpins: true })],
       ["done", 5, (at) => this.#daemon.ready && this.#daemon.done(at, false)],
       ["done --pinned", 1, (at) => this.#daemon.ready && this.#daemon.done(at, true)],
-      ["workspace deleted", 1, (at) => at.exists && !(at.exists = false)],
+      ["workspace deleted", 1, (at) => at.exists && world.deleteWorkspace(at)],
       ["workspace made again", 4, (at) => !at.exists && (at.exists = true)],
       ["disk filled", 2, () => !world.roomy && (world.othersBytes = random.pick([0, 0, 850, 990]))],
       [
@@ -134,10 +198,7 @@ class Simulation {
       }],
       ["crash", 2.5, () => this.#restart()],
       ["database deleted", 0.5, () => this.#loseDatabase()],
-      ...Object.entries(DEEDS).map(([name, deed]): Event => [name, 1.2, () => {
-        const thing = deed(world);
-        return thing !== undefined && journal.trace(`  the user's ${nameOf(thing)}`);
-      }]),
+      ...this.#deeds(DEEDS),
     ];
   }
 
@@ -164,15 +225,16 @@ class Simulation {
     // Deleting a file takes a person longer than the engine takes to finish a call.
     for (const turn of stragglers.keys()) scheduler.take(turn);
     oracle.databaseLost();
-    oracle.forgetPinsWithoutMarkers();
+    oracle.forgetWhatHasNoMarker();
     this.#rebuilding = true;
     for (const workspace of workspaces) this.#neverSeenGone.add(workspace);
   }
 
   async #drain() {
     const { scheduler, journal } = this.world;
+    const last = journal.step + MOST_STEPS_TO_REST;
     for (await scheduler.settle(); !scheduler.idle; await scheduler.settle()) {
-      journal.step++;
+      if (++journal.step > last) return journal.violation("a task goes on for ever");
       scheduler.take();
     }
     if (this.#daemon.tasks > 0) journal.violation("a task waits for ever");

@@ -1,22 +1,24 @@
 // One daemon's life. Its requests follow src/app/run.ts and gc.ts, less the sockets and the real timers.
+import { adopt } from "../../src/app/adopt.ts";
 import { markDone } from "../../src/app/done.ts";
 import { recover } from "../../src/app/runtime.ts";
-import { BosnError } from "../../src/base/errors.ts";
+import { failureOf } from "../../src/base/errors.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { endOrphans } from "../../src/exec/orphans.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
-import type { Host } from "../../src/platform/host.ts";
 import type { Database } from "../../src/registry/database.ts";
 import type { Lease } from "../../src/resources/lease.ts";
 import { converge } from "../../src/sandbox/converge.ts";
 import { keyOf } from "../../src/scope/scope.ts";
+import { actAs, type Actor, currentActor } from "./actor.ts";
+import { DockerClient } from "./docker_clients.ts";
+import { forkSandbox } from "./forks.ts";
 import type { Thing } from "./model_engine.ts";
 import type { Run } from "./oracle.ts";
 import { Wire } from "./wire.ts";
 import { assemble } from "./wiring.ts";
-import { stackOf, type Workspace, type World } from "./world.ts";
+import { placeOf, stackOf, type Workspace, type World } from "./world.ts";
 
-const HOST = { os: "linux", env: { DOCKER_CONFIG: "/bosn-simulation/docker" } } as unknown as Host;
 const ATTEMPTS = 3;
 
 export class SimulatedDaemon {
@@ -30,25 +32,37 @@ export class SimulatedDaemon {
   constructor(readonly world: World, database: Database, readonly sandboxNames: Map<string, string>) {
     this.wire = new Wire(world);
     this.parts = assemble(this.wire, database);
+    const { store } = this.parts;
+    const open = store.lease.bind(store);
+    store.lease = (...args) => {
+      const [lease, run] = [open(...args), currentActor().runOfLease?.()];
+      if (!run) return lease;
+      const release = lease[Symbol.dispose].bind(lease);
+      lease[Symbol.dispose] = () => (world.oracle.runs.delete(run), release());
+      this.#observe(lease, run);
+      return lease;
+    };
   }
 
   start() {
     this.#spawn("start", async () => {
-      await recover(this.parts, () => {});
+      await recover(this.parts.adopting, (text) => this.world.journal.trace(`  log: ${text}`));
       this.ready = true;
-    });
+    }, { adopts: true });
   }
 
   crash() {
     this.wire.cut();
-    const { runs } = this.world.oracle;
+    const { runs, door } = this.world.oracle;
+    door.crashed();
     for (const run of runs) run.container ? run.orphaned = true : runs.delete(run);
   }
 
   /** The disk guard's passes do not end orphans first. */
   pass(endingOrphans = true) {
     const { store, collector } = this.parts;
-    const { journal, policy } = this.world;
+    const { journal, policy, oracle } = this.world;
+    const ended = oracle.passBegins();
     this.passes++;
     this.#spawn("pass", async () => {
       if (endingOrphans) await endOrphans(store);
@@ -56,7 +70,26 @@ export class SimulatedDaemon {
       for (const { reason, name } of removed) journal.count(`removed: ${reason}`, name);
       for (const name of stopped) journal.count("stopped", name);
       if (unproven > 0) journal.count("unproven");
-    }, () => this.passes--);
+      ended();
+    }).then(() => this.passes--);
+  }
+
+  docker(workspace: Workspace, command: (client: DockerClient) => Promise<unknown>) {
+    this.#spawn("docker", async () => void await command(new DockerClient(this, workspace)));
+  }
+
+  fork(workspace: Workspace, stack: string, count = 1) {
+    this.#spawn("fork", () => forkSandbox(this, workspace, stack, count));
+  }
+
+  adopt(source: Thing) {
+    const { adoptingApp, caller, sender } = this.parts;
+    const request = { caller, transfers: [`volume:${source.id}`] } as Parameters<typeof adopt>[1];
+    this.world.oracle.adoptions.asked(source);
+    this.#spawn(`adopt ${source.id}`, async () => {
+      const { failure } = await adopt(adoptingApp, request, sender);
+      if (failure) this.world.journal.trace(`  ${failure.message}`);
+    }, { adopts: true });
   }
 
   done(workspace: Workspace, unpin: boolean) {
@@ -71,7 +104,7 @@ export class SimulatedDaemon {
     journal.trace(`run ${run.serial}: ${stackName} in ${JSON.stringify(workspace)}`);
     this.#spawn(`run ${run.serial}`, async () => {
       try {
-        const place = { id: workspace.path, directory: workspace.path, device: "disk", checkout: null };
+        const place = placeOf(workspace);
         this.parts.registry.workspaces.save(place);
         using lease = this.parts.store.lease(run.client, place, stackName, "a test");
         this.#observe(lease, run);
@@ -109,11 +142,11 @@ export class SimulatedDaemon {
   }
 
   async #sandbox(lease: Lease, run: Run, stack: Stack) {
-    const { sandbox: { converge: converger, sandboxes }, store } = this.parts;
+    const { sandbox: { converge: converger, sandboxes }, store, caller } = this.parts;
     const { engine, oracle, journal, policy } = this.world;
     for (let attempt = 1;; attempt++) {
       try {
-        const converged = await converge(converger, { lease, host: HOST, policy, watcher: () => {} }, stack);
+        const converged = await converge(converger, { lease, host: caller.host, policy, watcher: () => {} }, stack);
         const image = engine.find("image", converged.image.id);
         if (!image) journal.violation(`run ${run.serial} was given the deleted image ${converged.image.names[0]}`);
         oracle.handed(run, image);
@@ -122,8 +155,10 @@ export class SimulatedDaemon {
         }
         const names = converged.volumes.map(({ name }) => name);
         oracle.converged(run, [...run.holds].filter(({ id }) => names.includes(id)));
+        const { path } = run.workspace;
+        const scope = { key: keyOf(path), isolation: "workspace", workspace: path, workspaceId: path, inside: false };
         const order = {
-          record: { key: keyOf(run.workspace.path), epoch: 0 },
+          record: { ...scope, stack: stack.name, epoch: 0, shown: [] },
           stack: { ...stack, imageSetup: [], ports: [] },
           converged,
           imageId: converged.image.id,
@@ -131,6 +166,7 @@ export class SimulatedDaemon {
           user: { id: "0" },
         };
         const claimed = await sandboxes.claim(lease, order);
+        store.registry.sandboxes.update(order.record, { done: undefined });
         await sandboxes.start(lease, claimed, order);
         await store.pause("converged");
         return claimed.container.id;
@@ -145,9 +181,9 @@ export class SimulatedDaemon {
     const { engine, oracle, journal } = this.world;
     const obtain = lease.obtain.bind(lease);
     lease.obtain = async (wanted) => {
-      const { kind, name } = wanted.resource;
+      const { kind, name, purpose } = wanted.resource;
       // A sandbox's name hashes a real inode, which would make a seed run differently on another machine.
-      if (kind === "container" && !this.sandboxNames.has(name)) {
+      if (purpose === "sandbox" && !this.sandboxNames.has(name)) {
         this.sandboxNames.set(name, `${name.slice(0, -8)}${this.sandboxNames.size}`);
       }
       const obtained = await obtain({
@@ -161,23 +197,22 @@ export class SimulatedDaemon {
       if (!thing && !this.world.removedByUser.has(obtained.object.id)) {
         journal.violation(`run ${run.serial} was given the deleted ${kind} ${obtained.name}`);
       }
-      oracle.handed(run, thing);
+      // A request removes its own scratch container.
+      if (purpose !== "scratch") oracle.handed(run, thing);
       return obtained;
     };
   }
 
-  #spawn(name: string, task: () => Promise<void>, ended = () => {}) {
+  #spawn(name: string, task: () => Promise<void>, actor: Actor = {}) {
     const { journal } = this.world;
     this.tasks++;
-    task().then(
+    return actAs(actor, task).then(
       () => journal.trace(`${name} ended`),
-      (error) =>
-        error instanceof BosnError && error.code !== "registry.unreadable"
-          ? journal.trace(`${name} failed: ${error.code}`)
-          : journal.violation(`${name} threw ${error instanceof Error ? error.stack : String(error)}`),
-    ).finally(() => {
-      this.tasks--;
-      ended();
-    });
+      (error) => {
+        const { code } = failureOf(error);
+        if (code !== "internal.bug" && code !== "registry.unreadable") return journal.trace(`${name} failed: ${code}`);
+        journal.violation(`${name} threw ${error instanceof Error ? error.stack : String(error)}`);
+      },
+    ).finally(() => this.tasks--);
   }
 }

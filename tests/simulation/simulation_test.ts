@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
+import { COMMANDS } from "./docker_clients.ts";
 import { expectSound, REPLAY_VARIABLE, simulate } from "./simulate.ts";
-import { DEEDS } from "./users.ts";
+import { DEEDS, DOOR_DEEDS } from "./users.ts";
 
-const SEEDS = 70;
+const SEEDS = 80;
 const STEPS = 500;
 const EXPECTED = [
   ...[
@@ -23,7 +24,8 @@ const EXPECTED = [
   ...["refused", "unsent", "unanswered", "late", "halfway"].map((fault) => `fault ${fault}`),
   ...["superseded", "workspace-done", "workspace-gone", "idle", "orphaned", "interrupted", "pressure"]
     .map((reason) => `removed: ${reason}`),
-  ...Object.keys(DEEDS),
+  ...["forked", "adopted"],
+  ...Object.keys({ ...DEEDS, ...DOOR_DEEDS, ...COMMANDS }),
 ];
 
 const replay = Deno.env.get(REPLAY_VARIABLE);
@@ -56,6 +58,7 @@ if (replay) {
   });
 
   Deno.test("a seed gives the same trace each time", async () => {
+    // This one has the door, forks and adoption.
     const scenario = { seed: 7, steps: 2000 };
     assert.deepEqual((await simulate(scenario)).lines, (await simulate(scenario)).lines);
   });

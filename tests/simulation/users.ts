@@ -1,13 +1,16 @@
 // What people and other programs do on the same engine, behind bosn's back.
+import { isAdoptionHelper } from "./adoption_oracle.ts";
+import { VOLUME_NAMES } from "./docker_clients.ts";
 import type { Thing } from "./model_engine.ts";
-import { isBusy, USERS_TAG } from "./oracle.ts";
-import { PULLED_TAG, type World } from "./world.ts";
+import { isBusy, label, USERS_TAG } from "./oracle.ts";
+import { CLIENTS_TAG, PULLED_TAG, type World } from "./world.ts";
 
 /** Returns what it acted on, or nothing if it had no occasion. */
 type Deed = (world: World) => Thing | undefined;
 
 function ours({ engine, random }: World, kind: Thing["kind"], fits = (_: Thing) => true) {
-  return random.pick(engine.all(kind).filter((thing) => thing.maker === "bosn" && !thing.damaged && fits(thing)));
+  const known = engine.all(kind).filter((thing) => thing.maker === "bosn" && !isAdoptionHelper(thing));
+  return random.pick(known.filter((thing) => !thing.damaged && fits(thing)));
 }
 
 function remove(world: World, thing: Thing | undefined, withAnonymous = true) {
@@ -15,6 +18,7 @@ function remove(world: World, thing: Thing | undefined, withAnonymous = true) {
   world.engine.stop(thing.id);
   if (world.engine.remove(thing.kind, thing.id, withAnonymous) === "in-use") return undefined;
   world.removedByUser.add(thing.id);
+  if (thing.id.endsWith(".keep")) world.oracle.prunedKeepMarkers.add(thing);
   return thing;
 }
 
@@ -36,7 +40,7 @@ export const DEEDS: Record<string, Deed> = {
   },
   "user mounts our volume"(world) {
     const { engine, journal, random } = world;
-    const volume = random.pick(engine.all("volume").filter(({ maker }) => maker === "bosn"));
+    const volume = random.pick(engine.all("volume").filter((one) => one.maker === "bosn" && !isAdoptionHelper(one)));
     if (!volume) return undefined;
     exposeAnonymous(world, [volume], engine.usersOf(volume).find(({ maker }) => maker === "bosn"));
     return engine.createContainer("user", {
@@ -81,7 +85,9 @@ export const DEEDS: Record<string, Deed> = {
   },
   "user removes our volume": (world) => remove(world, ours(world, "volume")),
   "user takes our volume's name"(world) {
-    const gone = remove(world, ours(world, "volume", (one) => !one.anonymous && world.engine.isRemovable(one)));
+    // No program would choose the name of a keep marker, which has a hash of the workspace in it.
+    const fits = (one: Thing) => !one.anonymous && !one.id.endsWith(".keep") && world.engine.isRemovable(one);
+    const gone = remove(world, ours(world, "volume", fits));
     return gone && world.engine.createVolume("user", gone.id, world.random.chance(0.5) ? anotherRegistrys(gone) : {});
   },
   "user takes our sandbox's name"(world) {
@@ -96,6 +102,52 @@ export const DEEDS: Record<string, Deed> = {
     return image && world.engine.createContainer("user", { name, imageId: image.id, labels, mounts: [] });
   },
 };
+
+function clients({ engine, random }: World, kind: Thing["kind"]) {
+  return random.pick(engine.all(kind).filter(({ maker, damaged }) => maker === "client" && !damaged));
+}
+
+/** Deeds around the names and objects of Docker clients. */
+export const DOOR_DEEDS: Record<string, Deed> = {
+  "user has a volume first"({ engine, random }) {
+    const name = random.pick(VOLUME_NAMES);
+    return engine.find("volume", name) ? undefined : engine.createVolume("user", name, {});
+  },
+  "user has a container first"({ engine, journal }) {
+    const image = engine.find("image", CLIENTS_TAG);
+    return image &&
+      engine.createContainer("user", { name: `users-${journal.step}`, imageId: image.id, labels: {}, mounts: [] });
+  },
+  "user starts a client's container"(world) {
+    const container = clients(world, "container");
+    if (container) world.engine.start(container.id);
+    return container;
+  },
+  "user takes a client's volume's name"(world) {
+    const volume = clients(world, "volume");
+    const gone = volume?.anonymous ? undefined : remove(world, volume);
+    return gone && world.engine.createVolume("user", gone.id, world.random.chance(0.5) ? anotherRegistrys(gone) : {});
+  },
+};
+
+/** Another registry's volume: one that is there, or a new one in the place of an idle volume of ours. */
+export function adoptable(world: World) {
+  const { engine, random } = world;
+  const isAnothers = ({ id, labels }: Thing) => id.startsWith("bosn-") && label(labels, "registry") === "another";
+  let source = random.pick(engine.all("volume").filter(isAnothers));
+  if (!source) {
+    const volume = ours(world, "volume", ({ id }) => /^bosn-[sm]-.*(data|cache)$/.test(id));
+    for (const sandbox of volume ? engine.usersOf(volume) : []) {
+      if (isAdoptionHelper(sandbox)) return undefined;
+      exposeAnonymous(world, sandbox.mounts ?? [], sandbox);
+      remove(world, sandbox, false);
+    }
+    const gone = remove(world, volume);
+    source = gone && engine.createVolume("user", gone.id, anotherRegistrys(gone));
+  }
+  if (source) world.write(source);
+  return source;
+}
 
 export function usersLeave(world: World) {
   for (const container of world.engine.all("container")) {

@@ -1,4 +1,5 @@
 // Builds the product's own runtime on the model engine.
+import type { Needs, Sender } from "../../src/app/app.ts";
 import { RunningWork } from "../../src/app/running_work.ts";
 import { createRuntime, type EngineRuntime, type RuntimeDeps } from "../../src/app/runtime.ts";
 import type { Clock } from "../../src/base/clock.ts";
@@ -9,18 +10,21 @@ import { noticingJumps } from "../../src/daemon/steady_clock.ts";
 import { DELETER } from "../../src/engine/deleter.ts";
 import type { Engine } from "../../src/engine/engine.ts";
 import type { Labels } from "../../src/model/labels.ts";
+import type { Host } from "../../src/platform/host.ts";
 import type { StatePaths } from "../../src/platform/state_paths.ts";
+import type { Caller } from "../../src/protocol/requests.ts";
 import { Database } from "../../src/registry/database.ts";
 import { migrate } from "../../src/registry/migrations.ts";
 import { Registry } from "../../src/registry/registry.ts";
 import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
 import { ServiceKeeper } from "../../src/sandbox/services.ts";
+import { currentActor } from "./actor.ts";
 import { modelObjects } from "./model_objects.ts";
 import { modelApi, modelDigester, modelDisk } from "./model_services.ts";
 import type { Wire } from "./wire.ts";
-import { stackOf } from "./world.ts";
+import { REGISTRY_ID, stackOf } from "./world.ts";
 
-export const REGISTRY_ID = "0b05b05b-0000-4000-8000-000000000000";
+const HOST = { os: "linux", env: { DOCKER_CONFIG: "/bosn-simulation/docker" } } as unknown as Host;
 const BUILT = Symbol("built");
 
 export function emptyDatabase() {
@@ -41,7 +45,7 @@ export function assemble(wire: Wire, database: Database) {
     objects,
     [DELETER]: objects,
     api: modelApi(wire),
-    info: { platform: "linux/amd64" },
+    info: { platform: "linux/amd64", copiesVolumesExactly: true },
   } as unknown as Engine;
 
   /** By request and key, as `obtain` gave them. */
@@ -92,10 +96,13 @@ export function assemble(wire: Wire, database: Database) {
     },
   };
 
-  const runtime: EngineRuntime = createRuntime(engine, {
+  const deps: RuntimeDeps = {
     registry,
     clock,
-    pause: () => wire.wait(),
+    pause(point) {
+      if (point === "condemned") world.oracle.removalBegins(currentActor().lastInspected, currentActor());
+      return wire.wait();
+    },
     paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/" } as StatePaths,
     log: () => {},
     policy: () => world.policy,
@@ -113,10 +120,29 @@ export function assemble(wire: Wire, database: Database) {
     hasDoorClients: () => false,
     collectSoon: () => {},
     storage: () => ({ disk: modelDisk(wire, registry), buildCache }),
-  });
+  };
+  const runtime: EngineRuntime = createRuntime(engine, deps);
+  // A retry takes its turn like any other step. The guard's own timer never fires, since its passes are events.
+  Object.assign(runtime.store, { clock: { ...clock, sleep: () => wire.wait(0.2) } });
+
+  const unwatched = { ...runtime, watch() {} };
+  // An adoption wants more spare room than the model's whole disk.
+  const adopting = { ...unwatched, disk: { ...runtime.disk, space: () => Promise.resolve(undefined) } };
+  const appOn = (linked: EngineRuntime) =>
+    ({
+      ...deps,
+      policy: { current: deps.policy, forRequest: deps.policy },
+      link: { current: linked, forCaller: () => Promise.resolve(linked) },
+    }) as unknown as Needs;
 
   return {
     ...runtime,
+    adopting,
+    /** What use cases are given. */
+    app: appOn(unwatched),
+    adoptingApp: appOn(adopting),
+    caller: { host: HOST, pid: 0, cwd: "/", overrides: [] } as unknown as Caller,
+    sender: { gone: new AbortController().signal, show() {} } as unknown as Sender,
     files,
     registry,
     engine,

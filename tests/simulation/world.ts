@@ -2,6 +2,7 @@
 import type { Stack } from "../../src/manifest/stack.ts";
 import type { ProcessStatus } from "../../src/platform/process.ts";
 import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
+import type { Actor } from "./actor.ts";
 import { Journal } from "./journal.ts";
 import { ModelEngine, type Thing } from "./model_engine.ts";
 import { Oracle } from "./oracle.ts";
@@ -10,6 +11,8 @@ import { Scheduler, type Turn } from "./scheduler.ts";
 
 export interface Workspace {
   readonly path: string;
+  /** A linked worktree, whose door objects are caches. A main checkout's are kept data. */
+  readonly linked: boolean;
   exists: boolean;
   /** Workspaces with the same content share an image. */
   content: number;
@@ -19,6 +22,19 @@ export interface Workspace {
 }
 
 export const PULLED_TAG = "tool:1";
+/** The image that Docker clients run. It has a `VOLUME` line. */
+export const CLIENTS_TAG = "app:1";
+export const REGISTRY_ID = "0b05b05b-0000-4000-8000-000000000000";
+
+/** The workspace as the registry knows it. */
+export function placeOf({ path, linked }: Workspace) {
+  return {
+    id: path,
+    directory: path,
+    device: "disk",
+    checkout: { root: path, kind: linked ? "linked" : "main" },
+  } as const;
+}
 
 export function pinSettingOf({ pinned, unpins }: Pick<Workspace, "pinned" | "unpins">, volume: string) {
   return volume === pinned || (unpins ? false : undefined);
@@ -62,8 +78,10 @@ export class World {
   livedTime = 0;
   othersBytes = 0;
   #starts = 0;
+  #contents = 0;
+  readonly #real = { setInterval, getRandomValues: crypto.getRandomValues };
 
-  constructor(seed: number) {
+  constructor(seed: number, everyWorkspace = false) {
     const random = this.random = new Random(seed);
     this.scheduler = new Scheduler(random, random.pick([0.02, 0.1, 0.25]));
     this.faultRate = random.pick([0, 0.01, 0.04]);
@@ -71,13 +89,30 @@ export class World {
     this.policy = { ...defaultPolicy(4), ...(this.roomy ? ROOMY_POLICY : random.pick(TIGHT_POLICIES)) };
     const workspace = (name: string): Workspace => ({
       path: `/bosn-simulation/${name}`,
+      linked: name === "b" || name === "c",
       exists: true,
       content: 0,
       pinned: random.pick(["nothing", "nothing", "data"]),
       unpins: false,
     });
-    this.workspaces = [workspace("a"), ...["b", "c"].slice(random.below(3)).map(workspace)];
+    const others = everyWorkspace ? ["b", "c", "d"] : ["b", "c"].slice(random.below(3));
+    this.workspaces = [workspace("a"), ...others.map(workspace)];
     this.oracle = new Oracle(this);
+
+    // The product's random names must follow from the seed, and the watchdog of a crashed copy must not tick on.
+    const names = new Random(~seed);
+    Object.assign(crypto, { getRandomValues: (bytes: Uint8Array) => bytes.map(() => names.below(256)) });
+    Object.assign(globalThis, { setInterval: () => undefined });
+  }
+
+  [Symbol.dispose]() {
+    Object.assign(crypto, { getRandomValues: this.#real.getRandomValues });
+    Object.assign(globalThis, { setInterval: this.#real.setInterval });
+  }
+
+  deleteWorkspace(workspace: Workspace) {
+    workspace.exists = false;
+    this.oracle.door.deleted(workspace);
   }
 
   exists(path: string) {
@@ -92,14 +127,16 @@ export class World {
   }
 
   write(thing: Thing) {
+    thing.content ??= `content ${++this.#contents}`;
     thing.bytes += Math.min(this.freeBytes(), 1 + this.random.below(10));
   }
 
-  damage(thing: Thing) {
-    this.oracle.judge("remove", thing);
+  damage(thing: Thing, actor: Actor = {}) {
+    this.oracle.judge("remove", thing, actor);
     this.journal.count(`half-deleted ${thing.kind}`, thing.id);
     thing.damaged = true;
     if (thing.kind === "container") thing.state = "broken";
+    this.oracle.adoptions.check();
   }
 
   /** Takes the lowest free PID, so PIDs are reused all the time. */

@@ -1,0 +1,159 @@
+// Docker clients that meet a collection, a prune or each other at the door.
+import assert from "node:assert/strict";
+import { DAY } from "../../src/base/clock.ts";
+import { stage } from "./stage.ts";
+import { CLIENTS_TAG } from "./world.ts";
+
+const WITH_DB = { Binds: ["db:/data"] };
+
+for (const [who, kept] of [["worktree", false], ["workspace", true]] as const) {
+  const where = kept ? "the main checkout" : "its worktree";
+
+  Deno.test(`a container that ${where} starts between the plan and its removal stays`, async () => {
+    using it = await stage();
+    await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+    const before = [...it.world.engine.things];
+    const planned = it.holdAt("planned");
+    await it.passAfter(30 * DAY);
+    await it.docker(it[who], (docker) => docker.start("web"));
+    // Otherwise its running would save it, whatever bosn had recorded.
+    it.world.engine.stop("web");
+    await planned();
+    assert.deepEqual(before.filter((thing) => !it.world.engine.things.has(thing)), []);
+  });
+
+  Deno.test(`a volume that ${where} is about to mount stays, though its removal was planned`, async () => {
+    using it = await stage();
+    const { engine } = it.world;
+    await it.docker(it.worktree, (docker) => docker.createVolume("db"));
+    const volume = engine.find("volume", "db");
+    const planned = it.holdAt("planned");
+    await it.passAfter(30 * DAY);
+    const inspected = it.holdAnswer(it.daemon.parts.engine.objects, "volume");
+    await it.docker(it[who], (docker) => docker.create("web", WITH_DB));
+    await planned();
+    await inspected();
+    assert.equal(engine.find("container", "web")?.mounts?.[0], volume);
+
+    await it.docker(it[who], (docker) => docker.call("DELETE /containers/web?v=1"));
+    it.daemon.done(it.worktree, false);
+    await it.passAfter(30 * DAY);
+    assert.equal(engine.find("volume", "db"), kept ? volume : undefined);
+  });
+}
+
+Deno.test("a create that arrives while its volume is being removed waits, and gets a new one", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.worktree, (docker) => docker.createVolume("db"));
+  const old = engine.find("volume", "db");
+  const condemned = it.holdAt("condemned");
+  await it.passAfter(30 * DAY);
+  await it.docker(it.workspace, (docker) => docker.create("web", WITH_DB));
+  assert.equal(engine.find("container", "web"), undefined);
+  await condemned();
+  const volume = engine.find("container", "web")?.mounts?.[0];
+  assert.ok(volume && volume !== old);
+  await it.docker(it.workspace, (docker) => docker.call("DELETE /containers/web"));
+  await it.passAfter(30 * DAY);
+  assert.equal(engine.find("volume", "db"), volume);
+});
+
+Deno.test("a client is not given a volume whose removal failed halfway", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.worktree, (docker) => docker.createVolume("db"));
+  const old = engine.find("volume", "db")!;
+  it.holdAt("condemned");
+  await it.passAfter(30 * DAY);
+  it.world.damage(old);
+  await it.crashDuring(() => {}, 0);
+  await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+  assert.ok(engine.find("container", "web") && !engine.things.has(old));
+});
+
+Deno.test("a service that is started behind the door after the plan is not stopped", async () => {
+  using it = await stage();
+  await it.docker(it.worktree, (docker) => docker.create("web"));
+  const planned = it.holdAt("planned");
+  await it.passAfter(30 * DAY);
+  it.world.engine.start("web");
+  await planned();
+  assert.equal(it.world.engine.find("container", "web")?.state, "running");
+});
+
+Deno.test("a prune during a create spares the volume that the create is about to mount", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.worktree, async (docker) => await docker.createVolume("db") && docker.createVolume("files"));
+  const volume = engine.find("volume", "db");
+  const inspected = it.holdAnswer(it.daemon.parts.engine.objects, "volume");
+  await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+  await it.docker(it.worktree, (docker) => docker.prune("volume"));
+  assert.deepEqual(engine.all("volume"), [volume]);
+  await inspected();
+  assert.equal(engine.find("container", "web")?.mounts?.[0], volume);
+});
+
+Deno.test("a prune takes neither kept data nor a cache that another worktree uses", async () => {
+  using it = await stage();
+  await it.docker(it.workspace, (docker) => docker.createVolume("kept"));
+  await it.docker(it.worktree, async (docker) => await docker.createVolume("own") && docker.createVolume("shared"));
+  await it.docker(it.world.workspaces[2]!, (docker) => docker.createVolume("shared"));
+  for (const at of it.world.workspaces) await it.docker(at, (docker) => docker.prune("volume"));
+  assert.deepEqual(it.world.engine.all("volume").map(({ id }) => id), ["kept", "shared"]);
+});
+
+Deno.test("a create that fails does not take back a volume that another client made first", async () => {
+  using it = await stage();
+  await it.docker(it.worktree, (docker) => docker.create("web"));
+  const foundMissing = it.holdAnswer(it.daemon.parts.engine.objects, "volume");
+  await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+  await it.docker(it.workspace, (docker) => docker.createVolume("db"));
+  await foundMissing();
+  assert.ok(it.world.engine.find("volume", "db"));
+});
+
+Deno.test("a volume that was restored with an earlier one's labels is not taken for the planned one", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.workspace, (docker) => docker.createVolume("db"));
+  const { labels } = engine.find("volume", "db")!;
+  await it.docker(it.workspace, (docker) => docker.call("DELETE /volumes/db"));
+  await it.docker(it.worktree, (docker) => docker.createVolume("db"));
+  const planned = it.holdAt("planned");
+  await it.passAfter(30 * DAY);
+  engine.remove("volume", "db");
+  engine.createVolume("user", "db", labels);
+  await planned();
+  assert.ok(engine.find("volume", "db"));
+});
+
+Deno.test("an anonymous volume that a client borrows stays its lender's", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  const { id: imageId } = engine.build("user", CLIENTS_TAG, {}, 1);
+  const { mounts } = engine.createContainer("user", { name: "theirs", imageId, labels: {}, mounts: [] })!;
+  await it.docker(it.worktree, (docker) => docker.create("web", { VolumesFrom: ["theirs"] }));
+  engine.remove("container", "theirs", false);
+  it.daemon.done(it.worktree, false);
+  await it.passAfter(30 * DAY);
+  assert.deepEqual(engine.all("volume"), mounts);
+});
+
+Deno.test("a project that the main checkout has used stays whole, though a worktree makes it again", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.worktree, (docker) => docker.composeUp("shop", "db"));
+  await it.docker(it.workspace, (docker) => docker.composeUp("shop", "db"));
+  await it.docker(
+    it.worktree,
+    (docker) => docker.composeDown("shop", false).then(() => docker.composeUp("shop", "db")),
+  );
+  it.daemon.done(it.worktree, false);
+  await it.passAfter(30 * DAY);
+  assert.equal(engine.find("container", "shop-db-1")?.state, "running");
+  it.daemon.done(it.workspace, false);
+  await it.passAfter(0);
+  assert.deepEqual([...engine.things].filter(({ maker }) => maker === "client"), []);
+});
