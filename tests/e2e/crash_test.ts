@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
+import { door } from "../support/door.ts";
 import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
 import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 import type { Running } from "../support/running.ts";
@@ -105,6 +106,27 @@ Deno.test("an image's anonymous volume goes, though the daemon died before it co
   await project.ok(["done"]);
   const removal = await project.engine.docker(["volume", "rm", volume], { check: false });
   assert.match(removal.stderr, /no such volume/i, "the volume was left behind");
+});
+
+Deno.test("a door volume whose removal died with the daemon is made afresh, and is then kept", async () => {
+  await using project = await Project.create(PLAIN_STACK);
+  await project.addWorktrees("tree");
+  const [name, inTree] = [`${project.family}-db`, { cwd: "../tree" }];
+  const mounting = `run --rm --network=none --volume=${name}:/db $BASE`;
+  await door(project, `${mounting} touch /db/old`, inTree);
+  const pause = project.pauseAt("condemned");
+  const done = project.spawn(["--json", "done"], inTree);
+  await pause.reached();
+  await project.killDaemon();
+  pause.release();
+  await assertEndsWith(done, /daemon\.lost/);
+
+  // The next daemon's own pass may get there first, and must have the same outcome.
+  assert.equal(await door(project, [...mounting.split(" "), "sh", "-c", "ls /db; touch /db/new"]), "");
+  await project.killDaemon();
+  await project.ok(["done"], inTree);
+  assert.equal(await door(project, `${mounting} ls /db`), "new");
+  await assertDoneLeavesNothing(project);
 });
 
 Deno.test("a command ends with its daemon, and the sandbox drains on a stale heartbeat", async () => {

@@ -1,5 +1,6 @@
 // A lease and a removal meet, with the daemon held at each point where they can.
 import assert from "node:assert/strict";
+import { door } from "../support/door.ts";
 import { Project } from "../support/project.ts";
 
 const ONE_VOLUME = { "bosn.toml": 'image = "$BASE"\nvolumes.cache = { scope = "stack", destination = "/cache" }\n' };
@@ -80,6 +81,39 @@ Deno.test("a collection that arrives while a command starts", async (t) => {
       assert.deepEqual({ code, stdout }, { code: 0, stdout: "found: mark\n" });
     });
   }
+  await project.ok(["done"]);
+  assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [] });
+});
+
+Deno.test("a Docker client that arrives during a collection", async (t) => {
+  await using project = await Project.create(ONE_VOLUME);
+  await project.addWorktrees("tree");
+  const [name, inTree] = [`${project.family}-db`, { cwd: "../tree" }];
+  const options = `--network=none --volume=${name}:/db`;
+
+  await t.step("keeps the container that it starts after the plan, and its volume", async () => {
+    await door(project, `run --name=${name} ${options} $BASE touch /db/mark`, inTree);
+    await project.ok(["gc"]);
+    const pause = project.pauseAt("planned");
+    const gc = project.spawn(EXPIRE_ALL);
+    await pause.reached();
+    // It has ended by the time the plan is carried out, so only the record of its use can save them.
+    await door(project, `start --attach ${name}`, inTree);
+    pause.release();
+    assert.deepEqual(JSON.parse((await gc.end()).stdout).removed, []);
+  });
+
+  await t.step("keeps a worktree's volume that the main checkout mounts after the worktree's done", async () => {
+    await project.docker("rm", name);
+    const pause = project.pauseAt("planned");
+    const done = project.spawn(["done"], inTree);
+    await pause.reached();
+    await door(project, `run --rm ${options} $BASE true`);
+    pause.release();
+    assert.equal((await done.end()).code, 0);
+    await project.ok(EXPIRE_ALL);
+    assert.equal(await door(project, `run --rm ${options} $BASE ls /db`), "mark");
+  });
   await project.ok(["done"]);
   assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [] });
 });
