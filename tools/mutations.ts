@@ -1,0 +1,100 @@
+// `deno run -A tools/mutations.ts [NAME...]`: removes one safety check at a time from a copy of the source, and says
+// which test notices. It needs no engine, and fails if a check can go unnoticed.
+import { cpSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { MINUTE } from "../src/base/clock.ts";
+import { encode } from "../src/base/text.ts";
+import { run } from "./engine/run.ts";
+import { scratchDirectory } from "./engine/scratch_directory.ts";
+
+/** Text that occurs once in a file below src/, and what stands there without the check. */
+type Mutation = readonly [file: string, check: string, without: string];
+
+const MUTATIONS: Readonly<Record<string, Mutation>> = {
+  "lease-in-plan": ["gc/plan.ts", 'if (facts.leased) return "leased";', ""],
+  "use-since-plan": ["resources/remover.ts", " || !registry.resources.isUntouched(resource, ownRequestId)", ""],
+  "proof-before-removal": ["resources/remover.ts", "!isProven(resource, object, registry.id)", "false"],
+  "skip-busy-lock": ["resources/remover.ts", "locks.tryAcquire(resource.key)", "locks.acquire(resource.key)"],
+  "others-exec": ["resources/remover.ts", 'resource.purpose !== "service" && await', "false && await"],
+  "pin": ["gc/plan.ts", 'if (facts.retention === "pinned") return "pinned";', ""],
+  "half-removed": ["resources/lease.ts", "if (object && halfRemoved)", "if (false)"],
+  "door-kept-data": ["gc/plan.ts", 'facts.retention === "kept" || ', ""],
+  "door-running-service": ["gc/plan.ts", 'facts.purpose === "service" && facts.running &&', "false &&"],
+  "door-started-since-plan": ["resources/remover.ts", "if (runs && !(reason", "if (false && !(reason"],
+  "door-use-raises-to-kept": ["resources/keeping.ts", "resources.raiseToKept(key)", "void key"],
+  "door-project-stays-kept": ["door/creations.ts", "if (described.project)", "if (false)"],
+  "door-keep-marker": ["resources/keeping.ts", "if (labelsSuffice && !resources.get(key))", "if (true)"],
+  "door-nonce-on-create": [
+    "door/creations.ts",
+    " || bosnLabelsOf(volume.labels)?.generation !== bosnLabelsOf(labels)?.generation",
+    "",
+  ],
+  "door-nonce-in-proof": ["resources/proof.ts", "metadata.generation === resource.generation", "true"],
+  "door-prune-users": ["gc/plan.ts", "users.every((user) => user === workspace)", "true"],
+  "door-borrowed-volumes": ["door/creations.ts", " && !isBorrowed(name)", ""],
+  "door-anonymous-volumes-stay": ["resources/remover.ts", '{ volumes: "stay" }', "{}"],
+  "door-half-removed": ["door/creations.ts", "await store.discardIfHalfRemoved(name);", ""],
+  "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
+  "adopt-verify-copy": ["adopt/relabel.ts", "this.#verify(area.copy, digest);\n    await area.seal", "area.seal"],
+  "adopt-seal": ["adopt/relabel.ts", "await area.seal(digest);", ""],
+};
+
+const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");
+/** The simulation is the likeliest to notice, and its scripted histories are the quickest. */
+const SUITES = [
+  ...["door_races", "races", "copies", "simulation"].map((name) => `tests/simulation/${name}_test.ts`),
+  "tests/unit",
+];
+
+function say(line: string): void {
+  Deno.stdout.writeSync(encode(`${line}\n`));
+}
+
+/** The name of the first test that fails. */
+async function firstFailure(root: string): Promise<string | undefined> {
+  for (const suite of SUITES) {
+    const args = ["test", "-A", "--no-check", "--fail-fast", suite];
+    const options = { cwd: root, env: { NO_COLOR: "1" }, check: false, timeoutMs: 5 * MINUTE };
+    const { code, stdout, stderr } = await run(Deno.execPath(), args, options);
+    if (code === 0) continue;
+    const name = /^(.+) \.\.\. FAILED/m.exec(stdout)?.[1];
+    // A mutation that does not even load has been noticed by no test.
+    if (name === undefined) throw new Error(`${suite} did not run:\n${stdout}${stderr}`);
+    return `${suite}: ${name}`;
+  }
+}
+
+async function failureWith(root: string, [file, check, without]: Mutation): Promise<string | undefined> {
+  const path = join(root, "src", file);
+  const original = await Deno.readTextFile(path);
+  if (original.split(check).length !== 2) throw new Error(`src/${file} must have exactly one \`${check}\``);
+  await Deno.writeTextFile(path, original.replace(check, () => without));
+  try {
+    return await firstFailure(root);
+  } finally {
+    await Deno.writeTextFile(path, original);
+  }
+}
+
+async function countSurvivors(names: readonly string[]): Promise<number> {
+  const chosen = names.map((name) => {
+    const mutation = MUTATIONS[name];
+    if (!mutation) throw new Error(`There is no mutation ${name}. Choose from: ${Object.keys(MUTATIONS).join(", ")}.`);
+    return { name, mutation };
+  });
+  await using scratch = await scratchDirectory();
+  cpSync(CHECKOUT, scratch.path, { recursive: true, filter: (path) => path !== join(CHECKOUT, ".git") });
+  const broken = await firstFailure(scratch.path);
+  if (broken) throw new Error(`A test fails with no mutation. ${broken}`);
+
+  let survivors = 0;
+  for (const { name, mutation } of chosen) {
+    const failure = await failureWith(scratch.path, mutation);
+    if (!failure) survivors++;
+    say(`${name}: ${failure ? `caught by ${failure}` : "NOT CAUGHT"}`);
+  }
+  say(`${chosen.length - survivors} of ${chosen.length} caught`);
+  return survivors;
+}
+
+Deno.exit(await countSurvivors(Deno.args.length > 0 ? Deno.args : Object.keys(MUTATIONS)) > 0 ? 1 : 0);
