@@ -157,3 +157,15 @@ Deno.test("a project that the main checkout has used stays whole, though a workt
   await it.passAfter(0);
   assert.deepEqual([...engine.things].filter(({ maker }) => maker === "client"), []);
 });
+
+Deno.test("an anonymous volume that the main checkout keeps does not go with the container that made it", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.worktree, (docker) => docker.create("web"));
+  const volume = engine.find("container", "web")!.mounts![0]!;
+  await it.docker(it.workspace, (docker) => docker.create("worker", { VolumesFrom: ["web"] }));
+  await it.docker(it.workspace, (docker) => docker.call("DELETE /containers/worker"));
+  it.daemon.done(it.worktree, false);
+  await it.passAfter(0);
+  assert.deepEqual([engine.all("container"), engine.things.has(volume)], [[], true]);
+});
