@@ -31,7 +31,7 @@ const MUTATIONS: Readonly<Record<string, Mutation>> = {
   ],
   "door-nonce-in-proof": ["resources/proof.ts", "metadata.generation === resource.generation", "true"],
   "door-prune-users": ["gc/plan.ts", "users.every((user) => user === workspace)", "true"],
-  "door-borrowed-volumes": ["door/creations.ts", " && !isBorrowed(name)", ""],
+  "door-borrowed-volumes": ["door/creations.ts", ", ...await borrowedVolumes(objects, container, host)", ""],
   "door-anonymous-volumes-stay": ["resources/remover.ts", '{ volumes: "stay" }', "{}"],
   "door-half-removed": ["door/creations.ts", "await store.discardIfHalfRemoved(name);", ""],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],

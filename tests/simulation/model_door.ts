@@ -28,13 +28,11 @@ const API_MINOR = 47;
 
 /** As `Doors` makes it for each call. */
 function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): DoorRequest {
-  const { store, buildCache, collector, registry } = parts;
+  const { registry } = parts;
   const place = placeOf(workspace);
   registry.workspaces.save(place);
   return {
-    store,
-    buildCache,
-    collector,
+    ...parts,
     caller: clientOf(place, clientOwnerName(), world.policy),
     policy: world.policy,
     composeWasNamed: true,
@@ -74,7 +72,7 @@ export async function callDoor(daemon: SimulatedDaemon, workspace: Workspace, li
   const handle = handlerOf(exchange);
   if (!handle) throw new Error(`the door does not look into ${line}`);
   journal.trace(`door call ${call.order} in ${workspace.path}: ${line} ${body ? JSON.stringify(body) : ""}`);
-  await actAs({ call }, () => handle(exchange, doorRequest(daemon, workspace))).catch((error) => {
+  await actAs({ call }, () => daemon.parts.settle().then(() => handle(exchange, doorRequest(daemon, workspace)))).catch((error) => {
     if (!(error instanceof BosnError)) throw error;
   });
   journal.trace(`door call ${call.order}: ${status}`);

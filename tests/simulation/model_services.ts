@@ -17,7 +17,12 @@ export function modelDisk(wire: Wire, registry: Registry) {
   return {
     isLocal: () => Promise.resolve(true),
     space: () => Promise.resolve({ engine: { freeBytes: world.freeBytes(), totalBytes: DISK_BYTES } }),
-    async measure() {
+    leave() {},
+    rest: () => Promise.resolve(),
+    prepareToWatch: () => Promise.resolve(),
+    releaseImages: () => Promise.resolve(),
+    measureFiles: () => wire.wait(),
+    async measureImages() {
       await wire.wait();
       const sizes = registry.resources.all().map(({ key, kind, name, engineId }) =>
         [key, world.engine.find(kind as "volume", engineId ?? name)?.bytes ?? null] as const
@@ -25,6 +30,12 @@ export function modelDisk(wire: Wire, registry: Registry) {
       registry.resources.setSizes(new Map(sizes));
     },
   };
+}
+
+/** The disk guard does not run in the model, whose passes are events. */
+export function unwatchedWriters() {
+  const nothing = () => Promise.resolve({ [Symbol.dispose]() {} });
+  return { all: () => [], add: nothing, expect: nothing, notice() {}, noticeFor: () => undefined, thawAll: () => Promise.resolve() };
 }
 
 export function modelDigester(wire: Wire) {

@@ -77,7 +77,7 @@ Deno.test("what changes hands or is used after the plan is made stays", async ()
   await it.run("built");
   await it.run("pulled");
   await it.passAfter(2 * DAY);
-  const planned = it.holdAnswer(it.daemon.parts.disk, "space");
+  const planned = it.holdAt("planned");
   it.daemon.done(it.workspace, false);
   await it.passAfter(30 * DAY);
   const { id } = engine.all("volume").find(({ id }) => id.startsWith("bosn-s-pulled-"))!;

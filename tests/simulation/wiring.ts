@@ -103,7 +103,7 @@ export function assemble(wire: Wire, database: Database) {
       if (point === "condemned") world.oracle.removalBegins(currentActor().lastInspected, currentActor());
       return wire.wait();
     },
-    paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/" } as StatePaths,
+    paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/", recordedIds: "/bosn-simulation/ids" } as StatePaths,
     log: () => {},
     policy: () => world.policy,
     probe: (pid) => wire.wait().then(() => world.sight(pid)),
@@ -119,7 +119,7 @@ export function assemble(wire: Wire, database: Database) {
     },
     hasDoorClients: () => false,
     collectSoon: () => {},
-    storage: () => ({ disk: modelDisk(wire, registry), buildCache }),
+    adapters: () => ({ disk: modelDisk(wire, registry), buildCache, writers: unwatchedWriters() }),
   };
   const runtime: EngineRuntime = createRuntime(engine, deps);
   // A retry takes its turn like any other step. The guard's own timer never fires, since its passes are events.
