@@ -129,9 +129,11 @@ export const createVolume: Create = async (exchange, creation, body) => {
   if (!existing) mergeAt(body, "Labels", labels);
   const answer = await forward(exchange, creation, body);
   const name = createdAs(answer, "Name");
-  if (name && !existing) {
-    await logErrors(creation, () => registerVolume(creation, name, labels).then(() => useVolume(creation, name)));
-  }
+  await logErrors(creation, async () => {
+    if (name && !existing) await registerVolume(creation, name, labels);
+    // Another call may have made it meanwhile.
+    if (name) await useVolume(creation, name);
+  });
   return answer;
 };
 
@@ -173,7 +175,9 @@ export const createContainer: Create = async (exchange, creation, body) => {
   await logErrors(creation, async () => {
     const id = createdAs(answer, "Id");
     if (!id) {
-      return await Promise.all(made.map((row) => remover.remove(row, { by: "creator", requestId: lease.requestId })));
+      const { requestId } = lease;
+      const unshared = made.filter(({ key }) => registry.uses.on(key).every((use) => use.requestId === requestId));
+      return await Promise.all(unshared.map((row) => remover.remove(row, { by: "creator", requestId })));
     }
     const container = await objects.container(id);
     if (!container) return;

@@ -1,6 +1,7 @@
 // What a client's call uses, and whose data it becomes by that.
 import type { Container } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { decodeResource } from "../model/decode.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, CREATION_LABEL, ownLabels } from "../model/labels.ts";
 import { isUsedWithoutLease, type ObjectKind, type Resource } from "../model/resource.ts";
 import {
   describedBy,
@@ -13,11 +14,33 @@ import {
 } from "../resources/keeping.ts";
 import type { Lease } from "../resources/lease.ts";
 import { writeMarkers } from "../resources/markers.ts";
+import { reconcile } from "../resources/reconcile.ts";
 import type { Client } from "./owners.ts";
 
 /** A client can use a stack's volume or a pulled image too, but a sandbox is used only through its commands. */
-function use(lease: Lease, kind: ObjectKind, id: string): Promise<Resource | undefined> {
-  return lease.use(kind, id, (row) => isUsedWithoutLease(row) || row.purpose === "pulled" || row.purpose === "volume");
+async function use(lease: Lease, kind: ObjectKind, id: string): Promise<Resource | undefined> {
+  if (kind === "volume" || kind === "container") await registerIfNew(lease, kind, id);
+  return await lease.use(
+    kind,
+    id,
+    (row) => isUsedWithoutLease(row) || row.purpose === "pulled" || row.purpose === "volume",
+  );
+}
+
+/** Another call may have made it and not yet recorded that. Without a row, this use would be lost. */
+async function registerIfNew({ store, requestId }: Lease, kind: ObjectKind, id: string): Promise<void> {
+  const { registry, registry: { resources, creations }, engine, clock } = store;
+  const pending = creations.all().filter((creation) => creation.requestId !== requestId);
+  const object = pending.length > 0 && id ? await engine.objects[kind](id) : undefined;
+  const metadata = object && ownLabels(object);
+  if (!object || !metadata || !pending.some((creation) => creation.id === object.labels[CREATION_LABEL])) return;
+  const resource = decodeResource(object, metadata);
+  registry.transaction(() => {
+    if (resources.get(resource.key)?.generation === resource.generation) return;
+    resources.forget(resource.key);
+    reconcile(registry, { unregistered: [{ object, metadata, resource }] }, clock.now());
+    resources.describe(resource.key, describedBy(object));
+  });
 }
 
 /** Returns the rows of the container and of its volumes. */

@@ -108,11 +108,11 @@ export class Workspaces {
 
   /** Keeps the table bounded on a host where workspaces come and go. `needed` have build cache or an open door. */
   forgetUnused(needed: readonly string[]): void {
-    // A request that holds nothing yet may have just recorded where its workspace is.
+    // A request that has no use yet may have just recorded where its workspace is.
     this.database.run(
       `DELETE FROM workspaces
        WHERE id NOT IN (SELECT workspace FROM uses UNION SELECT value FROM json_each(:needed))
-         AND NOT EXISTS (SELECT 1 FROM leases WHERE request_id <= caches_done_request_id OR request_id NOT IN (SELECT lease FROM holds))`,
+         AND NOT EXISTS (SELECT 1 FROM leases WHERE request_id <= caches_done_request_id OR request_id NOT IN (SELECT request_id FROM uses))`,
       { needed: JSON.stringify(needed) },
     );
   }

@@ -113,7 +113,8 @@ export class DoorOracle {
     for (const thing of call.made) this.#recordedAt.set(thing, ++this.#order);
     if (!succeeded) return;
     const isKnown = (thing: Thing) =>
-      call.made.includes(thing) || (this.#recordedAt.get(thing) ?? Infinity) < call.order;
+      call.made.includes(thing) || (this.#recordedAt.get(thing) ?? Infinity) < call.order ||
+      (call.used.has(thing) && this.#isProvable(thing) && this.#makers.has(thing));
     for (const [thing, isData] of call.used) {
       if (!isKnown(thing)) continue;
       if (thing.kind === "container") this.#condemned.delete(thing);
@@ -203,8 +204,11 @@ export class DoorOracle {
    * anonymous volume, a named one that the engine made unasked, and a container whose image could not be inspected.
    */
   wasNeverRecorded(thing: Thing) {
-    const provable = label(thing.labels, "registry") !== undefined && this.#namesItsImage(thing);
-    return !provable && this.#makers.get(thing)?.disturbed === true;
+    return !this.#isProvable(thing) && this.#makers.get(thing)?.disturbed === true;
+  }
+
+  #isProvable(thing: Thing) {
+    return label(thing.labels, "registry") !== undefined && this.#namesItsImage(thing);
   }
 
   #namesItsImage({ kind, labels, image }: Thing) {

@@ -169,3 +169,15 @@ Deno.test("an anonymous volume that the main checkout keeps does not go with the
   await it.passAfter(0);
   assert.deepEqual([engine.all("container"), engine.things.has(volume)], [[], true]);
 });
+
+Deno.test("a volume that the main checkout mounts before its create is recorded is kept", async () => {
+  using it = await stage();
+  const forwarded = it.holdAt("forwarded");
+  await it.docker(it.worktree, (docker) => docker.createVolume("db"));
+  await it.docker(it.workspace, (docker) => docker.create("web", WITH_DB));
+  await forwarded();
+  await it.docker(it.workspace, (docker) => docker.call("DELETE /containers/web"));
+  it.daemon.done(it.worktree, false);
+  await it.passAfter(0);
+  assert.ok(it.world.engine.find("volume", "db"));
+});

@@ -72,9 +72,11 @@ export async function callDoor(daemon: SimulatedDaemon, workspace: Workspace, li
   const handle = handlerOf(exchange);
   if (!handle) throw new Error(`the door does not look into ${line}`);
   journal.trace(`door call ${call.order} in ${workspace.path}: ${line} ${body ? JSON.stringify(body) : ""}`);
-  await actAs({ call }, () => daemon.parts.settle().then(() => handle(exchange, doorRequest(daemon, workspace)))).catch((error) => {
-    if (!(error instanceof BosnError)) throw error;
-  });
+  await actAs({ call }, () => daemon.parts.settle().then(() => handle(exchange, doorRequest(daemon, workspace)))).catch(
+    (error) => {
+      if (!(error instanceof BosnError)) throw error;
+    },
+  );
   journal.trace(`door call ${call.order}: ${status}`);
   oracle.door.end(call, status < 300);
   return status < 300;

@@ -35,7 +35,14 @@ export function modelDisk(wire: Wire, registry: Registry) {
 /** The disk guard does not run in the model, whose passes are events. */
 export function unwatchedWriters() {
   const nothing = () => Promise.resolve({ [Symbol.dispose]() {} });
-  return { all: () => [], add: nothing, expect: nothing, notice() {}, noticeFor: () => undefined, thawAll: () => Promise.resolve() };
+  return {
+    all: () => [],
+    add: nothing,
+    expect: nothing,
+    notice() {},
+    noticeFor: () => undefined,
+    thawAll: () => Promise.resolve(),
+  };
 }
 
 export function modelDigester(wire: Wire) {

@@ -46,7 +46,10 @@ export class SimulatedDaemon {
 
   start() {
     this.#spawn("start", async () => {
-      await recover(this.parts.adopting, { paths: this.parts.sandbox.packs.paths, log: (text) => this.world.journal.trace(`  log: ${text}`) });
+      await recover(this.parts.adopting, {
+        paths: this.parts.sandbox.packs.paths,
+        log: (text) => this.world.journal.trace(`  log: ${text}`),
+      });
       this.ready = true;
     }, { adopts: true });
   }

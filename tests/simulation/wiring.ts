@@ -20,7 +20,7 @@ import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
 import { ServiceKeeper } from "../../src/sandbox/services.ts";
 import { currentActor } from "./actor.ts";
 import { modelObjects } from "./model_objects.ts";
-import { modelApi, modelDigester, modelDisk } from "./model_services.ts";
+import { modelApi, modelDigester, modelDisk, unwatchedWriters } from "./model_services.ts";
 import type { Wire } from "./wire.ts";
 import { REGISTRY_ID, stackOf } from "./world.ts";
 
@@ -103,7 +103,11 @@ export function assemble(wire: Wire, database: Database) {
       if (point === "condemned") world.oracle.removalBegins(currentActor().lastInspected, currentActor());
       return wire.wait();
     },
-    paths: { root: "/bosn-simulation/state", heartbeatDirectory: "/", recordedIds: "/bosn-simulation/ids" } as StatePaths,
+    paths: {
+      root: "/bosn-simulation/state",
+      heartbeatDirectory: "/",
+      recordedIds: "/bosn-simulation/ids",
+    } as StatePaths,
     log: () => {},
     policy: () => world.policy,
     probe: (pid) => wire.wait().then(() => world.sight(pid)),

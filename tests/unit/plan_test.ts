@@ -292,8 +292,9 @@ Deno.test("plan: eviction goes up the tiers, and stops as soon as the ceiling is
       const evicted = decided.evictable.filter(({ facts }) => removed.has(facts.key));
       const spared = decided.evictable.filter(({ facts }) => !removed.has(facts.key) && facts.bytes !== 0);
       const last = evicted.at(-1);
-      if (usage.bytes > shared_cache_ceiling) assert.deepEqual(spared, []);
-      if (last) assert.ok(usage.bytes + (last.facts.bytes ?? 0) > shared_cache_ceiling);
+      const limit = Math.max(shared_cache_ceiling, usage.data!.bytes + shared_cache_ceiling / 4);
+      if (usage.bytes > limit) assert.deepEqual(spared, []);
+      if (last) assert.ok(usage.bytes + (last.facts.bytes ?? 0) > limit);
       if (last) assert.ok(spared.every(({ tier }) => TIERS.indexOf(tier) >= TIERS.indexOf(last.tier)));
     }),
     SEEDED,

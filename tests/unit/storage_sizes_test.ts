@@ -71,11 +71,10 @@ Deno.test("a busy df is asked again, and a size that it does not know stays unkn
       if (++calls < 3) throw new EngineRefusal(500, "a disk usage operation is already running", call);
       return parse(schema, {
         Images: null,
-        Containers: [{ Id: "c" }],
         Volumes: [{ Name: "v", UsageData: { Size: -1 } }],
       });
     },
   };
-  const { containers, volumes } = await readDiskUsage(api, { sleep: () => Promise.resolve() });
-  assert.deepEqual([containers.get("c"), volumes.get("v")], [0, null]);
+  const { volumes } = await readDiskUsage(api, { sleep: () => Promise.resolve() }, "volume");
+  assert.equal(volumes.get("v"), null);
 });
