@@ -14,6 +14,7 @@ import { packsBenchmark } from "./packs.ts";
 import { scaleBenchmark } from "./scale.ts";
 import { soakBenchmark } from "./soak.ts";
 import { table } from "./support/report.ts";
+import { trashBenchmark } from "./trash.ts";
 
 interface Benchmark {
   readonly name: string;
@@ -45,6 +46,7 @@ const BENCHMARKS: readonly Benchmark[] = [
     summary: "20 worktrees of one Compose project (needs root)",
     run: composeIncidentBenchmark,
   },
+  { name: "trash", summary: "Archiving and restoring 1 GiB, and 100,000 files (needs root)", run: trashBenchmark },
   { name: "packs", summary: "A second worktree's first command, and 20 sessions at once", run: packsBenchmark },
   { name: "soak", summary: "200 random kills of clients, daemon and engine (needs root)", run: () => soakBenchmark() },
   { name: "incident", summary: "20 worktrees and nobody cleaning (needs root)", run: incidentBenchmark },

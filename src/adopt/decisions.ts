@@ -3,7 +3,6 @@ import type { Failure } from "../base/errors.ts";
 import { shellWord } from "../base/text.ts";
 import { formatBytes, MIB } from "../base/units.ts";
 import type { Container, Volume } from "../engine/objects.ts";
-import type { Backing } from "../engine/volume_copy.ts";
 import { isOwnedBy } from "../model/labels.ts";
 import type { Space } from "../registry/measurement.ts";
 import type { Journal } from "./journal.ts";
@@ -28,7 +27,10 @@ export function resumption(sealed: boolean, occupant: Occupant): Resumption {
   return occupant === "stranger" ? "keep-both" : "fill";
 }
 
-export function backingObstacle(volume: string, { driver, options }: Backing): Failure | undefined {
+export function backingObstacle(
+  volume: string,
+  { driver = "local", options = {} }: Pick<Volume, "driver" | "options">,
+): Failure | undefined {
   if (driver === "local" && Object.keys(options).length === 0) return undefined;
   const lost = driver === "local" ? `driver options (${Object.keys(options).join(", ")})` : `driver (${driver})`;
   return {

@@ -1,6 +1,6 @@
 import { BosnError, type Failure, hasCode } from "../base/errors.ts";
 import type { Container, Listing, Volume } from "../engine/objects.ts";
-import { podmanObstacle, readBacking } from "../engine/volume_copy.ts";
+import { podmanObstacle } from "../engine/volume_copy.ts";
 import { isOwnedBy } from "../model/labels.ts";
 import { backingObstacle, useObstacle } from "./decisions.ts";
 import { journalsIn, type RelabelSpec, volumesBefore } from "./journal.ts";
@@ -38,7 +38,7 @@ export async function obstacleTo(
     };
   }
   if (!engine.info.copiesVolumesExactly) return podmanObstacle(volume);
-  const backing = await readBacking(engine.api, volume);
+  const backing = await engine.objects.volume(volume);
   return (backing && backingObstacle(volume, backing)) ?? useObstacle(volume, listing.containers);
 }
 

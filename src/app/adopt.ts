@@ -10,24 +10,29 @@ import { resumeListed } from "../adopt/resume.ts";
 import { candidates, obstacleTo, type Taken, takeVolumes } from "../adopt/take_volumes.ts";
 import { BosnError, type Code } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
+import { adoptProject, projectsBelow, projectsLeftBy } from "../compose/adoption.ts";
 import type { Host } from "../platform/host.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { mayChangeId, recordAdoption } from "../registry/adoption.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
 import { readRecords } from "../resources/records.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
+import { realPath } from "../scope/workspace.ts";
 import type { Needs, Sender } from "./app.ts";
 
 type Outcome = Partial<Omit<AdoptReport, "registryId">>;
 
 /** It goes on if the caller leaves, since a relabel is better finished than undone. */
 export async function adopt(
-  app: Needs<"link" | "log" | "work" | "clock" | "registry" | "paths">,
+  app: Needs<"link" | "log" | "work" | "clock" | "registry" | "paths" | "policy">,
   request: RequestOf<"adopt">,
   sender: Sender,
 ): Promise<AdoptReport> {
   const { store, disk, watch } = await app.link.forCaller(request.caller.host);
+  if (request.compose !== undefined) return await adoptCompose(store, request.compose, app.policy.forRequest([]));
   const stopped = new AbortController();
   const note = (text: string): void => {
     app.log(text);
@@ -44,6 +49,25 @@ export async function adopt(
   });
   watch();
   return { adopted: [], transferred: [], refused: [], ...await outcome, registryId: app.registry.id };
+}
+
+async function adoptCompose(
+  { registry, engine, clock }: ResourceStore,
+  path: string,
+  policy: Policy,
+): Promise<AdoptReport> {
+  const [directory, listing] = [realPath(path), await engine.objects.list()];
+  const below = projectsBelow(listing, [directory]);
+  const projects = below.length > 0 ? below : projectsLeftBy(listing, directory);
+  if (projects.length === 0) {
+    throw new BosnError(
+      "adopt.failed",
+      `The engine has no Compose project from ${directory}.`,
+      "`bosn scan` shows each project's directory.",
+    );
+  }
+  const adopted = projects.flatMap((project) => adoptProject(registry, listing, project, policy, clock.now()));
+  return { registryId: registry.id, adopted, transferred: [], refused: [] };
 }
 
 function adoptAsAsked(paths: StatePaths, adopter: Adopter, request: RequestOf<"adopt">): Promise<Outcome> {

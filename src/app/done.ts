@@ -13,15 +13,16 @@ import { mayHoldData } from "../resources/claims.ts";
 import { Declarations, type Pin, unlistedSince } from "../resources/declarations.ts";
 import { recordPins } from "../resources/markers.ts";
 import { readRecords } from "../resources/records.ts";
+import type { Disposal } from "../resources/trash/trash.ts";
 import { lookAtWorkspaces, type WorkspaceFiles } from "../resources/workspace_files.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { findScope } from "../sandbox/target.ts";
 import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
-import type { Needs } from "./app.ts";
+import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
-interface Ended extends Omit<Results["done"], "report" | "deferred"> {
+interface Ended extends Omit<Results["done"], "report" | "deferred" | "disposals"> {
   /** The volumes whose pins it ended. */
   readonly unpinned: readonly string[];
   /** Of the resources that may go, whose sizes it reports. */
@@ -32,6 +33,7 @@ interface Ended extends Omit<Results["done"], "report" | "deferred"> {
 export async function done(
   app: Needs<"registry" | "clock" | "policy" | "link" | "doors">,
   request: RequestOf<"done">,
+  sender: Sender,
 ): Promise<Results["done"]> {
   const { registry, clock } = app;
   const { caller, dryRun } = request;
@@ -49,17 +51,26 @@ export async function done(
   // A pass that is under way may do the work, and the data that it removes must be named too.
   using watch = runtime?.collector.watchRemovals();
   const { unpinned, keys, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
+  const disposals: Disposal[] = [];
+  using _witness = runtime?.store.trash.addWitness({
+    policy: app.policy.forRequest(caller.overrides),
+    noTrash: request.noTrash,
+    confirm: request.canAsk ? (question) => sender.confirm(question) : undefined,
+    tell: (disposal) => disposals.push(disposal),
+  }, (key) => !dryRun && (keys.includes(key) || unpinned.some((name) => key === resourceKey("volume", name))));
   const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined, measure: new Set(keys) };
   const pass = runtime && await unlessAway(awaitedPass(app.doors, runtime, options));
-  if (!pass) return { ...ended, deferred };
+  if (!pass) return { ...ended, deferred, disposals };
 
   const removed = (dryRun ? pass.removed : watch?.removed ?? [])
     .map((one) => ({ ...one, data: one.data || (one.kind === "volume" && unpinned.includes(one.name)) }));
   const report: PassReport = { ...pass, removed };
   const isLeft = ({ name }: { name: string }): boolean =>
-    !removed.some((one) => one.kind === "volume" && one.name === name) &&
+    !removed.some((one) => one.kind === "volume" && one.name === name) && !disposals.some(({ volume }) =>
+      volume === name
+    ) &&
     !!registry.resources.get(resourceKey("volume", name));
-  return { ...ended, left: ended.left.filter(isLeft), report };
+  return { ...ended, left: ended.left.filter(isLeft), report, disposals };
 }
 
 function endRecords({ sandboxes }: Registry, records: readonly SandboxRecord[]): void {
@@ -98,6 +109,9 @@ export function markDone(
     (pin) => endsPin(pin, reach, policy, now) ? "ended" : "spared",
   );
   for (const { marker, use } of ended) if (marker) registry.uses.end(marker.key, use.workspace);
+  for (const { volume, statement } of ended) {
+    if (statement !== "unpinned") registry.resources.markWasPinned(resourceKey("volume", volume));
+  }
   recordPins(registry, spared, now);
   for (const id of ids) {
     registry.workspaces.markDone(id, reach);

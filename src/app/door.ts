@@ -5,10 +5,11 @@ import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
+import type { Disposal } from "../resources/trash/trash.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import type { Needs } from "./app.ts";
+import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
@@ -52,4 +53,19 @@ export async function endWrap(
   const runtime = await app.link.forCaller(caller.host);
   await awaitCreations(app.doors, runtime);
   return await awaitedPass(app.doors, runtime, { policy: app.policy.forRequest([]), apply: true, measure: new Set() });
+}
+
+export async function watchDoor(
+  app: Needs<"link" | "policy">,
+  { caller, socket, canAsk }: RequestOf<"door-watch">,
+  sender: Sender,
+): Promise<Results["door-watch"]> {
+  const { store: { trash } } = await app.link.forCaller(caller.host);
+  const disposals: Disposal[] = [];
+  using _witness = trash.addWitness({
+    confirm: canAsk ? (question) => sender.confirm(question) : undefined,
+    tell: (disposal) => disposals.push(disposal),
+  }, (subject) => subject === socket);
+  await sender.waitForEnd();
+  return disposals;
 }

@@ -72,13 +72,13 @@ export class EngineLink {
     return runtime;
   }
 
-  /** For unattended work. Undefined while the registry has no engine and the usual one holds nothing of ours. */
-  async forMaintenance(host: Host): Promise<EngineRuntime | undefined> {
+  /** For unattended work. Undefined while the registry has no engine and the usual one holds nothing of ours, unless `anyway`. */
+  async forMaintenance(host: Host, anyway: boolean = false): Promise<EngineRuntime | undefined> {
     const bound = this.#deps.registry.get(BOUND_ENGINE);
     const candidates = bound ? [{ address: bound.address, origin: "the registry's engine" }] : engineCandidates(host);
     try {
       const engine = await connectEngine(candidates, this.#deps.timeoutMs());
-      const ours = bound ??
+      const ours = bound || anyway ||
         everyObject(await engine.objects.list()).some((object) => isOwnedBy(this.#deps.registry.id, object));
       return ours ? await this.#accept(engine) : undefined;
     } catch (error) {

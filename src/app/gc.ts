@@ -1,6 +1,6 @@
 import { within } from "../base/abort.ts";
 import { MINUTE, SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
+import { BosnError, hasCode } from "../base/errors.ts";
 import type { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
 import type { PassOptions } from "../gc/collector.ts";
@@ -30,15 +30,22 @@ export async function awaitedPass(
 ): Promise<PassReport> {
   await doors.settled();
   await endOrphans(runtime.store);
-  return await within(
-    WAIT_FOR_PASS_MS,
-    runtime.pass(options),
-    () =>
-      new BosnError(
-        "gc.timeout",
-        "The collection is taking over two minutes. It goes on in the daemon.",
-        "See how far it is with `bosn status`.",
-      ),
+  const pass = runtime.pass(options);
+  for (;;) {
+    try {
+      return await within(WAIT_FOR_PASS_MS, pass, passIsSlow);
+    } catch (error) {
+      // A large volume takes long to archive, and its owner must hear what became of it.
+      if (!hasCode(error, "gc.timeout") || !runtime.store.trash.isBusy) throw error;
+    }
+  }
+}
+
+function passIsSlow(): BosnError {
+  return new BosnError(
+    "gc.timeout",
+    "The collection is taking over two minutes. It goes on in the daemon.",
+    "See how far it is with `bosn status`.",
   );
 }
 

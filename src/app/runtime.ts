@@ -4,6 +4,7 @@ import type { Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { BuildDeps } from "../build/images.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
+import { adoptUnder } from "../compose/adoption.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { ClientWriters } from "../door/client_writers.ts";
 import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
@@ -22,6 +23,9 @@ import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
 import { restoreRecordedIds } from "../resources/recorded_ids.ts";
 import { ResourceStore } from "../resources/store.ts";
+import type { Archiver } from "../resources/trash/archiver.ts";
+import { removeHolders } from "../resources/trash/holder.ts";
+import { recoverTrash } from "../resources/trash/restore.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
 import type { PrepareDeps } from "../sandbox/prepare.ts";
@@ -34,8 +38,11 @@ export interface RuntimeDeps {
   readonly clock: Clock;
   readonly pause: Pause;
   readonly paths: StatePaths;
+  /** What `~` means in the policy. */
+  readonly home: string;
   readonly log: (text: string) => void;
   readonly policy: () => Policy;
+  readonly archiver: Archiver;
   readonly probe: ProcessProbe;
   readonly jobs: BuildDeps["jobs"];
   readonly services: ServiceKeeper;
@@ -68,11 +75,16 @@ export interface EngineRuntime {
 
 export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime {
   const { registry, clock, paths, log, policy, probe, jobs, services, work, digester, lookAtWorkspaces } = deps;
-  const store = new ResourceStore(registry, engine, clock, deps.pause);
+  const store = new ResourceStore(registry, engine, clock, deps.pause, {
+    directory: paths.trash,
+    policy,
+    archiver: deps.archiver,
+  });
   const { disk, buildCache, writers } = deps.adapters(store);
   const afterReconciling = (listing: Listing): void => {
     deps.refreshWorkspaces();
     recoverClaims(registry, listing, policy(), clock.now());
+    adoptUnder(registry, listing, policy(), deps.home, clock.now());
     writers.notice(listing.containers);
     if (writers.all().length > 0) watch();
   };
@@ -145,5 +157,7 @@ export async function recover(
   const listing = await engine.objects.list();
   writers.notice(listing.containers);
   if (writers.all().length > 0) watch();
+  await removeHolders(store, listing);
+  await recoverTrash(store);
   await resumeListed({ store, disk, note: log }, listing);
 }

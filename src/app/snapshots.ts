@@ -39,7 +39,7 @@ export async function removePack(
   const { store, pass } = await app.link.forCaller(caller.host);
   const { key, engineId } = await namedPack(store, name);
   const image = await store.engine.objects.image(engineId ?? "");
-  if (image) await store.remover.removeAsSeen(image, { by: "consent" }, namedPackTag(registry.id, name));
+  if (image) await store.remover.removeAsSeen(image, { by: "consent" }, { tag: namedPackTag(registry.id, name) });
   await pass({ policy: policy.current(), apply: true });
   return {
     name,

@@ -6,11 +6,13 @@ import { Reader } from "../views/reader.ts";
 import { SERVED_VIEWS } from "../views/served.ts";
 import { adopt } from "./adopt.ts";
 import type { Needs, Sender } from "./app.ts";
+import { clean } from "./clean.ts";
 import { done } from "./done.ts";
-import { endWrap, openDoor } from "./door.ts";
+import { endWrap, openDoor, watchDoor } from "./door.ts";
 import { gc } from "./gc.ts";
 import { attach, cancel } from "./jobs.ts";
 import { down, logs, up } from "./lifecycle.ts";
+import { restore } from "./restore.ts";
 import { ensure, run } from "./run.ts";
 import { fork, removePack, savePack } from "./snapshots.ts";
 
@@ -31,12 +33,15 @@ const USE_CASES: { readonly [V in UseCaseVerb]: UseCase<V> } = {
   done,
   gc,
   adopt,
+  restore,
+  clean,
   attach,
   cancel,
   "pack-save": savePack,
   "pack-rm": removePack,
   "door": openDoor,
   "door-done": endWrap,
+  "door-watch": watchDoor,
   "jobs": ({ jobs }) => jobs.all().map((job) => job.summary()),
   view,
 };

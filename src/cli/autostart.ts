@@ -19,6 +19,15 @@ const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_E
 const KEPT_PATHS = ["DOCKER_CONFIG", "DOCKER_CERT_PATH", "COLIMA_HOME", "DENO_DIR", "XDG_CACHE_HOME"];
 const STEP_WITHIN_MS = 30 * SECOND;
 
+/** For `enable`. */
+export async function installLauncher(call: Call): Promise<void> {
+  await install(autostartOn(call.host), launchOf(call));
+}
+
+export async function removeLauncher(call: Call): Promise<void> {
+  await uninstall({ ...autostartOn(call.host), replaces: [] });
+}
+
 export async function setAutostart(call: Call, enable: boolean): Promise<number> {
   const autostart = autostartOn(call.host);
   if (!enable) {

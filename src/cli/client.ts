@@ -1,5 +1,6 @@
 import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
+import { printable } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import { currentHost, killCommandLine } from "../platform/host.ts";
@@ -73,23 +74,26 @@ export interface CommandHandlers {
 export async function ask<R extends Request>(
   { channel, pid }: Connection,
   request: R,
-  handlers?: CommandHandlers,
+  handlers?: Partial<CommandHandlers>,
 ): Promise<Results[R["verb"]]> {
   void channel.send(request);
   let build: BuildOutput | undefined;
   const show = async (event: BuildEvent): Promise<void> => (build ??= await buildOutput()).show(event);
   for (let frame = await channel.receive(); frame; frame = await channel.receive()) {
     if (frame.type !== "message") {
-      await handlers?.output(frame.type, frame.bytes);
+      await handlers?.output?.(frame.type, frame.bytes);
       continue;
     }
     // The daemon has shown that it is ours, and is of this version.
     const message = frame.message as DaemonMessage;
     if (message.type === "build") await show(message.event);
-    else if (message.type === "consumed") handlers?.consumed(message.bytes);
+    else if (message.type === "consumed") handlers?.consumed?.(message.bytes);
     else build?.finish();
 
-    if (message.type === "started") handlers?.started();
+    if (message.type === "started") handlers?.started?.();
+    if (message.type === "question") {
+      await channel.send({ type: "answer", yes: confirm(`bosn: ${printable(message.text)}`) });
+    }
     if (message.type === "result") return message.value as Results[R["verb"]];
     if (message.type === "failure") throw BosnError.from(message.failure);
   }
@@ -114,4 +118,8 @@ async function buildOutput(): Promise<BuildOutput> {
     terminal: live && { columns: () => Deno.consoleSize().columns || 80, colour: !Deno.noColor },
     now: () => performance.now(),
   });
+}
+
+export function canAsk(call: Call): boolean {
+  return !call.has("json") && Deno.stdin.isTerminal() && Deno.stdout.isTerminal();
 }

@@ -7,6 +7,7 @@ import { type Flags, GLOBAL_FLAGS, TASK, type Verb, VERBS } from "./verb_table.t
 
 /** The overview's headings, by the first verb under each. */
 const HEADINGS: Readonly<Record<string, string>> = {
+  scan: "Starting out",
   run: "Commands",
   up: "Sandboxes",
   docker: "Docker's own clients",
@@ -35,7 +36,7 @@ function overview(): string {
     "Usage: bosn [FLAGS] VERB [ARGS]\n       bosn TASK [-- ARGS]",
     VERBS.map(({ name }, index) => `${HEADINGS[name] ? `\n${HEADINGS[name]}:\n` : ""}${rows[index]}`).join("\n").trim(),
     flagTable(GLOBAL_FLAGS),
-    examples(["bosn run --image alpine:3.20 -- ls", "bosn init", "bosn status"]),
+    examples(["bosn scan", "bosn run --image alpine:3.20 -- ls", "bosn init", "bosn status"]),
     "`bosn help VERB` says more. `bosn :VERB` means the verb even where a task has its name.",
   ].join("\n\n");
 }

@@ -63,3 +63,12 @@ export function abridged(lines: readonly string[], most: number, indent: string 
   const shown = lines.length > most + 1 ? [...lines.slice(0, most), `and ${lines.length - most} more`] : lines;
   return shown.map((line) => indent + line);
 }
+
+/** Loses its start if it is too long, since the end of a path says most. */
+export function fitted(text: string, width: number): string {
+  return text.length > width ? `…${text.slice(1 - width)}` : text;
+}
+
+export function shortPath(path: string, home: string): string {
+  return home !== "/" && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
+}

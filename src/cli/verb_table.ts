@@ -48,11 +48,45 @@ export const SCOPING_FLAGS: Flags = {
   agent: { value: "ID", help: "The subagent, for isolation = subagent" },
   inside: { help: "Use the separate sandbox that carries the harness" },
 };
+const noTrash: Flag = { help: "Remove data for good, without archiving it" };
 const sandbox: Flags = { stack, image, ...SCOPING_FLAGS };
 /** Accepted, and ignored, where Python bosn accepted them. */
 const ignored: Flags = { stack: { value: "NAME" }, task: { value: "NAME" } };
 
 export const VERBS: readonly Verb[] = [
+  {
+    name: "scan",
+    summary: "Show all that the engine stores, whoever made it; it changes nothing",
+    takes: 0,
+    flags: { all: { help: "List every group and object, not only one screen" } },
+    examples: ["bosn scan"],
+  },
+  {
+    name: "clean",
+    summary: "Show what can be freed, whoever made it; with --apply, free it",
+    operands: "[PROJECT | OBJECT | build-cache]...",
+    takes: "any",
+    flags: {
+      apply: { help: "Remove it" },
+      orphans: { help: "Also stopped projects whose directory is gone, and loose anonymous volumes" },
+      "no-trash": noTrash,
+    },
+    examples: ["bosn clean --orphans", "bosn clean --orphans --apply", "bosn clean old-shop --apply"],
+  },
+  {
+    name: "enable",
+    summary: "Set up this machine: the launcher, the shims and Claude Code's hook",
+    takes: 0,
+    flags: { "dry-run": { help: "Only show what it would change" } },
+    examples: ["bosn enable"],
+  },
+  {
+    name: "disable",
+    summary: "Undo what `enable` changed",
+    takes: 0,
+    flags: { "dry-run": { help: "Only show what it would undo" } },
+    examples: ["bosn disable"],
+  },
   {
     name: "run",
     summary: "Run a command in the stack's sandbox, building what is missing",
@@ -205,6 +239,7 @@ export const VERBS: readonly Verb[] = [
       session: { value: "ID", help: "End only that session's sandboxes" },
       scope: { ...scope, help: "End only this sandbox and its forks" },
       pinned: { help: "End its pins too, so that its pinned volumes go" },
+      "no-trash": noTrash,
       "keep-data": { help: "Take only its caches" },
       "dry-run": { help: "Only show what would go" },
     },
@@ -221,6 +256,25 @@ export const VERBS: readonly Verb[] = [
       free: { value: "SIZE", help: "Free this much, least valuable first, and stop" },
     },
     examples: ["bosn gc", "bosn gc --free 5GiB --apply", "bosn gc --warm-volume-ttl 1h --apply"],
+  },
+  {
+    name: "trash",
+    summary: "List the archives of removed data volumes, or remove them for good",
+    operands: "[rm NAME... | empty]",
+    takes: "any",
+    flags: {},
+    examples: ["bosn trash", "bosn trash rm shop_data"],
+  },
+  {
+    name: "restore",
+    summary: "Bring volumes back from the trash",
+    operands: "NAME...",
+    takes: "any",
+    flags: {
+      as: { value: "NEW", help: "Make a copy under this name" },
+      replace: { help: "Put the volume that has the name now in the trash" },
+    },
+    examples: ["bosn restore shop_data", "bosn restore shop_data --as shop_before"],
   },
   {
     name: "jobs",
@@ -247,10 +301,12 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "adopt",
-    summary: "Take over what an earlier registry, Python bosn or an older tool made",
-    takes: 0,
+    summary: "Take over a Compose project, or what another registry or an older tool made",
+    operands: "[--compose [DIR]]",
+    takes: "any",
     flags: {
       ...ignored,
+      compose: { help: "Take the Compose projects in this directory or in DIR, as they are" },
       "from-registry": { value: "ID", help: "Take that registry's id and objects, in place of an empty registry" },
       transfer: { value: "volume:NAME", help: "Relabel one of another registry's volumes as ours; may be repeated" },
       python: { help: "Keep the warm machine and stack volumes of this user's Python bosn" },
@@ -258,6 +314,7 @@ export const VERBS: readonly Verb[] = [
       yes: { help: "With --legacy, relabel them" },
     },
     examples: [
+      "bosn adopt --compose",
       "bosn adopt --python",
       "bosn adopt --transfer volume:bosn-m-rust-cargo",
       "bosn adopt --legacy soldr --yes",

@@ -13,7 +13,7 @@ import { ClientWriters } from "../door/client_writers.ts";
 import { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
 import { replaceFile } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
+import { homeDirectory, type Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -21,6 +21,7 @@ import type { LivePolicy } from "../policy/live_policy.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
 import { recordedIds } from "../resources/recorded_ids.ts";
+import { FILE_ARCHIVER } from "../resources/trash/archiver.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
@@ -124,7 +125,7 @@ export class Daemon {
       const { registry, clock } = this;
       const policy = this.policy.current();
       if (!requested && canSkipPass(registry, policy, clock.now())) return true;
-      const runtime = await this.link.forMaintenance(this.host);
+      const runtime = await this.link.forMaintenance(this.host, policy.adopt_under.length > 0);
       if (!runtime) return true;
       await endOrphans(runtime.store);
       const before = await runtime.disk.isLocal() ? undefined : passInputsHash(registry, policy);
@@ -143,6 +144,8 @@ export class Daemon {
       ...this,
       pause: pauseIn(host.env.BOSN_PAUSE_DIR),
       policy: () => this.policy.current(),
+      archiver: FILE_ARCHIVER,
+      home: homeDirectory(host),
       digester: this.#digester,
       lookAtWorkspaces,
       refreshWorkspaces: () => refreshWorkspaces(registry),

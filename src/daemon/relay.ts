@@ -33,7 +33,7 @@ export async function relay(command: Command, session: Session, terminal: boolea
       // If these fail the command has just ended, or the engine has, and its stream says so.
       if (message.type === "signal") command.signal(message.signal).catch(() => {});
       else if (message.type === "resize") resized = resized.then(() => exec.resize(message.size)).catch(() => {});
-      else inputWritten = inputWritten.then(() => stdin.endInput());
+      else if (message.type === "end-of-input") inputWritten = inputWritten.then(() => stdin.endInput());
     },
   };
 

@@ -48,7 +48,7 @@ export class Server {
   /** Resolves when every request has been answered, except `stop` and `retire`, which wait for the shutdown. */
   async drained(): Promise<void> {
     const others = [...this.#requests.values()].filter(({ verb }) =>
-      verb !== undefined && verb !== "stop" && verb !== "retire"
+      verb !== undefined && verb !== "stop" && verb !== "retire" && verb !== "door-watch"
     );
     await Promise.all(others.map(({ served }) => served));
   }
@@ -112,7 +112,7 @@ export class Server {
 
   async #retire(): Promise<null> {
     const starting = [...this.#requests.values()].some(({ verb }) =>
-      ["run", "ensure", "up", "fork", "pack-save", "adopt"].includes(verb ?? "")
+      ["run", "ensure", "up", "fork", "pack-save", "adopt", "restore", "clean"].includes(verb ?? "")
     );
     const { work, doors } = this.#daemon;
     const busyWith = work.all()[0]?.description ??

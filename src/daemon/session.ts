@@ -1,6 +1,8 @@
 import * as v from "valibot";
 import type { Sender } from "../app/app.ts";
+import { onAbort } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
+import { KeyedLock } from "../base/keyed_lock.ts";
 import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { Command } from "../exec/command.ts";
@@ -22,6 +24,8 @@ export class Session implements Sender {
   listener: Listener | undefined;
   readonly #gone = new AbortController();
   readonly gone: AbortSignal = this.#gone.signal;
+  readonly #questions = new KeyedLock();
+  readonly #awaited = new Map<string, (message: ClientControl) => void>();
   #droppedLines = 0;
 
   constructor(readonly channel: Channel<DaemonMessage>) {
@@ -45,6 +49,26 @@ export class Session implements Sender {
     void this.channel.send({ type: "build", event });
   }
 
+  async confirm(text: string): Promise<boolean> {
+    using _one = await this.#questions.acquire("question");
+    const answer = this.#next("answer");
+    await this.channel.send({ type: "question", text });
+    const message = await answer;
+    return message?.type === "answer" && message.yes;
+  }
+
+  async waitForEnd(): Promise<void> {
+    await Promise.all([this.#next("end-of-input"), this.channel.send({ type: "started" })]);
+  }
+
+  /** Undefined if the client goes away first. */
+  async #next(type: ClientControl["type"]): Promise<ClientControl | undefined> {
+    const { promise, resolve } = Promise.withResolvers<ClientControl | undefined>();
+    using _gone = onAbort(this.gone, () => resolve(undefined));
+    this.#awaited.set(type, resolve);
+    return await promise.finally(() => this.#awaited.delete(type));
+  }
+
   relay(command: Command, terminal: boolean, stop: AbortSignal): Promise<number> {
     return relay(command, this, terminal, stop);
   }
@@ -52,7 +76,10 @@ export class Session implements Sender {
   async #read(): Promise<void> {
     for (let frame = await this.channel.receive(); frame; frame = await this.channel.receive()) {
       if (frame.type !== "message") this.listener?.input(frame.bytes);
-      else if (v.is(CLIENT_CONTROL, frame.message)) this.listener?.control(frame.message);
+      else if (v.is(CLIENT_CONTROL, frame.message)) {
+        this.#awaited.get(frame.message.type)?.(frame.message);
+        this.listener?.control(frame.message);
+      }
     }
     this.#gone.abort(new BosnError("run.interrupted", "The caller went away.", "Run the command again."));
   }

@@ -82,9 +82,9 @@ export class Disk {
     return this.#gauge.rest();
   }
 
-  /** Call before a user's removal of an image. */
-  releaseImages(): Promise<void> {
-    return this.#probe.removeAll();
+  /** Call before the removal of that image, or of any. */
+  releaseImages(imageId?: string): Promise<void> {
+    return this.#probe.removeAll(imageId);
   }
 
   /** Images and build cache. Quick, since the engine knows their sizes. */

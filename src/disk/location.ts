@@ -1,9 +1,8 @@
 // Where the engine's data is, as seen from this process.
-import { statfs } from "node:fs/promises";
 import type { Engine, EngineInfo } from "../engine/engine.ts";
+import { spaceAt } from "../platform/disk_space.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
-import type { DiskSpace } from "../registry/measurement.ts";
 
 export interface LocationFacts
   extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {
@@ -61,19 +60,4 @@ async function systemContainerdRoot(dataRoot: string): Promise<string | undefine
   const [topLevel = ""] = config.split(/^\s*\[/m, 1);
   const root = /^\s*root\s*=\s*["']([^"']+)/m.exec(topLevel)?.[1] ?? DEFAULT_CONTAINERD_ROOT;
   return await spaceAt(root) ? root : undefined;
-}
-
-export function spaceOf(
-  { bsize, blocks, bavail, files, ffree }: Record<"bsize" | "blocks" | "bavail" | "files" | "ffree", number>,
-): DiskSpace {
-  const bytes = { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
-  return files > 0 ? { ...bytes, inodes: { free: ffree, total: files } } : bytes;
-}
-
-/** Needs no access to the directory itself, so it works on a data root that only root may enter. */
-export function spaceAt(path: string): Promise<DiskSpace | undefined> {
-  return statfs(path).then(
-    spaceOf,
-    () => undefined,
-  );
 }

@@ -5,11 +5,10 @@ import { ignoring } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import { hostAccess } from "../engine/host_access.ts";
-import { COMPOSE_PROJECT } from "../model/labels.ts";
+import { COMPOSE_PROJECT, PROBE_LABEL } from "../model/labels.ts";
 import type { MetaKey, Registry } from "../registry/registry.ts";
 import type { ResourceStore } from "../resources/store.ts";
 
-const PROBE_LABEL = "com.zackees.bosn.probe";
 const IMAGES_TRIED = 3;
 const TIME_LIMIT_MS = 10 * MINUTE;
 /** A probe that outlives its daemon ends by itself. */
@@ -29,8 +28,8 @@ export class Probe {
   readonly #store: ResourceStore;
   readonly #lock = new KeyedLock();
   readonly #unfit = new Set<string>();
-  /** The names of those that may exist now. */
-  readonly #started = new Set<string>();
+  /** The images of those that may exist now, by name. */
+  readonly #started = new Map<string, string>();
 
   constructor(store: ResourceStore) {
     this.#store = store;
@@ -64,9 +63,9 @@ export class Probe {
     if (this.#started.has(name)) await this.#remove(name);
   }
 
-  /** Removes every probe, since one would keep a user from removing its image. What they were reading is lost. */
-  async removeAll(): Promise<void> {
-    for (const name of this.#started) await this.#remove(name);
+  /** Removes those that would keep the image, or any image, from being removed. What they were reading is lost. */
+  async removeAll(imageId?: string): Promise<void> {
+    for (const [name, image] of this.#started) if (image === (imageId ?? image)) await this.#remove(name);
   }
 
   #nameOf([program]: Argv): string {
@@ -81,7 +80,7 @@ export class Probe {
     for (const image of [...used, ...shown.length > 0 ? [] : others].slice(0, IMAGES_TRIED)) {
       // A daemon that died may have left one.
       await this.#remove(name);
-      this.#started.add(name);
+      this.#started.set(name, image);
       const json = {
         Image: image,
         Entrypoint: argv,

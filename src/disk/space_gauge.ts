@@ -6,10 +6,11 @@ import { waitAtMost } from "../base/wait_at_most.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import { listedContainer } from "../engine/object_replies.ts";
 import type { Container } from "../engine/objects.ts";
+import { spaceAt } from "../platform/disk_space.ts";
 import type { Host } from "../platform/host.ts";
 import { type DiskSpace, MEASUREMENT, type Space } from "../registry/measurement.ts";
 import type { ResourceStore } from "../resources/store.ts";
-import { findLocation, type Location, spaceAt } from "./location.ts";
+import { findLocation, type Location } from "./location.ts";
 import type { Probe } from "./probe.ts";
 import { parseStat, SpaceShell, STAT } from "./space_shell.ts";
 

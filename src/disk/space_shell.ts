@@ -4,8 +4,8 @@ import { SECOND } from "../base/clock.ts";
 import { decode, encode, shellWord } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
 import { Exec, scriptArgv } from "../engine/exec.ts";
+import { spaceOf } from "../platform/disk_space.ts";
 import type { DiskSpace } from "../registry/measurement.ts";
-import { spaceOf } from "./location.ts";
 
 export const STAT = ["stat", "-f", "-c", "%S %b %a %c %d", "/"] as const;
 const LOOP = `while read -r _; do ${STAT.map(shellWord).join(" ")} || exit; done`;

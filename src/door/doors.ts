@@ -51,7 +51,7 @@ function isWrap({ stack }: Owner): boolean {
 }
 
 function refusalOf(error: unknown): Answer {
-  if (hasCode(error, "volume.half_removed", "compose.ambiguous", "disk.exhausted")) {
+  if (hasCode(error, "volume.half_removed", "compose.ambiguous", "trash.overflow", "disk.exhausted")) {
     return jsonAnswer(error.code === "disk.exhausted" ? 507 : 409, { message: failureText(error) });
   }
   return jsonAnswer(error instanceof MalformedHttp ? error.status : 502, { message: `bosn: ${messageOf(error)}` });
@@ -246,6 +246,7 @@ export class Doors {
       ...backend,
       caller: clientOf(this.#workspaceOf(door), owner.stack, policy),
       policy,
+      socket: this.#sockets.pathOf(owner),
       proxies: door.proxies,
       composeWasNamed: running.includes(true),
       log,

@@ -6,6 +6,7 @@ import type { Retention } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
+import { retentionOf } from "../resources/keeping.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
@@ -15,11 +16,6 @@ export interface Client {
   readonly ownerName: string;
   /** Of whatever may hold its data. */
   readonly retention: Retention;
-}
-
-/** `throwaway`: a linked worktree, or a `wrap --done`. */
-export function retentionOf(setting: Policy["door_data"], throwaway: boolean): Retention {
-  return setting === "cache" || (setting === "auto" && throwaway) ? "cache" : "kept";
 }
 
 export function clientOf(workspace: Workspace, ownerName: string, { door_data: setting }: Policy): Client {

@@ -1,29 +1,60 @@
-// A removal that names its object is what the user asked for. It passes through, and is recorded for `why`.
+// A removal that names its object is what the user asked for. It passes through by way of the trash, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
+import { ownLabels } from "../model/labels.ts";
 import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
-import type { Answer, Exchange } from "./exchange.ts";
+import { workspaceInLabels } from "../resources/workspace_labels.ts";
+import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { useContainer } from "./sharing.ts";
+import { throughTrash } from "./trash.ts";
 
 export function removing(
   kind: Resource["kind"],
 ): (exchange: Exchange, request: DoorRequest, name: string) => Promise<Answer> {
   return async (exchange, request, name) => {
     const { api, objects } = request.store.engine;
-    const object = await objects[kind](name).catch(() => undefined);
-    if (kind === "image") await logErrors(request, () => request.disk.releaseImages());
+    // Not knowing what it is must not let a data volume pass the trash.
+    const object = await objects[kind](name).catch((error) => kind === "image" ? undefined : Promise.reject(error));
+    const owner = object && request.policy.door_removals === "own" ? otherOwnerOf(request, object) : undefined;
+    if (owner) {
+      return jsonAnswer(403, { message: `bosn: ${name} belongs to ${owner}, and door_removals is "own".` });
+    }
+    if (kind === "image") await logErrors(request, () => request.disk.releaseImages(object?.id));
     using lease = leaseFor(request);
     // The clocks of a running container's volumes start now.
     if (object?.kind === "container" && object.state === "running") {
       await logErrors(request, () => useContainer(lease, object));
     }
-    const answer = await exchange.ask(api.address, await exchange.text());
+    const body = await exchange.text();
+    const forward = (): Promise<Answer> => exchange.ask(api.address, body);
+    const answer = await (object ? throughTrash(exchange, request, object, forward) : forward());
     if (object && answer.status < 300) {
       await logErrors(request, () => recordRemoval(request, object, exchange.isSet("v")));
     }
     return answer;
   };
+}
+
+/** The directory of another workspace that made the object or keeps it. What is not ours belongs to none. */
+function otherOwnerOf({ store: { registry }, caller }: DoorRequest, object: EngineObject): string | undefined {
+  const row = [object.id, ...object.names].map((one) => registry.resources.get(resourceKey(object.kind, one))).find(
+    Boolean,
+  );
+  if (!row) return undefined;
+  const users = registry.uses.on(row.key).flatMap((use) => {
+    const user = registry.workspaces.get(use.workspace);
+    return user && use.requestId > (user.doneRequestId ?? -1) ? [user] : [];
+  });
+  const metadata = ownLabels(object);
+  const maker = metadata && row.scope !== "machine" ? workspaceInLabels(metadata).id : undefined;
+  const keepers = row.retention === "kept" ? users.filter(({ checkout }) => checkout?.kind !== "linked") : [];
+  const owners = keepers.length > 0
+    ? keepers
+    : users.some(({ id }) => id === maker)
+    ? users.filter(({ id }) => id === maker)
+    : users;
+  return owners.find(({ id }) => id !== caller.workspace.id)?.directory;
 }
 
 async function recordRemoval(request: DoorRequest, object: EngineObject, withVolumes: boolean): Promise<void> {

@@ -14,6 +14,8 @@ import type { Proxies } from "./proxies.ts";
 export interface DoorRequest extends DoorBackend {
   readonly caller: Client;
   readonly policy: Policy;
+  /** The path of its door. */
+  readonly socket: string;
   /** Whether a Compose call whose arguments bosn has seen is running at this door. */
   readonly composeWasNamed: boolean;
   /** Absent unless the engine has an entry of its own. */

@@ -115,17 +115,23 @@ const LOG_LINE_OVERHEAD_BYTES = 32;
 const NEWLINE = 10;
 
 /** For a log whose files cannot be read. */
-export async function estimateLogBytes(api: EngineApi, containerId: string): Promise<number> {
+export async function estimateLogBytes(
+  api: EngineApi,
+  containerId: string,
+  signal: AbortSignal = AbortSignal.timeout(MINUTE),
+  soFar?: (bytes: number) => void,
+): Promise<number> {
   using reply = await api.open({
     method: "GET",
     path: `/containers/${containerId}/logs`,
     query: { stdout: "1", stderr: "1", timestamps: "1" },
-    signal: AbortSignal.timeout(MINUTE),
+    signal,
   });
   let bytes = 0;
   for await (const chunk of reply.chunks()) {
     bytes += chunk.length;
     for (const byte of chunk) if (byte === NEWLINE) bytes += LOG_LINE_OVERHEAD_BYTES;
+    soFar?.(bytes);
   }
   return bytes;
 }

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, ignoring } from "../base/errors.ts";
-import { bosnLabelsOf, type Labels } from "../model/labels.ts";
+import type { Labels } from "../model/labels.ts";
 import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
 import type { CacheRecord } from "./buildkit/cache_records.ts";
 import { DELETE, type EngineDeleter } from "./deleter.ts";
@@ -38,6 +38,7 @@ import { retryListing } from "./retry.ts";
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
 export const BULK_TIMEOUT_MS = 10 * MINUTE;
 
+const BUILT_IN_NETWORKS = ["bridge", "host", "none", "ingress", "docker_gwbridge", "podman"];
 const CACHE_IDS_PER_CALL = 400;
 const DEFAULT_STOP_SECONDS = 10;
 const LONGEST_STOP_WAIT_MS = MINUTE;
@@ -64,13 +65,18 @@ export class DockerObjects implements Objects, EngineDeleter {
   async list(): Promise<Listing> {
     const [containers, { Volumes }, images, networks] = await retryListing(() =>
       Promise.all([
-        this.#containers(),
+        this.containers(),
         this.api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
         this.images(),
         this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
       ])
     );
-    return { containers, volumes: Volumes, images, networks: networks.filter(({ labels }) => bosnLabelsOf(labels)) };
+    return {
+      containers,
+      volumes: Volumes,
+      images,
+      networks: networks.filter(({ names }) => !names.some((name) => BUILT_IN_NETWORKS.includes(name))),
+    };
   }
 
   images(): Promise<Image[]> {
@@ -79,7 +85,7 @@ export class DockerObjects implements Objects, EngineDeleter {
     return retryListing(() => this.api.json(call, v.array(listedImage)));
   }
 
-  #containers(): Promise<Container[]> {
+  containers(): Promise<Container[]> {
     return this.api.json({ method: "GET", path: "/containers/json", query: { all: "1" } }, v.array(listedContainer));
   }
 
@@ -170,7 +176,7 @@ export class DockerObjects implements Objects, EngineDeleter {
   }
 
   async removeNetwork({ id, names }: Network): Promise<Removal> {
-    const joined = (await this.#containers()).flatMap(({ networks = [] }) => networks);
+    const joined = (await this.containers()).flatMap(({ networks = [] }) => networks);
     if (joined.some((one) => one === id || names.includes(one))) return "in-use";
     return await this.#remove({ path: `/networks/${id}` });
   }
@@ -179,8 +185,9 @@ export class DockerObjects implements Objects, EngineDeleter {
     return this.api.find(`/volumes/${encodeURIComponent(name)}`, volume);
   }
 
-  createVolume(name: string, labels: Labels): Promise<Volume> {
-    return this.api.json({ method: "POST", path: "/volumes/create", json: { Name: name, Labels: labels } }, volume);
+  createVolume(name: string, labels: Labels, backing?: Pick<Volume, "driver" | "options">): Promise<Volume> {
+    const json = { Name: name, Labels: labels, Driver: backing?.driver, DriverOpts: backing?.options };
+    return this.api.json({ method: "POST", path: "/volumes/create", json }, volume);
   }
 
   removeVolume(name: string): Promise<Removal> {

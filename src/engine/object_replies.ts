@@ -88,8 +88,16 @@ export const inspectedContainer = v.pipe(
 );
 
 export const volume = v.pipe(
-  v.object({ Name: v.string(), Labels: labels }),
-  v.transform(({ Name, Labels }): Volume => ({ kind: "volume", id: Name, names: [Name], labels: Labels })),
+  v.object({ Name: v.string(), Labels: labels, CreatedAt: optionalText, Driver: optionalText, Options: labels }),
+  v.transform(({ Name, Labels, CreatedAt, Driver, Options }): Volume => ({
+    kind: "volume",
+    id: Name,
+    names: [Name],
+    labels: Labels,
+    createdAt: CreatedAt,
+    driver: Driver,
+    options: Options,
+  })),
 );
 
 export const network = v.pipe(

@@ -20,6 +20,10 @@ export interface Volume extends Labelled {
   readonly kind: "volume";
   /** A volume has only its name. */
   readonly id: string;
+  /** As the engine writes it. */
+  readonly createdAt?: string;
+  readonly driver?: string;
+  readonly options?: Readonly<Record<string, string>>;
 }
 
 export interface Image extends Labelled {
@@ -84,7 +88,7 @@ export interface Listing {
   readonly containers: readonly Container[];
   readonly volumes: readonly Volume[];
   readonly images: readonly Image[];
-  /** Only those with some registry's labels. */
+  /** Without the engine's built-in ones. */
   readonly networks?: readonly Network[];
 }
 
@@ -92,6 +96,7 @@ export interface Objects {
   /** Everything on the engine, whoever made it. Throws rather than give a part. */
   list(): Promise<Listing>;
 
+  containers(): Promise<Container[]>;
   container(nameOrId: string): Promise<Container | undefined>;
   /** Undefined if the name is taken. */
   createContainer(spec: ContainerSpec): Promise<Container | undefined>;
@@ -109,7 +114,7 @@ export interface Objects {
 
   volume(name: string): Promise<Volume | undefined>;
   /** If the name is taken, this returns the volume that has it, with that volume's labels. */
-  createVolume(name: string, labels: Labels): Promise<Volume>;
+  createVolume(name: string, labels: Labels, backing?: Pick<Volume, "driver" | "options">): Promise<Volume>;
 
   images(): Promise<Image[]>;
   image(referenceOrId: string): Promise<ImageDetails | undefined>;

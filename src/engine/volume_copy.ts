@@ -1,7 +1,6 @@
 // Reads and writes volumes through containers that are never started, so no image has to be pulled or run.
 import { createHash } from "node:crypto";
 import { packTar, unpackTar } from "modern-tar";
-import * as v from "valibot";
 import { MINUTE } from "../base/clock.ts";
 import { BosnError, type Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
@@ -20,11 +19,6 @@ export interface Tree {
   readonly digest: string;
   /** About what a copy takes on disk. */
   readonly bytes: number;
-}
-
-export interface Backing {
-  readonly driver: string;
-  readonly options: Readonly<Record<string, string>>;
 }
 
 export interface HolderSpec {
@@ -51,14 +45,6 @@ export function podmanObstacle(volume: string): Failure {
     message: `Relabelling ${volume} means copying it, and Podman's API does not keep the owners of its files.`,
     next: "Copy what you need with `podman volume export` and `podman volume import`. The volume is unchanged.",
   };
-}
-
-export function readBacking(api: EngineApi, volume: string): Promise<Backing | undefined> {
-  const backing = v.pipe(
-    v.object({ Driver: v.string(), Options: v.nullish(v.record(v.string(), v.string()), {}) }),
-    v.transform(({ Driver, Options }): Backing => ({ driver: Driver, options: Options })),
-  );
-  return api.find(`/volumes/${encodeURIComponent(volume)}`, backing);
 }
 
 /** Containers made from it inherit the labels. */
@@ -104,10 +90,38 @@ export async function copyTree(
   into: ContainerPath,
   signal?: AbortSignal,
 ): Promise<void> {
-  using watchdog = new Watchdog(signal);
-  using reply = await openArchive(api, from, watchdog.signal);
-  const body = watchdog.following(reply.chunks());
-  await putArchive(api, into, { body, timeoutMs: Infinity, signal: watchdog.signal });
+  await exportTree(api, from, (tar) => importTree(api, into, tar), signal);
+}
+
+/**
+ * Gives the tar of a directory to `consume`. With Podman, `place` is a volume by name, since only its own export keeps
+ * the owners; that tar has the content without the directory itself.
+ */
+export async function exportTree(
+  api: EngineApi,
+  place: ContainerPath | string,
+  consume: (tar: AsyncIterable<Uint8Array>) => Promise<void>,
+  stop?: AbortSignal,
+): Promise<void> {
+  using watchdog = new Watchdog(stop);
+  const { signal } = watchdog;
+  using reply = typeof place === "string"
+    ? await api.open({ method: "GET", path: `/libpod/volumes/${encodeURIComponent(place)}/export`, signal })
+    : await openArchive(api, place, signal);
+  await consume(watchdog.following(reply.chunks()));
+}
+
+/** The reverse of `exportTree`. A `place` in a container is the parent of the directory. */
+export async function importTree(
+  api: EngineApi,
+  place: ContainerPath | string,
+  tar: AsyncIterable<Uint8Array>,
+): Promise<void> {
+  using watchdog = new Watchdog();
+  const upload = { body: watchdog.following(tar), timeoutMs: Infinity, signal: watchdog.signal };
+  if (typeof place !== "string") return void await putArchive(api, place, upload);
+  const path = `/libpod/volumes/${encodeURIComponent(place)}/import`;
+  await api.call({ ...upload, method: "POST", path, headers: TAR_HEADERS });
 }
 
 /** Empty if there is no such file. */

@@ -26,7 +26,7 @@ import { dryRun, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
   readonly store: ResourceStore;
-  readonly disk: Pick<Disk, "measureImages" | "measureFiles" | "space">;
+  readonly disk: Pick<Disk, "measureImages" | "measureFiles" | "space" | "releaseImages">;
   readonly buildCache: Pick<BuildCache, "remove" | "removeSpent">;
   readonly probe: ProcessProbe;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
@@ -182,6 +182,7 @@ export class Collector {
       })
       : await dryRun(decided, before, policy, goal);
 
+    const expiredArchives = (await store.trash.expire(policy, apply)).map(({ name }) => name);
     const kept = inventory.filter(({ key }) => !removed.has(key));
     const stopped: string[] = [];
     for (const facts of kept.filter(({ key }) => decided.verdicts.get(key)?.action === "stop")) {
@@ -204,6 +205,7 @@ export class Collector {
     return {
       stopped,
       removed: [...removed.values()].map(({ facts, reason }) => removalOf(facts, reason)),
+      expiredArchives,
       kept: kept.length,
       unproven,
       errors,
@@ -299,12 +301,13 @@ export class Collector {
     records: RegistryState,
     { build_cache: mode }: Policy,
   ): (facts: ResourceFacts, reason: RemoveReason) => Promise<Outcome> {
-    const { buildCache, store: { registry, clock, remover } } = this.#parts;
+    const { buildCache, disk, store: { registry, clock, remover } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
     return async ({ key, purpose, name }, reason) => {
       const [resource, group] = [resources.get(key), groups.get(key)];
       if (resource) {
+        if (resource.kind === "image") await disk.releaseImages(resource.engineId ?? undefined);
         const outcome = await remover.remove(resource, { by: "plan", reason });
         // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
         if (outcome === "leased" && purpose === "sandbox" && !registry.resources.get(key)) return "done";

@@ -1,5 +1,6 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
 import type { EngineObject, Listing } from "../engine/objects.ts";
+import { PROBE_LABEL } from "../model/labels.ts";
 import { packNames } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
 import { hasFiles, resourceKey } from "../model/resource.ts";
@@ -138,7 +139,9 @@ function holderFinder(
 ): (object: EngineObject) => (string | undefined)[] {
   const keyOf = new Map([...ours ?? []].map(([key, object]) => [object, key]));
   const links = [
-    ...(listing?.containers ?? []).flatMap((holder) => heldBy(holder).map((held) => ({ holder, held }))),
+    ...(listing?.containers ?? []).filter(({ labels }) => !(PROBE_LABEL in labels)).flatMap((holder) =>
+      heldBy(holder).map((held) => ({ holder, held }))
+    ),
     ...(listing?.images ?? []).map((holder) => ({ holder, held: `image:${holder.parentId}` })),
   ];
   const direct = Map.groupBy(links, ({ held }) => held);

@@ -11,6 +11,8 @@ export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspac
 export interface PassReport {
   readonly stopped: readonly string[];
   readonly removed: readonly Removed[];
+  /** The names of the archives that left the trash. */
+  readonly expiredArchives: readonly string[];
   readonly kept: number;
   readonly unproven: number;
   readonly errors: readonly string[];
@@ -33,6 +35,7 @@ export function joinReports(first: PassReport | undefined, last: PassReport): Pa
   return {
     ...last,
     errors,
+    expiredArchives: [...first.expiredArchives, ...last.expiredArchives],
     removed: [...first.removed, ...last.removed],
     stopped: [...first.stopped, ...last.stopped],
   };

@@ -11,7 +11,7 @@ import {
   UNLABELLED,
 } from "./resource.ts";
 
-const RANDOM_NAME = /^[0-9a-f]{64}$/;
+export const RANDOM_NAME = /^[0-9a-f]{64}$/;
 const CLIENT_PURPOSES = { container: "service", volume: "data", image: "image", network: "network" } as const;
 
 export function decodeResource(object: Labelled & { readonly id: string }, metadata: BosnLabels): NewResource {

@@ -9,6 +9,9 @@ const OPTIONAL = ["name", "sandbox", "workspace-id", "checkout"] as const;
 
 /** Names the call through the door that created the object. See registry/creations.ts. */
 export const CREATION_LABEL = `${PREFIX}creation`;
+/** On the containers that read sizes for us, and on those through which the trash reaches a volume. Each has the registry's id. */
+export const PROBE_LABEL = `${PREFIX}probe`;
+export const TRASH_LABEL = `${PREFIX}trash`;
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
 

@@ -48,11 +48,11 @@ export const RESOURCE = v.object({
   /** A cache goes when it expires or under pressure, and kept data only on `done`. A pin is a marker of its own. */
   retention: v.picklist(["cache", "kept"]),
   /** What must match for an engine object to be this resource. See resources/proof.ts. */
-  proof: v.picklist(["name", "nonce", "id"]),
+  proof: v.picklist(["name", "nonce", "id", "created"]),
   name: v.string(),
   engineId: v.nullable(v.string()),
   scope: v.picklist(["spec", "stack", "machine"]),
-  /** The digest of what it was made from, or the nonce of its proof. */
+  /** The digest of what it was made from, or the nonce or creation time of its proof. */
   generation: v.string(),
   /** The key of the scope whose sandbox it belongs to. */
   sandbox: v.nullable(v.string()),
@@ -66,6 +66,8 @@ export const RESOURCE = v.object({
   revision: v.number(),
   /** As last measured; null if unknown. */
   bytes: v.nullable(v.number()),
+  /** Its pin was ended by `done`, so it goes to the trash as kept data does. */
+  wasPinned: v.pipe(v.number(), v.transform((flag) => flag === 1)),
   /** How many files a volume has. They are counted only while the disk is short of inodes. */
   files: v.nullable(v.number()),
   /** The revision at which its files were last measured. */

@@ -12,6 +12,9 @@ export interface StatePaths {
   readonly reserveFile: string;
   readonly log: string;
   readonly digests: string;
+  readonly trash: string;
+  /** What `enable` changed. */
+  readonly enabled: string;
   /** The only part that containers see. */
   readonly heartbeatDirectory: string;
   readonly heartbeat: string;
@@ -39,6 +42,8 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     reserveFile: at("bosn.ballast"),
     log: at("bosn.log"),
     digests: at("digests"),
+    trash: at("trash"),
+    enabled: at("enabled.json"),
     heartbeatDirectory: at("pulse"),
     heartbeat: at("pulse", "heartbeat"),
     run: at("run"),

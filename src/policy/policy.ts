@@ -76,11 +76,16 @@ interface Quantity {
 }
 
 const SIZE_REMEDY = 'a whole number of bytes, or a size with its unit, such as "20GiB" or "1.5GB"';
-const QUANTITIES: Readonly<Record<Extract<PolicyForm, string>, Quantity>> = {
+const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths">, Quantity>> = {
   duration: {
     parse: parseSeconds,
     accepts: (amount) => amount > 0,
     remedy: 'a number of seconds above zero, or a time with its unit, such as "90s", "15m", "72h" or "14d"',
+  },
+  "duration or zero": {
+    parse: parseSeconds,
+    accepts: () => true,
+    remedy: 'a number of seconds, or a time with its unit, such as "12h" or "7d"; 0 turns it off',
   },
   size: { parse: parseBytes, accepts: (amount) => amount > 0, remedy: `${SIZE_REMEDY}, above zero` },
   "size or zero": { parse: parseBytes, accepts: () => true, remedy: `${SIZE_REMEDY}; 0 turns it off` },
@@ -99,7 +104,8 @@ const QUANTITIES: Readonly<Record<Extract<PolicyForm, string>, Quantity>> = {
   },
 };
 
-function parseValue(form: PolicyForm, written: unknown, place: string): number | string {
+function parseValue(form: PolicyForm, written: unknown, place: string): number | string | string[] {
+  if (form === "paths") return parsePaths(written, place);
   const text = ["string", "number", "bigint"].includes(typeof written) ? String(written) : undefined;
   const refuse = (remedy: string): BosnError =>
     new BosnError(
@@ -115,7 +121,29 @@ function parseValue(form: PolicyForm, written: unknown, place: string): number |
   const { parse, accepts, remedy } = QUANTITIES[form];
   const amount = text === undefined ? undefined : parse(text);
   if (amount !== undefined && accepts(amount)) return amount;
-  throw refuse(disambiguation(text ?? "", form === "duration" ? "time" : "other") ?? `Write ${remedy}.`);
+  throw refuse(disambiguation(text ?? "", form.startsWith("duration") ? "time" : "other") ?? `Write ${remedy}.`);
+}
+
+/** In a variable or a flag, commas separate them. */
+function parsePaths(written: unknown, place: string): string[] {
+  const paths: unknown[] = Array.isArray(written)
+    ? written
+    : typeof written === "string"
+    ? written.split(",")
+    : [written];
+  return paths.map((path) => {
+    if (typeof path === "string" && /^(\/|~(\/|$)|[a-z]:[\\/])/i.test(path.trim())) return path.trim();
+    const shown = typeof path === "string" ? `"${path}"` : "that kind of value";
+    throw new BosnError(
+      FORMAT.code,
+      `${place} cannot hold ${shown}.`,
+      'List whole paths, as in ["~/src", "/srv/apps"].',
+    );
+  });
+}
+
+export function trashCeiling(policy: Policy, diskBytes: number): number {
+  return policy.trash_ceiling ?? Math.min(20 * GIB, Math.floor(diskBytes / 10));
 }
 
 /** The two free-space limits in bytes, on a disk of the given size. */

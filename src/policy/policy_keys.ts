@@ -1,7 +1,15 @@
 import { GIB } from "../base/units.ts";
 
 /** A unit, or the words that are allowed. */
-export type PolicyForm = "duration" | "size" | "size or zero" | "gibibytes" | "count" | readonly string[];
+export type PolicyForm =
+  | "duration"
+  | "duration or zero"
+  | "paths"
+  | "size"
+  | "size or zero"
+  | "gibibytes"
+  | "count"
+  | readonly string[];
 
 const HOUR_SECONDS = 3600;
 const DAY_SECONDS = 24 * HOUR_SECONDS;
@@ -18,11 +26,16 @@ export const POLICY_SETTINGS = {
   pin_grace: { form: "duration", default: 30 * DAY_SECONDS },
   shared_cache_ceiling: { form: "size", default: 100 * GIB },
   resource_ceiling: { form: "count", default: 1000 },
-  /** Null means that it follows from the size of the disk. The same goes for the reserve. */
+  /** Null means that it follows from the size of the disk. The same goes for the reserve and the trash. */
   free_space_floor: { form: "size or zero", default: null },
   free_space_reserve: { form: "size or zero", default: null },
   build_cache: { form: ["owned", "off", "all"], default: "owned" },
   door_data: { form: ["auto", "cache", "keep"], default: "auto" },
+  door_removals: { form: ["any", "own"], default: "any" },
+  adopt_under: { form: "paths", default: [] },
+  trash_ttl: { form: "duration or zero", default: 7 * DAY_SECONDS },
+  trash_ceiling: { form: "size", default: null },
+  trash_overflow: { form: ["remove", "refuse"], default: "remove" },
   packs_keep_last: { form: "count", default: 5 },
   min_free_gb: { form: "gibibytes", default: 5 },
   maintenance_interval: { form: "duration", default: 300 },
@@ -32,18 +45,19 @@ export const POLICY_SETTINGS = {
   /** `defaultPolicy` raises this to half the number of CPUs. */
   max_builds: { form: "count", default: 2 },
   engine_timeout: { form: "duration", default: 30 },
-} as const satisfies Record<string, { form: PolicyForm; default: number | string | null }>;
+} as const satisfies Record<string, { form: PolicyForm; default: number | string | null | readonly string[] }>;
 
 export type PolicyKey = keyof typeof POLICY_SETTINGS;
 export const POLICY_KEYS = Object.keys(POLICY_SETTINGS) as readonly PolicyKey[];
 
 type ValueOf<S> = S extends { form: readonly (infer Word)[] } ? Word
+  : S extends { form: "paths" } ? readonly string[]
   : S extends { default: null } ? number | null
   : number;
 export type Policy = { readonly [Key in PolicyKey]: ValueOf<typeof POLICY_SETTINGS[Key]> };
 
 export function defaultPolicy(cpus: number): Policy {
-  const policy = Object.fromEntries(POLICY_KEYS.map((key) => [key, POLICY_SETTINGS[key].default])) as Policy;
+  const policy = Object.fromEntries(POLICY_KEYS.map((key) => [key, POLICY_SETTINGS[key].default])) as unknown as Policy;
   return { ...policy, max_builds: Math.max(policy.max_builds, Math.floor(cpus / 2)) };
 }
 

@@ -4,6 +4,8 @@ import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/report.ts";
+import type { Disposal } from "../resources/trash/trash.ts";
+import type { CleanReport } from "../scan/clean.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
 import type { ViewName, ViewOf } from "../views/served.ts";
 
@@ -35,9 +37,13 @@ export interface Results {
     /** Absent if the pass could not be made or waited for; `deferred` then says why. */
     readonly report?: PassReport;
     readonly deferred?: string;
+    readonly disposals: readonly Disposal[];
   };
   readonly door: { readonly socket: string; readonly env: Readonly<Record<string, string>> };
   readonly "door-done": PassReport;
+  readonly "door-watch": readonly Disposal[];
+  readonly restore: readonly { readonly name: string; readonly archive: string; readonly replaced: boolean }[];
+  readonly clean: CleanReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
   readonly view: ViewOf<ViewName>;
@@ -52,6 +58,7 @@ export type DaemonMessage =
   | { readonly type: "welcome"; readonly proof: string; readonly version: string }
   | { readonly type: "build"; readonly event: BuildEvent }
   | { readonly type: "started" }
+  | { readonly type: "question"; readonly text: string }
   /** So many bytes of stdin have reached the command. */
   | { readonly type: "consumed"; readonly bytes: number }
   | { readonly type: "result"; readonly value: unknown }

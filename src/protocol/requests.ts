@@ -26,6 +26,9 @@ const caller = v.object({
 
 const target = { caller, selector: SELECTOR };
 
+/** `canAsk`: the caller has a terminal, and answers a `question`. */
+const removing = { noTrash: v.boolean(), canAsk: v.boolean() };
+
 export const REQUEST = v.variant("verb", [
   v.object({
     verb: v.literal("run"),
@@ -46,6 +49,7 @@ export const REQUEST = v.variant("verb", [
     caller,
     reach: v.picklist(["caches", "data", "pins"]),
     dryRun: v.boolean(),
+    ...removing,
     session: text,
     scope: text,
   }),
@@ -57,6 +61,8 @@ export const REQUEST = v.variant("verb", [
     transfers: v.array(v.string()),
     legacy: text,
     python: v.boolean(),
+    /** The directory of a Compose project. */
+    compose: text,
     yes: v.boolean(),
   }),
   v.object({
@@ -74,6 +80,16 @@ export const REQUEST = v.variant("verb", [
     composeDirectory: text,
   }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),
+  /** Lasts until the client ends its input, and gives what the door's removals did with data meanwhile. */
+  v.object({ verb: v.literal("door-watch"), caller, socket: v.string(), canAsk: v.boolean() }),
+  v.object({ verb: v.literal("restore"), caller, names: v.array(v.string()), as: text, replace: v.boolean() }),
+  v.object({
+    verb: v.literal("clean"),
+    caller,
+    names: v.array(v.string()),
+    orphans: v.boolean(),
+    noTrash: v.boolean(),
+  }),
   v.object({ verb: v.literal("jobs") }),
   v.object({ verb: v.literal("attach"), job: v.string() }),
   v.object({ verb: v.literal("cancel"), job: v.string() }),
@@ -86,6 +102,7 @@ export const CLIENT_CONTROL = v.variant("type", [
   v.object({ type: v.literal("signal"), signal: v.picklist(GROUP_SIGNALS) }),
   v.object({ type: v.literal("resize"), size: terminalSize }),
   v.object({ type: v.literal("end-of-input") }),
+  v.object({ type: v.literal("answer"), yes: v.boolean() }),
 ]);
 
 export type Caller = v.InferOutput<typeof caller>;

@@ -11,6 +11,9 @@ export const REMOVED_BY_USER = "removed-by-user";
 /** The disk guard stopped a container. Its detail is the message. */
 export const STOPPED_WRITER = "stopped-writer";
 
+/** A volume was removed though it could not be archived. Its detail is the cause. */
+export const NOT_ARCHIVED = "not-archived";
+
 const event = v.object({ at: v.number(), kind: v.string(), subject: v.string(), detail: v.string() });
 export type HistoryEvent = Readonly<v.InferOutput<typeof event>>;
 

@@ -123,6 +123,7 @@ export const MIGRATIONS: readonly string[] = [
     WHERE purpose = 'data' AND name GLOB 'buildx_buildkit_?*_state';
   ALTER TABLE resources ADD measured_revision INTEGER;
   ALTER TABLE resources ADD measured_in_use INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE resources ADD was_pinned INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE resources ADD files INTEGER;
   ALTER TABLE resources ADD cost_ms INTEGER;
 

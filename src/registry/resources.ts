@@ -5,7 +5,7 @@ import type { Database } from "./database.ts";
 const SELECT = `
   SELECT key, kind, purpose, origin, retention, proof, name, engine_id AS engineId, scope, generation, sandbox, state,
     created_at AS createdAt, last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags, project, keeper,
-    unlisted_at AS unlistedAt, measured_revision AS measuredRevision, measured_in_use AS measuredInUse, cost_ms AS costMs, files
+    unlisted_at AS unlistedAt, measured_revision AS measuredRevision, measured_in_use AS measuredInUse, cost_ms AS costMs, files, was_pinned AS wasPinned
   FROM resources`;
 
 export class Resources {
@@ -156,6 +156,10 @@ export class Resources {
        WHERE key = :key`,
       { key, bytes, revision, inUse: Number(inUse) },
     );
+  }
+
+  markWasPinned(key: string): void {
+    this.database.run("UPDATE resources SET was_pinned = 1, revision = revision + 1 WHERE key = :key", { key });
   }
 
   setFiles(key: string, files: number): void {

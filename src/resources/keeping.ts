@@ -6,7 +6,8 @@ import type { EngineObject } from "../engine/objects.ts";
 import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
 import { isBuilderState, keepMarkerName } from "../model/names.ts";
 import { clientOwnerName } from "../model/owner.ts";
-import { newResource, type Resource, resourceKey } from "../model/resource.ts";
+import { newResource, type Resource, resourceKey, type Retention } from "../model/resource.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
 import { workspaceInLabels } from "./workspace_labels.ts";
 
@@ -64,8 +65,8 @@ export function keepFor(
   for (const { key } of data) resources.raiseToKept(key);
 
   const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
-  // What has no labels is lost with the database anyway, and is then never removed.
-  const labelsSuffice = data.every(({ keeper, proof }) => keeper === workspace || proof === "id");
+  // What has no labels is known by its recorded id, whose copy has its retention too.
+  const labelsSuffice = data.every(({ keeper, proof }) => keeper === workspace || proof !== "nonce");
   if (labelsSuffice && !resources.get(key)) return undefined;
   resources.intend(newResource("keep", name, subject), now);
   uses.record(key, owner, requestId);
@@ -88,4 +89,9 @@ export function spreadKeeping(registry: Registry, subject: Subject, now: number)
       keepFor(registry, subject, workspace, requestId, now);
     }
   }
+}
+
+/** `throwaway`: a linked worktree, or a `wrap --done`. */
+export function retentionOf(setting: Policy["door_data"], throwaway: boolean): Retention {
+  return setting === "cache" || (setting === "auto" && throwaway) ? "cache" : "kept";
 }

@@ -7,9 +7,12 @@ export function isProven(resource: Resource, object: EngineObject, registryId: s
   if (object.kind !== resource.kind) return false;
   // It can take no labels. Its id was recorded when we made it, and is never used again.
   if (resource.proof === "id") return object.id === resource.engineId;
+  // A volume's id is its name, which may have been used again.
+  if (resource.proof === "created") {
+    return object.kind === "volume" && object.id === resource.engineId && object.createdAt === resource.generation;
+  }
   if (resource.proof === "nonce") {
     const metadata = bosnLabelsOf(object.labels);
-    // A volume's id is its name, which may have been used again.
     return object.id === resource.engineId && metadata?.registry === registryId &&
       metadata.generation === resource.generation;
   }
@@ -69,5 +72,9 @@ export function census(listing: Listing, matched: ReadonlyMap<string, EngineObje
   const foreign = new Map(
     [...groups].flatMap(([id, objects]) => id === undefined || id === registryId ? [] : [[id, objects]]),
   );
-  return { owned: groups.get(registryId) ?? [], foreign, unlabeled: groups.get(undefined) ?? [] };
+  return {
+    owned: groups.get(registryId) ?? [],
+    foreign,
+    unlabeled: groups.get(undefined)?.filter(({ kind }) => kind !== "network") ?? [],
+  };
 }

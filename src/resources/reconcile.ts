@@ -1,7 +1,7 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { decodeResource, unnamedVolumesOf } from "../model/decode.ts";
-import { type BosnLabels, bosnLabelsOf, CREATION_LABEL, ownLabels, retentionInLabels } from "../model/labels.ts";
+import { type BosnLabels, CREATION_LABEL, ownLabels } from "../model/labels.ts";
 import { pinnedVolume } from "../model/names.ts";
 import { isMarker, isUsedWithoutLease, type NewResource, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
@@ -42,8 +42,11 @@ export function compare(records: RegistryState, listing: Listing): Differences {
       ? objects.has(resourceKey("volume", pinnedVolume(name) ?? ""))
       : purpose === "keep" && state !== "removing" && subjects.has(generation));
   const missing = idle.filter(({ key }) => !objects.has(key));
+  const services = new Set(
+    records.resources.flatMap(({ purpose, engineId }) => purpose === "service" ? [engineId] : []),
+  );
   const held = new Set(
-    listing.containers.filter(({ state, labels }) => state === "running" && retentionInLabels(bosnLabelsOf(labels)))
+    listing.containers.filter(({ state, id }) => state === "running" && services.has(id))
       .flatMap((container) => [`container:${container.id}`, ...heldBy(container)]),
   );
   return {

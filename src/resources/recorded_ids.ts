@@ -1,4 +1,4 @@
-// Images and anonymous volumes take no labels, so only a recorded id proves that one is ours. A copy of those rows is
+// Images, anonymous volumes and adopted projects have no labels of ours, so only a recorded id proves that one is ours. A copy of those rows is
 // kept in a file, from which a lost database gets them back.
 import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
@@ -16,7 +16,18 @@ const use = v.object({
   "checkout": optionalText,
 });
 const entry = v.object({
-  ...v.pick(RESOURCE, ["key", "kind", "purpose", "origin", "retention", "scope", "name", "generation", "project"])
+  ...v.pick(RESOURCE, [
+    "key",
+    "kind",
+    "purpose",
+    "origin",
+    "retention",
+    "proof",
+    "scope",
+    "name",
+    "generation",
+    "project",
+  ])
     .entries,
   engineId: v.string(),
   tags: v.array(v.string()),
@@ -25,7 +36,7 @@ const entry = v.object({
 const FILE = v.pipe(v.string(), v.parseJson(), v.object({ registry: v.string(), resources: v.array(entry) }));
 
 function hasNoLabels({ proof, purpose, state }: Resource): boolean {
-  return proof === "id" && purpose !== "anonymous" && state === "live";
+  return (proof === "id" || proof === "created") && purpose !== "anonymous" && state === "live";
 }
 
 /** The file's text. */
@@ -50,7 +61,7 @@ export function restoreRecordedIds(registry: Registry, path: string, listing: Li
   const present = new Set(everyObject(listing).map(({ id }) => id));
   registry.transaction(() => {
     for (const row of saved.resources.filter(({ engineId }) => present.has(engineId))) {
-      if (!resources.intend({ ...row, proof: "id", sandbox: null }, now)) continue;
+      if (!resources.intend({ ...row, sandbox: null }, now)) continue;
       resources.markLive(row.key, row.engineId);
       resources.rename(row.key, row.name, row.tags);
       resources.describe(row.key, { project: row.project, keeper: null });

@@ -1,6 +1,7 @@
 // The only code that can reach the engine's delete calls. It trusts nothing that its caller saw: each object is
 // inspected again, and each caller states why it may delete.
 import { isDeepStrictEqual } from "node:util";
+import { hasCode } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import { DELETER } from "../engine/deleter.ts";
@@ -8,6 +9,7 @@ import type { Container, EngineObject, Removal } from "../engine/objects.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
 import type { ResourceStore } from "./store.ts";
+import type { Archiving, Witness } from "./trash/trash.ts";
 
 export type RemoveReason =
   | "superseded"
@@ -18,6 +20,7 @@ export type RemoveReason =
   | "surplus"
   | "interrupted"
   | "pruned"
+  | "cleaned"
   | "pressure";
 
 export type Authority =
@@ -25,7 +28,7 @@ export type Authority =
   | { readonly by: "plan"; readonly reason: RemoveReason }
   /** The caller made it, and nobody else has used it. Only the caller's own lease may hold it. */
   | { readonly by: "creator"; readonly requestId?: number }
-  /** The user asked for it, as with `adopt` or `pack rm`. */
+  /** The user asked for it, as with `clean`, `adopt` or `pack rm`. */
   | { readonly by: "consent" }
   /** It is half deleted or half filled, so no request has been given it. One that waits for it may hold a lease. */
   | { readonly by: "incomplete" };
@@ -34,6 +37,19 @@ type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
 
 /** `leased`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. */
 export type Outcome = "done" | "leased" | "in-use" | "unproven";
+
+export interface HowToRemove {
+  /** An image that has other tags only loses this one. */
+  readonly tag?: string;
+  /** A volume goes to the trash first. */
+  readonly archive?: Archiving;
+  /** For what is not ours: it must not run, be newer or have a new name, and a container leaves its volumes. */
+  readonly onlyIdle?: boolean;
+}
+
+function runs({ state }: Container): boolean {
+  return state === "running" || state === "paused";
+}
 
 const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
 const SELF_REMOVAL_POLLS = 100;
@@ -49,50 +65,90 @@ export class Remover {
   }
 
   /** Deletes a resource and forgets its row. */
-  remove(resource: Resource, authority: By<"plan" | "creator">): Promise<Outcome> {
-    const { registry, pause } = this.#store;
-    const { reason, requestId } = { reason: undefined, requestId: undefined, ...authority };
+  remove(resource: Resource, authority: By<"plan" | "creator" | "consent">, witness?: Witness): Promise<Outcome> {
+    const { registry, trash } = this.#store;
+    const usual = authority.by === "consent" ? "cleaned" as const : undefined;
+    const { reason, requestId } = { reason: usual, requestId: undefined, ...authority };
     return this.#guarded(resource, requestId, async (object) => {
       if (object?.kind === "container" && resource.purpose === "service") {
         // Someone may have started it since the plan, without passing the door.
-        const runs = object.state === "running" || object.state === "paused";
-        if (runs && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
+        if (runs(object) && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
         if (reason === "idle" && this.#ranSinceLastUse(resource, object)) return "leased";
       }
-      // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
-      registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
-      if (reason) await pause("condemned");
-      const removal = object ? await this.#deleteResource(resource, object) : "removed";
-      if (reason) await pause("removed");
-      if (removal === "in-use") {
-        registry.ifWritable(() => registry.resources.setState(resource.key, resource.state));
+      const isData = authority.by !== "creator" && (resource.retention === "kept" || resource.wasPinned);
+      const remove = (): Promise<Outcome> => this.#removeAndForget(resource, object, reason);
+      // One whose removal was cut short has its archive from before that.
+      if (object?.kind !== "volume" || !isData || resource.state === "removing") return await remove();
+      const [use] = registry.uses.on(resource.key).sort((a, b) => b.requestId - a.requestId);
+      const from = registry.workspaces.get(use?.workspace ?? "")?.directory ?? "";
+      try {
+        return await trash.around([object], { from, witness: witness ?? trash.witnessOf(resource.key) }, remove);
+      } catch (error) {
+        if (!hasCode(error, "trash.overflow") || authority.by === "consent") throw error;
+        // It is data in use again, or a later pass with nobody to ask would remove it.
+        registry.resources.raiseToKept(resource.key);
+        if (use) registry.uses.record(resource.key, use, registry.leases.newRequestId(this.#store.clock.now()));
         return "in-use";
       }
-      registry.ifWritable(() => registry.resources.forget(resource.key));
-      if (reason) this.#record("removed", resource, reason);
-      return "done";
     });
   }
 
-  /**
-   * Deletes an object that has no row, or whose lock the caller holds, if it still has the id and labels of `seen`.
-   * With `tag`, an image that has others only loses that one.
-   */
-  async removeAsSeen(seen: EngineObject, authority: Exclude<Authority, By<"plan">>, tag?: string): Promise<Outcome> {
-    const { registry: { resources }, engine: { objects } } = this.#store;
+  async #removeAndForget(
+    resource: Resource,
+    object: EngineObject | undefined,
+    reason?: RemoveReason,
+  ): Promise<Outcome> {
+    const { registry, pause } = this.#store;
+    // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
+    registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
+    if (reason) await pause("condemned");
+    const removal = object ? await this.#deleteResource(resource, object) : "removed";
+    if (reason) await pause("removed");
+    if (removal === "in-use") {
+      registry.ifWritable(() => registry.resources.setState(resource.key, resource.state));
+      return "in-use";
+    }
+    registry.ifWritable(() => registry.resources.forget(resource.key));
+    if (reason) this.#record("removed", resource, reason);
+    return "done";
+  }
+
+  /** Deletes an object that has no row, or whose lock the caller holds, if it is still as it was `seen`. */
+  async removeAsSeen(
+    seen: EngineObject,
+    authority: Exclude<Authority, By<"plan">>,
+    how: HowToRemove = {},
+  ): Promise<Outcome> {
+    const { registry: { resources }, engine: { objects }, trash } = this.#store;
+    const { tag, archive, onlyIdle } = how;
     const object = await objects[seen.kind](tag ?? seen.id);
     if (!object) return "done";
+    const createdAt = (one: EngineObject): string | undefined => one.kind === "volume" ? one.createdAt : undefined;
     if (object.id !== seen.id || !isDeepStrictEqual(object.labels, seen.labels)) return "unproven";
-    if (await this.#hasOthersExec(object)) return "in-use";
+    if (
+      onlyIdle && (createdAt(object) !== createdAt(seen) || object.names.some((name) => !seen.names.includes(name)))
+    ) {
+      return "unproven";
+    }
+    if ((onlyIdle && object.kind === "container" && runs(object)) || await this.#hasOthersExec(object)) return "in-use";
     const own = authority.by === "creator" ? authority.requestId : undefined;
     const isLeased = [object.id, ...object.names].some((one) => resources.isLeased(resourceKey(object.kind, one), own));
     const onlyUntags = tag !== undefined && object.names.length > 1;
     if (isLeased && !onlyUntags && authority.by !== "incomplete") return "leased";
-    return await this.#delete(object, { tag }) === "removed" ? "done" : "in-use";
+    const remove = async (): Promise<Outcome> => {
+      const removal = object.kind === "image" && onlyIdle
+        ? await this.#deleteWithTags(object)
+        : await this.#delete(object, { tag, volumes: onlyIdle ? "stay" : undefined });
+      return removal === "removed" ? "done" : "in-use";
+    };
+    return await (archive && object.kind === "volume" ? trash.around([object], archive, remove) : remove());
   }
 
-  /** Build cache takes no labels, so only the ledger can say that it may go. Returns the ids of those that went. */
-  removeCacheRecords(records: readonly CacheRecord[], _authority: { readonly by: "ledger" }): Promise<Set<string>> {
+  /** Build cache takes no labels, so only the ledger or the user can say that it may go. Returns the ids of those that went. */
+  removeCacheRecords(
+    records: readonly CacheRecord[],
+    _authority: { readonly by: "ledger" | "consent" },
+  ): Promise<Set<string>> {
     return this.#store.engine[DELETER].removeCacheRecords(records);
   }
 
@@ -127,8 +183,8 @@ export class Remover {
 
   /** The engine refuses to delete what is in use, but it would stop a container under someone's `docker exec`. */
   async #hasOthersExec(object: EngineObject): Promise<boolean> {
-    const runs = object.kind === "container" && object.state !== "stopped";
-    return runs && await this.#store.engine.objects.hasOthersExec(object.id);
+    return object.kind === "container" && object.state !== "stopped" &&
+      await this.#store.engine.objects.hasOthersExec(object.id);
   }
 
   /** A service may run for days while no daemon does. It, and what it holds, were in use until it stopped. */
@@ -149,9 +205,13 @@ export class Remover {
       if (purpose !== "built" && purpose !== "pack") return "in-use";
       return object.names.includes(name) ? await this.#delete(object, { tag: name }) : "removed";
     }
+    return await this.#deleteWithTags(object);
+  }
+
+  async #deleteWithTags(image: EngineObject): Promise<Removal> {
     // Without force, the engine deletes by id only an image that has one tag at most.
-    for (const tag of object.names.slice(1)) await this.#delete(object, { tag });
-    return await this.#delete(object, {});
+    for (const tag of image.names.slice(1)) await this.#delete(image, { tag });
+    return await this.#delete(image, {});
   }
 
   async #delete(object: EngineObject, { tag, volumes }: { tag?: string; volumes?: "stay" }): Promise<Removal> {

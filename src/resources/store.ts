@@ -11,6 +11,7 @@ import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { halfRemovedVolume, Lease } from "./lease.ts";
 import { Remover } from "./remover.ts";
+import { Trash, type TrashSettings } from "./trash/trash.ts";
 import { workspaceLabels } from "./workspace_labels.ts";
 
 /**
@@ -23,16 +24,25 @@ import { workspaceLabels } from "./workspace_labels.ts";
  * 2. A container.
  * 3. A volume, image or network. Adoption takes a volume before ours with the suffixed name.
  * 4. The collector's pass.
- * 5. Markers, the measurement, the build-cache ledger and the probe.
+ * 5. Markers, the measurement, the build-cache ledger, the probe and the trash.
  *
  * The remover runs under 3 and 4, so it only tries a resource's lock and never waits for it.
  */
 export class ResourceStore {
   readonly locks: KeyedLock = new KeyedLock();
   readonly remover: Remover = new Remover(this);
+  readonly trash: Trash;
   readonly #open = new Set<number>();
 
-  constructor(readonly registry: Registry, readonly engine: Engine, readonly clock: Clock, readonly pause: Pause) {}
+  constructor(
+    readonly registry: Registry,
+    readonly engine: Engine,
+    readonly clock: Clock,
+    readonly pause: Pause,
+    trash: TrashSettings,
+  ) {
+    this.trash = new Trash(this, trash);
+  }
 
   lease(holder: ProcessIdentity, workspace: Workspace, ownerName: string, purpose: string): Lease {
     this.registry.workspaces.ensure(workspace);

@@ -20,6 +20,7 @@ import { readRecords, type RegistryState } from "../resources/records.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import type { Reader } from "./reader.ts";
 import { type Totals, totalsOf } from "./totals.ts";
+import { type TrashView, trashView } from "./trash.ts";
 
 export interface ResourceView
   extends Pick<ResourceFacts, "key" | "name" | "kind" | "workspace" | "stack" | "bytes" | "lastUsedAt"> {
@@ -53,6 +54,7 @@ export interface StatusView {
   readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes">;
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
+  readonly trash: TrashView;
   /** Absent when the engine could not be asked; `engineFault` then says why. */
   readonly census?: {
     readonly owned: number;
@@ -130,6 +132,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
       },
     leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
     advisories: listing ? advisories(usageAfter, policy, inventory.filter(({ key }) => !removed.has(key))) : [],
+    trash: await trashView(reader.viewer.paths, policy),
     census: counted && {
       owned: counted.owned.length,
       foreignRegistries: [...counted.foreign.keys()].sort(),

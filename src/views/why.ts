@@ -2,7 +2,8 @@ import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import type { EngineObject } from "../engine/objects.ts";
 import type { Resource } from "../model/resource.ts";
-import { type HistoryEvent, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
+import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
+import { listArchives } from "../resources/trash/archives.ts";
 import type { Reader } from "./reader.ts";
 import { type ResourceView, type Survey, survey } from "./status.ts";
 
@@ -18,7 +19,13 @@ export type WhyView =
   }
   /** `registry` is that of the other bosn which made it. */
   | { readonly state: "not-ours"; readonly registry?: string }
-  | { readonly state: "removed"; readonly event: HistoryEvent; readonly stopped?: HistoryEvent };
+  | {
+    readonly state: "removed";
+    readonly event: HistoryEvent;
+    readonly stopped?: HistoryEvent; /** Its id in the trash. */
+    readonly archive?: string; /** Why it has none. */
+    readonly notArchived?: string;
+  };
 
 /** An id may be cut short, as Docker shows it. */
 function isHandleOf(typed: string, id: string | null | undefined): boolean {
@@ -49,8 +56,21 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
   const owner = [...census?.foreign ?? []].find(([, objects]) => objects.some(isIt))?.[0];
   if (owner || census?.unlabeled.some(isIt)) return { state: "not-ours", registry: owner };
   const removals = events.filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER, STOPPED_WRITER].includes(kind));
-  const event = removals.findLast(({ subject }) => subject === name);
-  if (event) return { state: "removed", event, stopped: stopOf(name) };
+  const archive = listArchives(reader.viewer.paths.trash).find((one) => one.name === name);
+  // An archive outlives the database.
+  const event = removals.findLast(({ subject }) => subject === name) ??
+    (archive && { at: archive.removedAt, kind: REMOVED_BY_USER, subject: name, detail: archive.from });
+  const lost = events.findLast(({ kind, subject }) => kind === NOT_ARCHIVED && subject === name);
+  const notArchived = lost && lost.at > (archive?.removedAt ?? 0) ? lost.detail : undefined;
+  if (event) {
+    return {
+      state: "removed",
+      event,
+      stopped: stopOf(name),
+      archive: notArchived ? undefined : archive?.id,
+      notArchived,
+    };
+  }
 
   const known = [...view?.resources.map((one) => one.name) ?? [], ...removals.map(({ subject }) => subject)];
   const close = known.find((other) => other.endsWith(`-${name}`)) ?? nearest(name, known.slice(0, 2000));

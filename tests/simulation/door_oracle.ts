@@ -181,6 +181,7 @@ export class DoorOracle {
     const open = all.filter((one) => !this.#isDone(one));
     const keeper = (call?.prunes ? all : open).find(({ keeps }) => keeps && thing.kind !== "network");
     if (keeper) return `kept by ${keeper.call.workspace.path}`;
+    if (this.lacksArchive(thing, call)) return "data, and has no archive";
     if (call?.prunes) {
       const other = open.find((one) => one.call.workspace !== call.workspace);
       return other ? `used by ${other.call.workspace.path}, and not the pruner's alone` : undefined;
@@ -193,6 +194,14 @@ export class DoorOracle {
         return `warm for ${workspace.path}`;
       }
     }
+  }
+
+  /** Whether it is a volume that a main checkout made, and that is about to go without a copy in the trash. */
+  lacksArchive(thing: Thing, call: DoorCall | undefined) {
+    const maker = this.#makers.get(thing);
+    const isData = this.#claims.get(thing)?.some((one) => one.keeps && one.call === maker);
+    const wasThere = (this.#recordedAt.get(thing) ?? Infinity) < (call?.order ?? Infinity);
+    return thing.kind === "volume" && isData && wasThere && !thing.archives && !this.#condemned.has(thing);
   }
 
   mayBeKept(thing: Thing) {

@@ -35,6 +35,7 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
     ...parts,
     caller: clientOf(place, clientOwnerName(), world.policy),
     policy: world.policy,
+    socket: workspace.path,
     composeWasNamed: true,
     mountable: (path) => path,
     inBackground: () => {},
@@ -135,6 +136,8 @@ function forwarded(
   if (method !== "DELETE") throw new Error(`the door passed on ${line}`);
   return on("remove", (thing) => {
     if (query.has("force")) engine.stop(thing.id);
+    const unarchived = engine.usersOf(thing).length === 0 && door.lacksArchive(thing, call);
+    if (unarchived) world.journal.violation(`a client removed the data ${thing.id}, and it has no archive`);
     if (engine.remove(kind, thing.id, query.has("v")) === "in-use") throw refusal(409, "in use");
     removedByUser.add(thing.id);
   });

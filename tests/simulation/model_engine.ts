@@ -10,6 +10,8 @@ export type Maker = "bosn" | "client" | "user";
 export const HALF_WRITTEN = "half of a tree";
 
 export interface Thing {
+  /** How many of the trash's archives are of this volume. */
+  archives?: number;
   readonly kind: "container" | "volume" | "image" | "network";
   readonly id: string;
   readonly labels: Labels;

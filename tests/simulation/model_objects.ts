@@ -41,8 +41,18 @@ function container({ id, names, labels, image, state, mounts = [], networks }: T
   } as unknown as Container;
 }
 
-function volume({ id, names, labels }: Thing) {
-  return { kind: "volume", id, names, labels } as unknown as Volume;
+const serials = new WeakMap<Thing, string>();
+let lastSerial = 0;
+
+function volume(thing: Thing) {
+  const { id, names, labels } = thing;
+  return {
+    kind: "volume",
+    id,
+    names,
+    labels,
+    createdAt: serials.getOrInsertComputed(thing, () => `${++lastSerial}`),
+  } as unknown as Volume;
 }
 
 function network({ id, names, labels }: Thing): Network {
@@ -84,6 +94,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
       ]);
       return { containers, volumes, images, networks };
     },
+    containers: () => list("container", container),
     images: () => list("image", image),
     container: inspect("container", container),
     createContainer: (spec) =>

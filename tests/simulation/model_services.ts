@@ -1,14 +1,17 @@
 // Stand-ins for the disk, the digester, and the few engine calls that do not go through `Objects`.
+import { hasCode } from "../../src/base/errors.ts";
 import { sha256 } from "../../src/base/hash.ts";
 import type { InputsOptions } from "../../src/digest/inputs.ts";
 import type { Call, EngineApi } from "../../src/engine/api.ts";
 import { familiarName } from "../../src/engine/pull/reference.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
 import type { Registry } from "../../src/registry/registry.ts";
+import type { Archiver } from "../../src/resources/trash/archiver.ts";
+import type { Archive } from "../../src/resources/trash/archives.ts";
 import { currentActor } from "./actor.ts";
 import { modelCopies } from "./model_copies.ts";
 import { type CreateBody, provideVolume } from "./model_door.ts";
-import { refusal } from "./model_engine.ts";
+import { refusal, type Thing } from "./model_engine.ts";
 import type { Wire } from "./wire.ts";
 import { DISK_BYTES } from "./world.ts";
 
@@ -28,6 +31,29 @@ export function modelDisk(wire: Wire, registry: Registry) {
         [key, world.engine.find(kind as "volume", engineId ?? name)?.bytes ?? null] as const
       );
       registry.resources.setSizes(new Map(sizes));
+    },
+  };
+}
+
+/** An archive is a mark on the thing that it was read from. One that the engine fails is tried until it works. */
+export function modelArchiver({ world: { engine }, send }: Wire): Archiver {
+  const sources = new Map<Archive, Thing>();
+  return {
+    async write(store, volume, request) {
+      const archive = { name: volume.id } as Archive;
+      const effect = () => {
+        const thing = engine.find("volume", volume.id);
+        if (thing) sources.set(archive, thing).get(archive)!.archives = (thing.archives ?? 0) + 1;
+        return archive;
+      };
+      return await send({ verb: "read", kind: "volume", handle: volume.id, effect })
+        .catch((error) =>
+          hasCode(error, "engine.refused") ? this.write(store, volume, request) : Promise.reject(error)
+        );
+    },
+    delete(archive) {
+      const thing = sources.get(archive);
+      if (thing) thing.archives!--;
     },
   };
 }

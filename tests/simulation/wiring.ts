@@ -20,7 +20,7 @@ import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
 import { ServiceKeeper } from "../../src/sandbox/services.ts";
 import { currentActor } from "./actor.ts";
 import { modelObjects } from "./model_objects.ts";
-import { modelApi, modelDigester, modelDisk, unwatchedWriters } from "./model_services.ts";
+import { modelApi, modelArchiver, modelDigester, modelDisk, unwatchedWriters } from "./model_services.ts";
 import type { Wire } from "./wire.ts";
 import { REGISTRY_ID, stackOf } from "./world.ts";
 
@@ -106,8 +106,11 @@ export function assemble(wire: Wire, database: Database) {
     paths: {
       root: "/bosn-simulation/state",
       heartbeatDirectory: "/",
+      trash: "/bosn-simulation/trash",
       recordedIds: "/bosn-simulation/ids",
     } as StatePaths,
+    home: "/",
+    archiver: modelArchiver(wire),
     log: () => {},
     policy: () => world.policy,
     probe: (pid) => wire.wait().then(() => world.sight(pid)),

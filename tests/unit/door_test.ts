@@ -7,8 +7,8 @@ import { chooseName } from "../../src/compose/project_name.ts";
 import { containerRetention } from "../../src/door/creations.ts";
 import { FrameReader, MessageReader } from "../../src/door/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
-import { retentionOf } from "../../src/door/owners.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
+import { retentionOf } from "../../src/resources/keeping.ts";
 
 Deno.test("door_data and a container's name decide its retention", () => {
   const classes = (["auto", "cache", "keep"] as const).map((key) => [retentionOf(key, false), retentionOf(key, true)]);

@@ -8,7 +8,7 @@ import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ownCommand, stateFlags } from "./own_command.ts";
 
-function settingsPath(call: Call): string {
+export function settingsPath(call: Call): string {
   const named = call.value("settings");
   if (named !== undefined && call.has("project")) {
     throw usageError("--settings and --project each name the file; give one.", call.verb);
@@ -20,11 +20,14 @@ function settingsPath(call: Call): string {
   return join(call.absolute(directory), "settings.json");
 }
 
-export function installHook(call: Call): number {
-  const path = settingsPath(call);
+export function hookCommand(call: Call): string {
   // A project's settings are committed, so they must not name this machine's paths.
   const argv = call.has("project") ? ["bosn", ...stateFlags(call)] : ownCommand(call);
-  const command = argv.map(shellWord).join(" ") + COMMAND_ENDING;
+  return argv.map(shellWord).join(" ") + COMMAND_ENDING;
+}
+
+export function installHook(call: Call): number {
+  const [path, command] = [settingsPath(call), hookCommand(call)];
   const changed = editSettings(path, (settings) => withHook(settings, command));
   return call.report(
     { path, changed, command },

@@ -23,6 +23,7 @@ export function passFields(report: PassReport, applied: boolean): object {
     would_stop: wouldStop,
     removed: removed.map(({ name }) => name),
     removals: removed,
+    expired_archives: report.expiredArchives,
     freed_bytes: totalBytes(removed),
     waiting_cache_bytes: report.waitingBytes,
     errors,
@@ -47,6 +48,9 @@ export function passText(report: PassReport, applied: boolean): string {
   return [
     `${outcome}; ${kept} kept.${applied || rows.length === 0 ? "" : " This was a dry run: add --apply."}`,
     ...rows.length > 0 ? abridged(table(rows).split("\n"), LINES_SHOWN) : [],
+    ...report.expiredArchives.map((name) =>
+      `The archive of ${name} ${applied ? "has left" : "would leave"} the trash.`
+    ),
     ...waitingLines(report),
     ...advisories,
   ].join("\n");

@@ -58,6 +58,7 @@ export function statusFields(status: StatusView, policy: ResolvedPolicy): object
       compaction_advisory: pressure.hostFloor ? advisories.at(-1) ?? null : null,
     },
     advisories,
+    trash: { count: status.trash.archives.length, bytes: status.trash.bytes, ceiling: status.trash.ceiling ?? null },
     leases: status.leases,
     attribution: status.byOwner.map(({ kind, ...group }) => ({ ...group, role: kind })),
     decisions: resources.map((resource) => ({ ...resourceFields(resource), eligible: resource.goes })),

@@ -29,7 +29,7 @@ export function sizeOf({ count, bytes, unmeasured }: Totals): string {
 export function changedPolicy({ values, origins }: ResolvedPolicy): { key: string; shown: string; origin: string }[] {
   return POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
     const [value, form] = [values[key], POLICY_SETTINGS[key].form];
-    const shown = form === "duration"
+    const shown = form === "duration" || form === "duration or zero"
       ? formatDuration(Number(value) * SECOND)
       : form === "size" || form === "size or zero"
       ? formatBytes(Number(value))
@@ -122,11 +122,27 @@ function others({ census, engineFault, measured }: StatusView): string {
   return `Not ours: ${counted("foreign", foreign)}${registries}, ${counted("unlabeled", unlabeled)}${cache}`;
 }
 
+function trashLines({ trash: { archives, bytes }, now }: StatusView): string[] {
+  return archives.slice(0, 1).map(({ name, removedAt }) =>
+    `Trash: ${plural(archives.length, "volume")} (${
+      formatBytes(bytes)
+    }). \`bosn :restore ${name}\` undoes the removal ` +
+    `of ${formatDuration(Math.max(0, now - removedAt))} ago.`
+  );
+}
+
 export function statusText(status: StatusView, policy: ResolvedPolicy, scope: readonly string[]): string {
   const sections = [
     [...scope, ceilings(status, policy.values)],
     status.resources.length > 0 ? byWorkspace(status.resources) : [],
-    [...holding(status), ...next(status), others(status), ...policyLines(policy), ...status.advisories],
+    [
+      ...holding(status),
+      ...next(status),
+      others(status),
+      ...trashLines(status),
+      ...policyLines(policy),
+      ...status.advisories,
+    ],
   ];
   return sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
 }

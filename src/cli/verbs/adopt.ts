@@ -1,5 +1,6 @@
 import { familyNamed } from "../../adopt/legacy.ts";
 import type { AdoptReport } from "../../adopt/report.ts";
+import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { print, printFailure } from "../output.ts";
@@ -8,12 +9,19 @@ export async function main(call: Call): Promise<number> {
   const legacy = call.value("legacy");
   // A mistyped family is reported even with the engine away.
   if (legacy !== undefined) familyNamed(legacy);
+  const [directory, extra] = call.positionals;
+  if (extra ?? (!call.has("compose") && directory)) {
+    throw usageError(`adopt does not take "${extra ?? directory}".`, call.verb);
+  }
+  const other = ["from-registry", "transfer", "python", "legacy"].find((flag) => call.has(flag));
+  if (call.has("compose") && other) throw usageError(`--compose cannot go with --${other}.`, call.verb);
   const report = await askDaemon(call, {
     verb: "adopt",
     caller: { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides },
     fromRegistry: call.value("from-registry"),
     transfers: [...call.values("transfer")],
     python: call.has("python"),
+    compose: call.has("compose") ? call.absolute(directory ?? ".") : undefined,
     yes: call.has("yes"),
     legacy,
   });

@@ -50,7 +50,7 @@ async function start(call: Call): Promise<number> {
     host,
     port: portOf(call),
     policyPath: call.absolute(policyPath(host)),
-    overrides: spawnedBy === "gc" ? undefined : call.overrides,
+    overrides: spawnedBy === "gc" || spawnedBy === "clean" ? undefined : call.overrides,
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
   // The autostart timer fires whether or not a command has started a daemon already.
   await (spawnedBy === "autostart" ? served.catch(ignoring("daemon.running")) : served);

@@ -1,10 +1,13 @@
 import { ignoring } from "../../base/errors.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
 import { realDocker } from "../../integrations/real_docker.ts";
+import { load } from "../../platform/load.ts";
 import type { Call } from "../call.ts";
+import { ask, canAsk, connectDaemon } from "../client.ts";
 import { leavingDoor, openDoor, requireDoor, runThroughDoor } from "../door.ts";
-import { printJson } from "../output.ts";
+import { printJson, warn } from "../output.ts";
 
+const REMOVING = ["rm", "remove", "down"];
 const GOVERNED =
   "init compose run create build buildx start restart pull tag rename network volume image container system";
 const FORWARDED =
@@ -25,7 +28,31 @@ export async function main(call: Call): Promise<number> {
   const door = await openDoor(call, { compose })
     // Docker says so in its own words, or does not need the engine.
     .catch(ignoring("engine.unreachable"));
+  await using _watch = door && args.some((word) => REMOVING.includes(word))
+    ? await watchRemovals(call, door.socket)
+    : undefined;
   return await runThroughDoor(call, argv, { ...env, ...own, ...door?.env });
+}
+
+/** Asks about what does not fit the trash. When disposed of, it prints how to undo what was removed. */
+async function watchRemovals(call: Call, socket: string): Promise<AsyncDisposable> {
+  const connection = await connectDaemon(call);
+  const started = Promise.withResolvers<void>();
+  const request = { verb: "door-watch", caller: call.caller, socket, canAsk: canAsk(call) } as const;
+  // If the daemon dies, `bosn why` still has the answer.
+  const disposals = ask(connection, request, { started: started.resolve }).catch(() => []);
+  await Promise.race([started.promise, disposals]);
+  return {
+    async [Symbol.asyncDispose](): Promise<void> {
+      using _connection = connection;
+      await connection.channel.send({ type: "end-of-input" });
+      // Docker has printed a refusal itself.
+      const removed = (await disposals).filter(({ outcome }) => outcome !== "spared");
+      if (removed.length === 0) return;
+      const { disposalLines } = await load<typeof import("../screens/disposals.ts")>("cli/screens/disposals.ts");
+      disposalLines(call, removed).forEach((line) => warn(line));
+    },
+  };
 }
 
 /** In the form that Python bosn gave it. Nothing is refused, so no flags are listed. */

@@ -5,8 +5,9 @@ import { isMarkerName } from "../../model/names.ts";
 import type { Results } from "../../protocol/replies.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { askDaemon } from "../client.ts";
+import { askDaemon, canAsk } from "../client.ts";
 import { abridged, table } from "../output.ts";
+import { disposalLines } from "../screens/disposals.ts";
 import { passFields, waitingLines } from "../screens/pass.ts";
 
 const CACHES_SHOWN = 30;
@@ -17,7 +18,16 @@ export async function main(call: Call): Promise<number> {
     throw usageError("--session, --scope, --pinned and --keep-data each end something different; give one.", call.verb);
   }
   const reach = call.has("pinned") ? "pins" : call.has("keep-data") ? "caches" : "data";
-  const result = await askDaemon(call, { verb: "done", caller: call.caller, reach, dryRun, session, scope });
+  const result = await askDaemon(call, {
+    verb: "done",
+    caller: call.caller,
+    reach,
+    dryRun,
+    session,
+    scope,
+    noTrash: call.has("no-trash"),
+    canAsk: canAsk(call),
+  });
   const { workspace, known, marked, pinned, left, outside, report } = result;
   const fields = {
     workspace,
@@ -27,9 +37,14 @@ export async function main(call: Call): Promise<number> {
     pinned,
     left: left.map(({ name, usedBy }) => ({ name, used_by: usedBy })),
     outside: outside ?? null,
+    trash: result.disposals,
     collection: report ? passFields(report, !dryRun) : null,
   };
-  return call.report(fields, () => doneText(result, workspace ?? (session ? `the session ${session}` : scope), dryRun));
+  return call.report(fields, () =>
+    [
+      doneText(result, workspace ?? (session ? `the session ${session}` : scope), dryRun),
+      ...disposalLines(call, result.disposals),
+    ].join("\n"));
 }
 
 function doneText(result: Results["done"], subject: string | undefined, dryRun: boolean): string {

@@ -5,6 +5,7 @@ import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
 import type { RemoveReason } from "../../resources/remover.ts";
 import { explain, type WhyView } from "../../views/why.ts";
 import type { Call } from "../call.ts";
+import { restoreCommand } from "../screens/disposals.ts";
 import { resourceFields } from "../screens/status_fields.ts";
 import { pinGraceText } from "../screens/status_text.ts";
 import { openReader } from "../views.ts";
@@ -28,6 +29,7 @@ const MEANINGS: Readonly<Record<KeepReason | RemoveReason, string>> = {
   "orphaned": "the sandbox that it belonged to went",
   "surplus": "newer packs or empty networks are enough, or `gc --all` asked for it",
   "interrupted": "an earlier removal was cut short",
+  "cleaned": "you asked for it with `bosn clean` or `bosn restore --replace`",
   "pruned": "a Docker client in its workspace asked for a prune",
   "pressure": "room was needed, and it was the least valuable thing left",
 };
@@ -84,12 +86,19 @@ export async function main(call: Call): Promise<number> {
     ? past(view.event, Date.now())
     : notOurs(name, view.registry);
   const stopped = view.state === "not-ours" ? undefined : view.stopped;
-  const ago = stopped && formatDuration(Math.max(0, Date.now() - stopped.at));
-  return call.report(
-    { ...fields, stopped: stopped ? { code: "disk.exhausted", at: stopped.at / 1000, message: stopped.detail } : null },
-    () =>
-      [text, ...stopped ? [`  stopped ${ago} ago: [disk.exhausted] ${stopped.detail}`] : []].map(messageLines).join(
-        "\n",
-      ),
-  );
+  const { archive, notArchived } = view.state === "removed" ? view : {} as Partial<WhyView & { state: "removed" }>;
+  const lines = [
+    text,
+    ...stopped
+      ? [`  stopped ${formatDuration(Math.max(0, Date.now() - stopped.at))} ago: [disk.exhausted] ${stopped.detail}`]
+      : [],
+    ...archive ? [`  it is in the trash: \`${restoreCommand(call, [name])}\` brings it back`] : [],
+    ...notArchived ? [`  it could not be archived: ${notArchived}`] : [],
+  ];
+  return call.report({
+    ...fields,
+    stopped: stopped ? { code: "disk.exhausted", at: stopped.at / 1000, message: stopped.detail } : null,
+    archive: archive ?? null,
+    not_archived: notArchived ?? null,
+  }, () => lines.map(messageLines).join("\n"));
 }

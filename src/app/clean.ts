@@ -1,0 +1,21 @@
+import type { Results } from "../protocol/replies.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import { applyClean } from "../scan/clean.ts";
+import type { Needs, Sender } from "./app.ts";
+
+export async function clean(
+  app: Needs<"link" | "policy" | "collectSoon">,
+  request: RequestOf<"clean">,
+  sender: Sender,
+): Promise<Results["clean"]> {
+  const { host, cwd, overrides } = request.caller;
+  const policy = app.policy.forRequest(overrides);
+  const { store, store: { engine, registry }, collector, disk } = await app.link.forCaller(host);
+  await collector.reconcile();
+  await disk.releaseImages();
+  const progress = (text: string): void => sender.show({ type: "note", text });
+  const report = await applyClean(store, { engine, registry, host, cwd, policy, progress }, request);
+  // What was ours leaves markers and build cache behind.
+  if (!registry.resources.isEmpty()) app.collectSoon();
+  return report;
+}

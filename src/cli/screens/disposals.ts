@@ -1,0 +1,28 @@
+// What became of the data volumes that a command removed, and the command that undoes it.
+import { attempt } from "../../base/errors.ts";
+import { shellWord } from "../../base/text.ts";
+import { declaredTaskNames } from "../../manifest/manifest_file.ts";
+import type { Disposal } from "../../resources/trash/trash.ts";
+import type { Call } from "../call.ts";
+
+export function restoreCommand(call: Call, names: readonly string[]): string {
+  const isTask = attempt(() => declaredTaskNames(call.cwd, undefined).includes("restore")) ?? true;
+  const state = call.has("state-dir") ? ["--state-dir", call.paths.root] : [];
+  return ["bosn", ...state, isTask ? ":restore" : "restore", ...names].map(shellWord).join(" ");
+}
+
+export function disposalLines(call: Call, disposals: readonly Disposal[]): string[] {
+  const archived = disposals.flatMap(({ volume, outcome }) => outcome === "archived" ? [volume] : []);
+  const others = disposals.flatMap((disposal) => {
+    if (disposal.outcome === "archived") return [];
+    const { volume, outcome, cause } = disposal;
+    return outcome === "lost"
+      ? `${volume} is gone for good, since it could not be archived: ${cause}.`
+      : `${volume} stays, since it cannot be archived: ${cause}. ` +
+        `To remove it for good: bosn clean ${shellWord(volume)} --no-trash --apply`;
+  });
+  return [
+    ...others,
+    ...archived.length > 0 ? [`Data is in the trash. To undo: ${restoreCommand(call, archived)}`] : [],
+  ];
+}

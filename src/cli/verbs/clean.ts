@@ -1,0 +1,117 @@
+import { systemClock } from "../../base/clock.ts";
+import { hasCode } from "../../base/errors.ts";
+import { oneLine, plural, shellWord } from "../../base/text.ts";
+import { formatBytes, totalBytes } from "../../base/units.ts";
+import { Database } from "../../registry/database.ts";
+import { migrate } from "../../registry/migrations.ts";
+import { Registry } from "../../registry/registry.ts";
+import { ResourceStore } from "../../resources/store.ts";
+import { FILE_ARCHIVER } from "../../resources/trash/archiver.ts";
+import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly } from "../../scan/clean.ts";
+import type { CleanRequest } from "../../scan/clean_plan.ts";
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+import { abridged, table, warn } from "../output.ts";
+import { disposalLines } from "../screens/disposals.ts";
+import { openReader } from "../views.ts";
+
+const ROWS_SHOWN = 30;
+const USUAL_REASONS = ["dangling", "unused", "anonymous"];
+
+export async function main(call: Call): Promise<number> {
+  const apply = call.has("apply");
+  const request = { orphans: call.has("orphans"), names: [...call.positionals], noTrash: call.has("no-trash") };
+  const report = apply
+    ? await askDaemon(call, { verb: "clean", caller: call.caller, ...request })
+      .catch((error) => hasCode(error, "state.unwritable") ? withoutState(call, request, error) : Promise.reject(error))
+    : await withSource(call, (source) => planOnly(source, request));
+  const { removed, skipped, disposals } = report;
+  return call.report(
+    { dry_run: !apply, removed, skipped, trash: disposals, freed_bytes: totalBytes(removed) },
+    () => cleanText(call, report, apply, request.noTrash),
+  );
+}
+
+async function withSource<T>(call: Call, work: (source: CleanSource) => Promise<T>): Promise<T> {
+  using reader = await openReader(call);
+  const { registry } = reader;
+  const progress = (text: string): void => void (Deno.stderr.isTerminal() && warn(text));
+  return await work({
+    registry,
+    engine: await reader.engine(),
+    host: call.host,
+    cwd: call.cwd,
+    policy: reader.policy().values,
+    progress,
+  });
+}
+
+/** The disk is too full for a first daemon. Nothing is ours yet, so what needs no archive can go without one. */
+function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }, cause: unknown): Promise<CleanReport> {
+  return withSource(call, async (source) => {
+    if (source.registry) throw cause;
+    using database = new Database(":memory:", false);
+    migrate(database, 0);
+    const trash = { directory: call.paths.trash, policy: () => source.policy, archiver: FILE_ARCHIVER };
+    const store = new ResourceStore(
+      new Registry(database, ""),
+      source.engine,
+      systemClock,
+      () => Promise.resolve(),
+      trash,
+    );
+    return await applyClean(store, source, request);
+  });
+}
+
+function rowsOf(removed: readonly Cleaned[]): string[][] {
+  const groups = Map.groupBy(
+    removed,
+    ({ kind, reason, name }) =>
+      kind === "build-cache"
+        ? "build cache"
+        : reason === "named"
+        ? name
+        : USUAL_REASONS.includes(reason)
+        ? `${reason} ${kind}s`
+        : reason,
+  );
+  return [...groups].sort(([, a], [, b]) => totalBytes(b) - totalBytes(a)).map(([name, members]) => {
+    const kinds = [...Map.groupBy(members, ({ kind }) => kind)].map(([kind, all]) =>
+      kind === "build-cache" ? all[0]?.name ?? "" : plural(all.length, kind)
+    );
+    return [name, formatBytes(totalBytes(members)), kinds.join(", ")];
+  });
+}
+
+function cleanText(
+  call: Call,
+  { removed, skipped, disposals, coolsBuilds }: CleanReport,
+  applied: boolean,
+  noTrash: boolean,
+): string {
+  const data = removed.filter((one) => one.data);
+  const again = [
+    "bosn",
+    "clean",
+    ...call.has("orphans") ? ["--orphans"] : [],
+    ...call.positionals,
+    ...noTrash ? ["--no-trash"] : [],
+  ];
+  const fate = noTrash ? "would go for good" : "would go to the trash, or stay if they do not fit";
+  return [
+    removed.length === 0
+      ? "Nothing to remove."
+      : `${applied ? "Removed" : "Would remove"} ${formatBytes(totalBytes(removed))}:`,
+    ...removed.length > 0 ? abridged(table(rowsOf(removed)).split("\n"), ROWS_SHOWN) : [],
+    ...abridged(skipped.map(({ name, reason }) => oneLine(`Skipped ${name}: ${reason}.`)), ROWS_SHOWN, ""),
+    ...coolsBuilds ? ["On this engine, removing build cache makes other builds cold once."] : [],
+    ...!applied && data.length > 0
+      ? [`${plural(data.length, "volume")} (${formatBytes(totalBytes(data))}) ${fate}.`]
+      : [],
+    ...disposalLines(call, disposals),
+    ...!applied && removed.length > 0
+      ? [`This was a dry run. To do it: ${again.map(shellWord).join(" ")} --apply`]
+      : [],
+  ].join("\n");
+}

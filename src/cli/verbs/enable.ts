@@ -1,0 +1,59 @@
+import { attempt, failureOf } from "../../base/errors.ts";
+import { homeDirectory } from "../../platform/host.ts";
+import { prepareStateDirectory } from "../../platform/state_paths.ts";
+import type { Call } from "../call.ts";
+import { changeFor, type Part, partsOf, readChanges, writeChanges } from "../machine_setup.ts";
+import { print, printFailure, shortPath, table } from "../output.ts";
+
+interface Outcome extends Pick<Part, "name" | "files"> {
+  readonly result: "changed" | "would change" | "already on" | "skipped" | "failed";
+  readonly detail: string;
+}
+
+async function enable(call: Call, part: Part, dryRun: boolean): Promise<Outcome> {
+  const { name, files, state, summary } = part;
+  if (state === "on") return { name, files, result: "already on", detail: summary };
+  if (state) return { name, files, result: "skipped", detail: state.skipped };
+  if (dryRun) return { name, files, result: "would change", detail: summary };
+  const [earlier, change] = [readChanges(call), changeFor(part)];
+  // It is recorded first, so that `disable` can undo one that was cut short.
+  writeChanges(call, earlier.some((one) => one.name === name) ? earlier : [...earlier, change]);
+  try {
+    await part.turnOn();
+    return { name, files, result: "changed", detail: summary };
+  } catch (error) {
+    for (const path of change.created) attempt(() => Deno.statSync(path).isDirectory && Deno.removeSync(path));
+    writeChanges(call, earlier);
+    const { message, next } = failureOf(error);
+    return { name, files, result: "failed", detail: `${message} ${next}` };
+  }
+}
+
+export async function main(call: Call): Promise<number> {
+  const [dryRun, parts] = [call.has("dry-run"), partsOf(call)];
+  if (!dryRun) prepareStateDirectory(call.host, call.paths);
+  const outcomes: Outcome[] = [];
+  for (const part of parts) outcomes.push(await enable(call, part, dryRun));
+
+  const changed = outcomes.filter(({ result }) => result === "changed");
+  const rows = outcomes.flatMap(({ name, result, detail, files }) => [
+    [name, result, detail],
+    ...result.includes("change") ? files.map((file) => ["", "", shortPath(file, homeDirectory(call.host))]) : [],
+  ]);
+  const text = [
+    table(rows),
+    ...changed.some(({ name }) => name === "path") ? ["Open a new shell for `docker` to go through bosn."] : [],
+    ...changed.length > 0 ? ["`bosn disable` undoes these changes."] : [],
+  ].join("\n");
+  const fields = { dry_run: dryRun, parts: outcomes };
+  // Without a launcher the daemon still starts on demand, and many machines have no service manager for users.
+  const failed = outcomes.find(({ name, result }) => result === "failed" && name !== "launcher");
+  if (!failed) return call.report(fields, () => text);
+  if (!call.has("json")) print(text);
+  const failure = {
+    code: "enable.failed",
+    message: failed.detail,
+    next: "Fix that, then run `bosn enable` again.",
+  } as const;
+  return printFailure(failure, call.has("json"), fields);
+}

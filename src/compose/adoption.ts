@@ -1,0 +1,107 @@
+// Makes a Compose project that was started without the door ours. Its objects keep their labels, so each is known by its
+// id, and a named volume by its creation time too.
+import { isAbsolute, join } from "node:path";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import { RANDOM_NAME } from "../model/decode.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, ownLabels } from "../model/labels.ts";
+import { clientOwnerName } from "../model/owner.ts";
+import { type NewResource, newResource, resourceKey, type Retention, UNLABELLED } from "../model/resource.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import { recordAdoption } from "../registry/adoption.ts";
+import type { Registry } from "../registry/registry.ts";
+import { retentionOf } from "../resources/keeping.ts";
+import { matchObjects } from "../resources/proof.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { mentionsProject, unnamedProjectDirectory } from "./files.ts";
+import { usualName } from "./project_name.ts";
+
+export interface FoundProject {
+  readonly name: string;
+  readonly directory: string;
+}
+
+/** Those whose containers name a directory that exists, at or below one of `roots`. */
+export function projectsBelow({ containers }: Listing, roots: readonly string[]): FoundProject[] {
+  const stated = new Set(
+    containers.map(({ labels }) => JSON.stringify([labels[COMPOSE_PROJECT], labels[COMPOSE_DIRECTORY]])),
+  );
+  return [...stated].flatMap((pair) => {
+    const [name, path] = JSON.parse(pair) as (string | null)[];
+    const directory = name && path && isAbsolute(path) && locate(path)?.exists ? realPath(path) : undefined;
+    return name && directory && roots.some((root) => pathBelow(root, directory) !== undefined)
+      ? [{ name, directory }]
+      : [];
+  });
+}
+
+/** After `compose down` only volumes are left, which have the project's name and no directory. */
+export function projectsLeftBy({ containers, volumes }: Listing, directory: string): FoundProject[] {
+  const names = new Set(volumes.flatMap(({ labels }) => labels[COMPOSE_PROJECT] ?? []));
+  const isUnnamed = unnamedProjectDirectory(directory, {}, []) === directory;
+  return [...names].filter((name) => isUnnamed ? name === usualName(directory) : mentionsProject(directory, name))
+    .filter((name) => !containers.some(({ labels }) => labels[COMPOSE_PROJECT] === name && COMPOSE_DIRECTORY in labels))
+    .map((name) => ({ name, directory }));
+}
+
+function resourceOf(object: EngineObject, ofContainers: Retention): NewResource {
+  const { kind, id, names: [name = id] } = object;
+  const traits = { key: resourceKey(kind, id), origin: "adopted", proof: "id" } as const;
+  if (object.kind === "container") {
+    return newResource("service", name, UNLABELLED, { ...traits, retention: ofContainers });
+  }
+  if (object.kind !== "volume") return newResource(object.kind, name, UNLABELLED, traits);
+  return RANDOM_NAME.test(id)
+    ? newResource("unnamed-data", id, UNLABELLED, { ...traits, retention: "kept" })
+    : newResource("data", id, object.createdAt ?? "", { ...traits, proof: "created", retention: "kept" });
+}
+
+/** Returns the names of what became ours. External volumes, and what any bosn has already, are left out. */
+export function adoptProject(
+  registry: Registry,
+  listing: Listing,
+  { name: project, directory }: FoundProject,
+  policy: Policy,
+  now: number,
+): string[] {
+  const { resources, uses } = registry;
+  const isMember = ({ labels }: EngineObject): boolean => labels[COMPOSE_PROJECT] === project;
+  const containers = listing.containers.filter((one) => isMember(one) && COMPOSE_DIRECTORY in one.labels);
+  const mounted = new Set(containers.flatMap(({ volumes }) => volumes));
+  const members = [
+    ...containers,
+    ...listing.volumes.filter((volume) => isMember(volume) || (mounted.has(volume.id) && RANDOM_NAME.test(volume.id))),
+    ...listing.networks?.filter(isMember) ?? [],
+    ...listing.images.filter((image) => isMember(image) && containers.some(({ imageId }) => imageId === image.id)),
+  ];
+  const ours = new Set(matchObjects(resources.all(), listing, registry.id).values());
+  const fresh = members.filter((object) => !ours.has(object) && !ownLabels(object));
+  const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
+  const retention = retentionOf(policy.door_data, workspace.checkout?.kind === "linked");
+  return registry.transaction(() => {
+    const keys = fresh.flatMap((object) => {
+      const resource = resourceOf(object, retention);
+      if (!resources.intend(resource, now)) return [];
+      resources.markLive(resource.key, object.id);
+      resources.describe(resource.key, { project: object.kind === "image" ? "" : project, keeper: null });
+      if (object.kind === "image") resources.rename(resource.key, resource.name, object.names);
+      uses.record(resource.key, { workspace: workspace.id, stack: clientOwnerName() }, 0);
+      return [resource.key];
+    });
+    if (keys.length > 0) recordAdoption(registry, keys, `the Compose project ${project}`, now);
+    // A second directory with the same project shares its data, which must outlast the first.
+    for (const { key } of resources.ofProject(project)) {
+      if (uses.on(key).every((use) => use.workspace !== workspace.id)) {
+        uses.record(key, { workspace: workspace.id, stack: clientOwnerName() }, registry.leases.newRequestId(now));
+      }
+    }
+    return keys.flatMap((key) => resources.get(key)?.name ?? []);
+  });
+}
+
+export function adoptUnder(registry: Registry, listing: Listing, policy: Policy, home: string, now: number): void {
+  const roots = policy.adopt_under.map((path) => realPath(path.startsWith("~") ? join(home, path.slice(1)) : path));
+  for (const project of roots.length > 0 ? projectsBelow(listing, roots) : []) {
+    adoptProject(registry, listing, project, policy, now);
+  }
+}

@@ -1,0 +1,181 @@
+// Plans `clean` on the engine as it is now, and carries that out.
+import { SECOND } from "../base/clock.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
+import { plural } from "../base/text.ts";
+import { totalBytes } from "../base/units.ts";
+import { eachAnswered } from "../disk/each_answered.ts";
+import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
+import type { Engine } from "../engine/engine.ts";
+import { readImageCreation } from "../engine/inventory_usage.ts";
+import { isBuilderState } from "../model/names.ts";
+import type { ObjectKind } from "../model/resource.ts";
+import type { Host } from "../platform/host.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import { readLedger } from "../registry/build_cache.ts";
+import type { Registry } from "../registry/registry.ts";
+import { isPinned } from "../resources/pinned.ts";
+import type { Outcome } from "../resources/remover.ts";
+import type { ResourceStore } from "../resources/store.ts";
+import type { Disposal, Witness } from "../resources/trash/trash.ts";
+import {
+  BUILD_CACHE,
+  cacheToClean,
+  type CleanPlan,
+  type CleanRequest,
+  nameOf,
+  planClean,
+  type Removal,
+} from "./clean_plan.ts";
+import { type Contents, readContents } from "./engine_contents.ts";
+import { groupContents, type Member } from "./groups.ts";
+
+export interface Cleaned {
+  readonly kind: ObjectKind | "build-cache";
+  readonly name: string;
+  readonly bytes: number | null;
+  readonly reason: string;
+  /** It goes to the trash, unless that is declined. */
+  readonly data: boolean;
+}
+
+/** Without `--apply`, `removed` is what would go. */
+export interface CleanReport {
+  readonly removed: readonly Cleaned[];
+  readonly skipped: CleanPlan["skipped"];
+  readonly disposals: readonly Disposal[];
+  /** Removing build cache on this engine makes other builds cold. */
+  readonly coolsBuilds: boolean;
+}
+
+export interface CleanSource {
+  readonly engine: Engine;
+  readonly registry: Registry | undefined;
+  readonly host: Host;
+  readonly cwd: string;
+  readonly policy: Policy;
+  readonly progress: (text: string) => void;
+}
+
+interface Prepared extends CleanPlan {
+  readonly contents: Contents;
+  readonly cache: readonly CacheRecord[];
+}
+
+const REFUSALS: Readonly<Record<Exclude<Outcome, "done">, string>> = {
+  "leased": "a command is using it",
+  "in-use": "something has begun to use it",
+  "unproven": "it changed after the plan",
+};
+
+function holdsData({ object, row }: Member): boolean {
+  const isCache = row ? row.retention === "cache" && !row.wasPinned : isBuilderState(object.id);
+  return object.kind === "volume" && !isCache;
+}
+
+async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
+  const { engine, registry, host, cwd, policy, progress } = source;
+  const contents = await readContents(engine, host, progress);
+  const plan = planClean(groupContents(contents, registry, cwd), request, ({ row }) => {
+    if (!registry || !row) return undefined;
+    if (isPinned(registry, row)) return "it is pinned; `bosn done --pinned` ends that";
+    if (row.purpose === "snapshot") return "it is a pack; `bosn pack rm` removes that";
+    return registry.resources.isLeased(row.key) ? "a command is using it" : undefined;
+  });
+  const going = new Set(plan.removals.map(({ member }) => member.object));
+  const images: { createdAt: number; goes: boolean }[] = [];
+  const dated = contents.cacheRecords.length > 0 && contents.listing.images.some((image) => going.has(image));
+  await eachAnswered(dated ? contents.listing.images : [], async (image) => {
+    images.push({ createdAt: await readImageCreation(engine.api, image.id) ?? 0, goes: going.has(image) });
+  });
+  const idleSince = request.names.includes(BUILD_CACHE) ? Infinity : Date.now() - policy.warm_volume_ttl * SECOND;
+  // Ours has clocks of its own.
+  const ours = registry && idleSince < Infinity ? readLedger(registry.database).claims : undefined;
+  const records = contents.cacheRecords.map((record) => ours?.has(record.id) ? { ...record, inUse: true } : record);
+  // An image's layer frees nothing, and is what makes its next build quick.
+  const cache = cacheToClean(records, images.sort((a, b) => a.createdAt - b.createdAt), idleSince)
+    .filter((record) => contents.takesRoom(record));
+  return { ...plan, contents, cache };
+}
+
+function cleanedOf({ member, reason }: Removal): Cleaned {
+  return {
+    kind: member.object.kind,
+    name: nameOf(member.object),
+    bytes: member.bytes,
+    reason,
+    data: holdsData(member),
+  };
+}
+
+function cacheEntry(records: readonly CacheRecord[], { takesRoom }: Contents): Cleaned[] {
+  const bytes = totalBytes(records.filter(takesRoom));
+  return records.length > 0
+    ? [{ kind: "build-cache", name: plural(records.length, "record"), bytes, reason: "unused", data: false }]
+    : [];
+}
+
+export async function planOnly(source: CleanSource, request: CleanRequest): Promise<CleanReport> {
+  const { removals, skipped, cache, contents } = await prepare(source, request);
+  const coolsBuilds = source.engine.info.containerdStore && cache.length > 0;
+  return { removed: [...removals.map(cleanedOf), ...cacheEntry(cache, contents)], skipped, disposals: [], coolsBuilds };
+}
+
+/** Each object is inspected again just before it goes. */
+export async function applyClean(
+  store: ResourceStore,
+  source: CleanSource,
+  request: CleanRequest & { readonly noTrash: boolean },
+): Promise<CleanReport> {
+  const { removals, cache, contents, ...plan } = await prepare(source, request);
+  const [removed, skipped, disposals] = [[] as Cleaned[], [...plan.skipped], [] as Disposal[]];
+  const witness: Witness = {
+    policy: source.policy,
+    noTrash: request.noTrash,
+    spares: true,
+    tell: (one) => disposals.push(one),
+  };
+  const remove = async (removal: Removal): Promise<void> => {
+    const { object, row } = removal.member;
+    const archive = holdsData(removal.member) ? { from: removal.directory ?? source.cwd, witness } : undefined;
+    try {
+      const outcome = row
+        ? await store.remover.remove(row, { by: "consent" }, witness)
+        : await store.remover.removeAsSeen(object, { by: "consent" }, { onlyIdle: true, archive });
+      if (outcome !== "done") return void skipped.push({ name: nameOf(object), reason: REFUSALS[outcome] });
+      removed.push(cleanedOf(removal));
+      const event = { at: store.clock.now(), kind: "removed", subject: nameOf(object), detail: "cleaned" };
+      if (!row) store.registry.ifWritable(() => store.registry.history.record(event));
+    } catch (error) {
+      if (hasCode(error, "engine.refused")) skipped.push({ name: nameOf(object), reason: messageOf(error) });
+      else if (!hasCode(error, "trash.overflow")) throw error;
+    }
+  };
+
+  const { volumes = [], others = [] } = Object.groupBy(
+    removals,
+    ({ member }) => holdsData(member) ? "volumes" : "others",
+  );
+  source.progress(`removing ${plural(others.length, "object")}`);
+  for (const removal of others) await remove(removal);
+  const { api, info } = store.engine;
+  if (contents.cacheRecords.length > 0 && (cache.length > 0 || removed.some(({ kind }) => kind === "image"))) {
+    // The classic store keeps a removed image's layers for as long as the cache has them.
+    const wasShared = new Set(contents.cacheRecords.filter(({ shared }) => shared).map(({ id }) => id));
+    const planned = new Map(cache.map(({ id, uses }) => [id, uses]));
+    const going = (await listCacheRecords(api)).filter(({ id, shared, uses, inUse }) =>
+      !inUse && (planned.get(id) === uses || (wasShared.has(id) && !shared))
+    );
+    const deleted = await store.remover.removeCacheRecords(going, { by: "consent" });
+    removed.push(...cacheEntry(contents.cacheRecords.filter(({ id }) => deleted.has(id)), contents));
+  }
+  for (const removal of volumes) {
+    source.progress(`${request.noTrash ? "removing" : "archiving"} ${nameOf(removal.member.object)}`);
+    await remove(removal);
+  }
+  return {
+    removed,
+    skipped,
+    disposals,
+    coolsBuilds: info.containerdStore && removed.some(({ kind }) => kind === "build-cache"),
+  };
+}

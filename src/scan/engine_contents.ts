@@ -1,0 +1,112 @@
+// Reads all that the engine stores, whoever made it. It changes nothing, so it starts no container either.
+import { SECOND } from "../base/clock.ts";
+import { ignoring } from "../base/errors.ts";
+import { totalBytes } from "../base/units.ts";
+import { waitAtMost } from "../base/wait_at_most.ts";
+import { isBaseRecord } from "../buildcache/buildkit/step_text.ts";
+import { walkLocally } from "../disk/allocated.ts";
+import { eachAnswered } from "../disk/each_answered.ts";
+import { findLocation } from "../disk/location.ts";
+import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
+import { estimateLogBytes } from "../engine/disk_usage.ts";
+import type { Engine } from "../engine/engine.ts";
+import { readLastActivity, readUsage } from "../engine/inventory_usage.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import type { Host } from "../platform/host.ts";
+import { everyObject } from "../resources/proof.ts";
+
+export interface Item {
+  readonly object: EngineObject;
+  /** For an image, the layers that it alone has. For a container, its writable layer and its log. Null if unknown. */
+  readonly bytes: number | null;
+  /** As far as the engine can tell. */
+  readonly lastUsedAt: number | null;
+}
+
+export interface Contents {
+  readonly listing: Listing;
+  readonly items: readonly Item[];
+  /** Of the layers that several images have. */
+  readonly sharedLayerBytes: number;
+  readonly cacheRecords: readonly CacheRecord[];
+  /** Whether a record's files are counted with no image. */
+  readonly takesRoom: (record: CacheRecord) => boolean;
+  /** False if some logs were too long to read through the engine. */
+  readonly logsComplete: boolean;
+}
+
+/** Logs that cannot be measured as files are read while the engine measures the rest, and this much longer. */
+const LOGS_WITHIN_MS = SECOND / 4;
+
+export async function readContents(engine: Engine, host: Host, progress: (text: string) => void): Promise<Contents> {
+  const { api, info, objects } = engine;
+  const [listing, location] = await Promise.all([objects.list(), findLocation(engine, host)]);
+  const { containers, volumes } = listing;
+  progress(`measuring ${containers.length} containers, ${volumes.length} volumes and ${listing.images.length} images`);
+  const isReadable = location.reason === "local" && await canList(`${info.dataRoot}/volumes`);
+  const volumePath = (name: string): string => `${info.dataRoot}/volumes/${name}`;
+  const logPath = (id: string): string => `${info.dataRoot}/containers/${id}`;
+  const walk = (paths: string[]): Promise<Map<string, number>> => walkLocally(isReadable ? paths : []);
+
+  const [activity, logs, stopLogs] = [new Map<string, number>(), new Map<string, number>(), new AbortController()];
+  let logsComplete = isReadable && !api.podman;
+  const readingLogs = eachAnswered(logsComplete ? [] : containers, async ({ id }) => {
+    if (!stopLogs.signal.aborted) await estimateLogBytes(api, id, stopLogs.signal, (bytes) => logs.set(id, bytes));
+  }).then(() => void (logsComplete = !stopLogs.signal.aborted), () => {});
+  const [typed, walked, logFiles, cacheRecords] = await Promise.all([
+    readUsage(api, !isReadable),
+    walk(volumes.map(({ id }) => volumePath(id))),
+    walk(containers.map(({ id }) => logPath(id))),
+    info.builder === "buildkit" ? listCacheRecords(api).catch(ignoring("engine.refused")) : [],
+    eachAnswered(containers, async ({ id }) => void activity.set(id, await readLastActivity(api, id) ?? 0)),
+  ]);
+  // A rootless engine has files that its own user cannot read.
+  const usage = isReadable && walked.size < volumes.length && typed.Volumes.length === 0
+    ? await readUsage(api, true)
+    : typed;
+  await waitAtMost(readingLogs, LOGS_WITHIN_MS);
+  stopLogs.abort();
+
+  const images = new Map(usage.Images.map((image) => [image.Id, image]));
+  const layers = new Map(usage.Containers.map(({ Id, SizeRw }) => [Id, SizeRw]));
+  const reported = new Map(
+    usage.Volumes.flatMap(({ Name, UsageData: data }) => data && data.Size >= 0 ? [[Name, data.Size]] : []),
+  );
+  const lastUses = new Map<string, number>();
+  for (const { id, imageId, volumes, networks = [], state } of containers) {
+    const at = state === "running" ? Date.now() : activity.get(id) ?? 0;
+    for (const used of [id, imageId, ...volumes, ...networks]) {
+      lastUses.set(used, Math.max(at, lastUses.get(used) ?? 0));
+    }
+  }
+  const sizeOf = ({ kind, id }: EngineObject): number | null => {
+    if (kind === "volume") return walked.get(volumePath(id)) ?? reported.get(id) ?? null;
+    if (kind === "container") return (layers.get(id) ?? 0) + (logFiles.get(logPath(id)) ?? logs.get(id) ?? 0);
+    const image = images.get(id);
+    return image ? Math.max(0, image.Size - image.SharedSize) : 0;
+  };
+  const items = everyObject(listing).map((object): Item => {
+    const created = object.kind === "volume"
+      ? Date.parse(object.createdAt ?? "")
+      : (images.get(object.id)?.Created ?? 0) * SECOND;
+    const used = lastUses.get(object.kind === "network" ? object.names[0] ?? "" : object.id);
+    return { object, bytes: sizeOf(object), lastUsedAt: Math.max(used ?? 0, created || 0) || null };
+  });
+  const own = totalBytes(items.filter(({ object }) => object.kind === "image"));
+  // Podman gives no total, so of the shared layers only the largest set is certain.
+  const shared = usage.LayersSize > 0
+    ? usage.LayersSize - own
+    : Math.max(0, ...usage.Images.map(({ SharedSize }) => SharedSize));
+  return {
+    listing,
+    items,
+    sharedLayerBytes: Math.max(0, shared),
+    cacheRecords: cacheRecords ?? [],
+    takesRoom: (record) => !record.shared || (info.containerdStore && !isBaseRecord(record)),
+    logsComplete,
+  };
+}
+
+function canList(directory: string): Promise<boolean> {
+  return Array.fromAsync(Deno.readDir(directory)).then(() => true, () => false);
+}

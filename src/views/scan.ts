@@ -1,0 +1,102 @@
+// All that the engine stores, ours or not, each byte in one group.
+import { shellWord } from "../base/text.ts";
+import { totalBytes } from "../base/units.ts";
+import { findLocation } from "../disk/location.ts";
+import type { ObjectKind } from "../model/resource.ts";
+import { type FilesystemSpace, spaceAt } from "../platform/disk_space.ts";
+import { BUILD_CACHE, nameOf, planClean } from "../scan/clean_plan.ts";
+import { readContents } from "../scan/engine_contents.ts";
+import { type Group, groupContents, type GroupKind, isRunning } from "../scan/groups.ts";
+import type { Reader } from "./reader.ts";
+
+export interface ScanGroup extends Pick<Group, "name" | "running" | "directory" | "directoryState"> {
+  readonly kind: GroupKind | "shared-layers" | "build-cache";
+  readonly bytes: number;
+  readonly lastUsedAt: number | null;
+  /** The one that would free it. Null while it runs or is in use. */
+  readonly command: string | null;
+  readonly objects: readonly {
+    readonly kind: ObjectKind;
+    readonly name: string;
+    readonly bytes: number | null;
+    readonly running: boolean;
+    readonly ours: boolean;
+  }[];
+}
+
+export interface ScanView {
+  /** Largest first. */
+  readonly groups: readonly ScanGroup[];
+  readonly bytes: number;
+  /** Some sizes are unknown, or only known to be at least what is counted. */
+  readonly isLowerBound: boolean;
+  /** What `clean --orphans` would take beside build cache. */
+  readonly cleanableBytes: number;
+  readonly disk?: FilesystemSpace;
+}
+
+function commandFor({ kind, name, running, members, directoryState, namesake }: Group): string | null {
+  if (running || kind === "images-in-use") return null;
+  if (kind === "dangling-images" || kind === "networks") return "bosn clean";
+  if (kind === "anonymous-volumes" || (kind === "project" && directoryState === "gone" && !namesake)) {
+    return "bosn clean --orphans";
+  }
+  if (kind === "workspace") {
+    if (members.some(({ isAnothers }) => isAnothers)) return null;
+    return name === "(machine)"
+      ? "bosn gc --free SIZE"
+      : directoryState === "present"
+      ? "bosn done"
+      : `bosn done --manifest ${shellWord(name)}`;
+  }
+  return kind === "volume" && members.some(({ users }) => users.length > 0) ? null : `bosn clean ${shellWord(name)}`;
+}
+
+export async function scanEngine(reader: Reader, cwd: string, progress: (text: string) => void): Promise<ScanView> {
+  const { registry, viewer: { host } } = reader;
+  const engine = await reader.engine();
+  const contents = await readContents(engine, host, progress);
+  const groups = groupContents(contents, registry, cwd);
+  const listed = groups.map((group): ScanGroup => {
+    const { kind, name, running, directory, directoryState, members } = group;
+    return {
+      ...{ kind, name, running, directory, directoryState },
+      bytes: totalBytes(members),
+      lastUsedAt: members.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt ?? 0), 0) || null,
+      command: commandFor(group),
+      objects: members.map(({ object, bytes, row }) => (
+        { kind: object.kind, name: nameOf(object), bytes, running: isRunning(object), ours: row !== undefined }
+      )),
+    };
+  });
+  const records = contents.cacheRecords.filter(contents.takesRoom);
+  const rest = { running: false, objects: [] };
+  const all: ScanGroup[] = [
+    ...listed,
+    {
+      ...rest,
+      kind: "shared-layers",
+      name: "shared image layers",
+      bytes: contents.sharedLayerBytes,
+      lastUsedAt: null,
+      command: null,
+    },
+    {
+      ...rest,
+      kind: "build-cache",
+      name: "build cache",
+      bytes: totalBytes(records),
+      lastUsedAt: records.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt), 0) || null,
+      command: `bosn clean ${BUILD_CACHE}`,
+    },
+  ];
+  const [dataPath] = (await findLocation(engine, host)).dataPaths;
+  const { removals } = planClean(groups, { orphans: true, names: [] }, () => undefined);
+  return {
+    groups: all.filter(({ bytes, objects }) => bytes > 0 || objects.length > 0).sort((a, b) => b.bytes - a.bytes),
+    bytes: totalBytes(all),
+    isLowerBound: !contents.logsComplete || contents.items.some(({ bytes }) => bytes === null),
+    cleanableBytes: totalBytes(removals.map(({ member }) => member)),
+    disk: dataPath === undefined ? undefined : await spaceAt(dataPath),
+  };
+}
