@@ -2,7 +2,6 @@
 import { SECOND } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
-import { totalBytes } from "../base/units.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
 import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -93,7 +92,7 @@ async function prepare(source: CleanSource, request: CleanRequest): Promise<Prep
   const records = contents.cacheRecords.map((record) => ours?.has(record.id) ? { ...record, inUse: true } : record);
   // An image's layer frees nothing, and is what makes its next build quick.
   const cache = cacheToClean(records, images.sort((a, b) => a.createdAt - b.createdAt), idleSince)
-    .filter((record) => contents.takesRoom(record));
+    .filter((record) => !record.shared || contents.roomOf(record) > 0);
   return { ...plan, contents, cache };
 }
 
@@ -107,8 +106,8 @@ function cleanedOf({ member, reason }: Removal): Cleaned {
   };
 }
 
-function cacheEntry(records: readonly CacheRecord[], { takesRoom }: Contents): Cleaned[] {
-  const bytes = totalBytes(records.filter(takesRoom));
+function cacheEntry(records: readonly CacheRecord[], { roomOf }: Contents): Cleaned[] {
+  const bytes = records.reduce((total, record) => total + roomOf(record), 0);
   return records.length > 0
     ? [{ kind: "build-cache", name: plural(records.length, "record"), bytes, reason: "unused", data: false }]
     : [];

@@ -29,8 +29,8 @@ export interface Contents {
   /** Of the layers that several images have. */
   readonly sharedLayerBytes: number;
   readonly cacheRecords: readonly CacheRecord[];
-  /** Whether a record's files are counted with no image. */
-  readonly takesRoom: (record: CacheRecord) => boolean;
+  /** The bytes of a record that are counted with no image. */
+  readonly roomOf: (record: CacheRecord) => number;
   /** False if some logs were too long to read through the engine. */
   readonly logsComplete: boolean;
 }
@@ -93,16 +93,21 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
     return { object, bytes: sizeOf(object), lastUsedAt: Math.max(used ?? 0, created || 0) || null };
   });
   const own = totalBytes(items.filter(({ object }) => object.kind === "image"));
-  // Podman gives no total, so of the shared layers only the largest set is certain.
-  const shared = usage.LayersSize > 0
-    ? usage.LayersSize - own
-    : Math.max(0, ...usage.Images.map(({ SharedSize }) => SharedSize));
+  // With the containerd store, a built layer has BuildKit's own copy, and a packed one that the image counts.
+  const roomOf = (record: CacheRecord): number =>
+    !record.shared ? record.bytes : info.containerdStore && !isBaseRecord(record) ? Math.ceil(record.bytes / 2) : 0;
+  // That store's total is of all its snapshots, and Podman gives none. The largest shared set is certain everywhere.
+  const others = info.containerdStore ? [...layers.values(), ...(cacheRecords ?? []).map(roomOf)] : [];
+  const shared = usage.Images.reduce(
+    (most, { SharedSize }) => Math.max(most, SharedSize),
+    others.reduce((left, bytes) => left - bytes, usage.LayersSize - own),
+  );
   return {
     listing,
     items,
     sharedLayerBytes: Math.max(0, shared),
     cacheRecords: cacheRecords ?? [],
-    takesRoom: (record) => !record.shared || (info.containerdStore && !isBaseRecord(record)),
+    roomOf,
     logsComplete,
   };
 }

@@ -69,7 +69,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
       )),
     };
   });
-  const records = contents.cacheRecords.filter(contents.takesRoom);
+  const records = contents.cacheRecords.map((record) => ({ ...record, bytes: contents.roomOf(record) }));
   const rest = { running: false, objects: [] };
   const all: ScanGroup[] = [
     ...listed,

@@ -77,6 +77,8 @@ Deno.test(dockerOnly("Compose is not tested there", "a running project is adopte
   project.policy(`free_space_floor = 0\nadopt_under = ["${project.root}"]`);
   await project.ok(["gc"]);
   Deno.removeSync(project.path("../tree"), { recursive: true });
+  await project.age(100 * DAY);
+  await project.ok(SQUEEZE);
   await loseDatabase(project);
   await project.ok(["gc"]);
   await project.age(100 * DAY);

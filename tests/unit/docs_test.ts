@@ -58,7 +58,7 @@ Deno.test("docs/policy.md has every key with its default", () => {
   const keys = rows(section("docs/policy.md", "Keys"));
   assertSame(keys.map(({ name }) => name), POLICY_KEYS);
   const stated = keys.flatMap(({ name, cells }) => quoted(cells[1]).map((value) => `${name} = "${value}"`));
-  assert.equal(stated.length, keys.length - 3, "all but three defaults are the same on every machine");
+  assert.equal(stated.length, keys.length - 5, "four defaults depend on the machine, and one is empty");
   assert.deepEqual(resolvePolicy({ path: "docs", text: stated.join("\n") }, [], 2).values, defaultPolicy(2));
 });
 
