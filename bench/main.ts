@@ -15,6 +15,7 @@ import { scaleBenchmark } from "./scale.ts";
 import { soakBenchmark } from "./soak.ts";
 import { table } from "./support/report.ts";
 import { trashBenchmark } from "./trash.ts";
+import { worktreesBenchmark } from "./worktrees.ts";
 
 interface Benchmark {
   readonly name: string;
@@ -47,6 +48,7 @@ const BENCHMARKS: readonly Benchmark[] = [
     run: composeIncidentBenchmark,
   },
   { name: "trash", summary: "Archiving and restoring 1 GiB, and 100,000 files (needs root)", run: trashBenchmark },
+  { name: "worktrees", summary: "Compose in an isolated worktree, and seeding (needs root)", run: worktreesBenchmark },
   { name: "packs", summary: "A second worktree's first command, and 20 sessions at once", run: packsBenchmark },
   { name: "soak", summary: "200 random kills of clients, daemon and engine (needs root)", run: () => soakBenchmark() },
   { name: "incident", summary: "20 worktrees and nobody cleaning (needs root)", run: incidentBenchmark },

@@ -10,7 +10,7 @@ import { timed } from "./support/timing.ts";
 /** Programs, which compress to about half, as a database does. */
 const FILLS = {
   "1 GiB": `for n in $(seq 64); do while cat /bin/busybox; do :; done | head -c ${GIB / 64} >/v/$n; done`,
-  "100,000 small files": "for n in $(seq 100); do mkdir /v/$n; (cd /v/$n; seq 1000 | split -l 1 -a 3); done",
+  "100,000 small files": "for n in $(seq 100); do mkdir /v/$n; for f in $(seq 1000); do echo $f >/v/$n/$f; done; done",
 };
 
 export async function trashBenchmark(): Promise<string> {
@@ -38,7 +38,7 @@ export async function trashBenchmark(): Promise<string> {
   for (const [name, fill] of Object.entries(FILLS)) {
     progress(name);
     await shell(fill);
-    const checksum = (): Promise<string> => shell("cd /v; find . -type f | sort | xargs cat | cksum");
+    const checksum = (): Promise<string> => shell("cd /v; find . -type f | sort | xargs cat | md5sum");
     const before = await checksum();
     const idle = resetPeak(trial.daemonPid);
     const archive = await timed(() => trial.bosn(["docker", "volume", "rm", "data"], options));

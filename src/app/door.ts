@@ -1,11 +1,13 @@
 import { randomHex } from "../base/text.ts";
-import { CHOSEN_PROJECT } from "../compose/files.ts";
-import { projectNameFor } from "../compose/project_name.ts";
+import { prepareCall } from "../compose/call.ts";
+import { CHOSEN_PROJECT, findProject } from "../compose/files.ts";
 import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
 import { clientOwnerName } from "../model/owner.ts";
+import { exists } from "../platform/files.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
+import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
@@ -13,36 +15,49 @@ import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
-  app: Needs<"doors" | "registry" | "link" | "probe">,
-  request: RequestOf<"door">,
+  app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
+  { caller, holderPid, cache, inherit, compose, logicalCwd }: Omit<RequestOf<"door">, "verb">,
 ): Promise<Results["door"]> {
-  const { caller, holderPid, cache, inherit, composeDirectory } = request;
   const { doors, registry } = app;
-  const [{ store: { engine } }, seen] = await Promise.all([app.link.forCaller(caller.host), app.probe(holderPid)]);
+  const { host } = caller;
+  const [{ store: { engine } }, seen] = await Promise.all([app.link.forCaller(host), app.probe(holderPid)]);
   const holder = {
     pid: holderPid,
     startedAt: seen.state === "running" ? seen.startedAt : null,
-    compose: request.isCompose,
+    compose: Boolean(compose),
   };
-  const inherited = caller.host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
+  const inherited = host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
   const outer = cache ? undefined : doors.at(inherited);
+  const here = recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest));
   // What is made under `wrap --done` is that wrap's to give back. Any other door lasts until another checkout is entered.
-  const root = outer && inherit ? owningCheckout(realPath(caller.cwd))?.root : undefined;
-  const stays = outer?.isWrap || (outer && inherit && (root === undefined || root === outer.workspace.checkout?.root));
-  const socket = stays ? inherited : doors.open(
-    recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest)),
-    clientOwnerName(cache ? randomHex(4) : undefined),
-    [holder],
-    engine.api.address,
-  );
-  if (stays && request.isCompose) doors.hold(socket, [holder]);
-  doors.setProxies(socket, { wanted: proxyVariables(caller.host), sent: proxyVariables(caller.host, "default") });
-  const project = composeDirectory && projectNameFor(composeDirectory, await engine.objects.list(), registry);
+  const isSameCheckout = here.checkout?.kind === "directory" || here.checkout?.root === outer?.workspace.checkout?.root;
+  const kept = outer?.isWrap || (inherit && isSameCheckout) ? outer : undefined;
+  const { workspace, ownerName } = kept ??
+    { workspace: here, ownerName: clientOwnerName(cache ? randomHex(4) : undefined) };
+
+  const notes: string[] = [];
+  if (compose) await provideWorktreeFiles(registry, here, (text) => notes.push(text));
+  const call = { cwd: logicalCwd, host, args: compose || [] };
+  const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
+  const prepared = place && exists(place.directory)
+    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), call, place)
+    : undefined;
+  if (prepared?.naming) doors.awaitNames(prepared.naming.worktree, prepared.naming.done);
+
+  const subject = owningCheckout(realPath(compose && place ? place.directory : caller.cwd));
+  const isElsewhere = subject && subject.root !== workspace.checkout?.root &&
+    (subject.linked || workspace.checkout?.kind === "linked");
+  const namesOf = isElsewhere && compose !== undefined ? subject.root : undefined;
+  const holders = kept && !compose && !namesOf ? [] : [holder];
+  const socket = doors.open(workspace, ownerName, holders, engine.api.address, namesOf);
+  doors.setProxies(socket, { wanted: proxyVariables(host), sent: proxyVariables(host, "default") });
+  // For a shell, a name would override those in the files of every project that it goes on to use.
+  const project = compose || place?.name === undefined ? prepared?.chosenName : undefined;
   const env = {
-    ...doorVariablesFor(caller.host, socket),
+    ...doorVariablesFor(host, socket),
     ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
   };
-  return { socket, env };
+  return { socket, env, notes: [...notes, ...prepared?.warnings ?? []] };
 }
 
 export async function endWrap(

@@ -4,6 +4,7 @@ import { hasCode } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { ownerNameOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
+import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import type { Needs, Sender } from "./app.ts";
 import type { EngineRuntime } from "./runtime.ts";
@@ -39,6 +40,7 @@ export async function openRequest(
   if (degraded) sender.show({ type: "warning", text: degraded });
   const policy = app.policy.forRequest(caller.overrides);
   const [runtime, seen] = await Promise.all([app.link.forCaller(caller.host), app.probe(caller.pid)]);
+  await provideWorktreeFiles(runtime.store.registry, workspace, (text) => sender.show({ type: "note", text }));
   const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
   const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
   const lease = runtime.store.lease(holder, workspace, ownerNameOf(target), description);

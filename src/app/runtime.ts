@@ -30,6 +30,7 @@ import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
 import type { PrepareDeps } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
+import type { SeedDeps } from "../sandbox/seed.ts";
 import type { ServiceKeeper } from "../sandbox/services.ts";
 import type { RunningWork } from "./running_work.ts";
 
@@ -64,6 +65,7 @@ export interface EngineRuntime {
   readonly collector: Collector;
   readonly guard: DiskGuard;
   readonly sandbox: PrepareDeps;
+  readonly seeding: SeedDeps;
   readonly spares: Spares;
   /** A collection, with its outcome in the log. */
   pass(options: PassOptions): Promise<PassReport>;
@@ -125,8 +127,9 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   };
 
   const builds = { jobs, buildCache, requireFreeSpace: () => guard.requireFreeSpace().then(watch) };
+  const seeding: SeedDeps = { paths, disk, policy, pause: (ids) => writers.pause(ids) };
   const sandbox: PrepareDeps = {
-    converge: { builds, digester, onNewGeneration: deps.collectSoon },
+    converge: { builds, seeding, digester, onNewGeneration: deps.collectSoon },
     packs: { builds, disk, paths },
     sandboxes: new Sandboxes(paths),
     services,
@@ -137,7 +140,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     return store.abandonedCreations().length === 0;
   };
   const spares = new Spares(engine.api);
-  return { store, disk, buildCache, writers, collector, guard, sandbox, spares, pass, watch, settle };
+  return { store, disk, buildCache, writers, collector, guard, sandbox, seeding, spares, pass, watch, settle };
 }
 
 /** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */

@@ -1,6 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { CHOSEN_PROJECT, unnamedProjectDirectory } from "../compose/files.ts";
+import { CHOSEN_PROJECT } from "../compose/files.ts";
 import { isDoorAddress, outerEngineVariables } from "../engine/docker_config.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Environment, Host } from "../platform/host.ts";
@@ -55,19 +55,19 @@ export async function openDoor(
   { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
   requireDoor(call.host);
-  const composeDirectory = compose !== false
-    ? unnamedProjectDirectory(asShellNamesIt(cwd, call.host), call.host.env, compose ?? [])
-    : undefined;
   const caller = { ...call.caller, cwd };
-  const { env, socket } = await askDaemon(call, {
+  const logicalCwd = asShellNamesIt(cwd, call.host);
+  const request = {
     verb: "door",
     caller,
     holderPid,
     cache,
     inherit,
-    isCompose: Boolean(compose),
-    composeDirectory,
-  });
+    compose: compose && [...compose],
+    logicalCwd,
+  } as const;
+  const { env, socket, notes } = await askDaemon(call, request);
+  notes.forEach((note) => warn(note));
   return { env: { ...env }, socket };
 }
 

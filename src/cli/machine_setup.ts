@@ -1,7 +1,7 @@
 // The parts of `enable`, and the record of which ones it changed, so that `disable` undoes those and no others.
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
-import { attempt } from "../base/errors.ts";
+import { attempt, BosnError } from "../base/errors.ts";
 import { shellWord } from "../base/text.ts";
 import { autostartOn } from "../integrations/autostart.ts";
 import { COMMAND_ENDING, withHook, withoutHook } from "../integrations/hook/settings.ts";
@@ -13,6 +13,7 @@ import { inspectShims, installShims, removeShims } from "../integrations/shims/s
 import { upFrom } from "../manifest/manifest_file.ts";
 import { exists, replaceFile } from "../platform/files.ts";
 import { homeDirectory } from "../platform/host.ts";
+import { loadPolicy, policyPath } from "../policy/policy.ts";
 import { autostartFinding, installLauncher, removeLauncher } from "./autostart.ts";
 import type { Call } from "./call.ts";
 import { hookCommand, settingsPath } from "./hook/install.ts";
@@ -115,5 +116,21 @@ export function partsOf(call: Call): Part[] {
     files: [settings],
     state: hasHook ? "on" : hasClaude ? undefined : { skipped: "Claude Code is not installed" },
     turnOn: () => void editSettings(settings, (before) => withHook(before, hookCommand(call))),
-  }];
+  }, ...call.has("isolate") ? [isolationPart(call)] : []];
+}
+
+function isolationPart(call: Call): Part {
+  const file = call.absolute(policyPath(call.host));
+  const isSet = attempt(() => /^\s*compose_isolation\s*=/m.test(Deno.readTextFileSync(file)));
+  const isOn = loadPolicy(file, []).values.compose_isolation === "always";
+  return {
+    name: "isolation",
+    summary: "gives each linked worktree its own Compose ports, names and data",
+    files: [file],
+    state: isOn ? "on" : undefined,
+    turnOn(): void {
+      if (!isSet) return addMarkedLine(file, 'compose_isolation = "always"');
+      throw new BosnError("policy.invalid", `${file} sets compose_isolation already.`, 'Change it to "always" there.');
+    },
+  };
 }

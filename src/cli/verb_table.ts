@@ -77,8 +77,11 @@ export const VERBS: readonly Verb[] = [
     name: "enable",
     summary: "Set up this machine: the launcher, the shims and Claude Code's hook",
     takes: 0,
-    flags: { "dry-run": { help: "Only show what it would change" } },
-    examples: ["bosn enable"],
+    flags: {
+      isolate: { help: "Also give each linked worktree its own Compose ports, names and data" },
+      "dry-run": { help: "Only show what it would change" },
+    },
+    examples: ["bosn enable", "bosn enable --isolate"],
   },
   {
     name: "disable",
@@ -125,10 +128,25 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "ls",
-    summary: "List every sandbox",
+    summary: "List every sandbox and Compose project",
     takes: 0,
     flags: {},
     examples: ["bosn ls"],
+  },
+  {
+    name: "port",
+    summary: "Print the host port of a Compose service in this checkout",
+    operands: "SERVICE PORT[/udp]",
+    takes: "any",
+    flags: {},
+    examples: ["bosn port db 5432"],
+  },
+  {
+    name: "env",
+    summary: "Print this checkout's host ports as variables for a shell",
+    takes: 0,
+    flags: {},
+    examples: ['eval "$(bosn :env)"'],
   },
   {
     name: "logs",

@@ -1,8 +1,9 @@
-// Finds out, as Compose would, whether a project would be named after its directory.
+// Finds out, as Compose would, where a project is and what it is called.
 import { dirname, join, resolve } from "node:path";
-import { parseEnv } from "node:util";
 import { attempt } from "../base/errors.ts";
+import { interpolate, parseDotenv } from "../manifest/dotenv.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
+import type { Environment } from "../platform/host.ts";
 
 /** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
 export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
@@ -18,53 +19,64 @@ function textOf(path: string): string | undefined {
 }
 
 /** In JSON or flow style, a `name` at any depth is taken for the project's. */
-function mayNameProject(text: string): boolean {
-  return (/^\s*\{/.test(text) ? /\bname["']?\s*:/ : /^\uFEFF?["']?name["']?\s*:/m).test(text);
+function nameIn(text: string): string | undefined {
+  const pattern = /^\s*\{/.test(text) ? /\bname["']?\s*:\s*([^,}\n]*)/ : /^\uFEFF?["']?name["']?\s*:\s*(.*)/m;
+  return pattern.exec(text)?.[1]?.replace(/\s+#.*/, "").trim().replace(/^(["'])(.*)\1$/, "$2");
 }
 
 /** The flags before Compose's own verb. */
-function leadingFlags(args: readonly string[]): (readonly [string, string])[] {
+export function leadingFlags(args: readonly string[]): { flags: (readonly [string, string])[]; verbAt: number } {
   const flags: (readonly [string, string])[] = [];
-  for (let index = 0; args[index]?.startsWith("-"); index++) {
+  let index = 0;
+  for (; args[index]?.startsWith("-"); index++) {
     const [, name = "", attached] = /^(--[^=]*|-.?)=?(.+)?$/s.exec(args[index] ?? "") ?? [];
     flags.push([name, attached ?? (SWITCHES.includes(name) ? "" : args[++index] ?? "")]);
   }
-  return flags;
+  return { flags, verbAt: index };
 }
 
-/** Undefined if there is no project, or the user has named it or may have. `args` are those after `compose`. */
-export function unnamedProjectDirectory(
-  cwd: string,
-  env: Readonly<Record<string, string>>,
-  args: readonly string[],
-): string | undefined {
-  const flags = leadingFlags(args);
-  const given = (...names: string[]): string[] => flags.flatMap(([name, value]) => names.includes(name) ? [value] : []);
-  if (given("-p", "--project-name").length > 0) return undefined;
-  if (env.COMPOSE_PROJECT_NAME && env.COMPOSE_PROJECT_NAME !== env[CHOSEN_PROJECT]) return undefined;
+export interface ProjectPlace {
+  readonly directory: string;
+  /** Absent if the project is named after its directory. */
+  readonly name?: string;
+  /** By `-p`, which nothing overrides. */
+  readonly isFlagged: boolean;
+  /** False if a file is a pipe, which only one reader gets. */
+  readonly isReadable: boolean;
+}
 
+/** Undefined if there is no project here. `args` are those after `compose`. */
+export function findProject(cwd: string, environment: Environment, args: readonly string[]): ProjectPlace | undefined {
+  const { flags } = leadingFlags(args);
+  const given = (...names: string[]): string[] => flags.flatMap(([name, value]) => names.includes(name) ? [value] : []);
+  const { COMPOSE_PROJECT_NAME: exported, ...env } = environment;
   const chosen = given("--project-directory").map((path) => resolve(cwd, path)).at(-1);
   const flagged = given("-f", "--file");
-  const envFiles = given("--env-file").length > 0
-    ? given("--env-file")
-    : env.COMPOSE_ENV_FILES?.split(",") ?? [join(chosen ?? cwd, ".env")];
-  const settings = { ...variablesIn(envFiles.map((file) => resolve(cwd, file))), ...env };
+  const stated = given("--env-file").length > 0 ? given("--env-file") : env.COMPOSE_ENV_FILES?.split(",");
+  const envFiles = (stated ?? [join(chosen ?? cwd, ".env")]).map((file) => resolve(cwd, file));
+  const settings = { ...variablesIn(envFiles, env), ...env };
   const listed = flagged.length > 0
     ? flagged
     : settings.COMPOSE_FILE?.split(settings.COMPOSE_PATH_SEPARATOR || ":") ?? [];
   const files = listed.length > 0 ? listed : usualFiles(chosen ?? cwd);
   const [first] = files;
-  // A pipe cannot be read here. If it does name the project, a name of its own costs less than sharing another's.
-  if (
-    first === undefined || REMOTE_FILE.test(first) ||
-    files.some((file) => mayNameProject(textOf(resolve(cwd, file)) ?? ""))
-  ) {
-    return undefined;
-  }
+  if (first === undefined || REMOTE_FILE.test(first)) return undefined;
+
   const directory = chosen ?? (first === "-" ? cwd : dirname(resolve(cwd, first)));
-  const naming = /^\s*(export\s+)?COMPOSE_PROJECT_NAME[ \t]*[=:][ \t]*["']?[^\s"'#]/m;
-  const named = [...envFiles, join(directory, ".env")].some((file) => naming.test(textOf(resolve(cwd, file)) ?? ""));
-  return named ? undefined : directory;
+  const variables = { ...variablesIn([join(directory, ".env"), ...envFiles], env), ...env };
+  // A pipe cannot be read here. If it does name the project, a name of its own costs less than sharing another's.
+  const texts = files.map((file) => textOf(resolve(cwd, file)));
+  const written = texts.map((text) => nameIn(text ?? "")).findLast((name) => name !== undefined);
+  const flag = given("-p", "--project-name").at(-1);
+  const name = flag ?? ((exported !== env[CHOSEN_PROJECT] && exported) || variables.COMPOSE_PROJECT_NAME ||
+    (written && (attempt(() => interpolate(written, (one) => variables[one])) || written)));
+  return { directory, name, isFlagged: flag !== undefined, isReadable: !texts.includes(undefined) };
+}
+
+/** Undefined if there is no project, or the user has named it or may have. */
+export function unnamedProjectDirectory(cwd: string, env: Environment, args: readonly string[]): string | undefined {
+  const found = findProject(cwd, env, args);
+  return found?.name === undefined ? found?.directory : undefined;
 }
 
 /** Whether the directory's own files may give a project this name. */
@@ -73,8 +85,14 @@ export function mentionsProject(directory: string, project: string): boolean {
   return [...usualFiles(directory), join(directory, ".env")].some((file) => naming.test(textOf(file) ?? ""));
 }
 
-function variablesIn(files: readonly string[]): Record<string, string | undefined> {
-  return Object.assign({}, ...files.map((file) => parseEnv(textOf(file)?.replace(/^\uFEFF/, "") ?? "")));
+/** Compose itself reports a file that cannot be read. */
+function variablesIn(files: readonly string[], env: Environment): Record<string, string | undefined> {
+  const variables: Record<string, string> = {};
+  for (const file of files) {
+    const read = attempt(() => parseDotenv(textOf(file) ?? "", (name) => env[name] ?? variables[name]));
+    Object.assign(variables, Object.fromEntries(read ?? []));
+  }
+  return variables;
 }
 
 function usualFiles(start: string): string[] {

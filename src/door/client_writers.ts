@@ -71,6 +71,12 @@ export class ClientWriters {
     return this.#notices.get(id);
   }
 
+  /** Pauses containers, whoever made them, until the result is disposed of or the next daemon starts. */
+  async pause(ids: readonly string[]): Promise<AsyncDisposable> {
+    await Promise.all(ids.map((id) => this.#freeze(id)));
+    return { [Symbol.asyncDispose]: async () => void await Promise.all(ids.map((id) => this.#thaw(id))) };
+  }
+
   /** Resumes what an earlier daemon left paused. */
   async thawAll(): Promise<void> {
     for (const id of this.#paused) await this.#thaw(id);

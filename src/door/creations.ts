@@ -10,6 +10,11 @@ import { useImage } from "../resources/images.ts";
 import { type Described, describedBy, projectSubject, spreadKeeping } from "../resources/keeping.ts";
 import type { Lease } from "../resources/lease.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
+import { explainClash, sharingWarnings, withWarnings } from "./isolation/clashes.ts";
+import { isolateContainer } from "./isolation/containers.ts";
+import { CONFIG_HASH, nameFor, sharedAs } from "./isolation/names.ts";
+import { withSmallSubnet } from "./isolation/networks.ts";
+import { seedIfListed } from "./isolation/seeding.ts";
 import {
   excessIn,
   type JsonObject,
@@ -105,10 +110,19 @@ async function useVolume(creation: Creation, name: string): Promise<void> {
   await logErrors(creation, () => shareVolume(lease, [caller, owner], name));
 }
 
+/** Returns the name that it has in the engine. */
+function takeOwnName(creation: Creation, kind: "volume" | "network", body: JsonObject): string {
+  const name = nameFor(creation, kind, textAt(body, "Name"));
+  if (name) setAt(body, "Name", name);
+  if (sharedAs(creation, kind, name)) delete objectAt(body, "Labels")[CONFIG_HASH];
+  return name;
+}
+
 export const createNetwork: Create = async (exchange, creation, body) => {
   const { objects } = creation.store.engine;
+  takeOwnName(creation, "network", body);
   mergeAt(body, "Labels", labelsFor(creation, "network", "cache"));
-  let answer = await forward(exchange, creation, body);
+  let answer = await withSmallSubnet(creation, body, (sent) => forward(exchange, creation, sent));
   while (answer.status >= 400 && NO_SUBNET_LEFT.test(decode(answer.body)) && await creation.collector.evictNetwork()) {
     answer = await forward(exchange, creation, body);
   }
@@ -122,7 +136,8 @@ export const createNetwork: Create = async (exchange, creation, body) => {
 
 export const createVolume: Create = async (exchange, creation, body) => {
   const { objects } = creation.store.engine;
-  const wanted = textAt(body, "Name");
+  const original = textAt(body, "Name");
+  const wanted = takeOwnName(creation, "volume", body);
   await useVolume(creation, wanted);
   const existing = VOLUME_NAME.test(wanted) && await objects.volume(wanted);
   const labels = labelsFor(creation, "volume", creation.owner.retention);
@@ -134,6 +149,7 @@ export const createVolume: Create = async (exchange, creation, body) => {
     // Another call may have made it meanwhile.
     if (name) await useVolume(creation, name);
   });
+  if (name && !existing) await seedIfListed(creation, creation.lease, name, original);
   return answer;
 };
 
@@ -153,6 +169,7 @@ export function containerRetention(name: string, labels: JsonObject, ofData: Ret
 
 export const createContainer: Create = async (exchange, creation, body) => {
   const { store: { engine, engine: { objects }, registry, remover }, lease, caller, owner, proxies } = creation;
+  const warnings = await isolateContainer(exchange, creation, body);
   const name = exchange.query.get("name") ?? "";
   const retention = containerRetention(name, objectAt(body, "Labels"), owner.retention);
   const image = await objects.image(textAt(body, "Image")).catch(() => undefined);
@@ -188,8 +205,9 @@ export const createContainer: Create = async (exchange, creation, body) => {
     }
     await shareContainer(lease, [caller, owner], container);
     offerForProbes(registry, container.imageId);
+    warnings.push(...sharingWarnings(creation, container, textAt(body, "Image")));
   });
-  return answer;
+  return withWarnings(await explainClash(creation, answer, name), warnings);
 };
 
 /** A door's socket dies with the daemon and cannot be mounted into a VM, so a container gets the engine's own. */

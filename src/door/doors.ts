@@ -3,7 +3,7 @@ import { SECOND, systemClock } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
 import { MalformedHttp } from "../engine/http.ts";
-import { clientOwnerName, type Owner } from "../model/owner.ts";
+import { clientOwnerName } from "../model/owner.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { hasEnded, type ProcessProbe } from "../platform/process.ts";
@@ -13,8 +13,9 @@ import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
-import { recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
+import { lookUpWorkspace, recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
+import { linkedWorktreeOf } from "../scope/worktree.ts";
 import { type Answer, Exchange, failureText, jsonAnswer } from "./exchange.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
@@ -46,12 +47,24 @@ interface Door extends HeldDoor {
 const SETTLES_WITHIN_MS = 30 * SECOND;
 const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
-function isWrap({ stack }: Owner): boolean {
+function isWrap({ owner: { stack } }: Door): boolean {
   return stack !== clientOwnerName();
 }
 
 function refusalOf(error: unknown): Answer {
-  if (hasCode(error, "volume.half_removed", "compose.ambiguous", "trash.overflow", "disk.exhausted")) {
+  if (
+    hasCode(
+      error,
+      "volume.half_removed",
+      "compose.ambiguous",
+      "compose.failed",
+      "manifest.invalid",
+      "seed.failed",
+      "seed.no_space",
+      "trash.overflow",
+      "disk.exhausted",
+    )
+  ) {
     return jsonAnswer(error.code === "disk.exhausted" ? 507 : 409, { message: failureText(error) });
   }
   return jsonAnswer(error instanceof MalformedHttp ? error.status : 502, { message: `bosn: ${messageOf(error)}` });
@@ -63,6 +76,8 @@ export class Doors {
   readonly #doors = new Map<string, Door>();
   readonly #clients = new Set<Socket>();
   readonly #settling = new Set<Promise<void>>();
+  /** By worktree: the latest reading of its Compose files. */
+  readonly #namings = new Map<string, Promise<void>>();
   #probing = false;
 
   constructor(parts: DoorParts) {
@@ -80,12 +95,12 @@ export class Doors {
   }
 
   /** Returns the path of its socket. */
-  open(workspace: Workspace, ownerName: string, holders: readonly Holder[], engine: Address): string {
+  open(workspace: Workspace, ownerName: string, holders: readonly Holder[], engine: Address, namesOf?: string): string {
     const owner = { workspace: workspace.id, stack: ownerName };
-    const path = this.#sockets.pathOf(owner);
+    const path = this.#sockets.pathOf(owner, namesOf);
     let door = this.#doors.get(path);
     if (!door) {
-      door = { owner, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
+      door = { owner, namesOf, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
       this.#doors.set(path, door);
       void this.#accept(path, door);
     }
@@ -101,6 +116,15 @@ export class Doors {
     this.#remember();
   }
 
+  /** Calls that name an object wait for `done`. If it fails, Compose's are refused until its next call. */
+  awaitNames(worktree: string, done: Promise<void>): void {
+    const all = Promise.all([this.#namings.get(worktree)?.catch(() => {}), done]).then(() => {
+      if (this.#namings.get(worktree) === all) this.#namings.delete(worktree);
+    });
+    all.catch(() => {});
+    this.#namings.set(worktree, all);
+  }
+
   setProxies(path: string, proxies: Proxies): void {
     const door = this.#doors.get(path);
     if (door) door.proxies = JSON.stringify(proxies.wanted) === JSON.stringify(proxies.sent) ? undefined : proxies;
@@ -111,10 +135,10 @@ export class Doors {
     const { registry, log } = this.#parts;
     const engine = registry.get(BOUND_ENGINE)?.address;
     try {
-      for (const { owner, holders } of registry.get(HELD_DOORS) ?? []) {
+      for (const { owner, holders, namesOf } of registry.get(HELD_DOORS) ?? []) {
         const id = owner.workspace;
         const workspace = registry.workspaces.get(id) ?? { id, directory: id, device: null, checkout: null };
-        if (engine) this.open(workspace, owner.stack, holders, engine);
+        if (engine) this.open(workspace, owner.stack, holders, engine, namesOf);
       }
     } catch (error) {
       log(messageOf(error));
@@ -122,16 +146,16 @@ export class Doors {
   }
 
   /** The workspace of an open door, and whether that door is one of a `wrap --done`. */
-  at(path: string): { workspace: Workspace; isWrap: boolean } | undefined {
+  at(path: string): { workspace: Workspace; ownerName: string; isWrap: boolean } | undefined {
     const door = this.#doors.get(path);
-    return door && { workspace: door.workspace, isWrap: isWrap(door.owner) };
+    return door && { workspace: door.workspace, ownerName: door.owner.stack, isWrap: isWrap(door) };
   }
 
   /** Closes the door of a `wrap --done`, and ends its claim on all that it used. */
   endWrap(path: string): void {
     const { registry } = this.#parts;
     const door = this.#doors.get(path);
-    if (!door || !isWrap(door.owner)) return;
+    if (!door || !isWrap(door)) return;
     this.#close(path);
     registry.ifWritable(() =>
       registry.uses.promote({ ...door.owner, workspace: door.workspace.id }, "ended", registry.leases.newRequestId(0))
@@ -156,7 +180,8 @@ export class Doors {
           this.#remember();
         }
         if (door.holders.length > 0) continue;
-        if (isWrap(door.owner)) {
+        if (door.namesOf !== undefined) this.#close(path);
+        else if (isWrap(door)) {
           this.endWrap(path);
           this.#parts.collect();
         } else if (locate(door.workspace.directory)?.exists === false) this.#close(path);
@@ -180,7 +205,9 @@ export class Doors {
   #remember(): void {
     const { registry } = this.#parts;
     const held = [...this.#doors.values()].filter(({ holders }) => holders.length > 0);
-    registry.ifWritable(() => registry.set(HELD_DOORS, held.map(({ owner, holders }) => ({ owner, holders }))));
+    registry.ifWritable(() =>
+      registry.set(HELD_DOORS, held.map(({ owner, holders, namesOf }) => ({ owner, holders, namesOf })))
+    );
   }
 
   async #accept(path: string, door: Door): Promise<void> {
@@ -201,9 +228,12 @@ export class Doors {
       if (!exchange) return;
       if (exchange.malformed) throw exchange.malformed;
       // The routes are slow to load, and many daemons never serve a door.
-      const handle = (await import("./routes.ts")).handlerOf(exchange);
+      const handle = (await import("./routes.ts")).handlerOf(
+        exchange,
+        door.namesOf !== undefined || door.workspace.checkout?.kind === "linked",
+      );
       if (!handle) return await exchange.splice(door.engine);
-      const handled = handle(exchange, await this.#request(door));
+      const handled = handle(exchange, await this.#request(door, exchange));
       if (/^\/(containers|volumes|networks)\/create$/.test(exchange.path)) this.#settle(handled.catch(() => {}));
       await handled;
     } catch (error) {
@@ -226,7 +256,7 @@ export class Doors {
     return locate(directory)?.exists ? door.workspace = recordWorkspace(registry, directory) : door.workspace;
   }
 
-  async #request(door: Door): Promise<DoorRequest> {
+  async #request(door: Door, exchange: Exchange): Promise<DoorRequest> {
     const { owner, engine: address } = door;
     const { log, collect } = this.#parts;
     const backend = await this.#parts.backend();
@@ -242,11 +272,17 @@ export class Doors {
     );
     // An engine in a virtual machine does not know the host's path of its socket.
     const behind = await disk.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
+    const workspace = this.#workspaceOf(door);
+    const worktree = linkedWorktreeOf(door.namesOf ? lookUpWorkspace(this.#parts.registry, door.namesOf) : workspace);
+    if (worktree && exchange.path !== "/containers/json") {
+      await this.#namings.get(worktree.token)?.catch((error) => exchange.isFromCompose && Promise.reject(error));
+    }
     return {
       ...backend,
-      caller: clientOf(this.#workspaceOf(door), owner.stack, policy),
+      worktree,
+      caller: clientOf(workspace, owner.stack, policy),
       policy,
-      socket: this.#sockets.pathOf(owner),
+      socket: this.#sockets.pathOf(owner, door.namesOf),
       proxies: door.proxies,
       composeWasNamed: running.includes(true),
       log,

@@ -39,13 +39,13 @@ export function failureText({ code, message, next }: Failure): string {
 
 export class Exchange implements Disposable {
   /** Decoded, and without the version. */
-  readonly path: string;
+  path: string;
   readonly query: URLSearchParams;
   /** The N of API version 1.N, if the client named one. */
   readonly minor: number | undefined;
   readonly #client: Socket;
   readonly #reader: ByteReader;
-  readonly #target: string;
+  #target: string;
   readonly #headers: ReadonlyMap<string, string>;
   /** Writes to the client go out one after the other. */
   #sent: Promise<void> = Promise.resolve();
@@ -96,6 +96,17 @@ export class Exchange implements Disposable {
     const unknown = new Exchange(client, reader, method, "", new Map());
     unknown.#opening = line;
     return unknown;
+  }
+
+  /** Sends it to another path, or with the parameters that `query` has now. */
+  redirect(path: string = this.path): void {
+    this.path = path;
+    const version = this.minor === undefined ? "" : `/v1.${this.minor}`;
+    this.#target = `${version}${path.split("/").map(encodeURIComponent).join("/")}?${this.query}`;
+  }
+
+  get isFromCompose(): boolean {
+    return /compose/i.test(this.userAgent);
   }
 
   /** A yes-or-no parameter, read as the engine reads it. */

@@ -16,6 +16,8 @@ import {
   MessageReader,
 } from "./grpc_frames.ts";
 import { ClientBuild } from "./images.ts";
+import { movesOf, nameFor } from "./isolation/names.ts";
+import { HeldRequest, withTags } from "./isolation/solve.ts";
 import { pruneCaches } from "./prunes.ts";
 import type { DoorRequest } from "./request.ts";
 
@@ -30,6 +32,8 @@ interface Call {
   readonly method: string | undefined;
   readonly request: MessageReader;
   readonly answer: MessageReader;
+  /** For a Solve in a worktree that has tags of its own. */
+  readonly held?: HeldRequest;
   /** The build that it is about. */
   ref?: string;
 }
@@ -76,7 +80,8 @@ class BuildKitConnection {
     }
   }
 
-  async #fromClient({ bytes, stream, path, data }: Frame): Promise<Uint8Array> {
+  async #fromClient(frame: Frame): Promise<Uint8Array> {
+    const { bytes, stream, path, data } = frame;
     if (path !== undefined && REST_PRUNE.test(path)) {
       // Its headers alone would set it off, and the connection cannot go on without them.
       await this.exchange.send(httpRefusal(stream));
@@ -85,7 +90,8 @@ class BuildKitConnection {
     }
     if (path !== undefined) {
       const method = WATCHED_METHOD.exec(path)?.[1];
-      this.#calls.set(stream, { method, request: new MessageReader(), answer: new MessageReader() });
+      const held = method === "Solve" && movesOf(this.request, "image").length > 0 ? new HeldRequest() : undefined;
+      this.#calls.set(stream, { method, held, request: new MessageReader(), answer: new MessageReader() });
     }
     const call = this.#calls.get(stream);
     if (!call?.method || !data) return bytes;
@@ -95,8 +101,9 @@ class BuildKitConnection {
       // The engine does nothing before it has the request, so it gets a cancellation in its place.
       return first ? cancellation(stream) : NOTHING;
     }
-    if (first) await this.#begin(call, first).catch((error) => this.#failed(error));
-    return bytes;
+    const asked = first && call.held ? withTags(first, (tag) => nameFor(this.request, "image", tag)) : first;
+    if (asked) await this.#begin(call, asked).catch((error) => this.#failed(error));
+    return call.held?.pass(frame, asked) ?? bytes;
   }
 
   async #begin(call: Call, first: Uint8Array): Promise<void> {

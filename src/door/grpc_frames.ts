@@ -153,6 +153,16 @@ function headers(stream: number, flags: number, fields: Readonly<Record<string, 
 const GRPC_HEAD = { ":status": "200", "content-type": "application/grpc" };
 const RESOURCE_EXHAUSTED = "8";
 
+const SMALLEST_FRAME_LIMIT = 16_384;
+
+export function dataFrames(stream: number, data: Uint8Array, ends: boolean): Uint8Array {
+  const count = Math.ceil(data.length / SMALLEST_FRAME_LIMIT);
+  return concat(Array.from({ length: count }, (_, n) => {
+    const part = data.subarray(n * SMALLEST_FRAME_LIMIT, (n + 1) * SMALLEST_FRAME_LIMIT);
+    return frame(DATA, ends && n === count - 1 ? END_STREAM : 0, stream, part);
+  }));
+}
+
 export function cancellation(stream: number): Uint8Array {
   return frame(RST_STREAM, 0, stream, Uint8Array.of(0, 0, 0, CANCEL));
 }

@@ -6,6 +6,8 @@ import type { DiskGuard } from "../gc/disk_guard.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import type { SeedDeps } from "../sandbox/seed.ts";
+import type { Worktree } from "../scope/worktree.ts";
 import type { ClientWriters } from "./client_writers.ts";
 import type { Client } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
@@ -18,6 +20,8 @@ export interface DoorRequest extends DoorBackend {
   readonly socket: string;
   /** Whether a Compose call whose arguments bosn has seen is running at this door. */
   readonly composeWasNamed: boolean;
+  /** The linked worktree whose names the call means. */
+  readonly worktree?: Worktree;
   /** Absent unless the engine has an entry of its own. */
   readonly proxies?: Proxies;
   /** For the path of a door's socket, the one that a container should mount in its place. */
@@ -33,6 +37,7 @@ export interface DoorBackend {
   readonly collector: Pick<Collector, "prune" | "evictNetwork">;
   readonly writers: Pick<ClientWriters, "add" | "expect" | "noticeFor">;
   readonly disk: Pick<Disk, "isLocal" | "releaseImages">;
+  readonly seeding: SeedDeps;
   readonly guard: Pick<DiskGuard, "requireFreeSpace">;
 }
 

@@ -5,6 +5,7 @@ import { createContainer, createNetwork, createVolume, creating } from "./creati
 import type { Answer, Exchange } from "./exchange.ts";
 import { watchGrpcBuilds } from "./grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
+import { connectContainer, loadImages, showNetworks, translateTarget } from "./isolation/names.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -34,14 +35,28 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^(?:POST \/grpc|PRI )$/, watchGrpcBuilds],
 ];
 
+const WORKTREE_ROUTES: typeof ROUTES = [
+  [/^GET \/networks(?:\/(.*))?$/, showNetworks],
+  [/^POST \/networks\/.+\/(?:dis)?connect$/, connectContainer],
+  [/^POST \/images\/load$/, loadImages],
+  [
+    /^\w+ \/(?:(?:containers|images)\/(?!json$)|commit$)/,
+    (exchange, { store }) => exchange.splice(store.engine.api.address),
+  ],
+];
+
+/** In a linked worktree, any call that names an object may mean that worktree's own. */
 export function handlerOf(
   { method, path, query }: Exchange,
+  inWorktree: boolean = false,
 ): ((exchange: Exchange, request: DoorRequest) => Promise<void>) | undefined {
   const line = `${method} ${path}`;
   if (line === "GET /containers/json" && listedProject(query.get("filters"))) return listProject;
-  const [pattern, handle] = ROUTES.find(([pattern]) => pattern.test(line)) ?? [];
-  return handle && (async (exchange, request) => {
-    const answer = await handle(exchange, request, pattern?.exec(line)?.[1] ?? "");
+  const route = [...ROUTES, ...inWorktree ? WORKTREE_ROUTES : []].find(([pattern]) => pattern.test(line));
+  return route && (async (exchange, request) => {
+    const [pattern, handle] = route;
+    const answer = translateTarget(exchange, request) ??
+      await handle(exchange, request, pattern.exec(`${method} ${exchange.path}`)?.[1] ?? "");
     if (answer) await exchange.answer(answer);
   });
 }

@@ -21,8 +21,10 @@ export class DoorSockets {
     this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
   }
 
-  pathOf({ workspace, stack }: Owner): string {
-    return `${this.#directory}/door-${sha256(`${workspace}\0${stack}`).slice(0, 12)}.sock`;
+  pathOf({ workspace, stack }: Owner, namesOf?: string): string {
+    return `${this.#directory}/door-${
+      sha256(`${workspace}\0${stack}${namesOf ? `\0${namesOf}` : ""}`).slice(0, 12)
+    }.sock`;
   }
 
   isDoor(path: string): boolean {

@@ -2,12 +2,15 @@
 import * as v from "valibot";
 import { concat } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
-import { encode } from "../base/text.ts";
+import { decode, encode } from "../base/text.ts";
+import { checkoutsOfProject, composeSettings } from "../compose/checkouts.ts";
 import { mistakableFor } from "../compose/project_name.ts";
 import { listedContainer } from "../engine/object_replies.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import { type Answer, type Exchange, failureText } from "./exchange.ts";
+import { explainClash } from "./isolation/clashes.ts";
+import { sharedAs, showAsOwn, withBody } from "./isolation/names.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
 import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -24,7 +27,7 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
     if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
     if (/start$/.test(exchange.path)) {
       using _starting = container && await request.writers.expect(container.id);
-      return await exchange.ask(api.address, await exchange.text());
+      return await explainClash(request, await exchange.ask(api.address, await exchange.text()));
     }
   }
   await (container && exchange.path.endsWith("/attach")
@@ -62,10 +65,16 @@ export async function stopContainer(exchange: Exchange, request: DoorRequest, na
 }
 
 /** Compose asks before it creates a volume, so this is where it must find a half-removed one gone. */
-export async function inspectVolume(exchange: Exchange, request: DoorRequest, name: string): Promise<void> {
+export async function inspectVolume(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
   // If it cannot go, the user may be looking for the reason.
   await request.store.discardIfHalfRemoved(name).catch(() => {});
-  await exchange.splice(request.store.engine.api.address);
+  const { address } = request.store.engine.api;
+  const move = exchange.isFromCompose && sharedAs(request, "volume", name);
+  if (!move) return await exchange.splice(address);
+  const answer = await exchange.ask(address, "");
+  const volume = answer.status === 200 && parseObject(decode(answer.body));
+  if (volume) showAsOwn(volume, move);
+  return volume ? withBody(answer, volume) : answer;
 }
 
 /** The project that a listing is narrowed to. Filters come as a list or, from the Docker CLI, as a set. */
@@ -80,7 +89,7 @@ export function listedProject(filters: string | null): string | undefined {
 export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
   const { store: { registry, engine }, caller } = request;
   const project = listedProject(exchange.query.get("filters")) ?? "";
-  if (/compose/i.test(exchange.userAgent) && !request.composeWasNamed) await refuseIfMistaken(request, project);
+  if (exchange.isFromCompose && !request.composeWasNamed) await refuseIfMistaken(request, project);
   const { workspace, stack } = ownerOfClient(caller);
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
@@ -93,7 +102,7 @@ export async function listProject(exchange: Exchange, request: DoorRequest): Pro
 }
 
 /** Every Compose command lists its project first, so this comes before a `down -v` can reach another checkout's. */
-async function refuseIfMistaken({ store, caller }: DoorRequest, project: string): Promise<void> {
+async function refuseIfMistaken({ store, caller, worktree, policy }: DoorRequest, project: string): Promise<void> {
   const query = { all: "1", filters: JSON.stringify({ label: [`${COMPOSE_PROJECT}=${project}`] }) };
   const containers = await store.engine.api.json(
     { method: "GET", path: "/containers/json", query },
@@ -103,10 +112,13 @@ async function refuseIfMistaken({ store, caller }: DoorRequest, project: string)
     ...store.registry.composeProjects.all().filter(({ name }) => name === project).map((one) => one.directory),
     ...containers.flatMap(({ labels }) => labels[COMPOSE_DIRECTORY] ?? []),
   ], caller.workspace);
-  if (directory === undefined) return;
+  const other = worktree &&
+    checkoutsOfProject(store.registry, containers, project).find((root) => root !== worktree.root);
+  const isIsolated = other && composeSettings(caller.workspace.directory, policy).isolation === "always";
+  if (directory === undefined && !isIsolated) return;
   throw new BosnError(
     "compose.ambiguous",
-    `The project "${project}" is that of ${directory}, and this worktree has a directory of the same name.`,
+    `The project "${project}" is that of ${directory ?? other}, and this worktree would have one of the same name.`,
     "Call Compose as `docker compose` from the PATH that bosn set, or as `bosn docker compose`, which tell them apart.",
   );
 }

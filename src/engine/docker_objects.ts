@@ -50,7 +50,7 @@ function apiMount(mount: MountSpec): object[] {
   return [
     mount.type === "bind"
       ? { ...common, ReadOnly: mount.readonly }
-      : { ...common, VolumeOptions: { Labels: mount.labels } },
+      : { ...common, ReadOnly: mount.readonly, VolumeOptions: { Labels: mount.labels } },
   ];
 }
 

@@ -21,6 +21,7 @@ const engineInfo = v.pipe(
     OperatingSystem: v.nullish(v.string(), ""),
     CgroupDriver: v.nullish(v.string(), ""),
     LoggingDriver: v.nullish(v.string(), ""),
+    DefaultAddressPools: v.nullish(v.array(v.object({ Base: v.string() })), []),
     Driver: v.nullish(v.string(), ""),
     DriverStatus: v.nullish(v.array(v.array(v.string())), []),
   }),
@@ -36,6 +37,8 @@ const engineInfo = v.pipe(
     /** It maps its containers' users to others, by `userns-remap`. */
     remapsUsers: info.SecurityOptions.some((option) => option.includes("name=userns")),
     canPause: info.CgroupDriver !== "none",
+    /** Empty unless they were configured. */
+    addressPools: info.DefaultAddressPools.map(({ Base }) => Base),
     logDriver: info.LoggingDriver,
     hostname: info.Name,
     operatingSystem: info.OperatingSystem,

@@ -55,7 +55,13 @@ export type EngineObject = Container | Volume | Image | Network;
 
 export type MountSpec =
   | { readonly type: "bind"; readonly source: string; readonly target: string; readonly readonly: boolean }
-  | { readonly type: "volume"; readonly source: string; readonly target: string; readonly labels: Labels }
+  | {
+    readonly type: "volume";
+    readonly source: string;
+    readonly target: string;
+    readonly labels: Labels;
+    readonly readonly?: boolean;
+  }
   | { readonly type: "tmpfs"; readonly target: string };
 
 export interface ContainerSpec {

@@ -7,6 +7,7 @@ import { Claims } from "../resources/claims.ts";
 import { readRecords } from "../resources/records.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
+import { whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { lapsedLeases } from "./inventory.ts";
 
@@ -22,7 +23,14 @@ export function forgetFinished(registry: Registry, files: WorkspaceFiles): void 
   registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
   const groups = records.measurement?.cacheGroups ?? [];
   registry.uses.forget(records.resources.flatMap((resource) => claims.needlessUses(resource)));
+  // A worktree keeps its ports for as long as it exists, even while it has nothing in the engine.
+  const withMoves = registry.workspaces.all().filter(({ checkout }) =>
+    registry.moves.of(checkout?.token ?? "").length > 0
+  )
+    .filter((workspace) => whereIs(workspace).state !== "gone");
+  registry.moves.forgetAllBut(withMoves.flatMap(({ checkout }) => checkout?.token ?? []));
   registry.workspaces.forgetUnused([
+    ...withMoves.map(({ id }) => id),
     ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
     ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
   ]);

@@ -42,15 +42,17 @@ export function parseManifest(path: string, text: string, workspace: string): Ma
     const { key, problem, remedy } = explain(parsed.issues[0]);
     throw invalid(source, key, problem, remedy);
   }
-  const { stack: written, task, inside = {}, isolation, on_missing_id, ...topLevel } = parsed.output;
+  const { stack: written, task, inside = {}, isolation, on_missing_id, compose, worktree_files, ...topLevel } =
+    parsed.output;
   const [stray] = Object.keys(topLevel);
   if (written?.size && stray) {
     throw invalid(source, stray, "is at the top level beside [stack.*] tables", "Move it into one of them.");
   }
+  const hasNoStack = !written?.size && !stray && (compose ?? worktree_files) !== undefined;
   const stacksWith = (added: WrittenInside): Map<string, Stack> =>
     new Map(
-      written?.size
-        ? [...written].map((
+      written?.size || hasNoStack
+        ? [...written ?? []].map((
           [name, keys],
         ) => [name, stackOf(name, withInside(keys, added), { ...source, prefix: `stack.${name}.` })])
         : [[SHORT_FORM_STACK, stackOf(SHORT_FORM_STACK, withInside(withWorkspaceMount(topLevel), added), source)]],
@@ -87,6 +89,13 @@ export function defaultStack(stacks: ReadonlyMap<string, Stack>): Stack | undefi
 export function selectStack({ path, stacks }: Manifest, name: string | undefined): Stack {
   const stack = name === undefined ? defaultStack(stacks) : stacks.get(name);
   if (stack) return stack;
+  if (stacks.size === 0) {
+    throw new BosnError(
+      "manifest.missing",
+      `${path} declares no stack.`,
+      'Add `image = "alpine:3.20"` above its first table, or use `bosn run --image IMAGE -- CMD`.',
+    );
+  }
   if (name !== undefined) {
     throw new BosnError("stack.unknown", `${path} declares no stack "${name}".`, suggest(name, stacks.keys()));
   }
@@ -156,7 +165,7 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
     destination: claim(name ? `mounts.${name}.destination` : "the workspace's mount", destination),
     readonly,
   }));
-  const volumes = byName(written.volumes).map(([name, { destination, pinned, scope }]): Volume => {
+  const volumes = byName(written.volumes).map(([name, { destination, pinned, scope, seed }]): Volume => {
     if (pinned && scope === "spec") {
       throw invalid(
         source,
@@ -165,9 +174,18 @@ function stackOf(name: string, written: WrittenStack, source: Source): Stack {
         'Set scope = "stack".',
       );
     }
+    if (seed && scope === "machine") {
+      throw invalid(
+        source,
+        `volumes.${name}.seed`,
+        "has no effect, since all worktrees share that volume",
+        "Remove it.",
+      );
+    }
     return {
       name,
-      scope: scope ?? (pinned ? "stack" : "spec"),
+      ...seed ? { seed } : {},
+      scope: scope ?? (pinned || seed ? "stack" : "spec"),
       destination: destination ? claim(`volumes.${name}.destination`, destination) : `${VOLUME_ROOT}/${name}`,
       pinned,
     };

@@ -3,7 +3,7 @@
 import * as v from "valibot";
 import { encode } from "../base/text.ts";
 import { KIB, parseSeconds } from "../base/units.ts";
-import { POLICY_KEYS } from "../policy/policy_keys.ts";
+import { COMPOSE_ISOLATIONS, POLICY_KEYS } from "../policy/policy_keys.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";
 import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 
@@ -65,6 +65,7 @@ const volume = table({
   ),
   destination: optional(mountPoint, "Where it is mounted; /bosn/NAME by default"),
   pinned: optional(flag, "Keep it from every clock, from pressure and from `done`"),
+  seed: optional(flag, "Fill a new worktree's from the main checkout's"),
 }, VOLUME);
 
 const MOUNT = 'repo = { source = ".", destination = "/repo" }';
@@ -158,6 +159,34 @@ const task = table(
   (key) => Object.hasOwn(STACK_ENTRIES, key) ? STACK_KEY : homeOf(key),
 );
 
+const worktreeFiles = optional(
+  list(v.pipe(
+    text(".env"),
+    v.check(
+      (path) => !/^[/\\~]|^\w:|(^|[/\\])\.\.([/\\]|$)/.test(path),
+      fault("is outside the workspace", "Give a path below the manifest's directory."),
+    ),
+  )),
+  "Ignored files that a new worktree gets from the main checkout",
+);
+
+const compose = table(
+  {
+    isolation: optional(oneOf(COMPOSE_ISOLATIONS), "What a linked worktree's Compose project gets of its own"),
+    shared: optional(list(text("cache")), "Volumes, networks and built services that stay shared under `always`"),
+    seed: optional(list(text("data")), "Volumes that a new worktree gets as copies of the main checkout's"),
+    worktree_files: worktreeFiles,
+  },
+  "[compose]",
+  (key) => key === "compose_isolation" ? "Here it is called `isolation`." : undefined,
+);
+
+/** The keys that Docker's own clients need. They are read apart from the rest. */
+export const WORKTREE_ENTRIES = {
+  compose: optional(compose, "Compose projects in linked worktrees"),
+  worktree_files: worktreeFiles,
+};
+
 export const MANIFEST = table(
   {
     stack: optional(named(name, stack, "[stack.test]"), "Named environments"),
@@ -165,6 +194,7 @@ export const MANIFEST = table(
     isolation: optional(oneOf(ISOLATIONS), "What gets a sandbox of its own; worktree by default"),
     on_missing_id: optional(oneOf(["degrade", "fail"]), "What to do when the isolation needs an id that is missing"),
     inside: optional(inside, "Added to each stack under --inside"),
+    ...WORKTREE_ENTRIES,
     ...STACK_ENTRIES,
   },
   'image = "alpine:3.20"',

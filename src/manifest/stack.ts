@@ -9,6 +9,8 @@ export interface Volume {
   readonly destination: string;
   /** Undefined if the key is left out, which does not end a pin as `false` does. */
   readonly pinned: boolean | undefined;
+  /** A linked worktree's starts as a copy of the main checkout's. */
+  readonly seed?: boolean;
 }
 
 export interface Mount {

@@ -13,6 +13,8 @@ export const CREATION_LABEL = `${PREFIX}creation`;
 export const PROBE_LABEL = `${PREFIX}probe`;
 export const TRASH_LABEL = `${PREFIX}trash`;
 export const COMPOSE_PROJECT = "com.docker.compose.project";
+export const COMPOSE_SERVICE = "com.docker.compose.service";
+export const COMPOSE_VOLUME = "com.docker.compose.volume";
 export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
 
 export type BosnLabels =

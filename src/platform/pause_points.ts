@@ -8,6 +8,7 @@ export type PausePoint =
   | "archiving"
   | "archived"
   | "restoring"
+  | "seeding"
   | "forwarded"
   | "measuring"
   | "planned"

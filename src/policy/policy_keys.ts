@@ -11,6 +11,9 @@ export type PolicyForm =
   | "count"
   | readonly string[];
 
+export const COMPOSE_ISOLATIONS = ["off", "clashes", "always"] as const;
+export type ComposeIsolation = typeof COMPOSE_ISOLATIONS[number];
+
 const HOUR_SECONDS = 3600;
 const DAY_SECONDS = 24 * HOUR_SECONDS;
 
@@ -32,6 +35,7 @@ export const POLICY_SETTINGS = {
   build_cache: { form: ["owned", "off", "all"], default: "owned" },
   door_data: { form: ["auto", "cache", "keep"], default: "auto" },
   door_removals: { form: ["any", "own"], default: "any" },
+  compose_isolation: { form: COMPOSE_ISOLATIONS, default: "off" },
   adopt_under: { form: "paths", default: [] },
   trash_ttl: { form: "duration or zero", default: 7 * DAY_SECONDS },
   trash_ceiling: { form: "size", default: null },

@@ -39,7 +39,11 @@ export interface Results {
     readonly deferred?: string;
     readonly disposals: readonly Disposal[];
   };
-  readonly door: { readonly socket: string; readonly env: Readonly<Record<string, string>> };
+  readonly door: {
+    readonly socket: string;
+    readonly env: Readonly<Record<string, string>>;
+    readonly notes: readonly string[];
+  };
   readonly "door-done": PassReport;
   readonly "door-watch": readonly Disposal[];
   readonly restore: readonly { readonly name: string; readonly archive: string; readonly replaced: boolean }[];

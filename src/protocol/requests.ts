@@ -68,7 +68,7 @@ export const REQUEST = v.variant("verb", [
   v.object({
     verb: v.literal("view"),
     ...target,
-    name: v.picklist(["status", "sandboxes", "tasks", "tasks-with-digests"]),
+    name: v.picklist(["status", "sandboxes", "projects", "tasks", "tasks-with-digests"]),
   }),
   v.object({
     verb: v.literal("door"),
@@ -76,8 +76,10 @@ export const REQUEST = v.variant("verb", [
     holderPid: v.number(),
     cache: v.boolean(),
     inherit: v.boolean(),
-    isCompose: v.boolean(),
-    composeDirectory: text,
+    /** For a call of Compose, the arguments after `compose`. False for any other call of Docker; absent for a shell. */
+    compose: v.optional(v.union([v.array(v.string()), v.literal(false)])),
+    /** The working directory as the shell names it. */
+    logicalCwd: v.string(),
   }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),
   /** Lasts until the client ends its input, and gives what the door's removals did with data meanwhile. */

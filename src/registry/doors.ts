@@ -11,6 +11,8 @@ export type Holder = Readonly<v.InferOutput<typeof holder>>;
 
 const heldDoor = v.object({
   owner: v.object({ workspace: v.string(), stack: v.string() }),
+  /** The directory whose names it answers to, if that is in another checkout than its workspace. */
+  namesOf: v.optional(v.string()),
   /** The processes that keep the door open, and the daemon running. */
   holders: v.array(holder),
 });

@@ -140,6 +140,17 @@ export const MIGRATIONS: readonly string[] = [
     FROM json_each((SELECT value FROM meta WHERE key = 'build_steps'), '$.needs');
   DELETE FROM meta WHERE key = 'build_steps';
   `,
+  `
+  CREATE TABLE moves (
+    worktree TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    original TEXT NOT NULL,
+    project TEXT NOT NULL,
+    moved TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (worktree, kind, original, project)
+  ) STRICT;
+  `,
 ];
 
 /** Refuses a schema from a later release before anything is written. */

@@ -10,6 +10,7 @@ import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
 import { migrate, migratedCopy, MIGRATIONS, schemaVersion } from "./migrations.ts";
+import { Moves } from "./moves.ts";
 import { dropReserveFile } from "./reserve_file.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
@@ -37,6 +38,7 @@ export class Registry implements Disposable {
   readonly uses: Uses;
   readonly workspaces: Workspaces;
   readonly composeProjects: ComposeProjects;
+  readonly moves: Moves;
   readonly creations: Creations;
   readonly leases: Leases;
   readonly history: History;
@@ -49,6 +51,7 @@ export class Registry implements Disposable {
     this.uses = new Uses(database);
     this.workspaces = new Workspaces(database);
     this.composeProjects = new ComposeProjects(database);
+    this.moves = new Moves(database);
     this.creations = new Creations(database);
     this.leases = new Leases(database);
     this.history = new History(database);

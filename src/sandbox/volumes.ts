@@ -3,13 +3,17 @@ import { formatDuration } from "../base/units.ts";
 import type { Requester } from "../build/images.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
-import { bosnLabelsOf, type Labels } from "../model/labels.ts";
+import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";
 import { forkVolumeName, pinName, secondName, volumeName } from "../model/names.ts";
 import { newResource, type Purpose, resourceKey } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { Obtained } from "../resources/lease.ts";
+import type { Lease, Obtained } from "../resources/lease.ts";
 import { pinnedName } from "../resources/pins.ts";
+import { lookUpWorkspace } from "../scope/known_workspaces.ts";
+import { inMainCheckout, linkedWorktreeOf } from "../scope/worktree.ts";
+import { type SeedDeps, seedVolume } from "./seed.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;
@@ -47,6 +51,7 @@ export async function attachVolume(
   stack: Stack,
   volume: Volume,
   owner: VolumeOwner,
+  seeding?: SeedDeps,
 ): Promise<AttachedVolume> {
   const { engine: { objects }, registry, clock } = lease.store;
   const { workspace, generation } = owner;
@@ -55,7 +60,15 @@ export async function attachVolume(
     lease.obtain<EngineVolume>({
       resource: newResource(purpose, name, generation, { scope, sandbox: fork ?? null }),
       find: (name) => objects.volume(name),
-      create: (name, labels) => objects.createVolume(name, labels),
+      async create(name, labels) {
+        const wantsSeed = seeding && volume.seed && purpose === "volume" && !fork;
+        const source = wantsSeed ? await mainCheckoutsVolume(lease, stack, volume) : undefined;
+        const made = await objects.createVolume(name, labels);
+        if (!seeding || !source || !isOwnedBy(registry.id, made)) return made;
+        watcher({ type: "note", text: `copying the main checkout's volume ${volume.name}` });
+        await seedVolume(seeding, lease, source, made);
+        return made;
+      },
     });
 
   const [usual] = namesOf(registry, stack, volume, owner);
@@ -77,6 +90,22 @@ export async function attachVolume(
   }
   const instanceId = `${name} ${bosnLabelsOf(object?.labels ?? {})?.created} ${registry.resources.get(key)?.createdAt}`;
   return { name, labels, instanceId, scope: volume.scope, destination: volume.destination };
+}
+
+async function mainCheckoutsVolume(
+  { store, workspace }: Lease,
+  stack: Stack,
+  volume: Volume,
+): Promise<EngineVolume | undefined> {
+  const { registry, engine: { objects } } = store;
+  const worktree = linkedWorktreeOf(workspace);
+  const directory = worktree && inMainCheckout(worktree, workspace.directory);
+  if (directory === undefined || !exists(directory)) return undefined;
+  const { id } = lookUpWorkspace(registry, directory);
+  const generation = registry.uses.currentGeneration({ workspace: id, stack: stack.name }) ?? "";
+  const name = namesOf(registry, stack, volume, { workspace: id, generation })
+    .find((one) => registry.resources.get(resourceKey("volume", one))?.state === "live");
+  return name === undefined ? undefined : await objects.volume(name);
 }
 
 /** How a pinned volume that had to be created came to be missing. Undefined if it is simply new. */

@@ -1,4 +1,5 @@
 import type { ResolvedPolicy } from "../policy/policy.ts";
+import { listProjects } from "./projects.ts";
 import type { Reader } from "./reader.ts";
 import { listSandboxes, type ScopeHere, scopeHere } from "./sandboxes.ts";
 import { type StatusView, survey } from "./status.ts";
@@ -12,6 +13,7 @@ export const SERVED_VIEWS = {
     return { policy, status: seen?.view, here: scopeHere(reader, seen?.listing) };
   },
   "sandboxes": listSandboxes,
+  "projects": listProjects,
   "tasks": (reader: Reader) => listTasks(reader, false),
   "tasks-with-digests": (reader: Reader) => listTasks(reader, true),
 };

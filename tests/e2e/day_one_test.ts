@@ -109,12 +109,15 @@ Deno.test("disable undoes exactly what enable changed", async () => {
   assert.match(await project.ok(["enable", "--dry-run"], { env }), /hook +would change/);
   assert.equal(await snapshot(), before);
 
-  const { parts } = await project.json(["enable"], { env });
+  const policy = Deno.readTextFileSync(project.env.BOSN_CONFIG);
+  const { parts } = await project.json(["enable", "--isolate"], { env });
+  assert.match(await project.ok(["status", "--json"], { env }), /"compose_isolation":[^,]*"always"/);
   assert.deepEqual(parts.map(({ name, result }) => `${name} ${result}`), [
     "launcher changed",
     "shims changed",
     "path changed",
     "hook changed",
+    "isolation changed",
   ]);
   assert.equal(
     await project.ok(["-c", ". ~/.bashrc; command -v docker"], { env, program: "bash" }),
@@ -122,7 +125,7 @@ Deno.test("disable undoes exactly what enable changed", async () => {
   );
   await project.ok(["enable"], { env });
   await project.ok(["disable"], { env });
-  assert.equal(await snapshot(), before);
+  assert.deepEqual([await snapshot(), Deno.readTextFileSync(project.env.BOSN_CONFIG)], [before, policy]);
 
   await project.ok(["hook", "install"], { env });
   const withHook = await snapshot();

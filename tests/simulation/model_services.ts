@@ -63,6 +63,7 @@ export function unwatchedWriters() {
   const nothing = () => Promise.resolve({ [Symbol.dispose]() {} });
   return {
     all: () => [],
+    pause: () => Promise.resolve(new AsyncDisposableStack()),
     add: nothing,
     expect: nothing,
     notice() {},

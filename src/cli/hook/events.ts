@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
-import { failureOf } from "../../base/errors.ts";
+import { attempt, failureOf } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
 import { preamble, toAppend } from "../../integrations/hook/preamble.ts";
 import { exists, ifExists } from "../../platform/files.ts";
@@ -26,7 +26,10 @@ type HookEvent = v.InferOutput<typeof EVENT>;
 export interface Answer {
   /** Shown to the user. */
   readonly systemMessage?: string;
-  readonly hookSpecificOutput?: { readonly hookEventName: "SubagentStart"; readonly additionalContext: string };
+  readonly hookSpecificOutput?: {
+    readonly hookEventName: "SessionStart" | "SubagentStart";
+    readonly additionalContext: string;
+  };
 }
 
 export async function readEvent(): Promise<HookEvent> {
@@ -52,10 +55,25 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
   // The preamble fails in silence, so this is when the user can be told. It also starts the daemon ahead of need.
   try {
     await (await import("./door_variables.ts")).variablesForShell(call, { cwd });
+    return await adviceOnPorts(call, cwd ?? call.cwd);
   } catch (error) {
     const { code, message, next } = failureOf(error);
     return direct(`[${code}] ${message} ${next}`);
   }
+}
+
+/** Given in the main checkout too, since the agent may go on to a worktree. */
+async function adviceOnPorts(call: Call, cwd: string): Promise<Answer | undefined> {
+  const [{ composeSettings }, { loadPolicy, policyPath }] = await Promise.all([
+    import("../../compose/checkouts.ts"),
+    import("../../policy/policy.ts"),
+  ]);
+  const { values } = loadPolicy(call.absolute(policyPath(call.host)), call.overrides);
+  if ((attempt(() => composeSettings(cwd, values).isolation) ?? "off") === "off") return undefined;
+  const additionalContext = "In a linked git worktree, bosn moves the host ports of Docker Compose services. " +
+    "The port in the Compose file may reach another checkout's service and data. " +
+    "From the host, dial the port that `bosn :port SERVICE PORT` prints; `bosn :env` lists them all.";
+  return { hookSpecificOutput: { hookEventName: "SessionStart", additionalContext } };
 }
 
 /** A subagent has no variables of its own, and a rewritten command would match other permission rules. */

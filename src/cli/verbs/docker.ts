@@ -1,6 +1,6 @@
 import { ignoring } from "../../base/errors.ts";
+import { realDocker } from "../../engine/real_docker.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
-import { realDocker } from "../../integrations/real_docker.ts";
 import { load } from "../../platform/load.ts";
 import type { Call } from "../call.ts";
 import { ask, canAsk, connectDaemon } from "../client.ts";

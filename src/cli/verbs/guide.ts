@@ -10,6 +10,7 @@ This project runs its containers with bosn, which keeps their caches warm and cl
 - A command's output and exit code are its own. bosn's failures start \`bosn: [CODE]\` and end with a \`next:\` line; follow it. Add \`--json\` before the verb for \`{ok, code, message, next}\`.
 - Only mounts and volumes last. Declare tools in \`bosn.toml\` or the Dockerfile; do not install them by hand.
 - For anything else, write \`bosn docker ...\` for \`docker ...\`, and \`bosn wrap -- CMD\` for a program that uses Docker.
+- In a linked worktree, Compose ports may be moved, and the port in the file may reach another checkout's database. From the host, dial the one that \`bosn port SERVICE PORT\` prints; \`bosn env\` lists them all.
 - Never prune or delete Docker objects to make room. \`bosn status\` shows what is stored, and \`bosn gc --apply\` removes what is due.
 - \`bosn done\` deletes this worktree's caches and the data in its Compose volumes. Run it only when the worktree is finished with.
 - A data volume that was removed by mistake is in \`bosn trash\`, and \`bosn restore NAME\` brings it back. Leave \`bosn clean\` to the user.

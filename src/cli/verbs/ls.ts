@@ -1,11 +1,18 @@
+import { homeDirectory } from "../../platform/host.ts";
 import type { Call } from "../call.ts";
+import { projectTable } from "../screens/projects.ts";
 import { sandboxFields, sandboxTable } from "../screens/sandboxes.ts";
 import { readView } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
-  const summaries = await readView(call, "sandboxes");
+  const [summaries, all] = await Promise.all([readView(call, "sandboxes"), readView(call, "projects")]);
+  const projects = all.filter(({ bytes }) => bytes !== null);
+  const tables = [
+    ...summaries.length > 0 ? [sandboxTable(summaries)] : [],
+    ...projects.length > 0 ? [projectTable(projects, homeDirectory(call.host))] : [],
+  ];
   return call.report(
-    { sandboxes: summaries.map(sandboxFields) },
-    () => summaries.length > 0 ? sandboxTable(summaries) : "No sandboxes.",
+    { sandboxes: summaries.map(sandboxFields), projects },
+    () => tables.join("\n\n") || "No sandboxes.",
   );
 }

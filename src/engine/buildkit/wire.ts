@@ -71,3 +71,15 @@ export function framed(message: Uint8Array): Uint8Array {
   new DataView(prefix.buffer).setUint32(1, message.length);
   return concat([prefix, message]);
 }
+
+/** The message with each value of one length-delimited field changed, and every other byte as it was. */
+export function edited(encoded: Uint8Array, field: number, edit: (value: Uint8Array) => Uint8Array): Uint8Array {
+  const [reader, writer] = [new BinaryReader(encoded), new BinaryWriter()];
+  while (reader.pos < reader.len) {
+    const [number, type] = reader.tag();
+    writer.tag(number, type);
+    if (number === field && type === WireType.LengthDelimited) writer.bytes(edit(reader.bytes()));
+    else writer.raw(reader.skip(type, number));
+  }
+  return writer.finish();
+}

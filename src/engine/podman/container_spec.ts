@@ -31,7 +31,9 @@ export function libpodSpec(spec: ContainerSpec, imageWorkdir: string): object {
       container_port: container,
     })),
     volumes: mounts.flatMap((mount) =>
-      mount.type === "volume" ? [{ Name: mount.source, Dest: mount.target, Options: ["suid"] }] : []
+      mount.type === "volume"
+        ? [{ Name: mount.source, Dest: mount.target, Options: ["suid", mount.readonly ? "ro" : "rw"] }]
+        : []
     ),
     mounts: mounts.flatMap((mount) => {
       const { type, target: destination } = mount;

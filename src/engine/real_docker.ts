@@ -1,9 +1,9 @@
 // Finds Docker's own programs, behind any shims of ours.
 import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { configDirectory } from "../engine/docker_config.ts";
 import type { Host } from "../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
+import { configDirectory } from "./docker_config.ts";
 
 export interface RealProgram {
   readonly argv: readonly string[];

@@ -1,0 +1,17 @@
+import { owningCheckout } from "../scope/git.ts";
+import { pathBelow, realPath } from "../scope/workspace.ts";
+import type { ServicePort } from "../views/projects.ts";
+import type { Call } from "./call.ts";
+import { readView } from "./views.ts";
+
+/** Those of this checkout's Compose projects. The project that holds the working directory comes first. */
+export async function portsHere(call: Call): Promise<ServicePort[]> {
+  const cwd = realPath(call.cwd);
+  const root = owningCheckout(cwd)?.root;
+  const distance = (directory: string): number => pathBelow(directory, cwd)?.length ?? Number.MAX_SAFE_INTEGER;
+  return (await readView(call, "projects"))
+    .filter(({ directory }) =>
+      root ? owningCheckout(directory)?.root === root : pathBelow(directory, cwd) !== undefined
+    )
+    .sort((a, b) => distance(a.directory) - distance(b.directory)).flatMap(({ ports }) => ports);
+}

@@ -1,0 +1,18 @@
+import { formatBytes } from "../../base/units.ts";
+import type { ProjectView } from "../../views/projects.ts";
+import { fitted, shortPath, table } from "../output.ts";
+
+/** A project's further ports each get a line, so that it fits 80 columns. */
+export function projectTable(projects: readonly ProjectView[], home: string): string {
+  const rows = projects.flatMap(({ directory, branch, state, ports, bytes }) => {
+    const [first = "", ...more] = ports.map(({ service, container, host, protocol }) =>
+      `${service} ${host}->${container}${protocol === "tcp" ? "" : `/${protocol}`}`
+    );
+    const size = bytes === null ? "" : formatBytes(bytes);
+    return [
+      [fitted(shortPath(directory, home), 22), fitted(branch ?? "", 12), state.replace(" running", " up"), size, first],
+      ...more.map((port) => ["", "", "", "", port]),
+    ];
+  });
+  return table([["COMPOSE PROJECT", "BRANCH", "STATE", "SIZE", "PORTS"], ...rows]);
+}

@@ -1,0 +1,149 @@
+// Before a call of Compose reaches the door: its project's name and, in a linked worktree, the names that it gets.
+import { sha256 } from "../base/hash.ts";
+import type { EngineObject, Listing } from "../engine/objects.ts";
+import { COMPOSE_PROJECT } from "../model/labels.ts";
+import type { ObjectKind } from "../model/resource.ts";
+import type { Host } from "../platform/host.ts";
+import type { Policy } from "../policy/policy_keys.ts";
+import type { Registry } from "../registry/registry.ts";
+import { everyObject } from "../resources/proof.ts";
+import { recordWorkspace } from "../scope/known_workspaces.ts";
+import { pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../scope/worktree.ts";
+import { checkoutRootOf, checkoutsOfProject, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from "./checkouts.ts";
+import { readDeclaredNames } from "./config.ts";
+import { findProject, leadingFlags, type ProjectPlace } from "./files.ts";
+import { planNames } from "./own_names.ts";
+import { projectNameFor, usualName } from "./project_name.ts";
+
+export interface ComposeCall {
+  readonly cwd: string;
+  readonly host: Host;
+  /** Those after `compose`. */
+  readonly args: readonly string[];
+}
+
+export interface PreparedCall {
+  /** Absent where Compose's own choice will do. */
+  readonly chosenName?: string;
+  readonly warnings: readonly string[];
+  /** The worktree's names are being worked out, beside Compose's own start. Its door must wait for that. */
+  readonly naming?: { readonly worktree: string; readonly done: Promise<void> };
+}
+
+/** These use only what exists, whose names are remembered. */
+const MAKES_NOTHING =
+  /^(|ps|logs|exec|ls|top|port|config|version|stop|kill|events|cp|pause|unpause|stats|wait|attach)$/;
+
+export function prepareCall(
+  registry: Registry,
+  listing: Listing,
+  policy: Policy,
+  call: ComposeCall,
+  place: ProjectPlace,
+): PreparedCall {
+  const directory = realPath(place.directory);
+  const worktree = linkedWorktreeOf(recordWorkspace(registry, workspaceInCheckout(directory)));
+  const settings = worktree && composeSettings(directory, policy);
+  const isolates = settings?.isolation === "always";
+  const chosenName = place.name === undefined
+    ? projectNameFor(place.directory, listing, registry)
+    : worktree && !place.isFlagged
+    ? ownProjectName(registry, listing, worktree, { ...place, directory }, isolates)
+    : undefined;
+  const project = chosenName ?? place.name ?? usualName(place.directory);
+  const { verbAt } = leadingFlags(call.args);
+  const makesNothing = MAKES_NOTHING.test(call.args[verbAt] ?? "");
+  const here = checkoutRootOf(directory);
+  const others = place.name === undefined
+    ? []
+    : checkoutsOfProject(registry, listing.containers, project).filter((root) => root !== here);
+  const warnings = others.length === 0 || makesNothing ? [] : [
+    `the project "${project}" is also that of ${others.join(" and ")}, with its containers and data. ` +
+    (place.isFlagged ? "Leave out -p, or give each checkout another name." : HOW_TO_ISOLATE),
+  ];
+  if (!worktree || !settings || makesNothing) return { chosenName, warnings };
+
+  const mainProject = mainProjectOf(registry, worktree, call, directory) ?? project;
+  const owner = { worktree: worktree.token, project };
+  registry.ifWritable(() => {
+    registry.moves.remember({ ...owner, kind: "project", original: "", moved: mainProject, detail: directory });
+    if (!isolates) forgetUnusedNames(registry, listing, owner);
+  });
+  if (!isolates || others.length > 0) return { chosenName, warnings };
+  if (!place.isReadable) {
+    return {
+      chosenName,
+      warnings: ["a Compose file is a pipe, so the volumes, networks and images that it names stay shared."],
+    };
+  }
+  const host = { ...call.host, env: { ...call.host.env, COMPOSE_PROJECT_NAME: project } };
+  const done = readDeclaredNames(host, call.cwd, call.args.slice(0, verbAt)).then((declared) => {
+    const moves = planNames(declared, {
+      project,
+      mainProject,
+      suffix: worktree.suffix,
+      shared: settings.shared,
+      isAlreadyOwn: (kind, name) => isOnlyUsedBy(registry, listing, worktree, project, kind, name),
+    });
+    registry.transaction(() => {
+      forgetUnusedNames(registry, listing, owner);
+      for (const move of moves) registry.moves.remember({ ...owner, ...move });
+    });
+  });
+  return { chosenName, warnings, naming: { worktree: worktree.token, done } };
+}
+
+/** For a project that its files name. One that the worktree has already is kept, whatever the mode is now. */
+function ownProjectName(
+  registry: Registry,
+  listing: Listing,
+  { root, token }: Worktree,
+  { directory, name = "" }: ProjectPlace,
+  isolates: boolean,
+): string | undefined {
+  const own = `${usualName(name) || "project"}-${sha256(`${token} ${name}`).slice(0, 8)}`;
+  if ([...listing.containers, ...listing.volumes].some(({ labels }) => labels[COMPOSE_PROJECT] === own)) return own;
+  const users = checkoutsOfProject(registry, listing.containers, name);
+  return isolates && pathBelow(root, directory) !== undefined && !(users.length === 1 && users[0] === root)
+    ? own
+    : undefined;
+}
+
+function mainProjectOf(
+  registry: Registry,
+  worktree: Worktree,
+  call: ComposeCall,
+  directory: string,
+): string | undefined {
+  const [cwd, twin] = [inMainCheckout(worktree, realPath(call.cwd)), inMainCheckout(worktree, directory)];
+  if (cwd === undefined || twin === undefined) return undefined;
+  return findProject(cwd, call.host.env, call.args)?.name ??
+    registry.composeProjects.all().find((one) => one.directory === twin)?.name ?? usualName(twin);
+}
+
+function named(listing: Listing, kind: string, name: string): EngineObject | undefined {
+  return everyObject(listing).find((object) => object.kind === kind && object.names.includes(name));
+}
+
+function isOnlyUsedBy(
+  registry: Registry,
+  listing: Listing,
+  { root, suffix }: Worktree,
+  project: string,
+  kind: ObjectKind,
+  name: string,
+): boolean {
+  const object = kind === "image" || named(listing, kind, `${name}-${suffix}`) ? undefined : named(listing, kind, name);
+  if (!object) return false;
+  const users = checkoutsUsing(registry, registry.resources.all().filter(({ engineId }) => engineId === object.id));
+  return users.every((user) => user === root) && (users.length > 0 || object.labels[COMPOSE_PROJECT] === project);
+}
+
+/** A name stays moved for as long as its object exists, so that a change of mode or of the file orphans nothing. */
+function forgetUnusedNames(registry: Registry, listing: Listing, owner: { worktree: string; project: string }): void {
+  for (const move of registry.moves.of(owner.worktree)) {
+    const isName = ["container", "volume", "network", "image"].includes(move.kind);
+    if (isName && move.project === owner.project && !named(listing, move.kind, move.moved)) registry.moves.forget(move);
+  }
+}

@@ -1,0 +1,48 @@
+// Which checkouts have to do with a resource or a project.
+import type { Container } from "../engine/objects.ts";
+import { readWorktreeSettings, type WorktreeSettings } from "../manifest/worktree_settings.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import type { Resource } from "../model/resource.ts";
+import type { ComposeIsolation, Policy } from "../policy/policy_keys.ts";
+import type { Registry } from "../registry/registry.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { whereIs } from "../scope/known_workspaces.ts";
+import { locate, locateManifest, realPath } from "../scope/workspace.ts";
+
+export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isolation = "always" in the policy.';
+
+export interface ComposeSettings extends WorktreeSettings {
+  readonly isolation: ComposeIsolation;
+}
+
+export function composeSettings(directory: string, policy: Policy): ComposeSettings {
+  const settings = readWorktreeSettings(locateManifest(directory, undefined)?.path);
+  return { ...settings, isolation: settings.isolation ?? policy.compose_isolation };
+}
+
+/** Outside git, the directory itself. */
+export function checkoutRootOf(directory: string): string {
+  return owningCheckout(realPath(directory))?.root ?? realPath(directory);
+}
+
+/** The roots of those that exist and have used any of the rows. */
+export function checkoutsUsing(registry: Registry, rows: readonly Resource[]): string[] {
+  const ids = new Set(rows.flatMap(({ key }) => registry.uses.on(key)).map(({ workspace }) => workspace));
+  const places = [...ids].flatMap((id) => registry.workspaces.get(id) ?? []).map((workspace) => whereIs(workspace));
+  return [
+    ...new Set(places.filter(({ state }) => state === "present").map(({ directory }) => checkoutRootOf(directory))),
+  ];
+}
+
+/** A project that was started without the door is known only by its containers. */
+export function checkoutsOfProject(registry: Registry, containers: readonly Container[], project: string): string[] {
+  const stated = containers.flatMap(({ labels }) =>
+    labels[COMPOSE_PROJECT] === project && labels[COMPOSE_DIRECTORY] || []
+  );
+  return [
+    ...new Set([
+      ...checkoutsUsing(registry, registry.resources.ofProject(project)),
+      ...stated.filter((directory) => locate(directory)?.exists).map(checkoutRootOf),
+    ]),
+  ];
+}

@@ -1,0 +1,57 @@
+// Which names in a Compose file a worktree gets its own of.
+import { familiarName } from "../engine/pull/reference.ts";
+import type { ObjectKind } from "../model/resource.ts";
+import type { Move } from "../registry/moves.ts";
+import type { Registry } from "../registry/registry.ts";
+import type { Worktree } from "../scope/worktree.ts";
+import type { DeclaredNames } from "./config.ts";
+
+export const SHARED = "shared";
+
+export interface NamingFacts {
+  readonly project: string;
+  /** The same project in the main checkout. */
+  readonly mainProject: string;
+  readonly suffix: string;
+  readonly shared: readonly string[];
+  /** Whether an object of that name exists, and only this worktree has used it. */
+  isAlreadyOwn(kind: ObjectKind, name: string): boolean;
+}
+
+export type NameMove = Pick<Move, "original" | "moved" | "detail"> & { readonly kind: ObjectKind };
+
+/** Compose starts the names that it makes up with the project's, so those are the worktree's own already. */
+export function isMadeUp(name: string, project: string): boolean {
+  return name.startsWith(`${project}_`) || name.startsWith(`${project}-`);
+}
+
+export function planNames({ services, volumes, networks }: DeclaredNames, facts: NamingFacts): NameMove[] {
+  const { project, mainProject, suffix, shared, isAlreadyOwn } = facts;
+  const own = (kind: ObjectKind, original: string): NameMove[] =>
+    isMadeUp(original, project) || isAlreadyOwn(kind, original)
+      ? []
+      : [{ kind, original, moved: `${original}-${suffix}`, detail: "" }];
+  const declared = (kind: ObjectKind, all: DeclaredNames["volumes"]): NameMove[] =>
+    Object.entries(all).flatMap(([key, { name = `${project}_${key}`, external }]) => {
+      if (external) return [];
+      if (!shared.includes(key) && !shared.includes(name)) return own(kind, name);
+      const isUnnamed = name === `${project}_${key}`;
+      if (isUnnamed && isAlreadyOwn(kind, name)) return [];
+      return [{ kind, original: name, moved: isUnnamed ? `${mainProject}_${key}` : name, detail: SHARED }];
+    });
+  const ofServices = Object.entries(services).flatMap(([service, { image, build, container_name: name }]) => [
+    ...name === undefined ? [] : own("container", name),
+    ...(build && !shared.includes(service) ? [...image ? [image] : [], ...build.tags] : [])
+      .filter((tag) => !shared.includes(tag)).flatMap((tag) => own("image", familiarName(tag))),
+  ]);
+  return [...declared("volume", volumes), ...declared("network", networks), ...ofServices];
+}
+
+/** What a name means in a worktree. */
+export function resolveName(registry: Registry, { token, suffix }: Worktree, kind: ObjectKind, name: string): string {
+  const original = kind === "image" ? familiarName(name) : name;
+  const move = registry.moves.of(token).find((one) => one.kind === kind && one.original === original);
+  // The object itself is proof of a move that a lost database has forgotten.
+  const own = `${name}-${suffix}`;
+  return move?.moved ?? (registry.resources.idsNamed(kind, own).length > 0 ? own : name);
+}

@@ -1,0 +1,87 @@
+// Says which checkout is in the way, or shares what a container is about to use.
+import { decode } from "../../base/text.ts";
+import { checkoutRootOf, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from "../../compose/checkouts.ts";
+import { isMadeUp } from "../../compose/own_names.ts";
+import { readPublishedPorts } from "../../engine/addresses.ts";
+import type { Container } from "../../engine/objects.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Labels } from "../../model/labels.ts";
+import { type Resource, resourceKey } from "../../model/resource.ts";
+import type { Answer } from "../exchange.ts";
+import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
+import type { DoorRequest } from "../request.ts";
+import { withBody } from "./names.ts";
+
+const PORT_TAKEN = /:(\d+)(?:\/\w+)?(?: failed|: bind|: address| ->)/;
+
+export function withAdvice(answer: Answer, advice: string): Answer {
+  return withBody(answer, { message: `${textAt(parseObject(decode(answer.body)) ?? {}, "message")}\nbosn: ${advice}` });
+}
+
+/** Compose and Docker print these, so they reach the user under `wrap` and the hook too. */
+export function withWarnings(answer: Answer, warnings: readonly string[]): Answer {
+  const body: JsonObject | undefined = answer.status < 300 && warnings.length > 0
+    ? parseObject(decode(answer.body))
+    : undefined;
+  // On a terminal, Compose shows only a service's last warning.
+  return body
+    ? withBody(answer, { ...body, Warnings: [...textsAt(body, "Warnings"), `bosn: ${warnings.join("; ")}`] })
+    : answer;
+}
+
+function adviceOn({ worktree, caller, policy }: DoorRequest, what: string, holder: Labels): string | undefined {
+  const directory = holder[COMPOSE_DIRECTORY] ?? bosnLabelsOf(holder)?.workspace;
+  const [there, here] = [
+    directory && checkoutRootOf(directory),
+    worktree?.root ?? checkoutRootOf(caller.workspace.directory),
+  ];
+  if (!there || there === here) return undefined;
+  const isolation = composeSettings(here, policy).isolation;
+  const next = !worktree
+    ? `A main checkout is never moved, so run \`docker compose down\` there. ${
+      isolation === "always" ? "" : HOW_TO_ISOLATE
+    }`
+    : isolation === "off"
+    ? HOW_TO_ISOLATE
+    : "Run `docker compose up --force-recreate` here to get another.";
+  return `${what} is held by the checkout ${there}. ${next}`.trim();
+}
+
+/** For the answer to a create or a start. */
+export async function explainClash(request: DoorRequest, answer: Answer, name: string = ""): Promise<Answer> {
+  if (answer.status < 400) return answer;
+  const { api, objects } = request.store.engine;
+  const text = decode(answer.body);
+  const port = /already allocated|already in use|not available/.test(text) && Number(PORT_TAKEN.exec(text)?.[1]);
+  const holder = port
+    ? (await readPublishedPorts(api)).find((one) => one.port === port)
+    : name && /already in use/.test(text) && await objects.container(name);
+  const advice = holder && adviceOn(request, port ? `port ${port}` : `the name ${name}`, holder.labels);
+  return advice ? withAdvice(answer, advice) : answer;
+}
+
+/** The named volumes and the built image of a new Compose container that another checkout uses too. */
+export function sharingWarnings(
+  { store: { registry }, policy }: DoorRequest,
+  container: Container,
+  image: string,
+): string[] {
+  const { [COMPOSE_PROJECT]: project, [COMPOSE_DIRECTORY]: directory } = container.labels;
+  if (!project || !directory) return [];
+  const here = checkoutRootOf(directory);
+  const shared = (what: string, rows: readonly Resource[]): string[] => {
+    const others = checkoutsUsing(registry, rows).filter((root) => root !== here);
+    return others.length > 0 ? [`${what} is shared with ${others.join(" and ")}`] : [];
+  };
+  const tag = familiarName(image);
+  const volumes = container.volumes.flatMap((name) => registry.resources.get(resourceKey("volume", name)) ?? [])
+    .filter((row) => row.purpose === "data" && row.project && !isMadeUp(row.name, project));
+  const images = isMadeUp(tag, project) ? [] : registry.resources.withPurpose("image");
+  const warnings = [
+    ...volumes.flatMap((row) => shared(`the volume ${row.name}`, [row])),
+    ...shared(`the image tag ${tag}`, images.filter(({ name, tags }) => name === tag || tags.includes(tag))),
+  ];
+  // Under `always`, only what the user has declared so is shared.
+  if (warnings.length === 0 || composeSettings(directory, policy).isolation === "always") return [];
+  return [`${warnings.join(", and ")}. ${HOW_TO_ISOLATE}`];
+}

@@ -1,0 +1,133 @@
+// In a linked worktree, the names in a Compose file mean that worktree's own objects.
+import { decode, encode } from "../../base/text.ts";
+import { resolveName, SHARED } from "../../compose/own_names.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
+import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import type { Move } from "../../registry/moves.ts";
+import { useImage } from "../../resources/images.ts";
+import { type Answer, type Exchange, jsonAnswer } from "../exchange.ts";
+import { referenceOf } from "../images.ts";
+import { type JsonObject, objectAt, parseObject, setAt, textAt } from "../json_body.ts";
+import { type DoorRequest, leaseFor, logErrors } from "../request.ts";
+
+/** Compose offers to delete a volume whose hash is not that of its own definition, name included. */
+export const CONFIG_HASH = "com.docker.compose.config-hash";
+const NAMING_PATH =
+  /^\/(container|volume|network)s\/([^/]+)(\/.*)?$|^\/(image)s\/(.+?)(\/(?:json|history|tag|push|get))?$/;
+
+export function nameFor({ store, worktree }: DoorRequest, kind: ObjectKind, name: string): string {
+  return worktree && name ? resolveName(store.registry, worktree, kind, name) : name;
+}
+
+export function movesOf({ store, worktree }: DoorRequest, kind: Move["kind"]): Move[] {
+  return worktree ? store.registry.moves.of(worktree.token).filter((move) => move.kind === kind) : [];
+}
+
+/** The move of a volume or network that all checkouts share, by its name in the engine. */
+export function sharedAs(request: DoorRequest, kind: ObjectKind, name: string): Move | undefined {
+  return movesOf(request, kind).find(({ moved, detail }) => moved === name && detail === SHARED);
+}
+
+function isOwnImage(request: DoorRequest, reference: string): boolean {
+  return nameFor(request, "image", reference) !== reference;
+}
+
+/** Changes the names in the path and the parameters. Returns an answer if the call must not reach the engine. */
+export function translateTarget(exchange: Exchange, request: DoorRequest): Answer | undefined {
+  if (!request.worktree) return undefined;
+  const { method, path, query, isFromCompose } = exchange;
+  const before = String(query);
+  const translate = (parameter: string, kind: ObjectKind): void => {
+    const values = query.getAll(parameter).map((value) => nameFor(request, kind, value));
+    if (values.every((value) => query.has(parameter, value))) return;
+    query.delete(parameter);
+    for (const value of values) query.append(parameter, value);
+  };
+  if (path === "/build") translate("t", "image");
+  if (path === "/commit") translate("container", "container");
+  if (path === "/images/get") translate("names", "image");
+  if (path.endsWith("/rename")) translate("name", "container");
+  const pulled = path === "/images/create" && query.get("fromImage");
+  if (pulled && isFromCompose && isOwnImage(request, referenceOf(pulled, query.get("tag")))) {
+    return jsonAnswer(404, { message: "bosn: this worktree builds its own" });
+  }
+  const tagged = path.endsWith("/tag") ? referenceOf(query.get("repo") ?? "", query.get("tag")) : undefined;
+  if (tagged && isOwnImage(request, tagged)) query.set("tag", nameFor(request, "image", tagged).replace(/.*:/, ""));
+
+  const [kind, name = "", action = ""] =
+    NAMING_PATH.exec(path)?.slice(1).filter(Boolean) as [ObjectKind?, ...string[]] ?? [];
+  if (action === "/push" && isOwnImage(request, referenceOf(name, query.get("tag")))) {
+    const message =
+      `bosn: in this worktree ${name} is a tag of its own. Push from the main checkout, or under another tag.`;
+    return jsonAnswer(409, { message });
+  }
+  const isName = kind && !/^(create|json|prune|load|get|search)$/.test(name) && action !== "/push";
+  const moved = isName ? nameFor(request, kind, name) : name;
+  // `down -v` in one worktree leaves what all of them share.
+  if (kind === "volume" && method === "DELETE" && isFromCompose && sharedAs(request, kind, moved)) {
+    return { status: 204, headers: new Map(), body: new Uint8Array() };
+  }
+  if (moved !== name) exchange.redirect(`/${kind}s/${moved}${action}`);
+  else if (String(query) !== before) exchange.redirect();
+}
+
+/** Compose warns of what another project made. */
+export function showAsOwn(object: JsonObject, { project }: Move): void {
+  const { [CONFIG_HASH]: _, ...labels } = objectAt(object, "Labels");
+  setAt(object, "Labels", { ...labels, [COMPOSE_PROJECT]: project });
+}
+
+export function withBody(answer: Answer, body: unknown): Answer {
+  return { ...answer, body: encode(JSON.stringify(body)) };
+}
+
+/** Compose checks that a network has the very name that it asked for, so it is shown that name. */
+export async function showNetworks(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer> {
+  const answer = await exchange.ask(request.store.engine.api.address, "");
+  const suffix = `-${request.worktree?.suffix}`;
+  if (!exchange.isFromCompose || answer.status !== 200) return answer;
+  const moves = movesOf(request, "network");
+  const shown = (network: JsonObject): JsonObject[] => {
+    const actual = textAt(network, "Name");
+    const move = moves.find(({ moved }) => moved === actual);
+    if (move?.detail === SHARED) showAsOwn(network, move);
+    const original = move?.original ?? (actual.endsWith(suffix) ? actual.slice(0, -suffix.length) : actual);
+    return nameFor(request, "network", original) === actual || name ? [{ ...network, Name: original }] : [];
+  };
+  const body: JsonObject | JsonObject[] = JSON.parse(decode(answer.body));
+  return withBody(answer, Array.isArray(body) ? body.flatMap(shown) : shown(body)[0]);
+}
+
+export async function connectContainer(exchange: Exchange, request: DoorRequest): Promise<Answer> {
+  const text = await exchange.text();
+  const body = parseObject(text);
+  if (body) setAt(body, "Container", nameFor(request, "container", textAt(body, "Container")));
+  return await exchange.ask(request.store.engine.api.address, body ? JSON.stringify(body) : text);
+}
+
+/** A builder in a container hands over its image as an archive with the tag inside, so the tags are put right afterwards. */
+export async function loadImages(exchange: Exchange, request: DoorRequest): Promise<void> {
+  const { engine: { api, objects }, remover } = request.store;
+  const moves = movesOf(request, "image");
+  if (moves.length === 0) return await exchange.splice(api.address);
+  const before = await objects.images();
+  const loaded = new Set<string>();
+  const onLine = (line: string): void => {
+    const tag = /^Loaded image: (\S+)/.exec(textAt(parseObject(line) ?? {}, "stream"))?.[1];
+    if (tag) loaded.add(familiarName(tag));
+  };
+  await exchange.follow(api.address, onLine, () =>
+    logErrors(request, async () => {
+      for (const { original, moved } of moves.filter((move) => loaded.has(move.original))) {
+        const image = await objects.image(original);
+        if (!image) continue;
+        await objects.tagImage(image.id, moved);
+        const former = before.find(({ names }) => names.includes(original));
+        if (former) await objects.tagImage(former.id, original);
+        else await remover.removeAsSeen(image, { by: "creator" }, { tag: original });
+        using lease = leaseFor(request);
+        await useImage(lease, image.id, [moved], "image");
+      }
+    }));
+}

@@ -1,0 +1,91 @@
+// The Compose projects that bosn knows, with their ports.
+import { totalBytes } from "../base/units.ts";
+import { parsePort } from "../compose/ports.ts";
+import { readPublishedPorts } from "../engine/addresses.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../model/labels.ts";
+import { owningCheckout } from "../scope/git.ts";
+import { whereIs } from "../scope/known_workspaces.ts";
+import { realPath } from "../scope/workspace.ts";
+import { branchOf } from "../scope/worktree.ts";
+import type { Reader } from "./reader.ts";
+
+export interface ServicePort {
+  readonly service: string;
+  readonly container: number;
+  readonly host: number;
+  readonly protocol: string;
+  /** The host port that the file asks for, if this one was moved. */
+  readonly original?: number;
+}
+
+export interface ProjectView {
+  readonly name: string;
+  readonly directory: string;
+  readonly branch: string | null;
+  readonly state: "running" | "partly running" | "stopped" | "down";
+  /** While it is down, those that its worktree keeps. */
+  readonly ports: readonly ServicePort[];
+  /** Of its containers and volumes, as last measured. Null for one that is not bosn's. */
+  readonly bytes: number | null;
+}
+
+export async function listProjects(reader: Reader): Promise<ProjectView[]> {
+  const { registry } = reader;
+  const { engine, listing } = await reader.list();
+  const published = engine ? await readPublishedPorts(engine.api) : [];
+  const containers = Map.groupBy(
+    listing?.containers.filter(({ labels }) => COMPOSE_DIRECTORY in labels) ?? [],
+    ({ labels }) => labels[COMPOSE_PROJECT] ?? "",
+  );
+  const rows = Map.groupBy(
+    registry?.resources.all().filter(({ project }) => project) ?? [],
+    ({ project }) => project ?? "",
+  );
+  const [moved, pairs] = [registry?.moves.ofKind("port") ?? [], registry?.moves.ofKind("project") ?? []];
+  const names = new Set([...containers.keys(), ...rows.keys(), ...moved.map(({ project }) => project)]);
+
+  return [...names].map((name): ProjectView => {
+    const [members = [], own] = [containers.get(name), rows.get(name)];
+    const [use] = own?.flatMap(({ key }) => registry?.uses.on(key) ?? []) ?? [];
+    const workspace = use && registry?.workspaces.get(use.workspace);
+    const directory = realPath(
+      members[0]?.labels[COMPOSE_DIRECTORY] ?? pairs.find(({ project }) => project === name)?.detail ??
+        (workspace ? whereIs(workspace).directory : "/"),
+    );
+    const kept = moved.filter(({ project }) => project === name).map((move): ServicePort => {
+      const [[service = "", exposed = ""], { port: host, protocol }] = [move.detail.split(" "), parsePort(move.moved)];
+      const original = parsePort(move.original).port;
+      return { service, container: parsePort(exposed).port, host, protocol, ...original === host ? {} : { original } };
+    });
+    const live = published.filter(({ labels }) => labels[COMPOSE_PROJECT] === name).map((one): ServicePort =>
+      kept.find(({ host, protocol }) => host === one.port && protocol === one.protocol) ??
+        {
+          service: one.labels[COMPOSE_SERVICE] ?? "",
+          container: one.containerPort,
+          host: one.port,
+          protocol: one.protocol,
+        }
+    );
+    const ports = [...live, ...kept.filter(({ service }) => !live.some((one) => one.service === service))];
+    const running = members.filter(({ state }) => state === "running").length;
+    const adminDir = owningCheckout(directory)?.adminDir;
+    return {
+      name,
+      directory,
+      branch: (adminDir && branchOf(adminDir)) ?? null,
+      state: members.length === 0
+        ? "down"
+        : running === 0
+        ? "stopped"
+        : running < members.length
+        ? "partly running"
+        : "running",
+      // The engine lists a port once for IPv4 and once for IPv6.
+      ports: [...new Map(ports.map((port) => [`${port.host}/${port.protocol}`, port])).values()]
+        .sort((a, b) =>
+          a.service.localeCompare(b.service) || a.container - b.container || a.protocol.localeCompare(b.protocol)
+        ),
+      bytes: own ? totalBytes(own) : null,
+    };
+  }).sort((a, b) => a.directory.localeCompare(b.directory));
+}

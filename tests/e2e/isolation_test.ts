@@ -1,0 +1,255 @@
+// One Compose file in several worktrees at once.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { DAY } from "../../src/base/clock.ts";
+import { importPostgres } from "../../tools/engine/postgres_image.ts";
+import { freePorts, shopFiles } from "../../tools/shop.ts";
+import { addRow, composeFile, composeProject, loseDatabase, READ, rows, rowsIn, WRITE } from "../support/database.ts";
+import { contents, door } from "../support/door.ts";
+import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { Project } from "../support/project.ts";
+
+const test = (name: string, body) => Deno.test(dockerOnly("Compose is not tested there", name, body));
+const policy = (mode: string, more = "") => `free_space_floor = 0\ncompose_isolation = "${mode}"\n${more}`;
+const at = (name: string) => ({ cwd: `../${name}` });
+const UP = ["docker", "compose", "up", "-d"];
+
+function sleeper(keys: string, rest = "") {
+  return `services:\n  db: { image: "$BASE", command: sleep 600, stop_signal: KILL, ${keys} }\n${rest}`;
+}
+
+test("each checkout has its own port, code and rows", async () => {
+  await using engine = await startPrivateEngine();
+  await importPostgres(engine);
+  const port = freePorts();
+  const manifest = '[compose]\nisolation = "always"\nseed = ["data"]\n';
+  await using project = await Project.create({ ...shopFiles(port), "bosn.toml": manifest }, { engine });
+  const trees = ["a", "b", "c"];
+  await project.addWorktrees(...trees);
+  const sql = (name: string, text: string) => door(project, ["exec", "shop-db", "psql", "-Atc", text], at(name));
+  const hostPort = async (name: string) => Number(await project.ok(["port", "web", "80"], at(name)));
+  const state = async (name: string) => {
+    const [program, ...args] = engine.inNetwork(["busybox", "wget", "-qO-", `127.0.0.1:${await hostPort(name)}/code`]);
+    return `${await project.ok(args, { program })} ${await sql(name, "select string_agg(n, ',') from t")}`;
+  };
+  await door(project, "compose up --wait");
+  await sql("app", "create table t as select 'seeded' n");
+
+  for (const name of trees) project.write({ code: name }, `../${name}`);
+  const [first] = await Promise.all([
+    project.bosn(["docker", "compose", "up", "--wait"], at("a")),
+    project.ok(["wrap", "--", "docker", "compose", "up", "--wait"], at("b")),
+    door(project, "compose up --wait", at("c")),
+  ]);
+  assert.match(first.stderr, new RegExp(`port ${port} is ${await hostPort("a")}, container web is web-`));
+  assert.doesNotMatch(first.stderr, /already exists/);
+  for (const name of trees) await sql(name, `insert into t values ('${name}')`);
+  assert.deepEqual(await Promise.all(["app", ...trees].map(state)), [
+    "main seeded",
+    "a seeded,a",
+    "b seeded,b",
+    "c seeded,c",
+  ]);
+  assert.equal(await hostPort("app"), port);
+
+  const ids = () => project.docker("ps", "-aq");
+  const before = await ids();
+  await door(project, "compose up --wait", at("a"));
+  await door(project, ["compose", "-f", "../app/compose.yaml", "up", "--wait"], at("a"));
+  assert.equal(await ids(), before);
+  const overDns = [
+    "compose",
+    "run",
+    "--rm",
+    "-T",
+    "db",
+    "psql",
+    "-h",
+    "shop-db",
+    "-Atc",
+    "select max(n) from t where n < 's'",
+  ];
+  assert.equal(await door(project, overDns, at("b")), "b");
+  assert.equal(await door(project, "compose ps --services", at("b")), "db\nweb");
+  assert.match((await project.bosn(["docker", "logs", "shop-db"], at("b"))).stderr, /automatic recovery/);
+  const { projects } = await project.json(["ls"]);
+  assert.deepEqual(projects.map(({ state, ports }) => `${state} ${ports.length}`), Array(4).fill("running 2"));
+  const kept = await hostPort("a");
+  assert.match(await project.ok(["env"], at("a")), new RegExp(`^export BOSN_PORT_WEB_80=${kept}$`, "m"));
+
+  project.write({ code: "edited" }, "../a");
+  await door(project, "compose up --build --wait", at("a"));
+  assert.equal(await state("a"), "edited seeded,a");
+  await door(project, "compose down", at("a"));
+  assert.equal((await project.bosn(["docker", "rm", "web"], at("a"))).code, 1);
+  await loseDatabase(project);
+  await door(project, "compose up --wait", at("a"));
+  assert.deepEqual([await state("a"), await hostPort("a")], ["edited seeded,a", kept]);
+
+  await door(project, "compose down -v", at("a"));
+  await project.ok(["done"], at("b"));
+  assert.deepEqual([await state("app"), await state("c")], ["main seeded", "c seeded,c"]);
+  const { containers, volumes, networks } = await contents(engine);
+  const ofShop = (names: string[]) => names.filter((name) => name.startsWith("shop-")).length;
+  assert.deepEqual([containers.length, ofShop(volumes), ofShop(networks)], [4, 2, 2]);
+  assert.equal(await project.docker("run", "--rm", "shop-web", "cat", "/www/code"), "main");
+});
+
+test("isolation", async (t) => {
+  await using engine = await startPrivateEngine({ diskBytes: 400e6 });
+  const step = (name: string, files: Record<string, string>, body: (project: Project) => Promise<void>) =>
+    t.step(name, async () => {
+      await using project = await composeProject(engine, files);
+      await project.addWorktrees("a", "b");
+      await body(project);
+      for (const id of (await project.docker("ps", "-aq")).split("\n").filter(Boolean)) {
+        await project.docker("rm", "-f", id);
+      }
+    });
+  const port = freePorts();
+
+  await step("a clash names the checkout, and `clashes` moves only what is taken", {
+    "compose.yaml": sleeper(
+      `container_name: one, ports: ["${port}:1", "${port + 1}-${port + 2}:2-3", "${port + 3}:4/udp"]`,
+    ),
+    "nameless.yaml": sleeper(`ports: ["${port}:1"]`),
+  }, async (project) => {
+    await project.ok(UP, at("a"));
+    const refusal = async (args: string[], cwd: string) => (await project.bosn(args, { cwd })).stderr;
+    assert.match(
+      await refusal(UP, "../b"),
+      /the name one is held by the checkout \S+\/a\. Run `bosn enable --isolate`/,
+    );
+    const nameless = ["docker", "compose", "-f", "nameless.yaml", "up", "-d"];
+    assert.match(await refusal(nameless, "."), /is held by the checkout \S+\/a\. A main checkout is never moved/);
+    await door(project, "compose down", at("a"));
+
+    project.policy(policy("clashes"));
+    const ports = async (name: string) => Object.values((await project.json(["env"], at(name))).env).map(Number);
+    {
+      using _other = Deno.listen({ port });
+      await project.ok(UP, at("a"));
+    }
+    const inA = await ports("a");
+    assert.deepEqual([inA[0] >= 20_000, ...inA.slice(1)], [true, port + 1, port + 2, port + 3]);
+    await project.ok(UP, at("b"));
+    const inB = await ports("b");
+    assert.deepEqual([inB[0], inB[1] >= 20_000, inB[2] - inB[1], inB[3] >= 20_000], [port, true, 1, true]);
+    await door(project, "exec one touch /b", at("b"));
+    assert.equal((await project.bosn(["docker", "exec", "one", "ls", "/b"], at("a"))).code, 1);
+    await door(project, "compose down", at("a"));
+    await project.ok(UP, at("a"));
+    assert.deepEqual(await ports("a"), inA);
+    await project.fails("port.unknown", ["port", "db", "9"], at("a"));
+  });
+
+  const named = composeFile("named").replace("data: }", "data: { name: rows } }");
+  await step(
+    "a change of mode orphans nothing, and what is shared is said to be",
+    { "compose.yaml": named },
+    async (project) => {
+      await addRow(project, "a", at("a"));
+      project.policy(policy("always"));
+      assert.equal(await rows(project, at("a")), "a");
+      await addRow(project, "b", at("b"));
+      const pastShims = await project.bosn([
+        "wrap",
+        "--",
+        "sh",
+        "-c",
+        "PATH=$0 docker compose down -v",
+        project.env.PATH,
+      ], at("b"));
+      assert.match(pastShims.stderr, /compose\.ambiguous/);
+      project.policy(policy("off"));
+      await loseDatabase(project);
+      assert.equal(await rows(project, at("b")), "b");
+      assert.match(
+        (await project.bosn([...UP, "--force-recreate"])).stderr,
+        /the project "named" is also that of \S+\/a[^]*the volume rows is shared with \S+\/a/,
+      );
+    },
+  );
+
+  await step("external and shared ones stay shared", {
+    "compose.yaml": sleeper(
+      "volumes: [cache:/data, outer:/outer], network_mode: host",
+      "volumes: { cache: , outer: { external: true } }",
+    ),
+    "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
+  }, async (project) => {
+    await project.docker("volume", "create", "outer");
+    await addRow(project, "main");
+    await door(project, "compose down");
+    const { stderr } = await project.bosn(UP, at("a"));
+    assert.match(stderr, /network_mode: host cannot be isolated/);
+    assert.doesNotMatch(stderr, /already exists|Recreate/);
+    assert.equal(await rows(project, at("a")), "main");
+    await door(project, "compose down -v", at("a"));
+    assert.equal(await rows(project), "main");
+  });
+
+  await step("a seed is whole or absent, is made once, and needs room", {
+    "compose.yaml": composeFile(),
+    ".gitignore": ".env\n",
+    ".env": "A=main",
+    "bosn.toml": 'worktree_files = [".env"]\n[compose]\nseed = ["data"]\n',
+  }, async (project) => {
+    await addRow(project, "main");
+    const seeding = project.pauseAt("seeding");
+    const up = project.spawn(UP, at("a"));
+    await seeding.reached();
+    assert.match(await project.docker("ps", "--format={{.State}}"), /^paused$/);
+    await project.killDaemon();
+    await up.end();
+    assert.equal(await rows(project, at("a")), "main");
+    assert.equal(await project.docker("ps", "--format={{.State}}"), "running");
+    assert.equal(Deno.readTextFileSync(project.path("../a/.env")), "A=main");
+    Deno.removeSync(project.path("../a/.env"));
+    await door(project, "compose down -v", at("a"));
+    assert.equal(await rows(project, at("a")), "empty");
+    assert.equal(existsSync(project.path("../a/.env")), false);
+
+    project.write({ ".env": "A=b" }, "../b");
+    await door(project, "compose exec -T db dd if=/dev/zero of=/data/large bs=1M count=200");
+    assert.match((await project.bosn(UP, at("b"))).stderr, /seed\.no_space/);
+    assert.equal(await rowsIn(project, "b_data"), undefined);
+    await door(project, "compose exec -T db rm /data/large");
+    assert.deepEqual([await rows(project, at("b")), Deno.readTextFileSync(project.path("../b/.env"))], ["main", "A=b"]);
+  });
+
+  await step("a manifest's volume is seeded too", {
+    "bosn.toml": 'image = "$BASE"\nvolumes.db = { destination = "/data", seed = true }\n',
+  }, async (project) => {
+    await project.ok(["run", "--", ...WRITE, "main"]);
+    await project.ok(["run", "--", ...WRITE, "a"], at("a"));
+    assert.equal(await project.ok(["run", "--", ...READ], at("a")), "main\na\n");
+    assert.equal(await project.ok(["run", "--", ...READ]), "main\n");
+  });
+});
+
+// With WORKTREES=50 this is the trial of docs/performance.md.
+const WORKTREES = Number(Deno.env.get("WORKTREES") ?? 4);
+
+test("many worktrees start together, and leave nothing when they are deleted", async () => {
+  await using engine = await startPrivateEngine();
+  const file = sleeper(
+    `container_name: one, ports: ["${freePorts()}:80"], volumes: [data:/data]`,
+    "volumes: { data: }",
+  );
+  await using project = await composeProject(engine, { "compose.yaml": file });
+  const names = Array.from({ length: WORKTREES }, (_, n) => `many${n}`);
+  await project.addWorktrees(...names);
+  project.policy(policy("always"));
+  const before = await contents(engine);
+  await Promise.all(names.map((name) => project.ok(UP, at(name))));
+  const { projects } = await project.json(["ls"]);
+  assert.equal(new Set(projects.map(({ state, ports }) => state === "running" && ports[0].host)).size, WORKTREES);
+  assert.match(await project.docker("network", "inspect", "many0_default"), /"Subnet": "[\d.]+\/24"/);
+
+  for (const name of names) Deno.removeSync(project.path(`../${name}`), { recursive: true });
+  await project.ok(["gc", "--apply"]);
+  await project.age(4 * DAY);
+  await project.ok(["gc", "--apply"]);
+  assert.deepEqual(await contents(engine), before);
+});
