@@ -78,7 +78,7 @@ export function prepareCall(
     };
   }
   const host = { ...call.host, env: { ...call.host.env, COMPOSE_PROJECT_NAME: project } };
-  const done = readDeclaredNames(host, call.cwd, call.args.slice(0, verbAt)).then((declared) => {
+  const done = readDeclaredNames(host, call.cwd, call.args.slice(0, verbAt), place.fingerprint).then((declared) => {
     const moves = planNames(declared, {
       project,
       mainProject,

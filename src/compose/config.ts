@@ -47,6 +47,19 @@ export async function readConfig<T>(
   throw new BosnError("compose.failed", `Compose cannot read the project: ${cause}`, "Check `docker compose config`.");
 }
 
-export function readDeclaredNames(host: Host, cwd: string, flags: readonly string[]): Promise<DeclaredNames> {
-  return readConfig(host, cwd, flags, NAMES);
+const READINGS_KEPT = 200;
+/** By fingerprint. A reading costs as much as Compose's own start. */
+const readings = new Map<string, DeclaredNames>();
+
+export async function readDeclaredNames(
+  host: Host,
+  cwd: string,
+  flags: readonly string[],
+  fingerprint?: string,
+): Promise<DeclaredNames> {
+  const key = `${fingerprint} ${host.env.COMPOSE_PROJECT_NAME}`;
+  const names = readings.get(key) ?? await readConfig(host, cwd, flags, NAMES);
+  if (readings.size >= READINGS_KEPT) readings.clear();
+  if (fingerprint) readings.set(key, names);
+  return names;
 }

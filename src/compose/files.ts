@@ -1,6 +1,7 @@
 // Finds out, as Compose would, where a project is and what it is called.
 import { dirname, join, resolve } from "node:path";
 import { attempt } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
 import { interpolate, parseDotenv } from "../manifest/dotenv.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import type { Environment } from "../platform/host.ts";
@@ -43,6 +44,8 @@ export interface ProjectPlace {
   readonly isFlagged: boolean;
   /** False if a file is a pipe, which only one reader gets. */
   readonly isReadable: boolean;
+  /** Changes whenever what the files declare may. Absent if they draw on others. */
+  readonly fingerprint?: string;
 }
 
 /** Undefined if there is no project here. `args` are those after `compose`. */
@@ -70,7 +73,12 @@ export function findProject(cwd: string, environment: Environment, args: readonl
   const flag = given("-p", "--project-name").at(-1);
   const name = flag ?? ((exported !== env[CHOSEN_PROJECT] && exported) || variables.COMPOSE_PROJECT_NAME ||
     (written && (attempt(() => interpolate(written, (one) => variables[one])) || written)));
-  return { directory, name, isFlagged: flag !== undefined, isReadable: !texts.includes(undefined) };
+  const all = texts.join("\0");
+  const used = Object.entries(variables).filter(([one]) => one.startsWith("COMPOSE_") || all.includes(one));
+  const fingerprint = /\b(include|extends)["']?\s*:/.test(all)
+    ? undefined
+    : sha256(JSON.stringify([directory, flags, all, used]));
+  return { directory, name, isFlagged: flag !== undefined, isReadable: !texts.includes(undefined), fingerprint };
 }
 
 /** Undefined if there is no project, or the user has named it or may have. */
