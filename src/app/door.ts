@@ -17,6 +17,7 @@ import { awaitCreations, awaitedPass } from "./gc.ts";
 export async function openDoor(
   app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
   { caller, holderPid, cache, inherit, compose, logicalCwd }: Omit<RequestOf<"door">, "verb">,
+  isolation?: "always",
 ): Promise<Results["door"]> {
   const { doors, registry } = app;
   const { host } = caller;
@@ -40,7 +41,7 @@ export async function openDoor(
   const call = { cwd: logicalCwd, host, args: compose || [] };
   const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
   const prepared = place && exists(place.directory)
-    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), call, place)
+    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), { ...call, isolation }, place)
     : undefined;
   if (prepared?.naming) doors.awaitNames(prepared.naming.worktree, prepared.naming.done);
 

@@ -1,12 +1,18 @@
 import { BosnError } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
+import { listServices } from "../compose/services.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
+import type { Registry } from "../registry/registry.ts";
+import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { namedPack } from "../sandbox/packs/snapshots.ts";
 import { prepare, retryIfVanished } from "../sandbox/prepare.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
-import { resolveTarget, type Target } from "../sandbox/target.ts";
+import { resolveTarget, type Target, withRefetch } from "../sandbox/target.ts";
 import { type SandboxSummary, summarise } from "../views/sandboxes.ts";
 import type { Needs, Sender } from "./app.ts";
+import { completeTarget } from "./complete_target.ts";
 import { openRequest, type SandboxNeeds, targetOf, whilePreparing } from "./open_request.ts";
 
 export async function bringUp(
@@ -22,7 +28,14 @@ export async function bringUp(
     app,
     sender,
     opened,
-    (stop) => retryIfVanished(requester, stop, () => prepare(runtime.sandbox, requester, target, { stop, rebuild })),
+    async (stop) => {
+      const complete = await completeTarget(app, opened, caller, target, { stop, rebuild });
+      return await retryIfVanished(
+        requester,
+        stop,
+        () => prepare(runtime.sandbox, requester, complete, { stop, rebuild }),
+      );
+    },
   );
   return summarise(record, await runtime.store.engine.objects.container(container.id));
 }
@@ -37,9 +50,11 @@ export async function up(app: SandboxNeeds, request: RequestOf<"up">, sender: Se
   const record = app.registry.sandboxes.update(target.record, {
     snapshot: chosen?.key ?? (parent && current),
     epoch: epoch + 1,
+    compose: target.record.compose && { ...target.record.compose, state: "" },
+    refetchedAt: rebuild ? app.clock.now() : target.record.refetchedAt,
     done: undefined,
   });
-  return await bringUp(app, sender, caller, { ...target, record }, rebuild);
+  return await bringUp(app, sender, caller, withRefetch({ ...target, record }), rebuild);
 }
 
 export async function down(
@@ -58,16 +73,35 @@ export async function down(
   if (!containers.every((container) => registry.resources.isUntouched(container))) throw busy;
   await services.stop(record);
   for (const container of containers) if (["leased", "in-use"].includes(await remover.stop(container))) throw busy;
+  await stopProject(registry, engine, record);
   return summarise(record, containers[0] && await engine.objects.container(containers[0].name));
 }
 
+/** Unless another sandbox that runs has the same project. */
+async function stopProject(
+  registry: Registry,
+  { api, objects }: Engine,
+  { compose, workspaceId }: SandboxRecord,
+): Promise<void> {
+  if (!compose) return;
+  const users = registry.sandboxes.of(workspaceId).filter((other) => other.compose?.project === compose.project)
+    .flatMap((other) => containersOf(registry, other));
+  const states = await Promise.all(users.map(async ({ name }) => (await objects.container(name))?.state));
+  if (states.includes("running")) return;
+  await Promise.all((await listServices(api, compose.project)).map(({ id }) => objects.stop(id)));
+}
+
 export function logs(app: Needs<"registry" | "services">, request: RequestOf<"logs">): Results["logs"] {
-  const services = app.services.of(resolveTarget(request.caller, request.selector, app.registry).record)?.services ??
-    [];
-  return services.map(({ line, command, starts, log }) => ({
-    command: line,
-    running: command !== undefined,
-    restarts: Math.max(0, starts - 1),
-    lines: log.lines(request.lines),
-  }));
+  const { record, stack } = resolveTarget(request.caller, request.selector, app.registry);
+  const { services = [], startedAt = 0 } = app.services.of(record) ?? {};
+  return services.map(({ hash, command, starts, log }, index) => {
+    const cursor = `${startedAt} ${index}`;
+    return {
+      command: stack.start.find((line) => sha256(line) === hash) ?? "(a command that the manifest no longer has)",
+      running: command !== undefined,
+      restarts: Math.max(0, starts - 1),
+      lines: log.lines(request.seen ? log.count - (request.seen[cursor] ?? 0) : request.lines),
+      seen: { [cursor]: log.count },
+    };
+  });
 }

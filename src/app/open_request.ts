@@ -16,7 +16,7 @@ export interface OpenRequest extends AsyncDisposable {
   readonly description: string;
 }
 
-export type SandboxNeeds = Needs<"registry" | "link" | "policy" | "probe" | "work" | "clock">;
+export type SandboxNeeds = Needs<"registry" | "link" | "policy" | "probe" | "work" | "clock" | "doors">;
 
 export async function targetOf(
   { registry, link }: Needs<"registry" | "link">,

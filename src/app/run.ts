@@ -1,15 +1,19 @@
 import { onAbort } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
-import { formatDuration } from "../base/units.ts";
+import { formatBytes, formatDuration } from "../base/units.ts";
 import type { Command } from "../exec/command.ts";
+import { wasKilledForMemory } from "../exec/memory_kills.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { launch } from "../sandbox/launch.ts";
 import { prepareImage } from "../sandbox/prepare.ts";
 import { taskArgv } from "../sandbox/target.ts";
 import type { Needs, Sender } from "./app.ts";
+import { completeTarget } from "./complete_target.ts";
 import { type OpenRequest, openRequest, type SandboxNeeds, targetOf, whilePreparing } from "./open_request.ts";
+
+const KILLED = 128 + 9;
 
 export async function ensure(
   app: SandboxNeeds,
@@ -18,17 +22,19 @@ export async function ensure(
 ): Promise<Results["ensure"]> {
   const target = await targetOf(app, request);
   await using opened = await openRequest(app, sender, request.caller, target);
-  const { converged } = await prepareImage(opened.runtime.sandbox, opened.requester, target);
+  const complete = await completeTarget(app, opened, request.caller, target, { stop: sender.gone, imageOnly: true });
+  const { converged } = await prepareImage(opened.runtime.sandbox, opened.requester, complete);
   return { stack: target.stack.name, digest: converged.generation };
 }
 
 export async function run(app: SandboxNeeds, request: RequestOf<"run">, sender: Sender): Promise<Results["run"]> {
-  const { caller, argv, workdir, terminal } = request;
-  const target = await targetOf(app, request);
+  const { caller, argv, workdir, terminal, env, bare } = request;
+  const target = { ...await targetOf(app, request), bare };
   const { task } = target;
   await using opened = await openRequest(app, sender, caller, target);
   const invocation = {
-    workdir,
+    workdir: workdir ?? task?.workdir,
+    env: { ...task?.env, ...env },
     terminal,
     argv: task ? taskArgv(task, argv) : argv,
     cwd: task ? undefined : caller.cwd,
@@ -37,9 +43,23 @@ export async function run(app: SandboxNeeds, request: RequestOf<"run">, sender: 
     app,
     sender,
     opened,
-    (stop) => launch(opened.runtime.sandbox, opened.runtime.spares, opened.requester, target, invocation, stop),
+    async (stop) => {
+      const complete = await completeTarget(app, opened, caller, target, { stop });
+      return await launch(opened.runtime.sandbox, opened.runtime.spares, opened.requester, complete, invocation, stop);
+    },
   );
-  return { exitCode: await supervise(app, sender, opened, command, terminal !== undefined) };
+  const exitCode = await supervise(app, sender, opened, command, terminal !== undefined);
+  const { memory } = target.stack.options;
+  // A test runner whose worker was killed gives an ordinary failure.
+  const mayBeKilled = exitCode === KILLED || (exitCode !== 0 && memory !== undefined);
+  if (
+    mayBeKilled &&
+    await wasKilledForMemory(opened.runtime.store.engine.api, command.running.containerId).catch(() => false)
+  ) {
+    const limit = memory ? `the sandbox reached its \`memory\` limit of ${formatBytes(memory)}` : "the machine ran out";
+    sender.show({ type: "warning", text: `a process was killed for lack of memory: ${limit}` });
+  }
+  return { exitCode };
 }
 
 /** Lets the command run until it ends, or until its caller, its time limit or the daemon ends it. */

@@ -28,6 +28,7 @@ import { removeHolders } from "../resources/trash/holder.ts";
 import { recoverTrash } from "../resources/trash/restore.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
+import { Hooks } from "../sandbox/hooks.ts";
 import type { PrepareDeps } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
 import type { SeedDeps } from "../sandbox/seed.ts";
@@ -132,6 +133,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     converge: { builds, seeding, digester, onNewGeneration: deps.collectSoon },
     packs: { builds, disk, paths },
     sandboxes: new Sandboxes(paths),
+    hooks: new Hooks(),
     services,
     retire: (workspace) => collector.retireSandboxes(workspace).catch(failed("retiring a sandbox")),
   };
@@ -145,12 +147,13 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
 
 /** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */
 export async function recover(
-  { store, disk, collector, writers, watch, settle }: EngineRuntime,
+  { store, disk, collector, writers, sandbox: { services }, watch, settle }: EngineRuntime,
   { paths, log }: Pick<RuntimeDeps, "paths" | "log">,
 ): Promise<void> {
   const { registry, engine, clock } = store;
   await writers.thawAll();
   await endOrphans(store);
+  await services.takeOver(engine);
   const isEmpty = registry.resources.isEmpty();
   if (isEmpty && registry.leases.latestRequestId() === 0 && exists(paths.recordedIds)) {
     restoreRecordedIds(registry, paths.recordedIds, await engine.objects.list(), clock.now());
@@ -159,7 +162,7 @@ export async function recover(
   await (isEmpty || hasUnreadLabels(registry) ? collector.reconcile() : settle());
   const listing = await engine.objects.list();
   writers.notice(listing.containers);
-  if (writers.all().length > 0) watch();
+  if (writers.all().length + services.running().length > 0) watch();
   await removeHolders(store, listing);
   await recoverTrash(store);
   await resumeListed({ store, disk, note: log }, listing);

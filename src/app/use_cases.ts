@@ -12,6 +12,7 @@ import { endWrap, openDoor, watchDoor } from "./door.ts";
 import { gc } from "./gc.ts";
 import { attach, cancel } from "./jobs.ts";
 import { down, logs, up } from "./lifecycle.ts";
+import { reset } from "./reset.ts";
 import { restore } from "./restore.ts";
 import { ensure, run } from "./run.ts";
 import { fork, removePack, savePack } from "./snapshots.ts";
@@ -34,6 +35,7 @@ const USE_CASES: { readonly [V in UseCaseVerb]: UseCase<V> } = {
   gc,
   adopt,
   restore,
+  reset,
   clean,
   attach,
   cancel,

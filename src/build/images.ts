@@ -16,6 +16,7 @@ import type { Policy } from "../policy/policy_keys.ts";
 import { knownImages, recordBuildCost, recordPull } from "../resources/images.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import { buildxArguments } from "./buildx_arguments.ts";
 import { contextTar } from "./context_tar.ts";
 import type { Job, JobRequest, Watcher } from "./job.ts";
 import type { JobQueue } from "./job_queue.ts";
@@ -42,6 +43,8 @@ export interface BuildSpec {
   readonly generation: string;
   /** One line on why it has to be built. */
   readonly cause: () => Promise<string>;
+  /** Whether the files still have this generation. */
+  readonly isCurrent: () => Promise<boolean>;
 }
 
 /** An image that comes from a registry: the local one, or else a fresh pull. */
@@ -125,7 +128,7 @@ async function untagged({ engine, registry }: ResourceStore, tag: string): Promi
 async function build(
   { buildCache }: BuildDeps,
   { lease, host }: Requester,
-  { stack, source, inputs, cause }: BuildSpec,
+  { stack, source, inputs, cause, isCurrent }: BuildSpec,
   { key, name, labels }: Obtained<ImageDetails>,
   job: Job,
 ): Promise<void> {
@@ -136,6 +139,7 @@ async function build(
   // The row can lag behind the engine, and a second build would leave the first untagged and untraceable.
   const made = await engine.objects.image(name);
   if (made && isOwnedBy(store.registry.id, made)) return store.registry.resources.markLive(key, made.id);
+  const buildx = buildxArguments(source, host.env);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
   const buildId = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
   const watch = await buildCache.watch({
@@ -154,6 +158,7 @@ async function build(
       buildArgs: { ...proxyVariables(host), ...source.buildArgs },
       target: source.target,
       platform: stack.platform,
+      buildx,
       buildId,
       host,
       signal: job.signal,
@@ -163,6 +168,12 @@ async function build(
       },
     });
     await store.pause("built");
+    // buildx reads the files itself, so only a second look shows that it built what was hashed.
+    const stale = buildx && !await isCurrent() && await engine.objects.image(imageId);
+    if (stale) {
+      await store.remover.removeAsSeen(stale, { by: "incomplete" });
+      throw new BosnError("context.changed", "A file changed during the build.", "Run the command again.");
+    }
     store.registry.resources.markLive(key, imageId);
     recordBuildCost(lease, key, startedAt);
     outcome = "built";

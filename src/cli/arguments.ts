@@ -36,7 +36,8 @@ export function parseArguments(argv: readonly string[], verb?: Verb, typed: stri
       positionals.push(word);
       continue;
     }
-    const [, name = "", attached] = /^--([^=]*)(?:=(.*))?$/s.exec(word === "-h" ? "--help" : word) ?? [];
+    const long = word === "-h" ? "help" : Object.keys(known).find((name) => `-${known[name]?.short}` === word);
+    const [, name = "", attached] = /^--([^=]*)(?:=(.*))?$/s.exec(long ? `--${long}` : word) ?? [];
     const flag = Object.hasOwn(known, name) ? known[name] : undefined;
     if (!flag) throw unknownFlag(word.split("=")[0] ?? word, known, verb, typed);
     if (!flag.value && attached !== undefined) throw usageError(`--${name} takes no value.`, verb);

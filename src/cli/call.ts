@@ -91,6 +91,17 @@ export class Call {
     return { caller: this.caller, selector: this.selector };
   }
 
+  /** Those of `--env`. A name alone passes on the caller's value, if it has one. */
+  get variables(): Record<string, string> {
+    return Object.fromEntries(
+      this.values("env").flatMap((given) => {
+        const [, name, value = this.host.env[name ?? ""]] = /^([^=]+)(?:=(.*))?$/s.exec(given) ?? [];
+        if (name === undefined) throw usageError("--env needs NAME or NAME=VALUE.", this.verb);
+        return value === undefined ? [] : [[name, value]];
+      }),
+    );
+  }
+
   /** A whole number from 1 to `most`. */
   count(flag: string, usual: number, most: number): number {
     const text = this.value(flag) ?? String(usual);

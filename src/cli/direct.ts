@@ -1,4 +1,5 @@
 // Inside a sandbox there is no engine and no need of one: the command is simply run.
+import { resolve } from "node:path";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { loadManifest, selectTask } from "../manifest/manifest.ts";
 import { taskArgv } from "../sandbox/target.ts";
@@ -13,10 +14,11 @@ export async function runDirectly(call: Call, { argv, task }: CommandLine): Prom
   const declared = manifest && selectTask(manifest, task ?? "");
   const [program = "", ...args] = declared ? taskArgv(declared, argv) : argv;
   const workdir = declared && manifest.stacks.get(declared.stack)?.workdir;
-  const cwd = call.value("workdir") ?? workdir ?? manifest?.workspace;
+  const cwd = resolve(workdir ?? manifest?.workspace ?? ".", call.value("workdir") ?? declared?.workdir ?? ".");
+  const env = { ...declared?.env, ...call.variables };
   let child: Deno.ChildProcess;
   try {
-    child = new Deno.Command(program, { args, cwd, stdin: "inherit" }).spawn();
+    child = new Deno.Command(program, { args, cwd, env, stdin: "inherit" }).spawn();
   } catch (error) {
     if (/No such cwd/.test(messageOf(error))) {
       throw new BosnError(

@@ -55,6 +55,8 @@ async function runToOutcome(call: Call, { argv, task }: CommandLine): Promise<Ou
       argv: [...argv],
       workdir: call.value("workdir"),
       terminal: streams.terminal,
+      env: call.variables,
+      bare: call.has("bare"),
     };
     return { exit_code: (await ask(connection, request, streams)).exitCode, source: "command" };
   };

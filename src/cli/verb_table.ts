@@ -3,6 +3,7 @@
 export interface Flag {
   /** The placeholder of its value; a flag without one is a switch. */
   readonly value?: string;
+  readonly short?: string;
   /** Left out, the flag is not shown in help. */
   readonly help?: string;
 }
@@ -48,6 +49,8 @@ export const SCOPING_FLAGS: Flags = {
   agent: { value: "ID", help: "The subagent, for isolation = subagent" },
   inside: { help: "Use the separate sandbox that carries the harness" },
 };
+const env: Flag = { value: "NAME[=VALUE]", short: "e", help: "Set a variable, or pass on yours; may be repeated" };
+const bare: Flag = { help: "Skip `setup`, the services and `ready`" };
 const noTrash: Flag = { help: "Remove data for good, without archiving it" };
 const sandbox: Flags = { stack, image, ...SCOPING_FLAGS };
 /** Accepted, and ignored, where Python bosn accepted them. */
@@ -95,15 +98,22 @@ export const VERBS: readonly Verb[] = [
     summary: "Run a command in the stack's sandbox, building what is missing",
     operands: "[--] CMD [ARG...]",
     takes: "command",
-    flags: { ...sandbox, task: { value: "NAME", help: "Run this task, with the arguments appended" }, workdir, result },
+    flags: {
+      ...sandbox,
+      task: { value: "NAME", help: "Run this task, with the arguments appended" },
+      workdir,
+      env,
+      bare,
+      result,
+    },
     examples: ["bosn run -- cargo test", "bosn run --image alpine:3.20 -- ls -l"],
   },
   {
     name: "shell",
     summary: "Open a shell in the stack's sandbox",
     takes: 0,
-    flags: { ...ignored, ...sandbox, workdir, result },
-    examples: ["bosn shell --stack test"],
+    flags: { ...ignored, ...sandbox, workdir, env, bare, result },
+    examples: ["bosn shell --stack test", "bosn shell --bare"],
   },
   {
     name: "ensure",
@@ -121,10 +131,40 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "down",
-    summary: "Stop the sandbox, and keep its caches",
+    summary: "Stop the sandbox and its Compose services, and keep their caches and data",
     takes: 0,
     flags: sandbox,
     examples: ["bosn down --scope swift-crab"],
+  },
+  {
+    name: "restart",
+    summary: "Stop the sandbox and its services, and start them again",
+    takes: 0,
+    flags: sandbox,
+    examples: ["bosn restart"],
+  },
+  {
+    name: "reset",
+    summary: "Empty a volume of the stack or of its Compose project; data goes to the trash",
+    operands: "VOLUME",
+    takes: 1,
+    flags: { ...sandbox, "no-trash": noTrash },
+    examples: ["bosn reset data"],
+  },
+  {
+    name: "cp",
+    summary: "Copy a file or directory into or out of the sandbox, whose paths start with a colon",
+    operands: "SOURCE DESTINATION",
+    takes: "any",
+    flags: sandbox,
+    examples: ["bosn cp :/tmp/report.html .", "bosn cp dump.sql :/tmp"],
+  },
+  {
+    name: "trust",
+    summary: "Review and allow what gives this project power over the host",
+    takes: 0,
+    flags: { yes: { help: "Allow it without asking" }, revoke: { help: "Forget every answer for this repository" } },
+    examples: ["bosn trust"],
   },
   {
     name: "ls",
@@ -152,7 +192,11 @@ export const VERBS: readonly Verb[] = [
     name: "logs",
     summary: "Show the end of the output of the sandbox's services",
     takes: 0,
-    flags: { ...sandbox, tail: { value: "N", help: "Show this many lines of each, not 100; 1000 are kept" } },
+    flags: {
+      ...sandbox,
+      tail: { value: "N", help: "Show this many lines of each, not 100; 1000 are kept" },
+      follow: { short: "f", help: "Go on showing new lines" },
+    },
     examples: ["bosn logs --tail 20"],
   },
   {
@@ -207,10 +251,11 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "init",
-    summary: "Write a bosn.toml from a Dockerfile or a Compose file",
+    summary: "Write a bosn.toml from a Dockerfile, a Compose file or a devcontainer.json",
     takes: 0,
     flags: {
       compose: { value: "FILE", help: "Start from this Compose file" },
+      devcontainer: { help: "Start from the devcontainer.json" },
       output: { value: "FILE", help: "Write this file, not bosn.toml" },
     },
     examples: ["bosn init", "bosn init --compose compose.yaml"],
@@ -393,6 +438,6 @@ export const TASK: Verb = {
   summary: "Run a task from the manifest",
   operands: "[-- ARG...]",
   takes: "any",
-  flags: { stack: { value: "NAME" }, ...SCOPING_FLAGS, workdir, result },
+  flags: { stack: { value: "NAME" }, ...SCOPING_FLAGS, workdir, env, result },
   examples: ["bosn unit -- --nocapture"],
 };

@@ -71,7 +71,6 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
           server.drained(),
           daemon.link.current?.writers.thawAll().catch(() => {}),
           daemon.link.current?.disk.releaseImages().catch(() => {}),
-          ...daemon.services.running().map(({ record }) => daemon.services.stop(record)),
         ])
       ),
       daemon.clock.sleep(DRAIN_MS),
@@ -102,6 +101,10 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
   }
   void accept(bound, server, daemon);
   void restoreReserveFile(paths);
+  // Services that run must be taken over at once, or nobody would restart them or guard the disk.
+  if (registry.sandboxes.all().some(({ servingIn }) => servingIn)) {
+    daemon.link.forMaintenance(host).catch((error) => log(`taking over services: ${messageOf(error)}`));
+  }
   while (!server.closing) {
     await Promise.race([daemon.clock.sleep(TICK_MS), finished.promise]);
     const why = server.closing ? undefined : tick(daemon, server, lock);

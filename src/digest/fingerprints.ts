@@ -1,7 +1,7 @@
 // The formulas of the content digest and the generation. Changing one costs every user a rebuild.
 
 import { sha256 } from "../base/hash.ts";
-import type { Stack } from "../manifest/stack.ts";
+import type { BuildSource, Stack } from "../manifest/stack.ts";
 import type { Fingerprints, StackInputs } from "./types.ts";
 
 type Setting = readonly [key: string, value: unknown];
@@ -14,12 +14,18 @@ export function hashedSettings(settings: readonly Setting[]): Record<string, str
 }
 
 /** The parts of a declaration that shape the image, the container or the volumes, and are alike in every checkout. */
-export function declarationOf({ name, family, platform, source, env, volumes, mounts, tmpfs }: Stack): Setting[] {
+export function declarationOf(stack: Stack): Setting[] {
+  const { name, family, platform, source } = stack;
+  // Those of a devcontainer.json have the checkout's own name in them.
+  const { env, volumes, mounts, tmpfs } = stack.devContainer ? { env: {}, volumes: [], mounts: [], tmpfs: [] } : stack;
+  const { contexts = [], refetchedAt }: Partial<BuildSource> = source.from === "dockerfile" ? source : {};
   return [
     ["name", name],
     ["family", family],
     ["platform", platform],
     source.from === "image" ? ["image", source.reference] : ["target", source.target],
+    ["the time of the last fetch", refetchedAt],
+    ...contexts.map((context): Setting => [`contexts.${context.name}`, context.source]),
     ["tmpfs", tmpfs.length > 0 ? tmpfs.toSorted() : undefined],
     ...Object.entries(env).map(([key, value]): Setting => [`env.${key}`, value]),
     ...volumes.map((volume): Setting => [`volumes.${volume.name}`, [volume.scope, volume.destination]]),

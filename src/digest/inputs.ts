@@ -7,11 +7,11 @@ import type { BuildSource, Stack } from "../manifest/stack.ts";
 import { locateContext, pathsInside, readDockerfile, readIgnoreFile } from "./build_files.ts";
 import { CacheFiles } from "./cache_files.ts";
 import { Context } from "./context.ts";
-import { contentDigestOf, declarationOf, hashedSettings } from "./fingerprints.ts";
+import { contentDigestOf, declarationOf, generationOf, hashedSettings } from "./fingerprints.ts";
 import { LastBuilt } from "./last_built.ts";
 import { Pacer } from "./pacer.ts";
 import { reachOf, withholding } from "./reach.ts";
-import type { ImageLookup, ImageRef, Remembered, StackInputs } from "./types.ts";
+import { BuildInputs, ImageFacts, type ImageLookup, ImageRef, InputEntry, Remembered, StackInputs } from "./types.ts";
 
 export { generationOf } from "./fingerprints.ts";
 export type { BuildInputs, ImageFacts, ImageRef, InputEntry, Remembered, StackInputs } from "./types.ts";
@@ -87,8 +87,13 @@ export class Digester {
     const context = this.#contextAt(locateContext(source));
     const hidden = pathsInside(context.path, this.#exclude);
     const { entries, hash } = await context.closure({ sources, ignoreFile: readIgnoreFile(source), hidden });
+    const named = await Promise.all(
+      (source.contexts ?? []).map(async ({ name, path }) =>
+        [`files of contexts.${name}`, path && await this.#hashOfWhole(source, path)] as const
+      ),
+    );
     const fingerprints = {
-      manifest: hashedSettings(declarationOf(stack)),
+      manifest: hashedSettings([...declarationOf(stack), ...named]),
       buildArgs: hashedSettings(Object.entries(source.buildArgs)),
       dockerfile: { name: source.dockerfile, hash: sha256(dockerfile) },
       images,
@@ -100,6 +105,15 @@ export class Digester {
       build: { contextPath: source.contextPath, dockerfile, entries, linesToTarget, baseImageIds },
       fingerprints,
     };
+  }
+
+  async #hashOfWhole(source: BuildSource, contextPath: string): Promise<string> {
+    // The Dockerfile's own ignore file is for the main context alone.
+    const own = { ...source, contextPath, dockerfilePath: `${contextPath}/.bosn-none` };
+    const context = this.#contextAt(locateContext(own));
+    const sources = [{ path: ".", matching: "literal", excludes: [], optional: true, where: contextPath } as const];
+    const hidden = pathsInside(context.path, this.#exclude);
+    return (await context.closure({ sources, ignoreFile: readIgnoreFile(own), hidden })).hash;
   }
 
   #contextAt(path: string): Context {

@@ -1,6 +1,7 @@
 // Follows a Dockerfile from its target stage to the sources and images that it can reach.
 
 import { hasCode } from "../base/errors.ts";
+import { familiarName } from "../engine/pull/reference.ts";
 import type { BuildSource } from "../manifest/stack.ts";
 import { flagValues, type Instruction, parseDirectives, parseInstructions } from "./dockerfile.ts";
 import { LONGEST_PATTERN, MOST_SOURCES } from "./limits.ts";
@@ -29,7 +30,8 @@ export interface Reach {
   readonly linesToTarget?: number;
 }
 
-export interface ReachOptions extends Pick<BuildSource, "dockerfile" | "target" | "buildArgs"> {
+export interface ReachOptions
+  extends Pick<BuildSource, "dockerfile" | "target" | "buildArgs" | "contexts" | "allowUnpinned"> {
   readonly platform?: string;
   readonly enginePlatform: string;
   readonly imageFacts: ImageLookup;
@@ -138,7 +140,10 @@ class Tracer {
     return await this.#imageBase(reference, chosen || this.options.platform, where);
   }
 
-  async #imageBase(reference: string, platform: string | undefined, where: string): Promise<Base> {
+  async #imageBase(written: string, platform: string | undefined, where: string): Promise<Base> {
+    const named = this.options.contexts?.find(({ name }) => familiarName(name) === familiarName(written));
+    const reference = named ? /^docker-image:\/\/(.+)/.exec(named.source)?.[1] ?? "scratch" : written;
+    if (named && remoteKind(named.source) && !this.options.allowUnpinned) requirePinned(named.source, "", where);
     if (reference === "scratch") return { variables: new Variables(this.escape), triggers: [] };
     const facts = await this.useImage(platform === undefined ? { reference } : { reference, platform });
     const placeOf = (): string => `${where} (ONBUILD of ${reference})`;
@@ -180,6 +185,7 @@ class Tracer {
   /** Throws if it is remote and not pinned. */
   #isRemote(word: string, path: string | null, add: Instruction, variables: Variables): boolean {
     if (path !== null && !remoteKind(path)) return false;
+    if (this.options.allowUnpinned) return path !== null || remoteKind(word.replace(/["']/g, "")) !== undefined;
     const [written = ""] = flagValues(add, "checksum");
     const checksum = this.#expand(written, variables) ?? written;
     if (path === null) return isRemoteAsWritten(word, checksum, add.where);

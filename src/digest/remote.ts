@@ -33,7 +33,7 @@ export function requirePinned(source: string, checksum: string, where: string): 
       "dockerfile.unpinned",
       where,
       "ADD of a git repository without a full commit can change while the digest stays the same",
-      "End the address with #<the commit's 40 hex digits>; `git ls-remote` shows them.",
+      "End the address with #<the commit's 40 hex digits>; `git ls-remote` shows them. Or set `allow_unpinned = true`.",
     );
   }
   if (checksum !== "") return;
@@ -41,6 +41,6 @@ export function requirePinned(source: string, checksum: string, where: string): 
     "dockerfile.unpinned",
     where,
     "ADD of a URL without --checksum can change while the digest stays the same",
-    "Write ADD --checksum=sha256:<the file's SHA-256>, or download the file in a RUN step.",
+    "Write ADD --checksum=sha256:<the file's SHA-256>, download the file in a RUN step, or set `allow_unpinned = true`.",
   );
 }

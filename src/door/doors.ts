@@ -109,6 +109,11 @@ export class Doors {
     return path;
   }
 
+  /** Opens the workspace's door, and returns the directory through which a sandbox gets it. */
+  openForSandbox(workspace: Workspace, engine: Address): string {
+    return this.#sockets.share(this.open(workspace, clientOwnerName(), [], engine));
+  }
+
   hold(path: string, holders: readonly Holder[]): void {
     const door = this.#doors.get(path);
     if (!door) return;
@@ -139,6 +144,10 @@ export class Doors {
         const id = owner.workspace;
         const workspace = registry.workspaces.get(id) ?? { id, directory: id, device: null, checkout: null };
         if (engine) this.open(workspace, owner.stack, holders, engine, namesOf);
+      }
+      for (const { hasDoor, workspaceId } of registry.sandboxes.all()) {
+        const workspace = hasDoor && registry.workspaces.get(workspaceId);
+        if (workspace && engine) this.openForSandbox(workspace, engine);
       }
     } catch (error) {
       log(messageOf(error));
@@ -184,7 +193,10 @@ export class Doors {
         else if (isWrap(door)) {
           this.endWrap(path);
           this.#parts.collect();
-        } else if (locate(door.workspace.directory)?.exists === false) this.#close(path);
+        } else if (locate(door.workspace.directory)?.exists === false) {
+          this.#close(path);
+          ifExists(() => Deno.removeSync(`${path}.d`, { recursive: true }));
+        }
       }
     } finally {
       this.#probing = false;

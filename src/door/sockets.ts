@@ -4,10 +4,11 @@ import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
 import { DOOR_ENGINE_FILE } from "../engine/discovery.ts";
 import type { Owner } from "../model/owner.ts";
-import { ifExists, replaceFile } from "../platform/files.ts";
+import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import { DOOR_DESTINATION } from "../sandbox/mount_plan.ts";
 
 /** With a socket's name this stays under the 103 bytes that macOS allows. */
 const LONGEST_DIRECTORY = 78;
@@ -27,8 +28,21 @@ export class DoorSockets {
     }.sock`;
   }
 
+  /** Returns a directory that holds the socket as `docker.sock`, for a sandbox to mount. */
+  share(path: string): string {
+    const [directory, link] = [`${path}.d`, `${path}.d/docker.sock`];
+    if (ifExists(() => Deno.lstatSync(link))?.ino === Deno.lstatSync(path).ino) return directory;
+    Deno.mkdirSync(directory, { recursive: true });
+    // Any user in the sandbox may use it. On the host, the directory above keeps others out.
+    Deno.chmodSync(directory, 0o755);
+    Deno.chmodSync(path, 0o666);
+    ifExists(() => Deno.removeSync(link));
+    Deno.linkSync(path, link);
+    return directory;
+  }
+
   isDoor(path: string): boolean {
-    return path.startsWith(`${this.#directory}/door-`);
+    return path.startsWith(`${this.#directory}/door-`) || path === `${DOOR_DESTINATION}/docker.sock`;
   }
 
   listen(path: string, engine: Address): Deno.Listener {
@@ -44,6 +58,7 @@ export class DoorSockets {
       ifExists(() => Deno.removeSync(path));
       const listener = Deno.listen({ transport: "unix", path });
       Deno.chmodSync(path, 0o600);
+      if (exists(`${path}.d`)) this.share(path);
       return listener;
     } catch (error) {
       throw new BosnError(

@@ -1,6 +1,8 @@
+import { BosnError } from "../base/errors.ts";
 import type { Host } from "../platform/host.ts";
 import type { EngineApi } from "./api.ts";
 import type { BuildEvent } from "./build_event.ts";
+import { inspectedImage } from "./object_replies.ts";
 
 export interface BuildContext {
   /** Travels beside the tar, so that `COPY .` sees only what belongs to the context. */
@@ -20,6 +22,8 @@ export interface BuildRequest {
   readonly buildArgs: Readonly<Record<string, string>>;
   readonly target?: string;
   readonly platform?: string;
+  /** For a build that only buildx can run: its arguments, in place of `context`. */
+  readonly buildx?: readonly string[];
   /** Unique to this build, of `[a-z0-9-]`. It shows in the descriptions of the cache records that the upload leaves. */
   readonly buildId: string;
   /** The caller's environment, which says where its logins are. */
@@ -33,6 +37,18 @@ export interface BuildRequest {
  * stops the running step and rejects with the signal's reason.
  */
 export async function buildImage(api: EngineApi, request: BuildRequest): Promise<{ imageId: string }> {
+  if (request.buildx) {
+    if (api.podman) {
+      throw new BosnError(
+        "engine.unsupported",
+        "`secrets`, `ssh`, `contexts` and `cache_from` need buildx.",
+        "Use Docker.",
+      );
+    }
+    await (await import("./buildkit/buildx.ts")).runBuildx(api.address, request, request.buildx);
+    const path = `/images/${encodeURIComponent(request.tag)}/json`;
+    return { imageId: (await api.json({ method: "GET", path }, inspectedImage)).id };
+  }
   if (api.podman) {
     const { runPodmanBuild } = await import("./podman/build.ts");
     return { imageId: await runPodmanBuild(api, api.podman, request) };

@@ -34,6 +34,7 @@ import type {
   Volume,
 } from "./objects.ts";
 import { retryListing } from "./retry.ts";
+import { hostConfigOf } from "./run_options.ts";
 
 /** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
 export const BULK_TIMEOUT_MS = 10 * MINUTE;
@@ -95,6 +96,10 @@ export class DockerObjects implements Objects, EngineDeleter {
 
   async createContainer(spec: ContainerSpec): Promise<Container | undefined> {
     const ports = [...Map.groupBy(spec.ports, ({ container }) => `${container}/tcp`)];
+    const { options = {} } = spec;
+    const [firstNetwork, ...moreNetworks] = options.networks ?? [];
+    const endpoint = { Aliases: options.alias ? [options.alias] : [] };
+    const access = hostAccess(this.info, spec.sharesFiles ?? false);
     const reply = await this.api.call({
       method: "POST",
       path: "/containers/create",
@@ -111,6 +116,8 @@ export class DockerObjects implements Objects, EngineDeleter {
         Env: Object.entries(spec.env).map(([name, value]) => `${name}=${value}`),
         Healthcheck: { Test: ["NONE"] },
         StopSignal: spec.stopSignal,
+        Hostname: options.hostname,
+        NetworkingConfig: firstNetwork && { EndpointsConfig: { [firstNetwork]: endpoint } },
         ExposedPorts: Object.fromEntries(ports.map(([port]) => [port, {}])),
         HostConfig: {
           PortBindings: Object.fromEntries(
@@ -124,12 +131,22 @@ export class DockerObjects implements Objects, EngineDeleter {
             spec.mounts.filter(({ type }) => type === "tmpfs").map(({ target }) => [target, "rw,exec,mode=1777"]),
           ),
           LogConfig: { Type: "none" },
-          ...hostAccess(this.info, spec.sharesFiles ?? false),
+          ...access,
+          ...hostConfigOf(options, access.SecurityOpt),
         },
       },
     });
     if (reply.status === 409) return undefined;
-    return await this.container(parseReply(reply.text, v.object({ Id: v.string() })).Id);
+    const { Id } = parseReply(reply.text, v.object({ Id: v.string() }));
+    // Before API 1.44 a create takes only one.
+    for (const id of moreNetworks) {
+      await this.api.call({
+        method: "POST",
+        path: `/networks/${id}/connect`,
+        json: { Container: Id, EndpointConfig: endpoint },
+      });
+    }
+    return await this.container(Id);
   }
 
   async start({ id, state }: Container): Promise<void> {

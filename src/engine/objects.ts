@@ -64,7 +64,32 @@ export type MountSpec =
   }
   | { readonly type: "tmpfs"; readonly target: string };
 
+/** As the flags of `docker run` with these names. */
+export interface RunOptions {
+  readonly memory?: number;
+  readonly cpus?: number;
+  readonly pids?: number;
+  readonly shmSize?: number;
+  readonly ulimits?: readonly { readonly name: string; readonly soft: number; readonly hard: number }[];
+  readonly network?: string;
+  readonly extraHosts?: readonly string[];
+  readonly capAdd?: readonly string[];
+  readonly capDrop?: readonly string[];
+  readonly devices?: readonly string[];
+  /** A count, `all`, or `device=` and their ids. */
+  readonly gpus?: string;
+  readonly privileged?: boolean;
+  readonly securityOpt?: readonly string[];
+  readonly hostname?: string;
+  readonly ipc?: string;
+  readonly pid?: string;
+  /** The ids of the networks to join in place of the default one, and the name to have there. */
+  readonly networks?: readonly string[];
+  readonly alias?: string;
+}
+
 export interface ContainerSpec {
+  readonly options?: RunOptions;
   readonly name: string;
   readonly imageId: string;
   readonly labels: Labels;

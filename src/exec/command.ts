@@ -28,7 +28,9 @@ export class Command implements Disposable {
   /** Where its input goes, if not to `exec`. It is closed with the command. */
   feed: Feed | undefined;
   readonly #api: EngineApi;
-  readonly #leader: number;
+  readonly leader: number;
+  /** Set before `arm`, for a service. */
+  outlivesDaemon: boolean = false;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #control: Promise<Control | undefined> | undefined;
   #ended = false;
@@ -38,7 +40,7 @@ export class Command implements Disposable {
     this.exec = exec;
     this.running = running;
     this.#api = api;
-    this.#leader = leader;
+    this.leader = leader;
   }
 
   static async prepare(api: EngineApi, shell: ShellContext, spec: CommandSpec, stop: AbortSignal): Promise<Command> {
@@ -67,7 +69,9 @@ export class Command implements Disposable {
 
   /** Opens the control shell, after which a signal takes a millisecond and the command cannot outlive the daemon. */
   arm(): Promise<Control | undefined> {
-    return this.#control ??= Control.open(this.#api, this.running, this.#leader).catch(() => undefined);
+    return this.#control ??= Control.open(this.#api, this.running, this.leader, this.outlivesDaemon).catch(() =>
+      undefined
+    );
   }
 
   async signal(action: Exclude<ControlAction, "KILL" | "LOOK" | "MEASURE">): Promise<void> {
@@ -90,7 +94,7 @@ export class Command implements Disposable {
   /** Kills the command and its children. Throws unless they are known to be gone. */
   async kill(): Promise<void> {
     const killed = await (await this.#control)?.send("KILL");
-    if (!killed || !isRoot({ id: this.running.user })) await killCommand(this.#api, this.running, this.#leader);
+    if (!killed || !isRoot({ id: this.running.user })) await killCommand(this.#api, this.running, this.leader);
   }
 
   /** What it left running in the background stays, as it would locally. */

@@ -16,9 +16,9 @@ export type ControlAction = GroupSignal | "STOP" | "CONT" | "KILL" | "LOOK" | "M
 
 // Each exec leads a session. A child that left it is found by the marker in its environment, and one that cleared
 // that too by its parent. Only builtins are used, so this works when the disk is full or no process can fork.
-// If stdin closes without the word `done`, the daemon has died, and the command dies with it.
+// If stdin closes without the word `done`, the daemon has died. A command dies with it, and a service goes on.
 const CONTROL = `
-marker=$1 leader=$2
+marker=$1 leader=$2 last=$3
 belongs() {
   read -r stat <"$1/stat" || return
   set -- "$1" \${stat##*) }
@@ -64,7 +64,7 @@ while read -r action; do
   [ "$found" = ' ' ] && any=0 || any=1
   echo "$any \${written:-0} \${ticks:-0}"
 done
-perform KILL`;
+perform $last`;
 
 const TICK_MS = 10;
 
@@ -86,9 +86,10 @@ export class Control implements Disposable {
     api: EngineApi,
     { containerId, marker, user }: RunningCommand,
     leader?: number,
+    outlivesDaemon: boolean = false,
   ): Promise<Control | undefined> {
     try {
-      const argv = scriptArgv(CONTROL, marker, String(leader ?? "none"));
+      const argv = scriptArgv(CONTROL, marker, String(leader ?? "none"), outlivesDaemon ? "CONT" : "KILL");
       return new Control(api, await Exec.start(api, containerId, { argv, user }));
     } catch (error) {
       if (error instanceof EngineRefusal && /no such container|is not running/i.test(error.detail)) return undefined;

@@ -11,6 +11,10 @@ export interface EnvSources {
   readonly proxies: Environment;
   readonly user: SandboxUser;
   readonly terminal: boolean;
+  /** From the stack's `env_file`. */
+  readonly fromFiles?: Environment;
+  /** From a devcontainer.json and the user's shell in it. */
+  readonly ofDevContainer?: Environment;
 }
 
 /** As with `docker run`, they outrank the image's variables, and not the ones that the user sets. */
@@ -24,8 +28,11 @@ function declared({ stack, imageEnv }: EnvSources): Environment {
 }
 
 /** These go to the command and nowhere else: they may be secrets. */
-export function passedEnvironment({ stack, caller }: EnvSources): Environment {
-  return Object.fromEntries(Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name)));
+export function passedEnvironment({ stack, caller, fromFiles = {}, ofDevContainer = {} }: EnvSources): Environment {
+  return Object.fromEntries([
+    ...Object.entries(fromFiles).filter(([name]) => !(name in stack.env) && !(name in ofDevContainer)),
+    ...Object.entries(caller).filter(([name]) => stack.envPassthrough.includes(name)),
+  ]);
 }
 
 /** What every command gets on top of its container's environment. */
@@ -36,6 +43,7 @@ export function commandEnvironment(envSources: EnvSources): Environment {
   return {
     ...envSources.proxies,
     ...(trustMounts ? { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "safe.directory", GIT_CONFIG_VALUE_0: "*" } : {}),
+    ...envSources.ofDevContainer,
     ...(user.home && !stack.env.HOME ? { HOME: user.home } : {}),
     // The image may lack a description of the caller's own terminal, but every image has xterm's.
     ...(terminal && !stack.env.TERM && caller.TERM?.includes("256color") ? { TERM: "xterm-256color" } : {}),

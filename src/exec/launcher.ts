@@ -95,7 +95,9 @@ const SHELL_VARIABLE =
 /** The line that gives a spare its command. Undefined if only a new exec would behave exactly the same. */
 export function spareInputFor(spec: CommandSpec): Uint8Array | undefined {
   const passed = Object.entries(spec.passed ?? {});
-  if (spec.terminal || passed.some(([name]) => SHELL_VARIABLE.test(name))) return undefined;
+  if (spec.terminal || passed.some(([name]) => SHELL_VARIABLE.test(name) || !/^[A-Za-z_]\w*$/.test(name))) {
+    return undefined;
+  }
   const word = (text: string): string => shellWord(text).replaceAll("\n", `'"$BOSN_NEWLINE"'`);
   const exports = passed.map(([name, value]) => `export ${name}=${word(value)}; `).join("");
   const line = encode(`${exports}set -- ${parametersOf(spec).map(word).join(" ")}\n`);

@@ -1,4 +1,4 @@
-// The manifest's own shell commands: `image_setup`, `setup`, `start` and `ready`.
+// The manifest's own shell commands, such as `setup`, `start` and `ready`.
 import { unlessAborted } from "../base/abort.ts";
 import { BosnError, type Code } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
@@ -8,6 +8,7 @@ import { startedStep } from "../engine/build_event.ts";
 import type { Environment } from "../platform/host.ts";
 import { Command } from "./command.ts";
 import { withoutInput } from "./input_feed.ts";
+import { throughFifo } from "./service_output.ts";
 import type { StartDirectory } from "./workdir.ts";
 
 /** Where, and as whom, something runs. */
@@ -24,18 +25,21 @@ export interface ExecContext {
 const LONGEST_LINE = 2000;
 const LINES_IN_A_FAILURE = 15;
 
-/** Starts a shell line with no input. Its control shell is opened first, so it can never outlive the daemon. */
+/** Starts a shell line with no input. Its control shell is opened first, so that only a service can outlive the daemon. */
 export async function startStep(
   { api, containerId, user, env, directory, wrap }: ExecContext,
   line: string,
   stop: AbortSignal,
+  isService: boolean = false,
 ): Promise<Command> {
+  const argv = withoutInput(api, wrap(["sh", "-c", line]));
   const command = await Command.prepare(
     api,
     { containerId, user, env },
-    { argv: withoutInput(api, wrap(["sh", "-c", line])), directory },
+    { argv: isService ? throughFifo(argv) : argv, directory },
     stop,
   );
+  command.outlivesDaemon = isService;
   await command.arm();
   await command.start(false);
   await command.exec.endInput();
@@ -69,15 +73,18 @@ export async function followStep(
 /** The last lines of some output. */
 export class Tail {
   #lines: string[] = [];
+  /** How many were ever added. */
+  count: number = 0;
 
   constructor(readonly most: number = LINES_IN_A_FAILURE) {}
 
   add(line: string): void {
+    this.count++;
     if (this.#lines.push(line) >= 2 * this.most) this.#lines = this.#lines.slice(-this.most);
   }
 
   lines(count: number = this.most): string[] {
-    return this.#lines.slice(-Math.min(count, this.most));
+    return count > 0 ? this.#lines.slice(-Math.min(count, this.most)) : [];
   }
 
   /** To end an error message with. */
@@ -86,7 +93,12 @@ export class Tail {
   }
 }
 
-const FAILURE_OF = { image_setup: "image_setup.failed", setup: "setup.failed" } as const satisfies Record<string, Code>;
+const FAILURE_OF = {
+  image_setup: "image_setup.failed",
+  setup: "setup.failed",
+  after_ready: "after_ready.failed",
+  lifecycle: "lifecycle.failed",
+} as const satisfies Record<string, Code>;
 
 /** Runs the lines in order, shown like the steps of a build, and stops at the first that fails. */
 export async function runSteps(

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import type { EngineApi } from "../engine/api.ts";
 import { runToEnd, scriptArgv } from "../engine/exec.ts";
-import { isWithin } from "../manifest/manifest.ts";
+import { isWithin } from "../manifest/written_stack.ts";
 import type { Host } from "../platform/host.ts";
 
 const HOST_USER_HOME = "/home/bosn";

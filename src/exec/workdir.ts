@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { isWithin } from "../manifest/manifest.ts";
+import { isWithin } from "../manifest/written_stack.ts";
 import { pathBelow } from "../scope/workspace.ts";
 
 export interface WorkdirInputs {

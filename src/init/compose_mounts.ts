@@ -1,4 +1,5 @@
 import { posix, resolve } from "node:path";
+import { REBUILDABLE } from "../manifest/devcontainer/translate.ts";
 import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
 import { readTemplate } from "./template.ts";
@@ -20,8 +21,6 @@ export interface Bound {
   readonly destination: string;
   readonly readonly: boolean;
 }
-
-const REBUILDABLE = /cache|node_modules|venv|(^|[/_-])(target|build|dist|tmp|vendor|cargo|npm)($|[/_-])/i;
 
 /** Undefined if it depends on a variable that only the user's environment has. */
 export function pathText(template: string, { composeDirectory, home }: ProjectFiles): string | undefined {

@@ -1,5 +1,5 @@
-import { dirname, join, resolve } from "node:path";
-import { BosnError, messageOf } from "../base/errors.ts";
+import { basename, dirname, join, resolve } from "node:path";
+import { attempt, BosnError, messageOf } from "../base/errors.ts";
 import { KIB } from "../base/units.ts";
 import { exists, ifExists } from "../platform/files.ts";
 import { isTable, parseToml, readTomlText, type TomlFormat } from "../platform/toml_file.ts";
@@ -49,7 +49,27 @@ export function readManifestText(path: string): string {
 /** Without validating the rest: a mistake elsewhere in the file must not turn a task's name into a verb. */
 export function declaredTaskNames(cwd: string, named: string | undefined): string[] {
   const path = findManifest(cwd, named);
-  if (path === undefined) return [];
+  if (path === undefined || isDevContainerFile(path)) return [];
   const { task } = parseToml(path, readManifestText(path), MANIFEST_FORMAT);
   return isTable(task) ? Object.keys(task) : [];
+}
+
+export function isDevContainerFile(path: string): boolean {
+  return path.endsWith("devcontainer.json");
+}
+
+/** Where a folder has several, each in a directory of its own, `--manifest` must choose. */
+export function devContainerIn(folder: string): string | undefined {
+  const usual = [".devcontainer/devcontainer.json", ".devcontainer.json"].map((name) => join(folder, name)).find(
+    exists,
+  );
+  if (usual) return usual;
+  const all = (attempt(() => [...Deno.readDirSync(join(folder, ".devcontainer"))]) ?? [])
+    .map(({ name }) => join(folder, ".devcontainer", name, "devcontainer.json")).filter(exists);
+  return all.length === 1 ? all[0] : undefined;
+}
+
+export function folderOfDevContainer(path: string): string {
+  const holder = [dirname(path), dirname(dirname(path))].find((directory) => basename(directory) === ".devcontainer");
+  return dirname(holder ?? path);
 }

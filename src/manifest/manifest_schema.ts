@@ -4,6 +4,7 @@ import * as v from "valibot";
 import { encode } from "../base/text.ts";
 import { KIB, parseSeconds } from "../base/units.ts";
 import { COMPOSE_ISOLATIONS, POLICY_KEYS } from "../policy/policy_keys.ts";
+import { RUN_ENTRIES } from "./run_options.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";
 import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 
@@ -115,8 +116,43 @@ const INSIDE_ENTRIES = {
 const inside = table(INSIDE_ENTRIES, "[inside]", homeOf);
 export type WrittenInside = v.InferOutput<typeof inside>;
 
+const SECRET = 'secrets.npm = { env = "NPM_TOKEN" }';
+const secret = v.pipe(
+  table({
+    env: optional(matching(/^[A-Za-z_]\w*$/, "NPM_TOKEN", "a variable's name"), "The caller's variable that holds it"),
+    file: optional(text("~/.npmrc"), "The file that holds it"),
+  }, SECRET),
+  v.check(
+    ({ env, file }) => (env === undefined) !== (file === undefined),
+    fault("needs one of env and file", `Write \`${SECRET}\`.`),
+  ),
+);
+const ssh = v.pipe(
+  v.unknown(),
+  v.transform((value): unknown => typeof value === "boolean" ? (value ? ["default"] : []) : value),
+  list(matching(/^[\w.-]+(=.+)?$/, "default", '"default" or ID=PATH')),
+  v.metadata({ type: ["boolean", "string", "array"] }),
+);
+const variables = named(variable, scalar, 'env = { CI = "1" }');
+
 export const STACK_ENTRIES = {
   ...INSIDE_ENTRIES,
+  ...RUN_ENTRIES,
+  compose_file: optional(list(text("compose.yaml")), "Compose files whose project is started beside the sandbox"),
+  compose_services: optional(list(text("db")), "The services of it to start; all by default"),
+  after_ready: optional(
+    list(command("npm run migrate")),
+    "Shell commands run once the services are ready, after each start",
+  ),
+  env_file: optional(list(text(".env")), "Files of variables that commands receive"),
+  secrets: optional(named(name, secret, SECRET), "Secrets for RUN --mount=type=secret"),
+  ssh: optional(ssh, 'Agents or keys for RUN --mount=type=ssh: "default", or ID=PATH'),
+  contexts: optional(
+    named(matching(/^[^=\s]+$/, "lib", 'a name without "="'), text("../lib"), 'contexts = { lib = "../lib" }'),
+    "Named build contexts: a directory, docker-image://IMAGE or a URL",
+  ),
+  cache_from: optional(list(text("example.com/app:cache")), "Where a build may find cached layers"),
+  allow_unpinned: optional(flag, "Accept an ADD of a URL or git tag that can change"),
   setup: optional(list(command("npm ci")), "Shell commands run once per worktree, from its root"),
   setup_inputs: optional(
     list(text("package-lock.json")),
@@ -139,13 +175,13 @@ export const STACK_ENTRIES = {
   default: optional(flag, "Use this stack when none is named"),
   volumes: optional(named(name, volume, VOLUME), "Caches that bosn makes and collects"),
   tmpfs: optional(list(mountPoint), "Paths that are held in memory"),
-  env: optional(named(variable, scalar, 'env = { CI = "1" }'), "Variables set in the sandbox"),
+  env: optional(variables, "Variables set in the sandbox"),
   workdir: optional(containerPath, "Where commands start"),
   user: optional(user, 'Who runs commands: "host", a user, or user:group'),
 };
 
-const stack = table(STACK_ENTRIES, "[stack.test]", homeOf);
-export type WrittenStack = v.InferOutput<typeof stack>;
+export const STACK = table(STACK_ENTRIES, "[stack.test]", homeOf);
+export type WrittenStack = v.InferOutput<typeof STACK>;
 
 const TASK = 'task.unit = { cmd = "make test" }';
 const STACK_KEY =
@@ -154,6 +190,9 @@ const task = table(
   {
     cmd: described(command("make test"), "A shell command; the caller's arguments are appended"),
     stack: optional(text("test"), "Its stack; the default one if left out"),
+    env: optional(variables, "Variables for this task alone"),
+    workdir: optional(text("web"), "Where it starts; a relative path is from the usual directory"),
+    description: optional(text("Run the unit tests"), "What `bosn tasks` says of it"),
   },
   TASK,
   (key) => Object.hasOwn(STACK_ENTRIES, key) ? STACK_KEY : homeOf(key),
@@ -189,11 +228,18 @@ export const WORKTREE_ENTRIES = {
 
 export const MANIFEST = table(
   {
-    stack: optional(named(name, stack, "[stack.test]"), "Named environments"),
+    stack: optional(named(name, STACK, "[stack.test]"), "Named environments"),
     task: optional(named(taskName, task, "[task.unit]"), "Named commands"),
     isolation: optional(oneOf(ISOLATIONS), "What gets a sandbox of its own; worktree by default"),
     on_missing_id: optional(oneOf(["degrade", "fail"]), "What to do when the isolation needs an id that is missing"),
     inside: optional(inside, "Added to each stack under --inside"),
+    prep: optional(
+      table(
+        { commands: described(list(command("make certs")), "Shell commands run on the host, once per worktree") },
+        "[prep]",
+      ),
+      "Preparing a worktree on the host",
+    ),
     ...WORKTREE_ENTRIES,
     ...STACK_ENTRIES,
   },

@@ -1,4 +1,6 @@
 // A manifest once it is validated: defaults are filled in, and host paths are absolute.
+import type { RunOptions } from "../engine/objects.ts";
+import type { DevContainer } from "./devcontainer/translate.ts";
 
 export const VOLUME_SCOPES = ["spec", "stack", "machine"] as const;
 export type VolumeScope = typeof VOLUME_SCOPES[number];
@@ -30,6 +32,46 @@ export interface BuildSource {
   readonly contextPath: string;
   readonly target?: string;
   readonly buildArgs: Readonly<Record<string, string>>;
+  readonly secrets?: readonly Secret[];
+  /** As `default` or `ID=PATH`. */
+  readonly ssh?: readonly string[];
+  readonly contexts?: readonly NamedContext[];
+  readonly cacheFrom?: readonly string[];
+  readonly allowUnpinned?: boolean;
+  /** When `up --rebuild` last asked for what is unpinned to be fetched again. */
+  readonly refetchedAt?: number;
+}
+
+export type Secret = { readonly id: string } & ({ readonly env: string } | { readonly file: string });
+
+export interface NamedContext {
+  readonly name: string;
+  /** As written. */
+  readonly source: string;
+  /** Absent for an image or a URL. */
+  readonly path?: string;
+}
+
+export interface ComposeServices {
+  readonly files: readonly string[];
+  /** Empty for all. */
+  readonly services: readonly string[];
+  /** The one that the sandbox stands in for. */
+  readonly replaced?: string;
+}
+
+/** What a devcontainer.json comes to, once its image is known. */
+export interface Lifecycle {
+  /** Shell commands: once in each container, and once each time it starts. */
+  readonly onCreate: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
+  readonly onStart: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
+  /** They go to each command and not to the container, since they may hold the caller's secrets. */
+  readonly containerEnv: Readonly<Record<string, string>>;
+  readonly remoteEnv: Readonly<Record<string, string>>;
+  /** The flags with which the user's shell is asked for its variables. */
+  readonly probe?: string;
+  /** Archives that `image_setup` needs, each with the directory to unpack it in. */
+  readonly uploads: readonly { readonly path: string; readonly read: () => AsyncIterable<Uint8Array> }[];
 }
 
 export interface ImageSource {
@@ -70,6 +112,15 @@ export interface Stack {
   readonly ready?: string;
   readonly readyTimeoutMs: number;
   readonly ports: readonly Port[];
+  readonly afterReady: readonly string[];
+  readonly options: RunOptions;
+  /** Whether it gets its workspace's door. */
+  readonly docker: boolean;
+  readonly envFiles: readonly string[];
+  readonly compose?: ComposeServices;
+  /** Set if it comes from a devcontainer.json. */
+  readonly devContainer?: DevContainer;
+  readonly lifecycle?: Lifecycle;
 }
 
 export const ISOLATIONS = ["repo", "worktree", "session", "subagent"] as const;
@@ -86,6 +137,9 @@ export interface Task {
   readonly name: string;
   readonly stack: string;
   readonly cmd: string;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly workdir?: string;
+  readonly description?: string;
 }
 
 export interface Manifest extends Scoping {
@@ -96,4 +150,6 @@ export interface Manifest extends Scoping {
   /** The same stacks with the `[inside]` additions. */
   readonly insideStacks: ReadonlyMap<string, Stack>;
   readonly tasks: ReadonlyMap<string, Task>;
+  /** Shell commands for the host. */
+  readonly prep: readonly string[];
 }

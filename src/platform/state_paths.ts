@@ -13,6 +13,10 @@ export interface StatePaths {
   readonly log: string;
   readonly digests: string;
   readonly trash: string;
+  /** What `bosn trust` recorded. */
+  readonly trust: string;
+  /** The downloaded features of dev containers. */
+  readonly features: string;
   /** What `enable` changed. */
   readonly enabled: string;
   /** The only part that containers see. */
@@ -43,6 +47,8 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     log: at("bosn.log"),
     digests: at("digests"),
     trash: at("trash"),
+    trust: at("trust"),
+    features: at("features"),
     enabled: at("enabled.json"),
     heartbeatDirectory: at("pulse"),
     heartbeat: at("pulse", "heartbeat"),

@@ -16,7 +16,7 @@ export function readTomlText(path: string, { code, limitBytes }: TomlFormat): st
     const info = ifExists(() => Deno.statSync(path));
     if (!info) return undefined;
     if (info.isCharDevice) return ""; // /dev/null is the usual way to say "no file".
-    if (!info.isFile) throw refuse("is not a file", "Put a TOML file there.");
+    if (!info.isFile) throw refuse("is not a file", "Put a text file there.");
     if (info.size > limitBytes) throw refuse(`is over the limit of ${formatBytes(limitBytes)}`, "Make it smaller.");
     bytes = Deno.readFileSync(path);
   } catch (error) {

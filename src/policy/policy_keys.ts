@@ -36,6 +36,7 @@ export const POLICY_SETTINGS = {
   door_data: { form: ["auto", "cache", "keep"], default: "auto" },
   door_removals: { form: ["any", "own"], default: "any" },
   compose_isolation: { form: COMPOSE_ISOLATIONS, default: "off" },
+  trust: { form: ["ask", "all"], default: "ask" },
   adopt_under: { form: "paths", default: [] },
   trash_ttl: { form: "duration or zero", default: 7 * DAY_SECONDS },
   trash_ceiling: { form: "size", default: null },

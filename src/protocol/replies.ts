@@ -19,7 +19,10 @@ export interface Results {
     readonly running: boolean;
     readonly restarts: number;
     readonly lines: readonly string[];
+    /** Sent back with the next request, it asks only for newer lines. */
+    readonly seen: Readonly<Record<string, number>>;
   }[];
+  readonly reset: { readonly removed: string | null; readonly disposals: readonly Disposal[] };
   readonly fork: readonly SandboxSummary[];
   readonly "pack-save": { readonly name: string; readonly image: string; readonly replaced: boolean };
   readonly "pack-rm": { readonly name: string; readonly usedBy: readonly string[] };

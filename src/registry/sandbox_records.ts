@@ -30,6 +30,17 @@ const sandboxRecord = v.object({
   done: v.optional(v.boolean()),
   /** The container in which its services run. */
   servingIn: text,
+  /** What the next daemon needs to take them over. A command line may hold a secret, so only its hash is here. */
+  served: v.optional(v.object({
+    volumes: v.array(v.string()),
+    services: v.array(v.object({ hash: v.string(), marker: v.string(), user: v.string(), leader: v.number() })),
+  })),
+  /** Its Compose project, and a hash of how that was when it had last come up. */
+  compose: v.optional(v.object({ project: v.string(), state: v.string() })),
+  /** Whether it has its workspace's door mounted. */
+  hasDoor: v.optional(v.boolean()),
+  /** When `up --rebuild` last asked for unpinned sources to be fetched again. */
+  refetchedAt: v.optional(v.number()),
 });
 
 export type SandboxRecord = Readonly<v.InferOutput<typeof sandboxRecord>>;

@@ -1,8 +1,7 @@
 // What collection reads from the workspaces themselves: where each is, and what its manifest says now.
-import { hasCode } from "../base/errors.ts";
-import { attempt } from "../base/errors.ts";
+import { attempt, hasCode } from "../base/errors.ts";
 import { parseManifest } from "../manifest/manifest.ts";
-import { readManifestText } from "../manifest/manifest_file.ts";
+import { isDevContainerFile, readManifestText } from "../manifest/manifest_file.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { CheckoutFinder } from "../scope/checkout_identity.ts";
@@ -48,6 +47,6 @@ function read(path: string, directory: string): ManifestReading[] {
     return [{ state: "read", stacks: parseManifest(path, text, directory).stacks }];
   } catch (error) {
     if (hasCode(error, "manifest.missing")) return [];
-    return [{ state: "unreadable", mayPin: text === undefined || /\bpin/i.test(text) }];
+    return [{ state: "unreadable", mayPin: text === undefined || isDevContainerFile(path) || /\bpin/i.test(text) }];
   }
 }

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
-import { HEARTBEAT_DESTINATION } from "../manifest/manifest.ts";
+import { HEARTBEAT_DESTINATION } from "../manifest/written_stack.ts";
 import { bosnLabelsOf, type Labels, labelsOf } from "../model/labels.ts";
 import { scratchName } from "../model/names.ts";
 import { type NewResource, newResource } from "../model/resource.ts";
@@ -32,7 +32,7 @@ while :; do
   sleep 5 & wait $!
 done`;
 
-export interface WantedContainer extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles"> {
+export interface WantedContainer extends Pick<ContainerSpec, "env" | "ports" | "sharesFiles" | "options"> {
   readonly image: Pick<ImageDetails, "id" | "volumes" | "chosenPlatform">;
   readonly resource: NewResource;
   readonly binds: readonly Bind[];
@@ -63,6 +63,7 @@ export async function claimContainer(
     imageId: image.id,
     platform: image.chosenPlatform,
     sharesFiles: spec.sharesFiles,
+    options: spec.options,
     ports,
     argv: ["sh", "-c", INIT_SCRIPT],
     stopSignal: `SIG${STOP_SIGNAL}`,
@@ -159,6 +160,6 @@ function explained(error: unknown, lease: Lease): unknown {
   return new BosnError(
     "sandbox.start_failed",
     `The sandbox of "${lease.owner.stack}" did not start: ${detail}`,
-    "Check the stack's image and mounts.",
+    "Check the stack's image, mounts and run options.",
   );
 }

@@ -102,10 +102,12 @@ async function currentImage(
   const { digester, builds } = deps;
   const { store, store: { engine } } = requester.lease;
   let external: ImageDetails | undefined;
-  const inputs = await digester.inputs(stack, {
-    enginePlatform: engine.info.platform,
-    imageFacts: async (ref) => external = await externalImage(builds, requester, ref),
-  });
+  const read = (): Promise<StackInputs> =>
+    digester.inputs(stack, {
+      enginePlatform: engine.info.platform,
+      imageFacts: async (ref) => external = await externalImage(builds, requester, ref),
+    });
+  const inputs = await read();
   await store.pause("hashed");
   if (stack.source.from === "image" && external) return { inputs, image: external };
   if (stack.source.from === "image" || !inputs.build) throw new Error(`the inputs of ${stack.name} name no image`);
@@ -116,7 +118,9 @@ async function currentImage(
     const changes = changesSince(last, inputs);
     return changes.length > 0 ? describeChanges(changes) : "its image is gone";
   };
-  const spec = { stack, source: stack.source, inputs: inputs.build, generation: generationOf(inputs), cause };
+  const generation = generationOf(inputs);
+  const isCurrent = async (): Promise<boolean> => generationOf(await read()) === generation;
+  const spec = { stack, source: stack.source, inputs: inputs.build, generation, cause, isCurrent };
   beforeBuild(spec.generation);
   return { inputs, image: await builtImage(builds, requester, spec) };
 }

@@ -5,6 +5,7 @@ import { commandEnvironment, keepingOddVariables, passedEnvironment } from "../e
 import { openFeed } from "../exec/input_feed.ts";
 import type { Spares } from "../exec/spares.ts";
 import { startDirectory } from "../exec/workdir.ts";
+import type { Environment } from "../platform/host.ts";
 import { prepare, type PrepareDeps, retryIfVanished } from "./prepare.ts";
 import type { Target } from "./target.ts";
 
@@ -13,6 +14,8 @@ export interface Invocation {
   /** Undefined for a task. */
   readonly cwd?: string;
   readonly workdir?: string;
+  /** Of the task and of `-e`, which outrank all others. */
+  readonly env?: Environment;
   readonly terminal?: TerminalSize;
 }
 
@@ -22,7 +25,7 @@ export function launch(
   spares: Spares,
   requester: Requester,
   target: Target,
-  { argv, cwd, workdir, terminal }: Invocation,
+  { argv, cwd, workdir, terminal, env }: Invocation,
   stop: AbortSignal,
 ): Promise<Command> {
   const { engine, registry } = requester.lease.store;
@@ -39,7 +42,7 @@ export function launch(
     const whole = keepingOddVariables(argv, envSources);
     const spec = {
       argv: feed?.wrap(whole) ?? whole,
-      passed: passedEnvironment(envSources),
+      passed: { ...passedEnvironment(envSources), ...env },
       directory: startDirectory({ ...prepared.workdirInputs, cwd, flag: workdir }),
       terminal,
     };

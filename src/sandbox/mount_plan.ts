@@ -7,6 +7,9 @@ import { pathBelow } from "../scope/workspace.ts";
 import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./binds.ts";
 import type { Target } from "./target.ts";
 
+/** A directory, since the socket in it is another after each restart of the daemon. */
+export const DOOR_DESTINATION = "/bosn/.door";
+
 export interface MountPlan {
   /** The binds in which a host directory is looked up, to find its path in the sandbox. */
   readonly shown: readonly Bind[];
@@ -21,7 +24,7 @@ export interface MountPlan {
   readonly atHostPath: boolean;
 }
 
-export function planMounts({ record, worktree, effectiveStack: { mounts } }: Target): MountPlan {
+export function planMounts({ record, worktree, doorDirectory, effectiveStack: { mounts } }: Target): MountPlan {
   const { workspace } = record;
   // A main worktree may lack what a branch has added, and a bare repository has no files at all.
   const inMain = mounts.map((mount) => {
@@ -30,7 +33,9 @@ export function planMounts({ record, worktree, effectiveStack: { mounts } }: Tar
     return exists(there) ? { ...mount, hostPath: there } : mount;
   });
   const declared = declaredBinds(inMain);
-  const own = [...declared, ...gitBinds(declared)];
+  const door = doorDirectory && bindOf(doorDirectory, DOOR_DESTINATION, true);
+  const extra = door ? [door] : [];
+  const own = [...declared, ...gitBinds(declared), ...extra];
   const checkout = record.isolation === "repo" ? checkoutAround(worktree) : undefined;
   if (!checkout) return { shown: declared, binds: own, shape: own, worktrees: [], stale: false, atHostPath: false };
 
@@ -48,7 +53,7 @@ export function planMounts({ record, worktree, effectiveStack: { mounts } }: Tar
   const shown = [...declared, ...atOwnPath(worktrees.map(({ root }) => root))];
   return {
     shown,
-    binds: [...shown, ...gitBinds(shown)],
+    binds: [...shown, ...gitBinds(shown), ...extra],
     shape: [own, worktrees],
     worktrees,
     stale: shown.length < declared.length + worktrees.length,

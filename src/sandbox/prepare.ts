@@ -3,6 +3,7 @@ import { BosnError } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
+import { readEnvFiles } from "../exec/env_files.ts";
 import {
   commandEnvironment,
   type EnvSources,
@@ -14,11 +15,13 @@ import { LaunchFailure } from "../exec/launcher.ts";
 import type { ExecContext } from "../exec/step.ts";
 import { sandboxUser } from "../exec/user.ts";
 import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
+import type { Stack } from "../manifest/stack.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, type ConvergeDeps, convergeOn } from "./converge.ts";
-import { planMounts } from "./mount_plan.ts";
+import type { Hooks } from "./hooks.ts";
+import { DOOR_DESTINATION, planMounts } from "./mount_plan.ts";
 import { claimImage, ensurePack, type PackDeps, type PackSpec, setUpInPlace } from "./packs/packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
 import { awaitReady, type ServiceKeeper } from "./services.ts";
@@ -30,6 +33,7 @@ export interface PrepareDeps {
   readonly packs: PackDeps;
   readonly sandboxes: Sandboxes;
   readonly services: ServiceKeeper;
+  readonly hooks: Hooks;
   /** Removes a workspace's replaced sandboxes, if they have drained. */
   readonly retire: (workspace: string) => Promise<void>;
 }
@@ -47,6 +51,8 @@ export interface PrepareOptions {
   readonly rebuild?: boolean;
 }
 
+/** For programs that ignore DOCKER_HOST. */
+const LINK_DOOR = `mkdir -p /var/run && ln -s ${DOOR_DESTINATION}/docker.sock /var/run/docker.sock || :`;
 const ATTEMPTS = 3;
 const DRAIN_POLL_MS = 200;
 
@@ -70,9 +76,9 @@ export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal
 export async function prepareImage(
   deps: PrepareDeps,
   requester: Requester,
-  { record, stack, effectiveStack, worktree }: Target,
+  { record, stack, effectiveStack: declared, worktree, withImage = (same) => same }: Target,
   afresh: boolean = false,
-): Promise<{ converged: Converged; imageId: string; unpacked?: PackSpec }> {
+): Promise<{ converged: Converged; imageId: string; effectiveStack: Stack; unpacked?: PackSpec }> {
   if (record.snapshot) {
     const image = await snapshotOf(requester, record);
     const converged = await convergeOn(deps.converge, requester, stack, {
@@ -81,19 +87,22 @@ export async function prepareImage(
       fork: record.parent && record.key,
       manifest: record.manifest,
     });
-    return { converged, imageId: image.id };
+    return { converged, imageId: image.id, effectiveStack: withImage(declared, image) };
   }
   const converged = await converge(deps.converge, requester, stack, record.manifest);
-  if (effectiveStack.imageSetup.length === 0) return { converged, imageId: converged.image.id };
+  const effectiveStack = withImage(declared, converged.image);
+  const unpacked = { converged, imageId: converged.image.id, effectiveStack };
+  if (effectiveStack.imageSetup.length === 0) return unpacked;
   const spec = {
-    stack: effectiveStack,
+    // Features are installed without mounts, so that every worktree finds the same pack.
+    stack: effectiveStack.lifecycle ? { ...effectiveStack, mounts: [], env: {} } : effectiveStack,
     worktree,
     base: converged.image,
     afresh,
     proxies: proxiesFor(effectiveStack, requester.host),
   };
   const pack = await ensurePack(deps.packs, requester, spec);
-  return pack ? { converged, imageId: pack.id } : { converged, imageId: converged.image.id, unpacked: spec };
+  return pack ? { ...unpacked, imageId: pack.id } : { ...unpacked, unpacked: spec };
 }
 
 export async function prepare(
@@ -102,18 +111,21 @@ export async function prepare(
   target: Target,
   { stop, rebuild }: PrepareOptions,
 ): Promise<Prepared> {
-  const { sandboxes, services } = deps;
+  const { sandboxes, services, hooks } = deps;
   const { lease, lease: { store }, host, watcher } = requester;
   const { engine: { api, objects, info }, registry, clock } = store;
-  const { effectiveStack: stack, worktree } = target;
+  const { worktree, bare } = target;
+  const fromFiles = bare
+    ? attempt(() => readEnvFiles(target.stack.envFiles, host.env))
+    : readEnvFiles(target.stack.envFiles, host.env);
   const mountPlan = planMounts(target);
   const { record } = target;
   if (record.parent) registry.resources.touchScope(record.parent, clock.now());
 
-  const { converged, imageId, unpacked } = await prepareImage(deps, requester, target, rebuild);
+  const { converged, imageId, unpacked, effectiveStack: stack } = await prepareImage(deps, requester, target, rebuild);
   const { image, volumes } = converged;
   stop.throwIfAborted();
-  services.refuseSecondWriter(record, stack, volumes);
+  if (!bare) services.refuseSecondWriter(record, stack, volumes);
 
   const user = sandboxUser(stack.user, image.user, host, info.rootless);
   const spec = { record, stack, converged, imageId, mountPlan, user };
@@ -127,12 +139,19 @@ export async function prepare(
     shown: mountPlan.worktrees,
     manifest: record.manifest,
     borrowedBy: record.borrowedBy,
+    hasDoor: stack.docker || undefined,
     done: undefined,
   });
   if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
     await services.stop(record);
   }
-  if (claimed.container.state !== "running") await awaitFixedPorts(deps, requester, target, containerId, stop);
+  if (claimed.container.state !== "running") {
+    const { unhonoured = [], source } = stack.devContainer ?? {};
+    if (unhonoured.length > 0) {
+      watcher({ type: "warning", text: `${source?.path}: bosn does not honour ${unhonoured.join(", ")}` });
+    }
+    await awaitFixedPorts(deps, requester, target, containerId, stop);
+  }
   await sandboxes.start(
     lease,
     claimed,
@@ -141,8 +160,9 @@ export async function prepare(
   );
   await store.pause("converged");
 
-  const envSources = {
+  const sources = {
     stack,
+    fromFiles,
     imageEnv: image.env,
     caller: host.env,
     proxies: proxiesFor(stack, host),
@@ -159,24 +179,49 @@ export async function prepare(
   };
   const workdirInputs = mountPlan.atHostPath ? workdirAtHostPath(declared, worktree) : declared;
   const root = shownAt(worktree, workdirInputs);
-  const context: ExecContext = {
+  const { container } = claimed;
+  const { lifecycle } = stack;
+  const contextOf = (envSources: EnvSources): ExecContext => ({
     api,
     containerId,
     user: user.id,
     env: { ...commandEnvironment(envSources), ...passedEnvironment(envSources) },
     directory: startDirectory(workdirInputs),
     wrap: (argv) => keepingOddVariables(argv, envSources),
+  });
+  const currentSources = async (): Promise<EnvSources> => ({
+    ...sources,
+    ofDevContainer: lifecycle && await hooks.environmentOf(lifecycle, container, { api, user: user.id }),
+  });
+  const asRoot = {
+    ...contextOf({ ...sources, ofDevContainer: lifecycle?.containerEnv }),
+    user: "0",
+    directory: { path: "/", create: false },
   };
-  await ensureSetup(
-    store,
-    target,
-    root ? { ...context, directory: { path: root, create: false } } : context,
-    volumes,
-    watcher,
-    stop,
-  );
-  await awaitReady(stack, await services.ensure(record, stack, context, volumes, objects), context, clock, stop);
-  return { ...claimed, record, converged, envSources, workdirInputs };
+  if (stack.docker) await hooks.once("door", container, { context: asRoot, lines: [LINK_DOOR] }, () => {}, stop);
+  if (lifecycle) {
+    await hooks.once("root-create", container, { context: asRoot, lines: lifecycle.onCreate.asRoot }, () => {}, stop);
+  }
+  if (lifecycle && !bare) {
+    await hooks.once("root-start", container, { context: asRoot, lines: lifecycle.onStart.asRoot }, watcher, stop);
+    for (const [marker, { asUser: lines }] of [["create", lifecycle.onCreate], ["start", lifecycle.onStart]] as const) {
+      if (lines.length > 0) {
+        await hooks.once(marker, container, { context: contextOf(await currentSources()), lines }, watcher, stop);
+      }
+    }
+  }
+  const envSources = await currentSources();
+  const prepared = { ...claimed, record, converged, envSources, workdirInputs };
+  if (bare) return prepared;
+
+  const context = contextOf(envSources);
+  const atRoot = root ? { ...context, directory: { path: root, create: false } } : context;
+  await ensureSetup(store, target, atRoot, volumes, watcher, stop);
+  const set = await services.ensure(record, stack, context, volumes, objects);
+  await awaitReady(stack, set, context, clock, stop);
+  const cause = [stack.start, target.serviceIds];
+  await hooks.once("after-ready", container, { context: atRoot, lines: stack.afterReady, cause }, watcher, stop);
+  return prepared;
 }
 
 /** Where a command would start in the main worktree, moved to the same place in the caller's. */

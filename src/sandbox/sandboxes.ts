@@ -54,7 +54,8 @@ export class Sandboxes {
       ) => ({ type: "volume", source: name, target: destination, labels } as const)),
       ...[...stack.tmpfs, ...state].map((target) => ({ type: "tmpfs", target } as const)),
     ];
-    const { env, ports, tmpfs, imageSetup } = stack;
+    const { env, ports, tmpfs, imageSetup, options } = stack;
+    const hasOptions = Object.values(options).some((value) => value !== undefined);
     const attached = volumes.map(({ name, destination }) => [name, destination]);
     const shape = [
       generation,
@@ -67,6 +68,7 @@ export class Sandboxes {
       ports,
       tmpfs,
       imageSetup,
+      ...hasOptions ? [options] : [],
     ];
     const name = sandboxName(stack.name, record.key, shape);
     return claimContainer(paths, lease, {
@@ -75,6 +77,7 @@ export class Sandboxes {
       sharesFiles: mountPlan.binds.length > 0,
       env,
       ports,
+      options: hasOptions ? options : undefined,
       mounts,
       binds: mountPlan.binds,
     });

@@ -1,8 +1,12 @@
 import { type Clock, SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
+import { BosnError, ignoring } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { formatDuration } from "../base/units.ts";
+import type { Engine } from "../engine/engine.ts";
 import type { Objects } from "../engine/objects.ts";
+import type { Command } from "../exec/command.ts";
+import { takeOver } from "../exec/service_output.ts";
 import { type ExecContext, followStep, startStep, Tail } from "../exec/step.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -20,6 +24,8 @@ export interface ServiceSet {
   readonly services: readonly Service[];
   readonly startedAt: number;
   running: boolean;
+  /** Gives the services their lines and context. Only the first call counts. */
+  readonly provide: (lines: readonly string[], context: ExecContext) => void;
   /** The `ready` command and the count of starts when it last passed. */
   provenReady?: string;
 }
@@ -34,7 +40,7 @@ function idOf({ key, stack }: Pick<SandboxRecord, "key" | "stack">): string {
   return `${key} ${stack}`;
 }
 
-/** Every sandbox's `start` services. They belong to the daemon, and end with it. */
+/** Every sandbox's `start` services. They outlast a daemon, and the next one takes them over. */
 export class ServiceKeeper {
   readonly #registry: Registry;
   readonly #clock: Clock;
@@ -44,8 +50,26 @@ export class ServiceKeeper {
   constructor(registry: Registry, clock: Clock) {
     this.#registry = registry;
     this.#clock = clock;
-    const stale = registry.sandboxes.all().filter(({ servingIn }) => servingIn);
-    registry.ifWritable(() => stale.forEach((record) => registry.sandboxes.update(record, { servingIn: undefined })));
+  }
+
+  async takeOver({ api, objects }: Pick<Engine, "api" | "objects">): Promise<void> {
+    const { sandboxes } = this.#registry;
+    for (const record of sandboxes.all()) {
+      const { servingIn: containerId, served } = record;
+      if (containerId === undefined || this.of(record)?.running) continue;
+      const commands = await Promise.all(
+        (served?.services ?? []).map(({ marker, user, leader }) =>
+          takeOver(api, { containerId, marker, user }, leader).catch(ignoring("engine.refused"))
+        ),
+      );
+      if (served && commands.some(Boolean)) {
+        const hashes = served.services.map(({ hash }) => hash);
+        const { services } = this.#begin({ record, containerId, volumes: served.volumes }, hashes, objects, commands);
+        for (const { log } of services) {
+          log.add("[bosn] the daemon has restarted, and does not have the earlier output");
+        }
+      } else this.#registry.ifWritable(() => sandboxes.update(record, { servingIn: undefined }));
+    }
   }
 
   running(): ServiceSet[] {
@@ -84,29 +108,61 @@ export class ServiceKeeper {
     using _lock = await this.#locks.acquire(idOf(record));
     const { containerId } = context;
     const current = this.of(record);
-    const lines = current?.services.map(({ line }) => line);
+    const hashes = stack.start.map((line) => sha256(line));
     if (
-      current?.running && current.containerId === containerId && JSON.stringify(lines) === JSON.stringify(stack.start)
-    ) return current;
+      current?.running && current.containerId === containerId &&
+      String(current.services.map(({ hash }) => hash)) === String(hashes)
+    ) {
+      current.provide(stack.start, context);
+      return current;
+    }
     await this.stop(record);
     if (stack.start.length === 0) return undefined;
 
     this.refuseSecondWriter(record, stack, volumes);
+    const own = volumes.filter(({ scope }) => scope !== "machine").map(({ name }) => name);
+    const set = this.#begin({ record, containerId, volumes: own }, hashes, objects);
+    set.provide(stack.start, context);
+    await Promise.all(set.services.map(({ launched }) => launched));
+    return set;
+  }
+
+  #begin(
+    place: Pick<ServiceSet, "record" | "containerId" | "volumes">,
+    hashes: readonly string[],
+    objects: Objects,
+    commands: readonly (Command | undefined)[] = [],
+  ): ServiceSet {
+    const { record, containerId, volumes } = place;
+    const provided = Promise.withResolvers<{ lines: readonly string[]; context: ExecContext }>();
     const containerRuns = async (): Promise<boolean> =>
       ["running", "paused"].includes((await objects.container(containerId))?.state ?? "");
+    const onStart = (): void => {
+      const started = services.map(({ hash, command }) => ({
+        hash,
+        marker: command?.running.marker ?? "none",
+        user: command?.running.user ?? "0",
+        leader: command?.leader ?? 0,
+      }));
+      this.#registry.ifWritable(() =>
+        this.#registry.sandboxes.update(record, { served: { volumes: [...volumes], services: started } })
+      );
+    };
+    const services: Service[] = hashes.map((hash, index) => {
+      const launch = provided.promise.then(({ lines, context }) => ({ line: lines[index] ?? "", context }));
+      return new Service(hash, { clock: this.#clock, containerRuns, launch, onStart }, commands[index]);
+    });
     const set: ServiceSet = {
-      record,
-      containerId,
-      volumes: volumes.filter(({ scope }) => scope !== "machine").map(({ name }) => name),
-      services: stack.start.map((line) => new Service(line, context, this.#clock, containerRuns)),
+      ...place,
+      services,
       startedAt: this.#clock.now(),
       running: true,
+      provide: (lines, context) => provided.resolve({ lines, context }),
     };
     this.#sets.delete(idOf(record));
     this.#sets.set(idOf(record), set);
     this.#registry.sandboxes.update(record, { servingIn: containerId });
-    void Promise.race(set.services.map(({ ended }) => ended)).then(() => this.#end(set));
-    await Promise.all(set.services.map(({ launched }) => launched));
+    void Promise.race(services.map(({ ended }) => ended)).then(() => this.#end(set));
     return set;
   }
 
@@ -132,7 +188,7 @@ export class ServiceKeeper {
 
 /** Waits for the stack's `ready` command to succeed, unless it has since the services last started. */
 export async function awaitReady(
-  { ready, readyTimeoutMs }: Stack,
+  { ready, readyTimeoutMs, start }: Stack,
   set: ServiceSet | undefined,
   context: ExecContext,
   clock: Clock,
@@ -142,6 +198,8 @@ export async function awaitReady(
   const state = (): string => JSON.stringify([ready, services.map(({ starts, command }) => command && starts)]);
   if (ready === undefined || set?.provenReady === state()) return;
 
+  for (const service of services) service.retry();
+  const lineOf = (service: Service): string => start[services.indexOf(service)]?.trim() ?? "";
   const deadline = AbortSignal.any([stop, AbortSignal.timeout(readyTimeoutMs)]);
   let last = new Tail();
   while (!deadline.aborted && !services.some(({ failures }) => failures >= HOPELESS_FAILURES)) {
@@ -164,12 +222,12 @@ export async function awaitReady(
   if (failing) {
     throw new BosnError(
       "start.failed",
-      `The service \`${failing.line.trim()}\` keeps failing.${failing.log.quoted()}`,
-      "Fix that `start` command. `bosn logs` has more of its output.",
+      `The service \`${lineOf(failing)}\` keeps failing.${failing.log.quoted()}`,
+      "Fix that `start` command. `bosn logs` has more of its output, and `bosn shell --bare` gets you in without it.",
     );
   }
-  const logs = services.map(({ line, log }) =>
-    `\n  The service \`${line.trim()}\` last printed:${log.quoted() || " nothing"}`
+  const logs = services.map((service) =>
+    `\n  The service \`${lineOf(service)}\` last printed:${service.log.quoted() || " nothing"}`
   ).join("");
   throw new BosnError(
     "ready.timeout",

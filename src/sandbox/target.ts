@@ -2,6 +2,7 @@
 import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
+import type { ImageDetails } from "../engine/objects.ts";
 import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../manifest/manifest.ts";
 import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../manifest/stack.ts";
 import { ownerNameOfScope } from "../model/owner.ts";
@@ -44,6 +45,16 @@ export interface Target extends Omit<Resolution, "scope"> {
   /** With the `[inside]` additions, where they apply. */
   readonly effectiveStack: Stack;
   readonly task?: Task;
+  /** Shell commands for the host. */
+  readonly prep: readonly string[];
+  /** Skip `setup`, the services and all that waits for them. */
+  readonly bare?: boolean;
+  /** Completes the stack with what its image says. */
+  readonly withImage?: (stack: Stack, image: ImageDetails) => Stack;
+  /** The directory that holds its workspace's door. */
+  readonly doorDirectory?: string;
+  /** The ids of its Compose project's containers. */
+  readonly serviceIds?: readonly string[];
 }
 
 export function ownerNameOf({ record: { stack, key, snapshot } }: Target): string {
@@ -59,7 +70,7 @@ export function resolveTarget(
 ): Target {
   const records = registry?.sandboxes;
   if (selector.scope !== undefined) {
-    const target = knownTarget(selector, findScope(records?.all() ?? [], selector.scope));
+    const target = withRefetch(knownTarget(selector, findScope(records?.all() ?? [], selector.scope), origin.host.env));
     const { workspaceId: id, workspace: directory } = target.record;
     return { ...target, workspace: registry?.workspaces.get(id) ?? { id, directory, device: null, checkout: null } };
   }
@@ -69,7 +80,7 @@ export function resolveTarget(
   const source = location
     ? { manifest: location.path, borrowedBy: location.borrowedBy }
     : { image, workspace: workspaceOf(cwd, named) };
-  const { scoping, ...declared } = readDeclared(source, selector, inside);
+  const { scoping, ...declared } = readDeclared(source, selector, inside, host.env);
   const { scope, ...explanation } = resolveScope(
     declared.worktree,
     scoping,
@@ -78,11 +89,18 @@ export function resolveTarget(
     workspaceIn,
   );
   const fresh = { ...source, ...scope, stack: declared.stack.name, epoch: 0, shown: [] };
-  return {
+  return withRefetch({
     ...declared,
     ...explanation,
     record: { ...records?.get(scope.key, fresh.stack) ?? fresh, ...source, workspace: scope.workspace },
-  };
+  });
+}
+
+export function withRefetch<T extends Pick<Target, "record" | "stack">>(target: T): T {
+  const { stack, stack: { source }, record: { refetchedAt } } = target;
+  return source.from === "dockerfile" && source.allowUnpinned
+    ? { ...target, stack: { ...stack, source: { ...source, refetchedAt } } }
+    : target;
 }
 
 /** The records of the one scope that has this key or name. */
@@ -108,6 +126,7 @@ export function findScope(records: readonly SandboxRecord[], keyOrName: string):
 function knownTarget(
   selector: Selector,
   records: readonly [SandboxRecord, ...SandboxRecord[]],
+  env: Environment,
 ): Omit<Target, "workspace"> {
   const named = records.find(({ stack }) => stack === selector.stack);
   const usual = (record: SandboxRecord): boolean =>
@@ -118,6 +137,7 @@ function knownTarget(
     known,
     { ...selector, stack: selector.stack ?? known.stack },
     known.inside,
+    env,
   );
   const stack = declared.stack.name;
   const stored = records.find((record) => record.stack === stack);
@@ -147,7 +167,8 @@ function readDeclared(
   source: Partial<Pick<SandboxRecord, "manifest" | "borrowedBy" | "image" | "workspace">>,
   { stack: stackName, task: taskName }: Selector,
   inside: boolean,
-): Pick<Target, "worktree" | "stack" | "effectiveStack" | "task"> & { scoping: Scoping } {
+  env: Environment,
+): Pick<Target, "worktree" | "stack" | "effectiveStack" | "task" | "prep"> & { scoping: Scoping } {
   if (source.manifest === undefined) {
     const { image = "", workspace = "" } = source;
     if (taskName !== undefined) {
@@ -158,9 +179,9 @@ function readDeclared(
       );
     }
     const stack = imageStack(image, workspace);
-    return { worktree: workspace, stack, effectiveStack: stack, scoping: DEFAULT_SCOPING };
+    return { worktree: workspace, stack, effectiveStack: stack, prep: [], scoping: DEFAULT_SCOPING };
   }
-  const manifest = loadManifest({ path: source.manifest, borrowedBy: source.borrowedBy });
+  const manifest = loadManifest({ path: source.manifest, borrowedBy: source.borrowedBy }, env);
   const task = taskName === undefined ? undefined : selectTask(manifest, taskName);
   const stack = selectStack(manifest, task?.stack ?? stackName);
   return {
@@ -168,6 +189,7 @@ function readDeclared(
     stack,
     effectiveStack: (inside && manifest.insideStacks.get(stack.name)) || stack,
     task,
+    prep: manifest.prep,
     scoping: manifest,
   };
 }

@@ -113,5 +113,6 @@ function lossOf(wasPinned: boolean, last: HistoryEvent | undefined, now: number)
   if (last?.kind === REMOVED_BY_USER) {
     return `was removed ${formatDuration(Math.max(0, now - last.at))} ago by a Docker client in ${last.detail}`;
   }
+  if (last?.kind === "removed" && last.detail === "cleaned") return undefined;
   return wasPinned || last?.kind === "vanished" ? "was removed, and not by bosn" : undefined;
 }

@@ -1,6 +1,14 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { findManifest, MANIFEST_NAME, type ManifestLocation, upFrom } from "../manifest/manifest_file.ts";
+import {
+  devContainerIn,
+  findManifest,
+  folderOfDevContainer,
+  isDevContainerFile,
+  MANIFEST_NAME,
+  type ManifestLocation,
+  upFrom,
+} from "../manifest/manifest_file.ts";
 import { exists, ifExists } from "../platform/files.ts";
 import { checkoutAround, owningCheckout } from "./git.ts";
 
@@ -18,6 +26,13 @@ export function locateManifest(cwd: string, named: string | undefined): Manifest
 
 export function requireManifest(cwd: string, named: string | undefined): ManifestLocation {
   const found = locateManifest(cwd, named);
+  if (found && (named === undefined || exists(found.path))) return found;
+  const start = named === undefined ? cwd : resolve(cwd, named);
+  const root = named === undefined ? owningCheckout(cwd)?.root ?? cwd : start;
+  const path = upFrom(start).filter((folder) => pathBelow(root, folder) !== undefined).map(devContainerIn).find(
+    Boolean,
+  );
+  if (path !== undefined) return { path };
   if (found) return found;
   throw new BosnError(
     "manifest.missing",
@@ -34,6 +49,7 @@ export function workspaceOf(cwd: string, manifest: string | undefined): string {
     return realPath(path.endsWith(".toml") ? dirname(path) : path);
   }
   const found = locateManifest(cwd, manifest);
+  if (found && isDevContainerFile(found.path)) return realPath(folderOfDevContainer(found.path));
   return realPath(found ? found.borrowedBy ?? dirname(found.path) : checkoutAround(cwd)?.root ?? cwd);
 }
 

@@ -49,13 +49,13 @@ export interface TasksView {
     readonly volumes: Readonly<Record<string, string>>;
     readonly readiness: Readiness;
   }[];
-  readonly tasks: readonly (Pick<Task, "name" | "stack" | "cmd"> & { readonly readiness: Readiness })[];
+  readonly tasks: readonly (Pick<Task, "name" | "stack" | "cmd" | "description"> & { readonly readiness: Readiness })[];
 }
 
 /** Digests can take a while on a big tree. */
 export async function listTasks(reader: Reader, withDigests: boolean): Promise<TasksView> {
   const { caller, paths } = reader.viewer;
-  const manifest = loadManifest(requireManifest(caller.cwd, caller.manifest));
+  const manifest = loadManifest(requireManifest(caller.cwd, caller.manifest), caller.host.env);
   const readiness = readinessByStack(reader, manifest);
   const digests = withDigests ? await contentDigests(paths, manifest) : [];
   return {
@@ -70,7 +70,8 @@ export async function listTasks(reader: Reader, withDigests: boolean): Promise<T
       volumes: Object.fromEntries(volumes.map(({ name, scope }) => [name, scope])),
       readiness: readiness(name),
     })),
-    tasks: [...manifest.tasks.values()].map(({ name, stack, cmd }) => ({
+    tasks: [...manifest.tasks.values()].map(({ name, stack, cmd, description }) => ({
+      description,
       name,
       stack,
       cmd,

@@ -1,22 +1,39 @@
+import { ignoring } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
+import type { Results } from "../../protocol/replies.ts";
 import { SERVICE_LINES_KEPT } from "../../sandbox/service.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 
+const FOLLOW_EVERY_MS = 250;
 /** Colours are dropped, where other control characters are spelled out. */
 const COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*m`, "g");
 
 export async function main(call: Call): Promise<number> {
   const lines = call.count("tail", 100, SERVICE_LINES_KEPT);
-  const services = await askDaemon(call, { verb: "logs", ...call.target, lines });
+  const read = (seen?: Record<string, number>): Promise<Results["logs"]> =>
+    askDaemon(call, { verb: "logs", ...call.target, lines, seen });
+  let services = await read();
   const sections = services.flatMap(({ command, running, restarts, lines }) => [
     `== ${command.trim()} (${running ? "running" : "not running"}${
       restarts > 0 ? `, ${plural(restarts, "restart")}` : ""
     })`,
     ...lines.map((line) => line.replace(COLOUR, "")),
   ]);
-  return call.report(
-    { services },
-    () => sections.join("\n") || "No services have run in this sandbox since the daemon started.",
-  );
+  const fields = (): object => ({ services: services.map(({ seen: _, ...service }) => service) });
+  call.report(fields(), () => sections.join("\n") || "No services have run in this sandbox since the daemon started.");
+
+  for (let shown = services.at(-1)?.command; call.has("follow");) {
+    await new Promise((resolve) => setTimeout(resolve, FOLLOW_EVERY_MS));
+    const seen = Object.assign({}, ...services.map((service) => service.seen));
+    const next = await read(seen).catch(ignoring("daemon.lost", "daemon.stopped"));
+    services = next ?? services;
+    const fresh = (next ?? []).filter((service) => service.lines.length > 0).flatMap(({ command, lines }) => {
+      const heading = command === shown ? [] : [`== ${command.trim()}`];
+      shown = command;
+      return [...heading, ...lines.map((line) => line.replace(COLOUR, ""))];
+    });
+    if (fresh.length > 0) call.report(fields(), () => fresh.join("\n"));
+  }
+  return 0;
 }

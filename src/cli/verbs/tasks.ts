@@ -14,7 +14,9 @@ export async function main(call: Call): Promise<number> {
     ),
     tasks: Object.fromEntries(tasks.map(({ name, ...task }) => [name, task])),
   };
-  const taskRows = tasks.map(({ name, stack, cmd }) => [name, stack, cmd.trim().replace(/\s*\n[^]*/, " ...")]);
+  const taskRows = tasks.map((
+    { name, stack, cmd, description = cmd },
+  ) => [name, stack, description.trim().replace(/\s*\n[^]*/, " ...")]);
   const stackRows = stacks.map(({ name, isDefault, image, dockerfile, readiness }) => [
     isDefault ? `${name} (default)` : name,
     image ?? dockerfile ?? "",

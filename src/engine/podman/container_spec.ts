@@ -1,14 +1,46 @@
 // A container in the terms of Podman's own API. Its Docker API creates a missing bind source, which hides an engine
 // that cannot see our files, and cannot take a path with a comma or a quote.
-import type { ContainerSpec } from "../objects.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { ContainerSpec, RunOptions } from "../objects.ts";
 
 const SIGNALS: Readonly<Record<string, number>> = { SIGINT: 2, SIGKILL: 9, SIGUSR1: 10, SIGUSR2: 12, SIGTERM: 15 };
+
+const CPU_PERIOD = 100_000;
+
+function libpodOptions(options: RunOptions): object {
+  const { memory, cpus, pids, network, networks = network ? [network] : [], alias } = options;
+  const refused = (["gpus", "ipc", "pid", "securityOpt"] as const).find((key) => options[key]?.length);
+  if (refused) {
+    throw new BosnError("engine.unsupported", `bosn cannot pass ${refused} to Podman.`, "Remove it, or use Docker.");
+  }
+  const [, mode, container] = /^(none|host|bridge|container)(?::(.+))?$/.exec(networks[0] ?? "") ?? [];
+  const joined = Object.fromEntries(networks.map((name) => [name, { aliases: alias ? [alias] : [] }]));
+  return {
+    resource_limits: {
+      memory: memory && { limit: memory, swap: memory },
+      cpu: cpus && { period: CPU_PERIOD, quota: Math.round(cpus * CPU_PERIOD) },
+      pids: pids && { limit: pids },
+    },
+    shm_size: options.shmSize,
+    r_limits: options.ulimits?.map(({ name, soft, hard }) => ({ type: `RLIMIT_${name.toUpperCase()}`, soft, hard })),
+    ...mode
+      ? { netns: { nsmode: mode, value: container } }
+      : networks.length > 0 && { netns: { nsmode: "bridge" }, Networks: joined },
+    hostadd: options.extraHosts,
+    cap_add: options.capAdd,
+    cap_drop: options.capDrop,
+    devices: options.devices?.map((path) => ({ path })),
+    privileged: options.privileged,
+    hostname: options.hostname,
+  };
+}
 
 /** Every volume of the spec must have a name, and exist. */
 export function libpodSpec(spec: ContainerSpec, imageWorkdir: string): object {
   const { name, imageId, labels, argv, stopSignal, env, mounts, ports } = spec;
   const mounted = mounts.some(({ target }) => `${imageWorkdir}/`.startsWith(`${target}/`));
   return {
+    ...spec.options && libpodOptions(spec.options),
     name,
     image: imageId,
     labels,

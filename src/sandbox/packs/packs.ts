@@ -7,6 +7,7 @@ import type { Disk } from "../../disk/disk.ts";
 import type { EngineApi } from "../../engine/api.ts";
 import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
+import { importTree } from "../../engine/volume_copy.ts";
 import { type ExecContext, runSteps } from "../../exec/step.ts";
 import type { Stack } from "../../manifest/stack.ts";
 import { committedTag } from "../../model/names.ts";
@@ -95,6 +96,7 @@ async function makePack(
     lease,
     { image: base, env: stack.env, binds: declaredBinds(apart), mounts: [] },
     async ({ id }) => {
+      await upload(api, id, stack);
       await runSteps(
         rootContext(api, id, base, proxies),
         "image_setup",
@@ -107,6 +109,13 @@ async function makePack(
       registry.resources.recordCost(key, clock.now() - startedAt);
     },
   );
+}
+
+async function upload(api: EngineApi, container: string, { lifecycle }: Stack): Promise<void> {
+  for (const { path, read } of lifecycle?.uploads ?? []) {
+    await runToEnd(api, container, { argv: scriptArgv('mkdir -p "$1"', path), user: "0" });
+    await importTree(api, { container, path }, read());
+  }
 }
 
 /** Only the commands get the proxies, not the container, and nothing else of the caller's. So no secret is packed. */
@@ -134,6 +143,7 @@ export async function setUpInPlace(
   const script = async (line: string): Promise<boolean> =>
     (await runToEnd(api, containerId, { argv: scriptArgv(line), user: "0" })).exitCode === 0;
   if (await script(`test -e ${SETUP_DONE_FILE}`)) return;
+  await upload(api, containerId, stack);
   await runSteps(rootContext(api, containerId, base, proxies), "image_setup", stack.imageSetup, watcher, stop);
   await script(`: >${SETUP_DONE_FILE}`);
 }

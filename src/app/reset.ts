@@ -1,0 +1,76 @@
+// `bosn reset`: removes one volume of a stack or of its Compose project, so that the next command starts with an empty one.
+import { BosnError } from "../base/errors.ts";
+import { suggest } from "../base/nearest.ts";
+import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
+import { type Resource, resourceKey } from "../model/resource.ts";
+import type { Results } from "../protocol/replies.ts";
+import type { RequestOf } from "../protocol/requests.ts";
+import { isPinned } from "../resources/pinned.ts";
+import type { Disposal } from "../resources/trash/trash.ts";
+import { ownerNameOf } from "../sandbox/target.ts";
+import { namesOf } from "../sandbox/volumes.ts";
+import type { Needs, Sender } from "./app.ts";
+import { targetOf } from "./open_request.ts";
+
+export async function reset(
+  app: Needs<"registry" | "link" | "services" | "policy">,
+  request: RequestOf<"reset">,
+  sender: Sender,
+): Promise<Results["reset"]> {
+  const { registry, registry: { resources, uses }, services } = app;
+  const target = await targetOf(app, request);
+  const { stack, record, workspace: { id: workspace } } = target;
+  const { store: { engine: { objects }, remover } } = await app.link.forCaller(request.caller.host);
+  const { containers, volumes } = await objects.list();
+  const declared = stack.volumes.find(({ name }) => name === request.volume);
+  const ofProject = volumes.filter(({ labels }) =>
+    record.compose && labels[COMPOSE_PROJECT] === record.compose.project
+  );
+  const generation = uses.currentGeneration({ workspace, stack: ownerNameOf(target) }) ?? "";
+  const names = declared
+    ? namesOf(registry, stack, declared, { workspace, generation, fork: record.parent && record.key })
+    : ofProject.filter(({ labels }) => labels[COMPOSE_VOLUME] === request.volume).map(({ id }) => id);
+  const [row] = names.flatMap((name) => resources.get(resourceKey("volume", name)) ?? []);
+  if (!row && declared) return { removed: null, disposals: [] };
+  if (!row) {
+    const known = [
+      ...stack.volumes.map(({ name }) => name),
+      ...ofProject.flatMap(({ labels }) => labels[COMPOSE_VOLUME] ?? []),
+    ];
+    throw new BosnError(
+      "volume.unknown",
+      `The stack "${stack.name}" has no volume "${request.volume}" of bosn's.`,
+      suggest(request.volume, known),
+    );
+  }
+
+  const busy = (by: string): BosnError =>
+    new BosnError("sandbox.busy", `The volume ${row.name} is in use by ${by}.`, "Stop that first, then try again.");
+  const rows = resources.all();
+  const holders = containers.filter((one) => one.volumes.includes(row.name)).map((container): Resource => {
+    const holder = rows.find(({ engineId }) => engineId === container.id);
+    const isOwn = holder && uses.on(holder.key).every((use) => use.workspace === workspace);
+    // Another workspace's stopped sandbox is made again by its next command.
+    const mayGo = holder?.purpose === "sandbox"
+      ? isOwn || container.state === "stopped"
+      : isOwn && holder.project === record.compose?.project;
+    if (!holder || !mayGo) throw busy(container.names[0] ?? container.id);
+    if (!resources.isUntouched(holder)) throw busy("a command");
+    return holder;
+  });
+  for (const holder of holders) {
+    for (const set of services.running()) if (set.containerId === holder.engineId) await services.stop(set.record);
+    if (holder.purpose === "service") await objects.stop(holder.engineId ?? "");
+    if (await remover.remove(holder, { by: "consent" }) !== "done") throw busy("a command");
+  }
+  const disposals: Disposal[] = [];
+  if (declared?.pinned || isPinned(registry, row.name)) resources.markWasPinned(row.key);
+  const outcome = await remover.remove(resources.get(row.key) ?? row, { by: "consent" }, {
+    policy: app.policy.forRequest(request.caller.overrides),
+    noTrash: request.noTrash,
+    confirm: request.canAsk ? (question) => sender.confirm(question) : undefined,
+    tell: (disposal) => disposals.push(disposal),
+  });
+  if (outcome !== "done") throw busy("a command");
+  return { removed: row.name, disposals };
+}

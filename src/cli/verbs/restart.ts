@@ -1,0 +1,9 @@
+import type { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
+import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
+
+export async function main(call: Call): Promise<number> {
+  await askDaemon(call, { verb: "down", ...call.target });
+  const summary = await askDaemon(call, { verb: "up", ...call.target, rebuild: false });
+  return call.report(sandboxFields(summary), () => sandboxLine(summary));
+}

@@ -1,0 +1,136 @@
+// The image's label, the features and devcontainer.json each give a part of the settings. A later part wins.
+import * as v from "valibot";
+import { attempt } from "../base/errors.ts";
+import { shellWord } from "../base/text.ts";
+import type { ImageDetails } from "../engine/objects.ts";
+import { substitute, validated } from "../manifest/devcontainer/jsonc.ts";
+import { PART, type Part } from "../manifest/devcontainer/schema.ts";
+import { type DevContainer, devContainerStack, withMounts } from "../manifest/devcontainer/translate.ts";
+import { interpolate } from "../manifest/dotenv.ts";
+import type { Lifecycle, Stack } from "../manifest/stack.ts";
+import type { Environment, Host } from "../platform/host.ts";
+import { archiveOf, type Feature } from "./features.ts";
+
+const PROBE_FLAGS = { none: undefined, loginShell: "-lc", interactiveShell: "-ic", loginInteractiveShell: "-lic" };
+const UNPACKED = "/tmp/dev-container-features";
+
+/** All that is known before the image is. */
+export function withFeatures(dev: DevContainer, features: readonly Feature[]): Stack {
+  const parts = [...features.map(({ file }) => file), dev.config];
+  const mounts = features.flatMap(({ file }) => file.mounts);
+  const stack = devContainerStack(dev, withMounts(dev.written, mounts, dev.source.workspace));
+  const all = (key: "capAdd" | "securityOpt"): string[] | undefined => {
+    const values = new Set([...stack.options[key] ?? [], ...parts.flatMap((part) => part[key])]);
+    return values.size > 0 ? [...values] : undefined;
+  };
+  const privileged = stack.options.privileged || parts.some((part) => part.privileged) || undefined;
+  return {
+    ...stack,
+    options: { ...stack.options, capAdd: all("capAdd"), securityOpt: all("securityOpt"), privileged },
+  };
+}
+
+function partsOfImage({ labels }: ImageDetails, { variables }: DevContainer): Part[] {
+  const read = (): Part[] =>
+    validated("", [JSON.parse(labels["devcontainer.metadata"] ?? "[]")].flat(), v.array(PART), variables);
+  return attempt(read) ?? [];
+}
+
+function installLine({ id, options }: Feature, directory: string, env: Environment): string {
+  const named = Object.entries(options).map((
+    [name, value],
+  ) => [name.replace(/\W/g, "_").replace(/^[\d_]+/, "_").toUpperCase(), value]);
+  const settings = [...Object.entries(env), ...named].map((pair) => shellWord(pair.join("=")));
+  const home = (user: string = ""): string =>
+    `"$(grep -E ${shellWord(`^(${user}:|[^:]*:[^:]*:${user}:)`)} /etc/passwd | cut -d: -f6)"`;
+  return `: ${shellWord(id)}\ncd ${directory} && chmod +x install.sh && env ${settings.join(" ")} ` +
+    `_REMOTE_USER_HOME=${home(env._REMOTE_USER)} _CONTAINER_USER_HOME=${
+      home(env._CONTAINER_USER)
+    } ./install.sh && rm -rf ${directory}`;
+}
+
+/** On Linux a bind keeps the host's owners, so the user gets the caller's ids, unless another has them. */
+function takeIdsLine(user: string, { uid, gid }: Host): string {
+  return `name=${shellWord(user)}; entry=$(grep "^$name:" /etc/passwd) || exit 0
+grep -q "^[^:]*:[^:]*:${uid}:" /etc/passwd && exit 0
+group=$(echo "$entry" | cut -d: -f4)
+grep -q "^[^:]*:[^:]*:${gid}:" /etc/group || { sed -i "s/^\\([^:]*:[^:]*\\):$group:/\\1:${gid}:/" /etc/group; group=${gid}; }
+sed -i "s/^\\($name:[^:]*\\):[^:]*:[^:]*:/\\1:${uid}:$group:/" /etc/passwd
+home=$(echo "$entry" | cut -d: -f6)
+[ "$home" = / ] || find "$home" -xdev -user "$(echo "$entry" | cut -d: -f3)" -exec chown -h "${uid}:$group" {} + || :`;
+}
+
+export function withImage(
+  stack: Stack,
+  features: readonly Feature[],
+  image: ImageDetails,
+  host: Host,
+  rootless: boolean,
+): Stack {
+  const dev = stack.devContainer;
+  if (!dev) return stack;
+  const ofImage = partsOfImage(image, dev);
+  const parts: Part[] = [...ofImage, ...features.map(({ file }) => file), dev.config];
+  const last = <K extends keyof Part>(key: K): Part[K] | undefined =>
+    parts.findLast((part) => part[key] !== undefined)?.[key];
+  const containerUser = last("containerUser") ?? (image.user || "root");
+  const user = last("remoteUser") ?? containerUser;
+  const [userName = "", containerUserName = ""] = [user, containerUser].map((one) => one.replace(/:.*/, ""));
+
+  const imageEnv = Object.fromEntries(image.env.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []));
+  const added: Record<string, string> = {};
+  const uploads = features.map((feature, index) => ({
+    path: `${UNPACKED}/${index}-${feature.hash.slice(0, 16)}`,
+    read: () => archiveOf(feature),
+  }));
+  const imageSetup = features.map((feature, index) => {
+    for (const [name, value] of Object.entries(feature.file.containerEnv)) {
+      added[name] = interpolate(value, (one) => added[one] ?? imageEnv[one]);
+    }
+    return installLine(feature, uploads[index]?.path ?? "", {
+      ...added,
+      _REMOTE_USER: userName,
+      _CONTAINER_USER: containerUserName,
+    });
+  });
+  const containerEnv = Object.assign({}, ...ofImage.map((part) => part.containerEnv), added, dev.config.containerEnv);
+  const inContainer = (text: string): string =>
+    substitute(
+      text,
+      (kind, name = "", fallback = "") =>
+        kind === "containerEnv" ? containerEnv[name] ?? imageEnv[name] ?? fallback : undefined,
+    );
+  const remote = Object.entries<string | null>(Object.assign({}, ...parts.map((part) => part.remoteEnv)));
+  const commands = (...keys: (keyof Part & `${string}Command`)[]): string[] =>
+    keys.flatMap((key) => parts.flatMap((part) => inContainer(part[key]) || []));
+  const takesIds = last("updateRemoteUserUID") !== false && host.os === "linux" && host.uid && !rootless &&
+    !/^(root|\d+)$/.test(userName);
+
+  const lifecycle: Lifecycle = {
+    onCreate: {
+      asRoot: takesIds ? [takeIdsLine(userName, host)] : [],
+      asUser: commands("onCreateCommand", "updateContentCommand", "postCreateCommand"),
+    },
+    onStart: {
+      asRoot: parts.flatMap(({ entrypoint }) => entrypoint ? [`${entrypoint} true`] : []),
+      asUser: commands("postStartCommand", "postAttachCommand"),
+    },
+    containerEnv,
+    remoteEnv: Object.fromEntries(
+      remote.flatMap(([name, value]) => value === null ? [] : [[name, inContainer(value)]]),
+    ),
+    probe: PROBE_FLAGS[last("userEnvProbe") ?? "loginInteractiveShell"],
+    uploads,
+  };
+  // Trust is asked for before the image is known, so the image itself is granted nothing.
+  const refused = (["mounts", "capAdd", "securityOpt", "privileged"] as const)
+    .filter((key) => ofImage.some((part) => Array.isArray(part[key]) ? part[key].length > 0 : part[key]));
+  const unhonoured = [...dev.unhonoured, ...refused.map((key) => `${key} in the image's label`)];
+  return {
+    ...stack,
+    user,
+    lifecycle,
+    imageSetup: [...imageSetup, ...stack.imageSetup],
+    devContainer: { ...dev, unhonoured },
+  };
+}

@@ -1,0 +1,163 @@
+// devcontainer.json as a stack. What needs Compose, a registry or the image is added later, in devcontainer/.
+import { basename, dirname, join, posix, relative, resolve, sep } from "node:path";
+import * as v from "valibot";
+import { attempt } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import type { RunOptions } from "../../engine/objects.ts";
+import { exists } from "../../platform/files.ts";
+import type { Environment } from "../../platform/host.ts";
+import { readManifestText, upFrom } from "../manifest_file.ts";
+import { STACK, type WrittenStack } from "../manifest_schema.ts";
+import { explain } from "../schema_parts.ts";
+import type { ComposeServices, Stack } from "../stack.ts";
+import { invalid, type Source, stackOf } from "../written_stack.ts";
+import { parseJsonc, validated, type Variables } from "./jsonc.ts";
+import { readRunArgs } from "./run_args.ts";
+import { BUILD, CONFIG, type Config, type DevMount, IGNORED_KEYS, parseMount } from "./schema.ts";
+
+export interface DevContainer {
+  readonly source: Source;
+  /** With the variables and the user of `runArgs`. */
+  readonly config: Config;
+  readonly variables: Variables;
+  readonly written: WrittenStack;
+  readonly options: RunOptions;
+  readonly compose?: ComposeServices;
+  readonly initialize: readonly string[];
+  /** What bosn cannot honour. */
+  readonly unhonoured: readonly string[];
+}
+
+/** A volume with such a name or place holds what can be made again. */
+export const REBUILDABLE = /cache|node_modules|venv|(^|[/_-])(target|build|dist|tmp|vendor|cargo|npm)($|[/_-])/i;
+
+function variablesFor(workspace: string, inside: string, env: Environment): Variables {
+  const known: Readonly<Record<string, string>> = {
+    localWorkspaceFolder: workspace,
+    localWorkspaceFolderBasename: basename(workspace),
+    containerWorkspaceFolder: inside,
+    containerWorkspaceFolderBasename: posix.basename(inside),
+    devcontainerId: sha256(workspace).slice(0, 32),
+  };
+  return (name, argument, fallback = "") =>
+    (name === "localEnv" || name === "env") && argument
+      ? env[argument] ?? fallback
+      : Object.hasOwn(known, name)
+      ? known[name]
+      : undefined;
+}
+
+function gitRootOf(workspace: string): string {
+  return upFrom(workspace).find((directory) => exists(join(directory, ".git"))) ?? workspace;
+}
+
+export function readDevContainer(source: Source, env: Environment): DevContainer {
+  const { path, workspace } = source;
+  const raw = parseJsonc(path, readManifestText(path));
+  const root = gitRootOf(workspace);
+  const [rootInside, below] = [`/workspaces/${basename(root)}`, relative(root, workspace).replaceAll(sep, "/")];
+  const first = validated(path, raw, CONFIG, variablesFor(workspace, "", env));
+  const folder = first.workspaceFolder ?? (first.dockerComposeFile ? "/" : posix.join(rootInside, below));
+  const variables = variablesFor(workspace, folder, env);
+  const config = validated(path, raw, CONFIG, variables);
+  const { build, dockerComposeFile, service, workspaceMount } = config;
+  if (dockerComposeFile && !service) throw invalid(source, "service", "is missing", "Name the service to work in.");
+
+  const args = readRunArgs(config.runArgs);
+  const beside = (one: string): string => relative(workspace, resolve(dirname(path), one)) || ".";
+  const dockerfile = build?.dockerfile ?? config.dockerFile;
+  const ports = [
+    ...config.forwardPorts.map((port) => port.replace(/^(localhost|127\.0\.0\.1):/, "")),
+    ...config.appPort ?? [],
+    ...args.ports,
+  ];
+  const mappings = ports.map((port) => port.replace(/^[\d.]+:(?=\d+:)|\/tcp$/g, "").replace(/^\d+$/, "auto:$&"));
+  const isPublished = (mapping: string): boolean => /^(auto|\d+):\d+$/.test(mapping) && args.keys.network !== "none";
+  const keys = {
+    ...args.keys,
+    ...dockerfile === undefined ? { image: config.image ?? service } : {
+      dockerfile: beside(dockerfile),
+      context: beside(build?.context ?? config.context ?? dirname(dockerfile)),
+      target: build?.target,
+      build_args: build?.args,
+      cache_from: build?.cacheFrom,
+      // The file has no way to say so.
+      allow_unpinned: true,
+    },
+    workdir: folder,
+    ports: args.keys.network === "host" ? [] : [...new Set(mappings.filter(isPublished))],
+  };
+  const own = workspaceMount === undefined
+    ? [{ type: "bind", source: root, target: rootInside, readonly: false }]
+    : workspaceMount === ""
+    ? []
+    : [parseMount(workspaceMount)];
+  const given = Object.entries(args.env).flatMap(([name, value = env[name]]) =>
+    value === undefined ? [] : [[name, value]]
+  );
+  return {
+    source,
+    variables,
+    config: {
+      ...config,
+      containerEnv: { ...config.containerEnv, ...Object.fromEntries(given) },
+      containerUser: args.user ?? config.containerUser,
+    },
+    written: withMounts(
+      writtenOf(source, keys),
+      [...dockerComposeFile ? [] : own, ...config.mounts, ...args.mounts],
+      workspace,
+    ),
+    options: args.options,
+    compose: dockerComposeFile &&
+      {
+        files: dockerComposeFile.map((one) => resolve(dirname(path), one)),
+        services: config.runServices,
+        replaced: service,
+      },
+    initialize: config.initializeCommand ? [config.initializeCommand] : [],
+    unhonoured: [
+      ...Object.keys(config).filter((key) => !(key in CONFIG.entries) && !IGNORED_KEYS.includes(key)),
+      ...Object.keys(build ?? {}).filter((key) => !(key in BUILD.entries)).map((key) => `build.${key}`),
+      ...config.overrideCommand === false ? ["overrideCommand: false"] : [],
+      ...args.unknown.map((flag) => `${flag} in runArgs`),
+      ...ports.filter((_, index) => !isPublished(mappings[index] ?? "")).map((port) => `the port ${port}`),
+    ],
+  };
+}
+
+/** Validates keys in the form that bosn.toml has them. */
+export function writtenOf(source: Source, keys: Readonly<Record<string, unknown>>): WrittenStack {
+  const set = Object.entries(keys).filter(([, value]) => value !== undefined);
+  const parsed = v.safeParse(STACK, Object.fromEntries(set), { abortEarly: true });
+  if (parsed.success) return parsed.output;
+  const { key, problem, remedy } = explain(parsed.issues[0]);
+  throw invalid(source, key, problem, remedy);
+}
+
+/** A later mount replaces an earlier one at its place. As at the door, only a main checkout's volumes are taken for data. */
+export function withMounts(written: WrittenStack, added: readonly DevMount[], workspace: string): WrittenStack {
+  const [mounts, volumes] = [new Map(written.mounts), new Map(written.volumes)];
+  const tmpfs = [...written.tmpfs ?? []];
+  const isMain = !attempt(() => Deno.statSync(join(gitRootOf(workspace), ".git")).isFile);
+  for (const { type, source, target, readonly } of added) {
+    const destination = posix.resolve("/", target);
+    for (const table of [mounts, volumes]) {
+      for (const [name, other] of table) if (other.destination === destination) table.delete(name);
+    }
+    // The source's name may hold the folder's, which changes when a worktree is moved.
+    let name = posix.basename(destination).replace(/[^\w.-]+/g, "-").replace(/^[.-]+/, "").slice(0, 50) || "data";
+    while (mounts.has(name) || volumes.has(name)) name += "_";
+    const isData = isMain && source !== "" && !REBUILDABLE.test(source) && !REBUILDABLE.test(destination);
+    if (type === "bind") mounts.set(name, { source, destination, readonly });
+    else if (type === "tmpfs") tmpfs.push(destination);
+    else volumes.set(name, { scope: source ? "stack" : "spec", destination, pinned: isData || undefined });
+  }
+  return { ...written, mounts, volumes, tmpfs };
+}
+
+export function devContainerStack(devContainer: DevContainer, written: WrittenStack): Stack {
+  const stack = stackOf("default", written, devContainer.source);
+  const { compose, options } = devContainer;
+  return { ...stack, compose, options: { ...stack.options, ...options }, devContainer: { ...devContainer, written } };
+}
