@@ -55,7 +55,8 @@ export function prepareCall(
   const { verbAt } = leadingFlags(call.args);
   const makesNothing = MAKES_NOTHING.test(call.args[verbAt] ?? "");
   const here = checkoutRootOf(directory);
-  const others = place.name === undefined
+  // A name that bosn chose stays this checkout's, even if another has run a command in that project.
+  const others = place.name === undefined || chosenName !== undefined
     ? []
     : checkoutsOfProject(registry, listing.containers, project).filter((root) => root !== here);
   const warnings = others.length === 0 || makesNothing ? [] : [
@@ -85,6 +86,7 @@ export function prepareCall(
       suffix: worktree.suffix,
       shared: settings.shared,
       isAlreadyOwn: (kind, name) => isOnlyUsedBy(registry, listing, worktree, project, kind, name),
+      isWritten: (name) => place.writtenNames.includes(name),
     });
     registry.transaction(() => {
       forgetUnusedNames(registry, listing, owner);

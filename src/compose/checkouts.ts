@@ -8,6 +8,7 @@ import type { Registry } from "../registry/registry.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { whereIs } from "../scope/known_workspaces.ts";
 import { locate, locateManifest, realPath } from "../scope/workspace.ts";
+import { SHARED } from "./own_names.ts";
 
 export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isolation = "always" in the policy.';
 
@@ -34,14 +35,28 @@ export function checkoutsUsing(registry: Registry, rows: readonly Resource[]): s
   ];
 }
 
+/** The worktrees that have a project of their own, and take from this one only what is listed as shared. */
+function guestsOf(registry: Registry, project: string, rows: readonly Resource[]): string[] {
+  const tokens = [...registry.moves.ofKind("volume"), ...registry.moves.ofKind("network")]
+    .filter((move) =>
+      move.detail === SHARED && move.project !== project && rows.some(({ name }) => name === move.moved)
+    )
+    .map(({ worktree }) => worktree);
+  return tokens.length === 0 ? [] : registry.workspaces.all()
+    .filter(({ id, checkout }) => tokens.includes(checkout?.token ?? id))
+    .map((workspace) => checkoutRootOf(whereIs(workspace).directory));
+}
+
 /** A project that was started without the door is known only by its containers. */
 export function checkoutsOfProject(registry: Registry, containers: readonly Container[], project: string): string[] {
   const stated = containers.flatMap(({ labels }) =>
     labels[COMPOSE_PROJECT] === project && labels[COMPOSE_DIRECTORY] || []
   );
+  const rows = registry.resources.ofProject(project);
+  const guests = guestsOf(registry, project, rows);
   return [
     ...new Set([
-      ...checkoutsUsing(registry, registry.resources.ofProject(project)),
+      ...checkoutsUsing(registry, rows).filter((root) => !guests.includes(root)),
       ...stated.filter((directory) => locate(directory)?.exists).map(checkoutRootOf),
     ]),
   ];

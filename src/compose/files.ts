@@ -12,6 +12,7 @@ export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
 export const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));
 const REMOTE_FILE = /^(\w+:\/\/|git@)/;
+const WRITTEN_NAME = /(?:name|image)["']?\s*:\s*["']?(?:\$\{\w+:?-)?([\w./-]+)/g;
 const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
 
 function textOf(path: string): string | undefined {
@@ -46,6 +47,8 @@ export interface ProjectPlace {
   readonly isReadable: boolean;
   /** Changes whenever what the files declare may. Absent if they draw on others. */
   readonly fingerprint?: string;
+  /** The values of `name`, `container_name` and `image` in its files, without tags. */
+  readonly writtenNames: readonly string[];
 }
 
 /** Undefined if there is no project here. `args` are those after `compose`. */
@@ -78,7 +81,9 @@ export function findProject(cwd: string, environment: Environment, args: readonl
   const fingerprint = /\b(include|extends)["']?\s*:/.test(all)
     ? undefined
     : sha256(JSON.stringify([directory, flags, all, used]));
-  return { directory, name, isFlagged: flag !== undefined, isReadable: !texts.includes(undefined), fingerprint };
+  const writtenNames = [...all.matchAll(WRITTEN_NAME)].flatMap(([, one]) => one ?? []);
+  const isReadable = !texts.includes(undefined);
+  return { directory, name, isFlagged: flag !== undefined, isReadable, fingerprint, writtenNames };
 }
 
 /** Undefined if there is no project, or the user has named it or may have. */

@@ -16,26 +16,30 @@ export interface NamingFacts {
   readonly shared: readonly string[];
   /** Whether an object of that name exists, and only this worktree has used it. */
   isAlreadyOwn(kind: ObjectKind, name: string): boolean;
+  /** Whether the project's files spell the name out, so that it is the same in every checkout. */
+  isWritten(name: string): boolean;
 }
 
 export type NameMove = Pick<Move, "original" | "moved" | "detail"> & { readonly kind: ObjectKind };
 
-/** Compose starts the names that it makes up with the project's, so those are the worktree's own already. */
+/** Compose starts the names that it makes up with the project's. A name in a file may start so by chance. */
 export function isMadeUp(name: string, project: string): boolean {
   return name.startsWith(`${project}_`) || name.startsWith(`${project}-`);
 }
 
 export function planNames({ services, volumes, networks }: DeclaredNames, facts: NamingFacts): NameMove[] {
-  const { project, mainProject, suffix, shared, isAlreadyOwn } = facts;
+  const { project, mainProject, suffix, shared, isAlreadyOwn, isWritten } = facts;
+  // A worktree called `redis` may have a file that names a volume `redis_data`.
+  const followsProject = (name: string): boolean => isMadeUp(name, project) && !isWritten(name.replace(/:[^/]*$/, ""));
   const own = (kind: ObjectKind, original: string): NameMove[] =>
-    isMadeUp(original, project) || isAlreadyOwn(kind, original)
+    followsProject(original) || isAlreadyOwn(kind, original)
       ? []
       : [{ kind, original, moved: `${original}-${suffix}`, detail: "" }];
   const declared = (kind: ObjectKind, all: DeclaredNames["volumes"]): NameMove[] =>
     Object.entries(all).flatMap(([key, { name = `${project}_${key}`, external }]) => {
       if (external) return [];
       if (!shared.includes(key) && !shared.includes(name)) return own(kind, name);
-      const isUnnamed = name === `${project}_${key}`;
+      const isUnnamed = name === `${project}_${key}` && followsProject(name);
       if (isUnnamed && isAlreadyOwn(kind, name)) return [];
       return [{ kind, original: name, moved: isUnnamed ? `${mainProject}_${key}` : name, detail: SHARED }];
     });

@@ -114,7 +114,10 @@ async function useVolume(creation: Creation, name: string): Promise<void> {
 function takeOwnName(creation: Creation, kind: "volume" | "network", body: JsonObject): string {
   const name = nameFor(creation, kind, textAt(body, "Name"));
   if (name) setAt(body, "Name", name);
-  if (sharedAs(creation, kind, name)) delete objectAt(body, "Labels")[CONFIG_HASH];
+  // With this worktree's project on it, whoever used it would count as a user of all that the project has.
+  if (sharedAs(creation, kind, name)) {
+    for (const label of [CONFIG_HASH, COMPOSE_PROJECT]) delete objectAt(body, "Labels")[label];
+  }
   return name;
 }
 

@@ -10,7 +10,7 @@ import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import { type Answer, type Exchange, failureText } from "./exchange.ts";
 import { explainClash } from "./isolation/clashes.ts";
-import { sharedAs, showAsOwn, withBody } from "./isolation/names.ts";
+import { madeForMain, sharedAs, showAsOwn, withBody } from "./isolation/names.ts";
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
 import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -69,7 +69,7 @@ export async function inspectVolume(exchange: Exchange, request: DoorRequest, na
   // If it cannot go, the user may be looking for the reason.
   await request.store.discardIfHalfRemoved(name).catch(() => {});
   const { address } = request.store.engine.api;
-  const move = exchange.isFromCompose && sharedAs(request, "volume", name);
+  const move = exchange.isFromCompose && (sharedAs(request, "volume", name) ?? madeForMain(request, name));
   if (!move) return await exchange.splice(address);
   const answer = await exchange.ask(address, "");
   const volume = answer.status === 200 && parseObject(decode(answer.body));

@@ -4,8 +4,10 @@ import { HOUR } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { reach } from "../buildcache/graph.ts";
+import { isMadeUp } from "../compose/own_names.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import type { EngineObject } from "../engine/objects.ts";
+import { RANDOM_NAME } from "../model/decode.ts";
 import { isMarkerName } from "../model/names.ts";
 import { type Group, isRunning, type Member } from "./groups.ts";
 
@@ -70,6 +72,11 @@ function named(groups: readonly Group[], typed: string): { members: readonly Mem
   );
 }
 
+/** Such a volume has the label of whichever checkout started first. A name that bosn moved ends in eight digits. */
+function hasFixedName({ object: { kind, id }, row }: Member, project: string): boolean {
+  return kind === "volume" && !RANDOM_NAME.test(id) && !isMadeUp(id, project) && !(row && /-[0-9a-f]{8}$/.test(id));
+}
+
 /** `isProtected` says why one of ours must stay. */
 export function planClean(
   groups: readonly Group[],
@@ -94,7 +101,20 @@ export function planClean(
     else if (namesake) {
       want(own.filter(({ object }) => object.kind === "container"), name, true);
       skipped.push({ name: `the volumes and images of ${name}`, reason: `${namesake} has a project of that name too` });
-    } else want(own, name, true);
+    } else {
+      const { fixed = [], rest = [] } = Object.groupBy(own, (member) => hasFixedName(member, name) ? "fixed" : "rest");
+      want(rest, name, true);
+      for (
+        const { object } of fixed.filter(({ object }) =>
+          !names.some((one) => [name, object.id].includes(one.replace(/^\w+:/, "")))
+        )
+      ) {
+        skipped.push({
+          name: object.id,
+          reason: "every checkout of its project has it by this name; name it to remove it",
+        });
+      }
+    }
   }
   for (const typed of names.filter((name) => name !== BUILD_CACHE)) {
     const { members, group } = named(groups, typed);

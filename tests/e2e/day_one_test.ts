@@ -59,6 +59,18 @@ for (const kind of ENGINE_KINDS) {
       reason: "it runs",
     }]]);
     await project.fails("object.unknown", ["clean", "nothing"]);
+
+    // A volume with a fixed name is the main checkout's too, whoever made it.
+    const label = "--label=com.docker.compose.project";
+    await project.docker("volume", "create", `${label}=gone`, "rows");
+    await project.docker(
+      "create",
+      `${label}=gone`,
+      `${label}.working_dir=${project.path("../gone")}`,
+      engine.baseImage,
+      "true",
+    );
+    assert.match(await project.ok(["clean", "--orphans"]), /Skipped rows: every checkout/);
   }));
 }
 

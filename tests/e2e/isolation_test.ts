@@ -172,7 +172,7 @@ test("isolation", async (t) => {
   );
 
   await step("external and shared ones stay shared", {
-    "compose.yaml": sleeper(
+    "compose.yaml": "name: sharer\n" + sleeper(
       "volumes: [cache:/data, outer:/outer], network_mode: host",
       "volumes: { cache: , outer: { external: true } }",
     ),
@@ -187,6 +187,36 @@ test("isolation", async (t) => {
     assert.equal(await rows(project, at("a")), "main");
     await door(project, "compose down -v", at("a"));
     assert.equal(await rows(project), "main");
+    assert.doesNotMatch((await project.bosn(UP)).stderr, /also that of/);
+    await project.ok(UP, at("a"));
+    await door(project, "compose -f ../a/compose.yaml exec -T db true");
+    assert.doesNotMatch((await project.bosn(UP, at("a"))).stderr, /also that of/);
+  });
+
+  await step("a worktree that starts first keeps its own apart from what is shared", {
+    "compose.yaml": "name: first\n" + sleeper(
+      "volumes: [cache:/cache, rows:/data, host:/host], network_mode: none",
+      'volumes: { cache: , rows: , host: { driver_opts: { type: none, o: bind, device: "${PWD_OF_MAIN}" } } }',
+    ),
+    "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
+  }, async (project) => {
+    for (const name of [".", "../a"]) project.write({ ".env": `PWD_OF_MAIN=${project.path(".")}` }, name);
+    assert.match((await project.bosn(UP, at("a"))).stderr, /is outside this worktree, so it cannot be isolated/);
+    assert.doesNotMatch((await project.bosn(UP)).stderr, /already exists|also that of/);
+    await project.ok(["done"], at("a"));
+    assert.doesNotMatch(await project.docker("volume", "ls", "-q"), /first-\w+_rows/);
+  });
+
+  await step("a fixed name is not taken for the project's", {
+    "compose.yaml": sleeper(`volumes: [data:/data], ports: ["${port}:1"]`, "volumes: { data: { name: a_data } }"),
+  }, async (project) => {
+    project.policy(policy("clashes"));
+    await addRow(project, "b", at("b"));
+    await door(project, "compose down", at("b"));
+    await project.ok(UP);
+    await project.ok(UP, at("b"));
+    project.policy(policy("always"));
+    assert.equal(await rows(project, at("a")), "empty");
   });
 
   await step("a seed is whole or absent, is made once, and needs room", {

@@ -20,6 +20,7 @@ Deno.test("a worktree gets its own of each name that is not made up, external, s
       c: { name: "c", external: true },
       d: { name: "p_d" },
       e: { name: "mine" },
+      f: { name: "p_f" },
     },
     networks: { default: { name: "net" } },
   }, {
@@ -28,10 +29,12 @@ Deno.test("a worktree gets its own of each name that is not made up, external, s
     suffix: "s",
     shared: ["d", "tool"],
     isAlreadyOwn: (_, name) => name === "mine",
+    isWritten: (name) => name === "p_f",
   });
   assert.deepEqual(moves.map(({ original, moved }) => `${original} ${moved}`), [
     "rows rows-s",
     "p_d m_d",
+    "p_f p_f-s",
     "net net-s",
     "front front-s",
     "web:latest web:latest-s",

@@ -48,7 +48,7 @@ export async function isolateContainer(exchange: Exchange, request: DoorRequest,
   const moves = [...notes, ...told];
   return [
     ...moves.length > 0 ? [`in this worktree, ${moves.join(", ")}`] : [],
-    ...service?.mode === "always" ? whatStaysShared(host, service.worktree) : [],
+    ...service?.mode === "always" ? await whatStaysShared(request, host, service) : [],
   ];
 }
 
@@ -61,10 +61,12 @@ async function serviceOf(
   if (!project || !stated || pathBelow(worktree.root, realPath(stated)) === undefined) return undefined;
   const mode = composeSettings(realPath(stated), policy).isolation;
   if (mode === "off") return undefined;
-  const users = checkoutsOfProject(store.registry, await store.engine.objects.containers(), project);
-  return users.includes(worktree.mainRoot ?? "")
-    ? undefined
-    : { worktree, project, mode, name: textAt(labels, COMPOSE_SERVICE) };
+  // The main checkout also counts as a user of a project whose volume it mounts by a fixed name.
+  const pair = store.registry.moves.of(worktree.token).find((one) => one.kind === "project" && one.project === project);
+  const isMains = (pair?.moved ?? project) === project &&
+    checkoutsOfProject(store.registry, await store.engine.objects.containers(), project)
+      .includes(worktree.mainRoot ?? "");
+  return isMains ? undefined : { worktree, project, mode, name: textAt(labels, COMPOSE_SERVICE) };
 }
 
 function translateBody(body: JsonObject, own: (kind: ObjectKind, name: string) => string): void {
@@ -159,15 +161,26 @@ async function movePorts({ store }: DoorRequest, service: Service, host: JsonObj
   return [...notes];
 }
 
-function whatStaysShared(host: JsonObject, { root }: Worktree): string[] {
+async function whatStaysShared(
+  { store }: DoorRequest,
+  host: JsonObject,
+  { worktree: { root }, project }: Service,
+): Promise<string[]> {
   const writable = [
     ...textsAt(host, "Binds").filter((bind) => !/:[^:]*\bro\b[^:/]*$/.test(bind)).map((bind) =>
       bind.replace(/:.*/, "")
     ),
     ...objectsAt(host, "Mounts").filter((mount) => mount.ReadOnly !== true).map((mount) => textAt(mount, "Source")),
   ];
-  const outside = writable.filter((path) => path.startsWith("/") && !path.endsWith(".sock"))
-    .filter((path) => pathBelow(root, realPath(path)) === undefined);
+  const volumes = await Promise.all(
+    writable.filter((source) => /^\w/.test(source)).map((name) => store.engine.objects.volume(name)),
+  );
+  // A volume of its own may still point at a directory or a share that every checkout's does.
+  const devices = volumes.flatMap((volume) =>
+    volume?.labels[COMPOSE_PROJECT] === project && volume.options?.device || []
+  );
+  const outside = [...writable, ...devices].filter((path) => /^([^/]*:)?\//.test(path) && !path.endsWith(".sock"))
+    .filter((path) => !path.startsWith("/") || pathBelow(root, realPath(path)) === undefined);
   return [
     ...textAt(host, "NetworkMode") === "host" ? ["network_mode: host cannot be isolated, so its ports may clash"] : [],
     ...outside.map((path) => `${path} is outside this worktree, so it cannot be isolated`),

@@ -3,7 +3,7 @@ import { decode, encode } from "../../base/text.ts";
 import { resolveName, SHARED } from "../../compose/own_names.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import { COMPOSE_PROJECT } from "../../model/labels.ts";
-import type { ObjectKind } from "../../model/resource.ts";
+import { type ObjectKind, resourceKey } from "../../model/resource.ts";
 import type { Move } from "../../registry/moves.ts";
 import { useImage } from "../../resources/images.ts";
 import { type Answer, type Exchange, jsonAnswer } from "../exchange.ts";
@@ -27,6 +27,18 @@ export function movesOf({ store, worktree }: DoorRequest, kind: Move["kind"]): M
 /** The move of a volume or network that all checkouts share, by its name in the engine. */
 export function sharedAs(request: DoorRequest, kind: ObjectKind, name: string): Move | undefined {
   return movesOf(request, kind).find(({ moved, detail }) => moved === name && detail === SHARED);
+}
+
+/** For the main checkout: its project, if a worktree made this shared volume first and so gave it none. */
+export function madeForMain(
+  { store: { registry }, worktree }: DoorRequest,
+  name: string,
+): Pick<Move, "project"> | undefined {
+  if (worktree || registry.resources.get(resourceKey("volume", name))?.project !== "") return undefined;
+  const move = registry.moves.ofKind("volume").find(({ moved, detail }) => moved === name && detail === SHARED);
+  const pair = move &&
+    registry.moves.of(move.worktree).find(({ kind, project }) => kind === "project" && project === move.project);
+  return pair && { project: pair.moved };
 }
 
 function isOwnImage(request: DoorRequest, reference: string): boolean {
@@ -73,7 +85,7 @@ export function translateTarget(exchange: Exchange, request: DoorRequest): Answe
 }
 
 /** Compose warns of what another project made. */
-export function showAsOwn(object: JsonObject, { project }: Move): void {
+export function showAsOwn(object: JsonObject, { project }: Pick<Move, "project">): void {
   const { [CONFIG_HASH]: _, ...labels } = objectAt(object, "Labels");
   setAt(object, "Labels", { ...labels, [COMPOSE_PROJECT]: project });
 }
