@@ -4,6 +4,7 @@ import { messageOf } from "../src/base/errors.ts";
 import { encode } from "../src/base/text.ts";
 import { collectionBenchmark } from "./collection.ts";
 import { COMMAND_ROWS, commandsBenchmark } from "./commands.ts";
+import { devContainersBenchmark } from "./dev_containers.ts";
 import { digestBenchmark } from "./digest.ts";
 import { doorBenchmark } from "./door.ts";
 import { evictionBenchmark } from "./eviction.ts";
@@ -49,6 +50,11 @@ const BENCHMARKS: readonly Benchmark[] = [
   },
   { name: "trash", summary: "Archiving and restoring 1 GiB, and 100,000 files (needs root)", run: trashBenchmark },
   { name: "worktrees", summary: "Compose in an isolated worktree, and seeding (needs root)", run: worktreesBenchmark },
+  {
+    name: "dev-containers",
+    summary: "Ten devcontainer.json files, beside their own CLI (needs root)",
+    run: devContainersBenchmark,
+  },
   { name: "packs", summary: "A second worktree's first command, and 20 sessions at once", run: packsBenchmark },
   { name: "soak", summary: "200 random kills of clients, daemon and engine (needs root)", run: () => soakBenchmark() },
   { name: "incident", summary: "20 worktrees and nobody cleaning (needs root)", run: incidentBenchmark },

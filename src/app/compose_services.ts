@@ -43,12 +43,13 @@ export async function ensureServices(
   using _lock = await locks.acquire(`compose ${worktree}`);
   const list = async (name: string): Promise<ServiceContainer[]> =>
     (await listServices(api, name)).filter(({ service }) => project.wanted.includes(service));
-  const last = registry.sandboxes.get(record.key, record.stack)?.compose;
+  const last = [registry.sandboxes.get(record.key, record.stack)?.compose].find((one) => one?.directory === worktree);
   let containers = last ? await list(last.project) : [];
   if (bare || project.wanted.length === 0) return containers.filter(({ state }) => state === "ready");
 
   let name = last?.project ?? "";
   if (stateOf(project, containers) !== last?.state) {
+    registry.sandboxes.update(record, { compose: { directory: worktree, project: name, state: "" } });
     const args = [...fileFlags(compose), "up", "--detach", "--build", ...project.wanted];
     const { env, notes } = await openDoor(
       app,
@@ -60,13 +61,12 @@ export async function ensureServices(
         compose: args,
         logicalCwd: worktree,
       },
-      "always",
     );
     for (const text of notes) watcher({ type: "warning", text });
     const place = findProject(worktree, caller.host.env, args);
     name = env.COMPOSE_PROJECT_NAME ?? place?.name ?? usualName(place?.directory ?? "");
     // `down` must find the project even if it never comes up.
-    registry.sandboxes.update(record, { compose: { project: name, state: "" } });
+    registry.sandboxes.update(record, { compose: { directory: worktree, project: name, state: "" } });
     const docker = realDocker(caller.host, ["compose", "--ansi=never", ...args]);
     const program = {
       argv: docker.argv,
@@ -104,7 +104,9 @@ export async function ensureServices(
     stop.throwIfAborted();
   }
   const state = stateOf(project, containers);
-  if (state !== last?.state) registry.sandboxes.update(record, { compose: { project: name, state } });
+  if (state !== last?.state) {
+    registry.sandboxes.update(record, { compose: { directory: worktree, project: name, state } });
+  }
   return containers;
 }
 

@@ -1,23 +1,29 @@
+import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
-import { prepareCall } from "../compose/call.ts";
+import { type ComposeCall, prepareCall, type PreparedCall } from "../compose/call.ts";
+import { composeSettings } from "../compose/checkouts.ts";
 import { CHOSEN_PROJECT, findProject } from "../compose/files.ts";
 import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
+import type { Engine } from "../engine/engine.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { exists } from "../platform/files.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
+import type { Registry } from "../registry/registry.ts";
+import type { Workspace } from "../registry/workspaces.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { linkedWorktreeOf } from "../scope/worktree.ts";
 import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
   app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
   { caller, holderPid, cache, inherit, compose, logicalCwd }: Omit<RequestOf<"door">, "verb">,
-  isolation?: "always",
 ): Promise<Results["door"]> {
   const { doors, registry } = app;
   const { host } = caller;
@@ -41,9 +47,10 @@ export async function openDoor(
   const call = { cwd: logicalCwd, host, args: compose || [] };
   const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
   const prepared = place && exists(place.directory)
-    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), { ...call, isolation }, place)
+    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), call, place)
     : undefined;
-  if (prepared?.naming) doors.awaitNames(prepared.naming.worktree, prepared.naming.done);
+  const naming = prepared?.naming ?? await firstNaming(registry, engine, app.policy.current(), here, call);
+  if (naming) doors.awaitNames(naming.worktree, naming.done);
 
   const subject = owningCheckout(realPath(compose && place ? place.directory : caller.cwd));
   const isElsewhere = subject && subject.root !== workspace.checkout?.root &&
@@ -59,6 +66,24 @@ export async function openDoor(
     ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
   };
   return { socket, env, notes: [...notes, ...prepared?.warnings ?? []] };
+}
+
+/** Before a worktree's first `up`, `docker rm NAME` must not reach the main checkout's container either. */
+async function firstNaming(
+  registry: Registry,
+  { objects }: Engine,
+  policy: Policy,
+  here: Workspace,
+  call: ComposeCall,
+): Promise<PreparedCall["naming"]> {
+  const worktree = linkedWorktreeOf(here);
+  if (!worktree || registry.moves.of(worktree.token).some(({ kind }) => kind === "project")) return undefined;
+  const isolates = attempt(() => composeSettings(here.directory, policy).isolation === "always");
+  const place = isolates ? findProject(call.cwd, call.host.env, []) : undefined;
+  const naming = place &&
+    prepareCall(registry, await objects.list(), policy, { ...call, args: ["create"] }, place).naming;
+  // This call may be about other files than the usual ones.
+  return naming && { ...naming, done: naming.done.catch(() => {}) };
 }
 
 export async function endWrap(

@@ -64,7 +64,7 @@ export async function reset(
     if (await remover.remove(holder, { by: "consent" }) !== "done") throw busy("a command");
   }
   const disposals: Disposal[] = [];
-  if (declared?.pinned || isPinned(registry, row.name)) resources.markWasPinned(row.key);
+  if (isPinned(registry, row)) resources.markWasPinned(row.key);
   const outcome = await remover.remove(resources.get(row.key) ?? row, { by: "consent" }, {
     policy: app.policy.forRequest(request.caller.overrides),
     noTrash: request.noTrash,

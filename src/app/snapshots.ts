@@ -68,6 +68,7 @@ export async function fork(app: SandboxNeeds, request: RequestOf<"fork">, sender
         ...parent.record,
         ...identity,
         servingIn: undefined,
+        served: undefined,
         done: true,
       });
       const child = withFreePorts({ ...parent, record, degraded: undefined });

@@ -19,8 +19,8 @@ const HEADINGS: Readonly<Record<string, string>> = {
 };
 
 function flagTable(flags: Flags): string {
-  const rows = Object.entries(flags).flatMap(([name, { value, help }]) =>
-    help ? [[`--${name} ${value ?? ""}`, help]] : []
+  const rows = Object.entries(flags).flatMap(([name, { value, help, short }]) =>
+    help ? [[`${short ? `-${short}, ` : ""}--${name} ${value ?? ""}`, help]] : []
   );
   return `Flags:\n${table(rows, "  ")}\n  Every policy key is a flag too, as in --run-max-duration 10m.`;
 }

@@ -44,7 +44,7 @@ export function prepareCall(
 ): PreparedCall {
   const directory = realPath(place.directory);
   const worktree = linkedWorktreeOf(recordWorkspace(registry, workspaceInCheckout(directory)));
-  const settings = worktree && composeSettings(directory, policy);
+  const settings = worktree && composeSettings(directory, policy, registry);
   const isolates = settings?.isolation === "always";
   const chosenName = place.name === undefined
     ? projectNameFor(place.directory, listing, registry)

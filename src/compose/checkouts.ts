@@ -16,9 +16,12 @@ export interface ComposeSettings extends WorktreeSettings {
   readonly isolation: ComposeIsolation;
 }
 
-export function composeSettings(directory: string, policy: Policy): ComposeSettings {
+/** A checkout in which a stack has started Compose services is always isolated. */
+export function composeSettings(directory: string, policy: Policy, registry?: Registry): ComposeSettings {
+  const served = registry?.sandboxes.all().flatMap(({ compose }) => compose?.directory ?? []) ?? [];
+  const isServed = served.some((one) => checkoutRootOf(one) === checkoutRootOf(directory));
   const settings = readWorktreeSettings(locateManifest(directory, undefined)?.path);
-  return { ...settings, isolation: settings.isolation ?? policy.compose_isolation };
+  return { ...settings, isolation: isServed ? "always" : settings.isolation ?? policy.compose_isolation };
 }
 
 /** Outside git, the directory itself. */

@@ -12,6 +12,8 @@ import type { Environment, Host } from "../platform/host.ts";
 import { archiveOf, type Feature } from "./features.ts";
 
 const PROBE_FLAGS = { none: undefined, loginShell: "-lc", interactiveShell: "-ic", loginInteractiveShell: "-lic" };
+/** What the engine gives an image that sets none. */
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const UNPACKED = "/tmp/dev-container-features";
 
 /** All that is known before the image is. */
@@ -77,7 +79,9 @@ export function withImage(
   const user = last("remoteUser") ?? containerUser;
   const [userName = "", containerUserName = ""] = [user, containerUser].map((one) => one.replace(/:.*/, ""));
 
-  const imageEnv = Object.fromEntries(image.env.map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []));
+  const imageEnv = Object.fromEntries(
+    [`PATH=${DEFAULT_PATH}`, ...image.env].map((entry) => /^([^=]*)=?(.*)$/s.exec(entry)?.slice(1) ?? []),
+  );
   const added: Record<string, string> = {};
   const uploads = features.map((feature, index) => ({
     path: `${UNPACKED}/${index}-${feature.hash.slice(0, 16)}`,

@@ -7,11 +7,11 @@ import type { BuildSource, Stack } from "../manifest/stack.ts";
 import { locateContext, pathsInside, readDockerfile, readIgnoreFile } from "./build_files.ts";
 import { CacheFiles } from "./cache_files.ts";
 import { Context } from "./context.ts";
-import { contentDigestOf, declarationOf, generationOf, hashedSettings } from "./fingerprints.ts";
+import { contentDigestOf, declarationOf, hashedSettings } from "./fingerprints.ts";
 import { LastBuilt } from "./last_built.ts";
 import { Pacer } from "./pacer.ts";
 import { reachOf, withholding } from "./reach.ts";
-import { BuildInputs, ImageFacts, type ImageLookup, ImageRef, InputEntry, Remembered, StackInputs } from "./types.ts";
+import type { ImageLookup, ImageRef, Remembered, StackInputs } from "./types.ts";
 
 export { generationOf } from "./fingerprints.ts";
 export type { BuildInputs, ImageFacts, ImageRef, InputEntry, Remembered, StackInputs } from "./types.ts";

@@ -114,7 +114,8 @@ async function refuseIfMistaken({ store, caller, worktree, policy }: DoorRequest
   ], caller.workspace);
   const other = worktree &&
     checkoutsOfProject(store.registry, containers, project).find((root) => root !== worktree.root);
-  const isIsolated = other && composeSettings(caller.workspace.directory, policy).isolation === "always";
+  const isIsolated = other &&
+    composeSettings(caller.workspace.directory, policy, store.registry).isolation === "always";
   if (directory === undefined && !isIsolated) return;
   throw new BosnError(
     "compose.ambiguous",

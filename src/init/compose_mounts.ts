@@ -1,5 +1,6 @@
 import { posix, resolve } from "node:path";
 import { REBUILDABLE } from "../manifest/devcontainer/translate.ts";
+import { pathBelow } from "../scope/workspace.ts";
 import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
 import { readTemplate } from "./template.ts";
@@ -12,6 +13,7 @@ export interface ProjectFiles {
   exists(path: string): boolean;
   /** Empty for anything but a readable directory. */
   namesIn(directory: string): string[];
+  textOf(path: string): string;
   /** The names that an env file sets, never the values. */
   variablesIn(path: string): string[];
 }
@@ -20,6 +22,8 @@ export interface Bound {
   readonly path: string;
   readonly destination: string;
   readonly readonly: boolean;
+  /** As the Compose file has it. */
+  readonly written?: string;
 }
 
 /** Undefined if it depends on a variable that only the user's environment has. */
@@ -63,7 +67,7 @@ export function carryMounts(stack: StackDraft, service: Service, model: ComposeM
     else if (type === "volume") carryVolume(stack, source, destination, model);
     else if (type !== "bind") stack.omit(`the mount at ${destination}: bosn has none of type ${type}`);
     else {
-      const bind = { path: hostPath(source, project), destination, readonly };
+      const bind = { path: hostPath(source, project), destination, readonly, written: source };
       if (carryBind(stack, bind, project)) bound.push(bind);
     }
     if (type === "volume" && readonly) stack.omit(`read_only at ${destination}: volumes are always writable`);
@@ -76,8 +80,15 @@ function hostPath(source: string, { composeDirectory, home }: ProjectFiles): str
   return resolve(composeDirectory, source.replace(/^~(?=\/|$)/, () => home));
 }
 
-function carryBind(stack: StackDraft, { path, destination, readonly }: Bound, project: ProjectFiles): boolean {
-  const spelled = spelledFrom(project.manifestDirectory, path);
+function carryBind(
+  stack: StackDraft,
+  { path, destination, readonly, written = "" }: Bound,
+  project: ProjectFiles,
+): boolean {
+  // A place outside the project stays where it is, wherever a worktree may be.
+  const isFixed = /^[/~]/.test(written) && pathBelow(project.manifestDirectory, path) === undefined;
+  const inHome = pathBelow(project.home, path);
+  const spelled = !isFixed ? spelledFrom(project.manifestDirectory, path) : inHome === undefined ? path : `~/${inHome}`;
   if (project.exists(path)) return stack.addMount(spelled, destination, readonly);
   const remedy = readonly ? "create and mount it" : "create and mount it, or keep that data in a volume";
   stack.omit(`the bind at ${destination}: its source ${spelled} does not exist; ${remedy}`);

@@ -1,10 +1,13 @@
 import { resolve } from "node:path";
+import { attempt } from "../base/errors.ts";
+import { isTable } from "../platform/toml_file.ts";
 import { languagesOf, proposeCaches } from "./caches.ts";
 import { carryBuildArguments, carryEnvironment } from "./compose_environment.ts";
 import type { Build, ComposeModel, Service } from "./compose_model.ts";
 import { type Bound, carryGrants, carryMounts, pathText, type ProjectFiles } from "./compose_mounts.ts";
 import { carryPorts } from "./compose_ports.ts";
 import { freeName, spelledFrom, StackDraft } from "./draft.ts";
+import { DEVELOPMENT_STAGE, readStages } from "./from_dockerfile.ts";
 import type { Proposal } from "./render.ts";
 import { readTemplate } from "./template.ts";
 
@@ -35,14 +38,17 @@ export function stacksFromCompose(model: ComposeModel, project: ProjectFiles): O
     proposeServiceCaches(stack, service, context, bound, project);
     stacks.push(stack);
   }
-  if (stacks.length > 1) omissions.push("networking: stacks do not reach each other by name, as services do");
+  if (stacks.length > 1) {
+    omissions.push("networking: stacks do not reach each other by name; `compose_file` gives one the services");
+  }
   if (stacks.length > 0) {
     omissions.push(
       "running the services: a stack runs only what `start` lists; `bosn docker compose up` runs them all",
     );
   }
   // Commands most likely belong where the project's own code is.
-  const rank = (stack: StackDraft): number => (stack.has("dockerfile") ? 2 : 0) + (stack.has("family") ? 1 : 0);
+  const rank = (stack: StackDraft): number =>
+    (stack.has("dockerfile") ? 2 : 0) + (stack.has("family") ? 1 : 0) - (runsOnce(stack.name, model) ? 4 : 0);
   return { stacks: stacks.toSorted((a, b) => rank(b) - rank(a)), omissions };
 }
 
@@ -79,10 +85,29 @@ function carryBuild(stack: StackDraft, build: Build, project: ProjectFiles): str
 
   stack.set(["dockerfile"], spelled);
   stack.set(["context"], spelledFrom(project.manifestDirectory, contextPath));
-  if (build.target) stack.setIfValid("target", readTemplate(build.target).text ?? "");
+  const stated = build.target ? readTemplate(build.target).text ?? "" : undefined;
+  const better = betterStage(stated, project.textOf(dockerfilePath));
+  if (better) stack.set(["target"], better, "The stage that seems to have the tools.");
+  else if (stated !== undefined) stack.setIfValid("target", stated);
   carryBuildArguments(stack, build.args);
   for (const key of otherKeys(build, CARRIED_OF_BUILD)) stack.omit(`build.${key}`);
   return contextPath;
+}
+
+/** A Compose file is often for production, where the image has no tools or not even a shell. */
+function betterStage(stated: string | undefined, dockerfile: string): string | undefined {
+  const { stages, usable, stage } = attempt(() => readStages("Dockerfile", dockerfile)) ?? {};
+  const built = stated ? stages?.named(stated) : stages?.all.at(-1);
+  if (!built || !stage || built === stage || DEVELOPMENT_STAGE.test(built.name ?? "")) return undefined;
+  return !usable?.includes(built) || DEVELOPMENT_STAGE.test(stage.name ?? "") ? stage.name : undefined;
+}
+
+function runsOnce(name: string, { services }: ComposeModel): boolean {
+  const isAwaited = Object.values(services).some(({ depends_on: needs }) =>
+    isTable(needs) && JSON.stringify(needs[name] ?? "").includes("completed")
+  );
+  return isAwaited || services[name]?.profiles !== undefined ||
+    /(^|[-_])(migrat\w*|init|setup|seed\w*)($|[-_])/.test(name);
 }
 
 function otherKeys(table: object, carried: readonly string[]): string[] {

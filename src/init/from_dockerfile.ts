@@ -15,7 +15,9 @@ export interface Project {
 const STACK = "dev";
 const MOUNTED_AT = "/workspace";
 /** Best first. The last stage of such a file is usually stripped of the tools that commands need. */
-const WORKING_STAGES: readonly string[] = ["dev", "development", "test", "builder", "build"];
+export const DEVELOPMENT_STAGE = /(^|[-_.])(dev|devel|develop|development|local)($|[-_.])/;
+const WORKING_STAGES: readonly RegExp[] = [/^dev(elopment)?$/, DEVELOPMENT_STAGE, /^test$/, /^builder$/, /^build$/];
+const FINISHED_STAGE = /(^|[-_.])(prod|production|release|runtime|runner|final|dist|tests?|lint|export)($|[-_.])/;
 /** No engine is asked, and stages that differ by architecture seldom differ in their settings. */
 const ANY_PLATFORM = "linux/amd64";
 const WITHOUT_SHELL = /^scratch$|distroless\/(?!.*debug)|chainguard\/static/;
@@ -27,7 +29,14 @@ export function stackFromImage(image: string, project: Project): StackDraft {
   return stack;
 }
 
-export function stackFromDockerfile(name: string, text: string, project: Project): StackDraft {
+/** `stage` is the best one to run commands in. */
+export function readStages(name: string, text: string): {
+  stages: Stages;
+  usable: Stage[];
+  stage?: Stage;
+  globals: Variables;
+  lineage: (stage: Stage) => Stage[];
+} {
   const stages = new Stages();
   const { escape } = parseDirectives(text, name);
   for (const one of parseInstructions(text, escape, (line) => `${name}:${line}`)) stages.add(one);
@@ -42,7 +51,14 @@ export function stackFromDockerfile(name: string, text: string, project: Project
   const usable = stages.all.filter((stage) =>
     !WITHOUT_SHELL.test(baseOf(lineage(stage)[0])) && (stage.name || stage === stages.all.at(-1))
   );
-  const stage = WORKING_STAGES.flatMap((wanted) => usable.filter((one) => one.name === wanted))[0] ?? usable.at(-1);
+  const stage = WORKING_STAGES.flatMap((wanted) => usable.filter((one) => wanted.test(one.name ?? "")))[0] ??
+    usable.findLast((one) => !FINISHED_STAGE.test(one.name ?? "")) ?? usable.at(-1);
+  return { stages, usable, stage, globals, lineage };
+}
+
+export function stackFromDockerfile(name: string, text: string, project: Project): StackDraft {
+  const { stages, stage, globals, lineage } = readStages(name, text);
+  const { escape } = parseDirectives(text, name);
   if (!stage) {
     throw new BosnError(
       "init.failed",
@@ -118,7 +134,7 @@ function noteOmissions(stack: StackDraft, globalArgs: readonly Instruction[], ow
     }
     if (keyword === "HEALTHCHECK") stack.omit("HEALTHCHECK: put its command in `ready`");
     if (flagValues(instruction, "mount").some((mount) => /type=(secret|ssh)/.test(mount))) {
-      stack.omit("secret and ssh mounts: bosn's builds supply neither");
+      stack.omit("secret and ssh mounts: declare them with `secrets` and `ssh`");
     }
   }
 }

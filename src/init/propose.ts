@@ -4,12 +4,14 @@ import { parseEnv } from "node:util";
 import { attempt, BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { USUAL_FILES } from "../compose/files.ts";
+import { devContainerIn } from "../manifest/manifest_file.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import { realPath } from "../scope/workspace.ts";
 import { languagesOf } from "./caches.ts";
 import { readCompose } from "./compose_config.ts";
 import { spelledFrom } from "./draft.ts";
 import { stacksFromCompose } from "./from_compose.ts";
+import { proposeFromDevContainer } from "./from_devcontainer.ts";
 import { stackFromDockerfile, stackFromImage } from "./from_dockerfile.ts";
 import type { Proposal } from "./render.ts";
 
@@ -31,6 +33,7 @@ export async function proposeFromCompose(host: Host, path: string, manifestDirec
     home: homeDirectory(host),
     exists: (one) => attempt(() => Deno.statSync(one)) !== undefined,
     namesIn,
+    textOf: (one) => attempt(() => Deno.readTextFileSync(one)) ?? "",
     variablesIn: (one) => attempt(() => Object.keys(parseEnv(Deno.readTextFileSync(one)))) ?? [],
   });
   if (stacks.length > 0) return { origin: spelledFrom(manifestDirectory, file), stacks, omissions };
@@ -50,9 +53,13 @@ export async function proposeFromDirectory(host: Host, cwd: string, manifestDire
   if (dockerfile) {
     const stack = stackFromDockerfile(dockerfile, decode(Deno.readFileSync(join(directory, dockerfile))), project);
     const omissions = compose ? [`${compose}: to start from it, use \`bosn init --compose ${compose}\``] : [];
+    if (devContainerIn(directory)) {
+      omissions.push("devcontainer.json: to start from it, use `bosn init --devcontainer`");
+    }
     return { origin: dockerfile, stacks: [stack], omissions };
   }
   if (compose) return await proposeFromCompose(host, join(directory, compose), manifestDirectory);
+  if (devContainerIn(directory)) return await proposeFromDevContainer(host, directory, manifestDirectory);
   const [language] = languagesOf(project.files);
   if (language) {
     return { origin: `a ${language.name} project`, stacks: [stackFromImage(language.image, project)], omissions: [] };

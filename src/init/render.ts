@@ -8,6 +8,7 @@ export interface Proposal {
   readonly stacks: readonly StackDraft[];
   /** Omissions that belong to no single stack. */
   readonly omissions: readonly string[];
+  readonly prep?: readonly string[];
 }
 
 /** Keys that come last, each in a paragraph of its own. */
@@ -52,11 +53,12 @@ function stackParagraphs({ name, entries, omissions }: StackDraft, isDefault: bo
   ];
 }
 
-export function renderManifest({ origin, stacks, omissions }: Proposal): string {
+export function renderManifest({ origin, stacks, omissions, prep = [] }: Proposal): string {
   const paragraphs = [
     [`Written by \`bosn init\` from ${origin}.`, "Run a command with `bosn run -- CMD`."].map(commentLine),
     omissionLines(omissions),
     ...stacks.flatMap((stack, index) => stackParagraphs(stack, index === 0 && stacks.length > 1)),
+    prep.length > 0 ? ["[prep]", `commands = ${valueText(prep)}`] : [],
     ["A task names a command; `bosn test` would run this one.", "[task.test]", 'cmd = "make test"'].map(commentLine),
   ];
   return `${paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n")}\n`;

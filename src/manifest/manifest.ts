@@ -1,4 +1,4 @@
-import { dirname, posix, resolve } from "node:path";
+import { dirname, posix } from "node:path";
 import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
@@ -127,7 +127,7 @@ export function selectTask({ path, tasks }: Manifest, name: string): Task {
 
 function withWorkspaceMount(written: WrittenStack): WrittenStack {
   const mounts = [...written.mounts ?? []];
-  if (mounts.some(([, { destination }]) => cleanPath(destination) === SHORT_FORM_DESTINATION)) return written;
+  if (mounts.some(([, { destination }]) => posix.resolve(destination) === SHORT_FORM_DESTINATION)) return written;
   return { ...written, mounts: new Map([...mounts, ["", { source: ".", destination: SHORT_FORM_DESTINATION }]]) };
 }
 

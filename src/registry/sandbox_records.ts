@@ -36,7 +36,7 @@ const sandboxRecord = v.object({
     services: v.array(v.object({ hash: v.string(), marker: v.string(), user: v.string(), leader: v.number() })),
   })),
   /** Its Compose project, and a hash of how that was when it had last come up. */
-  compose: v.optional(v.object({ project: v.string(), state: v.string() })),
+  compose: v.optional(v.object({ directory: v.string(), project: v.string(), state: v.string() })),
   /** Whether it has its workspace's door mounted. */
   hasDoor: v.optional(v.boolean()),
   /** When `up --rebuild` last asked for unpinned sources to be fetched again. */

@@ -1,5 +1,5 @@
 // From a target to a sandbox that is ready for commands: image, pack, container, setup, services.
-import { BosnError } from "../base/errors.ts";
+import { attempt, BosnError } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { ImageDetails } from "../engine/objects.ts";
@@ -58,14 +58,14 @@ const DRAIN_POLL_MS = 200;
 
 /** Retries when a container or volume vanishes or stops midway. `work` must not have run a user's command. */
 export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
-  for (let attempt = 1;; attempt++) {
+  for (let tries = 1;; tries++) {
     try {
       return await work();
     } catch (error) {
       const retryable = error instanceof LaunchFailure ||
         (error instanceof EngineRefusal && [404, 409].includes(error.status));
       if (!retryable || stop.aborted) throw error;
-      if (attempt < ATTEMPTS) continue;
+      if (tries < ATTEMPTS) continue;
       // A sandbox that stops each time it is started lacks a tool that its first process needs.
       throw /is not running|stopped/.test(error.message) ? noShell(lease) : error;
     }

@@ -24,6 +24,7 @@ function fromCompose(services: object, volumes = {}, rest = {}) {
     home: "/home/u",
     exists: (path) => !path.includes("absent"),
     namesIn: (path) => path === "/p/web" ? ["package.json"] : [],
+    textOf: () => "",
     variablesIn: () => ["FROM_FILE"],
   });
   return { omissions: proposal.omissions, ...load(proposal.stacks) };

@@ -1,9 +1,10 @@
 import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
+import { checked } from "../../init/check.ts";
+import { proposeFromDevContainer } from "../../init/from_devcontainer.ts";
 import { proposeFromCompose, proposeFromDirectory } from "../../init/propose.ts";
 import { type Proposal, renderManifest } from "../../init/render.ts";
-import { parseManifest } from "../../manifest/manifest.ts";
 import { MANIFEST_NAME } from "../../manifest/manifest_file.ts";
 import { ifExists } from "../../platform/files.ts";
 import { realPath } from "../../scope/workspace.ts";
@@ -36,11 +37,12 @@ async function writeManifest(call: Call, path: string): Promise<Proposal> {
   }
   const directory = realPath(dirname(path));
   const compose = call.value("compose");
-  const proposal = compose === undefined
+  const drafted = call.has("devcontainer")
+    ? await proposeFromDevContainer(call.host, realPath(call.cwd), directory)
+    : compose === undefined
     ? await proposeFromDirectory(call.host, call.cwd, directory)
     : await proposeFromCompose(call.host, resolve(call.cwd, compose), directory);
-  const text = renderManifest(proposal);
-  parseManifest(path, text, directory);
-  Deno.writeTextFileSync(path, text, { createNew: true });
+  const proposal = await checked(drafted, path, directory, call.paths);
+  Deno.writeTextFileSync(path, renderManifest(proposal), { createNew: true });
   return proposal;
 }

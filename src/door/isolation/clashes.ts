@@ -82,6 +82,6 @@ export function sharingWarnings(
     ...shared(`the image tag ${tag}`, images.filter(({ name, tags }) => name === tag || tags.includes(tag))),
   ];
   // Under `always`, only what the user has declared so is shared.
-  if (warnings.length === 0 || composeSettings(directory, policy).isolation === "always") return [];
+  if (warnings.length === 0 || composeSettings(directory, policy, registry).isolation === "always") return [];
   return [`${warnings.join(", and ")}. ${HOW_TO_ISOLATE}`];
 }

@@ -59,7 +59,7 @@ async function serviceOf(
 ): Promise<Service | undefined> {
   const [project, stated] = [textAt(labels, COMPOSE_PROJECT), textAt(labels, COMPOSE_DIRECTORY)];
   if (!project || !stated || pathBelow(worktree.root, realPath(stated)) === undefined) return undefined;
-  const mode = composeSettings(realPath(stated), policy).isolation;
+  const mode = composeSettings(realPath(stated), policy, store.registry).isolation;
   if (mode === "off") return undefined;
   // The main checkout also counts as a user of a project whose volume it mounts by a fixed name.
   const pair = store.registry.moves.of(worktree.token).find((one) => one.kind === "project" && one.project === project);

@@ -4,6 +4,7 @@ import { Readable } from "node:stream";
 import * as v from "valibot";
 import { onAbort } from "../../base/abort.ts";
 import { attempt, BosnError } from "../../base/errors.ts";
+import type { Environment } from "../../platform/host.ts";
 import type { Address } from "../../platform/socket.ts";
 import type { BuildRequest } from "../build.ts";
 import { realDocker } from "../real_docker.ts";
@@ -58,7 +59,9 @@ export async function runBuildx(address: Address, request: BuildRequest, operand
     ...platform ? [`--platform=${platform}`] : [],
     ...operands,
   ]);
-  const engine = address.transport === "unix" ? { DOCKER_HOST: `unix://${address.path}`, DOCKER_CONTEXT: "" } : {};
+  const engine: Environment = address.transport === "unix"
+    ? { DOCKER_HOST: `unix://${address.path}`, DOCKER_CONTEXT: "" }
+    : {};
   const child = new Deno.Command(program, {
     args,
     env: { ...host.env, ...env, ...engine, BUILDX_GIT_INFO: "0" },

@@ -1,0 +1,1 @@
+alter table accounts add check (balance >= 0);

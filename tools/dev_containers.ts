@@ -1,0 +1,116 @@
+// Ten dev containers of the shapes that public projects use. `$BASE` stands for an image with a shell.
+const logged = (word: string): string => `echo ${word} >>/tmp/order`;
+const WITH_USER = `FROM $BASE AS base
+RUN echo 'dev:x:1000:1000::/home/dev:/bin/sh' >>/etc/passwd && echo dev:x:1000: >>/etc/group && mkdir -p /home/dev \\
+  && echo 'export T_PROFILE=yes' >/home/dev/.profile && chown -R dev /home/dev
+`;
+
+function config(json: object): Record<string, string> {
+  return { ".devcontainer/devcontainer.json": JSON.stringify(json, null, 2) };
+}
+
+function feature(name: string, json: object): Record<string, string> {
+  return {
+    [`.devcontainer/${name}/devcontainer-feature.json`]: JSON.stringify({ id: name, version: "1.0.0", ...json }),
+    [`.devcontainer/${name}/install.sh`]:
+      `#!/bin/sh\necho "${name} $FLAVOUR $_REMOTE_USER $_REMOTE_USER_HOME" >>/installed\n`,
+  };
+}
+
+export const DEV_CONTAINERS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
+  "comments": {
+    ".devcontainer.json": `// A comment\n{ "name": "x", /* another */ "image": "$BASE", "forwardPorts": [3000,],
+      "customizations": { "vscode": {} }, "postCreateCommand": "${logged("created")}", }`,
+  },
+  "lifecycle": config({
+    image: "$BASE",
+    initializeCommand: "touch initialized",
+    onCreateCommand: `ls initialized && ${logged("create")}`,
+    updateContentCommand: ["sh", "-c", logged("update")],
+    postCreateCommand: { one: logged("post"), two: ["true"] },
+    postStartCommand: logged("start"),
+    postAttachCommand: logged("attach"),
+  }),
+  "build": {
+    ...config({
+      build: { dockerfile: "Dockerfile", context: "..", target: "dev", args: { V: "7" } },
+      remoteUser: "dev",
+    }),
+    ".devcontainer/Dockerfile":
+      `${WITH_USER}FROM base AS dev\nARG V\nENV T_V=$V\nCOPY marker /installed\nFROM scratch\n`,
+    "marker": "copied\n",
+  },
+  "variables": config({
+    image: "$BASE",
+    containerEnv: { T_A: "${localEnv:T_HOST}", T_B: "${localEnv:T_UNSET:usual}", T_C: "${containerWorkspaceFolder}" },
+    remoteEnv: { PATH: "${containerEnv:PATH}:/extra", T_D: "${containerEnv:T_A}-${localWorkspaceFolderBasename}" },
+  }),
+  "workspace": config({
+    image: "$BASE",
+    workspaceMount: "source=${localWorkspaceFolder},target=/m/src,type=bind,consistency=cached",
+    workspaceFolder: "/m/src/.devcontainer",
+    containerUser: "nobody",
+  }),
+  "mounts": config({
+    image: "$BASE",
+    mounts: [
+      "source=history-${devcontainerId},target=/m/history,type=volume",
+      "source=${localWorkspaceFolder}/.devcontainer,target=/m/config,type=bind,readonly",
+      { source: "cache", target: "/m/cache", type: "volume" },
+    ],
+  }),
+  "run-args": {
+    ...config({
+      image: "$BASE",
+      runArgs: [
+        "--init",
+        "--cap-add=SYS_PTRACE",
+        "--security-opt",
+        "seccomp=unconfined",
+        "-e",
+        "T_E=1",
+        "--env-file",
+        "${localWorkspaceFolder}/vars",
+        "-v",
+        "/m/loose",
+      ],
+    }),
+    "vars": "T_F=2\n",
+  },
+  "features": {
+    ...config({
+      build: { dockerfile: "Dockerfile" },
+      remoteUser: "dev",
+      features: { "./a": { flavour: "mint" }, "./b": {} },
+      postCreateCommand: logged("own"),
+    }),
+    ".devcontainer/Dockerfile": WITH_USER,
+    ...feature("a", {
+      options: { flavour: { type: "string", default: "plain" } },
+      containerEnv: { PATH: "/a/bin:${PATH}" },
+    }),
+    ...feature("b", { options: { flavour: { type: "string", default: "plain" } }, postCreateCommand: logged("b") }),
+  },
+  "image-label": {
+    ...config({ build: { dockerfile: "Dockerfile" }, postCreateCommand: logged("own") }),
+    ".devcontainer/Dockerfile": `${WITH_USER}LABEL devcontainer.metadata='${
+      JSON.stringify([{ remoteUser: "dev", remoteEnv: { T_L: "label" }, postCreateCommand: logged("image") }])
+    }'\n`,
+  },
+  "compose": {
+    ...config({
+      dockerComposeFile: "compose.yaml",
+      service: "app",
+      workspaceFolder: "/workspaces/app",
+      postCreateCommand: "wget -qO- db:8000/group | head -n 1 >>/tmp/order",
+    }),
+    ".devcontainer/compose.yaml": `services:
+  app: { image: "$BASE", command: sleep 600, volumes: ["..:/workspaces/app:cached"], environment: { T_G: db }, depends_on: [db] }
+  db: { image: "$BASE", command: httpd -f -p 8000 -h /etc, stop_signal: KILL }
+`,
+  },
+};
+
+/** Prints the user, directory, variables, mounts, and the order of features and lifecycle commands. */
+export const DESCRIBE = `id -un; pwd; env | grep -E '^(T_|PATH=|HOME=)' | sort
+awk '$2 ~ "^/(m|workspaces)/" { print $2, substr($4, 1, 2) }' /proc/mounts | sort; cat /installed /tmp/order 2>/dev/null; true`;
