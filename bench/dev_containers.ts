@@ -1,5 +1,6 @@
 // bosn beside the reference implementation of dev containers: whether they agree, and how long each takes.
 import { MINUTE } from "../src/base/clock.ts";
+import { encode } from "../src/base/text.ts";
 import { DESCRIBE, DEV_CONTAINERS } from "../tools/dev_containers.ts";
 import { cacheDirectory } from "../tools/engine/debian.ts";
 import { startPrivateEngine } from "../tools/engine/mod.ts";
@@ -7,11 +8,15 @@ import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
 import { engineVersion, formatMs, formatRatio, progress, table } from "./support/report.ts";
 import { interleave, median, timed } from "./support/timing.ts";
 
+const IMAGE = "dev-base:1";
 const CLI = "@devcontainers/cli@0.92.0";
 
 export async function devContainersBenchmark(): Promise<string> {
   await using engine = await startPrivateEngine();
   await using trial = await Trial.start(engine, `${IGNORE_FREE_SPACE}trust = "all"\n`);
+  // Their CLI needs the image to state its PATH, as published ones do.
+  const dockerfile = `FROM ${engine.baseImage}\nENV PATH=/usr/local/bin:/usr/bin:/bin\n`;
+  await engine.docker(["build", "--tag", IMAGE, "-"], { stdin: encode(dockerfile) });
   const prefix = `${cacheDirectory()}/devcontainers`;
   await trial.run("npm", ["install", "--prefix", prefix, "--ignore-scripts", CLI], { timeoutMs: 3 * MINUTE });
   const call = async (program: string, args: readonly string[], cwd: string): Promise<string> =>
@@ -24,7 +29,7 @@ export async function devContainersBenchmark(): Promise<string> {
       Object.fromEntries(
         Object.entries(DEV_CONTAINERS[name] ?? {}).map((
           [file, text],
-        ) => [file, text.replaceAll("$BASE", engine.baseImage)]),
+        ) => [file, text.replaceAll("$BASE", IMAGE)]),
       ),
     );
 
