@@ -1,7 +1,7 @@
 // bosn beside the reference implementation of dev containers: whether they agree, and how long each takes.
 import { MINUTE } from "../src/base/clock.ts";
 import { encode } from "../src/base/text.ts";
-import { DESCRIBE, DEV_CONTAINERS } from "../tools/dev_containers.ts";
+import { DESCRIBE, DEV_CONTAINERS, LABELLED } from "../tools/dev_containers.ts";
 import { cacheDirectory } from "../tools/engine/debian.ts";
 import { startPrivateEngine } from "../tools/engine/mod.ts";
 import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";
@@ -17,6 +17,9 @@ export async function devContainersBenchmark(): Promise<string> {
   // Their CLI needs the image to state its PATH, as published ones do.
   const dockerfile = `FROM ${engine.baseImage}\nENV PATH=/usr/local/bin:/usr/bin:/bin\n`;
   await engine.docker(["build", "--tag", IMAGE, "-"], { stdin: encode(dockerfile) });
+  await engine.docker(["build", "--tag", `${IMAGE}-labelled`, "-"], {
+    stdin: encode(LABELLED.replace("$BASE", IMAGE)),
+  });
   const prefix = `${cacheDirectory()}/devcontainers`;
   await trial.run("npm", ["install", "--prefix", prefix, "--ignore-scripts", CLI], { timeoutMs: 3 * MINUTE });
   const call = async (program: string, args: readonly string[], cwd: string): Promise<string> =>

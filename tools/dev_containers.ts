@@ -17,6 +17,11 @@ function feature(name: string, json: object): Record<string, string> {
   };
 }
 
+/** The Dockerfile of `$BASE-labelled`. */
+export const LABELLED = `${WITH_USER}LABEL devcontainer.metadata='${
+  JSON.stringify([{ remoteUser: "dev", remoteEnv: { T_L: "label" }, postCreateCommand: logged("image") }])
+}'\n`;
+
 export const DEV_CONTAINERS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   "comments": {
     ".devcontainer.json": `// A comment\n{ "name": "x", /* another */ "image": "$BASE", "forwardPorts": [3000,],
@@ -91,12 +96,7 @@ export const DEV_CONTAINERS: Readonly<Record<string, Readonly<Record<string, str
     }),
     ...feature("b", { options: { flavour: { type: "string", default: "plain" } }, postCreateCommand: logged("b") }),
   },
-  "image-label": {
-    ...config({ build: { dockerfile: "Dockerfile" }, postCreateCommand: logged("own") }),
-    ".devcontainer/Dockerfile": `${WITH_USER}LABEL devcontainer.metadata='${
-      JSON.stringify([{ remoteUser: "dev", remoteEnv: { T_L: "label" }, postCreateCommand: logged("image") }])
-    }'\n`,
-  },
+  "image-label": config({ image: "$BASE-labelled", postCreateCommand: logged("own") }),
   "compose": {
     ...config({
       dockerComposeFile: "compose.yaml",

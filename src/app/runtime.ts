@@ -20,6 +20,7 @@ import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
+import { countPass, countStoppedWriter } from "../registry/counters.ts";
 import type { Registry } from "../registry/registry.ts";
 import { restoreRecordedIds } from "../resources/recorded_ids.ts";
 import { ResourceStore } from "../resources/store.ts";
@@ -98,6 +99,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   const pass = async (options: PassOptions): Promise<PassReport> => {
     const report = await collector.pass(options);
     if (!options.apply) return report;
+    countPass(registry, clock.now(), report.removed, report.errors.length);
     for (const { kind, name, reason } of report.removed) log(`removed ${kind} ${name}: ${reason}`);
     for (const error of report.errors) log(`could not collect ${error}`);
     const advice = report.advisories.join(" ");
@@ -116,6 +118,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     policy,
     space: (freshness) => disk.space(freshness),
     writers: () => [...work.writers(), ...writers.all()].sort((a, b) => a.startedAt - b.startedAt),
+    onStop: () => countStoppedWriter(registry),
     hasClients: deps.hasDoorClients,
     lastPass: () => lastPass,
     evict: (goal) => guardPass({ goal, measure: "urgent" }),

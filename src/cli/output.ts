@@ -49,13 +49,18 @@ export function printJson(value: unknown): void {
   writeTo(Deno.stdout, jsonLine(value));
 }
 
-/** Columns as wide as their longest cell, two spaces apart. */
-export function table(cells: readonly (readonly string[])[], indent: string = ""): string {
+/** Columns as wide as their longest cell, two spaces apart. `right` are those that hold amounts. */
+export function table(
+  cells: readonly (readonly string[])[],
+  indent: string = "",
+  right: readonly number[] = [],
+): string {
   const rows = cells.map((row) => row.map(oneLine));
   const widths: number[] = [];
   for (const row of rows) row.forEach((cell, column) => widths[column] = Math.max(widths[column] ?? 0, cell.length));
-  return rows.map((row) => indent + row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd())
-    .join("\n");
+  const padded = (cell: string, column: number): string =>
+    cell[right.includes(column) ? "padStart" : "padEnd"](widths[column] ?? 0);
+  return rows.map((row) => indent + row.map(padded).join("  ").trimEnd()).join("\n");
 }
 
 /** The first `most` lines, and how many more there are. */
@@ -71,4 +76,17 @@ export function fitted(text: string, width: number): string {
 
 export function shortPath(path: string, home: string): string {
   return home !== "/" && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
+}
+
+export const SCREEN_WIDTH = 80;
+
+/** Breaks a sentence at its spaces to fit the screen. A command in backticks stays on one line, to be copied. */
+export function wrapped(text: string, lead: string = "", indent: string = " ".repeat(lead.length)): string[] {
+  const lines = [lead];
+  for (const [index, word] of (oneLine(text).match(/(?:`[^`]*`|\S)+/g) ?? []).entries()) {
+    const line = lines.pop() ?? "";
+    if (index === 0) lines.push(line + word);
+    else lines.push(...line.length + 1 + word.length > SCREEN_WIDTH ? [line, indent + word] : [`${line} ${word}`]);
+  }
+  return lines;
 }

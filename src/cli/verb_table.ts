@@ -276,10 +276,11 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "status",
-    summary: "Show what is stored, what holds it and what goes next",
+    summary: "Show whether the disk is all right, what takes the room and what goes next",
     takes: 0,
     flags: {
       ...sandbox,
+      all: { help: "List every object" },
       history: { help: "Chart usage over time" },
       prometheus: { help: "Print metrics for node_exporter's textfile collector" },
     },
@@ -287,11 +288,11 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "why",
-    summary: "Say why an object is kept, or when and why it was removed",
+    summary: "Say why an object or project is kept, or when and why it was removed",
     operands: "NAME",
     takes: 1,
     flags: {},
-    examples: ["bosn why bosn-m-rust-cargo"],
+    examples: ["bosn why shop-web:latest", "bosn why shop"],
   },
   {
     name: "done",
@@ -391,8 +392,19 @@ export const VERBS: readonly Verb[] = [
     examples: ["bosn doctor"],
   },
   {
+    name: "daemon",
+    summary: "Start or stop the daemon, or show its state or log; other verbs start it when needed",
+    operands: "start | stop | status | logs",
+    takes: "any",
+    flags: {
+      tail: { value: "N", help: "Show this many lines of the log, not 100" },
+      follow: { short: "f", help: "Go on showing new lines" },
+    },
+    examples: ["bosn daemon status", "bosn daemon logs -f"],
+  },
+  {
     name: "__daemon",
-    summary: "Run the daemon in the foreground, or stop it; other verbs start it when needed",
+    summary: "Run the daemon in the foreground, or start it at login",
     takes: 0,
     flags: {
       stop: { help: "Stop the daemon, ending its commands and builds" },

@@ -3,7 +3,7 @@ import { EngineLink } from "../app/engine_link.ts";
 import { RunningWork } from "../app/running_work.ts";
 import { createRuntime, recover, type RuntimeDeps } from "../app/runtime.ts";
 import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
-import { messageOf } from "../base/errors.ts";
+import { attempt, messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
 import { BuildCache } from "../buildcache/build_cache.ts";
@@ -18,6 +18,7 @@ import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { LivePolicy } from "../policy/live_policy.ts";
+import { countPass } from "../registry/counters.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
 import { recordedIds } from "../resources/recorded_ids.ts";
@@ -134,6 +135,7 @@ export class Daemon {
       return true;
     } catch (error) {
       this.log(`maintenance failed: ${messageOf(error)}`);
+      attempt(() => countPass(this.registry, this.clock.now(), [], 1));
       return false;
     }
   }

@@ -121,7 +121,7 @@ export class Server {
     throw new BosnError(
       "daemon.busy",
       `The daemon is version ${VERSION} and cannot hand over while it runs ${busyWith}.`,
-      "Try again when that has ended, or end it with `bosn __daemon --stop`.",
+      "Try again when that has ended, or end it with `bosn daemon stop`.",
     );
   }
 }

@@ -25,7 +25,7 @@ export async function lockStateDirectory(paths: StatePaths): Promise<Deno.FsFile
   throw new BosnError(
     "daemon.running",
     `A daemon${pid ? ` (PID ${pid})` : ""} already serves ${paths.root}.`,
-    "Use it, or stop it with `bosn __daemon --stop`.",
+    "Use it, or stop it with `bosn daemon stop`.",
   );
 }
 

@@ -111,6 +111,7 @@ export class Disk {
         space,
         cacheGroups: cache.groups.map(({ group }) => group),
         ownCacheBytes: cache.ownBytes,
+        sharedLayerBytes: this.#images.sharedBytes,
         unattributedCacheBytes: cache.unattributedBytes + this.#mounts.unattributedBytes,
       });
     });

@@ -14,6 +14,9 @@ export class ImageSizes {
   readonly #contents = new Map<string, { readonly chains: readonly string[]; readonly bytes: number }>();
   readonly #layers = new Map<string, readonly Layer[]>();
 
+  /** As of the last measurement: the layers that someone else's image shares with any other. */
+  sharedBytes: number = 0;
+
   constructor(private readonly engine: Engine) {}
 
   /** By row key. */
@@ -26,14 +29,27 @@ export class ImageSizes {
     const ours = new Set(rows.map(({ engineId }) => engineId));
     const all = new Set(ours.size === 0 ? [] : [...ours, ...listed.map(({ id }) => id)]);
     retain(this.#contents, all);
-    retain(this.#layers, ours);
+    retain(this.#layers, all);
     await eachAnswered([...all], async (id) => {
       const read = this.#contents.has(id) ? undefined : await readImageContent(api, id);
       if (read) this.#contents.set(id, { chains: chainsOf(read.digests), bytes: read.bytes });
-      const chains = this.#contents.get(id)?.chains;
-      const history = ours.has(id) && !this.#layers.has(id) ? await readHistory(api, id) : undefined;
-      if (chains && history) this.#layers.set(id, layersOf(chains, history));
     });
+    const users = Map.groupBy(
+      [...this.#contents].flatMap(([id, { chains }]) => chains.map((chain) => ({ id, chain }))),
+      ({ chain }) => chain,
+    );
+    const isShared = (chain: string): boolean => {
+      const some = users.get(chain) ?? [];
+      return some.length > 1 && some.some(({ id }) => !ours.has(id));
+    };
+    await eachAnswered([...this.#contents], async ([id, { chains }]) => {
+      const history = (ours.has(id) || chains.some(isShared)) && !this.#layers.has(id) && await readHistory(api, id);
+      if (history) this.#layers.set(id, layersOf(chains, history));
+    });
+    const shared = new Map(
+      [...this.#layers.values()].flat().filter(({ chain }) => isShared(chain)).map((layer) => [layer.chain, layer]),
+    );
+    this.sharedBytes = totalBytes([...shared.values()]);
 
     const images: LayeredImage[] = [];
     const packed = new Map<string, number>();

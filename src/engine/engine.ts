@@ -113,7 +113,7 @@ export async function connectEngine(candidates: readonly Candidate[], timeoutMs:
     "engine.unreachable",
     `No container engine answered. Tried:\n${tried.join("\n")}`,
     failures.some((failure) => failure instanceof Deno.errors.PermissionDenied)
-      ? "Give your user access to that socket, usually by joining the `docker` group, logging in again and running `bosn __daemon --stop`."
+      ? "Give your user access to that socket, usually by joining the `docker` group, logging in again and running `bosn daemon stop`."
       : /podman|CONTAINER_HOST/i.test(candidates[0]?.origin ?? "")
       ? "Run `systemctl --user start podman.socket` or `podman machine start`, or set CONTAINER_HOST to a socket."
       : "Start Docker, or set DOCKER_HOST to where it listens.",

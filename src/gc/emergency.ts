@@ -15,6 +15,7 @@ export interface EmergencyParts {
   readonly space: (freshness: Freshness) => Promise<Space | undefined>;
   /** Oldest first. */
   readonly writers: () => readonly Writer[];
+  readonly onStop?: () => void;
   /** Evicts on the last sizes. Never throws. */
   readonly evict: (goal: EvictionGoal) => Promise<void>;
 }
@@ -85,6 +86,7 @@ export class Emergency {
           ? this.#choose(true)
           : undefined;
         if (now && build && !build.freeze) {
+          this.parts.onStop?.();
           return await build.stop(exhausted("The build was stopped", now, "no room could be made in time"));
         }
         await clock.sleep(SHORTEST_LOOK_MS, evicted.signal);
@@ -130,6 +132,7 @@ export class Emergency {
     const hasTime = (now: Space | undefined): boolean =>
       now !== undefined && freeBytesOf(now) - this.alarm.burstPerMs * KILL_MS > reserve / 2;
     const ended = new AbortController();
+    this.parts.onStop?.();
     if (writer.interrupt && hasTime(before)) {
       writer.interrupt(reason).then(() => ended.abort(), () => {});
       const deadline = clock.now() + STOP_WITHIN_MS;

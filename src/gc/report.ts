@@ -1,8 +1,11 @@
+import { titleOf } from "../model/names.ts";
 import type { RemoveReason } from "../resources/remover.ts";
 import type { ResourceFacts } from "./plan.ts";
 
 export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspace" | "bytes"> {
   readonly reason: RemoveReason;
+  /** What people call it. */
+  readonly title: string;
   /** It was kept data, and not a cache. */
   readonly data: boolean;
 }
@@ -24,8 +27,9 @@ export interface PassReport {
   readonly nextDueAt: number;
 }
 
-export function removalOf({ name, kind, retention, workspace, bytes }: ResourceFacts, reason: RemoveReason): Removed {
-  return { name, kind, workspace, bytes, reason, data: retention === "kept" };
+export function removalOf(facts: ResourceFacts, reason: RemoveReason): Removed {
+  const { name, kind, retention, workspace, bytes } = facts;
+  return { name, title: titleOf(facts), kind, workspace, bytes, reason, data: retention === "kept" };
 }
 
 /** The report of two rounds of one pass. */

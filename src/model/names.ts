@@ -79,3 +79,18 @@ export function packNames(registryId: string, tags: readonly string[]): string[]
   const prefix = namedPackTag(registryId, "");
   return tags.filter((tag) => tag.startsWith(prefix)).map((tag) => tag.slice(prefix.length));
 }
+
+/** What people call a resource: the name in their manifest or Compose file, without the hashes that bosn adds. */
+export function titleOf(
+  { kind, purpose, name, stack }: { kind: string; purpose: string; name: string; stack: string },
+): string {
+  const ofStack = stack === "default" || stack === "" ? "" : ` of ${stack}`;
+  if (kind === "build-cache") return name.replace(/^build cache .*/s, "build cache");
+  if (purpose === "sandbox" || purpose === "pack" || purpose === "snapshot") return purpose + ofStack;
+  if (purpose === "built") return `image${ofStack}`;
+  if (purpose === "scratch") return "helper container";
+  if (isMarkerName(name)) return "marker";
+  if (/^(sha256:)?[0-9a-f]{64}$/.test(name)) return `${kind === "image" ? "untagged" : "anonymous"} ${kind}`;
+  const own = purpose === "volume" ? /^bosn-(?:m|[sgf]-.*?(?:-[0-9a-f]{10,12})+)-(.+)/.exec(name)?.[1] : undefined;
+  return `${kind} ${own ?? name.replace(/-[0-9a-f]{8}(?=[-_:]|$)/, "")}`;
+}

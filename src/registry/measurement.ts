@@ -41,6 +41,8 @@ const measurement = v.object({
   /** All build cache that is counted as ours, whether in a group or with an image. */
   ownCacheBytes: v.number(),
   unattributedCacheBytes: v.number(),
+  /** Layers that an image which is not ours shares with any other. They are in no object's size. */
+  sharedLayerBytes: v.optional(v.number()),
   /** Sizes of objects that are not ours, by `kind:id`. One that is missing is unknown. */
   otherBytes: v.record(v.string(), v.number()),
 });

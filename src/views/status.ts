@@ -8,10 +8,12 @@ import { lapsedLeases, takeInventory } from "../gc/inventory.ts";
 import { pinLapsesAt, plan, type ResourceFacts, type Verdict } from "../gc/plan.ts";
 import { isCounted, type Pressure, pressureOf, usageOf } from "../gc/pressure.ts";
 import { dryRun } from "../gc/sweep.ts";
+import { titleOf } from "../model/names.ts";
 import { isMarker } from "../model/resource.ts";
 import { processProbe } from "../platform/process.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
+import { type Counters, readCounters } from "../registry/counters.ts";
 import type { LeaseRow } from "../registry/leases.ts";
 import type { DiskSpace, Measurement } from "../registry/measurement.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -25,6 +27,8 @@ import { type TrashView, trashView } from "./trash.ts";
 export interface ResourceView
   extends Pick<ResourceFacts, "key" | "name" | "kind" | "workspace" | "stack" | "bytes" | "lastUsedAt"> {
   readonly isMarker: boolean;
+  /** What people call it. */
+  readonly title: string;
   /** It belongs to the machine and not to one workspace. */
   readonly shared: boolean;
   /** What a pass would do now, pressure included. */
@@ -51,10 +55,13 @@ export interface StatusView {
   readonly pressure: Pressure;
   readonly disk?: DiskView & { readonly reserve: number };
   readonly hostDisk?: DiskView;
-  readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes">;
+  readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes" | "sharedLayerBytes">;
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
   readonly trash: TrashView;
+  readonly counters: Counters;
+  /** The workspaces whose directories were deleted. */
+  readonly gone: readonly string[];
   /** Absent when the engine could not be asked; `engineFault` then says why. */
   readonly census?: {
     readonly owned: number;
@@ -97,6 +104,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     return {
       ...{ key, name, kind, workspace, stack, bytes, lastUsedAt },
       isMarker: isMarker(facts),
+      title: titleOf(facts),
       shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
       goes: going !== undefined,
       reason: going?.reason ?? verdict?.reason ?? "unknown",
@@ -127,12 +135,15 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     measured: measurement &&
       {
         at: measurement.at,
+        sharedLayerBytes: measurement.sharedLayerBytes,
         ownCacheBytes: measurement.ownCacheBytes,
         unattributedCacheBytes: measurement.unattributedCacheBytes,
       },
     leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
     advisories: listing ? advisories(usageAfter, policy, inventory.filter(({ key }) => !removed.has(key))) : [],
     trash: await trashView(reader.viewer.paths, policy),
+    counters: readCounters(registry),
+    gone: [...new Set(inventory.filter(({ claim }) => claim === "gone").map(({ workspace }) => workspace))],
     census: counted && {
       owned: counted.owned.length,
       foreignRegistries: [...counted.foreign.keys()].sort(),

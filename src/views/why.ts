@@ -1,9 +1,14 @@
-import { BosnError } from "../base/errors.ts";
+import { basename } from "node:path";
+import { attempt, BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import type { EngineObject } from "../engine/objects.ts";
+import { familiarName } from "../engine/pull/reference.ts";
+import { COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
 import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
+import { everyObject } from "../resources/proof.ts";
 import { listArchives } from "../resources/trash/archives.ts";
+import { realPath } from "../scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 import { type ResourceView, type Survey, survey } from "./status.ts";
 
@@ -17,29 +22,42 @@ export type WhyView =
     /** When the disk guard last stopped it. */
     readonly stopped?: HistoryEvent;
   }
+  | { readonly state: "project"; readonly members: readonly ResourceView[]; readonly others: number }
   /** `registry` is that of the other bosn which made it. */
   | { readonly state: "not-ours"; readonly registry?: string }
   | {
     readonly state: "removed";
     readonly event: HistoryEvent;
-    readonly stopped?: HistoryEvent; /** Its id in the trash. */
-    readonly archive?: string; /** Why it has none. */
+    readonly stopped?: HistoryEvent;
+    /** Its id in the trash. */
+    readonly archive?: string;
+    /** Why it has none. */
     readonly notArchived?: string;
   };
 
-/** An id may be cut short, as Docker shows it. */
+const SHORTEST_ID = 4;
+
+/** An id may be cut short, as for Docker. */
 function isHandleOf(typed: string, id: string | null | undefined): boolean {
   const hex = typed.replace(/^sha256:/, "");
-  return hex.length >= 12 && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
+  return /^[0-9a-f]+$/.test(hex) && hex.length >= SHORTEST_ID && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
 }
 
 export async function explain(reader: Reader, name: string): Promise<WhyView> {
   const { registry } = reader;
-  const { view, records, census } = registry
+  const { view, records, census, listing } = registry
     ? await survey(reader, registry, reader.policy().values)
     : {} as Partial<Survey>;
-  const byId = records?.resources.find(({ engineId }) => isHandleOf(name, engineId))?.key;
-  const resource = view?.resources.find((one) => one.name === name || one.key === byId);
+  const isNamed = ({ kind, names }: EngineObject): boolean =>
+    names.includes(kind === "image" ? familiarName(name) : name.replace(/^\//, ""));
+  const objects = listing ? everyObject(listing) : [];
+  const byId = objects.filter(({ id }) => isHandleOf(name, id));
+  const object = objects.find(isNamed) ?? (byId.length === 1 ? byId[0] : undefined);
+  const key = records?.resources.find(({ engineId, kind }) =>
+    object ? kind === object.kind && engineId === object.id : isHandleOf(name, engineId)
+  )?.key;
+  const resource = view?.resources.find((one) => one.key === key) ??
+    view?.resources.find((one) => !object && one.name === name);
   const events = registry?.history.events() ?? [];
   const stopOf = (subject: string): HistoryEvent | undefined =>
     events.findLast((event) => event.kind === STOPPED_WRITER && event.subject === subject);
@@ -51,14 +69,24 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
     return { state: "present", resource, origin: row?.origin, leases, stopped };
   }
 
-  const isIt = ({ id, names }: EngineObject): boolean =>
-    names.includes(name) || names.includes(`${name}:latest`) || isHandleOf(name, id);
-  const owner = [...census?.foreign ?? []].find(([, objects]) => objects.some(isIt))?.[0];
-  if (owner || census?.unlabeled.some(isIt)) return { state: "not-ours", registry: owner };
+  const owner = [...census?.foreign ?? []].find(([, all]) => all.some((one) => one === object))?.[0];
+  if (object) return { state: "not-ours", registry: owner };
+  const ofProject = objects.filter(({ labels }) => labels[COMPOSE_PROJECT] === name);
+  const keys = records?.resources.filter(({ engineId }) => ofProject.some(({ id }) => id === engineId)).map((row) =>
+    row.key
+  );
+  const directory = attempt(() => realPath(reader.viewer.absolute(name)));
+  const members = view?.resources.filter(({ key, workspace, shared, isMarker }) =>
+    !isMarker &&
+    (ofProject.length > 0 ? keys?.includes(key) : !shared && (workspace === directory || basename(workspace) === name))
+  ) ?? [];
+  if (members.length + ofProject.length > 0) {
+    return { state: "project", members, others: Math.max(0, ofProject.length - members.length) };
+  }
   const removals = events.filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER, STOPPED_WRITER].includes(kind));
   const archive = listArchives(reader.viewer.paths.trash).find((one) => one.name === name);
   // An archive outlives the database.
-  const event = removals.findLast(({ subject }) => subject === name) ??
+  const event = removals.findLast(({ subject }) => subject === name || subject === familiarName(name)) ??
     (archive && { at: archive.removedAt, kind: REMOVED_BY_USER, subject: name, detail: archive.from });
   const lost = events.findLast(({ kind, subject }) => kind === NOT_ARCHIVED && subject === name);
   const notArchived = lost && lost.at > (archive?.removedAt ?? 0) ? lost.detail : undefined;
@@ -77,6 +105,6 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
   throw new BosnError(
     "object.unknown",
     `bosn knows of nothing named ${name}.`,
-    close ? `Did you mean "${close}"?` : "`bosn status --json` lists every name.",
+    close ? `Did you mean "${close}"?` : "`bosn status --all` lists every name.",
   );
 }

@@ -1,9 +1,14 @@
-import { plural } from "../../base/text.ts";
+import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
-import type { PassReport } from "../../gc/report.ts";
-import { abridged, table } from "../output.ts";
+import type { PassReport, Removed } from "../../gc/report.ts";
+import { isMarkerName } from "../../model/names.ts";
+import { totalsOf } from "../../views/totals.ts";
+import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
+import { REASONS } from "./reasons.ts";
+import { sizeOf } from "./status_text.ts";
 
-const LINES_SHOWN = 30;
+const CACHES_SHOWN = 12;
+const PROJECTS_SHOWN = 10;
 
 export function passFields(report: PassReport, applied: boolean): object {
   const { removed, kept, unproven, errors, advisories } = report;
@@ -31,27 +36,73 @@ export function passFields(report: PassReport, applied: boolean): object {
   };
 }
 
-export function waitingLines({ waitingBytes }: PassReport): string[] {
-  const why = "on this engine, removing it now would make every other build cold";
-  return waitingBytes > 0 ? [`${formatBytes(waitingBytes)} of build cache waits for disk pressure: ${why}.`] : [];
+/** Data keeps its full name, which `restore` takes, and none of it is left out. */
+function projectLines(removed: readonly Removed[]): string[] {
+  const { data = [], caches = [] } = Object.groupBy(removed, (one) => one.data ? "data" : "caches");
+  const alike = [...Map.groupBy(caches, ({ title, reason }) => `${title} ${reason}`).values()].sort((a, b) =>
+    totalBytes(b) - totalBytes(a)
+  );
+  const rest = alike.slice(CACHES_SHOWN).flat();
+  const rows = [
+    ...data.map(({ kind, name, bytes, reason }) => [formatBytes(bytes), REASONS[reason][0], `DATA: ${kind} ${name}`]),
+    ...alike.slice(0, CACHES_SHOWN).flatMap((group) =>
+      group.slice(0, 1).map(({ title, reason }) => [
+        sizeOf(totalsOf(group)),
+        REASONS[reason][0],
+        fitted(`${title}${group.length > 1 ? ` (${group.length})` : ""}`, 46),
+      ])
+    ),
+    ...rest.length > 0 ? [[formatBytes(totalBytes(rest)), "", `and ${rest.length} more`]] : [],
+  ];
+  return [table(rows, "  ", [0])];
 }
 
-export function passText(report: PassReport, applied: boolean): string {
-  const { removed, stopped, kept, advisories } = report;
-  const rows = [
-    ...removed.map(({ kind, name, bytes, reason }) => [kind, name, formatBytes(bytes), reason]),
-    ...stopped.map((name) => ["container", name, "", applied ? "stopped" : "would be stopped"]),
-  ];
-  const unmeasured = removed.some(({ bytes }) => bytes === null) ? " and some of unknown size" : "";
-  const size = `${plural(removed.length, "object")}, ${formatBytes(totalBytes(removed))}${unmeasured}`;
-  const outcome = removed.length === 0 ? "Nothing to remove" : `${applied ? "Removed" : "Would remove"} ${size}`;
+/** What went, why, and how much came back. */
+export function removalLines(report: PassReport, applied: boolean, home: string): string[] {
+  const removed = report.removed.filter(({ kind, name }) => kind !== "volume" || !isMarkerName(name));
+  const unmeasured = removed.some(({ bytes }) => bytes === null) ? "at least " : "";
+  const [objects, size] = [plural(removed.length, "object"), unmeasured + formatBytes(totalBytes(report.removed))];
+  const projects = [...Map.groupBy(removed, ({ workspace }) => workspace)].sort(([, a], [, b]) =>
+    totalBytes(b) - totalBytes(a)
+  );
+  const { shown = [], rest = [] } = Object.groupBy(
+    projects,
+    ([, group], index) => index < PROJECTS_SHOWN || group.some(({ data }) => data) ? "shown" : "rest",
+  );
+  const waiting = `${formatBytes(report.waitingBytes)} of build cache waits for disk pressure: ` +
+    "on this engine, removing it now would make every other build cold.";
   return [
-    `${outcome}; ${kept} kept.${applied || rows.length === 0 ? "" : " This was a dry run: add --apply."}`,
-    ...rows.length > 0 ? abridged(table(rows).split("\n"), LINES_SHOWN) : [],
-    ...report.expiredArchives.map((name) =>
-      `The archive of ${name} ${applied ? "has left" : "would leave"} the trash.`
-    ),
-    ...waitingLines(report),
-    ...advisories,
+    removed.length === 0
+      ? "Nothing to remove."
+      : applied
+      ? `Removed ${objects}, and freed ${size}.`
+      : `Would remove ${objects}, and free ${size}.`,
+    ...shown.flatMap((
+      [workspace, group],
+    ) => [fitted(oneLine(shortPath(workspace, home)), 80) || "no project", ...projectLines(group)]),
+    ...rest.length > 0
+      ? [`and ${formatBytes(totalBytes(rest.flatMap(([, group]) => group)))} of ${rest.length} more projects`]
+      : [],
+    ...[...report.waitingBytes > 0 ? [waiting] : [], ...report.advisories].flatMap((line) => wrapped(line)),
+  ];
+}
+
+export function passText(report: PassReport, applied: boolean, home: string): string {
+  const { removed, stopped, kept, expiredArchives } = report;
+  const archives = expiredArchives.map((name) =>
+    `The archive of ${name} ${applied ? "has left" : "would leave"} the trash.`
+  );
+  const isDue = removed.length + stopped.length + archives.length > 0;
+  return [
+    ...removalLines(report, applied, home),
+    ...stopped.length > 0
+      ? [
+        `${applied ? "Stopped" : "Would stop"} ${stopped.length} idle ${
+          stopped.length === 1 ? "sandbox" : "sandboxes"
+        }.`,
+      ]
+      : [],
+    ...abridged(archives, CACHES_SHOWN, ""),
+    `${plural(kept, "object")} kept.${applied || !isDue ? "" : " This was a dry run: add --apply."}`,
   ].join("\n");
 }

@@ -1,8 +1,7 @@
 // Sandboxes as `ls`, `up` and `status` show them.
-import { oneLine } from "../../base/text.ts";
 import { scopeName } from "../../scope/scope_name.ts";
 import type { SandboxSummary, ScopeHere } from "../../views/sandboxes.ts";
-import { table } from "../output.ts";
+import { fitted, shortPath, table } from "../output.ts";
 
 export function sandboxFields({ record, state, container, ports }: SandboxSummary): object {
   const { key, isolation, workspace, stack, inside, session, parent } = record;
@@ -30,16 +29,25 @@ export function sandboxLine(summary: SandboxSummary): string {
   return `${scopeName(key)} (${key}) is ${state}${ports.length > 0 ? ` on ${portsText(summary)}` : ""}`;
 }
 
-export function sandboxTable(summaries: readonly SandboxSummary[]): string {
-  const rows = summaries.map((summary) => {
-    const { record: { key, isolation, workspace, stack, inside, parent }, state } = summary;
-    const notes = [stack, inside && "inside", parent && `fork of ${scopeName(parent)}`, portsText(summary)];
-    return [scopeName(key), key, state, isolation, workspace, notes.filter(Boolean).join(", ")];
+export function sandboxTable(summaries: readonly SandboxSummary[], home: string): string {
+  const rows = summaries.flatMap(({ record: { key, workspace, stack, inside, parent, session }, state, ports }) => {
+    const [first = "", ...more] = [
+      ...ports.map(({ host, container }) => `${host}->${container}`),
+      ...inside ? ["inside"] : [],
+      ...session ? [`session ${fitted(session, 10)}`] : [],
+      ...parent ? [`fork of ${scopeName(parent)}`] : [],
+    ];
+    return [
+      [scopeName(key), fitted(shortPath(workspace, home), 22), fitted(stack, 10), state, first],
+      ...more.map((note) => ["", "", "", "", note]),
+    ];
   });
-  return table([["NAME", "SCOPE", "STATE", "ISOLATION", "WORKTREE", "STACK"], ...rows]);
+  return table([["SANDBOX", "WORKTREE", "STACK", "STATE", "PORTS, NOTES"], ...rows]);
 }
 
-export function scopeLines({ summary, image, mounts }: ScopeHere): string[] {
-  const details = [image ?? "not built yet", ...mounts.map(({ source, destination }) => `${source} at ${destination}`)];
-  return [`sandbox    ${sandboxLine(summary)}`, `           ${oneLine(details.join(", "))}`];
+export function scopeLine({ summary, summary: { record, state, ports }, image }: ScopeHere): string {
+  const from = image?.replace(/^(bosn[/-]\S+:|sha256:)[0-9a-f]+$/, "its own image") ?? "an image that is not built yet";
+  return `The sandbox ${scopeName(record.key)} is ${state}${
+    ports.length > 0 ? ` on ${portsText(summary)}` : ""
+  }, from ${from}.`;
 }

@@ -1,18 +1,20 @@
-import { DAY, SECOND } from "../../base/clock.ts";
+// `status` answers three questions: is the disk all right, what takes the room, and what happens next.
+import { SECOND } from "../../base/clock.ts";
 import { oneLine, plural } from "../../base/text.ts";
-import { formatBytes, formatDuration } from "../../base/units.ts";
+import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
 import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
 import type { ResourceView, StatusView } from "../../views/status.ts";
 import { type Totals, totalsOf } from "../../views/totals.ts";
-import { abridged, table } from "../output.ts";
+import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
+import { pinGraceText, REASONS } from "./reasons.ts";
 
 // These limits keep `status` to one screen.
-const WORKSPACES_SHOWN = 4;
+const PROJECTS_SHOWN = 5;
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
 const PINS_SHOWN = 3;
-const WORKSPACE_WIDTH = 32;
+const PROJECT_WIDTH = 28;
 const BAR_WIDTH = 20;
 
 export function bar(used: number, limit: number): string {
@@ -38,111 +40,172 @@ export function changedPolicy({ values, origins }: ResolvedPolicy): { key: strin
   });
 }
 
-function policyLines(policy: ResolvedPolicy): string[] {
-  const byOrigin = [...Map.groupBy(changedPolicy(policy), ({ origin }) => origin)].map(([origin, changed]) =>
-    `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${origin})`
-  );
-  return byOrigin.length > 0 ? [`Policy: ${byOrigin.join("; ")}`] : [];
+function labelled(label: string, text: string): string[] {
+  return wrapped(text, label.padEnd(9));
 }
 
-function ceilings({ count, total, measured, now, disk, hostDisk }: StatusView, values: Policy): string {
-  const managed = total.count === 0 ? formatBytes(0) : sizeOf(total);
+function health(status: StatusView, policy: Policy): string[] {
+  const { count, total, measured, now, disk, hostDisk, pressure, engineFault } = status;
+  const isShort = pressure.reserve ? "Nearly full" : pressure.floor ? "Short of room" : "Fine";
+  const space = ({ freeBytes, totalBytes, floor }: NonNullable<typeof hostDisk>): string =>
+    `${formatBytes(freeBytes)} free of ${formatBytes(totalBytes)}.${
+      floor > 0 ? ` Eviction starts at ${formatBytes(floor)}.` : ""
+    }`;
+  const own = total.count === 0 ? formatBytes(0) : sizeOf(total);
   const age = measured ? `measured ${formatDuration(Math.max(0, now - measured.at))} ago` : "not measured yet";
-  const rows = [
-    [
-      "storage",
-      bar(total.bytes, values.shared_cache_ceiling),
-      `${managed} of ${formatBytes(values.shared_cache_ceiling)}, ${age}`,
-    ],
-    ["resources", bar(count, values.resource_ceiling), `${count} of ${values.resource_ceiling}`],
+  const over = [...pressure.bytes ? ["shared_cache_ceiling"] : [], ...pressure.count ? ["resource_ceiling"] : []];
+  return [
+    ...labelled("Disk", disk ? `${isShort}: ${space(disk)}` : "Its free space is unknown."),
+    ...hostDisk ? labelled("Host", `${pressure.hostFloor ? "Short of room" : "Fine"}: ${space(hostDisk)}`) : [],
+    ...labelled(
+      "bosn",
+      `${own} of ${formatBytes(policy.shared_cache_ceiling)}, ${count} of ${policy.resource_ceiling} objects; ${age}.`,
+    ),
+    ...over.length > 0 ? labelled("", `That is over ${over.join(" and ")}.`) : [],
+    ...status.census
+      ? []
+      : labelled("Engine", `It could not be asked, so nothing is known to be idle. ${engineFault ?? ""}`),
+    ...status.advisories.flatMap((advisory) => labelled("Advice", advisory)),
   ];
-  for (const [name, one] of [["disk", disk], ["host disk", hostDisk]] as const) {
-    if (!one) continue;
-    const { freeBytes, totalBytes, floor } = one;
-    const text = `${formatBytes(freeBytes)} free, floor ${formatBytes(floor)}`;
-    rows.push([name, bar(totalBytes - freeBytes, Math.max(1, totalBytes - floor)), text]);
-  }
-  return table(disk ? rows : [...rows, ["disk", "free space unknown"]]);
 }
 
-function byWorkspace(resources: readonly ResourceView[]): string[] {
-  const groups = [...Map.groupBy(resources, ({ shared, workspace }) => shared ? "(machine)" : workspace || "(none)")]
-    .sort(([, a], [, b]) => totalsOf(b).bytes - totalsOf(a).bytes);
-  const rows = groups.map(([workspace, group]) => [
-    workspace.length > WORKSPACE_WIDTH ? `…${workspace.slice(1 - WORKSPACE_WIDTH)}` : workspace,
-    ...["image", "volume", "container", "build-cache"].map((kind) =>
-      sizeOf(totalsOf(group.filter((one) => one.kind === kind)))
-    ),
-  ]);
-  return abridged(
-    table([["WORKSPACE", "IMAGES", "VOLUMES", "SANDBOXES", "BUILD CACHE"], ...rows]).split("\n"),
-    WORKSPACES_SHOWN + 1,
-    "",
+function projectOf({ shared, workspace }: ResourceView, { gone }: StatusView, home: string): string {
+  if (shared || !workspace) return "shared by all projects";
+  return `${shortPath(workspace, home)}${gone.includes(workspace) ? " (gone)" : ""}`;
+}
+
+function byProject(status: StatusView, home: string): [string, ResourceView[]][] {
+  return [...Map.groupBy(status.resources, (one) => projectOf(one, status, home))].sort(([, a], [, b]) =>
+    totalBytes(b) - totalBytes(a)
   );
 }
 
-export function pinGraceText(pinnedUntil: number, now: number): string {
-  return `its manifest no longer pins it; it is kept data in ${plural(Math.ceil((pinnedUntil - now) / DAY), "day")}`;
+/** Each row adds up to its last column, and that column to the total. */
+function accounts(status: StatusView, home: string, all: boolean): string[] {
+  const { census, measured, total } = status;
+  const row = (name: string, group: readonly ResourceView[]): string[] => {
+    const { image = [], volume = [], other = [] } = Object.groupBy(
+      group,
+      ({ kind }) => kind === "image" || kind === "volume" ? kind : "other",
+    );
+    return [fitted(name, PROJECT_WIDTH), ...[image, volume, other, group].map((some) => sizeOf(totalsOf(some)))];
+  };
+  const projects = byProject(status, home);
+  const shown = all || projects.length <= PROJECTS_SHOWN + 1 ? projects : projects.slice(0, PROJECTS_SHOWN);
+  const rest = projects.slice(shown.length);
+  const others = [
+    { name: "shared base images", bytes: measured?.sharedLayerBytes ?? 0 },
+    { name: "another bosn's", bytes: census?.foreign.bytes ?? 0 },
+    {
+      name: "not bosn's (see `bosn scan`)",
+      bytes: (census?.unlabeled.bytes ?? 0) + (measured?.unattributedCacheBytes ?? 0),
+    },
+  ].filter(({ bytes }) => bytes > 0);
+  const unmeasured = total.unmeasured + (census?.foreign.unmeasured ?? 0) + (census?.unlabeled.unmeasured ?? 0);
+  const rows = [
+    ...shown.map(([name, group]) => row(name, group)),
+    ...rest.length > 0 ? [row(`${rest.length} more projects`, rest.flatMap(([, group]) => group))] : [],
+    ...others.map(({ name, bytes }) => [name, "", "", "", formatBytes(bytes)]),
+  ];
+  const sum = ["total", "", "", "", `${unmeasured > 0 ? "≥" : ""}${formatBytes(total.bytes + totalBytes(others))}`];
+  return rows.length === 0
+    ? []
+    : [table([["PROJECT", "IMAGES", "VOLUMES", "OTHER", "TOTAL"], ...rows, sum], "", [1, 2, 3, 4])];
+}
+
+function whenOf({ goes, expiresAt }: ResourceView, now: number): string | undefined {
+  return goes
+    ? "next pass"
+    : expiresAt === undefined
+    ? undefined
+    : `in ${formatDuration(Math.max(0, expiresAt - now))}`;
+}
+
+function next(status: StatusView, home: string): string[] {
+  const { resources, now, reclaimable } = status;
+  const dueAt = ({ goes, expiresAt }: ResourceView): number => goes ? now : expiresAt ?? Infinity;
+  const timed = resources.filter((one) => !one.isMarker && dueAt(one) < Infinity)
+    .sort((a, b) => dueAt(a) - dueAt(b) || (b.bytes ?? 0) - (a.bytes ?? 0));
+  const rows = timed.slice(0, NEXT_SHOWN).map((one) => [
+    whenOf(one, now) ?? "",
+    fitted(one.title, 24),
+    fitted(projectOf(one, status, home), 22),
+    formatBytes(one.bytes),
+  ]);
+  const summary = resources.some(({ goes }) => goes)
+    ? `The next pass frees ${formatBytes(reclaimable.bytes)}. \`bosn gc --apply\` does it now.`
+    : `Nothing is due${rows.length > 0 ? " yet. Unless they are used again, these go first:" : "."}`;
+  return [...labelled("Next", summary), ...rows.length > 0 ? [table(rows, " ".repeat(9), [3])] : []];
 }
 
 function holding({ resources, leases, now }: StatusView): string[] {
   const kept = Map.groupBy(resources.filter(({ goes, isMarker }) => !goes && !isMarker), ({ reason }) => reason);
-  const reasons = [...kept].map(([reason, group]) => `${group.length} ${reason} (${sizeOf(totalsOf(group))})`);
-  const lapsing = resources.flatMap(({ name, pinnedUntil }) =>
-    pinnedUntil ? [`${name}: ${pinGraceText(pinnedUntil, now)}`] : []
+  const parts = [...kept].map(([reason, group]) => ({ reason, ...totalsOf(group) })).sort((a, b) => b.bytes - a.bytes)
+    .map((part) => `${sizeOf(part)} ${REASONS[part.reason][0]}`);
+  const lapsing = resources.flatMap(({ title, pinnedUntil }) =>
+    pinnedUntil ? [`${title}: ${pinGraceText(pinnedUntil, now)}`] : []
   );
   return [
-    ...reasons.length > 0 ? [`Kept: ${reasons.join(", ")}`] : [],
-    ...abridged(lapsing, PINS_SHOWN),
-    ...abridged(leases.map(({ purpose }) => `leased by ${oneLine(purpose)}`), LEASES_SHOWN),
+    ...parts.length > 0 ? labelled("Staying", `${parts.join(", ")}.`) : [],
+    ...[
+      ...abridged(lapsing, PINS_SHOWN, ""),
+      ...abridged(leases.map(({ purpose }) => `held by ${oneLine(purpose)}`), LEASES_SHOWN, ""),
+    ]
+      .flatMap((line) => labelled("", line)),
   ];
 }
 
-function next({ resources, now }: StatusView): string[] {
-  const dueAt = ({ goes, expiresAt }: ResourceView): number => goes ? now : expiresAt ?? Infinity;
-  const timed = resources.filter((one) => dueAt(one) < Infinity).sort((a, b) => dueAt(a) - dueAt(b));
-  if (timed.length === 0) return [];
-  const rows = timed.slice(0, NEXT_SHOWN).map((one) => [
-    one.goes ? `next pass (${one.reason})` : `in ${formatDuration(dueAt(one) - now)}`,
-    one.name,
-    formatBytes(one.bytes),
-  ]);
-  return [`Goes next${timed.length > NEXT_SHOWN ? ` (of ${timed.length})` : ""}:`, table(rows, "  ")];
-}
-
-function others({ census, engineFault, measured }: StatusView): string {
-  if (!census) return `The engine could not be asked, so nothing is known to be idle. ${engineFault ?? ""}`;
-  const { foreign, foreignRegistries: { length }, unlabeled } = census;
-  const counted = (noun: string, totals: Totals): string =>
-    `${totals.count} ${noun}${totals.count > 0 ? ` (${sizeOf(totals)})` : ""}`;
-  const cache = measured?.unattributedCacheBytes
-    ? `, ${formatBytes(measured.unattributedCacheBytes)} of build cache`
-    : "";
-  const registries = length > 0 ? ` from ${plural(length, "other bosn")}` : "";
-  return `Not ours: ${counted("foreign", foreign)}${registries}, ${counted("unlabeled", unlabeled)}${cache}`;
-}
-
 function trashLines({ trash: { archives, bytes }, now }: StatusView): string[] {
-  return archives.slice(0, 1).map(({ name, removedAt }) =>
-    `Trash: ${plural(archives.length, "volume")} (${
-      formatBytes(bytes)
-    }). \`bosn :restore ${name}\` undoes the removal ` +
-    `of ${formatDuration(Math.max(0, now - removedAt))} ago.`
+  return archives.slice(0, 1).flatMap(({ name, removedAt }) =>
+    labelled(
+      "Trash",
+      `${plural(archives.length, "volume")}, ${formatBytes(bytes)}. \`bosn :restore ${name}\` undoes the removal of ` +
+        `${formatDuration(Math.max(0, now - removedAt))} ago.`,
+    )
   );
 }
 
-export function statusText(status: StatusView, policy: ResolvedPolicy, scope: readonly string[]): string {
+function policyLines(policy: ResolvedPolicy): string[] {
+  const byOrigin = [...Map.groupBy(changedPolicy(policy), ({ origin }) => origin)].map(([origin, changed]) =>
+    `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${origin})`
+  );
+  return byOrigin.length > 0 ? labelled("Policy", byOrigin.join("; ")) : [];
+}
+
+/** With the names that `why` and Docker take. */
+function everyObject(status: StatusView, home: string): string[][] {
+  return byProject(status, home).map(([project, group]) => [
+    project,
+    table(
+      group.toSorted((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)).map((one) => [
+        formatBytes(one.bytes),
+        one.goes ? "goes next" : REASONS[one.reason][0],
+        one.kind === "build-cache"
+          ? one.title
+          : `${one.kind} ${one.name.replace(/^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$/, "$1")}`,
+      ]),
+      "  ",
+      [0],
+    ),
+  ]);
+}
+
+export function statusText(
+  status: StatusView,
+  policy: ResolvedPolicy,
+  { home, all, here }: { home: string; all: boolean; here?: string },
+): string {
   const sections = [
-    [...scope, ceilings(status, policy.values)],
-    status.resources.length > 0 ? byWorkspace(status.resources) : [],
+    health(status, policy.values),
+    accounts(status, home, all),
     [
+      ...next(status, home),
       ...holding(status),
-      ...next(status),
-      others(status),
       ...trashLines(status),
+      ...here ? labelled("Here", here) : [],
       ...policyLines(policy),
-      ...status.advisories,
     ],
+    ...all ? everyObject(status, home) : [],
   ];
   return sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
 }

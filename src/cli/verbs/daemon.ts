@@ -5,18 +5,40 @@ import { killCommandLine } from "../../platform/host.ts";
 import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { ask, dial } from "../client.ts";
+import { ask, connectDaemon, dial } from "../client.ts";
 import { print, warn } from "../output.ts";
 
 const STOP_WITHIN_MS = 45 * SECOND;
 
 export async function main(call: Call): Promise<number> {
+  if (call.verb.name === "daemon") return await manage(call);
   const modes = ["stop", "autostart", "no-autostart"].filter((flag) => call.has(flag));
   if (modes.length > 1) throw usageError(`--${modes[0]} and --${modes[1]} cannot go together.`, call.verb);
   if (modes.length === 0) return await start(call);
   if (call.has("stop")) return await stop(call);
   const { setAutostart } = await load<typeof import("../autostart.ts")>("cli/autostart.ts");
   return await setAutostart(call, call.has("autostart"));
+}
+
+async function manage(call: Call): Promise<number> {
+  const action = call.positionals.join(" ");
+  if (action === "stop") return await stop(call);
+  if (action === "logs") {
+    return await (await load<typeof import("../daemon_log.ts")>("cli/daemon_log.ts")).showLog(call);
+  }
+  if (action !== "start" && action !== "status") {
+    throw usageError("daemon takes start, stop, status or logs.", call.verb);
+  }
+  using connection = await (action === "start" ? connectDaemon(call) : dial(call.paths));
+  const { pid = null, version = null } = connection ?? {};
+  const { root, log } = call.paths;
+  const state = pid
+    ? `The daemon is running: version ${version}, PID ${pid}.`
+    : "No daemon is running. The next command starts one.";
+  return call.report(
+    { running: pid !== null, pid, version, state_dir: root, log },
+    () => `${state}\nIts state is in ${root}.`,
+  );
 }
 
 async function stop(call: Call): Promise<number> {

@@ -1,3 +1,4 @@
+import { homeDirectory } from "../../platform/host.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { sandboxFields, sandboxTable } from "../screens/sandboxes.ts";
@@ -10,6 +11,6 @@ export async function main(call: Call): Promise<number> {
   const forks = await askDaemon(call, { verb: "fork", ...call.target, count: call.count("count", 1, MOST_FORKS) });
   return call.report(
     { sandboxes: forks.map(sandboxFields), memory_copied: false },
-    () => `${sandboxTable(forks)}\n${NOTE}\nUse one with --scope NAME.`,
+    () => `${sandboxTable(forks, homeDirectory(call.host))}\n${NOTE}\nUse one with --scope NAME.`,
   );
 }

@@ -1,4 +1,5 @@
 import { formatBytes, parseBytes, totalBytes } from "../../base/units.ts";
+import { homeDirectory } from "../../platform/host.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
@@ -22,7 +23,7 @@ export async function main(call: Call): Promise<number> {
     : [];
   const report = { ...pass, advisories: [...pass.advisories, ...short] };
   if (report.errors.length === 0 || !call.has("json")) {
-    call.report(passFields(report, apply), () => passText(report, apply));
+    call.report(passFields(report, apply), () => passText(report, apply, homeDirectory(call.host)));
   }
   if (report.errors.length === 0) return 0;
   const failure = {

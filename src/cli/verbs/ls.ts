@@ -8,7 +8,7 @@ export async function main(call: Call): Promise<number> {
   const [summaries, all] = await Promise.all([readView(call, "sandboxes"), readView(call, "projects")]);
   const projects = all.filter(({ bytes }) => bytes !== null);
   const tables = [
-    ...summaries.length > 0 ? [sandboxTable(summaries)] : [],
+    ...summaries.length > 0 ? [sandboxTable(summaries, homeDirectory(call.host))] : [],
     ...projects.length > 0 ? [projectTable(projects, homeDirectory(call.host))] : [],
   ];
   return call.report(

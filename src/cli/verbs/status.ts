@@ -1,6 +1,7 @@
+import { homeDirectory } from "../../platform/host.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { sandboxFields, scopeLines } from "../screens/sandboxes.ts";
+import { sandboxFields, scopeLine } from "../screens/sandboxes.ts";
 import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
 import { statusMetrics } from "../screens/status_metrics.ts";
@@ -27,11 +28,16 @@ export async function main(call: Call): Promise<number> {
   if (status) {
     return call.report(
       { ...statusFields(status, policy), scope },
-      () => statusText(status, policy, here ? scopeLines(here) : []),
+      () =>
+        statusText(status, policy, {
+          home: homeDirectory(call.host),
+          all: call.has("all"),
+          here: here && scopeLine(here),
+        }),
     );
   }
   return call.report(
     { registered: 0, storage: "not initialized", config: configFields(policy), scope },
-    () => `Nothing is registered in ${call.paths.root} yet. \`bosn run\` starts things off.`,
+    () => `Nothing is registered in ${call.paths.root} yet. \`bosn scan\` shows what the engine stores.`,
   );
 }

@@ -1,0 +1,35 @@
+import { DAY } from "../../base/clock.ts";
+import { plural } from "../../base/text.ts";
+import type { KeepReason } from "../../gc/plan.ts";
+import type { RemoveReason } from "../../resources/remover.ts";
+
+/** For each reason, a few words for a table and a sentence for `why`. */
+export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief: string, whole: string]>> = {
+  "leased": ["in a command", "a command or build holds it"],
+  "pinned": ["pinned", "it is a pinned volume, a named pack, or what a scope starts from"],
+  "in-use": ["in use", "a container that stays uses it, or someone has tagged it"],
+  "unknown": ["unknown", "the engine could not say whether it is in use"],
+  "running": ["running", "it is a running container that was used recently, or that came through the door"],
+  "kept-data": ["kept data", "it may hold data, so only `bosn done` removes it"],
+  "quiet-period": ["newly adopted", "it was adopted less than a day ago"],
+  "warm": ["warm", "it is a warm cache"],
+  "machine-scope": ["shared", "it is shared by the whole machine, and goes only under pressure"],
+  "awaits-pressure": [
+    "awaiting pressure",
+    "removing build cache on this engine makes every other build cold, so it waits until room is needed",
+  ],
+  "superseded": ["replaced", "something newer took its place"],
+  "workspace-done": ["finished", "its workspace was declared done"],
+  "workspace-gone": ["directory deleted", "its workspace's directory was deleted"],
+  "idle": ["long unused", "it went unused for longer than the policy allows"],
+  "orphaned": ["left behind", "the sandbox that it belonged to went"],
+  "surplus": ["surplus", "newer packs or empty networks are enough, or `gc --all` asked for it"],
+  "interrupted": ["half removed", "an earlier removal was cut short"],
+  "cleaned": ["on request", "you asked for it with `bosn clean`, `bosn reset` or `bosn restore --replace`"],
+  "pruned": ["pruned", "a Docker client in its workspace asked for a prune"],
+  "pressure": ["to make room", "room was needed, and it was the least valuable thing left"],
+};
+
+export function pinGraceText(pinnedUntil: number, now: number): string {
+  return `its manifest no longer pins it; it is kept data in ${plural(Math.ceil((pinnedUntil - now) / DAY), "day")}`;
+}
