@@ -47,15 +47,15 @@ Deno.test("docs/commands.md has every verb with its flags", () => {
   assertSame(quoted(/The exceptions are [^.]*/.exec(verbs)![0]), RESERVED);
 });
 
-Deno.test("docs/errors.md has every code with its exit status", () => {
+Deno.test("docs/troubleshooting.md has every code with its exit status", () => {
   assertSame(
-    rows(read("docs/errors.md")).map(({ name, cells }) => `${name} ${cells[1]}`),
+    rows(section("docs/troubleshooting.md", "Errors")).map(({ name, cells }) => `${name} ${cells[1]}`),
     Object.entries(EXIT_BY_CODE).map(([code, status]) => `${code} ${status}`),
   );
 });
 
-Deno.test("docs/policy.md has every key with its default", () => {
-  const keys = rows(section("docs/policy.md", "Keys"));
+Deno.test("docs/cleanup.md has every key with its default", () => {
+  const keys = rows(section("docs/cleanup.md", "Policy"));
   assertSame(keys.map(({ name }) => name), POLICY_KEYS);
   const stated = keys.flatMap(({ name, cells }) => quoted(cells[1]).map((value) => `${name} = "${value}"`));
   assert.equal(stated.length, keys.length - 5, "four defaults depend on the machine, and one is empty");
@@ -63,7 +63,8 @@ Deno.test("docs/policy.md has every key with its default", () => {
 });
 
 Deno.test("docs/manifest.md has every key", () => {
-  const under = (heading: string) => rows(section("docs/manifest.md", heading)).map(({ name }) => name);
+  const under = (heading: string) =>
+    rows(section("docs/manifest.md", heading)).flatMap(({ cells }) => quoted(cells[0]));
   const keysOf = (table: string) => Object.keys(SCHEMA.properties[table].additionalProperties.properties);
   assertSame([...under("Top level"), ...under("Stack")], Object.keys(SCHEMA.properties));
   const tables = { Stack: "stack", Volume: "volumes", Mount: "mounts", Task: "task" };
