@@ -106,8 +106,8 @@ function runsOnce(name: string, { services }: ComposeModel): boolean {
   const isAwaited = Object.values(services).some(({ depends_on: needs }) =>
     isTable(needs) && JSON.stringify(needs[name] ?? "").includes("completed")
   );
-  return isAwaited || services[name]?.profiles !== undefined ||
-    /(^|[-_])(migrat\w*|init|setup|seed\w*)($|[-_])/.test(name);
+  const words = `${name} ${services[name]?.profiles ?? ""}`;
+  return isAwaited || /(^|[-_ ,])(migrat\w*|init|setup|seed\w*|tools?)($|[-_ ,])/.test(words);
 }
 
 function otherKeys(table: object, carried: readonly string[]): string[] {

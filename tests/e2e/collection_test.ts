@@ -270,18 +270,18 @@ Deno.test("a pinned volume outlives pressure and done, until its pin ends", asyn
 Deno.test("a measurement that fails for a moment is tried again, and one that keeps failing stops no pass", async () => {
   let failures = 0;
   await using front = await startEngineFront(await sharedEngine(), (call, answer) => {
-    const fails = call.url!.includes("/system/df") && failures-- > 0;
+    const fails = call.url!.includes("size=1") && failures-- > 0;
     return fails && answerJson(answer, 500, { message: "layer sha256:0 was not found (corruption?)" });
   });
   await using project = await Project.create({ "bosn.toml": 'image = "$BASE"\nvolumes.cache.scope = "stack"' });
   project.env.DOCKER_HOST = front.host;
   await project.sh("head -c 3000000 /dev/zero >/bosn/cache/f");
-  await project.ok(["gc"]);
   failures = 2;
   assert.deepEqual((await project.json(["gc", "--apply"])).errors, []);
   assert.ok(failures < 0 && (await project.json(["status"])).managed_bytes >= 3000000);
 
   failures = Infinity;
+  await project.sh("true");
   const { removed, message } = await project.fails("gc.failed", ["gc", "--apply", `--container-remove=${NOW}`]);
   failures = 0;
   assert.match(message, /measuring: .*corruption/);

@@ -52,7 +52,19 @@ for (const hostname of ["", "guest"]) {
     });
 
     await t.step("a fast writer that ignores its signal is killed in time, and its client is told", async () => {
-      await exhausts(["wrap", "--", "docker", "run", "--rm", image, "sh", "-c", "dd if=/dev/zero of=/file bs=64k"]);
+      // At its full speed it would fill this small disk while other tests keep the daemon from a core.
+      await exhausts([
+        "wrap",
+        "--",
+        "docker",
+        "run",
+        "--rm",
+        "--cpus=0.15",
+        image,
+        "sh",
+        "-c",
+        "dd if=/dev/zero of=/file bs=64k",
+      ]);
     });
 
     await t.step("so is a build", async () => {

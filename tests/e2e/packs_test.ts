@@ -101,10 +101,7 @@ start = ["test -e /crashed || { touch /crashed; exit 1; }; ${service}", "sleep 9
   project.append("bosn.toml", "env.ROLL = 1");
   assert.equal(await project.sh("cat /bosn/db/history"), "start\nstop\nstart");
   await project.killDaemon();
-  await waitFor(
-    "the services to die with the daemon",
-    async () => !/sleep 9000|history/.test(await project.processes()),
-  );
+  await project.fails("start.conflict", ["up", "--session=second"]);
   await project.ok(["down"]);
   await project.ok(["up", "--session=second"]);
 

@@ -116,7 +116,7 @@ const cases: Record<string, (h: Awaited<ReturnType<typeof harness>>) => Promise<
       build(inputsOf(`${from}RUN seq 30; printf '\\033]0;x'; exit 3\n`)),
       "build.failed",
     );
-    assert.match(message, /exit code: 3\n\[2\/2\] RUN seq 30.*\n {2}22\n(.*\n){8} {2}\\x1b\]0;x$/);
+    assert.match(message, /exit code: 3\n {2}\[2\/2\] RUN seq 30.*\n {4}22\n(.*\n){8} {4}\\x1b\]0;x$/);
   },
 
   async "a broken Dockerfile fails the build, however long it is"({ build, from }) {

@@ -118,7 +118,8 @@ const CASES: Record<string, (it: ReturnType<typeof fixture>) => Promise<void>> =
 
   async "creating a volume that exists returns it with its own labels"({ objects, name }) {
     const first = await objects.createVolume(name("v"), { maker: "first" });
-    assert.deepEqual(first, { kind: "volume", id: name("v"), names: [name("v")], labels: { maker: "first" } });
+    assert.partialDeepStrictEqual(first, { kind: "volume", id: name("v"), names: [name("v")] });
+    assert.deepEqual([first.labels, typeof first.createdAt], [{ maker: "first" }, "string"]);
     assert.deepEqual(await objects.createVolume(name("v"), { maker: "second" }), first);
     assert.deepEqual((await objects.list()).volumes.find(({ id }) => id === first.id), first);
   },

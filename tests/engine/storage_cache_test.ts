@@ -272,7 +272,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
 
   await t.step("a writable layer, a log, and a volume of sparse and tiny files", async () => {
     const start = await real.usedBytes();
-    const script = `${fill("/layer", 8)}; truncate -s 1G /v/sparse; cd /v; seq 2000 | split -l 1 -a 4;
+    const script = `${fill("/layer", 8)}; truncate -s 1G /v/sparse; cd /v; for n in $(seq 2000); do echo >$n; done;
       yes ${"x".repeat(200)} | head -n 20000; touch /ready; exec sleep 300`;
     const run = await real.docker(["run", "-d", "--network=none", "-v", "data:/v", real.baseImage, "sh", "-c", script]);
     const id = run.stdout.trim();
@@ -282,7 +282,7 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     world.register("volume", "data", "data");
     const { total, otherBytes, space } = await world.measure();
     assertClose(total, await real.usedBytes() - start);
-    assert.equal(otherBytes["volume:foreign"], 0);
+    assert.equal(otherBytes["volume:foreign"], 2 * 4096, "the blocks of its two directories");
 
     const seenDirectly = world.registry.resources.get(container).bytes;
     world.storage = world.newStorage({ host: { ...currentHost(), os: "darwin" } });

@@ -162,7 +162,7 @@ export class SimulatedDaemon {
         const scope = { key: keyOf(path), isolation: "workspace", workspace: path, workspaceId: path, inside: false };
         const order = {
           record: { ...scope, stack: stack.name, epoch: 0, shown: [] },
-          stack: { ...stack, imageSetup: [], ports: [] },
+          stack: { ...stack, imageSetup: [], ports: [], options: {} },
           converged,
           imageId: converged.image.id,
           mountPlan: { binds: [], shape: [] },
