@@ -1,16 +1,14 @@
 // All that must happen on the host before a sandbox is prepared: trust, `[prep]`, features, the door and Compose.
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
-import { completeStack } from "../devcontainer/complete.ts";
-import { withImage } from "../devcontainer/merge.ts";
-import { runOnHost } from "../exec/host_program.ts";
+import { load } from "../platform/load.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { bindOf } from "../sandbox/binds.ts";
 import { DOOR_DESTINATION } from "../sandbox/mount_plan.ts";
 import { type Target, withFreePorts, withRefetch } from "../sandbox/target.ts";
 import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../trust/grants.ts";
 import { exposedRecord, TrustRecord } from "../trust/record.ts";
-import { type ComposeNeeds, ensureServices, networkOptions } from "./compose_services.ts";
+import type { ComposeNeeds } from "./compose_services.ts";
 import type { OpenRequest } from "./open_request.ts";
 
 export interface Completion {
@@ -52,20 +50,26 @@ export async function completeTarget(
     if (await runPrep(opened, target, stop) && policy.trust !== "all") record().add(hostCommandGrants(prep, worktree));
   }
 
-  const complete = await completeStack(target.effectiveStack, worktree, host, {
-    directory: paths.features,
-    refresh: rebuild,
-  });
+  const declared = target.effectiveStack;
+  const more = (declared.compose ?? declared.devContainer) &&
+    await load<typeof import("../devcontainer/complete.ts")>("devcontainer/complete.ts");
+  const complete =
+    await more?.completeStack(declared, worktree, host, { directory: paths.features, refresh: rebuild }) ??
+      { stack: declared, features: [] };
   const { project, features } = complete;
   let { stack } = complete;
   const all = [...stack.mounts.map(({ hostPath: path, readonly }) => ({ path, readonly })), ...bindsOf(project)];
   requireTrust(stackGrants(complete, worktree), all);
 
-  let completed: Target = !stack.devContainer ? target : withRefetch({
-    ...target,
-    stack,
-    withImage: (declared, image) => withImage(declared, features, image, host, engine.info.rootless),
-  });
+  let completed = target;
+  if (stack.devContainer) {
+    const { withImage } = await load<typeof import("../devcontainer/merge.ts")>("devcontainer/merge.ts");
+    completed = withRefetch({
+      ...target,
+      stack,
+      withImage: (same, image) => withImage(same, features, image, host, engine.info.rootless),
+    });
+  }
   if (stack.docker && !imageOnly) {
     if (!await disk.isLocal()) {
       throw new BosnError(
@@ -78,6 +82,9 @@ export async function completeTarget(
     stack = { ...stack, env: { DOCKER_HOST: `unix://${DOOR_DESTINATION}/docker.sock`, ...stack.env } };
   }
   if (stack.compose && project && !imageOnly) {
+    const { ensureServices, networkOptions } = await load<typeof import("./compose_services.ts")>(
+      "app/compose_services.ts",
+    );
     const containers = await ensureServices(app, opened, caller, target, { compose: stack.compose, project }, stop);
     const network = networkOptions(stack.compose, project, containers);
     completed = { ...completed, serviceIds: containers.map(({ id }) => id) };
@@ -107,6 +114,7 @@ async function runPrep(
   const last = registry.sandboxes.setupOf(worktree, PREP);
   if (last?.commands === state.commands && last.directory === state.directory) return false;
   const { host: { env, os }, watcher } = requester;
+  const { runOnHost } = await load<typeof import("../exec/host_program.ts")>("exec/host_program.ts");
   for (const [index, line] of prep.entries()) {
     const name = `[prep ${index + 1}/${prep.length}] ${line.trim()}`;
     const argv = os === "windows" ? ["cmd", "/c", line] : ["/bin/sh", "-c", line];

@@ -2,8 +2,9 @@ import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { type ComposeCall, prepareCall, type PreparedCall } from "../compose/call.ts";
 import { composeSettings } from "../compose/checkouts.ts";
-import { CHOSEN_PROJECT, findProject } from "../compose/files.ts";
-import { doorVariablesFor, proxyVariables } from "../engine/docker_config.ts";
+import { findProject } from "../compose/files.ts";
+import { CHOSEN_PROJECT, doorVariablesFor } from "../engine/client_variables.ts";
+import { chosenBuilder, proxyVariables } from "../engine/docker_config.ts";
 import type { Engine } from "../engine/engine.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { exists } from "../platform/files.ts";
@@ -23,7 +24,7 @@ import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
   app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
-  { caller, holderPid, cache, inherit, compose, logicalCwd }: Omit<RequestOf<"door">, "verb">,
+  { caller, holderPid, cache, inherit, compose, builds, logicalCwd }: Omit<RequestOf<"door">, "verb">,
 ): Promise<Results["door"]> {
   const { doors, registry } = app;
   const { host } = caller;
@@ -47,7 +48,7 @@ export async function openDoor(
   const call = { cwd: logicalCwd, host, args: compose || [] };
   const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
   const prepared = place && exists(place.directory)
-    ? prepareCall(registry, await engine.objects.list(), app.policy.current(), call, place)
+    ? prepareCall(registry, await engine.objects.list("view"), app.policy.current(), call, place)
     : undefined;
   const naming = prepared?.naming ?? await firstNaming(registry, engine, app.policy.current(), here, call);
   if (naming) doors.awaitNames(naming.worktree, naming.done);
@@ -61,7 +62,10 @@ export async function openDoor(
   doors.setProxies(socket, { wanted: proxyVariables(host), sent: proxyVariables(host, "default") });
   // For a shell, a name would override those in the files of every project that it goes on to use.
   const project = compose || place?.name === undefined ? prepared?.chosenName : undefined;
+  // buildx remembers a builder for one address at a time, and forgets it when it is called with another.
+  const builder = builds && !host.env.BUILDX_BUILDER && chosenBuilder(host, builds === "alias");
   const env = {
+    ...builder ? { BUILDX_BUILDER: builder } : {},
     ...doorVariablesFor(host, socket),
     ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
   };

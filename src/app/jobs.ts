@@ -25,3 +25,7 @@ export async function cancel({ jobs }: Needs<"jobs">, request: RequestOf<"cancel
   );
   return job.summary();
 }
+
+export function listJobs({ jobs }: Needs<"jobs">): Results["jobs"] {
+  return jobs.all().map((job) => job.summary());
+}

@@ -1,21 +1,7 @@
-import { BosnError } from "../base/errors.ts";
-import { absolute } from "../platform/host.ts";
+import { load } from "../platform/load.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Request, RequestOf } from "../protocol/requests.ts";
-import { Reader } from "../views/reader.ts";
-import { SERVED_VIEWS } from "../views/served.ts";
-import { adopt } from "./adopt.ts";
 import type { Needs, Sender } from "./app.ts";
-import { clean } from "./clean.ts";
-import { done } from "./done.ts";
-import { endWrap, openDoor, watchDoor } from "./door.ts";
-import { gc } from "./gc.ts";
-import { attach, cancel } from "./jobs.ts";
-import { down, logs, up } from "./lifecycle.ts";
-import { reset } from "./reset.ts";
-import { restore } from "./restore.ts";
-import { ensure, run } from "./run.ts";
-import { fork, removePack, savePack } from "./snapshots.ts";
 
 export type UseCaseVerb = Exclude<Request["verb"], "stop" | "retire">;
 type UseCase<V extends UseCaseVerb> = (
@@ -24,44 +10,32 @@ type UseCase<V extends UseCaseVerb> = (
   sender: Sender,
 ) => Results[V] | Promise<Results[V]>;
 
-const USE_CASES: { readonly [V in UseCaseVerb]: UseCase<V> } = {
-  run,
-  ensure,
-  up,
-  down,
-  logs,
-  fork,
-  done,
-  gc,
-  adopt,
-  restore,
-  reset,
-  clean,
-  attach,
-  cancel,
-  "pack-save": savePack,
-  "pack-rm": removePack,
-  "door": openDoor,
-  "door-done": endWrap,
-  "door-watch": watchDoor,
-  "jobs": ({ jobs }) => jobs.all().map((job) => job.summary()),
-  view,
+/** Each is loaded when it is first asked for, since code that a daemon never runs would still take its memory. */
+const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
+  "run": async () => (await load<typeof import("./run.ts")>("app/run.ts")).run,
+  "ensure": async () => (await load<typeof import("./run.ts")>("app/run.ts")).ensure,
+  "up": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).up,
+  "down": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).down,
+  "logs": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).logs,
+  "fork": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).fork,
+  "done": async () => (await load<typeof import("./done.ts")>("app/done.ts")).done,
+  "gc": async () => (await load<typeof import("./gc.ts")>("app/gc.ts")).gc,
+  "adopt": async () => (await load<typeof import("./adopt.ts")>("app/adopt.ts")).adopt,
+  "restore": async () => (await load<typeof import("./restore.ts")>("app/restore.ts")).restore,
+  "reset": async () => (await load<typeof import("./reset.ts")>("app/reset.ts")).reset,
+  "clean": async () => (await load<typeof import("./clean.ts")>("app/clean.ts")).clean,
+  "attach": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).attach,
+  "cancel": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).cancel,
+  "jobs": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).listJobs,
+  "pack-save": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).savePack,
+  "pack-rm": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).removePack,
+  "door": async () => (await load<typeof import("./door.ts")>("app/door.ts")).openDoor,
+  "door-done": async () => (await load<typeof import("./door.ts")>("app/door.ts")).endWrap,
+  "door-watch": async () => (await load<typeof import("./door.ts")>("app/door.ts")).watchDoor,
+  "view": async () => (await load<typeof import("./view.ts")>("app/view.ts")).view,
 };
 
 export async function handle<V extends UseCaseVerb>(verb: V, ...args: Parameters<UseCase<V>>): Promise<Results[V]> {
-  return await USE_CASES[verb](...args);
-}
-
-async function view(
-  { paths, link, policy }: Needs<"paths" | "link" | "policy">,
-  { name, caller, selector }: RequestOf<"view">,
-): Promise<Results["view"]> {
-  const { host, cwd, overrides } = caller;
-  // Looking must not bind the registry to an engine, so an unknown one is left to the caller.
-  const known = link.verifiedFor(host)?.store.engine;
-  const unknown = (): BosnError =>
-    new BosnError("daemon.unreachable", "The daemon does not know that engine.", "Run the command again.");
-  const viewer = { paths, host, overrides, caller, selector, absolute: (path: string) => absolute(host, cwd, path) };
-  using reader = new Reader(viewer, policy, () => known ? Promise.resolve(known) : Promise.reject(unknown()));
-  return await SERVED_VIEWS[name](reader);
+  const useCase: UseCase<V> = await USE_CASES[verb]();
+  return await useCase(...args);
 }

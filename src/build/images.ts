@@ -58,7 +58,10 @@ export async function externalImage(deps: BuildDeps, requester: Requester, ref: 
     );
   }
   const { forgotten } = registry.resources;
-  let image = await engine.objects.imageFor(ref.reference, ref.platform);
+  let image = await engine.objects.recall(
+    `for ${ref.platform} ${ref.reference}`,
+    () => engine.objects.imageFor(ref.reference, ref.platform),
+  );
   if (!image) {
     const product = [familiarName(ref.reference), ref.platform].join(" ").trim();
     await runJob(deps, requester, { kind: "pull", product, work: (job) => pull(requester, ref, job) });
@@ -107,7 +110,8 @@ export async function builtImage(deps: BuildDeps, requester: Requester, spec: Bu
   const { stack, generation } = spec;
   const claim = await requester.lease.obtain<ImageDetails>({
     resource: newResource("built", imageTag(stack.name, generation), generation, { scope: "spec" }),
-    find: async (tag) => await engine.objects.image(tag) ?? await untagged(store, tag),
+    find: async (tag) =>
+      await engine.objects.recall(`tag ${tag}`, () => engine.objects.image(tag)) ?? await untagged(store, tag),
   });
   if (claim.object) return claim.object;
   await runJob(deps, requester, {

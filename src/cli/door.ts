@@ -1,7 +1,8 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { CHOSEN_PROJECT } from "../compose/files.ts";
-import { isDoorAddress, outerEngineVariables } from "../engine/docker_config.ts";
+import { CHOSEN_PROJECT } from "../engine/client_variables.ts";
+import { isDoorAddress, outerEngineVariables } from "../engine/client_variables.ts";
+import type { DockerCall } from "../integrations/docker_arguments.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Environment, Host } from "../platform/host.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
@@ -20,6 +21,7 @@ export interface DoorOptions {
   readonly inherit?: boolean;
   /** For one call of Docker: the arguments after `compose`, or false if it is not Compose. */
   readonly compose?: readonly string[] | false;
+  readonly builds?: DockerCall["builds"];
 }
 
 const DAEMON_CHECK_MS = SECOND;
@@ -52,7 +54,7 @@ export function inheritsProjectName({ env }: Host): boolean {
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
-  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose }: DoorOptions,
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose, builds }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
   requireDoor(call.host);
   const caller = { ...call.caller, cwd };
@@ -64,6 +66,7 @@ export async function openDoor(
     cache,
     inherit,
     compose: compose && [...compose],
+    builds,
     logicalCwd,
   } as const;
   const { env, socket, notes } = await askDaemon(call, request);

@@ -1,5 +1,6 @@
-import { failureOf } from "../base/errors.ts";
+import { attempt, failureOf } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
+import { MIB } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
 import { load } from "../platform/load.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
@@ -54,6 +55,20 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
     flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),
     positionals: [],
   });
+  if (!probe.has("manifest") && !mayBeTask(probe.cwd, word)) return verb;
   const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
   return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
+}
+
+/** Loading the TOML parser and Node's path module takes a third of a command's start, and few manifests mention a verb. */
+function mayBeTask(cwd: string, word: string): boolean {
+  for (let directory = cwd;; directory = directory.replace(/[\\/]?[^\\/]*$/, "")) {
+    const path = `${directory}/bosn.toml`;
+    const info = attempt(() => Deno.statSync(path));
+    if (info) {
+      const text = info.isFile && info.size < MIB ? attempt(() => Deno.readTextFileSync(path)) : undefined;
+      return text === undefined || new RegExp(`\\b${word}\\b|\\\\[ux]|\\0`, "i").test(text);
+    }
+    if (!/[\\/]/.test(directory)) return false;
+  }
 }

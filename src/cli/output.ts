@@ -70,7 +70,8 @@ export function abridged(lines: readonly string[], most: number, indent: string 
 }
 
 /** Loses its start if it is too long, since the end of a path says most. */
-export function fitted(text: string, width: number): string {
+export function fitted(raw: string, width: number): string {
+  const text = oneLine(raw);
   return text.length > width ? `…${text.slice(1 - width)}` : text;
 }
 
@@ -82,6 +83,8 @@ export const SCREEN_WIDTH = 80;
 
 /** Breaks a sentence at its spaces to fit the screen. A command in backticks stays on one line, to be copied. */
 export function wrapped(text: string, lead: string = "", indent: string = " ".repeat(lead.length)): string[] {
+  // A sentence with a long path or name reads better, and can be searched for, as one line.
+  if (/\S{40}/.test(text)) return [lead + oneLine(text)];
   const lines = [lead];
   for (const [index, word] of (oneLine(text).match(/(?:`[^`]*`|\S)+/g) ?? []).entries()) {
     const line = lines.pop() ?? "";

@@ -2,12 +2,10 @@
 import { dirname, join, resolve } from "node:path";
 import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
+import { CHOSEN_PROJECT } from "../engine/client_variables.ts";
 import { interpolate, parseDotenv } from "../manifest/dotenv.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import type { Environment } from "../platform/host.ts";
-
-/** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
-export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
 
 export const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));

@@ -6,6 +6,7 @@ import { MalformedHttp } from "../engine/http.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
+import { load } from "../platform/load.ts";
 import { hasEnded, type ProcessProbe } from "../platform/process.ts";
 import { type Address, type Socket, socketOf } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -240,7 +241,7 @@ export class Doors {
       if (!exchange) return;
       if (exchange.malformed) throw exchange.malformed;
       // The routes are slow to load, and many daemons never serve a door.
-      const handle = (await import("./routes.ts")).handlerOf(
+      const handle = (await load<typeof import("./routes.ts")>("door/routes.ts")).handlerOf(
         exchange,
         door.namesOf !== undefined || door.workspace.checkout?.kind === "linked",
       );

@@ -1,5 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import type { Host } from "../platform/host.ts";
+import { load } from "../platform/load.ts";
 import type { EngineApi } from "./api.ts";
 import type { BuildEvent } from "./build_event.ts";
 import { inspectedImage } from "./object_replies.ts";
@@ -45,15 +46,19 @@ export async function buildImage(api: EngineApi, request: BuildRequest): Promise
         "Use Docker.",
       );
     }
-    await (await import("./buildkit/buildx.ts")).runBuildx(api.address, request, request.buildx);
+    await (await load<typeof import("./buildkit/buildx.ts")>("engine/buildkit/buildx.ts")).runBuildx(
+      api.address,
+      request,
+      request.buildx,
+    );
     const path = `/images/${encodeURIComponent(request.tag)}/json`;
     return { imageId: (await api.json({ method: "GET", path }, inspectedImage)).id };
   }
   if (api.podman) {
-    const { runPodmanBuild } = await import("./podman/build.ts");
+    const { runPodmanBuild } = await load<typeof import("./podman/build.ts")>("engine/podman/build.ts");
     return { imageId: await runPodmanBuild(api, api.podman, request) };
   }
   // node:http2 is slow to load, and most daemons never build.
-  const { runBuild } = await import("./buildkit/client.ts");
+  const { runBuild } = await load<typeof import("./buildkit/client.ts")>("engine/buildkit/client.ts");
   return { imageId: await runBuild(api, request) };
 }

@@ -4,7 +4,8 @@ import { BosnError, messageOf } from "../base/errors.ts";
 import { ifExists } from "../platform/files.ts";
 import { below, homeDirectory, type Host } from "../platform/host.ts";
 import type { Address, TlsFiles } from "../platform/socket.ts";
-import { configDirectory, contextFile } from "./docker_config.ts";
+import { configDirectory } from "./client_variables.ts";
+import { contextFile } from "./docker_config.ts";
 import { podmanSockets } from "./podman/sockets.ts";
 
 export const ADDRESS = v.variant("transport", [

@@ -5,12 +5,8 @@ import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { decode } from "../base/text.ts";
 import { exists, ifExists } from "../platform/files.ts";
-import { below, type Environment, homeDirectory, type Host } from "../platform/host.ts";
-
-/** These choose an engine. A program at a door has their former values under the prefix. */
-const ENGINE_VARIABLES = ["DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"];
-const OUTER = "BOSN_OUTER_";
-const DOOR_ADDRESS = /\/door-[0-9a-f]{12}\.sock$/;
+import { below, type Environment, type Host } from "../platform/host.ts";
+import { configDirectory, isDoorAddress, outerEngineVariables } from "./client_variables.ts";
 
 const text = v.nullish(v.string(), "");
 const proxies = v.object({ httpProxy: text, httpsProxy: text, noProxy: text, ftpProxy: text, allProxy: text });
@@ -23,30 +19,6 @@ export const contextFile = v.object({
   Name: v.string(),
   Endpoints: v.object({ docker: v.object({ Host: v.string() }) }),
 });
-
-export function configDirectory(host: Host): string {
-  return host.env.DOCKER_CONFIG || below(host, homeDirectory(host), ".docker");
-}
-
-export function isDoorAddress(address: string | undefined): boolean {
-  return DOOR_ADDRESS.test(address ?? "");
-}
-
-/** The variables that chose the engine before any door did. One that was not set is empty. */
-export function outerEngineVariables({ env }: Host): Environment {
-  const prefix = isDoorAddress(env.DOCKER_HOST) ? OUTER : "";
-  return Object.fromEntries(ENGINE_VARIABLES.map((name) => [name, env[prefix + name] ?? ""]));
-}
-
-/** The variables that send a client to a door, and remember where it would have gone. */
-export function doorVariablesFor(host: Host, socket: string): Environment {
-  const outer = Object.entries(outerEngineVariables(host));
-  return {
-    // Any of the others would lead a client past the door, or make it speak TLS there.
-    ...Object.fromEntries(outer.flatMap(([name, value]) => value ? [[OUTER + name, value], [name, ""]] : [])),
-    DOCKER_HOST: `unix://${socket}`,
-  };
-}
 
 /** Docker goes on without a file that it cannot read, and so does this. */
 function readIfValid<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {

@@ -8,6 +8,7 @@ import { DELETE, type EngineDeleter } from "./deleter.ts";
 import type { EngineInfo } from "./engine.ts";
 import { holdExecs, inspectExec } from "./exec.ts";
 import { hostAccess } from "./host_access.ts";
+import { ImageMemo } from "./image_memo.ts";
 import {
   inspectedContainer,
   inspectedImage,
@@ -61,14 +62,23 @@ function splitTag(name: string): { repo: string; tag: string } {
 }
 
 export class DockerObjects implements Objects, EngineDeleter {
+  #memo: ImageMemo | undefined;
+
   constructor(protected readonly api: EngineApi, protected readonly info: EngineInfo) {}
 
-  async list(): Promise<Listing> {
+  recall<T>(key: string, read: () => Promise<T>): Promise<T> {
+    const { api, info } = this;
+    // Events are asked for by time, so the engine must share our clock. Older ones raise none for a build.
+    const isSafe = info.containerdStore && api.supports(MANIFESTS_MINOR) && info.hostname === Deno.hostname();
+    return isSafe ? (this.#memo ??= new ImageMemo(api)).recall(key, read) : read();
+  }
+
+  async list(purpose?: "view"): Promise<Listing> {
     const [containers, { Volumes }, images, networks] = await retryListing(() =>
       Promise.all([
         this.containers(),
         this.api.json({ method: "GET", path: "/volumes" }, v.object({ Volumes: v.nullish(v.array(volume), []) })),
-        this.images(),
+        purpose ? this.recall("all", () => this.images()) : this.images(),
         this.api.json({ method: "GET", path: "/networks" }, v.array(network)),
       ])
     );

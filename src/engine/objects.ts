@@ -125,7 +125,7 @@ export interface Listing {
 
 export interface Objects {
   /** Everything on the engine, whoever made it. Throws rather than give a part. */
-  list(): Promise<Listing>;
+  list(purpose?: "view"): Promise<Listing>;
 
   containers(): Promise<Container[]>;
   container(nameOrId: string): Promise<Container | undefined>;
@@ -149,6 +149,8 @@ export interface Objects {
 
   images(): Promise<Image[]>;
   image(referenceOrId: string): Promise<ImageDetails | undefined>;
+  /** The same as `read`, a question about images alone, but quicker if it was asked before. Not for use before a delete. */
+  recall<T>(key: string, read: () => Promise<T>): Promise<T>;
   /** Undefined unless the engine has it for that platform. With none named, the engine's own is preferred. */
   imageFor(reference: string, platform: string | undefined): Promise<ImageDetails | undefined>;
   /** An image of the container's filesystem, without what is mounted there. */

@@ -3,7 +3,7 @@ import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import type { Host } from "../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
-import { configDirectory } from "./docker_config.ts";
+import { configDirectory } from "./client_variables.ts";
 
 export interface RealProgram {
   readonly argv: readonly string[];

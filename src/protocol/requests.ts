@@ -86,6 +86,7 @@ export const REQUEST = v.variant("verb", [
     inherit: v.boolean(),
     /** For a call of Compose, the arguments after `compose`. False for any other call of Docker; absent for a shell. */
     compose: v.optional(v.union([v.array(v.string()), v.literal(false)])),
+    builds: v.optional(v.picklist(["buildx", "alias"])),
     /** The working directory as the shell names it. */
     logicalCwd: v.string(),
   }),

@@ -61,7 +61,7 @@ export class Reader implements Disposable {
   async list(): Promise<{ engine?: Engine; listing?: Listing; fault?: string }> {
     try {
       const engine = await this.engine();
-      return { engine, listing: await engine.objects.list() };
+      return { engine, listing: await engine.objects.list("view") };
     } catch (error) {
       if (!hasCode(error, "engine.unreachable", "engine.timeout")) throw error;
       return { fault: error.message };

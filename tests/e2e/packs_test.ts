@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
 import { startPrivateEngine } from "../support/engine.ts";
-import { Project, waitFor } from "../support/project.ts";
+import { Project } from "../support/project.ts";
 
 const manifest = (keys: string) => ({ "bosn.toml": `image = "$BASE"\n${keys}\n` });
 const STAMP = "cat /proc/sys/kernel/random/uuid";

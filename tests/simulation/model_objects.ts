@@ -102,6 +102,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
         const made = engine.createContainer("bosn", spec);
         return made && container(made);
       }),
+    recall: (_key, read) => read(),
     start: ({ id }) => onContainer("start", id, () => engine.start(id)),
     stop: (id) => onContainer("stop", id, () => engine.stop(id)),
     pause: (id) => onContainer("pause", id, () => engine.pause(id)),

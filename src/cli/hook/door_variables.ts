@@ -25,8 +25,6 @@ export async function variablesForShell(call: Call, options: DoorOptions): Promi
 }
 
 export async function variablesForCall(call: Call, holderPid: number, args: readonly string[]): Promise<Environment> {
-  const { needsDoor, compose, env } = readDockerCall(args, call.host);
-  return needsDoor
-    ? { ...env, ...await doorVariables(call, { holderPid, compose, inherit: true }) }
-    : leavingDoor(call.host);
+  const { needsDoor, compose, builds } = readDockerCall(args);
+  return needsDoor ? await doorVariables(call, { holderPid, compose, builds, inherit: true }) : leavingDoor(call.host);
 }

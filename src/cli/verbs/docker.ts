@@ -22,16 +22,16 @@ export async function main(call: Call): Promise<number> {
   }
   requireDoor(call.host);
   const { argv, env } = realDocker(call.host, args);
-  const { needsDoor, compose, env: own } = readDockerCall(args, call.host);
+  const { needsDoor, compose, builds } = readDockerCall(args);
   if (!needsDoor) return await runThroughDoor(call, argv, { ...env, ...leavingDoor(call.host) });
 
-  const door = await openDoor(call, { compose })
+  const door = await openDoor(call, { compose, builds })
     // Docker says so in its own words, or does not need the engine.
     .catch(ignoring("engine.unreachable"));
   await using _watch = door && args.some((word) => REMOVING.includes(word))
     ? await watchRemovals(call, door.socket)
     : undefined;
-  return await runThroughDoor(call, argv, { ...env, ...own, ...door?.env });
+  return await runThroughDoor(call, argv, { ...env, ...door?.env });
 }
 
 /** Asks about what does not fit the trash. When disposed of, it prints how to undo what was removed. */

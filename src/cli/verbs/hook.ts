@@ -1,6 +1,9 @@
 import { failureOf, messageOf } from "../../base/errors.ts";
+import { exportLine } from "../../integrations/hook/preamble.ts";
+import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { inheritsProjectName } from "../door.ts";
 import { printFailure, printJson, warn, writeTo } from "../output.ts";
 
 export async function main(call: Call): Promise<number> {
@@ -22,13 +25,13 @@ async function dispatch(call: Call): Promise<number> {
   if ((action !== "install" && action !== "remove") || rest.length > 0) {
     throw usageError("hook takes install or remove, or else an event of Claude Code's on stdin.", call.verb);
   }
-  const { installHook, removeHook } = await import("../hook/install.ts");
+  const { installHook, removeHook } = await load<typeof import("../hook/install.ts")>("cli/hook/install.ts");
   return action === "install" ? installHook(call) : removeHook(call);
 }
 
 /** Whatever goes wrong, the session goes on as if there were no hook. */
 async function answerEvent(call: Call): Promise<number> {
-  const { answer, readEvent } = await import("../hook/events.ts");
+  const { answer, readEvent } = await load<typeof import("../hook/events.ts")>("cli/hook/events.ts");
   try {
     const reply = await answer(call, await readEvent());
     if (reply || call.has("json")) printJson({ ...call.has("json") ? { ok: true } : {}, ...reply });
@@ -44,11 +47,9 @@ async function answerEvent(call: Call): Promise<number> {
  * and so leaves the variables as they were.
  */
 async function printDoor(call: Call, holderPid: number, dockerArgs: readonly string[] | undefined): Promise<number> {
-  const [{ variablesForCall, variablesForShell }, { exportLine }, { inheritsProjectName }] = await Promise.all([
-    import("../hook/door_variables.ts"),
-    import("../../integrations/hook/preamble.ts"),
-    import("../door.ts"),
-  ]);
+  const { variablesForCall, variablesForShell } = await load<typeof import("../hook/door_variables.ts")>(
+    "cli/hook/door_variables.ts",
+  );
   const env =
     await (dockerArgs ? variablesForCall(call, holderPid, dockerArgs) : variablesForShell(call, { holderPid }));
   const unset = inheritsProjectName(call.host) ? "unset COMPOSE_PROJECT_NAME; " : "";

@@ -5,7 +5,7 @@ import { attempt, BosnError, messageOf } from "../../base/errors.ts";
 import { decode, encode } from "../../base/text.ts";
 import { formatDuration } from "../../base/units.ts";
 import { below, type Host } from "../../platform/host.ts";
-import { configDirectory } from "../docker_config.ts";
+import { configDirectory } from "../client_variables.ts";
 import { DOCKER_HUB } from "./reference.ts";
 
 /** Spelled as the Engine API takes it. */

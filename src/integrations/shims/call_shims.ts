@@ -1,6 +1,5 @@
 // `wrap` and the hook set their variables once, but a program under them may call Docker from any directory and with
 // any Compose file. These scripts go first on its PATH, and ask for the right door and project name for each call.
-import { dirname } from "node:path";
 import { shellWord } from "../../base/text.ts";
 import { ifExists, replaceFile } from "../../platform/files.ts";
 import type { Environment, Host } from "../../platform/host.ts";
@@ -56,7 +55,7 @@ const AFTER_LOGIN = `shopt -q login_shell && [ -n "\${${OWN_PATH}-}" ] && PATH=$
 
 function provide(path: string, text: string): void {
   if (ifExists(() => Deno.readTextFileSync(path)) === text) return;
-  Deno.mkdirSync(dirname(path), { recursive: true });
+  Deno.mkdirSync(path.slice(0, path.lastIndexOf("/")), { recursive: true });
   replaceFile(path, text, 0o700);
 }
 

@@ -1,16 +1,16 @@
-import { parse, type ParseError, printParseErrorCode } from "jsonc-parser";
+import defer * as jsonc from "jsonc-parser";
 import * as v from "valibot";
 import { BosnError } from "../../base/errors.ts";
 
 export type Variables = (name: string, argument?: string, fallback?: string) => string | undefined;
 
 export function parseJsonc(path: string, text: string): unknown {
-  const errors: ParseError[] = [];
-  const value: unknown = parse(text, errors, { allowTrailingComma: true });
+  const errors: jsonc.ParseError[] = [];
+  const value: unknown = jsonc.parse(text, errors, { allowTrailingComma: true });
   const [first] = errors;
   if (!first) return value;
   const lines = text.slice(0, first.offset).split("\n");
-  const problem = printParseErrorCode(first.error).replace(/\B[A-Z]/g, " $&").toLowerCase();
+  const problem = jsonc.printParseErrorCode(first.error).replace(/\B[A-Z]/g, " $&").toLowerCase();
   throw new BosnError(
     "manifest.invalid",
     `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}: not valid JSON: ${problem}.`,
