@@ -27,8 +27,7 @@ const RESOURCES = 1000;
 const ZEROS = `dd if=/dev/zero bs=${MIB} count=${GIB / MIB} 2>/dev/null`;
 /** Each takes seconds, which evens out noise by itself. */
 const STREAM_ROUNDS = 3;
-/** 80 % of the rate. */
-const STREAM_GOAL = 1 / 0.8;
+const STREAM_GOAL = 1.1;
 /** "No slowdown", with room for the noise between two medians. */
 const SAME_SPEED_GOAL = 1.1;
 
@@ -48,7 +47,7 @@ async function besideExec(
 
 async function warm(arena: Arena): Promise<Cells[]> {
   const times = await besideExec(arena, 31, (launcher) => afterPause(arena.process([...launcher, "true"])));
-  return [comparisonCells("warm no-op, 0.3 s apart", "docker exec", 0.75, times)];
+  return [comparisonCells("warm no-op, 0.3 s apart", "docker exec", 0.6, times)];
 }
 
 /** Tools take turns by the burst: another's command in between would give bosn time to prepare. */
@@ -58,7 +57,7 @@ async function backToBack(arena: Arena): Promise<Cells[]> {
     while (samples.length < BURST) samples.push(await arena.process([...launcher, "true"])());
     return median(samples.slice(1));
   });
-  return [comparisonCells("warm no-op, back to back", "docker exec", 1.1, times)];
+  return [comparisonCells("warm no-op, back to back", "docker exec", 0.85, times)];
 }
 
 async function files(arena: Arena): Promise<Cells[]> {
@@ -127,7 +126,27 @@ async function queries({ trial, process }: Arena): Promise<Cells[]> {
     "--help": process([BOSN, "--help"]),
     "an empty Deno program": process([Deno.execPath(), "run", "--no-config", `${empty}/main.js`]),
   });
-  return Object.entries(verbs).map(([verb, bosn]) => comparisonCells(verb, "docker ps", 2, { bosn, baseline }));
+  return Object.entries(verbs).map(([verb, bosn]) => comparisonCells(verb, "docker ps", 1.8, { bosn, baseline }));
+}
+
+async function shims({ trial, process, container }: Arena): Promise<Cells[]> {
+  await trial.bosn(["shims", "install"]);
+  const shim = `${trial.env.BOSN_SHIM_DIR}/docker`;
+  const row = async (label: string, args: readonly string[]): Promise<Cells> => {
+    const times = await interleave(21, { bosn: process([shim, ...args]), baseline: process(["docker", ...args]) });
+    return comparisonCells(`${label} through the shim`, label, undefined, times);
+  };
+  return [await row("docker ps", ["ps"]), await row("docker exec", ["exec", container, "true"])];
+}
+
+/** Claude Code's part is played here: it runs what the hook wrote before each Bash command. */
+async function hook({ trial, process, project }: Arena): Promise<Cells[]> {
+  const env = { CLAUDE_ENV_FILE: `${trial.root}/claude.sh` };
+  const stdin = JSON.stringify({ hook_event_name: "SessionStart", session_id: "bench", cwd: project });
+  await trial.bosn(["hook"], { cwd: project, env, stdin });
+  const line = `${Deno.readTextFileSync(env.CLAUDE_ENV_FILE)}[ "$DOCKER_HOST" != ${shellWord(trial.engine.host)} ]`;
+  const times = await interleave(21, { bosn: process(["bash", "-c", line]), baseline: process(["docker", "ps"]) });
+  return [comparisonCells("an empty Bash command under the hook", "docker ps", undefined, times)];
 }
 
 /** The last two leave the engine with much more to list and measure, which would weigh on the rest. */
@@ -139,6 +158,8 @@ const ROWS: Readonly<Record<string, (arena: Arena) => Promise<Cells[]>>> = {
   "stdin": stdin,
   "cold-daemon": coldDaemon,
   "queries": queries,
+  "shims": shims,
+  "hook": hook,
   "files": files,
   "resources": resources,
 };

@@ -48,6 +48,7 @@ export class Trial implements AsyncDisposable {
       // Under npx this may be the only Deno there is.
       PATH: `${dirname(Deno.execPath())}${delimiter}${client.PATH}`,
       BOSN_STATE_DIR: this.#paths.root,
+      BOSN_SHIM_DIR: join(this.root, "shims"),
       BOSN_CONFIG: join(this.root, "policy.toml"),
     };
   }

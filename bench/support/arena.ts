@@ -88,7 +88,12 @@ export interface Comparison {
 }
 
 /** One line under `HEADINGS`. The goal is the highest ratio that meets it. */
-export function comparisonCells(label: string, baselineName: string, goal: number, times: Comparison): Cells {
+export function comparisonCells(
+  label: string,
+  baselineName: string,
+  goal: number | undefined,
+  times: Comparison,
+): Cells {
   const { bosn, baseline, compose } = times;
   return [
     label,
@@ -96,8 +101,7 @@ export function comparisonCells(label: string, baselineName: string, goal: numbe
     formatMs(baseline),
     baselineName,
     formatRatio(bosn / baseline),
-    formatRatio(goal),
-    verdict(bosn / baseline <= goal),
+    ...goal === undefined ? ["", ""] : [formatRatio(goal), verdict(bosn / baseline <= goal)],
     compose ? `${formatMs(compose)}, ${formatRatio(compose / baseline)}` : "",
   ];
 }

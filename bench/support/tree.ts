@@ -42,5 +42,5 @@ export async function timeTree(arena: Arena, tree: string, rounds: number): Prom
 
 export function treeCells(files: number, times: TreeComparison): Cells {
   const baselineName = `docker exec + 2 git status of ${formatMs(times.git)}`;
-  return comparisonCells(`${files.toLocaleString("en")} files in the closure`, baselineName, 1, times);
+  return comparisonCells(`${files.toLocaleString("en")} files in the closure`, baselineName, 0.7, times);
 }

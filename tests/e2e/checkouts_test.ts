@@ -162,7 +162,7 @@ Deno.test(dockerOnly("Compose is not tested there", "the strongest claim on a sh
     assert.deepEqual(await project.owned("volume"), []);
     const { state, reason, removed_from } = await project.json(["why", "shop_data"]);
     assert.deepEqual([state, reason, removed_from], ["removed", "external", project.path(second.cwd)]);
-    assert.match(await project.ok(["why", "shop-db-1"]), /removed .* ago, at .*: a Docker client in \S+second/);
+    assert.match(await project.ok(["why", "shop-db-1"]), /removed .* ago \(external\): a Docker client in\s+\S+second/);
   });
 
   await t.step("a named container that the main checkout enters is kept, with its anonymous volume", async () => {

@@ -300,11 +300,12 @@ Deno.test("status explains itself on one screen, as a chart and as metrics", asy
   assert.ok(text.split("\n").length <= 24 && !text.includes("\x1b"), text);
   for (
     const part of [
-      /storage +█░+ +[23]\.?\d? MiB of 100 GiB, measured .* ago/,
-      /Kept: .*running/,
-      /in 3 d +bosn-/,
-      /Not ours/,
-      /Policy: free_space_floor 0 B, .*min_free_gb 0 \(\S+policy.toml\)/,
+      /^Disk +Fine/,
+      /\nbosn +[23]\.?\d? MiB of 100 GiB, .*measured .* ago/,
+      /\nStaying .*running/,
+      /in 3 d +volume cache/,
+      /\nnot bosn's/,
+      /\nPolicy +free_space_floor 0 B, [^]*min_free_gb 0\s+\(\S*policy.toml\)/,
     ]
   ) assert.match(text, part);
   assert.match(await project.ok(["status", "--history"]), /MiB │.*[▁-█]/);
@@ -314,5 +315,31 @@ Deno.test("status explains itself on one screen, as a chart and as metrics", asy
     assert.match(line, /^(# (HELP|TYPE) bosn_\w+ .+|bosn_\w+(\{(\w+="([^"\\]|\\["\\n])*",?)+\})? [\d.]+)$/);
   }
   assert.equal(Number(/^bosn_managed_bytes (\d+)/m.exec(metrics)![1]), (await project.json(["status"])).managed_bytes);
+  assert.match(metrics, /^bosn_last_pass_success 1\n[^]*^bosn_errors_total 0\n/m);
   assert.match((await project.fails("object.unknown", ["why", "cache"])).next, /bosn-s-app-/);
+
+  const { containers, volumes } = await project.everything();
+  const all = await project.ok(["status", "--all"]);
+  for (const name of [...containers, ...volumes]) assert.ok(all.includes(name), `${name} is not in\n${all}`);
+  await project.ok(["done"]);
+  assert.match(await project.ok(["status", "--prometheus"]), /^bosn_evictions_total\{reason="workspace-done"\} [1-9]/m);
+});
+
+Deno.test("why takes any name that Docker shows", async () => {
+  await using project = await Project.create({ "Dockerfile": "FROM $BASE\nLABEL for=$FAMILY\n" });
+  const name = project.family;
+  const web = { build: ".", command: "true", network_mode: "none", volumes: ["data:/data"] };
+  project.write({ "compose.yaml": JSON.stringify({ name, services: { web }, volumes: { data: {} } }) });
+  await project.ok(["docker", "compose", "create"]);
+  const shortId = async (kind: string, of: string) =>
+    (await project.docker(kind, "inspect", "--format={{.Id}}", of)).replace("sha256:", "").slice(0, 12);
+  const names = {
+    image: [`${name}-web:latest`, `${name}-web`, await shortId("image", `${name}-web`)],
+    container: [`${name}-web-1`, await shortId("container", `${name}-web-1`)],
+    volume: [`${name}_data`],
+  };
+  for (const [kind, spellings] of Object.entries(names)) {
+    for (const one of spellings) assert.equal((await project.json(["why", one])).kind, kind, one);
+  }
+  assert.match(await project.ok(["why", name]), new RegExp(`is a project with[^]*kept data +volume ${name}_data`));
 });

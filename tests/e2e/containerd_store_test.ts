@@ -87,11 +87,29 @@ Deno.test(dockerOnly("it has no such store", "the containerd store", async (t) =
     await project.ok(["wrap", "--done", "--", "sh", "-c", "docker build -q . && docker system prune -af"]);
     await project.age(30 * DAY);
     await project.ok(["gc", "--apply"]);
-    assert.match(await project.ok(["status"]), /awaits-pressure/);
+    assert.match(await project.ok(["status"]), /awaiting\s+pressure/);
     assert.equal(await theirs(), true);
 
     await project.ok(["gc", "--apply", "--shared-cache-ceiling=1MB"]);
     assert.ok(await engine.usedBytes() - before < 4 * MB);
+  });
+
+  await t.step("a warm command sees what became of its images just before", async () => {
+    await using project = await Project.create({ ...files, "Dockerfile": "FROM own-base" }, { engine });
+    const build = (tag: string, mark: string) =>
+      engine.docker(["build", `--tag=${tag}`, "-"], { stdin: `FROM ${engine.baseImage}\nENV MARK=${mark}` });
+    const warmThen = async (change: () => Promise<unknown>) => {
+      for (const _ of "12") await project.sh("true");
+      await change();
+      return await project.sh("echo $MARK");
+    };
+    await build("own-base", "first");
+    await build("other-base", "tagged");
+    assert.equal(await warmThen(() => build("own-base", "rebuilt")), "rebuilt");
+    assert.equal(await warmThen(() => engine.docker(["tag", "other-base", "own-base"])), "tagged");
+    const images = await project.owned("image");
+    assert.equal(await warmThen(() => engine.docker(["rmi", "--force", ...images])), "tagged");
+    assert.equal((await project.owned("image")).filter((name) => images.includes(name)).length, 1);
   });
 
   await t.step({

@@ -174,3 +174,20 @@ Deno.test("every mistake has its own code, its exit status and a next step", asy
     assert.match(await project.ok(args), /Usage: bosn[^]*Examples:/);
   }
 });
+
+Deno.test("people start, ask about, read and stop the daemon by those names", async () => {
+  await using project = await Project.create();
+  assert.equal((await project.json(["daemon", "status"])).running, false);
+  const { pid } = await project.json(["daemon", "start"]);
+  assert.equal(pid, project.endpoint.pid);
+  assert.match(await project.ok(["daemon", "status"]), new RegExp(`is running: .*PID ${pid}`));
+  const following = project.spawn(["daemon", "logs", "--follow"]);
+  await following.prints(/\S/);
+  using stranger = new Channel(await connect(project.endpoint.address));
+  await stranger.send({ token: "0".repeat(64) });
+  await following.prints(/refused a connection/);
+  assert.equal((await project.json(["daemon", "logs", "--tail=1"])).lines.length, 1);
+  assert.equal((await project.json(["daemon", "stop"])).pid, pid);
+  assert.match(await project.ok(["daemon", "status"]), /No daemon is running/);
+  await project.fails("parse.invalid", ["daemon", "restart"]);
+});

@@ -28,7 +28,7 @@ Deno.test("a pin that vanishes from the manifest has its grace, and is then kept
   await project.sh("true");
   await project.age(10 * DAY);
   await project.ok(SQUEEZE);
-  assert.match(await project.ok(["status"]), new RegExp(`${volume}: .* kept data in 20 days`));
+  assert.match(await project.ok(["status"]), /volume db: [^]*kept\s+data\s+in\s+20\s+days/);
   assert.deepEqual((await project.json(["done"])).pinned, [volume]);
   project.write(PINNED);
   assert.equal(await project.sh(READ[2]), "row");
@@ -41,7 +41,7 @@ Deno.test("a pin that vanishes from the manifest has its grace, and is then kept
   await project.ok(SQUEEZE);
   assert.equal(await reason(), "kept-data");
   await project.ok(["done", "--keep-data"]);
-  assert.match(await project.ok(["done"]), new RegExp(`Data, .*:\\n  volume +${volume} `));
+  assert.match(await project.ok(["done"]), new RegExp(`DATA: volume ${volume}\\n`));
   assert.deepEqual(await project.owned("volume"), []);
 });
 
@@ -107,11 +107,8 @@ Deno.test("done shows what would go, and can keep the data", async () => {
   const before = await project.everything();
 
   const shown = await project.ok(["done", "--dry-run"]);
-  assert.match(
-    shown,
-    new RegExp(`Would remove 3 objects.*\\nData, 4.8 MiB:\\n  volume +${data} +4.8 MiB.*\\nCaches, `),
-  );
-  assert.match(shown, /volume +bosn-s-\S+-cache +2.9 MiB/);
+  assert.match(shown, new RegExp(`Would remove 3 objects.*\\n.*\\n +4.8 MiB +finished +DATA: volume ${data}\\n`));
+  assert.match(shown, /2.9 MiB +finished +volume cache/);
   const { dry_run, collection: { removals } } = await project.json(["done", "--dry-run", "--keep-data"]);
   assert.deepEqual([dry_run, removals.map((one) => one.data)], [true, [false, false]]);
   assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
@@ -120,7 +117,7 @@ Deno.test("done shows what would go, and can keep the data", async () => {
   assert.match(await project.ok(["done", "--keep-data"]), new RegExp(`${data} may hold data, and stays`));
   await project.ok(SQUEEZE);
   assert.deepEqual(await project.everything(), { containers: [], volumes: [data], images: [] });
-  assert.match(await project.ok(["done"]), new RegExp(`Data, .*:\\n  volume +${data} `));
+  assert.match(await project.ok(["done"]), new RegExp(`DATA: volume ${data}\\n`));
   assert.equal((await project.json(["done"])).known, false);
   await project.fails("parse.invalid", ["done", "--keep-data", "--pinned"]);
 });

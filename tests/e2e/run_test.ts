@@ -177,7 +177,7 @@ task.constructor.cmd = "echo built"`,
   assert.equal(await project.ok(["constructor"]), "built\n");
   assert.equal(await project.ok(["inputs"]), "the task\n");
   assert.match(await project.ok([":inputs"]), /digest +sha256:/);
-  assert.match(await project.ok(["status"]), /resources/);
+  assert.match(await project.ok(["status"]), /^Disk /);
   assert.equal(await project.ok(["run", "--task", "status"]), "the task\n");
   assert.match((await project.fails("task.unknown", ["shwo"])).next, /"show"/);
   assert.match((await project.fails("task.unknown", ["doctorr"])).next, /"doctor"/);

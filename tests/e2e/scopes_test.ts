@@ -34,7 +34,7 @@ Deno.test("each worktree has a sandbox that can be listed, reached from anywhere
   );
   assert.match(
     await project.ok(["ls"]),
-    new RegExp(`NAME +SCOPE +STATE +ISOLATION +WORKTREE[^]*${second.name} +${second.scope} +running`),
+    new RegExp(`SANDBOX +WORKTREE +STACK +STATE[^]*${second.name} .* running`),
   );
 
   const { scope: main } = await project.json(["status"]);

@@ -48,7 +48,7 @@ volumes: { data: }`;
       /To undo: bosn restore shop_data\n$/,
     );
     assert.match(await project.ok(["why", "shop_data"]), /in the trash/);
-    assert.match(await project.ok(["status"]), /Trash: 1 volume/);
+    assert.match(await project.ok(["status"]), /Trash +1 volume/);
     assert.equal(Deno.statSync(`${project.state}/trash`).mode! & 0o777, 0o700);
     await loseDatabase(project);
     await project.ok(["restore", "shop_data"]);

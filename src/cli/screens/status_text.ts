@@ -49,7 +49,7 @@ function health(status: StatusView, policy: Policy): string[] {
   const isShort = pressure.reserve ? "Nearly full" : pressure.floor ? "Short of room" : "Fine";
   const space = ({ freeBytes, totalBytes, floor }: NonNullable<typeof hostDisk>): string =>
     `${formatBytes(freeBytes)} free of ${formatBytes(totalBytes)}.${
-      floor > 0 ? ` Eviction starts at ${formatBytes(floor)}.` : ""
+      floor > 0 ? ` Eviction starts below ${formatBytes(floor)}.` : ""
     }`;
   const own = total.count === 0 ? formatBytes(0) : sizeOf(total);
   const age = measured ? `measured ${formatDuration(Math.max(0, now - measured.at))} ago` : "not measured yet";
