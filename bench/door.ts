@@ -9,7 +9,7 @@ import { type Cells, engineVersion, formatMs, progress, table, verdict } from ".
 import { type Contender, interleave, timed } from "./support/timing.ts";
 
 const ADDED_GOAL_MS = 10;
-const RATE_GOAL = 0.8;
+const RATE_GOAL = 0.85;
 const ZEROS = `dd if=/dev/zero bs=${MIB} count=${GIB / MIB} 2>/dev/null`;
 
 interface Sockets {

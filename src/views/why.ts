@@ -37,10 +37,10 @@ export type WhyView =
 
 const SHORTEST_ID = 4;
 
-/** An id may be cut short, as for Docker. */
+/** An id may be cut short, as for Docker. A volume's id is its name, which may begin with such digits by chance. */
 function isHandleOf(typed: string, id: string | null | undefined): boolean {
   const hex = typed.replace(/^sha256:/, "");
-  return /^[0-9a-f]+$/.test(hex) && hex.length >= SHORTEST_ID && (id?.replace(/^sha256:/, "").startsWith(hex) ?? false);
+  return hex.length >= SHORTEST_ID && (/^(?:sha256:)?([0-9a-f]{64})$/.exec(id ?? "")?.[1]?.startsWith(hex) ?? false);
 }
 
 export async function explain(reader: Reader, name: string): Promise<WhyView> {

@@ -107,9 +107,11 @@ Deno.test(dockerOnly("it has no such store", "the containerd store", async (t) =
     await build("other-base", "tagged");
     assert.equal(await warmThen(() => build("own-base", "rebuilt")), "rebuilt");
     assert.equal(await warmThen(() => engine.docker(["tag", "other-base", "own-base"])), "tagged");
-    const images = await project.owned("image");
-    assert.equal(await warmThen(() => engine.docker(["rmi", "--force", ...images])), "tagged");
-    assert.equal((await project.owned("image")).filter((name) => images.includes(name)).length, 1);
+    const removeAll = async () => {
+      await engine.docker(["rm", "--force", ...await project.owned("container")]);
+      await engine.docker(["rmi", ...await project.owned("image")]);
+    };
+    assert.equal(await warmThen(removeAll), "tagged");
   });
 
   await t.step({

@@ -109,7 +109,7 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
       "main-loose",
     ]);
     assert.deepEqual([networks, images], [[...untouched.networks, "main"].sort(), untouched.images]);
-    assert.equal((await project.ok(["status", "--all"])).match(/ kept data  /g)?.length, 4);
+    assert.equal((await project.ok(["status", "--all"])).match(/ kept data {2}/g)?.length, 4);
   });
 
   await t.step("a running container outlives the daemon, the clocks and pressure", async () => {

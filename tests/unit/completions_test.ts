@@ -24,7 +24,7 @@ task.${JSON.stringify(`odd${HOSTILE}`)}.cmd = ${JSON.stringify(`${HOSTILE}\n\x1b
 `;
 
 const offers: [line: string, want: string][] = [
-  ["bosn d", "disable down docker done doctor"],
+  ["bosn d", "disable down docker done doctor daemon"],
   ["A=1 bosn --json --state-dir st te", "test:unit"],
   ["bosn :u", ":up"],
   ["bosn up --re", "--result --resource-ceiling"],
