@@ -61,6 +61,11 @@ export class Session implements Sender {
     await Promise.all([this.#next("end-of-input"), this.channel.send({ type: "started" })]);
   }
 
+  /** Resolves once the client has written all the output that it was sent. */
+  async takeOutput(): Promise<void> {
+    await Promise.all([this.#next("flushed"), this.channel.send({ type: "pipe", stream: "stdout", taken: true })]);
+  }
+
   /** Undefined if the client goes away first. */
   async #next(type: ClientControl["type"]): Promise<ClientControl | undefined> {
     const { promise, resolve } = Promise.withResolvers<ClientControl | undefined>();

@@ -52,7 +52,10 @@ export function isBosnExecutable(path: string, { compiled, executable }: Install
   return compiled && Deno.statSync(path).size === ifExists(() => Deno.statSync(executable))?.size;
 }
 
-/** Otherwise V8 lets a busy daemon's garbage grow to several times its live heap. */
+/**
+ * Otherwise V8 lets a busy daemon's garbage grow to several times its live heap. The CLI has it too, since V8 rejects
+ * cached code from a process with other flags, and the two would keep compiling each other's modules again.
+ */
 export const SMALL_HEAP = "--v8-flags=--optimize-for-size";
 
 /** The argv that starts bosn again with `args`. */
@@ -65,7 +68,7 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
     "-q",
     "--no-check",
     "--frozen",
-    ...args[0] === "__daemon" ? [SMALL_HEAP] : [],
+    SMALL_HEAP,
     "--config",
     `${root}/deno.json`,
     `${root}/main.ts`,

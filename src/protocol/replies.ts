@@ -68,6 +68,8 @@ export type DaemonMessage =
   | { readonly type: "question"; readonly text: string }
   /** So many bytes of stdin have reached the command. */
   | { readonly type: "consumed"; readonly bytes: number }
+  /** Whether the daemon takes over the pipe that was offered. */
+  | { readonly type: "pipe"; readonly stream: "stdin" | "stdout"; readonly taken: boolean }
   | { readonly type: "result"; readonly value: unknown }
   | { readonly type: "failure"; readonly failure: Failure };
 

@@ -113,6 +113,14 @@ export const CLIENT_CONTROL = v.variant("type", [
   v.object({ type: v.literal("signal"), signal: v.picklist(GROUP_SIGNALS) }),
   v.object({ type: v.literal("resize"), size: terminalSize }),
   v.object({ type: v.literal("end-of-input") }),
+  // The client offers the pipe of a long stream. It reads no input until the answer, `pipe`.
+  v.object({
+    type: v.literal("offer"),
+    stream: v.picklist(["stdin", "stdout"]),
+    pipe: v.object({ pid: v.number(), fd: v.number(), name: v.string() }),
+  }),
+  // It has written all output that came before that answer.
+  v.object({ type: v.literal("flushed") }),
   v.object({ type: v.literal("answer"), yes: v.boolean() }),
 ]);
 

@@ -31,7 +31,7 @@ Deno.test("the demo does the main job, and leaves a running engine as it found i
   assert.match(stdout, /now holds [^\n]+\nbosn-m-trial-\w+-downloads stays: [^\n]+\n\n/);
 
   assert.equal(await contents(), before);
-  const workspace = /resources of (\S+) as done/.exec(stdout)?.[1];
+  const workspace = /Finished with (\S+)\.\n/.exec(stdout)?.[1];
   assert.ok(workspace && !existsSync(dirname(workspace)), stdout);
   assert.ok(!(await run("ps", ["-eo", "args"])).stdout.includes(dirname(workspace)), "its daemon is still running");
 });

@@ -109,3 +109,40 @@ Deno.test("a burst leaves several spares, and the next runs each command once ev
   await ended(burst(..."efgh"));
   assert.equal(Deno.readTextFileSync(project.path("runs")).split("\n").sort().join(""), "abcdefgh");
 });
+
+Deno.test("a long stream, which the daemon takes over, behaves as a short one", async (t) => {
+  await using project = await Project.create();
+  const shell = { program: "bash", env: { PATH: project.pathWithBosn() } };
+  const bash = async (line: string) => (await project.ok(["-c", line], shell)).trim();
+  await bash("head -c 30000000 /dev/urandom >data; bosn run true");
+  const daemonsFiles = () => bash(`readlink /proc/${project.endpoint.pid}/fd/*; true`);
+
+  await t.step("every byte arrives in order, with stderr and the exit code", async () => {
+    const line = "cat data | bosn run -- sh -c 'cat; echo end >&2; exit 3' 2>errors | cmp - data";
+    assert.equal(await bash(`${line}; echo \${PIPESTATUS[@]}; cat errors`), "0 3 0\nend");
+  });
+
+  await t.step("a reader that leaves ends the command, and a command that leaves ends the writer", async () => {
+    assert.equal(await bash("bosn run yes | head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
+    assert.equal(await bash("yes | bosn run head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
+    assert.doesNotMatch(await project.processes(), /yes$/m);
+  });
+
+  await t.step({
+    name: "the daemon holds both pipes, passes signals on, and lets go",
+    ignore: Deno.build.os !== "linux",
+    async fn() {
+      const running = project.spawn(["run", "cat"]);
+      const pipes = (await bash(`readlink /proc/${running.child.pid}/fd/[01]`)).split("\n");
+      const held = async () => (await daemonsFiles()).split("\n").filter((name) => pipes.includes(name)).length;
+      await waitFor("the daemon to take both", async () => {
+        await running.stdin.write(new Uint8Array(2_000_000));
+        return await held() === 2;
+      });
+      running.kill("SIGTERM");
+      assert.equal((await running.child.status).code, 143);
+      await running.end();
+      await waitFor("the daemon to let go", async () => await held() === 0);
+    },
+  });
+});
