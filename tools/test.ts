@@ -21,7 +21,9 @@ interface Outcome extends Tally {
 const TESTS = resolve(import.meta.dirname ?? ".", "../tests");
 const FLAGS_WITH_VALUE = ["--filter", "--reporter", "--seed", "--config", "-c", "--ext", "--preload", "--cert"];
 /** Tests mostly wait, so more of them run than a small machine has cores. */
-const DEFAULT_JOBS = "3";
+const DEFAULT_JOBS = "4";
+/** Docker's programs then collect garbage less often, which saves processor time. */
+const GO_HEAP_GROWTH_PERCENT = "800";
 
 /** A whole run ends with these on the oldest Docker that bosn supports. */
 const OLDEST_DOCKER_TESTS = ["e2e/run", "e2e/door", "engine/contract", "engine/build_image", "engine/storage_cache"]
@@ -81,6 +83,7 @@ async function runTests(args: readonly string[]): Promise<Outcome> {
 }
 
 async function runAll(args: readonly string[]): Promise<Outcome> {
+  Deno.env.set("GOGC", GO_HEAP_GROWTH_PERCENT);
   const first = await runTests(args);
   if (args.length > 0 || (chosenDocker() ?? chosenPodman()) || first.passed === 0) return first;
   Deno.env.set("TEST_DOCKER", "oldest");

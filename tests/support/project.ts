@@ -4,6 +4,9 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { encode, randomHex } from "../../src/base/text.ts";
+import { EngineApi } from "../../src/engine/api.ts";
+import { engineCandidates } from "../../src/engine/discovery.ts";
+import { currentHost } from "../../src/platform/host.ts";
 import type { PausePoint } from "../../src/platform/pause_points.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
 import { Registry } from "../../src/registry/registry.ts";
@@ -207,13 +210,20 @@ export class Project implements AsyncDisposable {
 
   /** The names of what the engine has under this registry's label, sorted. */
   async owned(kind: Kind): Promise<string[]> {
-    const format = { container: "{{.Names}}", volume: "{{.Name}}", image: "{{.Repository}}:{{.Tag}}" }[kind];
-    const all = kind === "container" ? ["--all"] : [];
-    const list = () =>
-      this.docker(kind, "ls", ...all, `--filter=label=${LABEL}.registry=${this.registryId}`, `--format=${format}`);
+    const path = { container: "/containers/json", volume: "/volumes", image: "/images/json" }[kind];
+    const filters = JSON.stringify({ label: [`${LABEL}.registry=${this.registryId}`] });
+    const list = () => this.#ask(path, { filters, all: kind === "container" ? "1" : undefined });
     // The containerd store fails a listing while another test removes an image.
-    const listed = await list().catch(list).catch(list);
-    return listed.split("\n").filter(Boolean).sort();
+    const listed = JSON.parse((await list().catch(list).catch(list)).text);
+    if (kind === "volume") return (listed.Volumes ?? []).map(({ Name }) => Name).sort();
+    if (kind === "container") return listed.map(({ Names }) => Names[0].slice(1)).sort();
+    return listed.flatMap(({ RepoTags }) => RepoTags?.length ? RepoTags : ["<none>:<none>"]).sort();
+  }
+
+  /** Tests ask these questions so often that starting Docker's CLI for each would take minutes. */
+  #ask(path: string, query = {}, tolerate: number[] = []) {
+    const [{ address }] = engineCandidates({ ...currentHost(), env: { DOCKER_HOST: this.engine.host } });
+    return new EngineApi(address).call({ method: "GET", path, query, tolerate });
   }
 
   async everything() {
@@ -224,7 +234,8 @@ export class Project implements AsyncDisposable {
   }
 
   async exists(kind: Kind, name: string) {
-    return (await this.engine.docker([kind, "inspect", name], { check: false })).code === 0;
+    const path = `/${kind}s/${name}${kind === "container" || kind === "image" ? "/json" : ""}`;
+    return (await this.#ask(path, {}, [404])).status === 200;
   }
 
   /** The command lines in the one sandbox. */

@@ -70,7 +70,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
     args: [KEEPER_SCRIPT, "keep", directory, String(Math.ceil(diskBytes)), ...hide],
     cwd: "/",
     clearEnv: true,
-    env: { PATH: podman ? `${podman.bin}:${path}` : path, ENGINE_HOSTNAME: hostname },
+    env: { PATH: podman ? `${podman.bin}:${path}` : path, ENGINE_HOSTNAME: hostname, GOGC: Deno.env.get("GOGC") ?? "" },
     stdin: "piped",
     stdout: "null",
     stderr: "null",
