@@ -134,11 +134,9 @@ Deno.test("a long stream, which the daemon takes over, behaves as a short one", 
     async fn() {
       const running = project.spawn(["run", "cat"]);
       const pipes = (await bash(`readlink /proc/${running.child.pid}/fd/[01]`)).split("\n");
-      const held = async () => (await daemonsFiles()).split("\n").filter((name) => pipes.includes(name)).length;
-      await waitFor("the daemon to take both", async () => {
-        await running.stdin.write(new Uint8Array(2_000_000));
-        return await held() === 2;
-      });
+      const held = async () => new Set((await daemonsFiles()).split("\n")).intersection(new Set(pipes)).size;
+      await running.stdin.write(new Uint8Array(30_000_000));
+      await waitFor("the daemon to take both", async () => await held() === 2);
       running.kill("SIGTERM");
       assert.equal((await running.child.status).code, 143);
       await running.end();
