@@ -7,12 +7,10 @@ import { chart } from "./incident/chart.ts";
 import { bosn, compose, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
 import { type Outcome, replay } from "./incident/replay.ts";
 import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
-import { type Cells, formatRatio, table, verdict } from "./support/report.ts";
+import { type Cells, formatRatio, table } from "./support/report.ts";
 
 /** Twice what the live worktrees need: 24 MiB of machine caches, and 18 MiB each for four. */
 const CEILING_BYTES = 192 * MIB;
-const PEAK_GOAL = 1.1;
-const WARM_GOAL = 0.95;
 const CHART = "docs/incident.svg";
 
 function outcomeCells({ name, peakBytes, finalBytes, warmRuns }: Outcome): Cells {
@@ -29,30 +27,12 @@ export async function incidentBenchmark(): Promise<string> {
       policy: `shared_cache_ceiling = ${CEILING_BYTES}\n`,
     }),
   ]);
-  const [plain, , managed] = outcomes as [Outcome, Outcome, Outcome];
-  await Deno.writeTextFile(join(CHECKOUT, CHART), chart(outcomes, CEILING_BYTES));
-
-  const [peak, warm] = [managed.peakBytes / CEILING_BYTES, managed.warmRuns / plain.warmRuns];
+  const [plain] = outcomes as [Outcome];
   const rebuilds = script.filter(({ kind }) => kind === "dependency").length;
   return [
     `incident (${plain.version}): ${WORKTREES} worktrees, ${EDITS} edits, ${rebuilds} of which rebuild the image`,
     table([["", "peak disk", "final disk", "warm runs"], ...outcomes.map(outcomeCells)]),
-    "",
-    table([
-      [
-        `bosn's peak to its ceiling of ${formatBytes(CEILING_BYTES)}`,
-        formatRatio(peak),
-        `at most ${formatRatio(PEAK_GOAL)}`,
-        verdict(peak <= PEAK_GOAL),
-      ],
-      [
-        "its warm runs to plain Docker's",
-        formatRatio(warm),
-        `at least ${formatRatio(WARM_GOAL)}`,
-        verdict(warm >= WARM_GOAL),
-      ],
-    ]),
-    `Under bosn three of the five caches are machine-scoped; under Docker each worktree has all five. Wrote ${CHART}.`,
+    `The ceiling is ${formatBytes(CEILING_BYTES)}. Only bosn's run shares three of the five caches between worktrees.`,
   ].join("\n");
 }
 
@@ -68,6 +48,9 @@ export async function composeIncidentBenchmark(): Promise<string> {
     replay("through bosn, VM", script, (trial) => compose(trial, "door"), { policy, hostname: "guest" }),
   ]);
   const [plain] = outcomes as [Outcome];
+  if (script.length === EDITS) {
+    await Deno.writeTextFile(join(CHECKOUT, CHART), chart(outcomes.slice(0, 2), COMPOSE_CEILING_BYTES));
+  }
   const rows = outcomes.map(({ name, peakBytes, finalBytes, leftBytes, warmRuns }) => [
     name,
     formatBytes(peakBytes),

@@ -8,7 +8,7 @@ const EDITS_PER_TICK = 50;
 const LABEL_HEIGHT = 36;
 /** Mid-tones, since the background is the page's and may be white or nearly black. */
 const GREY = "#7b838d";
-const COLOURS: readonly string[] = ["#d9534f", "#b8860b", "#2f81f7"];
+const COLOURS: readonly string[] = ["#d9534f", "#2f81f7"];
 
 function text(x: number, y: number, content: string, attributes: string = ""): string {
   return `<text x="${x}" y="${y}"${attributes && ` ${attributes}`}>${content}</text>`;

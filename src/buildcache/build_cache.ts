@@ -118,13 +118,19 @@ export class BuildCache {
     return "removed";
   }
 
-  /** Removes cache that no image needs any more. If that would invalidate other cache, only `underPressure`. */
-  async removeSpent(mode: CacheMode, underPressure: boolean = false): Promise<void> {
-    if (mode === "off") return;
+  /**
+   * Removes cache that no image needs any more. If that would invalidate other cache, only `underPressure`.
+   * Returns the bytes that wait for that.
+   */
+  async removeSpent(mode: CacheMode, underPressure: boolean = false): Promise<number> {
+    if (mode === "off") return 0;
     using _lock = await this.#lock.acquire("cache");
     const records = await this.#survey();
     const spent = this.#planOf(records, mode).groups.find(({ group }) => group.key === SPENT_KEY);
-    if (spent && (underPressure || spent.group.invalidatedBytes === undefined)) await this.#prune(spent.records);
+    if (!spent) return 0;
+    if (!underPressure && spent.group.invalidatedBytes !== undefined) return spent.group.bytes;
+    await this.#prune(spent.records);
+    return 0;
   }
 
   /** If it fails, the next survey does the same work. */

@@ -3,7 +3,7 @@ import { type Owner } from "../model/owner.ts";
 import type { Build, Claim, Need, Step } from "../registry/build_cache.ts";
 import type { CacheRecords } from "./backend.ts";
 import { type Finding, startOf } from "./buildkit/evidence.ts";
-import { instructionOf, isBaseStep, isInstruction } from "./buildkit/step_text.ts";
+import { instructionOf, isBaseStep } from "./buildkit/step_text.ts";
 import { reach } from "./graph.ts";
 
 /** Record ids by step id. Where it cannot be told, a step has every record that it may have used. */
@@ -56,14 +56,6 @@ export function neededRecords(
 ): string[] {
   return reach(ids, (id) => records.get(id)?.parents ?? [])
     .filter((id) => claims.has(id) && claims.get(id)?.kind !== "upload");
-}
-
-/** The records of the step whose result became the image. */
-export function finalRecords({ steps }: Build, resolution: Resolution): string[] {
-  const read = new Set(steps.flatMap(({ inputs }) => inputs));
-  return steps.filter((step) => isInstruction(step) && !read.has(step.id)).flatMap(({ id }) =>
-    resolution.get(id) ?? []
-  );
 }
 
 export function isSameOwner(a: Owner, b: Owner): boolean {

@@ -110,8 +110,9 @@ function neededByOthers({ records, ledger: { claims, needs, builds }, images, co
   const roots = [...records.values()].filter(({ id, shared, inUse, uses }) => {
     const claim = claims.get(id);
     if (!claim || claim.usedByOthers) return true;
-    // The containerd store calls a record shared when merely the layers below it are an image.
-    const inImage = shared && (claim.exported || !containerdStore);
+    // The containerd store can call a layer shared for as long as its base image exists. An image there has its own
+    // copy of the layer, so it loses nothing with the record.
+    const inImage = shared && (!containerdStore || claim.kind === "base");
     const inTheirBuild = inUse && !weAreBuilding && claim.kind === "layer" && uses >= claim.uses;
     return !inOurImages.has(id) && (inImage || inTheirBuild);
   });

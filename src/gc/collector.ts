@@ -2,6 +2,7 @@ import { hasCode, messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { MIB, totalBytes } from "../base/units.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
+import { SPENT_KEY } from "../buildcache/plan.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { Listing } from "../engine/objects.ts";
 import { isMarker } from "../model/resource.ts";
@@ -157,7 +158,10 @@ export class Collector {
       const row = rows.get(key);
       return row ? await store.remover.stop(row, beforeRemoval) : "unproven";
     };
-    const removeOne = this.#removing(records, policy);
+    const leftAsCache = new Map<string, number>();
+    const removeOne = this.#removing(records, policy, leftAsCache);
+    const reportOf = (facts: ResourceFacts, reason: RemoveReason): Removed =>
+      removalOf(facts, reason, leftAsCache.get(facts.key));
     const succeeds = async (facts: ResourceFacts, work: Promise<Outcome>): Promise<boolean> => {
       const outcome = await tolerating(facts.name, work);
       if (outcome === "unproven") unproven++;
@@ -167,7 +171,7 @@ export class Collector {
     const isShort = floor || reserve;
     const remove = async (facts: ResourceFacts, reason: RemoveReason): Promise<boolean> => {
       const gone = await succeeds(facts, removeOne(facts, reason));
-      if (gone) this.#watchers.forEach((watcher) => watcher.push(removalOf(facts, reason)));
+      if (gone) this.#watchers.forEach((watcher) => watcher.push(reportOf(facts, reason)));
       return gone;
     };
     if (apply && goal.freeBytes === undefined) {
@@ -204,7 +208,7 @@ export class Collector {
     }
     return {
       stopped,
-      removed: [...removed.values()].map(({ facts, reason }) => removalOf(facts, reason)),
+      removed: [...removed.values()].map(({ facts, reason }) => reportOf(facts, reason)),
       expiredArchives,
       kept: kept.length,
       unproven,
@@ -297,13 +301,16 @@ export class Collector {
     }
   }
 
+  /** `leftAsCache` is given the bytes of each removed image that stay on as build cache, by key. */
   #removing(
     records: RegistryState,
     { build_cache: mode }: Policy,
+    leftAsCache: Map<string, number> = new Map(),
   ): (facts: ResourceFacts, reason: RemoveReason) => Promise<Outcome> {
     const { buildCache, disk, store: { registry, clock, remover } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
+    let spentBytes = groups.get(SPENT_KEY)?.bytes ?? 0;
     return async ({ key, purpose, name }, reason) => {
       const [resource, group] = [resources.get(key), groups.get(key)];
       if (resource) {
@@ -313,7 +320,11 @@ export class Collector {
         if (outcome === "leased" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
         // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
         const wasBuilt = purpose === "built" || purpose === "image";
-        if (outcome === "done" && wasBuilt) await buildCache.removeSpent(mode, reason === "pressure");
+        if (outcome === "done" && wasBuilt) {
+          const waitingBytes = await buildCache.removeSpent(mode, reason === "pressure");
+          leftAsCache.set(key, Math.max(0, waitingBytes - spentBytes));
+          spentBytes = waitingBytes;
+        }
         return outcome;
       }
       if (!group || await buildCache.remove(group, mode) === "in-use") return "in-use";

@@ -27,8 +27,10 @@ export interface PassReport {
   readonly nextDueAt: number;
 }
 
-export function removalOf(facts: ResourceFacts, reason: RemoveReason): Removed {
-  const { name, kind, retention, workspace, bytes } = facts;
+/** Its `bytes` are what came back, so they leave out what stays on the disk as build cache. */
+export function removalOf(facts: ResourceFacts, reason: RemoveReason, leftAsCache: number = 0): Removed {
+  const { name, kind, retention, workspace } = facts;
+  const bytes = facts.bytes === null ? null : Math.max(0, facts.bytes - leftAsCache);
   return { name, title: titleOf(facts), kind, workspace, bytes, reason, data: retention === "kept" };
 }
 

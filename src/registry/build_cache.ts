@@ -22,8 +22,6 @@ const claim = v.object({
   sources: v.optional(ids, []),
   /** How many of the record's uses came from our builds. */
   uses: number,
-  /** It has been a layer of an image. */
-  exported: flag,
   /** Someone else has used it, so it is theirs to keep. */
   usedByOthers: flag,
   builder: v.optional(builder),

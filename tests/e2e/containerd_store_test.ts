@@ -83,7 +83,10 @@ Deno.test(dockerOnly("it has no such store", "the containerd store", async (t) =
     };
     assert.equal(await theirs(), false);
     await project.sh("true");
-    assert.match(await project.ok(["done"]), /\d MiB of build cache waits for disk pressure/);
+    const used = await engine.usedBytes();
+    const { freed_bytes, waiting_cache_bytes } = (await project.json(["done"])).collection;
+    assert.ok(waiting_cache_bytes > 20 * MB);
+    assert.ok(Math.abs(used - await engine.usedBytes() - freed_bytes) < 2 * MB, `it claims ${freed_bytes}`);
     await project.ok(["wrap", "--done", "--", "sh", "-c", "docker build -q . && docker system prune -af"]);
     await project.age(30 * DAY);
     await project.ok(["gc", "--apply"]);

@@ -8,17 +8,18 @@ import { startPrivateEngine } from "../support/engine.ts";
 
 Deno.test("the demo does the main job, and leaves a running engine as it found it", async () => {
   // An engine that nothing else uses, so that any difference is the demo's.
-  await using engine = await startPrivateEngine();
+  await using engine = await startPrivateEngine({ kind: "containerd" });
   await engine.docker(["volume", "create", "bosn-m-demo-downloads"]);
   await engine.docker(["build", "--tag=bystander", "-"], { stdin: `FROM ${engine.baseImage}\nRUN echo hi >/hi\n` });
   const contents = async (): Promise<string> =>
     (await engine.docker(["system", "df", "--format={{.Type}} {{.TotalCount}}"])).stdout;
   const before = await contents();
 
-  const pathWithoutDeno = (Deno.env.get("PATH") ?? "").split(":").filter((entry) => !existsSync(`${entry}/deno`));
+  const client = engine.clientVariables(Deno.makeTempDirSync());
+  const pathWithoutDeno = client.PATH.split(":").filter((entry) => !existsSync(`${entry}/deno`));
   const { stdout } = await run(Deno.execPath(), ["run", "-A", "--no-check", "tools/demo.ts"], {
     cwd: CHECKOUT,
-    env: { DOCKER_HOST: engine.host, PATH: [...pathWithoutDeno, "/usr/bin", "/bin"].join(":") },
+    env: { ...client, PATH: [...pathWithoutDeno, "/usr/bin", "/bin"].join(":") },
     timeoutMs: 4 * MINUTE,
   });
 
@@ -28,7 +29,8 @@ Deno.test("the demo does the main job, and leaves a running engine as it found i
   assert.match(pageEdited, /^index.html is up to date\nrendered tides.html\n/);
   assert.match(imageEdited, /rendered index.html\nrendered tides.html\n/);
   assert.doesNotMatch(imageEdited, /fetching/);
-  assert.match(stdout, /now holds [^\n]+\nbosn-m-trial-\w+-downloads stays: [^\n]+\n\n/);
+  // The spent cache waits, since removing it would make the bystander's build cold.
+  assert.match(stdout, /now holds .+\nbosn-m-trial-\w+-downloads stays: .+\nspent build cache stays: 32\.\d MiB.+\n\n/);
 
   assert.equal(await contents(), before);
   const workspace = /Finished with (\S+)\.\n/.exec(stdout)?.[1];

@@ -89,6 +89,17 @@ for (const [name, happen, spent] of afterOurImageIsGone) {
   });
 }
 
+Deno.test("with the containerd store, a layer that is called shared is still ours", () => {
+  const world = new World();
+  world.build(["a", "b"]);
+  world.plan("owned", true);
+  for (const id of "ab") world.change(id, { shared: true });
+  world.images.clear();
+  const { groups, unattributedBytes } = world.plan("owned", true);
+  assert.deepEqual(groups.map(({ group, records }) => [group.purpose, records.length]), [["spent", 2]]);
+  assert.equal(unattributedBytes, 0);
+});
+
 const atTheSameMoment: [string, string, string[], string[]][] = [
   ["a lookalike of someone else's makes ours doubtful", "them", ["x", "y"], []],
   ["a later step that stands out clears the doubt", "them", ["x"], ["a", "b"]],

@@ -3,7 +3,7 @@ import { MINUTE } from "../../base/clock.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Build, Claim, Ledger, Need } from "../../registry/build_cache.ts";
 import type { CacheRecords } from "../backend.ts";
-import { finalRecords, isSameOwner, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
+import { isSameOwner, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
 import { reach } from "../graph.ts";
 import { type Finding, findMade, startOf, windowOf } from "./evidence.ts";
 import { fingerprintOf, instructionOf, mayMount } from "./step_text.ts";
@@ -91,7 +91,6 @@ function claimOf({ record, kind, step }: Finding, { builder, at }: Build): Claim
     ...(step ? windowOf(step) : { from: 0, to: Number.MAX_SAFE_INTEGER }),
     sources: [],
     uses: explainedUses(record),
-    exported: kind === "base",
     usedByOthers: false,
     builder,
     usedAt: at,
@@ -133,8 +132,6 @@ function settle(
       usedAt: build.at,
     }));
   }
-  const exported = build.state === "built" ? neededRecords(finalRecords(build, resolution), records, claims) : [];
-  for (const id of exported) change(id, () => ({ exported: true }));
   return withNeed(needs, build, needed);
 }
 

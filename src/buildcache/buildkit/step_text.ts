@@ -47,10 +47,6 @@ export function isFileStep(step: Step): boolean {
   return isUnpackStep(step) || /^(COPY|ADD|WORKDIR|LINK|preparing inline document)\b/i.test(textOf(step));
 }
 
-export function isInstruction({ name }: Step): boolean {
-  return /^\[[^\]]*\d+\/\d+\]/.test(name);
-}
-
 export function isBaseRecord({ type, description }: CacheRecord): boolean {
   return type === "regular" && /^(from local |pulled from |$)/.test(description);
 }
