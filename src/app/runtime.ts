@@ -2,6 +2,7 @@
 import { resumeListed } from "../adopt/resume.ts";
 import type { Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
+import { totalBytes } from "../base/units.ts";
 import type { BuildDeps } from "../build/images.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
 import { adoptUnder } from "../compose/adoption.ts";
@@ -97,6 +98,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   let lastPass: { managedBytes: number; freeBytes: number } | undefined;
   let lastAdvice = "";
   const pass = async (options: PassOptions): Promise<PassReport> => {
+    const freeBefore = (await disk.space())?.engine.freeBytes ?? 0;
     const report = await collector.pass(options);
     if (!options.apply) return report;
     countPass(registry, clock.now(), report.removed, report.errors.length);
@@ -106,7 +108,9 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     if (advice && advice !== lastAdvice) log(advice);
     lastAdvice = advice;
     const space = await disk.space();
-    lastPass = space && { managedBytes: report.managedBytes, freeBytes: space.engine.freeBytes };
+    // What was written during the pass may have been missed by it, so it counts as written since.
+    const freeBytes = Math.max(space?.engine.freeBytes ?? 0, freeBefore + totalBytes(report.removed));
+    lastPass = space && { managedBytes: report.managedBytes, freeBytes };
     return report;
   };
 

@@ -11,7 +11,7 @@ import {
   NOISE_BYTES,
   SHORTEST_LOOK_MS,
 } from "./emergency.ts";
-import { type EvictionGoal, pressureOf, roomAboveReserve } from "./pressure.ts";
+import { type EvictionGoal, NEAR_CEILING, pressureOf, roomAboveReserve } from "./pressure.ts";
 import { WINDOW_MS, WriteMeter } from "./writers.ts";
 
 export interface GuardParts extends EmergencyParts {
@@ -47,13 +47,15 @@ export interface Trend {
   /** Since the guard last acted. */
   readonly fallenBytes: number;
   readonly bytesPerMs: number;
-  /** As last measured, plus all that the disk has lost since. */
+  /** At the end of the last pass. */
+  readonly measuredBytes: number;
+  /** That, plus all that the disk has lost since. */
   readonly managedBytes: number;
   readonly hasContainers?: boolean;
 }
 
 export function alarmFor(
-  { space, fallenBytes, bytesPerMs, managedBytes, hasContainers }: Trend,
+  { space, fallenBytes, bytesPerMs, measuredBytes, managedBytes, hasContainers }: Trend,
   policy: Policy,
 ): { level: "none" | "collect" | "evict" | "emergency"; goal: EvictionGoal } {
   const goal = {
@@ -62,10 +64,9 @@ export function alarmFor(
   };
   const pressure = pressureOf({ count: 0, bytes: managedBytes, space }, policy, goal);
   if (fallenBytes < NOISE_BYTES) return { level: "none", goal };
-  return {
-    level: pressure.reserve ? "emergency" : pressure.floor ? "evict" : pressure.bytes ? "collect" : "none",
-    goal,
-  };
+  const near = NEAR_CEILING * policy.shared_cache_ceiling;
+  const needsPass = pressure.bytes || (measuredBytes <= near && managedBytes > near);
+  return { level: pressure.reserve ? "emergency" : pressure.floor ? "evict" : needsPass ? "collect" : "none", goal };
 }
 
 /** Watches free space while anything runs: makes room in time, and stops writers before the engine's disk is full. */
@@ -141,6 +142,7 @@ export class DiskGuard {
       space,
       fallenBytes: this.#highest - free,
       bytesPerMs: burstPerMs,
+      measuredBytes: passed?.managedBytes ?? 0,
       managedBytes: passed ? passed.managedBytes + passed.freeBytes - space.engine.freeBytes : 0,
       hasContainers: writers.some(({ isContainer }) => isContainer),
     }, policy);

@@ -34,6 +34,10 @@ export interface Pressure {
   readonly reserve: boolean;
 }
 
+interface EvictionPressure extends Pressure {
+  readonly nearCeiling: boolean;
+}
+
 /** Markers and build cache are bookkeeping, not resources that a user made. */
 export function isCounted(facts: ResourceFacts): boolean {
   return facts.kind !== "build-cache" && !isMarker(facts);
@@ -77,6 +81,9 @@ export function isShortOfInodes(disk: DiskSpace | undefined): boolean {
 /** However much data there is, caches may have this share of a ceiling. Without any, every run would be cold. */
 export const WORKING_SHARE = 0.25;
 
+/** A new worktree fills its caches before a pass can act. So from this share of the ceiling on, deleted ones make room. */
+export const NEAR_CEILING = 0.85;
+
 /** The reserve is for the engine, so eviction starts a little before it is reached. */
 const APPROACH = 1.25;
 
@@ -106,14 +113,15 @@ export function pressureOf({ count, bytes, space }: Usage, policy: Policy, goal:
 }
 
 /** As `pressureOf`, but a ceiling counts as crossed only while caches have more than their working share. */
-export function evictionPressure(usage: Usage, policy: Policy, goal: EvictionGoal): Pressure {
+export function evictionPressure(usage: Usage, policy: Policy, goal: EvictionGoal): EvictionPressure {
   const pressure = pressureOf(usage, policy, goal);
   const { count, bytes, data = { count: 0, bytes: 0 } } = usage;
+  const hasWorkingShare = bytes - data.bytes > WORKING_SHARE * policy.shared_cache_ceiling;
   return {
     ...pressure,
+    nearCeiling: bytes > NEAR_CEILING * policy.shared_cache_ceiling && hasWorkingShare,
     count: pressure.count && count - data.count > WORKING_SHARE * policy.resource_ceiling,
-    bytes: goal.freeBytes !== undefined ||
-      (pressure.bytes && bytes - data.bytes > WORKING_SHARE * policy.shared_cache_ceiling),
+    bytes: goal.freeBytes !== undefined || (pressure.bytes && hasWorkingShare),
   };
 }
 
@@ -130,7 +138,7 @@ export function canRestoreFloor(evictable: readonly Step[], space: Space | undef
 
 export function relieves(
   step: Step,
-  pressure: Pressure,
+  pressure: EvictionPressure,
   policy: Policy,
   { floorRestorable, shortOfInodes }: { floorRestorable: boolean; shortOfInodes: boolean },
 ): boolean {
@@ -142,6 +150,7 @@ export function relieves(
   if (facts.bytes === 0 && !mayFreeRoom) return false;
   if (pressure.reserve) return true;
   if (pressure.bytes && upTo("young-machine", step)) return true;
+  if (pressure.nearCeiling && step.tier === "gone" && facts.claim === "gone") return true;
   if (pressure.floor && (facts.purpose === "sandbox" || (floorRestorable && upTo("old-machine", step)))) return true;
   // A costly cache outlives the usual time only while there is room to spare.
   const isOverdue = step.tier === "warm" && (facts.purpose === "volume" || facts.purpose === "pack") &&

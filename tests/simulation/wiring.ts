@@ -68,7 +68,7 @@ export function assemble(wire: Wire, database: Database) {
   };
   const buildCache = {
     watch: watchBuild,
-    removeSpent: () => wire.wait(),
+    removeSpent: () => wire.wait().then(() => 0),
     remove: () => Promise.resolve("removed" as const),
   };
   const queue = new JobQueue(clock, () => 2, () => {});

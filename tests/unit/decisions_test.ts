@@ -118,6 +118,7 @@ Deno.test("the disk guard looks more often as room runs out, and acts only on a 
       space: { engine: { freeBytes: freeMB * 1e6, totalBytes: 700e6 } },
       fallenBytes: 5e6,
       bytesPerMs: mbPerSecond * 1e3,
+      measuredBytes: 0,
       managedBytes: 0,
       ...change,
     }, defaultPolicy(2)).level;
@@ -130,6 +131,9 @@ Deno.test("the disk guard looks more often as room runs out, and acts only on a 
   ]);
   assert.equal(level(5, 0, { fallenBytes: 4096 }), "none");
   assert.equal(level(600, 0, { managedBytes: 2 ** 40 }), "collect");
+  const growing = (from: number, to: number) =>
+    level(600, 0, { measuredBytes: from * 2 ** 30, managedBytes: to * 2 ** 30 });
+  assert.deepEqual([growing(70, 85), growing(70, 86), growing(86, 99)], ["none", "collect", "none"]);
 });
 
 Deno.test("the log is bounded", () => {

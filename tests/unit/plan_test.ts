@@ -120,6 +120,8 @@ const LADDER = [
 ];
 const pressures: [name: string, policy: Partial<Policy>, space: Space | undefined, want: string][] = [
   ["no pressure takes nothing", {}, { engine: disk(1000) }, ""],
+  ["at 85 % of the ceiling nothing goes", { shared_cache_ceiling: 942 }, undefined, ""],
+  ["past that, only what a deleted workspace left", { shared_cache_ceiling: 941 }, undefined, "gone"],
   ["bytes stop when met", { shared_cache_ceiling: 500 }, undefined, "superseded gone older"],
   [
     "bytes reach young machine caches last",
@@ -292,10 +294,13 @@ Deno.test("plan: eviction goes up the tiers, and stops as soon as the ceiling is
       const evicted = decided.evictable.filter(({ facts }) => removed.has(facts.key));
       const spared = decided.evictable.filter(({ facts }) => !removed.has(facts.key) && facts.bytes !== 0);
       const last = evicted.at(-1);
-      const limit = Math.max(shared_cache_ceiling, usage.data!.bytes + shared_cache_ceiling / 4);
-      if (usage.bytes > limit) assert.deepEqual(spared, []);
-      if (last) assert.ok(usage.bytes + (last.facts.bytes ?? 0) > limit);
-      if (last) assert.ok(spared.every(({ tier }) => TIERS.indexOf(tier) >= TIERS.indexOf(last.tier)));
+      const limit = (share: number) =>
+        Math.max(share * shared_cache_ceiling, usage.data!.bytes + shared_cache_ceiling / 4);
+      if (usage.bytes > limit(1)) assert.deepEqual(spared, []);
+      if (!last) return;
+      const before = usage.bytes + (last.facts.bytes ?? 0);
+      if (before <= limit(1)) return assert.ok(last.facts.claim === "gone" && before > limit(0.85));
+      assert.ok(spared.every(({ tier }) => TIERS.indexOf(tier) >= TIERS.indexOf(last.tier)));
     }),
     SEEDED,
   );
