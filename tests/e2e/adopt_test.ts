@@ -9,7 +9,7 @@ import { adoptionFindings } from "../../src/cli/doctor/adoption_findings.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
 import { statePaths } from "../../src/platform/state_paths.ts";
 import { Registry } from "../../src/registry/registry.ts";
-import { dockerOnly, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, type PrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { LABEL, Project, waitFor } from "../support/project.ts";
 
 const OTHER = "11111111-1111-4111-8111-111111111111";
@@ -373,7 +373,7 @@ const cases: Record<string, (scene: Scene, project: Project) => Promise<void>> =
 };
 
 Deno.test(dockerOnly("relabelling is refused there", "adopt", async (test) => {
-  await using engine = await startPrivateEngine({ diskBytes: 256 * MIB });
+  await using engine = await startQuickEngine({ diskBytes: 256 * MIB });
   for (const [name, play] of Object.entries(cases)) {
     await test.step(name, async () => {
       await using scene = await Scene.on(engine);

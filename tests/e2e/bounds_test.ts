@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { HOUR, MINUTE } from "../../src/base/clock.ts";
 import { loseDatabase } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const fill = (megabytes: number, path: string) => ["sh", "-c", `head -c ${megabytes}000000 /dev/zero >${path}`];
@@ -12,7 +12,7 @@ const CACHE = { "bosn.toml": 'image = "$BASE"\nvolumes.cache.scope = "stack"' };
 
 Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
   const settings = { "default-address-pools": [{ base: "10.77.0.0/22", size: 24 }], "bip": "10.78.0.1/24" };
-  await using engine = await startPrivateEngine({ kind: "classic", settings });
+  await using engine = await startQuickEngine({ kind: "classic", settings });
   const image = engine.baseImage;
   const step = (name: string, files: Record<string, string>, play: (project: Project) => Promise<void>) =>
     t.step(name, async () => {

@@ -15,7 +15,7 @@ import {
   WRITE,
 } from "../support/database.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
 
 const COMPOSE = { "compose.yaml": composeFile() };
@@ -23,7 +23,7 @@ const FROM_ABOVE = { cwd: ".." };
 const volumeOf = (project: Project) => `${basename(project.workspace)}_data`;
 
 Deno.test(dockerOnly("Compose is not tested there", "done stays inside its checkout", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
 
   await t.step("a worktree inside the main checkout borrows its manifest, and nothing else", async () => {
     await using project = await composeProject(engine, { ...COMPOSE, "which": "main" });
@@ -127,7 +127,7 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
 }));
 
 Deno.test(dockerOnly("Compose is not tested there", "the strongest claim on a shared object wins", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await composeProject(engine, { "compose.yaml": composeFile("shop") });
   await project.addWorktrees("first", "second");
   const [first, second] = [{ cwd: "../first" }, { cwd: "../second" }];
@@ -180,7 +180,7 @@ Deno.test(dockerOnly("Compose is not tested there", "the strongest claim on a sh
 }));
 
 Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its own directory's project", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   const files = { "docker/compose.yaml": composeFile(), "other/docker/compose.yaml": composeFile(), ...COMPOSE };
   await using project = await composeProject(engine, files);
   await project.addWorktrees("branch");
@@ -252,7 +252,7 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
 }));
 
 Deno.test(dockerOnly("Compose is not tested there", "a checkout is known by more than its path", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   const manifest = `${PINNED["bosn.toml"]}volumes.cache.scope = "stack"\nsetup = "echo ran >>/bosn/cache/setups"`;
   await using project = await composeProject(engine, { ...COMPOSE, "bosn.toml": manifest });
   await project.addWorktrees("before");

@@ -5,7 +5,7 @@ import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 import type { Running } from "../support/running.ts";
 
@@ -147,7 +147,7 @@ Deno.test("a command ends with its daemon, and the sandbox drains on a stale hea
 });
 
 Deno.test("an engine in trouble gives coded errors in time, and nothing is taken for unused", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await Project.create(CACHE, { engine });
   project.write({ ...ENDLESS_BUILD, "bosn.toml": 'dockerfile = "Dockerfile"' }, "slow");
   await project.sh("touch /cache/mark");

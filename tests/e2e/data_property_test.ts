@@ -8,7 +8,7 @@ import { basename, dirname } from "node:path";
 import { DAY } from "../../src/base/clock.ts";
 import { Random } from "../simulation/random.ts";
 import { composeFile, composeProject, loseDatabase, manifestWith, PINNED, READ, SQUEEZE } from "../support/database.ts";
-import { dockerOnly, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, type PrivateEngine, startQuickEngine } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
 
 const STEPS = 30;
@@ -277,7 +277,7 @@ const [first = 0, last = first] = (Deno.env.get("DATA_SEEDS") ?? "0-1").split("-
 Deno.test(dockerOnly("Compose is not tested there", "ordinary work never costs anyone their data", async (t) => {
   for (let seed = first; seed <= last; seed++) {
     await t.step(`seed ${seed}`, async () => {
-      await using engine = await startPrivateEngine();
+      await using engine = await startQuickEngine();
       const files = Object.entries(PROJECTS).map(([directory, text]) => [`${directory}/compose.yaml`, text]);
       await using project = await composeProject(engine, { ...Object.fromEntries(files), ...PINNED });
       await project.addWorktrees();

@@ -5,7 +5,7 @@ import { DAY } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
 import { composeFile, loseDatabase, rowsIn, SQUEEZE } from "../support/database.ts";
 import { contents } from "../support/door.ts";
-import { dockerOnly, ENGINE_KINDS, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, ENGINE_KINDS, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { litter, LITTER_FILES } from "../support/litter.ts";
 import { Project } from "../support/project.ts";
 
@@ -75,7 +75,7 @@ for (const kind of ENGINE_KINDS) {
 }
 
 Deno.test(dockerOnly("Compose is not tested there", "a running project is adopted as it is", async () => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await Project.create({ "compose.yaml": composeFile() }, { engine });
   await project.addWorktrees("tree");
   const plain = (cwd: string, ...args: string[]) => project.ok(["compose", ...args], { cwd, program: "docker" });

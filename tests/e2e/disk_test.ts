@@ -1,7 +1,7 @@
 // On small disks of their own, judged by the filesystem.
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
-import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
+import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -171,7 +171,7 @@ Deno.test("a full disk under the state directory loses no registry and does not 
   const disk = Deno.makeTempDirSync();
   await run("mount", ["-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]);
   await using _mount = { [Symbol.asyncDispose]: async () => void await run("umount", ["--lazy", disk]) };
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await Project.create(CACHE_STACK, { engine });
   project.write(CACHE_STACK, "../second");
   const state = `${disk}/state`;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { PLAIN_STACK, Project } from "../support/project.ts";
 
 Deno.test(
@@ -38,7 +38,7 @@ Deno.test(
 
 Deno.test("another engine than the registry's is refused, as is one that cannot see our paths", async () => {
   await using project = await Project.create(PLAIN_STACK);
-  await using blind = await startPrivateEngine({ hide: [project.workspace] });
+  await using blind = await startQuickEngine({ hide: [project.workspace] });
   await project.sh("true");
   const env = { DOCKER_HOST: blind.host };
   for (const args of [["run", "true"], ["gc", "--apply"], ["done"], ["status"], ["doctor"]]) {

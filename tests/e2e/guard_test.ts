@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { statfsSync } from "node:fs";
 import { HOUR } from "../../src/base/clock.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -13,7 +13,7 @@ const steadily = (path: string) =>
 
 for (const hostname of ["", "guest"]) {
   Deno.test(dockerOnly("it has no BuildKit", `writers at the door (${hostname ? "in a VM" : "local"})`, async (t) => {
-    await using engine = await startPrivateEngine({ kind: "classic", hostname, diskBytes: 400 * MB });
+    await using engine = await startQuickEngine({ kind: "classic", hostname, diskBytes: 400 * MB });
     await using project = await Project.create({}, { engine });
     project.policy(LIMITS);
     const image = engine.baseImage;
@@ -59,7 +59,7 @@ for (const hostname of ["", "guest"]) {
         "docker",
         "run",
         "--rm",
-        "--cpus=0.15",
+        "--cpus=0.1",
         image,
         "sh",
         "-c",

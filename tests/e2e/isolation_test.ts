@@ -6,7 +6,7 @@ import { importPostgres } from "../../tools/engine/postgres_image.ts";
 import { freePorts, shopFiles } from "../../tools/shop.ts";
 import { addRow, composeFile, composeProject, loseDatabase, READ, rows, rowsIn, WRITE } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 
 const test = (name: string, body) => Deno.test(dockerOnly("Compose is not tested there", name, body));
@@ -96,7 +96,7 @@ test("each checkout has its own port, code and rows", async () => {
 });
 
 test("isolation", async (t) => {
-  await using engine = await startPrivateEngine({ diskBytes: 400e6 });
+  await using engine = await startQuickEngine({ diskBytes: 400e6 });
   const step = (name: string, files: Record<string, string>, body: (project: Project) => Promise<void>) =>
     t.step(name, async () => {
       await using project = await composeProject(engine, files);
@@ -262,7 +262,7 @@ test("isolation", async (t) => {
 const WORKTREES = Number(Deno.env.get("WORKTREES") ?? 4);
 
 test("many worktrees start together, and leave nothing when they are deleted", async () => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   const file = sleeper(
     `container_name: one, ports: ["${freePorts()}:80"], volumes: [data:/data]`,
     "volumes: { data: }",

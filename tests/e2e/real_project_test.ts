@@ -4,7 +4,7 @@ import { cpSync, existsSync } from "node:fs";
 import { importPostgres } from "../../tools/engine/postgres_image.ts";
 import { run } from "../../tools/engine/run.ts";
 import { contents } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { CHECKOUT, Project, waitFor } from "../support/project.ts";
 
 const manifest = (keys: string) => ({ "bosn.toml": `image = "$BASE"\n${keys}\n` });
@@ -12,7 +12,7 @@ const TRUST = ["trust", "--yes"];
 
 Deno.test(
   dockerOnly("Compose is not tested there", "the PostgreSQL example passes in two worktrees at once", async () => {
-    await using engine = await startPrivateEngine();
+    await using engine = await startQuickEngine();
     await engine.docker(["tag", await importPostgres(engine), "postgres:17-alpine"]);
     await using project = await Project.create({}, { engine });
     cpSync(`${CHECKOUT}/examples/postgres`, project.workspace, { recursive: true });
@@ -43,11 +43,12 @@ Deno.test(
 );
 
 Deno.test("each limit holds from inside", async () => {
+  // The ulimit is not `nofile`, which an older runc now and then gets wrong for an exec.
   await using project = await Project.create(manifest(`memory = "32m"
 cpus = 0.5
 pids = 40
 shm_size = "100MiB"
-ulimits = { nofile = "100:200" }
+ulimits = { stack = "4096000:8192000" }
 network = "none"
 extra_hosts = "api.test:10.1.2.3"
 cap_drop = "CHOWN"
@@ -58,9 +59,9 @@ devices = "/dev/null:/dev/given"`));
   const seen = await project.sh(`cd /sys/fs/cgroup
     cat cpu.max 2>/dev/null || echo $(cat cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us)
     cat pids.max 2>/dev/null || cat pids/pids.max
-    echo $(($(stat -fc '%b*%S' /dev/shm) >> 20)) $(ulimit -n) $(ulimit -Hn) $(ls /sys/class/net | grep -c eth) $(grep api.test /etc/hosts)
+    echo $(($(stat -fc '%b*%S' /dev/shm) >> 20)) $(ulimit -s) $(ulimit -Hs) $(ls /sys/class/net | grep -c eth) $(grep api.test /etc/hosts)
     chown 1 /tmp 2>/dev/null || echo refused; ip link set lo mtu 1400 && ls /dev/given`);
-  assert.equal(seen, "50000 100000\n40\n100 100 200 0 10.1.2.3 api.test\nrefused\n/dev/given");
+  assert.equal(seen, "50000 100000\n40\n100 4000 8000 0 10.1.2.3 api.test\nrefused\n/dev/given");
   const { code, stderr } = await project.bosn(["run", "dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"]);
   assert.equal(code, 137);
   assert.match(stderr, /killed for lack of memory: .* limit of 32 MiB/);
@@ -93,7 +94,7 @@ task.show = { cmd = "echo $A $B $C $D $PWD", env = { C = "task", D = "task" }, w
 });
 
 Deno.test(dockerOnly("it needs buildx", "a build gets secrets and contexts, and keeps no secret", async () => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await Project.create({
     "bosn.toml":
       'dockerfile = "Dockerfile"\nsecrets.a = { env = "TOKEN" }\nsecrets.b = { file = "key, old" }\nssh = "default=id"\ncontexts.lib = "lib"\n',

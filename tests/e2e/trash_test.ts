@@ -13,7 +13,7 @@ import {
   SQUEEZE,
 } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { BOSN, type Project } from "../support/project.ts";
 
 const NO_FLOOR = "free_space_floor = 0\nfree_space_reserve = 0\n";
@@ -22,7 +22,7 @@ const ODD_FILES =
 const DESCRIBE = "cd /v; find . | sort | xargs stat -c '%n %F %u:%g %a %h %Y'; cat soft";
 
 Deno.test(dockerOnly("Compose is not tested there", "the trash", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   const image = engine.baseImage;
   const step = (name: string, files: Record<string, string>, play: (project: Project) => Promise<void>) =>
     t.step(name, async () => {

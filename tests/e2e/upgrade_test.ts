@@ -17,7 +17,7 @@ import {
   WRITE,
 } from "../support/database.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 
 const FILES = {
   "compose.yaml": composeFile(),
@@ -34,7 +34,7 @@ setup = "echo ran >>/bosn/cache/setups"
 const STATE = "cat /built /packed /bosn/cache/setups /data/rows; hostname";
 
 Deno.test(dockerOnly("Compose is not tested there", "the state of format 1", async (t) => {
-  await using engine = await startPrivateEngine();
+  await using engine = await startQuickEngine();
   await using project = await composeProject(engine, FILES);
   const program = await unpackRelease(FORMAT_1);
   const old = (cwd: string) => ({ cwd, program });

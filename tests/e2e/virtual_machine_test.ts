@@ -4,7 +4,7 @@ import { statfsSync } from "node:fs";
 import { statePaths } from "../../src/platform/state_paths.ts";
 import { NEXT_MAINTENANCE, Registry } from "../../src/registry/registry.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { startEngineFront } from "../support/engine_front.ts";
 import { Project, waitFor } from "../support/project.ts";
 
@@ -13,7 +13,7 @@ const fill = (megabytes: number, path: string) => `head -c ${megabytes * MB} /de
 const LIMITS = 'free_space_floor = "100MB"\nfree_space_reserve = "20MB"\nmin_free_gb = 0\ndoor_data = "cache"';
 
 Deno.test(dockerOnly("its machine is not imitated", "an engine in a virtual machine", async (t) => {
-  await using engine = await startPrivateEngine({ kind: "classic", hostname: "guest", diskBytes: 300 * MB });
+  await using engine = await startQuickEngine({ kind: "classic", hostname: "guest", diskBytes: 300 * MB });
   const filler = `${engine.dataRoot}/filler`;
   const leaveFree = async (bytes: number) => {
     const { bavail, bsize } = statfsSync(engine.dataRoot);

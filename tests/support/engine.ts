@@ -1,8 +1,16 @@
 import { borrowEngine, type DevEngine } from "../../tools/engine/dev_engine.ts";
 import { chosenDocker } from "../../tools/engine/engine_programs.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
+import { type PrivateEngine, type PrivateEngineOptions, startPrivateEngine } from "../../tools/engine/mod.ts";
 
-export { type DevEngine, type PrivateEngine, startPrivateEngine } from "../../tools/engine/mod.ts";
+export { type DevEngine, type PrivateEngine, startPrivateEngine };
+
+/** For a test that does not depend on the image store. The classic one without seccomp takes the least processor time. */
+export function startQuickEngine(options: PrivateEngineOptions = {}) {
+  const kind = options.kind ?? chosenPodman() ?? chosenDocker() ?? "classic";
+  const settings = { ...kind === "classic" && { "seccomp-profile": "unconfined" }, ...options.settings };
+  return startPrivateEngine({ ...options, kind, settings });
+}
 
 /** The engine of the whole run. Other tests use it at the same time, and it may be the developer's own. */
 export function sharedEngine(): Promise<DevEngine> {
