@@ -247,7 +247,10 @@ async function leaksAtRest(soak: Soak, workspaces: readonly Workspace[], before:
   const after = await everyObject(engine);
   soak.wrongs.push(...before.difference(after));
   if (!after.delete(`volume bosn-m-${trial.family}-shared`)) soak.wrongs.push("the machine volume");
-  return [...after.difference(before)];
+  return await Promise.all([...after.difference(before)].map(async (leak) => {
+    const { stdout, stderr } = await trial.bosn(["why", leak.split(" ").at(-1) ?? ""], { check: false });
+    return `${leak} (${(stdout + stderr).replace(/\s+/g, " ").trim()})`;
+  }));
 }
 
 export async function soakBenchmark(seed: number = 1, share: number = 1): Promise<string> {

@@ -4,6 +4,8 @@ export function ifExists<T>(operation: () => T): T | undefined {
     return operation();
   } catch (error) {
     if (error instanceof Deno.errors.NotFound || error instanceof Deno.errors.NotADirectory) return undefined;
+    // The functions of node:fs throw plain errors.
+    if (error instanceof Error && "code" in error && ["ENOENT", "ENOTDIR"].includes(`${error.code}`)) return undefined;
     throw error;
   }
 }

@@ -27,6 +27,8 @@ export interface ProjectView {
   readonly ports: readonly ServicePort[];
   /** Of its containers and volumes, as last measured. Null for one that is not bosn's. */
   readonly bytes: number | null;
+  /** How many of those have no size yet. */
+  readonly unmeasured: number;
 }
 
 export async function listProjects(reader: Reader): Promise<ProjectView[]> {
@@ -86,6 +88,7 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
           a.service.localeCompare(b.service) || a.container - b.container || a.protocol.localeCompare(b.protocol)
         ),
       bytes: own ? totalBytes(own) : null,
+      unmeasured: own?.filter(({ kind, bytes }) => kind !== "network" && bytes === null).length ?? 0,
     };
   }).sort((a, b) => a.directory.localeCompare(b.directory));
 }

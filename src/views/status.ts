@@ -98,17 +98,22 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
   const decided = plan(inventory, policy, now);
   const usage = usageOf(inventory, space);
   const { removed, usage: usageAfter } = await dryRun(decided, usage, policy, {});
+  const services = new Set(
+    inventory.flatMap(({ key, purpose, running }) => running && purpose === "service" ? key : []),
+  );
   const resources = inventory.map((facts): ResourceView => {
     const { key, name, kind, purpose, workspace, stack, bytes, lastUsedAt } = facts;
     const [verdict, going, lapsesAt] = [decided.verdicts.get(key), removed.get(key), pinLapsesAt(facts, policy) ?? 0];
+    // Its clock starts again at every pass for as long as the service runs.
+    const isServing = verdict?.reason === "warm" && facts.holders.some((holder) => services.has(holder));
     return {
       ...{ key, name, kind, workspace, stack, bytes, lastUsedAt },
       isMarker: isMarker(facts),
       title: titleOf(facts),
       shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
       goes: going !== undefined,
-      reason: going?.reason ?? verdict?.reason ?? "unknown",
-      expiresAt: going || verdict?.action === "remove" ? undefined : verdict?.until,
+      reason: going?.reason ?? (isServing ? "in-use" : verdict?.reason) ?? "unknown",
+      expiresAt: going || isServing || verdict?.action === "remove" ? undefined : verdict?.until,
       pinnedUntil: isMarker(facts) || lapsesAt <= now ? undefined : lapsesAt,
     };
   });

@@ -36,6 +36,7 @@ export type WhyView =
   };
 
 const SHORTEST_ID = 4;
+const PARTS_SHOWN = 5;
 
 /** An id may be cut short, as for Docker. A volume's id is its name, which may begin with such digits by chance. */
 function isHandleOf(typed: string, id: string | null | undefined): boolean {
@@ -101,6 +102,11 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
   }
 
   const known = [...view?.resources.map((one) => one.name) ?? [], ...removals.map(({ subject }) => subject)];
+  const parts = new Set(removals.flatMap(({ subject }) => subject.startsWith(`${name}_`) ? subject : []));
+  if (parts.size > 0) {
+    const next = `Ask about one of the objects that it had: ${[...parts].slice(0, PARTS_SHOWN).join(", ")}.`;
+    throw new BosnError("object.unknown", `Nothing is left of the project ${name}.`, next);
+  }
   const close = known.find((other) => other.endsWith(`-${name}`)) ?? nearest(name, known.slice(0, 2000));
   throw new BosnError(
     "object.unknown",

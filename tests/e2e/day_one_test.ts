@@ -1,5 +1,6 @@
 // scan, clean, adopt --compose and enable, on an engine that bosn has never seen.
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { existsSync } from "node:fs";
 import { DAY } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
@@ -83,6 +84,7 @@ Deno.test(dockerOnly("Compose is not tested there", "a running project is adopte
   await plain("../tree", "exec", "-T", "db", "sh", "-c", "echo row >/data/rows");
   const started = () => project.docker("inspect", "--format={{.State.StartedAt}}", "app-db-1");
   const before = await started();
+  assert.match(await project.ok(["ls"]), /running +not bosn's[^]*bosn adopt --compose/);
 
   assert.deepEqual((await project.json(["adopt", "--compose"])).adopted, ["app-db-1", "app_data"]);
   assert.equal(await started(), before);
@@ -144,4 +146,28 @@ Deno.test("disable undoes exactly what enable changed", async () => {
   await project.ok(["enable"], { env });
   await project.ok(["disable"], { env });
   assert.equal(await snapshot(), withHook);
+});
+
+Deno.test("enable makes the files that a new user does not have, and disable takes them away", async () => {
+  await using project = await Project.create({ "bin/systemctl": "#!/bin/sh\necho No bus >&2; exit 1\n" });
+  Deno.chmodSync(project.path("bin/systemctl"), 0o755);
+  const HOME = project.path("home");
+  Deno.mkdirSync(HOME);
+  const unset = ["BOSN_CONFIG", "BOSN_SHIM_DIR", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "ZDOTDIR"];
+  const base = {
+    ...Object.fromEntries(unset.map((name) => [name, ""])),
+    HOME,
+    DENO_DIR: JSON.parse((await run(Deno.execPath(), ["info", "--json"])).stdout).denoDir,
+    PATH: `${project.path("bin")}:${dirname(Deno.execPath())}:/usr/bin:/bin`,
+  };
+  const profiles = { bash: ".bashrc", zsh: ".zshrc", fish: ".config/fish/conf.d/bosn.fish", dash: ".profile" };
+  for (const [shell, profile] of Object.entries(profiles)) {
+    const env = { ...base, SHELL: `/bin/${shell}` };
+    const text = await project.ok(["enable", "--isolate"], { env });
+    assert.match(text, /No bus\n[^]*`crontab -e`:\n\*\/5 .+ >\/dev\/null\n/);
+    assert.match(Deno.readTextFileSync(`${HOME}/${profile}`), /\.bosn\/shims/);
+    assert.match(Deno.readTextFileSync(`${HOME}/.config/bosn/config.toml`), /^compose_isolation = "always"/);
+    await project.ok(["disable"], { env });
+    assert.deepEqual([...Deno.readDirSync(HOME)], []);
+  }
 });

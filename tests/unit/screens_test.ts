@@ -77,6 +77,7 @@ const finished = resources.slice(0, 3).map((one) => ({
   reason: "workspace-done",
   data: one.kind === "volume",
 }));
+const undo = (name) => `bosn restore ${name}`;
 const why = (view) => whyScreen(view, { name: "shop", now, home, undo: "bosn restore shop_data" }).text;
 const ports = [{ service: "db", container: 5432, host: 24311, protocol: "tcp" }, {
   service: "dns",
@@ -86,8 +87,8 @@ const ports = [{ service: "db", container: 5432, host: 24311, protocol: "tcp" },
 }];
 
 const SCREENS = {
-  "status": statusText(status, policy, { home, all: false }),
-  "status-all": statusText(short, policy, { home, all: true }),
+  "status": statusText(status, policy, { home, undo, all: false }),
+  "status-all": statusText(short, policy, { home, undo, all: true }),
   "gc": passText(report, false, home),
   "done": doneText(
     { known: true, pinned: [], left: [{ name: "uploads", usedBy: [fix] }], report: { ...report, removed: finished } },
@@ -107,6 +108,7 @@ const SCREENS = {
       state: "partly running",
       ports,
       bytes: GIB,
+      unmeasured: 1,
     }], home),
   ].join("\n\n"),
   "why": [

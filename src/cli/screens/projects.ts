@@ -4,11 +4,15 @@ import { fitted, shortPath, table } from "../output.ts";
 
 /** A project's further ports each get a line, so that it fits 80 columns. */
 export function projectTable(projects: readonly ProjectView[], home: string): string {
-  const rows = projects.flatMap(({ directory, branch, state, ports, bytes }) => {
+  const rows = projects.flatMap(({ directory, branch, state, ports, bytes, unmeasured }) => {
     const [first = "", ...more] = ports.map(({ service, container, host, protocol }) =>
       `${service} ${host}->${container}${protocol === "tcp" ? "" : `/${protocol}`}`
     );
-    const size = bytes === null ? "" : formatBytes(bytes);
+    const size = bytes === null
+      ? "not bosn's"
+      : unmeasured > 0
+      ? bytes > 0 ? `≥${formatBytes(bytes)}` : "unknown"
+      : formatBytes(bytes);
     return [
       [fitted(shortPath(directory, home), 22), fitted(branch ?? "", 12), state.replace(" running", " up"), size, first],
       ...more.map((port) => ["", "", "", "", port]),

@@ -10,7 +10,7 @@ export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief
   "in-use": ["in use", "a container that stays uses it, or someone has tagged it"],
   "unknown": ["unknown", "the engine could not say whether it is in use"],
   "running": ["running", "it is a running container that was used recently, or that came through the door"],
-  "kept-data": ["kept data", "it may hold data, so only `bosn done` removes it"],
+  "kept-data": ["kept data", "it may hold data, so it stays until you remove it or run `bosn done`"],
   "quiet-period": ["newly adopted", "it was adopted less than a day ago"],
   "warm": ["warm", "it is a warm cache"],
   "machine-scope": ["shared", "it is shared by the whole machine, and goes only under pressure"],

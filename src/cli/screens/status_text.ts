@@ -141,7 +141,9 @@ function next(status: StatusView, home: string): string[] {
 function holding({ resources, leases, now }: StatusView): string[] {
   const kept = Map.groupBy(resources.filter(({ goes, isMarker }) => !goes && !isMarker), ({ reason }) => reason);
   const parts = [...kept].map(([reason, group]) => ({ reason, ...totalsOf(group) })).sort((a, b) => b.bytes - a.bytes)
-    .map((part) => `${sizeOf(part)} ${REASONS[part.reason][0]}`);
+    .map((part) =>
+      `${part.unmeasured === part.count ? plural(part.count, "object") : sizeOf(part)} ${REASONS[part.reason][0]}`
+    );
   const lapsing = resources.flatMap(({ title, pinnedUntil }) =>
     pinnedUntil ? [`${title}: ${pinGraceText(pinnedUntil, now)}`] : []
   );
@@ -155,12 +157,12 @@ function holding({ resources, leases, now }: StatusView): string[] {
   ];
 }
 
-function trashLines({ trash: { archives, bytes }, now }: StatusView): string[] {
+function trashLines({ trash: { archives, bytes }, now }: StatusView, undo: (name: string) => string): string[] {
   return archives.slice(0, 1).flatMap(({ name, removedAt }) =>
     labelled(
       "Trash",
-      `${plural(archives.length, "volume")}, ${formatBytes(bytes)}. \`bosn :restore ${name}\` undoes the removal of ` +
-        `${formatDuration(Math.max(0, now - removedAt))} ago.`,
+      `${plural(archives.length, "volume")}, ${formatBytes(bytes)}. The latest went ` +
+        `${formatDuration(Math.max(0, now - removedAt))} ago; \`${undo(name)}\` brings it back.`,
     )
   );
 }
@@ -193,7 +195,7 @@ function everyObject(status: StatusView, home: string): string[][] {
 export function statusText(
   status: StatusView,
   policy: ResolvedPolicy,
-  { home, all, here }: { home: string; all: boolean; here?: string },
+  { home, all, here, undo }: { home: string; all: boolean; here?: string; undo: (name: string) => string },
 ): string {
   const sections = [
     health(status, policy.values),
@@ -201,7 +203,7 @@ export function statusText(
     [
       ...next(status, home),
       ...holding(status),
-      ...trashLines(status),
+      ...trashLines(status, undo),
       ...here ? labelled("Here", here) : [],
       ...policyLines(policy),
     ],

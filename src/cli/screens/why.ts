@@ -50,7 +50,11 @@ function project({ members, others }: WhyView & { state: "project" }, { name }: 
       formatBytes(totalBytes(members))
     }.`,
     details: others > 0
-      ? [`bosn never touches its ${plural(others, "other object")}; \`bosn adopt --compose\` takes them over`]
+      ? [
+        `its ${plural(others, "other object")} ${
+          others === 1 ? "is" : "are"
+        } not bosn's; \`bosn adopt --compose\` takes them over`,
+      ]
       : [],
     rows: members.map((
       { title, bytes, goes, reason },
@@ -63,8 +67,10 @@ function notOurs(owner: string | undefined, { name }: WhyContext): Answer {
   const whose = owner ? `belongs to the bosn registry ${owner}` : "was not made by bosn";
   return {
     fields: { name, state: "kept", reason },
-    headline: `${name} is kept (${reason}): it ${whose}, so it is never touched.`,
-    details: [],
+    headline: `${name} is kept (${reason}): it ${whose}, so it stays until you remove it.`,
+    details: owner
+      ? []
+      : ["`bosn adopt --compose` takes over a Compose project, and `bosn clean NAME` removes an object"],
   };
 }
 

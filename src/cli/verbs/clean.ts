@@ -2,6 +2,7 @@ import { systemClock } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import { oneLine, plural, shellWord } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
+import { homeDirectory } from "../../platform/host.ts";
 import { Database } from "../../registry/database.ts";
 import { migrate } from "../../registry/migrations.ts";
 import { Registry } from "../../registry/registry.ts";
@@ -11,7 +12,7 @@ import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly 
 import type { CleanRequest } from "../../scan/clean_plan.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { abridged, table, warn } from "../output.ts";
+import { abridged, shortPath, table, warn } from "../output.ts";
 import { disposalLines } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
 
@@ -98,14 +99,18 @@ function cleanText(
     ...call.positionals,
     ...noTrash ? ["--no-trash"] : [],
   ];
-  const fate = noTrash ? "would go for good" : "would go to the trash, or stay if they do not fit";
+  const fate = noTrash
+    ? "would go for good"
+    : `would go to the trash, in ${
+      shortPath(call.paths.trash, homeDirectory(call.host))
+    }. What does not fit there stays`;
   return [
     removed.length === 0
       ? "Nothing to remove."
       : `${applied ? "Removed" : "Would remove"} ${formatBytes(totalBytes(removed))}:`,
     ...removed.length > 0 ? abridged(table(rowsOf(removed)).split("\n"), ROWS_SHOWN) : [],
     ...abridged(skipped.map(({ name, reason }) => oneLine(`Skipped ${name}: ${reason}.`)), ROWS_SHOWN, ""),
-    ...coolsBuilds ? ["On this engine, removing build cache makes other builds cold once."] : [],
+    ...coolsBuilds ? ["On this engine, removing any build cache makes each project's next build start cold."] : [],
     ...!applied && data.length > 0
       ? [`${plural(data.length, "volume")} (${formatBytes(totalBytes(data))}) ${fate}.`]
       : [],

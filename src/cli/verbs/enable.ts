@@ -1,9 +1,10 @@
 import { attempt, failureOf } from "../../base/errors.ts";
+import { oneLine } from "../../base/text.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { prepareStateDirectory } from "../../platform/state_paths.ts";
 import type { Call } from "../call.ts";
 import { changeFor, type Part, partsOf, readChanges, writeChanges } from "../machine_setup.ts";
-import { print, printFailure, shortPath, table } from "../output.ts";
+import { print, printFailure, shortPath, table, wrapped } from "../output.ts";
 
 interface Outcome extends Pick<Part, "name" | "files"> {
   readonly result: "changed" | "would change" | "already on" | "skipped" | "failed";
@@ -25,7 +26,7 @@ async function enable(call: Call, part: Part, dryRun: boolean): Promise<Outcome>
     for (const path of change.created) attempt(() => Deno.statSync(path).isDirectory && Deno.removeSync(path));
     writeChanges(call, earlier);
     const { message, next } = failureOf(error);
-    return { name, files, result: "failed", detail: `${message} ${next}` };
+    return { name, files, result: "failed", detail: `${message}\n${next}` };
   }
 }
 
@@ -37,11 +38,17 @@ export async function main(call: Call): Promise<number> {
 
   const changed = outcomes.filter(({ result }) => result === "changed");
   const rows = outcomes.flatMap(({ name, result, detail, files }) => [
-    [name, result, detail],
+    [name, result, result === "failed" ? "see below" : detail],
     ...result.includes("change") ? files.map((file) => ["", "", shortPath(file, homeDirectory(call.host))]) : [],
   ]);
   const text = [
     table(rows),
+    ...outcomes.filter(({ name, result }) => name === "launcher" && result === "failed").flatMap(({ detail }) => [
+      "",
+      "With no launcher, bosn collects only while it is in use, and for a while after.",
+      ...detail.split("\n").flatMap((line) => line.startsWith("*") ? oneLine(line) : wrapped(line)),
+      "",
+    ]),
     ...changed.some(({ name }) => name === "path") ? ["Open a new shell for `docker` to go through bosn."] : [],
     ...changed.length > 0 ? ["`bosn disable` undoes these changes."] : [],
   ].join("\n");
@@ -52,8 +59,8 @@ export async function main(call: Call): Promise<number> {
   if (!call.has("json")) print(text);
   const failure = {
     code: "enable.failed",
-    message: failed.detail,
-    next: "Fix that, then run `bosn enable` again.",
+    message: failed.detail.replaceAll("\n", " "),
+    next: `Fix that, then run \`bosn enable${call.has("isolate") ? " --isolate" : ""}\` again.`,
   } as const;
   return printFailure(failure, call.has("json"), fields);
 }

@@ -9,10 +9,11 @@ export async function main(call: Call): Promise<number> {
   const projects = all.filter(({ bytes }) => bytes !== null);
   const tables = [
     ...summaries.length > 0 ? [sandboxTable(summaries, homeDirectory(call.host))] : [],
-    ...projects.length > 0 ? [projectTable(projects, homeDirectory(call.host))] : [],
+    ...all.length > 0 ? [projectTable(all, homeDirectory(call.host))] : [],
+    ...all.length > projects.length ? ["`bosn adopt --compose DIR` takes over a project that is not bosn's."] : [],
   ];
   return call.report(
     { sandboxes: summaries.map(sandboxFields), projects },
-    () => tables.join("\n\n") || "No sandboxes.",
+    () => tables.join("\n\n") || "No sandboxes, and no Compose projects.",
   );
 }

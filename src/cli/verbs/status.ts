@@ -1,6 +1,7 @@
 import { homeDirectory } from "../../platform/host.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { restoreCommand } from "../screens/disposals.ts";
 import { sandboxFields, scopeLine } from "../screens/sandboxes.ts";
 import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
@@ -33,6 +34,7 @@ export async function main(call: Call): Promise<number> {
           home: homeDirectory(call.host),
           all: call.has("all"),
           here: here && scopeLine(here),
+          undo: (name) => restoreCommand(call, [name]),
         }),
     );
   }
