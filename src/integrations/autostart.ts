@@ -60,7 +60,7 @@ function systemd(host: Host): Autostart {
     disable: [systemctl("stop", timer), systemctl("disable", "bosn-daemon.service", timer)],
     remedy: (launch) =>
       "Run it from a login session with systemd; WSL needs `systemd=true` under `[boot]` in /etc/wsl.conf. " +
-      `Without systemd, add this line with \`crontab -e\`:\n${crontabLine(launch)}`,
+      `Without systemd, add this line with \`crontab -e\`: ${crontabLine(launch)}`,
   };
 }
 

@@ -51,9 +51,7 @@ function project({ members, others }: WhyView & { state: "project" }, { name }: 
     }.`,
     details: others > 0
       ? [
-        `its ${plural(others, "other object")} ${
-          others === 1 ? "is" : "are"
-        } not bosn's; \`bosn adopt --compose\` takes them over`,
+        `it has ${plural(others, "other object")}, which \`bosn adopt --compose\` would take over`,
       ]
       : [],
     rows: members.map((

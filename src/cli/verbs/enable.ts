@@ -1,5 +1,4 @@
 import { attempt, failureOf } from "../../base/errors.ts";
-import { oneLine } from "../../base/text.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { prepareStateDirectory } from "../../platform/state_paths.ts";
 import type { Call } from "../call.ts";
@@ -46,7 +45,8 @@ export async function main(call: Call): Promise<number> {
     ...outcomes.filter(({ name, result }) => name === "launcher" && result === "failed").flatMap(({ detail }) => [
       "",
       "With no launcher, bosn collects only while it is in use, and for a while after.",
-      ...detail.split("\n").flatMap((line) => line.startsWith("*") ? oneLine(line) : wrapped(line)),
+      // A crontab line stands alone and whole, to be copied.
+      ...detail.split(/\n| (?=\*\/)/).flatMap((line) => line.startsWith("*/") ? line : wrapped(line)),
       "",
     ]),
     ...changed.some(({ name }) => name === "path") ? ["Open a new shell for `docker` to go through bosn."] : [],
