@@ -36,7 +36,8 @@ export function prunedDocker(trial: Trial): Build {
   return async (edit, directory, number) => {
     if (number > 0 && number % PRUNE_EVERY === 0) {
       await engine.docker(["save", `--output=${archive}`, engine.baseImage]);
-      await engine.docker(["system", "prune", "-af", "--volumes"]);
+      await engine.docker(["system", "prune", "-af"]);
+      await engine.docker(["volume", "prune", "-af"]);
       // There is no registry to pull the base image from again.
       await engine.docker(["load", `--input=${archive}`]);
       built.clear();

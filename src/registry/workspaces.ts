@@ -65,6 +65,15 @@ export class Workspaces {
     return this.database.all(knownWorkspace, `${SELECT} WHERE directory = :directory`, { directory });
   }
 
+  /** All whose checkout has this one's inode or token. */
+  alike({ inode, token }: CheckoutIdentity): KnownWorkspace[] {
+    return this.database.all(
+      knownWorkspace,
+      `${SELECT} WHERE checkout ->> 'inode' = :inode OR checkout ->> 'token' = :token`,
+      { inode: inode ?? null, token: token ?? null },
+    );
+  }
+
   save({ id, directory, device, checkout }: Workspace): void {
     this.database.run(
       `INSERT INTO workspaces (id, directory, device, checkout) VALUES (:id, :directory, :device, :checkout)

@@ -38,7 +38,7 @@ function findKnown({ workspaces }: Registry, directory: string, seen: SeenChecko
   const unchanged = here.find(({ checkout }) => checkout && checkout.inode === seen.inode);
   if (unchanged) return unchanged;
   // A checkout that was moved here has a better claim than one that merely had this path.
-  const moved = workspaces.all().find((known) =>
+  const moved = workspaces.alike(seen).find((known) =>
     known.checkout && hasMovedTo(known.checkout, seen) && directoryUnder(seen.root, known) === directory
   );
   const stayed = here.filter((known) => whereIs(known).directory === directory);
