@@ -114,6 +114,24 @@ Deno.test("a create that fails does not take back a volume that another client m
   assert.ok(it.world.engine.find("volume", "db"));
 });
 
+Deno.test("a create that fails does not take back a volume that was restored with its labels meanwhile", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.docker(it.workspace, (docker) => docker.createVolume("db"));
+  const { labels } = engine.find("volume", "db")!;
+  await it.docker(it.workspace, (docker) => docker.call("DELETE /volumes/db"));
+  await it.docker(it.worktree, (docker) => docker.create("web"));
+  const { api } = it.daemon.parts.engine;
+  const call = api.call.bind(api);
+  let restored;
+  api.call = (request) => {
+    if (request.path === "/volumes/create") restored ??= engine.createVolume("user", "db", labels);
+    return call(request);
+  };
+  await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+  assert.ok(restored && engine.things.has(restored));
+});
+
 Deno.test("a volume that was restored with an earlier one's labels is not taken for the planned one", async () => {
   using it = await stage();
   const { engine } = it.world;
