@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { Batch, writeAll } from "../base/byte_stream.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
+import { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { decode } from "../base/text.ts";
 import type { EngineApi, OpenReply } from "./api.ts";
@@ -202,6 +203,24 @@ export class Exec implements Disposable {
   }
 }
 
+/** Docker can unmount the files of a container that starts just after it has stopped. No exec then starts in it. */
+export class UnmountedContainer extends BosnError {
+  constructor(readonly containerId: string) {
+    super(
+      "sandbox.start_failed",
+      "No command can start in the sandbox: the engine has unmounted its files while it runs.",
+      "Let its other commands end, then try again. bosn then restarts it.",
+    );
+  }
+}
+
+/** `output` is all that an exec of our own printed. runc says this when it cannot enter the container's root. */
+export function throwIfUnmounted(containerId: string, output: string): void {
+  if (/^OCI runtime exec failed: .*setns process.*fork\/exec \/proc\/self\/\S+: no such file/.test(output)) {
+    throw new UnmountedContainer(containerId);
+  }
+}
+
 const KEPT_OUTPUT_CHARACTERS = 4096;
 
 /** Runs a process with no input, and keeps the end of what it prints. */
@@ -216,5 +235,6 @@ export async function runToEnd(
   for (let part = await exec.read(); part; part = await exec.read()) {
     output = (output + decode(part.bytes)).slice(-KEPT_OUTPUT_CHARACTERS);
   }
+  throwIfUnmounted(containerId, output);
   return { exitCode: await exec.exitCode(), output };
 }

@@ -3,7 +3,7 @@
 import { onAbort } from "../base/abort.ts";
 import { decode } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv } from "../engine/exec.ts";
+import { Exec, scriptArgv, throwIfUnmounted } from "../engine/exec.ts";
 import { canHalfClose } from "../platform/socket.ts";
 import { LaunchFailure, type ShellContext } from "./launcher.ts";
 
@@ -45,6 +45,7 @@ export async function openFeed(
     };
   }
   hangUp();
+  throwIfUnmounted(containerId, output);
   throw stop.reason ?? new LaunchFailure(output);
 }
 

@@ -3,7 +3,7 @@ import { onAbort } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
 import { decode, encode, randomHex, shellWord } from "../base/text.ts";
 import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv, type TerminalSize } from "../engine/exec.ts";
+import { Exec, scriptArgv, type TerminalSize, throwIfUnmounted } from "../engine/exec.ts";
 import type { Environment } from "../platform/host.ts";
 import type { RunningCommand } from "../registry/leases.ts";
 import { MARKER_VARIABLE } from "./control.ts";
@@ -106,13 +106,13 @@ export function spareInputFor(spec: CommandSpec): Uint8Array | undefined {
 
 /** Waits until the launcher is about to start the command, and returns its PID. On failure it is closed. */
 export async function awaitLauncher(
-  { exec, running: { marker } }: Launcher,
+  { exec, running }: Launcher,
   { directory, terminal }: CommandSpec,
   stop: AbortSignal,
 ): Promise<number> {
   try {
     using _ = onAbort(stop, () => exec[Symbol.dispose]());
-    const report = await readReport(exec, marker);
+    const report = await readReport(exec, running);
     if (report === "no-directory") {
       throw new BosnError(
         "workdir.missing",
@@ -143,12 +143,13 @@ export async function release({ exec, running: { marker } }: Launcher, terminal:
   return new Uint8Array();
 }
 
-async function readReport(exec: Exec, marker: string): Promise<string> {
+async function readReport(exec: Exec, { containerId, marker }: RunningCommand): Promise<string> {
   let output = "";
   for (let part = await exec.read(); part; part = await exec.read()) {
     output += decode(part.bytes);
     const report = new RegExp(`${marker} (\\S+)\\r?\\n`).exec(output)?.[1];
     if (report) return report;
   }
+  throwIfUnmounted(containerId, output);
   throw new LaunchFailure(output);
 }

@@ -162,6 +162,15 @@ export class Remover {
     });
   }
 
+  /** Stops a sandbox in which no command can start, so that the request can start it again. Nobody else may hold it. */
+  stopUnusable(resource: Resource, requestId: number): Promise<Outcome> {
+    return this.#guarded(resource, requestId, async (object) => {
+      if (object) await this.#store.engine.objects.stop(object.id);
+      this.#record("stopped", resource, "the engine had unmounted its files");
+      return "done";
+    });
+  }
+
   async #guarded(
     resource: Resource,
     ownRequestId: number | undefined,

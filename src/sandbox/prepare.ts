@@ -2,6 +2,7 @@
 import { attempt, BosnError } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
+import { UnmountedContainer } from "../engine/exec.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import { readEnvFiles } from "../exec/env_files.ts";
 import {
@@ -17,6 +18,7 @@ import { sandboxUser } from "../exec/user.ts";
 import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
 import type { Stack } from "../manifest/stack.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
+import type { Lease } from "../resources/lease.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, type ConvergeDeps, convergeOn } from "./converge.ts";
@@ -62,6 +64,7 @@ export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal
     try {
       return await work();
     } catch (error) {
+      if (error instanceof UnmountedContainer && tries < ATTEMPTS && await stopUnmounted(lease, error)) continue;
       const retryable = error instanceof LaunchFailure ||
         (error instanceof EngineRefusal && [404, 409].includes(error.status));
       if (!retryable || stop.aborted) throw error;
@@ -70,6 +73,15 @@ export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal
       throw /is not running|stopped/.test(error.message) ? noShell(lease) : error;
     }
   }
+}
+
+/** Whether it was stopped. Starting it again mounts its files, with all that was written to them. */
+async function stopUnmounted(
+  { requestId, store: { registry, remover } }: Lease,
+  { containerId }: UnmountedContainer,
+): Promise<boolean> {
+  const sandbox = registry.resources.withPurpose("sandbox").find(({ engineId }) => engineId === containerId);
+  return sandbox !== undefined && await remover.stopUnusable(sandbox, requestId) === "done";
 }
 
 /** The image and volumes, and the pack if the stack has one. `imageId` is what the sandbox runs. */

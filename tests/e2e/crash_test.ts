@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
+import { run } from "../../tools/engine/run.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
@@ -202,6 +203,38 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
     assert.equal(await project.sh("ls /cache"), "");
     await assertDoneLeavesNothing(project);
   }));
+});
+
+Deno.test("a sandbox whose files the engine has unmounted is restarted, once nobody is using it", async () => {
+  await using engine = await startQuickEngine({ kind: "classic" });
+  await using project = await Project.create({
+    "bosn.toml": `${CACHE["bosn.toml"]}start = ["sleep 700"]\n`,
+  }, { engine });
+  // With a PATH of its own, a command gets no shell that was started before the fault.
+  const read = ["run", "-e", "PATH=/bin", "--", "cat", "/mark", "/cache/mark"];
+  const unmount = async () => {
+    const [sandbox] = await project.owned("container");
+    const root = await project.docker("inspect", "--format={{.GraphDriver.Data.MergedDir}}", sandbox);
+    await run("nsenter", [
+      `--target=${engine.pid}`,
+      "--mount",
+      "--pid",
+      "sh",
+      "-c",
+      'umount -l "$0" && rmdir "$0"',
+      root,
+    ]);
+  };
+  await project.sh("echo layer >/mark; echo volume >/cache/mark");
+
+  const other = await project.holdSandbox();
+  await unmount();
+  assert.match((await project.fails("sandbox.start_failed", read)).message, /unmounted its files/);
+  assert.equal((await other.end()).code, 0);
+
+  assert.equal(await project.ok(read), "layer\nvolume\n");
+  assert.match(await project.processes(), /sleep 700/);
+  await assertDoneLeavesNothing(project);
 });
 
 Deno.test("a clock jump expires nothing and ends nothing, and doctor sees the skew", async () => {
