@@ -2,6 +2,7 @@ import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { listServices } from "../compose/services.ts";
 import type { Engine } from "../engine/engine.ts";
+import { endOrphans } from "../exec/orphans.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -63,7 +64,8 @@ export async function down(
 ): Promise<Results["down"]> {
   const { registry, services } = app;
   const { record } = await targetOf(app, request);
-  const { remover, engine } = (await app.link.forCaller(request.caller.host)).store;
+  const { store, store: { remover, engine } } = await app.link.forCaller(request.caller.host);
+  await endOrphans(store);
   const containers = containersOf(registry, record);
   const busy = new BosnError(
     "sandbox.busy",

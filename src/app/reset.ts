@@ -1,6 +1,7 @@
 // `bosn reset`: removes one volume of a stack or of its Compose project, so that the next command starts with an empty one.
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
+import { endOrphans } from "../exec/orphans.ts";
 import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
@@ -20,7 +21,8 @@ export async function reset(
   const { registry, registry: { resources, uses }, services } = app;
   const target = await targetOf(app, request);
   const { stack, record, workspace: { id: workspace } } = target;
-  const { store: { engine: { objects }, remover } } = await app.link.forCaller(request.caller.host);
+  const { store, store: { engine: { objects }, remover } } = await app.link.forCaller(request.caller.host);
+  await endOrphans(store);
   const { containers, volumes } = await objects.list();
   const declared = stack.volumes.find(({ name }) => name === request.volume);
   const ofProject = volumes.filter(({ labels }) =>

@@ -13,6 +13,7 @@ import {
   proxiesFor,
 } from "../exec/environment.ts";
 import { LaunchFailure } from "../exec/launcher.ts";
+import { endOrphans } from "../exec/orphans.ts";
 import type { ExecContext } from "../exec/step.ts";
 import { sandboxUser } from "../exec/user.ts";
 import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
@@ -76,10 +77,9 @@ export async function retryIfVanished<T>({ lease }: Requester, stop: AbortSignal
 }
 
 /** Whether it was stopped. Starting it again mounts its files, with all that was written to them. */
-async function stopUnmounted(
-  { requestId, store: { registry, remover } }: Lease,
-  { containerId }: UnmountedContainer,
-): Promise<boolean> {
+async function stopUnmounted({ requestId, store }: Lease, { containerId }: UnmountedContainer): Promise<boolean> {
+  const { registry, remover } = store;
+  await endOrphans(store);
   const sandbox = registry.resources.withPurpose("sandbox").find(({ engineId }) => engineId === containerId);
   return sandbox !== undefined && await remover.stopUnusable(sandbox, requestId) === "done";
 }

@@ -30,6 +30,13 @@ const stubbornCommand = (project: Project) =>
   started(project, ["run", "--", "sh", "-c", "setsid env -i /bin/sleep 601 & echo up; sleep 602"], /up\n/);
 const endlessBuild = (project: Project, cwd = ".") => started(project, ["ensure"], /is 42/, cwd);
 
+/** If dockerd is killed while it starts an exec, containerd holds that container for 30 s. */
+const execsStarted = (project: Project, controlShells = 1) =>
+  waitFor("the control shells and the spare", async () => {
+    const processes = await project.processes();
+    return processes.split("leader=").length > controlShells && /BOSN_NEWLINE/.test(processes);
+  });
+
 const processesEnd = (project: Project) =>
   waitFor("the command's processes to end", async () => !/sleep 60/.test(await project.processes()), 20_000);
 
@@ -155,6 +162,7 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
 
   const assertAway = async (code: string, fault: () => unknown) => {
     const [command, build] = await Promise.all([stubbornCommand(project), endlessBuild(project, "slow")]);
+    await execsStarted(project);
     await fault();
     const [status] = await Promise.all([
       project.json(["status", "--container-remove=0.001", "--warm-volume-ttl=0.001"]),
@@ -234,6 +242,23 @@ Deno.test("a sandbox whose files the engine has unmounted is restarted, once nob
 
   assert.equal(await project.ok(read), "layer\nvolume\n");
   assert.match(await project.processes(), /sleep 700/);
+
+  // A command that died with the engine no longer counts as a user.
+  const killEngine = async () => {
+    const command = await stubbornCommand(project);
+    await execsStarted(project, 2);
+    await engine.stop("SIGKILL");
+    await assertEndsWith(command, /engine\.unreachable|sandbox\.lost/);
+    await engine.start();
+  };
+  await killEngine();
+  await project.docker("start", ...await project.owned("container"));
+  await unmount();
+  assert.equal(await project.ok(read), "layer\nvolume\n");
+  for (const verb of [["down"], ["reset", "cache"]]) {
+    await killEngine();
+    await project.ok(verb);
+  }
   await assertDoneLeavesNothing(project);
 });
 
