@@ -33,7 +33,7 @@ export const NOISE_BYTES = MIB;
 export const SHORTEST_LOOK_MS = 20;
 /** Docker's own default. */
 const STOP_WITHIN_MS = 10 * SECOND;
-/** From seeing that a writer ignores its signal until it is dead. */
+/** From seeing that a writer ignores its signal until it is dead, on an idle machine. */
 const KILL_MS = 80;
 /** A container that is younger may not have been measured yet. */
 const NEW_FOR_MS = 10 * SECOND;
@@ -55,8 +55,17 @@ export function exhausted(consequence: string, { engine, host }: Space, cause: s
 
 export const ALL_EVICTED = "every idle cache is gone";
 
+/** What a writer adds before a kill takes effect. On a busy machine the engine is as slow to kill as it was to freeze. */
+export function bytesUntilKilled(
+  { lostPerMs, burstPerMs }: Pick<Alarm, "lostPerMs" | "burstPerMs">,
+  freezeMs: number,
+): number {
+  return Math.max(burstPerMs * KILL_MS, lostPerMs * (KILL_MS + freezeMs));
+}
+
 export class Emergency {
   readonly #frozen = new Map<unknown, Writer>();
+  #slowestFreezeMs = 0;
 
   constructor(
     private readonly parts: EmergencyParts,
@@ -109,7 +118,9 @@ export class Emergency {
       return writer.freeze && !this.#frozen.has(writer.key) && (isSuspect || !writer.isContainer);
     });
     for (const writer of more) this.#frozen.set(writer.key, writer);
+    const startedAt = clock.now();
     await Promise.allSettled(more.map((writer) => writer.freeze?.()));
+    this.#slowestFreezeMs = Math.max(this.#slowestFreezeMs, clock.now() - startedAt);
     return more.length > 0;
   }
 
@@ -130,7 +141,7 @@ export class Emergency {
     const reason = exhausted("It was stopped so as not to fill the disk", before, ALL_EVICTED);
     const { reserve } = spaceLimits(this.alarm.policy, before.engine.totalBytes);
     const hasTime = (now: Space | undefined): boolean =>
-      now !== undefined && freeBytesOf(now) - this.alarm.burstPerMs * KILL_MS > reserve / 2;
+      now !== undefined && freeBytesOf(now) - bytesUntilKilled(this.alarm, this.#slowestFreezeMs) > reserve / 2;
     const ended = new AbortController();
     this.parts.onStop?.();
     if (writer.interrupt && hasTime(before)) {

@@ -7,7 +7,10 @@ import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
-const LIMITS = 'free_space_floor = "80MB"\nfree_space_reserve = "40MB"\nmin_free_gb = 0\ndoor_data = "cache"';
+const limits = (reserveMb: number) =>
+  `free_space_floor = "${
+    reserveMb + 40
+  }MB"\nfree_space_reserve = "${reserveMb}MB"\nmin_free_gb = 0\ndoor_data = "cache"`;
 const steadily = (path: string) =>
   `i=0; while dd if=/dev/zero of=${path}$((i += 1)) bs=1000000 count=8 2>/dev/null; do sleep 0.05; done; echo No space left >&2`;
 
@@ -15,7 +18,8 @@ for (const hostname of ["", "guest"]) {
   Deno.test(dockerOnly("it has no BuildKit", `writers at the door (${hostname ? "in a VM" : "local"})`, async (t) => {
     await using engine = await startQuickEngine({ kind: "classic", hostname, diskBytes: 400 * MB });
     await using project = await Project.create({}, { engine });
-    project.policy(LIMITS);
+    // With a much smaller reserve, a busy engine would not kill a writer before the disk was full.
+    project.policy(limits(160));
     const image = engine.baseImage;
     const isRunning = async (name: string) =>
       await project.docker("inspect", "--format={{.State.Status}}", name) === "running";
@@ -79,6 +83,7 @@ for (const hostname of ["", "guest"]) {
     });
 
     await t.step("inodes are made free from an old cache, and then their writer is stopped", async () => {
+      project.policy(limits(40));
       const touch = (count: number) => ["sh", "-c", `cd /v; seq ${count} | xargs touch`];
       const { ffree } = statfsSync(engine.dataRoot);
       await door(project, ["run", "--rm", "-v", "old:/v", image, ...touch(Math.floor(ffree / 2))]);
@@ -91,6 +96,7 @@ for (const hostname of ["", "guest"]) {
 
     if (hostname) return;
     await t.step("of two commands in one sandbox, the older is stopped if it is the writer", async () => {
+      project.policy(limits(160));
       const writer = project.spawn(["run", "--image", image, "sh", "-c", `echo ready; read go; ${steadily("/f")}`]);
       await writer.prints(/ready/);
       const newer = await project.holdSandbox({}, ["--image", image]);

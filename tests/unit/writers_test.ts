@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { replayWeek } from "../../bench/eviction.ts";
 import { mayHaveChanged } from "../../src/disk/changes.ts";
+import { bytesUntilKilled } from "../../src/gc/emergency.ts";
 import { chooseWriter } from "../../src/gc/writers.ts";
 
 const measured = (writer: string, bytesPerMs: number, cpuShare = 0) => ({
@@ -52,4 +53,9 @@ Deno.test("files are walked again only if they may have changed", () => {
 Deno.test("a seeded week takes at most 0.7 of the rebuild time of least recently used", async () => {
   const [byCost, byAge] = [await replayWeek(1, true), await replayWeek(1, false)];
   assert.ok(byAge > 0 && byCost <= 0.7 * byAge, `${byCost} against ${byAge}`);
+});
+
+Deno.test("a slow engine leaves a writer less time for its signal", () => {
+  const rates = { lostPerMs: 100, burstPerMs: 400 };
+  assert.deepEqual([0, 200, 920].map((freezeMs) => bytesUntilKilled(rates, freezeMs)), [32_000, 32_000, 100_000]);
 });
