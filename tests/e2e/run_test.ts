@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
 import { existsSync } from "node:fs";
 import { BOSN, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 
@@ -11,7 +12,9 @@ Deno.test("a command's streams, input, arguments and exit code are its own", asy
   });
   await t.step("any bytes pass both ways, to the end of input", async () => {
     const bytes = Uint8Array.from({ length: 5_000_000 }, (_, index) => (index * 7919) ^ (index >> 8));
-    assert.deepEqual((await project.bosn(["run", "cat"], { stdin: bytes })).stdoutBytes, bytes);
+    const { stdoutBytes, stderr } = await project.bosn(["run", "cat"], { stdin: bytes });
+    // A failing deepEqual would use up the machine's memory in describing the difference.
+    assert.ok(Buffer.from(stdoutBytes).equals(bytes), `${stdoutBytes.length} bytes came back. ${stderr}`);
   });
   await t.step("arguments arrive exactly", async () => {
     const args = ["", "--", "--json", "a b", "$(id)", "it's", 'say "x"', "line\nbreak", "é✓", "*", "\\"];

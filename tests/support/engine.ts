@@ -5,11 +5,9 @@ import { type PrivateEngine, type PrivateEngineOptions, startPrivateEngine } fro
 
 export { type DevEngine, type PrivateEngine, startPrivateEngine };
 
-/** For a test that does not depend on the image store. The classic one without seccomp takes the least processor time. */
+/** For a test that does not depend on the image store. The classic one takes the least processor time. */
 export function startQuickEngine(options: PrivateEngineOptions = {}) {
-  const kind = options.kind ?? chosenPodman() ?? chosenDocker() ?? "classic";
-  const settings = { ...kind === "classic" && { "seccomp-profile": "unconfined" }, ...options.settings };
-  return startPrivateEngine({ ...options, kind, settings });
+  return startPrivateEngine({ kind: chosenPodman() ?? chosenDocker() ?? "classic", ...options });
 }
 
 /** The engine of the whole run. Other tests use it at the same time, and it may be the developer's own. */

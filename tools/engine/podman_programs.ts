@@ -1,8 +1,7 @@
 // Podman for private engines, unpacked into the cache so that no installed package changes.
-import { existsSync } from "node:fs";
-import { MINUTE } from "../../src/base/clock.ts";
-import { announce, cacheDirectory, installPackages, lockCache, unpackFromDebian } from "./debian.ts";
-import { findPrograms, run } from "./run.ts";
+import { fetchFromCondaForge } from "./conda_forge.ts";
+import { installPackages, unpackFromDebian } from "./debian.ts";
+import { findPrograms } from "./run.ts";
 
 export type PodmanVersion = "podman5" | "podman4";
 
@@ -40,32 +39,11 @@ export async function providePodman(version: PodmanVersion): Promise<PodmanProgr
   const catatonit = await unpackFromDebian({ name: "catatonit", suite: "bookworm", packages: ["catatonit"] });
   const init = `${catatonit}/usr/bin/catatonit`;
   if (version === "podman5") {
-    const root = await fetchFromCondaForge();
+    const root = await fetchFromCondaForge("podman-5", ["podman=5", "aardvark-dns"]);
     return { bin: `${root}/bin`, helpers: `${root}/lib/podman`, network: "netavark", libraries: "", init };
   }
   await installPackages(() => findPrograms("runc").length > 0 ? [] : ["runc"]);
   const root = await unpackFromDebian({ name: "podman-4.3", suite: "bookworm", packages: DEBIAN_12_PACKAGES });
   const libraries = ["usr/lib", "lib"].map((lib) => `${root}/${lib}/${Deno.build.arch}-linux-gnu`).join(":");
   return { bin: `${root}/usr/bin`, helpers: `${root}/usr/lib/cni`, network: "cni", libraries, init };
-}
-
-async function fetchFromCondaForge(): Promise<string> {
-  const root = `${cacheDirectory()}/podman-5`;
-  if (existsSync(root)) return root;
-  if (findPrograms("micromamba").length === 0) {
-    throw new Error("Podman 5 comes from conda-forge. Install micromamba and put it on PATH.");
-  }
-  using _lock = await lockCache();
-  if (existsSync(root)) return root;
-
-  announce(`Fetching Podman 5 into ${root}`);
-  const work = `${root}.partial`;
-  await run("rm", ["-rf", work]);
-  const source = ["--override-channels", "--channel=conda-forge"];
-  await run("micromamba", ["create", "--yes", `--prefix=${work}`, ...source, "podman=5", "aardvark-dns"], {
-    timeoutMs: 10 * MINUTE,
-  });
-  // The rename is what tells callers without the lock that the copy is whole.
-  await Deno.rename(work, root);
-  return root;
 }

@@ -7,6 +7,7 @@ import { type DevEngine, devEngine } from "./dev_engine.ts";
 import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
 import { configureDocker, configurePodman, type EngineCommand } from "./engine_config.ts";
 import { chosenDocker, type DockerKind, provideEnginePrograms } from "./engine_programs.ts";
+import { LEAN_VARIABLE, provideLean } from "./lean.ts";
 import { chosenPodman, isPodman, type PodmanVersion, providePodman } from "./podman_programs.ts";
 import { run } from "./run.ts";
 import { waitFor } from "./wait_for.ts";
@@ -29,6 +30,8 @@ export interface PrivateEngine extends DevEngine {
 export interface PrivateEngineOptions {
   /** Left out, it is what TEST_PODMAN or TEST_DOCKER asks for, or else Docker 28 with the containerd store. */
   readonly kind?: DockerKind | PodmanVersion;
+  /** For Docker 28: see lean.ts. Left out, it is true under the test runner. */
+  readonly lean?: boolean;
   /** More of Docker's `daemon.json`. */
   readonly settings?: object;
   /** With a host name of its own, an engine looks to bosn as if it were in a virtual machine. */
@@ -54,6 +57,8 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   const dockerKind = isPodman(kind) ? "classic" : kind;
   const { path, cli, plugins } = await provideEnginePrograms(dockerKind);
   const podman = isPodman(kind) ? await providePodman(kind) : undefined;
+  const isLean = (options.lean ?? Deno.env.has(LEAN_VARIABLE)) && !podman && kind !== "oldest";
+  const lean = isLean ? await provideLean() : undefined;
 
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
   const dataRoot = `${directory}/data`;
@@ -63,7 +68,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   Deno.mkdirSync(dataRoot);
   const command = podman
     ? configurePodman(directory, host, podman)
-    : configureDocker(directory, host, dockerKind, settings);
+    : configureDocker(directory, host, dockerKind, { ...lean?.settings, ...settings });
   const assignments = Object.entries(command.env).map((pair) => pair.join("="));
   Deno.writeTextFileSync(`${directory}/command`, [...assignments, ...command.argv].join("\n"));
   const keeper = new Deno.Command("bash", {
@@ -90,7 +95,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   // Podman has no BuildKit, and with buildx at hand the CLI would start one in a container.
   const own = podman ? undefined : plugins;
   const target = {
-    cli,
+    cli: lean?.cli ?? cli,
     host,
     configDirectory: makeEmptyConfig(`${directory}/cli`, own),
     plugins: own,
