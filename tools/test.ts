@@ -86,7 +86,7 @@ async function runTests(args: readonly string[]): Promise<Outcome> {
 async function runAll(args: readonly string[]): Promise<Outcome> {
   Deno.env.set("GOGC", GO_HEAP_GROWTH_PERCENT);
   const chosen = chosenDocker() ?? chosenPodman();
-  if (!chosen) Deno.env.set(LEAN_VARIABLE, "1");
+  if (!chosen && findPrograms("micromamba").length > 0) Deno.env.set(LEAN_VARIABLE, "1");
   const first = await runTests(args);
   if (args.length > 0 || chosen || first.passed === 0) return first;
   Deno.env.set("TEST_DOCKER", "oldest");

@@ -36,8 +36,9 @@ Deno.test("image_setup runs once per machine, as root, without the worktree or i
   }
   await project.ok(["up", "--rebuild"]);
   assert.equal(new Set([...stamps, await stamp()]).size, 6);
-  await project.ok(["gc", "--apply", "--packs-keep-last=2"]);
-  assert.equal((await project.owned("image")).length, 3, "the last two, and the one that the second worktree runs");
+  const report = await project.ok(["gc", "--apply", "--packs-keep-last=2", "--json"]);
+  const packs = await project.owned("image");
+  assert.equal(packs.length, 3, `the last two, and the one that the second worktree runs: ${packs}\n${report}`);
 
   project.write(manifest(`image_setup = "${STAMP} >>/stamp"`));
   const short = await project.bosn(["run", "--min-free-gb=1e9", "cat", "/stamp"]);

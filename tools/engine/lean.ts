@@ -1,7 +1,7 @@
 // A lean engine is the same dockerd, less the parts that take much processor time and that bosn does not depend on.
 import { fetchFromCondaForge } from "./conda_forge.ts";
 
-/** The test runner sets this unless it is asked for one particular engine. */
+/** The test runner sets this if it has micromamba and is not asked for one particular engine. */
 export const LEAN_VARIABLE = "TEST_LEAN_ENGINES";
 
 export interface Lean {

@@ -30,7 +30,7 @@ export interface PrivateEngine extends DevEngine {
 export interface PrivateEngineOptions {
   /** Left out, it is what TEST_PODMAN or TEST_DOCKER asks for, or else Docker 28 with the containerd store. */
   readonly kind?: DockerKind | PodmanVersion;
-  /** For Docker 28: see lean.ts. Left out, it is true under the test runner. */
+  /** For Docker 28: see lean.ts. Left out, the test runner decides. */
   readonly lean?: boolean;
   /** More of Docker's `daemon.json`. */
   readonly settings?: object;
