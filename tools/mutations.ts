@@ -35,6 +35,9 @@ const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "door-anonymous-volumes-stay": ["resources/remover.ts", '{ volumes: "stay" }', "{}"],
   "door-half-removed": ["door/creations.ts", "await store.discardIfHalfRemoved(name);", ""],
   "trash-before-removal": ["resources/remover.ts", " || !isData || ", " || true || "],
+  "clean-only-idle": ["scan/clean.ts", '{ by: "consent", onlyIdle: true }', '{ by: "consent" }'],
+  "clean-skips-locked": ["resources/remover.ts", "needsLock && !lock", "false"],
+  "reset-proof": ["app/reset.ts", "isProven(one, volume, registry.id)", "true"],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
   "adopt-verify-copy": ["adopt/relabel.ts", "this.#verify(area.copy, digest);\n    await area.seal", "area.seal"],
   "adopt-seal": ["adopt/relabel.ts", "await area.seal(digest);", ""],
@@ -43,7 +46,7 @@ const MUTATIONS: Readonly<Record<string, Mutation>> = {
 const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");
 /** The simulation is the likeliest to notice, and its scripted histories are the quickest. */
 const SUITES = [
-  ...["door_races", "races", "copies", "simulation"].map((name) => `tests/simulation/${name}_test.ts`),
+  ...["door_races", "races", "copies", "consent", "simulation"].map((name) => `tests/simulation/${name}_test.ts`),
   "tests/unit",
 ];
 

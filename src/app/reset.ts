@@ -7,6 +7,7 @@ import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { isPinned } from "../resources/pinned.ts";
+import { isProven } from "../resources/proof.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import { ownerNameOf } from "../sandbox/target.ts";
 import { namesOf } from "../sandbox/volumes.ts";
@@ -21,7 +22,9 @@ export async function reset(
   const { registry, registry: { resources, uses }, services } = app;
   const target = await targetOf(app, request);
   const { stack, record, workspace: { id: workspace } } = target;
-  const { store, store: { engine: { objects }, remover } } = await app.link.forCaller(request.caller.host);
+  const { store, store: { engine: { objects }, remover }, lookAtWorkspaces } = await app.link.forCaller(
+    request.caller.host,
+  );
   await endOrphans(store);
   const { containers, volumes } = await objects.list();
   const declared = stack.volumes.find(({ name }) => name === request.volume);
@@ -32,7 +35,9 @@ export async function reset(
   const names = declared
     ? namesOf(registry, stack, declared, { workspace, generation, fork: record.parent && record.key })
     : ofProject.filter(({ labels }) => labels[COMPOSE_VOLUME] === request.volume).map(({ id }) => id);
-  const [row] = names.flatMap((name) => resources.get(resourceKey("volume", name)) ?? []);
+  // A row outlasts its volume until the next pass, and someone else may have taken the name.
+  const row = names.flatMap((name) => resources.get(resourceKey("volume", name)) ?? [])
+    .find((one) => volumes.every((volume) => volume.id !== one.name || isProven(one, volume, registry.id)));
   if (!row && declared) return { removed: null, disposals: [] };
   if (!row) {
     const known = [
@@ -66,7 +71,7 @@ export async function reset(
     if (await remover.remove(holder, { by: "consent" }) !== "done") throw busy("a command");
   }
   const disposals: Disposal[] = [];
-  if (isPinned(registry, row)) resources.markWasPinned(row.key);
+  if (isPinned(registry, lookAtWorkspaces(), row)) resources.markWasPinned(row.key);
   const outcome = await remover.remove(resources.get(row.key) ?? row, { by: "consent" }, {
     policy: app.policy.forRequest(request.caller.overrides),
     noTrash: request.noTrash,

@@ -70,6 +70,7 @@ export interface EngineRuntime {
   readonly sandbox: PrepareDeps;
   readonly seeding: SeedDeps;
   readonly spares: Spares;
+  readonly lookAtWorkspaces: RuntimeDeps["lookAtWorkspaces"];
   /** A collection, with its outcome in the log. */
   pass(options: PassOptions): Promise<PassReport>;
   /** Watches the disk and the engine for as long as anything runs. Call it when something starts. */
@@ -149,7 +150,21 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     return store.abandonedCreations().length === 0;
   };
   const spares = new Spares(engine.api);
-  return { store, disk, buildCache, writers, collector, guard, sandbox, seeding, spares, pass, watch, settle };
+  return {
+    store,
+    disk,
+    buildCache,
+    writers,
+    collector,
+    guard,
+    sandbox,
+    seeding,
+    spares,
+    lookAtWorkspaces,
+    pass,
+    watch,
+    settle,
+  };
 }
 
 /** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */

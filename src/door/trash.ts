@@ -6,6 +6,7 @@ import { isBuilderState, isMarkerName } from "../model/names.ts";
 import { resourceKey } from "../model/resource.ts";
 import { isPinned } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
+import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import type { DoorRequest } from "./request.ts";
 
@@ -14,7 +15,8 @@ function mayHoldData({ store: { registry } }: DoorRequest, volume: Volume): bool
   const row = registry.resources.get(resourceKey("volume", volume.id));
   if (isBuilderState(volume.id) || isMarkerName(volume.id)) return false;
   if (!row || !isProven(row, volume, registry.id)) return true;
-  return row.state !== "removing" && (row.retention === "kept" || row.wasPinned || isPinned(registry, row));
+  return row.state !== "removing" &&
+    (row.retention === "kept" || row.wasPinned || isPinned(registry, lookAtWorkspaces(), row));
 }
 
 export async function throughTrash(

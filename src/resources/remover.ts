@@ -28,8 +28,8 @@ export type Authority =
   | { readonly by: "plan"; readonly reason: RemoveReason }
   /** The caller made it, and nobody else has used it. Only the caller's own lease may hold it. */
   | { readonly by: "creator"; readonly requestId?: number }
-  /** The user asked for it, as with `clean`, `adopt` or `pack rm`. */
-  | { readonly by: "consent" }
+  /** The user asked for it, as with `clean`, `adopt` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
+  | { readonly by: "consent"; readonly onlyIdle?: boolean }
   /** It is half deleted or half filled, so no request has been given it. One that waits for it may hold a lease. */
   | { readonly by: "incomplete" };
 
@@ -68,8 +68,9 @@ export class Remover {
   remove(resource: Resource, authority: By<"plan" | "creator" | "consent">, witness?: Witness): Promise<Outcome> {
     const { registry, trash } = this.#store;
     const usual = authority.by === "consent" ? "cleaned" as const : undefined;
-    const { reason, requestId } = { reason: usual, requestId: undefined, ...authority };
+    const { reason, requestId, onlyIdle } = { reason: usual, requestId: undefined, onlyIdle: false, ...authority };
     return this.#guarded(resource, requestId, async (object) => {
+      if (onlyIdle && object?.kind === "container" && runs(object)) return "in-use";
       if (object?.kind === "container" && resource.purpose === "service") {
         // Someone may have started it since the plan, without passing the door.
         if (runs(object) && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
@@ -119,8 +120,12 @@ export class Remover {
     authority: Exclude<Authority, By<"plan">>,
     how: HowToRemove = {},
   ): Promise<Outcome> {
-    const { registry: { resources }, engine: { objects }, trash } = this.#store;
+    const { registry: { resources }, engine: { objects }, trash, locks } = this.#store;
     const { tag, archive, onlyIdle } = how;
+    // A volume that is being adopted has no row and no lease. Only its lock shows that it is in use.
+    const needsLock = onlyIdle && seen.kind === "volume";
+    using lock = needsLock ? await locks.tryAcquire(resourceKey("volume", seen.id)) : undefined;
+    if (needsLock && !lock) return "leased";
     const object = await objects[seen.kind](tag ?? seen.id);
     if (!object) return "done";
     const createdAt = (one: EngineObject): string | undefined => one.kind === "volume" ? one.createdAt : undefined;

@@ -16,6 +16,7 @@ import { isPinned } from "../resources/pinned.ts";
 import type { Outcome } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Disposal, Witness } from "../resources/trash/trash.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import {
   BUILD_CACHE,
   cacheToClean,
@@ -49,6 +50,7 @@ export interface CleanReport {
 export interface CleanSource {
   readonly engine: Engine;
   readonly registry: Registry | undefined;
+  readonly files: WorkspaceFiles;
   readonly host: Host;
   readonly cwd: string;
   readonly policy: Policy;
@@ -72,11 +74,11 @@ function holdsData({ object, row }: Member): boolean {
 }
 
 async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
-  const { engine, registry, host, cwd, policy, progress } = source;
+  const { engine, registry, files, host, cwd, policy, progress } = source;
   const contents = await readContents(engine, host, progress);
   const plan = planClean(groupContents(contents, registry, cwd), request, ({ row }) => {
     if (!registry || !row) return undefined;
-    if (isPinned(registry, row)) return "it is pinned; `bosn done --pinned` ends that";
+    if (isPinned(registry, files, row)) return "it is pinned; `bosn done --pinned` ends that";
     if (row.purpose === "snapshot") return "it is a pack; `bosn pack rm` removes that";
     return registry.resources.isLeased(row.key) ? "a command is using it" : undefined;
   });
@@ -138,7 +140,7 @@ export async function applyClean(
     const archive = holdsData(removal.member) ? { from: removal.directory ?? source.cwd, witness } : undefined;
     try {
       const outcome = row
-        ? await store.remover.remove(row, { by: "consent" }, witness)
+        ? await store.remover.remove(row, { by: "consent", onlyIdle: true }, witness)
         : await store.remover.removeAsSeen(object, { by: "consent" }, { onlyIdle: true, archive });
       if (outcome !== "done") return void skipped.push({ name: nameOf(object), reason: REFUSALS[outcome] });
       removed.push(cleanedOf(removal));

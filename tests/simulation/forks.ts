@@ -1,31 +1,16 @@
 // `bosn fork`, through the product's own use case.
-import { tmpdir } from "node:os";
 import { fork } from "../../src/app/snapshots.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import { actAs } from "./actor.ts";
+import { withManifest } from "./manifest.ts";
 import type { Thing } from "./model_engine.ts";
 import type { Run } from "./oracle.ts";
 import type { SimulatedDaemon } from "./simulated_daemon.ts";
-import { stackOf, type Workspace } from "./world.ts";
-
-/** The use case reads a real manifest before it first waits, so the file exists only for that moment. */
-const MANIFEST = `${tmpdir()}/bosn-simulation-${crypto.randomUUID()}.toml`;
-
-function manifestText(stack: string, workspace: Workspace) {
-  const volumes = stackOf(stack, workspace).volumes.map(({ name, scope, destination, pinned }) => {
-    const pin = pinned === undefined ? "" : `, pinned = ${pinned}`;
-    return `volumes.${name} = { scope = "${scope}", destination = "${destination}"${pin} }`;
-  });
-  return [`[stack.${stack}]`, 'image = "unused"', 'family = "all"', ...volumes].join("\n");
-}
+import type { Workspace } from "./world.ts";
 
 export async function forkSandbox(daemon: SimulatedDaemon, workspace: Workspace, stack: string, count: number) {
   const { parts: { registry, app, caller, sender }, world: { oracle, journal, removedByUser } } = daemon;
   const [scope, settings] = [keyOf(workspace.path), { ...workspace }];
-  const record = registry.sandboxes.get(scope, stack);
-  if (!record) return;
-  registry.sandboxes.update(record, { manifest: MANIFEST, borrowedBy: workspace.path });
-
   const runs: Run[] = [];
   const runOfLease = () => runs[runs.push(oracle.begin(workspace, stack, settings)) - 1]!;
   let originals: Thing[] = [];
@@ -33,10 +18,11 @@ export async function forkSandbox(daemon: SimulatedDaemon, workspace: Workspace,
     runs[0]?.holds.add(parent);
     originals = parent.mounts?.filter(({ id, content }) => /^bosn-[sg]-/.test(id) && content) ?? [];
   };
-  Deno.writeTextFileSync(MANIFEST, manifestText(stack, workspace));
-  const request = { caller, selector: { scope, stack }, count } as Parameters<typeof fork>[1];
-  const forking = actAs({ runOfLease, commits }, () => fork(app, request, sender));
-  Deno.removeSync(MANIFEST);
+  const forking = withManifest(registry, workspace, stack, (selector) => {
+    const request = { caller, selector, count } as Parameters<typeof fork>[1];
+    return actAs({ runOfLease, commits }, () => fork(app, request, sender));
+  });
+  if (!forking) return;
   await forking;
 
   journal.count("forked", scope);

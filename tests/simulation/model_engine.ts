@@ -32,6 +32,8 @@ export interface Thing {
   /** What a container runs, or what an image was committed on. */
   image?: Thing;
   mounts?: Thing[];
+  /** Every container that has ever had this volume. */
+  mountedBy?: Thing[];
   /** Those of its mounts that were made for its image's `VOLUME` lines. */
   ownVolumes?: Thing[];
   /** How many `VOLUME` lines an image has. */
@@ -83,7 +85,7 @@ export class ModelEngine {
       () => Object.assign(this.createVolume(maker, this.#newId(64), {}), { anonymous: true }),
     );
     const id = this.#newId();
-    return this.#add({
+    const container = this.#add({
       kind: "container",
       id,
       names: [spec.name || id],
@@ -95,6 +97,8 @@ export class ModelEngine {
       mounts: [...named, ...anonymous],
       ownVolumes: anonymous,
     });
+    for (const volume of container.mounts ?? []) (volume.mountedBy ??= []).push(container);
+    return container;
   }
 
   build(maker: Maker, tag: string, labels: Labels, declaredVolumes = 0, base?: Thing) {

@@ -15,6 +15,9 @@ import { refusal, type Thing } from "./model_engine.ts";
 import type { Wire } from "./wire.ts";
 import { DISK_BYTES } from "./world.ts";
 
+const EMPTY_STREAM = { chunks: () => [], [Symbol.dispose]() {} };
+const NO_USAGE = { LayersSize: 0, Images: [], Containers: [], Volumes: [] };
+
 export function modelDisk(wire: Wire, registry: Registry) {
   const { world } = wire;
   return {
@@ -89,6 +92,8 @@ export function modelApi(wire: Wire) {
   const { engine, oracle, journal, scheduler } = world;
   const copies = modelCopies(wire);
   return {
+    address: { transport: "unix" },
+
     call(call: Call) {
       const { path, json } = call;
       if (path === "/volumes/create") return provideVolume(wire, currentActor().call!, json as CreateBody);
@@ -97,15 +102,18 @@ export function modelApi(wire: Wire) {
       return path.endsWith("/archive") ? copies.writeArchive(call) : copies.inspectHolder(call);
     },
 
-    /** How a copy's exec ended, or a volume's driver. */
-    find: (path: string) =>
-      Promise.resolve(path.startsWith("/exec/") ? { exitCode: 0 } : { driver: "local", options: {} }),
+    /** How a copy's exec ended, or a volume's driver. Containers have no times. */
+    find(path: string) {
+      if (path.startsWith("/containers/")) return Promise.resolve(undefined);
+      return Promise.resolve(path.startsWith("/exec/") ? { exitCode: 0 } : { driver: "local", options: {} });
+    },
 
-    /** Unless it copies, a pull. */
+    /** Unless it copies or reads a log, a pull. */
     async open(call: Call) {
       const { path, query } = call;
       if (path.endsWith("/archive")) return await copies.readArchive(call);
       if (path.startsWith("/exec/")) return await copies.runCopy(call);
+      if (path.endsWith("/logs")) return EMPTY_STREAM;
       scheduler.realReads--;
       const handle = familiarName(`${query?.fromImage}:${query?.tag}`);
       const effect = () => {
@@ -118,11 +126,12 @@ export function modelApi(wire: Wire) {
         oracle.untraceable.add(image);
       };
       await send({ verb: "create", kind: "image", handle, effect });
-      return { chunks: () => [], [Symbol.dispose]() {} };
+      return EMPTY_STREAM;
     },
 
-    /** The exec that kills a command. Having killed it, the model answers as for a container that has stopped. */
+    /** Disk usage, or the exec that kills a command. Having killed it, the model answers as for a container that has stopped. */
     json({ path, json }: Call) {
+      if (path === "/system/df") return wire.wait().then(() => NO_USAGE);
       const { Cmd } = json as { Cmd: string[] };
       if (Cmd.some((word) => word.includes("cp -a"))) return Promise.resolve({ Id: path.split("/")[2] });
       const effect = () => {

@@ -3,6 +3,7 @@ import { DAY, MINUTE } from "../../src/base/clock.ts";
 import type { ProcessIdentity } from "../../src/platform/process.ts";
 import type { Actor } from "./actor.ts";
 import { AdoptionOracle } from "./adoption_oracle.ts";
+import type { Consent } from "./consent.ts";
 import { DoorOracle } from "./door_oracle.ts";
 import { HALF_WRITTEN, type Thing } from "./model_engine.ts";
 import type { ModelCall } from "./model_objects.ts";
@@ -58,6 +59,8 @@ export class Oracle {
   readonly adoptions: AdoptionOracle;
   readonly #pins = [] as Pins[];
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
+  /** The user asked for their removal and it has begun, so anyone may finish it. */
+  readonly #surrendered = new Set<Thing>();
   readonly #doneAfter = new Map<Workspace, number>();
   /** What bosn's last look showed. The engine has no conditional delete, so it cannot answer for later changes. */
   readonly #lastSeen = new Map<string, { busy: boolean }>();
@@ -87,6 +90,7 @@ export class Oracle {
     const flaw = thing.damaged ? "half-deleted" : thing.content === HALF_WRITTEN && "half-filled";
     if (flaw) this.world.journal.violation(`run ${run.serial} was given the ${flaw} ${nameOf(thing)}`);
     run.holds.add(thing);
+    this.#surrendered.delete(thing);
   }
 
   converged(run: Run, volumes: readonly Thing[]) {
@@ -172,6 +176,7 @@ export class Oracle {
 
   /** bosn has decided. The engine may hear of it much later, or never. */
   removalBegins(thing: Thing | undefined, actor: Actor) {
+    if (thing && actor.consent) this.#surrendered.add(thing);
     if (thing?.maker !== "client" || !this.world.engine.things.has(thing)) return;
     this.judge("remove", thing, actor);
     this.door.condemn(thing);
@@ -202,28 +207,60 @@ export class Oracle {
   }
 
   judge(verb: "stop" | "remove", thing: Thing, actor: Actor) {
-    const objection = thing.maker === "client"
+    const objection = actor.consent
+      ? !replaced(actor.lastInspected, thing) && this.#objectionDespite(actor.consent, verb, thing)
+      : thing.maker === "client"
       ? !tookNameOf(actor.lastInspected, thing) && this.door.objection(verb, thing, actor.call)
       : this.#objection(thing, actor);
+    if (actor.consent && verb === "remove" && thing.archives) this.adoptions.giveUp(thing);
     if (objection) this.world.journal.violation(`${verb} of ${nameOf(thing)}, which is ${objection}`);
   }
 
   #objection(thing: Thing, { call, adopts, lastInspected }: Actor) {
     if (adopts && this.adoptions.isSource(thing)) return undefined;
-    const seen = this.#lastSeen.get(thing.id);
     if (thing.maker === "user") return tookNameOf(lastInspected, thing) ? undefined : "foreign";
-    if (isBusy(thing) && seen?.busy !== false) return "in use";
-    const holder = this.runs.values().find((run) => run.holds.has(thing) && this.#isLeased(run));
+    if (isBusy(thing) && this.#lastSeen.get(thing.id)?.busy !== false) return "in use";
+    const holder = this.#holderOf(thing);
     if (holder) return `leased by run ${holder.serial}`;
-    if (this.#pins.values().some(({ certain }) => certain.has(thing))) return "pinned";
+    if (this.#isPinned(thing)) return "pinned";
     if (call?.prunes) {
       const isOwn = label(thing.labels, "workspace") === call.workspace.path && !thing.id.startsWith("bosn-m-");
       return isOwn || thing.anonymous ? undefined : "not the pruner's";
     }
+    if (this.#surrendered.has(thing)) return undefined;
     if (!this.world.roomy || (adopts && this.adoptions.replaces(thing))) return undefined;
     if (thing.id.startsWith("bosn-m-")) return "a machine cache under no pressure";
     const warmth = this.#warm.get(thing);
     if (warmth && this.world.livedTime - warmth.since < WARM_MS) return "warm";
+  }
+
+  #objectionDespite({ covers, takesPins }: Consent, verb: "stop" | "remove", thing: Thing) {
+    if (!covers(verb, thing)) return "not what the user asked for";
+    if (thing.othersExec && this.#lastSeen.get(thing.id)?.busy !== false) return "in use";
+    // A lease holds only what has a row. Another image can go under a command, as it can with `docker rmi`.
+    const holder = !this.#isUnrecordedImage(thing) && this.#holderOf(thing);
+    if (holder) return `leased by run ${holder.serial}`;
+    if (this.#isPinned(thing) && !takesPins) return "pinned";
+    const isData = thing.kind === "volume" && (thing.maker === "user" || this.#isPinned(thing));
+    if ((isData && !thing.archives) || this.door.lacksArchive(thing, undefined)) return "data, and has no archive";
+  }
+
+  /** Whether the user had `clean` remove that image, which no lease could hold. */
+  cleanedUnrecorded(imageId: string) {
+    return this.#surrendered.values().some((thing) => thing.id === imageId && this.#isUnrecordedImage(thing));
+  }
+
+  #isUnrecordedImage(thing: Thing) {
+    return thing.kind === "image" && (thing.maker === "user" || this.untraceable.has(thing));
+  }
+
+  #holderOf(thing: Thing) {
+    return this.runs.values().find((run) => run.holds.has(thing) && this.#isLeased(run));
+  }
+
+  #isPinned(thing: Thing) {
+    // A run that was overtaken may have been handed the stranger's volume that took the name.
+    return thing.maker !== "user" && this.#pins.some(({ certain }) => certain.has(thing));
   }
 
   #isLeased({ orphaned, client, startedAt, container }: Run) {
@@ -242,9 +279,13 @@ export class Oracle {
 }
 
 /** Volumes and tags are deleted by name, which someone may take between bosn's last look and its call. */
-function tookNameOf(inspected: Thing | undefined, thing: Thing) {
-  if (!inspected || inspected === thing || inspected.maker === "user" || inspected.kind !== thing.kind) return false;
+function replaced(inspected: Thing | undefined, thing: Thing) {
+  if (!inspected || inspected === thing || inspected.kind !== thing.kind) return false;
   return thing.kind === "image" || inspected.id === thing.id;
+}
+
+function tookNameOf(inspected: Thing | undefined, thing: Thing) {
+  return inspected?.maker !== "user" && replaced(inspected, thing);
 }
 
 function isAbout({ workspace, stack, volume }: Pins, { id, labels }: Thing) {

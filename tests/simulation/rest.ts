@@ -45,6 +45,8 @@ export function judgeRest(world: World, rows: readonly Resource[], unpinned: rea
     // A pin's row outlasts a marker that someone has pruned.
     if (isMarker(name)) continue;
     const thing = ours.find(({ id }) => id === engineId);
-    if (!thing || (state !== "live" && !isBusy(thing))) journal.violation(`stale ${state} row ${key}`);
+    // A pin that came after a removal was cut short keeps it from being finished.
+    const isHeldUp = thing && (isBusy(thing) || (state === "removing" && oracle.mayBePinned(thing, unpinned)));
+    if (!thing || (state !== "live" && !isHeldUp)) journal.violation(`stale ${state} row ${key}`);
   }
 }

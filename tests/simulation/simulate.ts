@@ -2,6 +2,7 @@ import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import { defaultPolicy } from "../../src/policy/policy_keys.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import { isAdoptionHelper } from "./adoption_oracle.ts";
+import { namesToClean } from "./consent.ts";
 import { COMMANDS } from "./docker_clients.ts";
 import { label, nameOf } from "./oracle.ts";
 import { judgeCaches, judgeRest } from "./rest.ts";
@@ -29,7 +30,24 @@ const THEMES = [
   /^(done|time passes|user (takes|tags|execs|removes their) .*)$/,
 ].flatMap((theme) => [theme, undefined]);
 /** What a seed's history has besides commands in sandboxes, by the seed's remainder. */
-const FEATURES = ["door", "", "forks", "", "door", "adoption", "door", "door forks adoption"];
+const FEATURES = [
+  "door",
+  "",
+  "forks",
+  "",
+  "door",
+  "adoption",
+  "door",
+  "door forks adoption",
+  "door clean",
+  "clean reset",
+  "forks",
+  "reset",
+  "door",
+  "adoption",
+  "door",
+  "door forks adoption clean reset",
+];
 const MOST_STEPS_TO_REST = 20_000;
 const MOST_TASKS = 5;
 const TRACE_LINES = 150;
@@ -158,10 +176,15 @@ class Simulation {
       const source = this.#hasRoom() && adoptable(world);
       return source ? this.#daemon.adopt(source) : false;
     };
+    const reset = (at: Workspace) =>
+      this.#hasRoom() && at.exists &&
+      this.#daemon.reset(at, random.pick(["built", "pulled"]), random.pick(["data", "cache", "target"]));
     const events: Record<string, Event[]> = {
       door: [...commands, ...this.#deeds(DOOR_DEEDS)],
       forks: [["fork", 12, fork]],
       adoption: [["adopt", 8, adopt]],
+      clean: [["clean", 8, () => this.#hasRoom() && this.#daemon.clean(namesToClean(world), random.chance(0.5))]],
+      reset: [["reset", 8, reset]],
     };
     return this.#features.split(" ").flatMap((feature) => events[feature] ?? []);
   }

@@ -11,6 +11,7 @@ import type { Lease } from "../../src/resources/lease.ts";
 import { converge } from "../../src/sandbox/converge.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import { actAs, type Actor, currentActor } from "./actor.ts";
+import { cleanUp, resetVolume } from "./consent.ts";
 import { DockerClient } from "./docker_clients.ts";
 import { forkSandbox } from "./forks.ts";
 import type { Thing } from "./model_engine.ts";
@@ -85,6 +86,14 @@ export class SimulatedDaemon {
     this.#spawn("fork", () => forkSandbox(this, workspace, stack, count));
   }
 
+  clean(names: readonly string[], orphans = false) {
+    this.#spawn(`clean ${names.join(" ")}`, () => cleanUp(this, names, orphans));
+  }
+
+  reset(workspace: Workspace, stack: string, volume: string) {
+    this.#spawn(`reset ${volume} of ${stack}`, () => resetVolume(this, workspace, stack, volume));
+  }
+
   adopt(source: Thing) {
     const { adoptingApp, caller, sender } = this.parts;
     const request = { caller, transfers: [`volume:${source.id}`] } as Parameters<typeof adopt>[1];
@@ -151,7 +160,9 @@ export class SimulatedDaemon {
       try {
         const converged = await converge(converger, { lease, host: caller.host, policy, watcher: () => {} }, stack);
         const image = engine.find("image", converged.image.id);
-        if (!image) journal.violation(`run ${run.serial} was given the deleted image ${converged.image.names[0]}`);
+        if (!image && !oracle.cleanedUnrecorded(converged.image.id)) {
+          journal.violation(`run ${run.serial} was given the deleted image ${converged.image.names[0]}`);
+        }
         oracle.handed(run, image);
         if (image && oracle.untraceable.has(image) && store.registry.resources.get(`image:${image.id}`)) {
           oracle.untraceable.delete(image);

@@ -24,7 +24,8 @@ const EXPECTED = [
   ...["refused", "unsent", "unanswered", "late", "halfway"].map((fault) => `fault ${fault}`),
   ...["superseded", "workspace-done", "workspace-gone", "idle", "orphaned", "interrupted", "pressure"]
     .map((reason) => `removed: ${reason}`),
-  ...["forked", "adopted"],
+  ...["forked", "adopted", "reset data", "reset a cache"],
+  ...["data", "volume", "container", "image", "network"].map((what) => `cleaned ${what}`),
   ...Object.keys({ ...DEEDS, ...DOOR_DEEDS, ...COMMANDS }),
 ];
 
@@ -58,8 +59,8 @@ if (replay) {
   });
 
   Deno.test("a seed gives the same trace each time", async () => {
-    // This one has the door, forks and adoption.
-    const scenario = { seed: 7, steps: 2000 };
+    // This one has every feature.
+    const scenario = { seed: 15, steps: 2000 };
     assert.deepEqual((await simulate(scenario)).lines, (await simulate(scenario)).lines);
   });
 }

@@ -8,6 +8,7 @@ import { migrate } from "../../registry/migrations.ts";
 import { Registry } from "../../registry/registry.ts";
 import { ResourceStore } from "../../resources/store.ts";
 import { FILE_ARCHIVER } from "../../resources/trash/archiver.ts";
+import { lookAtWorkspaces } from "../../resources/workspace_files.ts";
 import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly } from "../../scan/clean.ts";
 import type { CleanRequest } from "../../scan/clean_plan.ts";
 import type { Call } from "../call.ts";
@@ -40,6 +41,7 @@ async function withSource<T>(call: Call, work: (source: CleanSource) => Promise<
   return await work({
     registry,
     engine: await reader.engine(),
+    files: lookAtWorkspaces(),
     host: call.host,
     cwd: call.cwd,
     policy: reader.policy().values,
