@@ -9,8 +9,11 @@ Deno.test("clean leaves a sandbox that was started after it listed the engine", 
   await it.run("pulled");
   const sandbox = engine.all("container")[0]!;
   engine.stop(sandbox.id);
-  const listed = it.holdAnswer(it.daemon.parts.engine.objects, "list");
+  // The first listing brings the registry up to date. The plan is made from the second.
+  const reconciled = it.holdAnswer(it.daemon.parts.engine.objects, "list");
   await it.act(() => it.daemon.clean([`container:${sandbox.names[0]}`]));
+  const listed = it.holdAnswer(it.daemon.parts.engine.objects, "list");
+  await reconciled();
   await it.run("pulled");
   await listed();
   assert.ok(engine.things.has(sandbox));
