@@ -43,7 +43,10 @@ export interface HowToRemove {
   readonly tag?: string;
   /** A volume goes to the trash first. */
   readonly archive?: Archiving;
-  /** For what is not ours: it must not run, be newer or have a new name, and a container leaves its volumes. */
+  /**
+   * For what is not ours: it must not run, be newer or have a new name, and a container leaves its volumes.
+   * A volume's lock must be free, so the caller must not hold it.
+   */
   readonly onlyIdle?: boolean;
 }
 
