@@ -4,15 +4,14 @@ import { dirname } from "node:path";
 import { MINUTE } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
 import { CHECKOUT } from "../../tools/trial.ts";
-import { startPrivateEngine } from "../support/engine.ts";
+import { startPrivateEngine, systemDf } from "../support/engine.ts";
 
 Deno.test("the demo does the main job, and leaves a running engine as it found it", async () => {
   // An engine that nothing else uses, so that any difference is the demo's.
   await using engine = await startPrivateEngine({ kind: "containerd" });
   await engine.docker(["volume", "create", "bosn-m-demo-downloads"]);
   await engine.docker(["build", "--tag=bystander", "-"], { stdin: `FROM ${engine.baseImage}\nRUN echo hi >/hi\n` });
-  const contents = async (): Promise<string> =>
-    (await engine.docker(["system", "df", "--format={{.Type}} {{.TotalCount}}"])).stdout;
+  const contents = () => systemDf(engine, "--format={{.Type}} {{.TotalCount}}");
   const before = await contents();
 
   const client = engine.clientVariables(Deno.makeTempDirSync());

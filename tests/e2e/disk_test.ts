@@ -1,7 +1,7 @@
 // On small disks of their own, judged by the filesystem.
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
-import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
+import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine, startQuickEngine, systemDf } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -25,9 +25,7 @@ async function addBystanders(engine: PrivateEngine) {
   await build();
   await engine.docker(["run", "--rm", "-v", "theirs:/v", "theirs", "cp", "/theirs", "/v"]);
   const records = async () =>
-    (await engine.docker(["system", "df", "-v", "--format={{range .BuildCache}}{{.ID}} {{end}}"])).stdout.trim().split(
-      " ",
-    );
+    (await systemDf(engine, "-v", "--format={{range .BuildCache}}{{.ID}} {{end}}")).trim().split(" ");
   const before = await records();
   return async () => {
     await engine.docker(["run", "--rm", "-v", "theirs:/v", "theirs", "cmp", "/theirs", "/v/theirs"]);

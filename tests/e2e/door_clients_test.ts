@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { MIB } from "../../src/base/units.ts";
 import { installPlugin, provideNpmClients } from "../../tools/engine/clients.ts";
 import { collectUntil, contents, door } from "../support/door.ts";
-import { dockerOnly, ON_PODMAN, startPrivateEngine } from "../support/engine.ts";
+import { dockerOnly, ON_PODMAN, startPrivateEngine, systemDf } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 
 const COMPOSE_PROJECT = {
@@ -30,8 +30,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
   await using engine = await startPrivateEngine({ kind: ON_PODMAN ? undefined : "classic", diskBytes: 512 * MIB });
   await engine.docker(["volume", "create", "shared"]);
   await engine.docker(["build", "--tag=theirs:1", "-"], { stdin: `FROM ${engine.baseImage}\nRUN date >/theirs` });
-  const theirCache = async () =>
-    (await engine.docker(["system", "df", "--verbose"])).stdout.split("Build cache")[1] ?? "";
+  const theirCache = async () => (await systemDf(engine, "--verbose")).split("Build cache")[1] ?? "";
   const [untouched, cacheIds] = [await contents(engine), (await theirCache()).match(/^\w{12}(?= )/gm) ?? []];
   assert.ok(ON_PODMAN || cacheIds.length > 0);
   const usedBefore = await engine.usedBytes();

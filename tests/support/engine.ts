@@ -2,6 +2,7 @@ import { borrowEngine, type DevEngine } from "../../tools/engine/dev_engine.ts";
 import { chosenDocker } from "../../tools/engine/engine_programs.ts";
 import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 import { type PrivateEngine, type PrivateEngineOptions, startPrivateEngine } from "../../tools/engine/mod.ts";
+import { waitFor } from "../../tools/engine/wait_for.ts";
 
 export { type DevEngine, type PrivateEngine, startPrivateEngine };
 
@@ -31,4 +32,15 @@ export const ON_OLDEST = chosenDocker() === "oldest";
 /** Declares a test or step that Podman cannot run. There it is reported as ignored, with the reason. */
 export function dockerOnly(reason: string, name: string, fn: (t: Deno.TestContext) => Promise<void>) {
   return { name: ON_PODMAN ? `${name} [not on Podman: ${reason}]` : name, ignore: ON_PODMAN, fn };
+}
+
+/** `docker system df` fails if the engine drops a snapshot meanwhile, as it does just after a build. */
+export function systemDf(engine: DevEngine, ...args: string[]) {
+  return waitFor("docker system df", async () => {
+    try {
+      return await engine.docker(["system", "df", ...args]);
+    } catch (error) {
+      if (!/snapshot \S+ does not exist/.test(String(error))) throw error;
+    }
+  }).then(({ stdout }) => stdout);
 }
