@@ -6,7 +6,7 @@ import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { isPinned } from "../resources/pinned.ts";
+import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import { ownerNameOf } from "../sandbox/target.ts";
@@ -71,7 +71,8 @@ export async function reset(
     if (await remover.remove(holder, { by: "consent" }) !== "done") throw busy("a command");
   }
   const disposals: Disposal[] = [];
-  if (isPinned(registry, lookAtWorkspaces(), row)) resources.markWasPinned(row.key);
+  const isPinned = pinCheck(registry, lookAtWorkspaces());
+  if (isPinned(row)) resources.markWasPinned(row.key);
   const outcome = await remover.remove(resources.get(row.key) ?? row, { by: "consent" }, {
     policy: app.policy.forRequest(request.caller.overrides),
     noTrash: request.noTrash,

@@ -6,6 +6,7 @@ import type { DiskGuard } from "../gc/disk_guard.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { SeedDeps } from "../sandbox/seed.ts";
 import type { Worktree } from "../scope/worktree.ts";
 import type { ClientWriters } from "./client_writers.ts";
@@ -39,6 +40,7 @@ export interface DoorBackend {
   readonly disk: Pick<Disk, "isLocal" | "releaseImages">;
   readonly seeding: SeedDeps;
   readonly guard: Pick<DiskGuard, "requireFreeSpace">;
+  readonly lookAtWorkspaces: () => WorkspaceFiles;
 }
 
 /** A lease for as long as the call lasts. What it claims is used by the caller and by `owner`. */

@@ -3,20 +3,19 @@ import { ignoring } from "../base/errors.ts";
 import type { EngineObject, Volume } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
 import { isBuilderState, isMarkerName } from "../model/names.ts";
-import { resourceKey } from "../model/resource.ts";
-import { isPinned } from "../resources/pinned.ts";
+import { type Resource, resourceKey } from "../model/resource.ts";
+import type { Registry } from "../registry/registry.ts";
+import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
-import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import type { DoorRequest } from "./request.ts";
 
 /** Anything but one of our caches. */
-function mayHoldData({ store: { registry } }: DoorRequest, volume: Volume): boolean {
+function mayHoldData(registry: Registry, isPinned: (row: Resource) => boolean, volume: Volume): boolean {
   const row = registry.resources.get(resourceKey("volume", volume.id));
   if (isBuilderState(volume.id) || isMarkerName(volume.id)) return false;
   if (!row || !isProven(row, volume, registry.id)) return true;
-  return row.state !== "removing" &&
-    (row.retention === "kept" || row.wasPinned || isPinned(registry, lookAtWorkspaces(), row));
+  return row.state !== "removing" && (row.retention === "kept" || row.wasPinned || isPinned(row));
 }
 
 export async function throughTrash(
@@ -25,11 +24,13 @@ export async function throughTrash(
   object: EngineObject,
   forward: () => Promise<Answer>,
 ): Promise<Answer> {
-  const { store: { engine: { api, objects }, trash }, caller, policy, socket } = request;
+  const { store: { engine: { api, objects }, registry, trash }, caller, policy, socket } = request;
   const withVolumes = object.kind === "container" && exchange.isSet("v");
   const names = withVolumes ? object.volumes.filter((name) => RANDOM_NAME.test(name)) : [];
   const volumes = object.kind === "volume" ? [object] : await Promise.all(names.map((name) => objects.volume(name)));
-  const data = volumes.filter((volume) => volume !== undefined).filter((volume) => mayHoldData(request, volume));
+  const isPinned = pinCheck(registry, request.lookAtWorkspaces());
+  const data = volumes.filter((volume) => volume !== undefined)
+    .filter((volume) => mayHoldData(registry, isPinned, volume));
   if (data.length === 0 || policy.trash_ttl === 0) return await forward();
 
   const others = (await objects.containers()).filter(({ id }) => id !== object.id);

@@ -12,7 +12,7 @@ import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { readLedger } from "../registry/build_cache.ts";
 import type { Registry } from "../registry/registry.ts";
-import { isPinned } from "../resources/pinned.ts";
+import { pinCheck } from "../resources/pinned.ts";
 import type { Outcome } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Disposal, Witness } from "../resources/trash/trash.ts";
@@ -76,9 +76,10 @@ function holdsData({ object, row }: Member): boolean {
 async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
   const { engine, registry, files, host, cwd, policy, progress } = source;
   const contents = await readContents(engine, host, progress);
+  const isPinned = registry && pinCheck(registry, files);
   const plan = planClean(groupContents(contents, registry, cwd), request, ({ row }) => {
     if (!registry || !row) return undefined;
-    if (isPinned(registry, files, row)) return "it is pinned; `bosn done --pinned` ends that";
+    if (isPinned?.(row)) return "it is pinned; `bosn done --pinned` ends that";
     if (row.purpose === "snapshot") return "it is a pack; `bosn pack rm` removes that";
     return registry.resources.isLeased(row.key) ? "a command is using it" : undefined;
   });
