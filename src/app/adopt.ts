@@ -13,7 +13,6 @@ import { plural } from "../base/text.ts";
 import { adoptProject, projectsBelow, projectsLeftBy } from "../compose/adoption.ts";
 import type { Host } from "../platform/host.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import type { Policy } from "../policy/policy_keys.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { mayChangeId, recordAdoption } from "../registry/adoption.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
@@ -32,7 +31,7 @@ export async function adopt(
   sender: Sender,
 ): Promise<AdoptReport> {
   const { store, disk, watch } = await app.link.forCaller(request.caller.host);
-  if (request.compose !== undefined) return await adoptCompose(store, request.compose, app.policy.forRequest([]));
+  if (request.compose !== undefined) return await adoptCompose(store, request.compose);
   const stopped = new AbortController();
   const note = (text: string): void => {
     app.log(text);
@@ -54,7 +53,6 @@ export async function adopt(
 async function adoptCompose(
   { registry, engine, clock }: ResourceStore,
   path: string,
-  policy: Policy,
 ): Promise<AdoptReport> {
   const [directory, listing] = [realPath(path), await engine.objects.list()];
   const below = projectsBelow(listing, [directory]);
@@ -66,7 +64,7 @@ async function adoptCompose(
       "`bosn scan` shows each project's directory.",
     );
   }
-  const adopted = projects.flatMap((project) => adoptProject(registry, listing, project, policy, clock.now()));
+  const adopted = projects.flatMap((project) => adoptProject(registry, listing, project, clock.now()));
   return { registryId: registry.id, adopted, transferred: [], refused: [] };
 }
 

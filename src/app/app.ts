@@ -34,10 +34,7 @@ export interface Sender {
   /** Aborts when it exits, however it does. */
   readonly gone: AbortSignal;
   show(event: BuildEvent): void;
-  /** Asks at its terminal. False if it goes away. */
-  confirm(question: string): Promise<boolean>;
-  /** Tells it that the request is under way, and resolves when it has ended its input or gone. */
-  waitForEnd(): Promise<void>;
+
   /** Starts the command and carries its streams and signals. Returns its exit code, or throws the reason of `stop`. */
   relay(command: Command, terminal: boolean, stop: AbortSignal): Promise<number>;
 }

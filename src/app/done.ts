@@ -1,31 +1,34 @@
 // `bosn done`: marks a workspace, a session or a scope as finished, and collects.
 import { type BosnError, hasCode } from "../base/errors.ts";
+import type { Listing } from "../engine/objects.ts";
 import { pinLapsesAt } from "../gc/plan.ts";
-import type { PassReport } from "../gc/report.ts";
 import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import type { DoneReach } from "../registry/workspaces.ts";
-import { mayHoldData } from "../resources/claims.ts";
+import { type DoneReach, isWorktree } from "../registry/workspaces.ts";
+import { Classifier, rowsIn } from "../resources/classifier.ts";
 import { Declarations, type Pin, unlistedSince } from "../resources/declarations.ts";
 import { recordPins } from "../resources/markers.ts";
+import { lookCloser } from "../resources/observations.ts";
+import { matchObjects } from "../resources/proof.ts";
 import { readRecords } from "../resources/records.ts";
+import { listArchives } from "../resources/trash/archives.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import { lookAtWorkspaces, type WorkspaceFiles } from "../resources/workspace_files.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { findScope } from "../sandbox/target.ts";
 import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
-import type { Needs, Sender } from "./app.ts";
+import type { Needs } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 interface Ended extends Omit<Results["done"], "report" | "deferred" | "disposals"> {
   /** The volumes whose pins it ended. */
   readonly unpinned: readonly string[];
-  /** Of the resources that may go, whose sizes it reports. */
+  /** The keys of the resources that may go. They are measured before the pass, and no other data goes to the trash in it. */
   readonly keys: readonly string[];
 }
 
@@ -33,11 +36,10 @@ interface Ended extends Omit<Results["done"], "report" | "deferred" | "disposals
 export async function done(
   app: Needs<"registry" | "clock" | "policy" | "link" | "doors">,
   request: RequestOf<"done">,
-  sender: Sender,
 ): Promise<Results["done"]> {
   const { registry, clock } = app;
   const { caller, dryRun } = request;
-  const policy = app.policy.forRequest([]);
+  const policy = app.policy.forRequest(caller.overrides);
   let deferred: string | undefined;
   const unlessAway = <T>(work: Promise<T>): Promise<T | undefined> =>
     work.catch((error: BosnError) => {
@@ -47,30 +49,41 @@ export async function done(
   const runtime = await unlessAway(app.link.forCaller(caller.host));
   if (runtime) await unlessAway(awaitCreations(app.doors, runtime));
 
-  const mark = (): Ended => endScopes(registry, request) ?? endWorkspace(registry, request, policy, clock.now());
+  const listing = runtime && await unlessAway(runtime.collector.reconcile());
+  if (runtime && listing) await unlessAway(lookCloser(runtime.store, listing, policy));
+  const mark = (): Ended =>
+    endScopes(registry, request) ?? endWorkspace(registry, listing, request, policy, clock.now());
   // A pass that is under way may do the work, and the data that it removes must be named too.
   using watch = runtime?.collector.watchRemovals();
   const { unpinned, keys, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
-  const disposals: Disposal[] = [];
-  using _witness = runtime?.store.trash.addWitness({
-    policy: app.policy.forRequest(caller.overrides),
-    noTrash: request.noTrash,
-    confirm: request.canAsk ? (question) => sender.confirm(question) : undefined,
-    tell: (disposal) => disposals.push(disposal),
-  }, (key) => !dryRun && (keys.includes(key) || unpinned.some((name) => key === resourceKey("volume", name))));
-  const options = { policy, apply: !dryRun, assuming: dryRun ? mark : undefined, measure: new Set(keys) };
+  const mayGo = new Set([...keys, ...unpinned.map((name) => resourceKey("volume", name))]);
+  const wishes = { noTrash: request.noTrash };
+  const options = {
+    policy,
+    apply: !dryRun,
+    assuming: dryRun ? mark : undefined,
+    measure: mayGo,
+    trashOnly: mayGo,
+    wishes,
+  };
+  const startedAt = clock.now();
   const pass = runtime && await unlessAway(awaitedPass(app.doors, runtime, options));
-  if (!pass) return { ...ended, deferred, disposals };
+  if (!pass) return { ...ended, deferred, disposals: [] };
 
-  const removed = (dryRun ? pass.removed : watch?.removed ?? [])
-    .map((one) => ({ ...one, data: one.data || (one.kind === "volume" && unpinned.includes(one.name)) }));
-  const report: PassReport = { ...pass, removed };
-  const isLeft = ({ name }: { name: string }): boolean =>
-    !removed.some((one) => one.kind === "volume" && one.name === name) && !disposals.some(({ volume }) =>
-      volume === name
-    ) &&
-    !!registry.resources.get(resourceKey("volume", name));
-  return { ...ended, left: ended.left.filter(isLeft), report, disposals };
+  // Another pass may have done part of the work, so the trash and the rows say what became of the data.
+  const archived = listArchives(runtime.store.trash.directory).toReversed()
+    .filter(({ removedAt, row }) => removedAt >= startedAt && row && mayGo.has(row.key))
+    .map(({ kind, name }): Disposal => ({ kind, name, outcome: "archived" }));
+  const remaining = [...mayGo].flatMap((key) => registry.resources.get(key) ?? []);
+  const spared = remaining.flatMap(({ kind, name, evidence: { unfit } }): Disposal[] =>
+    unfit && !dryRun ? [{ kind, name, outcome: "spared", cause: unfit.cause }] : []
+  );
+  const removed = dryRun ? pass.removed : watch?.removed ?? [];
+  const isSettled = (name: string): boolean => [...removed, ...archived, ...spared].some((one) => one.name === name);
+  const left = ended.left.filter((one) =>
+    one.spared || (!isSettled(one.name) && remaining.some(({ name }) => name === one.name))
+  );
+  return { ...ended, left, report: { ...pass, removed }, disposals: [...archived, ...spared] };
 }
 
 function endRecords({ sandboxes }: Registry, records: readonly SandboxRecord[]): void {
@@ -110,7 +123,7 @@ export function markDone(
   );
   for (const { marker, use } of ended) if (marker) registry.uses.end(marker.key, use.workspace);
   for (const { volume, statement } of ended) {
-    if (statement !== "unpinned") registry.resources.markWasPinned(resourceKey("volume", volume));
+    if (statement !== "unpinned") registry.resources.note(resourceKey("volume", volume), { wasPinned: true });
   }
   recordPins(registry, spared, now);
   for (const id of ids) {
@@ -120,18 +133,33 @@ export function markDone(
   return { ended, spared };
 }
 
-function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, policy: Policy, now: number): Ended {
+function endWorkspace(
+  registry: Registry,
+  listing: Listing | undefined,
+  request: RequestOf<"done">,
+  policy: Policy,
+  now: number,
+): Ended {
+  const { caller } = request;
   const { workspaces, uses, resources } = registry;
   refreshWorkspaces(registry);
   const leftover = caller.manifest === undefined ? removedWorktreeAround(registry, caller.cwd) : undefined;
   const workspace = leftover ?? workspaceInCheckout(caller.cwd, caller.manifest);
-  const ids = workspacesEndedIn(registry, workspace, caller.manifest !== undefined).map(({ id }) => id);
+  const ending = workspacesEndedIn(registry, workspace, caller.manifest !== undefined);
+  const ids = ending.map(({ id }) => id);
+  const reach = request.reach ?? (ending.every(isWorktree) ? "data" : "caches");
   const used = [...new Set(ids.flatMap((id) => uses.of(id)).map(({ resource }) => resource))].flatMap((key) =>
     resources.get(key) ?? []
   );
   const { ended, spared } = markDone(registry, lookAtWorkspaces(), ids, reach, policy, now);
   const pinned = [...new Set(spared.map(({ volume }) => volume))];
-  const isSpared = (row: Resource): boolean => reach === "caches" && mayHoldData(row);
+  const classifier = new Classifier(rowsIn(registry), lookAtWorkspaces(), policy.door_data);
+  const objects = listing && matchObjects(used, listing, registry.id);
+  const data = new Set(
+    used.filter((row) => !classifier.groundOf(resources.get(row.key) ?? row, objects?.get(row.key))),
+  );
+  const isSpared = (row: Resource): boolean => reach === "caches" && data.has(row);
+  for (const row of data) if (!isSpared(row)) resources.note(row.key, { unfit: undefined });
   const own = used.filter((row) =>
     !isMarker(row) && !["pack", "snapshot"].includes(row.purpose) && row.scope !== "machine" && row.state === "live" &&
     !pinned.includes(row.name)
@@ -149,7 +177,7 @@ function endWorkspace(registry: Registry, { caller, reach }: RequestOf<"done">, 
     keys: own.filter((row) => !isSpared(row)).map(({ key }) => key),
     pinned,
     unpinned: ended.map(({ volume }) => volume),
-    left: own.filter(({ purpose }) => purpose === "data" || purpose === "unnamed-data")
+    left: own.filter((row) => data.has(row) && (!objects || objects.has(row.key)))
       .map((row) => ({ name: row.name, usedBy: [...new Set(otherUsers(row))], spared: isSpared(row) })),
     outside: pathBelow(workspace, above) === undefined ? above : undefined,
   };

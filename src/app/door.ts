@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
-import { type ComposeCall, prepareCall, type PreparedCall } from "../compose/call.ts";
+import { type ComposeCall, prepareCall, type PreparedCall, usesNothing } from "../compose/call.ts";
 import { composeSettings } from "../compose/checkouts.ts";
 import { findProject } from "../compose/files.ts";
 import { CHOSEN_PROJECT, doorVariablesFor } from "../engine/client_variables.ts";
@@ -13,26 +14,29 @@ import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
-import type { Disposal } from "../resources/trash/trash.ts";
+import { restoreReturned } from "../resources/trash/returns.ts";
 import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { linkedWorktreeOf } from "../scope/worktree.ts";
-import type { Needs, Sender } from "./app.ts";
+import type { Needs } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
   app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
-  { caller, holderPid, cache, inherit, compose, builds, logicalCwd }: Omit<RequestOf<"door">, "verb">,
+  { caller, holderPid, cache, inherit, compose, builds, reports, logicalCwd }: Omit<RequestOf<"door">, "verb">,
 ): Promise<Results["door"]> {
   const { doors, registry } = app;
   const { host } = caller;
-  const [{ store: { engine } }, seen] = await Promise.all([app.link.forCaller(host), app.probe(holderPid)]);
+  const { overrides } = caller;
+  const policy = overrides.length > 0 ? app.policy.forRequest(overrides) : app.policy.current();
+  const [{ store, store: { engine } }, seen] = await Promise.all([app.link.forCaller(host), app.probe(holderPid)]);
   const holder = {
     pid: holderPid,
     startedAt: seen.state === "running" ? seen.startedAt : null,
     compose: Boolean(compose),
+    usesNothing: compose ? usesNothing(compose) : undefined,
   };
   const inherited = host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
   const outer = cache ? undefined : doors.at(inherited);
@@ -43,22 +47,26 @@ export async function openDoor(
   const { workspace, ownerName } = kept ??
     { workspace: here, ownerName: clientOwnerName(cache ? randomHex(4) : undefined) };
 
-  const notes: string[] = [];
+  const notes = (await restoreReturned(store, here.id)).map((name) =>
+    `this worktree has turned up again, so ${name} is back from the trash`
+  );
   if (compose) await provideWorktreeFiles(registry, here, (text) => notes.push(text));
   const call = { cwd: logicalCwd, host, args: compose || [] };
   const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
   const prepared = place && exists(place.directory)
-    ? prepareCall(registry, await engine.objects.list("view"), app.policy.current(), call, place)
+    ? prepareCall(registry, await engine.objects.list("view"), policy, call, place)
     : undefined;
-  const naming = prepared?.naming ?? await firstNaming(registry, engine, app.policy.current(), here, call);
+  const naming = prepared?.naming ?? await firstNaming(registry, engine, policy, here, call);
   if (naming) doors.awaitNames(naming.worktree, naming.done);
 
   const subject = owningCheckout(realPath(compose && place ? place.directory : caller.cwd));
   const isElsewhere = subject && subject.root !== workspace.checkout?.root &&
     (subject.linked || workspace.checkout?.kind === "linked");
   const namesOf = isElsewhere && compose !== undefined ? subject.root : undefined;
-  const holders = kept && !compose && !namesOf ? [] : [holder];
-  const socket = doors.open(workspace, ownerName, holders, engine.api.address, namesOf);
+  const hasOwnPolicy = kept !== undefined && !isDeepStrictEqual(kept.overrides ?? [], overrides);
+  const callId = reports || hasOwnPolicy ? randomHex(8) : undefined;
+  const holders = kept && !compose && !namesOf && !callId ? [] : [holder];
+  const socket = doors.open(workspace, ownerName, holders, engine.api.address, { namesOf, callId, overrides });
   doors.setProxies(socket, { wanted: proxyVariables(host), sent: proxyVariables(host, "default") });
   // For a shell, a name would override those in the files of every project that it goes on to use.
   const project = compose || place?.name === undefined ? prepared?.chosenName : undefined;
@@ -97,20 +105,14 @@ export async function endWrap(
   app.doors.endWrap(socket);
   const runtime = await app.link.forCaller(caller.host);
   await awaitCreations(app.doors, runtime);
-  return await awaitedPass(app.doors, runtime, { policy: app.policy.forRequest([]), apply: true, measure: new Set() });
+  return await awaitedPass(app.doors, runtime, {
+    policy: app.policy.forRequest([]),
+    apply: true,
+    measure: new Set(),
+    trashOnly: new Set(),
+  });
 }
 
-export async function watchDoor(
-  app: Needs<"link" | "policy">,
-  { caller, socket, canAsk }: RequestOf<"door-watch">,
-  sender: Sender,
-): Promise<Results["door-watch"]> {
-  const { store: { trash } } = await app.link.forCaller(caller.host);
-  const disposals: Disposal[] = [];
-  using _witness = trash.addWitness({
-    confirm: canAsk ? (question) => sender.confirm(question) : undefined,
-    tell: (disposal) => disposals.push(disposal),
-  }, (subject) => subject === socket);
-  await sender.waitForEnd();
-  return disposals;
+export function reportOfDoor({ doors }: Needs<"doors">, { socket }: RequestOf<"door-report">): Results["door-report"] {
+  return doors.at(socket)?.report ?? { disposals: [], notes: [] };
 }

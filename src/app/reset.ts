@@ -8,16 +8,15 @@ import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
-import type { Disposal } from "../resources/trash/trash.ts";
+import { type Disposal, TrashOverflow, type TrashWishes } from "../resources/trash/trash.ts";
 import { ownerNameOf } from "../sandbox/target.ts";
-import { namesOf } from "../sandbox/volumes.ts";
-import type { Needs, Sender } from "./app.ts";
+import { namesOf } from "../sandbox/volume_names.ts";
+import type { Needs } from "./app.ts";
 import { targetOf } from "./open_request.ts";
 
 export async function reset(
   app: Needs<"registry" | "link" | "services" | "policy">,
   request: RequestOf<"reset">,
-  sender: Sender,
 ): Promise<Results["reset"]> {
   const { registry, registry: { resources, uses }, services } = app;
   const target = await targetOf(app, request);
@@ -27,7 +26,7 @@ export async function reset(
   );
   await endOrphans(store);
   const { containers, volumes } = await objects.list();
-  const declared = stack.volumes.find(({ name }) => name === request.volume);
+  const declared = stack.volumes.find(({ name, source }) => name === request.volume || source === request.volume);
   const ofProject = volumes.filter(({ labels }) =>
     record.compose && labels[COMPOSE_PROJECT] === record.compose.project
   );
@@ -65,20 +64,25 @@ export async function reset(
     if (!resources.isUntouched(holder)) throw busy("a command");
     return holder;
   });
-  for (const holder of holders) {
-    for (const set of services.running()) if (set.containerId === holder.engineId) await services.stop(set.record);
-    if (holder.purpose === "service") await objects.stop(holder.engineId ?? "");
-    if (await remover.remove(holder, { by: "consent" }) !== "done") throw busy("a command");
-  }
   const disposals: Disposal[] = [];
-  const isPinned = pinCheck(registry, lookAtWorkspaces());
-  if (isPinned(row)) resources.markWasPinned(row.key);
-  const outcome = await remover.remove(resources.get(row.key) ?? row, { by: "consent" }, {
+  const wishes: TrashWishes = {
     policy: app.policy.forRequest(request.caller.overrides),
     noTrash: request.noTrash,
-    confirm: request.canAsk ? (question) => sender.confirm(question) : undefined,
     tell: (disposal) => disposals.push(disposal),
-  });
-  if (outcome !== "done") throw busy("a command");
+  };
+  const remove = async (resource: Resource): Promise<void> => {
+    const outcome = await remover.remove(resources.get(resource.key) ?? resource, { by: "consent" }, wishes);
+    const spared = disposals.find((disposal) => disposal.outcome === "spared");
+    if (spared?.outcome === "spared") throw new TrashOverflow(spared.name, spared.cause);
+    if (outcome !== "done") throw busy("a command");
+  };
+  for (const holder of holders) {
+    for (const set of services.running()) if (set.containerId === holder.engineId) await services.stop(set.record);
+    if (holder.purpose === "service") await objects.stop(holder.engineId ?? holder.name);
+    if (!resources.isUntouched(holder)) throw busy("a command");
+    await remove(holder);
+  }
+  if (pinCheck(registry, lookAtWorkspaces())(row)) resources.note(row.key, { wasPinned: true });
+  await remove(row);
   return { removed: row.name, disposals };
 }

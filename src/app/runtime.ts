@@ -8,7 +8,7 @@ import type { BuildCache } from "../buildcache/build_cache.ts";
 import { adoptUnder } from "../compose/adoption.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { ClientWriters } from "../door/client_writers.ts";
-import { hasUnreadLabels, recoverClaims } from "../door/recovery.ts";
+import { hasUnreadLabels, noteOutsideUses, readLabels } from "../door/recovery.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Listing } from "../engine/objects.ts";
 import { endOrphans } from "../exec/orphans.ts";
@@ -23,12 +23,14 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { countPass, countStoppedWriter } from "../registry/counters.ts";
 import type { Registry } from "../registry/registry.ts";
+import { removeHelpers } from "../resources/helpers.ts";
+import { noteMounts } from "../resources/observations.ts";
 import { restoreRecordedIds } from "../resources/recorded_ids.ts";
-import { ResourceStore } from "../resources/store.ts";
+import { ResourceStore, type StoreParts } from "../resources/store.ts";
 import type { Archiver } from "../resources/trash/archiver.ts";
-import { removeHolders } from "../resources/trash/holder.ts";
 import { recoverTrash } from "../resources/trash/restore.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
+import { resolveOpaqueWorkspaces } from "../resources/workspace_labels.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
 import { Hooks } from "../sandbox/hooks.ts";
 import type { PrepareDeps } from "../sandbox/prepare.ts";
@@ -54,6 +56,9 @@ export interface RuntimeDeps {
   readonly digester: ConvergeDeps["digester"];
   readonly lookAtWorkspaces: () => WorkspaceFiles;
   readonly refreshWorkspaces: () => void;
+  readonly lookups: StoreParts["lookups"];
+  /** Whether `bosn disable` has turned off all that the daemon does unasked. */
+  readonly isDisabled: () => boolean;
   readonly hasDoorClients: () => boolean;
   readonly collectSoon: () => void;
   /** The parts that a model engine cannot serve. */
@@ -82,15 +87,20 @@ export interface EngineRuntime {
 export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime {
   const { registry, clock, paths, log, policy, probe, jobs, services, work, digester, lookAtWorkspaces } = deps;
   const store = new ResourceStore(registry, engine, clock, deps.pause, {
-    directory: paths.trash,
+    trashDirectory: paths.trash,
     policy,
+    lookAtWorkspaces,
+    lookups: deps.lookups,
     archiver: deps.archiver,
   });
   const { disk, buildCache, writers } = deps.adapters(store);
+  store.pauses.beforePause = (id) => disk.leave(id);
   const afterReconciling = (listing: Listing): void => {
     deps.refreshWorkspaces();
-    recoverClaims(registry, listing, policy(), clock.now());
+    resolveOpaqueWorkspaces(registry);
+    readLabels(registry, listing, policy(), clock.now());
     adoptUnder(registry, listing, policy(), deps.home, clock.now());
+    noteOutsideUses(registry, listing, clock.now());
     writers.notice(listing.containers);
     if (writers.all().length > 0) watch();
   };
@@ -117,12 +127,15 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
 
   const failed = (doing: string) => (error: unknown): void => log(`${doing}: ${messageOf(error)}`);
   const guardPass = (options: Partial<PassOptions>): Promise<void> =>
-    pass({ ...options, policy: policy(), apply: true }).then(() => {}, failed("guarding the disk"));
+    deps.isDisabled()
+      ? Promise.resolve()
+      : pass({ ...options, policy: policy(), apply: true }).then(() => {}, failed("guarding the disk"));
   const guard = new DiskGuard({
     clock,
     policy,
     space: (freshness) => disk.space(freshness),
-    writers: () => [...work.writers(), ...writers.all()].sort((a, b) => a.startedAt - b.startedAt),
+    writers: () =>
+      deps.isDisabled() ? [] : [...work.writers(), ...writers.all()].sort((a, b) => a.startedAt - b.startedAt),
     onStop: () => countStoppedWriter(registry),
     hasClients: deps.hasDoorClients,
     lastPass: () => lastPass,
@@ -136,7 +149,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   };
 
   const builds = { jobs, buildCache, requireFreeSpace: () => guard.requireFreeSpace().then(watch) };
-  const seeding: SeedDeps = { paths, disk, policy, pause: (ids) => writers.pause(ids) };
+  const seeding: SeedDeps = { paths, disk, policy, pause: (ids) => store.pauses.hold(ids) };
   const sandbox: PrepareDeps = {
     converge: { builds, seeding, digester, onNewGeneration: deps.collectSoon },
     packs: { builds, disk, paths },
@@ -173,7 +186,8 @@ export async function recover(
   { paths, log }: Pick<RuntimeDeps, "paths" | "log">,
 ): Promise<void> {
   const { registry, engine, clock } = store;
-  await writers.thawAll();
+  await store.pauses.resumeAll();
+  writers.forgetHeld();
   await endOrphans(store);
   await services.takeOver(engine);
   const isEmpty = registry.resources.isEmpty();
@@ -183,9 +197,10 @@ export async function recover(
   // A deleted or migrated database is completed from the labels before anything is decided on it.
   await (isEmpty || hasUnreadLabels(registry) ? collector.reconcile() : settle());
   const listing = await engine.objects.list();
+  registry.ifWritable(() => listing.containers.forEach((container) => noteMounts(registry, container)));
   writers.notice(listing.containers);
   if (writers.all().length + services.running().length > 0) watch();
-  await removeHolders(store, listing);
+  await removeHelpers(store, listing);
   await recoverTrash(store);
   await resumeListed({ store, disk, note: log }, listing);
 }

@@ -31,7 +31,7 @@ const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
   "pack-rm": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).removePack,
   "door": async () => (await load<typeof import("./door.ts")>("app/door.ts")).openDoor,
   "door-done": async () => (await load<typeof import("./door.ts")>("app/door.ts")).endWrap,
-  "door-watch": async () => (await load<typeof import("./door.ts")>("app/door.ts")).watchDoor,
+  "door-report": async () => (await load<typeof import("./door.ts")>("app/door.ts")).reportOfDoor,
   "view": async () => (await load<typeof import("./view.ts")>("app/view.ts")).view,
 };
 

@@ -1,6 +1,5 @@
 import { within } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
-import { printable } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import { currentHost, killCommandLine } from "../platform/host.ts";
@@ -93,9 +92,7 @@ export async function ask<R extends Request>(
     else build?.finish();
 
     if (message.type === "started") handlers?.started?.();
-    if (message.type === "question") {
-      await channel.send({ type: "answer", yes: confirm(`bosn: ${printable(message.text)}`) });
-    }
+
     if (message.type === "result") return message.value as Results[R["verb"]];
     if (message.type === "failure") throw BosnError.from(message.failure);
   }
@@ -120,8 +117,4 @@ async function buildOutput(): Promise<BuildOutput> {
     terminal: live && { columns: () => Deno.consoleSize().columns || 80, colour: !Deno.noColor },
     now: () => performance.now(),
   });
-}
-
-export function canAsk(call: Call): boolean {
-  return !call.has("json") && Deno.stdin.isTerminal() && Deno.stdout.isTerminal();
 }

@@ -1,7 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { CHOSEN_PROJECT } from "../engine/client_variables.ts";
-import { isDoorAddress, outerEngineVariables } from "../engine/client_variables.ts";
+import { CHOSEN_PROJECT, isDoorAddress, outerEngineVariables } from "../engine/client_variables.ts";
 import type { DockerCall } from "../integrations/docker_arguments.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Environment, Host } from "../platform/host.ts";
@@ -22,6 +21,8 @@ export interface DoorOptions {
   /** For one call of Docker: the arguments after `compose`, or false if it is not Compose. */
   readonly compose?: readonly string[] | false;
   readonly builds?: DockerCall["builds"];
+  /** The call gets a door of its own, whose report is asked for afterwards. */
+  readonly reports?: boolean;
 }
 
 const DAEMON_CHECK_MS = SECOND;
@@ -54,7 +55,7 @@ export function inheritsProjectName({ env }: Host): boolean {
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
-  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose, builds }: DoorOptions,
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose, builds, reports }: DoorOptions,
 ): Promise<{ env: Record<string, string>; socket: string }> {
   requireDoor(call.host);
   const caller = { ...call.caller, cwd };
@@ -67,6 +68,7 @@ export async function openDoor(
     inherit,
     compose: compose && [...compose],
     builds,
+    reports,
     logicalCwd,
   } as const;
   const { env, socket, notes } = await askDaemon(call, request);

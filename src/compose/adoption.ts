@@ -3,18 +3,20 @@
 import { isAbsolute, join } from "node:path";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, ownLabels } from "../model/labels.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, ownLabels } from "../model/labels.ts";
+import { isMadeUp } from "../model/names.ts";
 import { clientOwnerName } from "../model/owner.ts";
-import { type NewResource, newResource, resourceKey, type Retention, UNLABELLED } from "../model/resource.ts";
+import { type NewResource, newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { recordAdoption } from "../registry/adoption.ts";
 import type { Registry } from "../registry/registry.ts";
-import { retentionOf } from "../resources/keeping.ts";
+import { isWorktree } from "../registry/workspaces.ts";
+import { noteMounts } from "../resources/observations.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { mentionsProject, unnamedProjectDirectory } from "./files.ts";
-import { usualName } from "./project_name.ts";
+import { mainCheckoutSharing } from "./checkouts.ts";
+import { projectNameIn } from "./files.ts";
 
 export interface FoundProject {
   readonly name: string;
@@ -38,22 +40,26 @@ export function projectsBelow({ containers }: Listing, roots: readonly string[])
 /** After `compose down` only volumes are left, which have the project's name and no directory. */
 export function projectsLeftBy({ containers, volumes }: Listing, directory: string): FoundProject[] {
   const names = new Set(volumes.flatMap(({ labels }) => labels[COMPOSE_PROJECT] ?? []));
-  const isUnnamed = unnamedProjectDirectory(directory, {}, []) === directory;
-  return [...names].filter((name) => isUnnamed ? name === usualName(directory) : mentionsProject(directory, name))
+  return [...names].filter((name) => name === projectNameIn(directory))
     .filter((name) => !containers.some(({ labels }) => labels[COMPOSE_PROJECT] === name && COMPOSE_DIRECTORY in labels))
     .map((name) => ({ name, directory }));
 }
 
-function resourceOf(object: EngineObject, ofContainers: Retention): NewResource {
-  const { kind, id, names: [name = id] } = object;
+function resourceOf(object: EngineObject, project: string, inWorktree: boolean): NewResource {
+  const { kind, id, labels, names: [name = id] } = object;
   const traits = { key: resourceKey(kind, id), origin: "adopted", proof: "id" } as const;
   if (object.kind === "container") {
-    return newResource("service", name, UNLABELLED, { ...traits, retention: ofContainers });
+    return newResource("service", name, UNLABELLED, {
+      ...traits,
+      evidence: { worktreeProject: inWorktree || undefined },
+    });
   }
   if (object.kind !== "volume") return newResource(object.kind, name, UNLABELLED, traits);
-  return RANDOM_NAME.test(id)
-    ? newResource("unnamed-data", id, UNLABELLED, { ...traits, retention: "kept" })
-    : newResource("data", id, object.createdAt ?? "", { ...traits, proof: "created", retention: "kept" });
+  if (RANDOM_NAME.test(id)) return newResource("unnamed-data", id, UNLABELLED, traits);
+  // Other checkouts may have used a volume with a fixed name before bosn could see it.
+  const isFixed = !isMadeUp(id, project) || undefined;
+  const evidence = { composeKey: labels[COMPOSE_VOLUME], fixedName: isFixed, outlived: isFixed };
+  return newResource("data", id, object.createdAt ?? "", { ...traits, proof: "created", evidence });
 }
 
 /** Returns the names of what became ours. External volumes, and what any bosn has already, are left out. */
@@ -61,7 +67,6 @@ export function adoptProject(
   registry: Registry,
   listing: Listing,
   { name: project, directory }: FoundProject,
-  policy: Policy,
   now: number,
 ): string[] {
   const { resources, uses } = registry;
@@ -77,17 +82,19 @@ export function adoptProject(
   const ours = new Set(matchObjects(resources.all(), listing, registry.id).values());
   const fresh = members.filter((object) => !ours.has(object) && !ownLabels(object));
   const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
-  const retention = retentionOf(policy.door_data, workspace.checkout?.kind === "linked");
+  const main = mainCheckoutSharing(workspace, directory, project);
+  const owner = main === undefined ? workspace : recordWorkspace(registry, main);
   return registry.transaction(() => {
     const keys = fresh.flatMap((object) => {
-      const resource = resourceOf(object, retention);
+      const resource = resourceOf(object, project, isWorktree(owner));
       if (!resources.intend(resource, now)) return [];
       resources.markLive(resource.key, object.id);
       resources.describe(resource.key, { project: object.kind === "image" ? "" : project, keeper: null });
       if (object.kind === "image") resources.rename(resource.key, resource.name, object.names);
-      uses.record(resource.key, { workspace: workspace.id, stack: clientOwnerName() }, 0);
+      uses.record(resource.key, { workspace: owner.id, stack: clientOwnerName() }, 0);
       return [resource.key];
     });
+    for (const container of containers) noteMounts(registry, container);
     if (keys.length > 0) recordAdoption(registry, keys, `the Compose project ${project}`, now);
     // A second directory with the same project shares its data, which must outlast the first.
     for (const { key } of resources.ofProject(project)) {
@@ -102,6 +109,6 @@ export function adoptProject(
 export function adoptUnder(registry: Registry, listing: Listing, policy: Policy, home: string, now: number): void {
   const roots = policy.adopt_under.map((path) => realPath(path.startsWith("~") ? join(home, path.slice(1)) : path));
   for (const project of roots.length > 0 ? projectsBelow(listing, roots) : []) {
-    adoptProject(registry, listing, project, policy, now);
+    adoptProject(registry, listing, project, now);
   }
 }

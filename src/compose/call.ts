@@ -12,9 +12,9 @@ import { pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts"
 import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../scope/worktree.ts";
 import { checkoutRootOf, checkoutsOfProject, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from "./checkouts.ts";
 import { readDeclaredNames } from "./config.ts";
-import { findProject, leadingFlags, type ProjectPlace } from "./files.ts";
+import { findProject, leadingFlags, type ProjectPlace, usualName } from "./files.ts";
 import { planNames } from "./own_names.ts";
-import { projectNameFor, usualName } from "./project_name.ts";
+import { projectNameFor } from "./project_name.ts";
 
 export interface ComposeCall {
   readonly cwd: string;
@@ -35,6 +35,14 @@ export interface PreparedCall {
 const MAKES_NOTHING =
   /^(|ps|logs|exec|ls|top|port|config|version|stop|kill|events|cp|pause|unpause|stats|wait|attach)$/;
 
+/** After one of these, the caller has no data in the project. */
+const USES_NOTHING = /^(|ps|logs|ls|top|port|config|version|images|volumes|events|stats|wait|stop|kill|pause|down|rm)$/;
+
+/** Whether a call of Compose with these arguments only reads or stops its project. */
+export function usesNothing(args: readonly string[]): boolean {
+  return USES_NOTHING.test(args[leadingFlags(args).verbAt] ?? "");
+}
+
 export function prepareCall(
   registry: Registry,
   listing: Listing,
@@ -46,8 +54,9 @@ export function prepareCall(
   const worktree = linkedWorktreeOf(recordWorkspace(registry, workspaceInCheckout(directory)));
   const settings = worktree && composeSettings(directory, policy, registry);
   const isolates = settings?.isolation === "always";
+  const renamed = place.name === undefined ? projectNameFor(place.directory, listing, registry) : undefined;
   const chosenName = place.name === undefined
-    ? projectNameFor(place.directory, listing, registry)
+    ? renamed?.name
     : worktree && !place.isFlagged
     ? ownProjectName(registry, listing, worktree, { ...place, directory }, isolates)
     : undefined;
@@ -63,6 +72,11 @@ export function prepareCall(
     `the project "${project}" is also that of ${others.join(" and ")}, with its containers and data. ` +
     (place.isFlagged ? "Leave out -p, or give each checkout another name." : HOW_TO_ISOLATE),
   ];
+  if (renamed?.cause && !makesNothing) {
+    warnings.push(
+      `this project is called "${project}", since ${renamed.cause}. Without bosn, use \`docker compose -p ${project}\`.`,
+    );
+  }
   if (!worktree || !settings || makesNothing) return { chosenName, warnings };
 
   const mainProject = mainProjectOf(registry, worktree, call, directory) ?? project;

@@ -1,13 +1,18 @@
 // Which checkouts have to do with a resource or a project.
+import { join } from "node:path";
 import type { Container } from "../engine/objects.ts";
 import { readWorktreeSettings, type WorktreeSettings } from "../manifest/worktree_settings.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
 import type { ComposeIsolation, Policy } from "../policy/policy_keys.ts";
 import type { Registry } from "../registry/registry.ts";
+import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { whereIs } from "../scope/known_workspaces.ts";
-import { locate, locateManifest, realPath } from "../scope/workspace.ts";
+import { locate, locateManifest, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { linkedWorktreeOf, mainCheckoutOf } from "../scope/worktree.ts";
+import { findProject, projectNameIn } from "./files.ts";
 import { SHARED } from "./own_names.ts";
 
 export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isolation = "always" in the policy.';
@@ -24,6 +29,30 @@ export function composeSettings(directory: string, policy: Policy, registry?: Re
   return { ...settings, isolation: isServed ? "always" : settings.isolation ?? policy.compose_isolation };
 }
 
+/** The same place as a linked worktree's directory in its main checkout, or that checkout's root if it lacks the place. */
+export function twinInMainCheckout(workspace: Workspace, directory: string): string | undefined {
+  const worktree = isWorktree(workspace) ? linkedWorktreeOf(workspace) : undefined;
+  const mainRoot = worktree && mainCheckoutOf(worktree);
+  if (!worktree || mainRoot === undefined) return undefined;
+  return [join(mainRoot, pathBelow(worktree.root, directory) ?? ""), mainRoot].find(exists);
+}
+
+/**
+ * The main checkout's workspace directory, if a linked worktree's project has a name that the main checkout would use too.
+ * `files` are the project's Compose files, where those are not the usual ones.
+ */
+export function mainCheckoutSharing(
+  workspace: Workspace,
+  directory: string,
+  project: string,
+  files: readonly string[] = [],
+): string | undefined {
+  const twin = twinInMainCheckout(workspace, directory);
+  if (twin === undefined) return undefined;
+  const isFixed = findProject(directory, {}, files.flatMap((file) => ["--file", file]))?.fixedName === project;
+  return isFixed || projectNameIn(twin) === project ? workspaceInCheckout(twin) : undefined;
+}
+
 /** Outside git, the directory itself. */
 export function checkoutRootOf(directory: string): string {
   return owningCheckout(realPath(directory))?.root ?? realPath(directory);
@@ -31,8 +60,11 @@ export function checkoutRootOf(directory: string): string {
 
 /** The roots of those that exist and have used any of the rows. */
 export function checkoutsUsing(registry: Registry, rows: readonly Resource[]): string[] {
-  const ids = new Set(rows.flatMap(({ key }) => registry.uses.on(key)).map(({ workspace }) => workspace));
-  const places = [...ids].flatMap((id) => registry.workspaces.get(id) ?? []).map((workspace) => whereIs(workspace));
+  const users = rows.flatMap(({ key, evidence }) =>
+    registry.uses.on(key).flatMap(({ workspace }) => registry.workspaces.get(workspace) ?? [])
+      .filter((user) => !evidence.heldForMain || isWorktree(user))
+  );
+  const places = [...new Map(users.map((user) => [user.id, user])).values()].map((workspace) => whereIs(workspace));
   return [
     ...new Set(places.filter(({ state }) => state === "present").map(({ directory }) => checkoutRootOf(directory))),
   ];

@@ -1,5 +1,6 @@
 // Finds out, as Compose would, where a project is and what it is called.
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
+import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { CHOSEN_PROJECT } from "../engine/client_variables.ts";
@@ -7,10 +8,20 @@ import { interpolate, parseDotenv } from "../manifest/dotenv.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import type { Environment } from "../platform/host.ts";
 
+import { type Document as YamlDocument, parseAllDocuments } from "yaml";
+
 export const USUAL_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
-const OVERRIDE_FILES = USUAL_FILES.map((name) => name.replace(".", ".override."));
+/** In the order in which Compose prefers them. */
+const PREFERRED_FILES = ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
+const OVERRIDE_FILES = [
+  "compose.override.yml",
+  "compose.override.yaml",
+  "docker-compose.override.yml",
+  "docker-compose.override.yaml",
+];
 const REMOTE_FILE = /^(\w+:\/\/|git@)/;
-const WRITTEN_NAME = /(?:name|image)["']?\s*:\s*["']?(?:\$\{\w+:?-)?([\w./-]+)/g;
+
+const MOST_ALIASES = 10_000;
 const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
 
 function textOf(path: string): string | undefined {
@@ -18,10 +29,37 @@ function textOf(path: string): string | undefined {
   return attempt(() => Deno.statSync(path).isFile ? Deno.readTextFileSync(path) : undefined);
 }
 
-/** In JSON or flow style, a `name` at any depth is taken for the project's. */
-function nameIn(text: string): string | undefined {
-  const pattern = /^\s*\{/.test(text) ? /\bname["']?\s*:\s*([^,}\n]*)/ : /^\uFEFF?["']?name["']?\s*:\s*(.*)/m;
-  return pattern.exec(text)?.[1]?.replace(/\s+#.*/, "").trim().replace(/^(["'])(.*)\1$/, "$2");
+const text = v.fallback(v.optional(v.string()), undefined);
+const named = v.fallback(v.record(v.string(), v.fallback(v.object({ name: text }), {})), {});
+const service = v.object({
+  container_name: text,
+  image: text,
+  extends: v.optional(v.unknown()),
+  build: v.fallback(v.object({ tags: v.array(v.string()) }), { tags: [] }),
+});
+/** Compose itself reports what is wrong with a file, so a part in another form counts as absent. */
+const DOCUMENT = v.object({
+  name: text,
+  include: v.optional(v.unknown()),
+  volumes: named,
+  networks: named,
+  services: v.fallback(v.record(v.string(), v.fallback(service, { build: { tags: [] } })), {}),
+});
+type Document = v.InferOutput<typeof DOCUMENT>;
+
+/** Every value is read as text, as Compose reads a name. */
+function documentsIn(yaml: string): Document[] {
+  const options = { schema: "failsafe", merge: true, uniqueKeys: false, logLevel: "silent" } as const;
+  const read = (document: YamlDocument): Document | undefined =>
+    attempt(() => v.parse(DOCUMENT, document.toJS({ maxAliasCount: MOST_ALIASES })));
+  return (attempt(() => parseAllDocuments(yaml, options)) ?? []).flatMap((document) => read(document) ?? []);
+}
+
+function namesWrittenIn({ volumes, networks, services }: Document): string[] {
+  return [
+    ...[...Object.values(volumes), ...Object.values(networks)].map(({ name }) => name),
+    ...Object.values(services).flatMap(({ container_name, image, build }) => [container_name, image, ...build.tags]),
+  ].filter((name) => name !== undefined);
 }
 
 /** The flags before Compose's own verb. */
@@ -39,6 +77,8 @@ export interface ProjectPlace {
   readonly directory: string;
   /** Absent if the project is named after its directory. */
   readonly name?: string;
+  /** The `name` in its files, if no variable has a part in it. */
+  readonly fixedName?: string;
   /** By `-p`, which nothing overrides. */
   readonly isFlagged: boolean;
   /** False if a file is a pipe, which only one reader gets. */
@@ -70,18 +110,23 @@ export function findProject(cwd: string, environment: Environment, args: readonl
   const variables = { ...variablesIn([join(directory, ".env"), ...envFiles], env), ...env };
   // A pipe cannot be read here. If it does name the project, a name of its own costs less than sharing another's.
   const texts = files.map((file) => textOf(resolve(cwd, file)));
-  const written = texts.map((text) => nameIn(text ?? "")).findLast((name) => name !== undefined);
+  const documents = texts.flatMap((yaml) => documentsIn(yaml ?? ""));
+  const written = documents.findLast((document) => document.name)?.name;
+  const filled = (value: string): string => attempt(() => interpolate(value, (one) => variables[one])) ?? value;
   const flag = given("-p", "--project-name").at(-1);
   const name = flag ?? ((exported !== env[CHOSEN_PROJECT] && exported) || variables.COMPOSE_PROJECT_NAME ||
-    (written && (attempt(() => interpolate(written, (one) => variables[one])) || written)));
+    (written && normalised(filled(written))) || undefined);
   const all = texts.join("\0");
   const used = Object.entries(variables).filter(([one]) => one.startsWith("COMPOSE_") || all.includes(one));
-  const fingerprint = /\b(include|extends)["']?\s*:/.test(all)
-    ? undefined
-    : sha256(JSON.stringify([directory, flags, all, used]));
-  const writtenNames = [...all.matchAll(WRITTEN_NAME)].flatMap(([, one]) => one ?? []);
+  const drawsOnOthers = documents.some(({ include, services }) =>
+    include || Object.values(services).some((one) => one.extends)
+  );
+  const fingerprint = drawsOnOthers ? undefined : sha256(JSON.stringify([directory, flags, all, used]));
+  const writtenNames = documents.flatMap(namesWrittenIn).filter((one) => !one.includes("COMPOSE_PROJECT_NAME"))
+    .map((one) => filled(one).replace(/:[^/]*$/, ""));
+  const fixedName = written && !written.includes("$") ? normalised(written) : undefined;
   const isReadable = !texts.includes(undefined);
-  return { directory, name, isFlagged: flag !== undefined, isReadable, fingerprint, writtenNames };
+  return { directory, name, fixedName, isFlagged: flag !== undefined, isReadable, fingerprint, writtenNames };
 }
 
 /** Undefined if there is no project, or the user has named it or may have. */
@@ -90,10 +135,20 @@ export function unnamedProjectDirectory(cwd: string, env: Environment, args: rea
   return found?.name === undefined ? found?.directory : undefined;
 }
 
-/** Whether the directory's own files may give a project this name. */
-export function mentionsProject(directory: string, project: string): boolean {
-  const naming = new RegExp(`(name["']?\\s*:|COMPOSE_PROJECT_NAME\\s*[=:])[^\\n]*\\b${RegExp.escape(project)}\\b`, "i");
-  return [...usualFiles(directory), join(directory, ".env")].some((file) => naming.test(textOf(file) ?? ""));
+/** A project's name as Compose writes it. */
+function normalised(name: string): string {
+  return name.toLowerCase().replace(/[^a-z0-9_-]/g, "").replace(/^[_-]+/, "");
+}
+
+/** The name that Compose gives a project which nothing else names. */
+export function usualName(directory: string): string {
+  return normalised(basename(directory));
+}
+
+/** The name of the project that a plain `docker compose` in this directory means. Undefined if it finds no file. */
+export function projectNameIn(directory: string): string | undefined {
+  const found = findProject(directory, {}, []);
+  return found && (found.name ?? usualName(found.directory));
 }
 
 /** Compose itself reports a file that cannot be read. */
@@ -110,5 +165,7 @@ function usualFiles(start: string): string[] {
   const present = (directory: string, names: readonly string[]): string[] =>
     names.map((name) => join(directory, name)).filter((path) => textOf(path) !== undefined);
   const directory = upFrom(start).find((one) => present(one, USUAL_FILES).length > 0);
-  return directory === undefined ? [] : present(directory, [...USUAL_FILES, ...OVERRIDE_FILES]);
+  return directory === undefined
+    ? []
+    : [PREFERRED_FILES, OVERRIDE_FILES].flatMap((names) => present(directory, names).slice(0, 1));
 }

@@ -1,5 +1,6 @@
 // Which names in a Compose file a worktree gets its own of.
 import { familiarName } from "../engine/pull/reference.ts";
+import { isMadeUp } from "../model/names.ts";
 import type { ObjectKind } from "../model/resource.ts";
 import type { Move } from "../registry/moves.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -21,11 +22,6 @@ export interface NamingFacts {
 }
 
 export type NameMove = Pick<Move, "original" | "moved" | "detail"> & { readonly kind: ObjectKind };
-
-/** Compose starts the names that it makes up with the project's. A name in a file may start so by chance. */
-export function isMadeUp(name: string, project: string): boolean {
-  return name.startsWith(`${project}_`) || name.startsWith(`${project}-`);
-}
 
 export function planNames({ services, volumes, networks }: DeclaredNames, facts: NamingFacts): NameMove[] {
   const { project, mainProject, suffix, shared, isAlreadyOwn, isWritten } = facts;

@@ -5,12 +5,12 @@ import { sha256 } from "../base/hash.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { KnownWorkspace, Workspace } from "../registry/workspaces.ts";
+import { isWorktree, type KnownWorkspace, type Workspace } from "../registry/workspaces.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { unnamedProjectDirectory } from "./files.ts";
+import { unnamedProjectDirectory, usualName } from "./files.ts";
 
 /** Which directory owns a Compose project. Volumes do not record their directory, so alone they give only `perhaps`. */
 export type Holder = "nobody" | "here" | "perhaps-here" | "perhaps-elsewhere" | "elsewhere";
@@ -45,10 +45,6 @@ export function chooseName(
   return reserved ? { name: unused, reason: "reserved" } : { name: usual, reason: "free" };
 }
 
-export function usualName(directory: string): string {
-  return basename(directory).toLowerCase().replace(/[^a-z0-9_-]/g, "").replace(/^[_-]+/, "");
-}
-
 export function ownName(directory: string, token: string = ""): string {
   return `${usualName(directory) || "project"}-${sha256(directory + token).slice(0, 8)}`;
 }
@@ -61,8 +57,15 @@ function hasTwinInMainCheckout(directory: string, usual: string): boolean {
   return checkout.root !== directory || usualName(main) === usual;
 }
 
-/** `path` is the project's directory as Compose will see it. Undefined where Compose's own choice will do. */
-export function projectNameFor(path: string, listing: Listing, registry: Registry): string | undefined {
+/**
+ * `path` is the project's directory as Compose will see it. Undefined where Compose's own choice will do.
+ * `cause` is what to tell the user, who expects no other name outside a linked worktree.
+ */
+export function projectNameFor(
+  path: string,
+  listing: Listing,
+  registry: Registry,
+): { name: string; cause?: string } | undefined {
   const [directory, usual] = [realPath(path), usualName(path)];
   if (usual === "" || !locate(directory)?.exists) return undefined;
   const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
@@ -76,9 +79,19 @@ export function projectNameFor(path: string, listing: Listing, registry: Registr
   );
   const formerDirectories = projects.formerDirectories();
   const remembered = kept.find((one) => one.directory === directory)?.name;
-  const othersNames = kept.filter((one) => one.directory !== directory).map(({ name }) => name);
+  const isLinked = isWorktree(workspace);
+  const others = kept.filter((one) => one.directory !== directory && one.name === usual).map((one) => one.directory);
+  // Outside a linked worktree, a directory that is gone may be this very one before it was moved.
+  const rival = [...projects.directoriesOf(usual), ...others].find((one) =>
+    one !== directory && locate(one)?.exists !== false
+  );
+  const holderOf = (one: string): Holder => {
+    if (hasTwin && one === usual && projects.isMainCheckouts(one)) return "elsewhere";
+    const holder = projects.holderOf(one, one === remembered);
+    return one === usual && !isLinked && rival === undefined && holder.endsWith("elsewhere") ? "perhaps-here" : holder;
+  };
   const token = workspace.checkout?.token ?? workspace.id;
-  const hasTwin = hasTwinInMainCheckout(directory, usual);
+  const hasTwin = isLinked && hasTwinInMainCheckout(directory, usual);
 
   const { name } = chooseName({
     usual,
@@ -90,17 +103,16 @@ export function projectNameFor(path: string, listing: Listing, registry: Registr
       ),
       ...projects.namedByFirstFormat(),
     ],
-    reserved: hasTwin || othersNames.includes(usual),
-    holderOf: (one) =>
-      hasTwin && one === usual && projects.isMainCheckouts(one)
-        ? "elsewhere"
-        : projects.holderOf(one, one === remembered),
+    reserved: isLinked ? hasTwin || others.length > 0 : rival !== undefined,
+    holderOf,
   });
   registry.ifWritable(() => {
     for (const one of stale) composeProjects.forget(one.directory);
     if (name !== remembered) composeProjects.remember({ directory, name });
   });
-  return name === usual ? undefined : name;
+  if (name === usual) return undefined;
+  const cause = rival !== undefined ? `${rival} has the name "${usual}"` : "its data is under that name";
+  return { name, cause: isLinked ? undefined : cause };
 }
 
 /** The engine's Compose projects, as seen from one directory. */
@@ -139,6 +151,18 @@ class Projects {
         ? [name]
         : []
     );
+  }
+
+  /** Where the project's containers were started from or, if it has none left, where its volumes were made. */
+  directoriesOf(project: string): string[] {
+    const objects = this.#objects.get(project) ?? [];
+    const stated = objects.flatMap((object) => this.#directoryOf(object) ?? []);
+    const places = objects.flatMap(({ labels }) => bosnLabelsOf(labels) ?? []).flatMap((metadata) =>
+      this.#placeOf(metadata) ?? []
+    );
+    return stated.length > 0
+      ? stated
+      : places.filter((place) => !this.#contains(place) && usualName(place) === project);
   }
 
   has(project: string): boolean {

@@ -9,10 +9,11 @@ import { JobQueue } from "../build/job_queue.ts";
 import { BuildCache } from "../buildcache/build_cache.ts";
 import { Digester } from "../digest/inputs.ts";
 import { Disk } from "../disk/disk.ts";
+import { findLocation } from "../disk/location.ts";
 import { ClientWriters } from "../door/client_writers.ts";
 import { Doors } from "../door/doors.ts";
 import { endOrphans } from "../exec/orphans.ts";
-import { replaceFile } from "../platform/files.ts";
+import { exists, replaceFile } from "../platform/files.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import { pauseIn } from "../platform/pause_points.ts";
 import { type ProcessProbe, processProbe } from "../platform/process.ts";
@@ -21,8 +22,10 @@ import type { LivePolicy } from "../policy/live_policy.ts";
 import { countPass } from "../registry/counters.ts";
 import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
+import { engineLookups } from "../resources/engine_lookups.ts";
 import { recordedIds } from "../resources/recorded_ids.ts";
 import { FILE_ARCHIVER } from "../resources/trash/archiver.ts";
+import { restoreAllReturned } from "../resources/trash/returns.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
@@ -94,7 +97,7 @@ export class Daemon {
       registry,
       probe: this.probe,
       log,
-      policy: () => policy.current(),
+      policy: (overrides) => overrides.length > 0 ? policy.forRequest(overrides) : policy.current(),
       backend: async () => this.link.current ?? await this.link.forMaintenance(host),
       collect: this.collectSoon,
     });
@@ -125,10 +128,14 @@ export class Daemon {
       await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
       const { registry, clock } = this;
       const policy = this.policy.current();
+      if (exists(this.paths.disabled)) return true;
       if (!requested && canSkipPass(registry, policy, clock.now())) return true;
       const runtime = await this.link.forMaintenance(this.host, policy.adopt_under.length > 0);
       if (!runtime) return true;
       await endOrphans(runtime.store);
+      await restoreAllReturned(runtime.store).catch((error) =>
+        this.log(`restoring a worktree's data: ${messageOf(error)}`)
+      );
       const before = await runtime.disk.isLocal() ? undefined : passInputsHash(registry, policy);
       const { nextDueAt, errors } = await runtime.pass({ policy, apply: true, unattended: true });
       if (before) skipPassesUntil(registry, before, errors.length > 0 ? 0 : nextDueAt, clock.now());
@@ -152,6 +159,9 @@ export class Daemon {
       lookAtWorkspaces,
       refreshWorkspaces: () => refreshWorkspaces(registry),
       hasDoorClients: () => this.doors.inUse,
+      lookups: (store) =>
+        engineLookups(store, host, async () => (await findLocation(store.engine, host)).reason === "local"),
+      isDisabled: () => exists(this.paths.disabled),
       adapters(store) {
         const buildCache = new BuildCache(store);
         const disk = new Disk(store, buildCache, host);

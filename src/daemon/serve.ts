@@ -22,8 +22,9 @@ export interface DaemonOptions {
   readonly host: Host;
   readonly port?: number;
   readonly policyPath: string;
-  /** Undefined when started by `gc`, whose flags must not become the daemon's policy nor trigger an extra pass. */
-  readonly overrides?: readonly Override[];
+  readonly overrides: readonly Override[];
+  /** Whether to make a pass at once if one fell due while no daemon ran. */
+  readonly catchUp: boolean;
 }
 
 const TICK_MS = SECOND;
@@ -31,14 +32,14 @@ const DRAIN_MS = 10 * SECOND;
 
 /** Calls `ready` once clients can connect, and resolves when the process should exit. */
 export async function serve(options: DaemonOptions, ready: () => void): Promise<void> {
-  const { host, port, policyPath, overrides } = options;
+  const { host, port, policyPath, overrides, catchUp } = options;
   prepareStateDirectory(host, options.paths);
   const paths = statePaths(host, Deno.realPathSync(options.paths.root));
   const log = logTo(paths.log);
   const policy = new LivePolicy(policyPath, overrides, log);
   const lock = await lockStateDirectory(paths);
   const registry = retryIfDiskFull(paths, () => Registry.openForWriting(paths));
-  const daemon = new Daemon(paths, host, registry, policy, log, overrides !== undefined);
+  const daemon = new Daemon(paths, host, registry, policy, log, catchUp);
   const bound = listen(paths, port);
 
   const secrets = { token: randomHex(32), proof: randomHex(32) };
@@ -69,7 +70,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       daemon.work.stopAll(stopped, cancelled).then(() =>
         Promise.all([
           server.drained(),
-          daemon.link.current?.writers.thawAll().catch(() => {}),
+          daemon.link.current?.store.pauses.resumeAll().catch(() => {}),
           daemon.link.current?.disk.releaseImages().catch(() => {}),
         ])
       ),
@@ -84,7 +85,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     lock.close();
     finished.resolve();
   };
-  const server = new Server(daemon, secrets, { shutDown, policyChanged: publish });
+  const server = new Server(daemon, secrets, { shutDown });
 
   retryIfDiskFull(paths, () => touchHeartbeat(paths));
   daemon.doors.reopen();

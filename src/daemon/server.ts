@@ -20,7 +20,6 @@ const LARGEST_HELLO_BYTES = 1024;
 export interface ServerHooks {
   /** Resolves when the daemon has let go of everything, just before it exits. */
   shutDown(why: string): Promise<void>;
-  policyChanged(): void;
 }
 
 /** Checks each client's token and serves its one request. */
@@ -48,7 +47,7 @@ export class Server {
   /** Resolves when every request has been answered, except `stop` and `retire`, which wait for the shutdown. */
   async drained(): Promise<void> {
     const others = [...this.#requests.values()].filter(({ verb }) =>
-      verb !== undefined && verb !== "stop" && verb !== "retire" && verb !== "door-watch"
+      verb !== undefined && verb !== "stop" && verb !== "retire"
     );
     await Promise.all(others.map(({ served }) => served));
   }
@@ -103,10 +102,8 @@ export class Server {
     if (request.verb === "stop") return await this.#hooks.shutDown("asked to stop").then(() => null);
     if (request.verb === "retire") return await this.#retire();
     if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
-    if ("selector" in request && request.verb !== "view") {
-      daemon.policy.forRequest(request.caller.overrides);
-      if (daemon.policy.inheritOnce(request.caller.overrides)) this.#hooks.policyChanged();
-    }
+    // A bad value stops a command before it has done anything.
+    if ("selector" in request && request.verb !== "view") daemon.policy.forRequest(request.caller.overrides);
     return await handle(request.verb, daemon, request, session);
   }
 

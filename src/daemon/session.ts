@@ -2,7 +2,6 @@ import * as v from "valibot";
 import type { Sender } from "../app/app.ts";
 import { onAbort } from "../base/abort.ts";
 import { BosnError } from "../base/errors.ts";
-import { KeyedLock } from "../base/keyed_lock.ts";
 import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { Command } from "../exec/command.ts";
@@ -24,7 +23,7 @@ export class Session implements Sender {
   listener: Listener | undefined;
   readonly #gone = new AbortController();
   readonly gone: AbortSignal = this.#gone.signal;
-  readonly #questions = new KeyedLock();
+
   readonly #awaited = new Map<string, (message: ClientControl) => void>();
   #droppedLines = 0;
 
@@ -47,18 +46,6 @@ export class Session implements Sender {
       this.#droppedLines = 0;
     }
     void this.channel.send({ type: "build", event });
-  }
-
-  async confirm(text: string): Promise<boolean> {
-    using _one = await this.#questions.acquire("question");
-    const answer = this.#next("answer");
-    await this.channel.send({ type: "question", text });
-    const message = await answer;
-    return message?.type === "answer" && message.yes;
-  }
-
-  async waitForEnd(): Promise<void> {
-    await Promise.all([this.#next("end-of-input"), this.channel.send({ type: "started" })]);
   }
 
   /** Resolves once the client has written all the output that it was sent. */

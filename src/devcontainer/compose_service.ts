@@ -48,9 +48,9 @@ export function withService(dev: DevContainer, project: DeclaredProject): DevCon
   );
   const textOf = (key: string): string | undefined => typeof service[key] === "string" ? service[key] : undefined;
   const allPorts = new Map([...own.ports ?? [], ...written.ports ?? []].map((port) => [port.container, port]));
+  const unmounted = { ...dev, written: { ...rest, ...own, ports: [...allPorts.values()] } };
   return {
-    ...dev,
-    written: withMounts({ ...rest, ...own, ports: [...allPorts.values()] }, [...mounts, ...config.mounts], workspace),
+    ...withMounts(unmounted, [...mounts, ...config.mounts]),
     options: {
       privileged: service.privileged === true || undefined,
       securityOpt: Array.isArray(service.security_opt) ? service.security_opt.map(String) : undefined,

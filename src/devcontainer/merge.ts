@@ -20,7 +20,7 @@ const UNPACKED = "/tmp/dev-container-features";
 export function withFeatures(dev: DevContainer, features: readonly Feature[]): Stack {
   const parts = [...features.map(({ file }) => file), dev.config];
   const mounts = features.flatMap(({ file }) => file.mounts);
-  const stack = devContainerStack(dev, withMounts(dev.written, mounts, dev.source.workspace));
+  const stack = devContainerStack(withMounts(dev, mounts));
   const all = (key: "capAdd" | "securityOpt"): string[] | undefined => {
     const values = new Set([...stack.options[key] ?? [], ...parts.flatMap((part) => part[key])]);
     return values.size > 0 ? [...values] : undefined;

@@ -135,14 +135,18 @@ export class Disk {
       .filter((row) => mayHaveChanged(row, useOf(row), drift));
     const source = { engine, clock, isLocal: await this.isLocal(), probe: this.#probe };
     const idsOf = (kind: string): string[] => due.flatMap((row) => row.kind === kind && row.engineId || []);
+    const logs = new Map<string, number>();
     const [volume, container] = await Promise.all([
       volumeSizes(source, idsOf("volume")),
-      containerSizes(source, idsOf("container"), () => true),
+      containerSizes(source, idsOf("container"), () => true, (id, bytes) => logs.set(id, bytes)),
     ]);
     registry.ifWritable(() => {
       for (const row of due) {
         const bytes = (row.kind === "volume" ? volume : container).get(row.engineId ?? "") ?? null;
         registry.resources.setMeasured(row, bytes, useOf(row) !== "none");
+        if (row.purpose === "service") {
+          registry.resources.note(row.key, { logBytes: logs.get(row.engineId ?? row.name) });
+        }
       }
       const walked = Object.entries(drift).flatMap(([use, isDue]) => isDue && !only ? [[use, now]] : []);
       if (walked.length > 0) registry.set(LAST_WALKS, { ...walks, ...Object.fromEntries(walked) });

@@ -43,6 +43,7 @@ export async function containerSizes(
   { engine: { api, info }, isLocal }: FileSource,
   ids: readonly string[],
   withLogs: (id: string) => boolean,
+  onLog?: (id: string, bytes: number) => void,
 ): Promise<Map<string, number>> {
   const pathOf = (id: string): string => `${info.dataRoot}/containers/${id}`;
   const [layers, logs] = await Promise.all([readLayerSizes(api, ids), walkLocally(isLocal ? ids.map(pathOf) : [])]);
@@ -51,6 +52,7 @@ export async function containerSizes(
     if (layer === null) return;
     const log = logs.get(pathOf(id)) ?? (withLogs(id) && await keepsLog(api, id) ? await estimateLogBytes(api, id) : 0);
     sizes.set(id, layer + log);
+    onLog?.(id, log);
   });
   return sizes;
 }

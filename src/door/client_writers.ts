@@ -1,17 +1,17 @@
 // The containers and builds of Docker's clients, as the disk guard sees them.
 import * as v from "valibot";
 import { MINUTE } from "../base/clock.ts";
-import { type BosnError, ignoring } from "../base/errors.ts";
+import type { BosnError } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import type { Disk } from "../disk/disk.ts";
-import { type EngineApi, EngineRefusal } from "../engine/api.ts";
+import type { EngineApi } from "../engine/api.ts";
 import { readActivity } from "../engine/container_activity.ts";
 import { listedContainer, strings } from "../engine/object_replies.ts";
 import type { Container } from "../engine/objects.ts";
 import type { Writer } from "../gc/writers.ts";
 import { resourceKey } from "../model/resource.ts";
 import { STOPPED_WRITER } from "../registry/history.ts";
-import type { MetaKey } from "../registry/registry.ts";
+import { HELD_WRITERS } from "../registry/registry.ts";
 import type { ResourceStore } from "../resources/store.ts";
 
 /** Why a stream is about to end. */
@@ -20,8 +20,6 @@ export interface StopNotice {
   readonly terminal: boolean;
 }
 
-/** The containers that the guard has paused, for the next daemon should this one die. */
-const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
 const NOTICE_KEPT_MS = MINUTE;
 
 export class ClientWriters {
@@ -29,15 +27,14 @@ export class ClientWriters {
   readonly #listing = new KeyedLock();
   /** By the id of a container, or of an exec in it. */
   readonly #notices = new Map<string, StopNotice>();
-  readonly #paused: Set<string>;
+  /** The paused containers that a later listing showed to run. */
+  readonly #resumed = new Set<string>();
   #containers = new Map<string, Writer>();
   readonly #starting = new Map<string, Writer>();
   #following = false;
   #listAgain = false;
 
-  constructor(private readonly store: ResourceStore, private readonly disk: Pick<Disk, "leave" | "prepareToWatch">) {
-    this.#paused = new Set(store.registry.get(PAUSED));
-  }
+  constructor(private readonly store: ResourceStore, private readonly disk: Pick<Disk, "prepareToWatch">) {}
 
   all(): Writer[] {
     return [...new Map([...this.#starting, ...this.#containers]).values(), ...this.#others];
@@ -71,15 +68,10 @@ export class ClientWriters {
     return this.#notices.get(id);
   }
 
-  /** Pauses containers, whoever made them, until the result is disposed of or the next daemon starts. */
-  async pause(ids: readonly string[]): Promise<AsyncDisposable> {
-    await Promise.all(ids.map((id) => this.#freeze(id)));
-    return { [Symbol.asyncDispose]: async () => void await Promise.all(ids.map((id) => this.#thaw(id))) };
-  }
-
-  /** Resumes what an earlier daemon left paused. */
-  async thawAll(): Promise<void> {
-    for (const id of this.#paused) await this.#thaw(id);
+  /** For a daemon that starts, and has resumed all that the last one held. */
+  forgetHeld(): void {
+    const { registry } = this.store;
+    registry.ifWritable(() => registry.set(HELD_WRITERS, []));
   }
 
   #isOurs(id: string): boolean {
@@ -93,9 +85,11 @@ export class ClientWriters {
     if (!this.#listAgain) return;
     this.#listAgain = false;
     const call = { method: "GET", path: "/containers/json" } as const;
+    const held = this.store.registry.get(HELD_WRITERS) ?? [];
     const running = await this.store.engine.api.json(call, v.array(listedContainer)).catch(() => []);
+    for (const { id, state } of running) if (state === "running" && held.includes(id)) this.#resumed.add(id);
     this.#containers = new Map(
-      running.filter(({ id, state }) => this.#isOurs(id) && (state === "running" || this.#paused.has(id)))
+      running.filter(({ id, state }) => this.#isOurs(id) && (state === "running" || this.store.pauses.has(id)))
         .map(({ id }) => [id, this.#containers.get(id) ?? this.#starting.get(id) ?? this.#writerOf(id)]),
     );
     if (this.#containers.size > 0) void this.#follow();
@@ -119,40 +113,41 @@ export class ClientWriters {
   }
 
   #writerOf(id: string): Writer {
-    const { engine: { api, objects }, clock } = this.store;
+    const { engine: { api, objects }, clock, pauses } = this.store;
     return {
       key: id,
       startedAt: clock.now(),
       isContainer: true,
       activity: () => readActivity(api, id),
-      freeze: () => this.#freeze(id),
-      thaw: () => this.#thaw(id),
+      freeze: () => pauses.pause(id),
+      thaw: () => pauses.resume(id),
+      isFrozen: () => !this.#resumed.has(id),
+      holdsData: () => this.#holdsData(id).catch(() => true),
+      setHeld: (reason) => this.#setHeld(id, reason),
       interrupt: (reason) => this.#announce(id, reason).then(() => objects.stop(id)),
       stop: (reason) => this.#announce(id, reason).then(() => objects.kill(id)),
     };
   }
 
-  async #freeze(id: string): Promise<void> {
-    this.#setPaused(id, true);
-    this.disk.leave(id);
-    await this.store.engine.objects.pause(id).catch((error) => {
-      // It may be the user who has just paused it.
-      if (error instanceof EngineRefusal) this.#setPaused(id, false);
+  /** A batch job's own files are no reason to keep it alive: they stay after a stop, unless its user chose `--rm`. */
+  async #holdsData(id: string): Promise<boolean> {
+    const row = this.store.registry.resources.get(resourceKey("container", id));
+    const container = await this.store.engine.objects.container(id);
+    if (!row || !container) return false;
+    const classifier = this.store.classifier();
+    const isExpendable = row.evidence.oneShot !== undefined || classifier.groundOf(row, container) !== undefined;
+    return !isExpendable || !container.volumes.every((name) => classifier.isCacheVolume(name));
+  }
+
+  #setHeld(id: string, reason: BosnError | undefined): void {
+    const { registry, clock } = this.store;
+    this.#resumed.delete(id);
+    const others = (registry.get(HELD_WRITERS) ?? []).filter((one) => one !== id);
+    const subject = registry.resources.get(resourceKey("container", id))?.name ?? id;
+    registry.ifWritable(() => {
+      registry.set(HELD_WRITERS, reason ? [...others, id] : others);
+      if (reason) registry.history.record({ at: clock.now(), kind: "paused-writer", subject, detail: reason.message });
     });
-  }
-
-  async #thaw(id: string): Promise<void> {
-    const { objects } = this.store.engine;
-    const container = this.#paused.has(id) ? await objects.container(id) : undefined;
-    if (container?.state === "paused") await objects.start(container).catch(ignoring("engine.refused"));
-    this.#setPaused(id, false);
-  }
-
-  #setPaused(id: string, paused: boolean): void {
-    const { registry } = this.store;
-    if (paused) this.#paused.add(id);
-    else this.#paused.delete(id);
-    registry.ifWritable(() => registry.set(PAUSED, [...this.#paused]));
   }
 
   /** Records why it is stopped, for `why` and for the clients that are attached to it. */

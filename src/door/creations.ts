@@ -1,23 +1,36 @@
 // Containers, volumes and networks get our labels on their way in.
 import { decode, randomHex } from "../base/text.ts";
 import { offerForProbes } from "../disk/probe.ts";
-import { cappedLog, type Engine } from "../engine/engine.ts";
-import type { Container, EngineObject, Objects } from "../engine/objects.ts";
-import { decodeResource, unnamedVolumesOf } from "../model/decode.ts";
-import { bosnLabelsOf, COMPOSE_PROJECT, CREATION_LABEL, type Labels, retentionLabel } from "../model/labels.ts";
-import { type NewResource, type ObjectKind, type Resource, resourceKey, type Retention } from "../model/resource.ts";
+import { cappedLog } from "../engine/engine.ts";
+import type { Container, EngineObject, ImageDetails, Objects } from "../engine/objects.ts";
+import { cacheGround } from "../model/cache_or_data.ts";
+import { decodeResource, RANDOM_NAME, unnamedVolumesOf } from "../model/decode.ts";
+import type { Evidence } from "../model/evidence.ts";
+import {
+  bosnLabelsOf,
+  COMPOSE_DIRECTORY,
+  COMPOSE_PROJECT,
+  CONFIG_HASH,
+  CREATION_LABEL,
+  DOOR_SCOPES,
+  type Labels,
+} from "../model/labels.ts";
+import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
+import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
+import { isWorktree } from "../registry/workspaces.ts";
 import { useImage } from "../resources/images.ts";
 import { type Described, describedBy, projectSubject, spreadKeeping } from "../resources/keeping.ts";
 import type { Lease } from "../resources/lease.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { explainClash, sharingWarnings, withWarnings } from "./isolation/clashes.ts";
 import { isolateContainer } from "./isolation/containers.ts";
-import { CONFIG_HASH, nameFor, sharedAs } from "./isolation/names.ts";
+import { nameFor, sharedAs } from "./isolation/names.ts";
 import { withSmallSubnet } from "./isolation/networks.ts";
 import { seedIfListed } from "./isolation/seeding.ts";
 import {
   excessIn,
   type JsonObject,
+  labelsAt,
   mergeAt,
   objectAt,
   objectsAt,
@@ -26,10 +39,12 @@ import {
   textAt,
   textsAt,
 } from "./json_body.ts";
-import { type Client, owningClient } from "./owners.ts";
+import { composeEvidence, containerEvidence, noteReplacedVolumes, serviceSlot } from "./new_evidence.ts";
+import { type Client, hasFixedName, mainCheckoutOwning, owningClient } from "./owners.ts";
 import { withEngineProxies } from "./proxies.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { shareContainer, shareVolume } from "./sharing.ts";
+import { trashWarnings } from "./trash.ts";
 
 const [LOG_FILE_SIZE, LOG_FILES] = ["20m", 3];
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
@@ -40,6 +55,10 @@ interface Creation extends DoorRequest {
   readonly lease: Lease;
   /** Whose the new objects are. */
   readonly owner: Client;
+  /** It creates a Compose volume that has one name for all checkouts. */
+  readonly isFixedVolume: boolean;
+  /** `owner` is the main checkout only because the name is the same in every checkout. */
+  readonly heldForMain?: true;
   /** That of its record in the registry's `creations`. */
   readonly id: string;
 }
@@ -52,23 +71,47 @@ export function creating(
   create: Create,
 ): (exchange: Exchange, request: DoorRequest) => Promise<Answer> {
   return async (exchange, request) => {
-    const { store: { registry, clock }, caller, policy } = request;
+    const { registry, clock } = request.store;
     const text = await exchange.text();
     const excess = excessIn(text);
     const body = excess ? undefined : parseObject(text);
     if (!body) return jsonAnswer(400, { message: `bosn: the body of this create ${excess ?? "is not a JSON object"}` });
-    const owner = owningClient(objectAt(body, "Labels"), caller, registry, policy);
-    using lease = leaseFor(request, owner);
+    const ownership = await ownerOf(request, kind, body);
+    using lease = leaseFor(request, ownership.owner);
     const [id, host] = [randomHex(8), objectAt(body, "HostConfig")];
     const named = textsAt(host, "VolumesFrom").length > 0 ? null : [...namedVolumes(host).keys()];
     registry.ifWritable(() =>
       registry.creations.begin({ id, kind, requestId: lease.requestId, at: clock.now(), namedVolumes: named })
     );
     // If this throws, the engine may still make the object, so the record stays.
-    const answer = await create(exchange, { ...request, lease, owner, id }, body);
+    const answer = await create(exchange, { ...request, ...ownership, lease, id }, body);
     registry.ifWritable(() => registry.creations.end(id));
     return answer;
   };
+}
+
+async function ownerOf(
+  request: DoorRequest,
+  kind: ObjectKind,
+  body: JsonObject,
+): Promise<Pick<Creation, "owner" | "isFixedVolume" | "heldForMain">> {
+  const { store: { registry, engine: { objects } }, caller, policy } = request;
+  const labels = labelsAt(body, "Labels");
+  let owner = owningClient(labels, caller, registry, policy);
+
+  // A container that replaces another keeps that one's class, so a `wrap --done` does not get to remove it.
+  const slot = kind === "container" && isWrapOwner(owner.ownerName) ? serviceSlot(labels) : undefined;
+  const replaced = slot === undefined ? undefined : (await objects.containers())
+    .find((one) => one.labels[COMPOSE_PROJECT] === labels[COMPOSE_PROJECT] && serviceSlot(one.labels) === slot);
+  if (replaced && !registry.resources.get(resourceKey("container", replaced.id))?.evidence.disposable) {
+    owner = { workspace: owner.workspace, ownerName: clientOwnerName(), disposable: false };
+  }
+
+  const name = kind === "volume" ? nameFor(request, kind, textAt(body, "Name")) : "";
+  const isFixedVolume = kind === "volume" &&
+    (sharedAs(request, kind, name) !== undefined || hasFixedName(name, labels, owner, registry));
+  const main = mainCheckoutOwning(labels, isFixedVolume, owner, registry, policy);
+  return main ? { owner: main, isFixedVolume, heldForMain: true } : { owner, isFixedVolume };
 }
 
 async function forward(exchange: Exchange, { store }: Creation, body: JsonObject): Promise<Answer> {
@@ -84,24 +127,39 @@ function createdAs({ status, body }: Answer, field: string): string {
 function labelsFor(
   { store, owner, id }: Creation,
   kind: ObjectKind,
-  retention: Retention,
   nonce: string = randomHex(8),
   name?: string,
+  place?: "opaque",
 ): Labels {
-  const resource = { kind, scope: retentionLabel(retention), generation: nonce, name };
-  return { ...store.labelsFor(resource, owner.workspace, owner.ownerName), [CREATION_LABEL]: id };
+  const resource = { kind, scope: DOOR_SCOPES[owner.disposable ? "disposable" : "usual"], generation: nonce, name };
+  return { ...store.labelsFor(resource, owner.workspace, owner.ownerName, place), [CREATION_LABEL]: id };
 }
 
-function register({ lease, store }: Creation, resource: NewResource, id: string, described: Described): Promise<void> {
+function register(
+  { lease, store, heldForMain }: Creation,
+  resource: NewResource,
+  id: string,
+  described: Described,
+): Promise<void> {
   return lease.register(resource, id, () => {
     store.registry.resources.describe(resource.key, described);
+    // A pass may have made the row first, from the labels alone.
+    const { disposable: _, ...seen } = resource.evidence;
+    store.registry.resources.note(resource.key, { ...seen, heldForMain });
     if (described.project) spreadKeeping(store.registry, projectSubject(described.project), store.clock.now());
   });
 }
 
-async function registerLabelled(creation: Creation, object: EngineObject): Promise<void> {
+async function registerLabelled(creation: Creation, object: EngineObject, seen: Evidence = {}): Promise<void> {
   const metadata = bosnLabelsOf(object.labels);
-  if (metadata) await register(creation, decodeResource(object, metadata), object.id, describedBy(object));
+  if (!metadata) return;
+  const resource = decodeResource(object, metadata);
+  const evidence = {
+    ...resource.evidence,
+    ...composeEvidence(object, creation.isFixedVolume, creation.owner),
+    ...seen,
+  };
+  await register(creation, { ...resource, evidence }, object.id, describedBy(object));
 }
 
 async function useVolume(creation: Creation, name: string): Promise<void> {
@@ -124,9 +182,12 @@ function takeOwnName(creation: Creation, kind: "volume" | "network", body: JsonO
 export const createNetwork: Create = async (exchange, creation, body) => {
   const { objects } = creation.store.engine;
   takeOwnName(creation, "network", body);
-  mergeAt(body, "Labels", labelsFor(creation, "network", "cache"));
+  mergeAt(body, "Labels", labelsFor(creation, "network"));
   let answer = await withSmallSubnet(creation, body, (sent) => forward(exchange, creation, sent));
-  while (answer.status >= 400 && NO_SUBNET_LEFT.test(decode(answer.body)) && await creation.collector.evictNetwork()) {
+  while (
+    answer.status >= 400 && NO_SUBNET_LEFT.test(decode(answer.body)) &&
+    await creation.collector.evictNetwork(creation.policy)
+  ) {
     answer = await forward(exchange, creation, body);
   }
   await logErrors(creation, async () => {
@@ -143,7 +204,7 @@ export const createVolume: Create = async (exchange, creation, body) => {
   const wanted = takeOwnName(creation, "volume", body);
   await useVolume(creation, wanted);
   const existing = VOLUME_NAME.test(wanted) && await objects.volume(wanted);
-  const labels = labelsFor(creation, "volume", creation.owner.retention);
+  const labels = labelsFor(creation, "volume");
   if (!existing) mergeAt(body, "Labels", labels);
   const answer = await forward(exchange, creation, body);
   const name = createdAs(answer, "Name");
@@ -165,19 +226,16 @@ async function registerVolume(creation: Creation, name: string, labels: Labels):
   return registry.resources.get(resourceKey("volume", name));
 }
 
-/** Only a container that someone can come back to, by its name or its project, may be their database. */
-export function containerRetention(name: string, labels: JsonObject, ofData: Retention): Retention {
-  return name !== "" || COMPOSE_PROJECT in labels ? ofData : "cache";
-}
-
 export const createContainer: Create = async (exchange, creation, body) => {
-  const { store: { engine, engine: { objects }, registry, remover }, lease, caller, owner, proxies } = creation;
+  const { store: { engine: { objects }, registry, remover }, lease, caller, owner, proxies } = creation;
   const warnings = await isolateContainer(exchange, creation, body);
   const name = exchange.query.get("name") ?? "";
-  const retention = containerRetention(name, objectAt(body, "Labels"), owner.retention);
+
   const image = await objects.image(textAt(body, "Image")).catch(() => undefined);
   if (image) await useImage(lease, image.id, [], "image");
-  mergeAt(body, "Labels", labelsFor(creation, "container", retention, image?.id ?? "unknown", name));
+  // Compose puts the directory in its own labels anyway.
+  const place = COMPOSE_DIRECTORY in objectAt(body, "Labels") ? undefined : "opaque";
+  mergeAt(body, "Labels", labelsFor(creation, "container", image?.id ?? "unknown", name, place));
 
   if (proxies && /^(Docker-Client|compose)\//i.test(exchange.userAgent)) {
     setAt(body, "Env", withEngineProxies(textsAt(body, "Env"), proxies));
@@ -186,7 +244,7 @@ export const createContainer: Create = async (exchange, creation, body) => {
   const host = objectAt(body, "HostConfig");
   setAt(body, "HostConfig", host);
   bypassDoors(host, creation);
-  capLog(host, engine);
+  if (willBeCache(creation, body, image)) await capLog(host, creation);
   const named = namedVolumes(host);
   // Without its image the request fails, and comes again after the pull.
   const made = image ? await provideVolumes(creation, named) : [];
@@ -201,12 +259,14 @@ export const createContainer: Create = async (exchange, creation, body) => {
     }
     const container = await objects.container(id);
     if (!container) return;
-    await registerLabelled(creation, container);
+    await registerLabelled(creation, container, containerEvidence(name, body));
     const others = [...named.keys(), ...await borrowedVolumes(objects, container, host)];
-    for (const volume of unnamedVolumesOf(container, others, retention)) {
+    for (const volume of unnamedVolumesOf(container, others, { disposable: owner.disposable || undefined })) {
       await register(creation, volume, volume.name, { ...describedBy(container), keeper: null });
     }
+    warnings.push(...trashWarnings(creation.store, container));
     await shareContainer(lease, [caller, owner], container);
+    noteReplacedVolumes(registry, container);
     offerForProbes(registry, container.imageId);
     warnings.push(...sharingWarnings(creation, container, textAt(body, "Image")));
   });
@@ -222,10 +282,42 @@ function bypassDoors(host: JsonObject, request: DoorRequest): void {
   }
 }
 
-function capLog(host: JsonObject, engine: Engine): void {
+/** Whether the container is sure to be a cache, going by the anonymous volumes that it is about to get. */
+function willBeCache({ owner, policy }: Creation, body: JsonObject, image: ImageDetails | undefined): boolean {
+  const host = objectAt(body, "HostConfig");
+  const labels = labelsAt(body, "Labels");
+  const mounts = [
+    ...textsAt(host, "Binds").map((bind) => bind.split(":")).map(([source = "", target]) => ({
+      source: target ? source : "",
+      target: target ?? source,
+    })),
+    ...objectsAt(host, "Mounts").map((mount) => ({
+      source: textAt(mount, "Type") === "volume" ? textAt(mount, "Source") : "/",
+      target: textAt(mount, "Target"),
+    })),
+  ];
+  const isNamed = (path: string): boolean =>
+    mounts.some(({ source, target }) => target === path && source && !RANDOM_NAME.test(source));
+  const paths = [
+    ...image?.volumes ?? [],
+    ...Object.keys(objectAt(body, "Volumes")),
+    ...mounts.map(({ target }) => target),
+  ];
+  const common = { inProject: serviceSlot(labels) !== undefined, onlyWorktrees: isWorktree(owner.workspace) };
+  const hasAnonymousData = paths.filter((path) => !isNamed(path))
+    .some((path) =>
+      !cacheGround({ ...common, purpose: "unnamed-data", evidence: { mountedAt: [path] } }, policy.door_data)
+    );
+  const evidence = { disposable: owner.disposable, ...composeEvidence({ kind: "container", labels }, false, owner) };
+  return cacheGround({ ...common, purpose: "service", evidence, hasAnonymousData }, policy.door_data) !== undefined;
+}
+
+/** Options that the user chose, for the container or in `daemon.json`, stay as they are. */
+async function capLog(host: JsonObject, { store: { engine, lookups } }: Creation): Promise<void> {
   const chosen = objectAt(host, "LogConfig");
   const capped = cappedLog(engine, textAt(chosen, "Type"), LOG_FILE_SIZE, LOG_FILES);
-  if (capped && Object.keys(objectAt(chosen, "Config")).length === 0) setAt(host, "LogConfig", capped);
+  if (!capped || Object.keys(objectAt(chosen, "Config")).length > 0 || await lookups.hasDefaultLogOptions()) return;
+  setAt(host, "LogConfig", capped);
 }
 
 /** By name, what the engine would create each from if it were missing. */
@@ -254,7 +346,7 @@ async function provideVolumes(creation: Creation, named: ReadonlyMap<string, Jso
   for (const [name, spec] of named) {
     await useVolume(creation, name);
     if (await objects.volume(name)) continue;
-    const labels = labelsFor(creation, "volume", creation.owner.retention);
+    const labels = labelsFor(creation, "volume");
     const json = { ...spec, Name: name, Labels: { ...objectAt(spec, "Labels"), ...labels } };
     // The engine repeats any refusal when it is asked for the container.
     await api.call({ method: "POST", path: "/volumes/create", json, tolerate: [400, 404, 409, 500] });

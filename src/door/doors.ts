@@ -10,8 +10,8 @@ import { load } from "../platform/load.ts";
 import { hasEnded, type ProcessProbe } from "../platform/process.ts";
 import { type Address, type Socket, socketOf } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
+import type { Override, Policy } from "../policy/policy_keys.ts";
+import { type DoorVariant, HELD_DOORS, type HeldDoor, type Holder } from "../registry/doors.ts";
 import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { lookUpWorkspace, recordWorkspace, whereIs } from "../scope/known_workspaces.ts";
@@ -20,7 +20,7 @@ import { linkedWorktreeOf } from "../scope/worktree.ts";
 import { type Answer, Exchange, failureText, jsonAnswer } from "./exchange.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
-import type { DoorBackend, DoorRequest } from "./request.ts";
+import type { DoorBackend, DoorReport, DoorRequest } from "./request.ts";
 import { DoorSockets } from "./sockets.ts";
 
 export interface DoorParts {
@@ -29,7 +29,7 @@ export interface DoorParts {
   readonly registry: Registry;
   readonly probe: ProcessProbe;
   readonly log: (text: string) => void;
-  readonly policy: () => Policy;
+  readonly policy: (overrides: readonly Override[]) => Policy;
   /** `watch` guards the disk for as long as a client is connected. */
   readonly backend: () => Promise<DoorBackend & { watch(): void; settle(): Promise<boolean> } | undefined>;
   /** Asks for a collection. */
@@ -41,6 +41,7 @@ interface Door extends HeldDoor {
   workspace: Workspace;
   /** Kept in memory only, since they may hold passwords. */
   proxies?: Proxies;
+  readonly report: DoorReport;
   readonly listener: Deno.Listener;
   readonly engine: Address;
 }
@@ -96,12 +97,27 @@ export class Doors {
   }
 
   /** Returns the path of its socket. */
-  open(workspace: Workspace, ownerName: string, holders: readonly Holder[], engine: Address, namesOf?: string): string {
+  open(
+    workspace: Workspace,
+    ownerName: string,
+    holders: readonly Holder[],
+    engine: Address,
+    variant: DoorVariant = {},
+  ): string {
     const owner = { workspace: workspace.id, stack: ownerName };
-    const path = this.#sockets.pathOf(owner, namesOf);
+    const path = this.#sockets.pathOf(owner, variant);
     let door = this.#doors.get(path);
     if (!door) {
-      door = { owner, namesOf, workspace, holders: [], engine, listener: this.#sockets.listen(path, engine) };
+      const report = { disposals: [], notes: [] };
+      door = {
+        owner,
+        ...variant,
+        workspace,
+        holders: [],
+        report,
+        engine,
+        listener: this.#sockets.listen(path, engine),
+      };
       this.#doors.set(path, door);
       void this.#accept(path, door);
     }
@@ -141,10 +157,10 @@ export class Doors {
     const { registry, log } = this.#parts;
     const engine = registry.get(BOUND_ENGINE)?.address;
     try {
-      for (const { owner, holders, namesOf } of registry.get(HELD_DOORS) ?? []) {
+      for (const { owner, holders, ...variant } of registry.get(HELD_DOORS) ?? []) {
         const id = owner.workspace;
         const workspace = registry.workspaces.get(id) ?? { id, directory: id, device: null, checkout: null };
-        if (engine) this.open(workspace, owner.stack, holders, engine, namesOf);
+        if (engine) this.open(workspace, owner.stack, holders, engine, variant);
       }
       for (const { hasDoor, workspaceId } of registry.sandboxes.all()) {
         const workspace = hasDoor && registry.workspaces.get(workspaceId);
@@ -156,9 +172,11 @@ export class Doors {
   }
 
   /** The workspace of an open door, and whether that door is one of a `wrap --done`. */
-  at(path: string): { workspace: Workspace; ownerName: string; isWrap: boolean } | undefined {
+  at(
+    path: string,
+  ): (Pick<Door, "workspace" | "overrides" | "report"> & { ownerName: string; isWrap: boolean }) | undefined {
     const door = this.#doors.get(path);
-    return door && { workspace: door.workspace, ownerName: door.owner.stack, isWrap: isWrap(door) };
+    return door && { ...door, ownerName: door.owner.stack, isWrap: isWrap(door) };
   }
 
   /** Closes the door of a `wrap --done`, and ends its claim on all that it used. */
@@ -190,11 +208,11 @@ export class Doors {
           this.#remember();
         }
         if (door.holders.length > 0) continue;
-        if (door.namesOf !== undefined) this.#close(path);
+        if (door.namesOf !== undefined || door.callId !== undefined) this.#close(path);
         else if (isWrap(door)) {
           this.endWrap(path);
           this.#parts.collect();
-        } else if (locate(door.workspace.directory)?.exists === false) {
+        } else if (door.overrides?.length || locate(door.workspace.directory)?.exists === false) {
           this.#close(path);
           ifExists(() => Deno.removeSync(`${path}.d`, { recursive: true }));
         }
@@ -219,7 +237,10 @@ export class Doors {
     const { registry } = this.#parts;
     const held = [...this.#doors.values()].filter(({ holders }) => holders.length > 0);
     registry.ifWritable(() =>
-      registry.set(HELD_DOORS, held.map(({ owner, holders, namesOf }) => ({ owner, holders, namesOf })))
+      registry.set(
+        HELD_DOORS,
+        held.map(({ owner, holders, namesOf, callId, overrides }) => ({ owner, holders, namesOf, callId, overrides })),
+      )
     );
   }
 
@@ -278,7 +299,7 @@ export class Doors {
     backend.watch();
     // What this call uses may have arrived after its daemon died, and a use counts only for what is registered.
     await backend.settle();
-    const policy = this.#parts.policy();
+    const policy = this.#parts.policy(door.overrides ?? []);
     const composeCalls = door.holders.filter(({ compose }) => compose);
     const running = await Promise.all(
       composeCalls.map(async (call) => !hasEnded(call, await this.#parts.probe(call.pid))),
@@ -295,9 +316,11 @@ export class Doors {
       worktree,
       caller: clientOf(workspace, owner.stack, policy),
       policy,
-      socket: this.#sockets.pathOf(owner, door.namesOf),
+      report: door.callId === undefined ? undefined : door.report,
       proxies: door.proxies,
       composeWasNamed: running.includes(true),
+      composeUsesNothing: running.includes(true) &&
+        composeCalls.every(({ usesNothing }, index) => usesNothing || !running[index]),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
       inBackground: (work) =>

@@ -7,10 +7,12 @@ import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
 import { newResource, UNLABELLED } from "../model/resource.ts";
+import { isWorktree } from "../registry/workspaces.ts";
 import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../resources/images.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
+import { isNamedByCompose } from "./new_evidence.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 
 export function referenceOf(name: string, tag: string | null): string {
@@ -37,9 +39,13 @@ export async function pull(exchange: Exchange, request: DoorRequest): Promise<vo
     }));
 }
 
+const BASE_STEP = /\] load metadata for (\S+)$/;
+
 /** One build by a client, from before the engine hears of it until its cache is accounted for. */
 export class ClientBuild {
   readonly #status = new StatusReader();
+  /** The images that its Dockerfile starts from. */
+  readonly #bases = new Set<string>();
   #imageKey: string | undefined;
 
   private constructor(
@@ -61,11 +67,20 @@ export class ClientBuild {
   }
 
   observe(statusResponse: Uint8Array): void {
-    for (const event of this.#status.read(statusResponse)) this.watch.observe(event);
+    for (const event of this.#status.read(statusResponse)) {
+      this.watch.observe(event);
+      const base = event.type === "step" ? BASE_STEP.exec(event.name)?.[1] : undefined;
+      if (base !== undefined) this.#bases.add(base);
+    }
   }
 
   /** `reused`: the builder found it in its cache, where anyone's build may just have put it. */
-  async recordImage(id: string, tags: readonly string[], how: "made" | "reused" | "base" = "made"): Promise<void> {
+  async recordImage(
+    id: string,
+    tags: readonly string[],
+    how: "made" | "reused" | "base" = "made",
+    role: "result" | "step" = "result",
+  ): Promise<void> {
     const { request, lease, before } = this;
     await logErrors(request, async () => {
       const image = await request.store.engine.objects.image(id);
@@ -78,10 +93,24 @@ export class ClientBuild {
           origin: "door",
         });
       } else if (how === "made" && !before.tags.has(image.id)) {
-        await lease.register(newResource("image", image.id, UNLABELLED, { origin: "door", proof: "id" }), image.id);
+        const evidence = { disposable: lease.disposable || undefined, builtAs: "step" } as const;
+        await lease.register(
+          newResource("image", image.id, UNLABELLED, { origin: "door", proof: "id", evidence }),
+          image.id,
+        );
       }
-      this.#imageKey = (await useImage(lease, image.id, tags.map((tag) => familiarName(tag)), "image"))?.key;
-      if (this.#imageKey && how === "made") recordBuildCost(lease, this.#imageKey, before.at);
+      const names = tags.map((tag) => familiarName(tag));
+      const row = await useImage(lease, image.id, names, "image");
+      this.#imageKey = row?.key;
+      if (row && how === "made") recordBuildCost(lease, row.key, before.at);
+      if (row?.purpose === "image" && how !== "base") {
+        const isComposes = row.evidence.builtAs !== "user" && isNamedByCompose(image.labels, [...row.tags, ...names]);
+        const inWorktree = isWorktree(request.caller.workspace) && row.evidence.builtIn !== "elsewhere";
+        request.store.registry.resources.note(row.key, {
+          builtIn: inWorktree ? "worktree" : "elsewhere",
+          builtAs: role === "step" ? row.evidence.builtAs : isComposes ? "compose" : "user",
+        });
+      }
     });
   }
 
@@ -91,6 +120,10 @@ export class ClientBuild {
     const settle = async (): Promise<void> => {
       using _lease = this.lease;
       await lastStatus;
+      for (const reference of this.#bases) {
+        const base = await this.request.store.engine.objects.image(familiarName(reference)).catch(() => undefined);
+        if (base) await this.lease.use("image", base.id, ({ proof }) => proof === "id");
+      }
       await this.watch.finish(this.#imageKey ? "built" : "failed", this.#imageKey);
     };
     this.request.inBackground(settle());
@@ -120,7 +153,7 @@ export async function build(exchange: Exchange, request: DoorRequest): Promise<v
     failed ||= "errorDetail" in frame;
   };
   await exchange.follow(request.store.engine.api.address, onLine, async () => {
-    for (const [id, how] of steps) await started.recordImage(id, [], how);
+    for (const [id, how] of steps) await started.recordImage(id, [], how, "step");
     const how = steps.get(result.replace("sha256:", "").slice(0, 12));
     if (result && !failed) await started.recordImage(result, exchange.query.getAll("t"), how);
     started.end();

@@ -1,4 +1,5 @@
 // A client's JSON, read as the engine reads it and written back with nothing lost.
+import type { Labels } from "../model/labels.ts";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -45,6 +46,17 @@ function keyIn(object: JsonObject, name: string): string {
 export function textAt(object: JsonObject, name: string): string {
   const value = object[keyIn(object, name)];
   return typeof value === "string" ? value : "";
+}
+
+export function flagAt(object: JsonObject, name: string): boolean {
+  return object[keyIn(object, name)] === true;
+}
+
+/** The entries whose values are texts. */
+export function labelsAt(object: JsonObject, name: string): Labels {
+  return Object.fromEntries(
+    Object.entries(objectAt(object, name)).flatMap(([key, value]) => typeof value === "string" ? [[key, value]] : []),
+  );
 }
 
 /** Empty if there is none. */

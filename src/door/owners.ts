@@ -1,53 +1,90 @@
-// Whose a request through the door is, and whose the objects that it makes are.
+// Decides which workspace owns a request through the door, and the objects that the request creates.
 import { isAbsolute } from "node:path";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
-import { clientOwnerName, type Owner } from "../model/owner.ts";
-import type { Retention } from "../model/resource.ts";
+import { mainCheckoutSharing, twinInMainCheckout } from "../compose/checkouts.ts";
+import { findProject } from "../compose/files.ts";
+
+import { COMPOSE_DIRECTORY, COMPOSE_FILES, COMPOSE_PROJECT, COMPOSE_VOLUME, type Labels } from "../model/labels.ts";
+import { isMadeUp } from "../model/names.ts";
+import { clientOwnerName, isWrapOwner, type Owner } from "../model/owner.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import { retentionOf } from "../resources/keeping.ts";
+import { Registry } from "../registry/registry.ts";
+import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { linkedWorktreeOf } from "../scope/worktree.ts";
 
 export interface Client {
   readonly workspace: Workspace;
   readonly ownerName: string;
-  /** Of whatever may hold its data. */
-  readonly retention: Retention;
+  /** It runs under `wrap --done` or `door_data = "cache"`, so all that it makes is a cache. */
+  readonly disposable: boolean;
 }
 
-export function clientOf(workspace: Workspace, ownerName: string, { door_data: setting }: Policy): Client {
-  return {
-    workspace,
-    ownerName,
-    retention: retentionOf(setting, ownerName !== clientOwnerName() || workspace.checkout?.kind === "linked"),
-  };
+export function clientOf(workspace: Workspace, ownerName: string, policy: Policy): Client {
+  return { workspace, ownerName, disposable: isWrapOwner(ownerName) || policy.door_data === "cache" };
+}
+
+/** Whether what the client uses must outlast every linked worktree. */
+export function isKeeping({ workspace, disposable }: Client): boolean {
+  return !disposable && !isWorktree(workspace);
+}
+
+/** The directory of a Compose object's project, if that is known and exists. */
+function projectDirectory(labels: Labels, { composeProjects }: Registry): string | undefined {
+  // Only a container's labels have the directory. For the rest, it is the one that bosn gave this name to.
+  const stated = labels[COMPOSE_DIRECTORY] ??
+    composeProjects.all().find(({ name }) => name === labels[COMPOSE_PROJECT])?.directory;
+  return stated !== undefined && isAbsolute(stated) && locate(stated)?.exists ? realPath(stated) : undefined;
 }
 
 /** A Compose object belongs to the checkout that holds its project's directory. Any other belongs to the caller. */
-export function owningClient(
-  labels: Readonly<Record<string, unknown>>,
-  caller: Client,
-  registry: Registry,
-  policy: Policy,
-): Client {
-  const project = labels[COMPOSE_PROJECT];
-  if (typeof project !== "string") return caller;
-  // Only a container's labels have the directory. For the rest, it is the one that bosn gave this name to.
-  const stated = labels[COMPOSE_DIRECTORY] ??
-    registry.composeProjects.all().find(({ name }) => name === project)?.directory;
-  if (typeof stated !== "string" || !isAbsolute(stated) || !locate(stated)?.exists) return caller;
+export function owningClient(labels: Labels, caller: Client, registry: Registry, policy: Policy): Client {
+  const directory = COMPOSE_PROJECT in labels ? projectDirectory(labels, registry) : undefined;
+  if (directory === undefined) return caller;
 
-  const directory = realPath(stated);
   const root = owningCheckout(directory)?.root;
   // Outside git it may be a temporary directory of a `wrap --done`, which is to give back all that it makes.
   const isCallers = (root === undefined || root === caller.workspace.checkout?.root) &&
-    (caller.ownerName !== clientOwnerName() || pathBelow(caller.workspace.directory, directory) !== undefined);
+    (isWrapOwner(caller.ownerName) || pathBelow(caller.workspace.directory, directory) !== undefined);
   return isCallers
     ? caller
     : clientOf(recordWorkspace(registry, workspaceInCheckout(directory)), clientOwnerName(), policy);
+}
+
+/** Whether every checkout gets this same Compose volume, since the file gives it a `name`. */
+export function hasFixedName(name: string, labels: Labels, { workspace }: Client, registry: Registry): boolean {
+  const project = labels[COMPOSE_PROJECT];
+  if (project === undefined || !(COMPOSE_VOLUME in labels)) return false;
+  const suffix = linkedWorktreeOf(workspace)?.suffix;
+  if (suffix !== undefined && name.endsWith(`-${suffix}`)) return false;
+  const directory = projectDirectory(labels, registry) ?? workspace.directory;
+  return !isMadeUp(name, project) || (findProject(directory, {}, [])?.writtenNames.includes(name) ?? false);
+}
+
+/**
+ * The main checkout, if a linked worktree's Compose object has a name that the main checkout would use too.
+ * Such an object belongs to the main checkout, whoever starts it first.
+ */
+export function mainCheckoutOwning(
+  labels: Labels,
+  isFixedVolume: boolean,
+  owner: Client,
+  registry: Registry,
+  policy: Policy,
+): Client | undefined {
+  const { workspace, disposable } = owner;
+  const project = labels[COMPOSE_PROJECT];
+  if (disposable || !isWorktree(workspace) || project === undefined) return undefined;
+
+  const paired = registry.moves.of(workspace.checkout?.token ?? workspace.id)
+    .find((move) => move.kind === "project" && move.project === project);
+  const directory = projectDirectory(labels, registry) ?? paired?.detail ?? workspace.directory;
+  const twin = isFixedVolume ? twinInMainCheckout(workspace, directory) : undefined;
+  const main = twin
+    ? workspaceInCheckout(twin)
+    : mainCheckoutSharing(workspace, directory, project, labels[COMPOSE_FILES]?.split(","));
+  return main === undefined ? undefined : clientOf(recordWorkspace(registry, main), clientOwnerName(), policy);
 }
 
 export function ownerOfClient({ workspace, ownerName }: Client): Owner {

@@ -1,11 +1,17 @@
 // The door answers a prune itself, in the engine's form, and never passes one on.
+import { plural } from "../base/text.ts";
 import { totalBytes } from "../base/units.ts";
-import type { EngineObject } from "../engine/objects.ts";
+import { type EngineObject, isRunning, type Listing, nameOf } from "../engine/objects.ts";
 import { type ResourceFacts, yieldsToPrune } from "../gc/plan.ts";
-import { matchObjects } from "../resources/proof.ts";
+import { RANDOM_NAME } from "../model/decode.ts";
+import { isHelper, SETTINGS_LABEL } from "../model/labels.ts";
+import { isMarkerName, shortName } from "../model/names.ts";
+import { resourceKey } from "../model/resource.ts";
+import { everyObject, heldBy, matchObjects } from "../resources/proof.ts";
+import { ResourceStore } from "../resources/store.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type Prunable, selectionOf } from "./prune_filters.ts";
-import type { DoorRequest } from "./request.ts";
+import { type DoorRequest, trashWishesOf } from "./request.ts";
 
 const PRUNES: Readonly<Record<string, { readonly kind: ResourceFacts["kind"]; readonly field: string }>> = {
   "/containers/prune": { kind: "container", field: "ContainersDeleted" },
@@ -28,6 +34,9 @@ export async function prune(exchange: Exchange, request: DoorRequest): Promise<A
   if ("refusal" in selection) return jsonAnswer(400, { message: selection.refusal });
 
   const { removed, seen } = await pruneCaches(request, kind, selection.matches);
+  if (request.report) {
+    request.report.notes.push(...sparedNotes(kind, await store.engine.objects.list(), selection.matches, store));
+  }
   const entries = removed.flatMap((facts) => entriesOf(facts, seen.get(facts.key)));
   const space = kind === "network" ? {} : { SpaceReclaimed: Math.round(totalBytes(removed)) };
   const report = { [field]: entries.length > 0 ? entries : null, ...space };
@@ -36,15 +45,45 @@ export async function prune(exchange: Exchange, request: DoorRequest): Promise<A
   return { ...jsonAnswer(200, { aux: report }), headers: new Map([["content-type", "application/jsonl"]]) };
 }
 
-/** Removes the idle caches of one kind that only the caller's workspace has used. `seen` has their objects, by key. */
+const SPARED_NAMES_SHOWN = 3;
+
+/** Says what Docker's own prune would have taken of the objects that are left. */
+function sparedNotes(
+  kind: ResourceFacts["kind"],
+  listing: Listing,
+  matches: (one: Prunable) => boolean,
+  { registry }: ResourceStore,
+): string[] {
+  const holders = listing.containers.filter((container) => kind !== "network" || isRunning(container));
+  const held = new Set([...holders.flatMap(heldBy), ...listing.images.map(({ parentId }) => `image:${parentId}`)]);
+  const spared = everyObject(listing).filter((object) => {
+    const { id, names, labels } = object;
+    const isInUse = isRunning(object) || [id, ...names].some((handle) => held.has(`${object.kind}:${handle}`));
+    const isOurOwn = isHelper(object) || SETTINGS_LABEL in labels || isMarkerName(id);
+    const hasOptions = object.kind === "volume" && Object.keys(object.options ?? {}).length > 0;
+    const createdAt = registry.resources.get(resourceKey(object.kind, id))?.createdAt ?? 0;
+    const nameless = object.kind === "image" ? names.length === 0 : RANDOM_NAME.test(id);
+    return object.kind === kind && !isInUse && !isOurOwn && !hasOptions && matches({ labels, createdAt, nameless });
+  });
+  if (spared.length === 0) return [];
+  const names = spared.slice(0, SPARED_NAMES_SHOWN).map((object) => shortName(nameOf(object)));
+  const more = spared.length > names.length ? `, and ${spared.length - names.length} more` : "";
+  return [
+    `the prune spared ${plural(spared.length, kind)} that Docker's would take (${names.join(", ")}${more}). ` +
+    "A prune takes only this checkout's caches and leftovers; remove the rest by name, or with `bosn clean`.",
+  ];
+}
+
+/** Removes what a prune of one kind may take for the caller's workspace. `seen` has their objects, by key. */
 export async function pruneCaches(
-  { collector, policy, caller }: DoorRequest,
+  request: DoorRequest,
   kind: ResourceFacts["kind"],
   matches: (one: Prunable) => boolean,
 ): Promise<{ removed: ResourceFacts[]; seen: Map<string, EngineObject> }> {
+  const { collector, caller } = request;
   const seen = new Map<string, EngineObject>();
   const removed = await collector.prune(
-    policy,
+    trashWishesOf(request),
     caller.workspace.id,
     (inventory, { resources, uses, registryId, measurement }, listing) => {
       for (const [key, object] of matchObjects(resources, listing, registryId)) seen.set(key, object);

@@ -1,30 +1,33 @@
-// Completes the rows of door objects that were read back from labels, or that an earlier release wrote.
-import { basename, dirname, join } from "node:path";
-import { mentionsProject } from "../compose/files.ts";
-import { ownName, usualName } from "../compose/project_name.ts";
+// Completes the rows that were read back from labels, or that an earlier release wrote.
+import { isAbsolute } from "node:path";
+
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
-import { clientOwnerName } from "../model/owner.ts";
+import { evidenceInLabels } from "../model/decode.ts";
+import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, isFromDoor } from "../model/labels.ts";
+import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { describedBy, keepFor, membersOf, projectSubject, spreadKeeping, subjectOf } from "../resources/keeping.ts";
+import { Registry } from "../registry/registry.ts";
+import { isWorktree } from "../registry/workspaces.ts";
+import { describedBy, keepFor, spreadKeeping, subjectOf } from "../resources/keeping.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
-import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
-import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { type Client, clientOf, ownerOfClient, owningClient } from "./owners.ts";
+import { locate, workspaceInCheckout } from "../scope/workspace.ts";
+import { composeEvidence } from "./new_evidence.ts";
+import { clientOf, hasFixedName, isKeeping, mainCheckoutOwning, ownerOfClient, owningClient } from "./owners.ts";
 
 export function hasUnreadLabels({ resources }: Registry): boolean {
   return resources.all().some(isUnread);
 }
 
-function isUnread(row: Resource): boolean {
-  return row.project === null && (row.proof === "nonce" || row.purpose === "unnamed-data" || row.purpose === "keep");
+function isUnread({ project, proof, purpose, scope, state, evidence }: Resource): boolean {
+  if (purpose === "volume") return scope === "machine" && state === "live" && evidence.madeIn === undefined;
+  return project === null && (proof === "nonce" || purpose === "unnamed-data" || purpose === "keep");
 }
 
-export function recoverClaims(registry: Registry, listing: Listing, policy: Policy, now: number): void {
+/** Fills in each such row's project and evidence from its object's labels, and finds out which main checkouts keep it. */
+export function readLabels(registry: Registry, listing: Listing, policy: Policy, now: number): void {
   const { resources } = registry;
   const unread = resources.all().filter(isUnread);
   if (unread.length === 0) return;
@@ -39,70 +42,67 @@ export function recoverClaims(registry: Registry, listing: Listing, policy: Poli
   }
   for (const [key, object] of objects) {
     const row = resources.get(key);
-    if (!row) continue;
-    if (isUsedWithoutLease(row) && row.purpose !== "builder-state") {
-      recoverFirstFormat(registry, row, object, policy, now);
-    }
-    spreadKeeping(registry, row.purpose === "keep" ? row.generation : subjectOf(row), now);
+    const metadata = bosnLabelsOf(object.labels);
+    if (row?.purpose === "volume" && metadata) resources.note(key, { madeIn: workspaceInLabels(metadata).id });
+    if (row && metadata && isFromDoor(metadata)) readDoorLabels(registry, row, object, metadata, policy, now);
+  }
+  const rows = [...objects.keys()].flatMap((key) => resources.get(key) ?? []);
+  for (const subject of new Set(rows.map((row) => row.purpose === "keep" ? row.generation : subjectOf(row)))) {
+    spreadKeeping(registry, subject, now, "labels");
   }
 }
 
-/**
- * Format 1 gave each object to the caller's workspace, never raised one to kept data, and missed an `up` or `exec` in
- * a project that was running. Its labels have no `checkout`.
- */
-function recoverFirstFormat(
+function readDoorLabels(
   registry: Registry,
   row: Resource,
   object: EngineObject,
+  metadata: BosnLabels,
   policy: Policy,
   now: number,
 ): void {
-  const { uses, workspaces, leases } = registry;
-  const metadata = bosnLabelsOf(object.labels);
-  const maker = metadata && !metadata.checkout ? workspaces.get(workspaceInLabels(metadata).id) : undefined;
-  if (!metadata || !maker || object.kind === "network") return;
-  const project = object.kind === "volume" || COMPOSE_DIRECTORY in object.labels
-    ? object.labels[COMPOSE_PROJECT]
-    : undefined;
-  if (object.kind !== "volume" && project === undefined) return;
-  const subject = project === undefined ? subjectOf(row) : projectSubject(project);
-  const claim = (client: Client, requestId: number): void => {
-    for (const { key } of membersOf(registry, subject)) uses.record(key, ownerOfClient(client), requestId);
-    if (client.retention === "kept") keepFor(registry, subject, client.workspace.id, requestId, now);
-  };
+  const { resources, uses, workspaces, leases } = registry;
+  const { key } = row;
+  const maker = workspaces.get(workspaceInLabels(metadata).id);
+  const users = uses.on(key).filter(({ stack }) => !isWrapOwner(stack));
+  const { disposable } = evidenceInLabels(object, metadata);
+  if (disposable && row.evidence.labelledCache && users.length === 0) resources.note(key, { disposable });
+  if (!maker || disposable) return;
 
-  const open = uses.on(row.key).filter((use) => use.requestId > (workspaces.get(use.workspace)?.doneRequestId ?? -1));
-  for (const { workspace, stack, requestId } of open) {
-    const user = workspaces.get(workspace);
-    if (user?.checkout && stack === clientOwnerName()) claim(clientOf(user, stack, policy), requestId);
-  }
-  // What was declared done, or was made by a `wrap --done`, was meant to go.
-  if (project === undefined || metadata.stack !== clientOwnerName() || open.length === 0) return;
   const caller = clientOf(maker, clientOwnerName(), policy);
   const owner = owningClient(object.labels, caller, registry, policy);
-  if (owner !== caller) return claim(owner, leases.newRequestId(now));
-  if (retentionInLabels(metadata) !== "cache" || policy.door_data === "cache") return;
+  const fixedName = object.kind === "volume" && hasFixedName(object.id, object.labels, owner, registry);
+  const main = mainCheckoutOwning(object.labels, fixedName, owner, registry, policy);
+  resources.note(key, composeEvidence(object, fixedName, main ?? owner));
+  // Format 1 gave a project to whichever checkout called Compose, and format 2 gave a `wrap --done` what it only replaced.
+  if (owner !== caller || users.length === 0) uses.record(key, ownerOfClient(owner), leases.newRequestId(now));
 
-  // A worktree's project whose name is not its own may be the main checkout's too. Not knowing means keep.
-  const directory = realPath(
-    object.labels[COMPOSE_DIRECTORY] ?? rememberedDirectory(registry, project) ?? metadata.workspace,
+  const isFinished = users.length > 0 &&
+    users.every((use) => use.requestId <= (workspaces.get(use.workspace)?.doneRequestId ?? -1));
+  const subject = subjectOf(resources.get(key) ?? row);
+  const others = users.flatMap(({ workspace }) => workspaces.get(workspace) ?? []).map((user) =>
+    clientOf(user, clientOwnerName(), policy)
   );
-  const twin = twinInMainCheckout(directory);
-  const shared = twin !== undefined && (usualName(twin) === project || mentionsProject(twin, project));
-  const isOwn = project === ownName(directory) ||
-    (project === usualName(directory) && directory === metadata.workspace);
-  const keeper = shared ? recordWorkspace(registry, workspaceInCheckout(twin)) : isOwn ? undefined : maker;
-  if (keeper) keepFor(registry, subject, keeper.id, leases.newRequestId(now), now);
+  if (main && !others.some(isKeeping)) resources.note(key, { heldForMain: true });
+  for (const keeper of isFinished ? [] : [main ?? owner, ...others].filter(isKeeping)) {
+    const requestId = users.find(({ workspace }) => workspace === keeper.workspace.id)?.requestId ??
+      leases.newRequestId(now);
+    keepFor(registry, subject, keeper.workspace.id, requestId, now);
+  }
 }
 
-function rememberedDirectory({ composeProjects }: Registry, project: string): string | undefined {
-  return composeProjects.all().find(({ name }) => name === project)?.directory;
-}
-
-function twinInMainCheckout(directory: string): string | undefined {
-  const checkout = owningCheckout(directory);
-  if (!checkout?.link || basename(checkout.commonDir) !== ".git") return undefined;
-  const twin = join(realPath(dirname(checkout.commonDir)), pathBelow(checkout.root, directory) ?? "");
-  return locate(twin)?.exists ? twin : undefined;
+/** A Compose container that bypassed the door names its directory, which shows one more user of our volumes. */
+export function noteOutsideUses(registry: Registry, { containers }: Listing, now: number): void {
+  const { resources, uses, leases } = registry;
+  for (const { id, labels, volumes } of containers) {
+    const directory = labels[COMPOSE_DIRECTORY];
+    const rows = volumes.flatMap((name) => resources.get(resourceKey("volume", name)) ?? []).filter(isUsedWithoutLease);
+    if (directory === undefined || rows.length === 0 || resources.get(resourceKey("container", id))) continue;
+    if (!isAbsolute(directory) || !locate(directory)?.exists) continue;
+    const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
+    for (const row of rows.filter(({ key }) => uses.on(key).every((use) => use.workspace !== workspace.id))) {
+      const requestId = leases.newRequestId(now);
+      if (isWorktree(workspace)) uses.record(row.key, { workspace: workspace.id, stack: clientOwnerName() }, requestId);
+      else keepFor(registry, subjectOf(row), workspace.id, requestId, now);
+    }
+  }
 }

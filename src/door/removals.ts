@@ -1,12 +1,15 @@
 // A removal that names its object is what the user asked for. It passes through by way of the trash, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
 import { ownLabels } from "../model/labels.ts";
-import { isMarker, type Resource, resourceKey } from "../model/resource.ts";
+import { opaqueWorkspaceId } from "../model/names.ts";
+import { isMarker, isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
+import { isWorktree } from "../registry/workspaces.ts";
+import { subjectOf } from "../resources/keeping.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
-import { useContainer } from "./sharing.ts";
+import { touchContainer } from "./sharing.ts";
 import { throughTrash } from "./trash.ts";
 
 export function removing(
@@ -24,7 +27,7 @@ export function removing(
     using lease = leaseFor(request);
     // The clocks of a running container's volumes start now.
     if (object?.kind === "container" && object.state === "running") {
-      await logErrors(request, () => useContainer(lease, object));
+      touchContainer(lease, object);
     }
     const body = await exchange.text();
     const forward = (): Promise<Answer> => exchange.ask(api.address, body);
@@ -48,12 +51,9 @@ function otherOwnerOf({ store: { registry }, caller }: DoorRequest, object: Engi
   });
   const metadata = ownLabels(object);
   const maker = metadata && row.scope !== "machine" ? workspaceInLabels(metadata).id : undefined;
-  const keepers = row.retention === "kept" ? users.filter(({ checkout }) => checkout?.kind !== "linked") : [];
-  const owners = keepers.length > 0
-    ? keepers
-    : users.some(({ id }) => id === maker)
-    ? users.filter(({ id }) => id === maker)
-    : users;
+  const keepers = isUsedWithoutLease(row) && !row.evidence.disposable ? users.filter((user) => !isWorktree(user)) : [];
+  const makers = users.filter(({ id }) => id === maker || opaqueWorkspaceId(id) === maker);
+  const owners = keepers.length > 0 ? keepers : makers.length > 0 ? makers : users;
   return owners.find(({ id }) => id !== caller.workspace.id)?.directory;
 }
 
@@ -82,7 +82,9 @@ async function recordRemoval(request: DoorRequest, object: EngineObject, withVol
       if (!left && row && !isMarker(row) && kind !== "image") registry.resources.forget(key);
     });
     // The last object of a project may have left a marker with nothing to keep.
-    if (!left && row?.retention === "kept" && row.keeper !== caller.workspace.id) {
+    if (
+      !left && row && registry.resources.withPurpose("keep").some(({ generation }) => generation === subjectOf(row))
+    ) {
       request.inBackground(Promise.resolve());
     }
   }

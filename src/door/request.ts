@@ -6,6 +6,7 @@ import type { DiskGuard } from "../gc/disk_guard.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import type { Disposal, TrashWishes } from "../resources/trash/trash.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { SeedDeps } from "../sandbox/seed.ts";
 import type { Worktree } from "../scope/worktree.ts";
@@ -17,10 +18,12 @@ import type { Proxies } from "./proxies.ts";
 export interface DoorRequest extends DoorBackend {
   readonly caller: Client;
   readonly policy: Policy;
-  /** The path of its door. */
-  readonly socket: string;
+  /** Where a call that has a door of its own gathers what its caller is to be told. */
+  readonly report?: DoorReport;
   /** Whether a Compose call whose arguments bosn has seen is running at this door. */
   readonly composeWasNamed: boolean;
+  /** Whether every such call only reads or stops its project. */
+  readonly composeUsesNothing: boolean;
   /** The linked worktree whose names the call means. */
   readonly worktree?: Worktree;
   /** Absent unless the engine has an entry of its own. */
@@ -30,6 +33,16 @@ export interface DoorRequest extends DoorBackend {
   /** Work that goes on after the client has its answer, and is followed by a collection. */
   inBackground(work: Promise<void>): void;
   log(text: string): void;
+}
+
+export interface DoorReport {
+  readonly disposals: Disposal[];
+  readonly notes: string[];
+}
+
+/** How a removal at the door uses the trash. */
+export function trashWishesOf({ policy, report }: DoorRequest): TrashWishes & { readonly policy: Policy } {
+  return { policy, tell: (disposal) => report?.disposals.push(disposal) };
 }
 
 export interface DoorBackend {
@@ -49,6 +62,7 @@ export function leaseFor({ store, caller }: DoorRequest, owner: Client = caller)
   const purpose = `a Docker client in ${workspace.directory}`;
   const lease = store.lease({ pid: Deno.pid, startedAt: null }, workspace, ownerName, purpose);
   if (owner !== caller) lease.alsoFor = owner;
+  lease.disposable = caller.disposable && owner.disposable;
   return lease;
 }
 

@@ -1,4 +1,5 @@
 // The few requests that the door looks into. Every other is copied through untouched.
+import { isBosnLabel } from "../model/labels.ts";
 import { resourceKey } from "../model/resource.ts";
 import { useImage } from "../resources/images.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
@@ -31,6 +32,7 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^POST \/containers\/(.+)\/rename$/, rename],
   [/^POST \/images\/create$/, pull],
   [/^POST \/images\/(.+)\/tag$/, tag],
+  [/^POST \/commit$/, commit],
   [/^POST \/build$/, build],
   [/^(?:POST \/grpc|PRI )$/, watchGrpcBuilds],
 ];
@@ -40,7 +42,7 @@ const WORKTREE_ROUTES: typeof ROUTES = [
   [/^POST \/networks\/.+\/(?:dis)?connect$/, connectContainer],
   [/^POST \/images\/load$/, loadImages],
   [
-    /^\w+ \/(?:(?:containers|images)\/(?!json$)|commit$)/,
+    /^\w+ \/(?:containers|images)\/(?!json$)/,
     (exchange, { store }) => exchange.splice(store.engine.api.address),
   ],
 ];
@@ -66,7 +68,11 @@ async function rename(exchange: Exchange, { store: { engine, registry } }: DoorR
   const container = answer.status < 300 && await engine.objects.container(exchange.query.get("name") ?? "");
   if (container) {
     const { id, names: [name = id] } = container;
-    registry.ifWritable(() => registry.resources.rename(resourceKey("container", id), name));
+    const key = resourceKey("container", id);
+    registry.ifWritable(() => {
+      registry.resources.rename(key, name);
+      registry.resources.note(key, { oneShot: undefined });
+    });
   }
   return answer;
 }
@@ -78,7 +84,19 @@ async function tag(exchange: Exchange, request: DoorRequest): Promise<Answer> {
   await logErrors(request, async () => {
     const reference = referenceOf(exchange.query.get("repo") ?? "", exchange.query.get("tag"));
     const image = answer.status < 300 && await objects.image(reference);
-    if (image) await useImage(lease, image.id, [reference], "image");
+    const row = image ? await useImage(lease, image.id, [reference], "image") : undefined;
+    if (row?.purpose === "image") request.store.registry.resources.note(row.key, { retagged: true });
   });
   return answer;
+}
+
+/** An image takes its container's labels, and may be pushed anywhere. The engine cannot drop a label, so ours are emptied. */
+async function commit(exchange: Exchange, { store: { engine: { api, objects } } }: DoorRequest): Promise<void> {
+  const container = await objects.container(exchange.query.get("container") ?? "").catch(() => undefined);
+  const ours = Object.keys(container?.labels ?? {}).filter((name) => isBosnLabel(name) && /^[\w.-]+$/.test(name));
+  if (ours.length > 0) {
+    exchange.query.append("changes", `LABEL ${ours.map((name) => `${name}=""`).join(" ")}`);
+    exchange.redirect();
+  }
+  await exchange.splice(api.address);
 }

@@ -1,8 +1,8 @@
 // What a client's call uses, and whose data it becomes by that.
 import type { Container } from "../engine/objects.ts";
 import { decodeResource } from "../model/decode.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, CREATION_LABEL, ownLabels } from "../model/labels.ts";
-import { isUsedWithoutLease, type ObjectKind, type Resource } from "../model/resource.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, CREATION_LABEL, ownLabels } from "../model/labels.ts";
+import { isUsedWithoutLease, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
 import {
   describedBy,
   keepFor,
@@ -14,8 +14,10 @@ import {
 } from "../resources/keeping.ts";
 import type { Lease } from "../resources/lease.ts";
 import { writeMarkers } from "../resources/markers.ts";
+import { noteMounts } from "../resources/observations.ts";
+import { heldBy } from "../resources/proof.ts";
 import { reconcile } from "../resources/reconcile.ts";
-import type { Client } from "./owners.ts";
+import { type Client, isKeeping } from "./owners.ts";
 
 /** A client can use a stack's volume or a pulled image too, but a sandbox is used only through its commands. */
 async function use(lease: Lease, kind: ObjectKind, id: string): Promise<Resource | undefined> {
@@ -44,7 +46,7 @@ async function registerIfNew({ store, requestId }: Lease, kind: ObjectKind, id: 
 }
 
 /** Returns the rows of the container and of its volumes. */
-export async function useContainer(
+async function useContainer(
   lease: Lease,
   { id, imageId, volumes, networks = [] }: Container,
 ): Promise<Resource[]> {
@@ -63,13 +65,22 @@ export async function useContainer(
 export async function shareContainer(lease: Lease, clients: readonly Client[], container: Container): Promise<void> {
   const { labels } = container;
   const project = COMPOSE_DIRECTORY in labels ? labels[COMPOSE_PROJECT] : undefined;
-  // Only a container that someone can come back to, by its name or its project, may be their database.
-  const lasting = Boolean(describedBy(container).project || bosnLabelsOf(labels)?.name);
-  const rows = (await useContainer(lease, container))
-    .filter((row) =>
-      row.purpose === "data" || (lasting && (row.purpose === "service" || row.purpose === "unnamed-data"))
-    );
+  const rows = (await useContainer(lease, container)).filter(({ purpose }) =>
+    ["data", "service", "unnamed-data"].includes(purpose)
+  );
+  noteMounts(lease.store.registry, container);
   await share(lease, clients, [...project ? [projectSubject(project)] : [], ...rows.map(subjectOf)]);
+}
+
+/** Restarts the clocks of a container and of all that it has, without making the caller one of their users. */
+export function touchContainer(lease: Lease, container: Container): void {
+  const { resources } = lease.store.registry;
+  const networks = (container.networks ?? []).flatMap((name) => resources.idsNamed("network", name));
+  lease.reserve([
+    resourceKey("container", container.id),
+    ...heldBy(container),
+    ...networks.map((id) => resourceKey("network", id)),
+  ]);
 }
 
 /** For a call that mounts a volume, or asks for one by name. */
@@ -81,9 +92,12 @@ export async function shareVolume(lease: Lease, clients: readonly Client[], name
 /** Records a use of all that belongs to each subject. A client that keeps its data keeps these from now on. */
 export async function share(lease: Lease, clients: readonly Client[], subjects: readonly Subject[]): Promise<void> {
   const { store, store: { registry, locks, clock }, requestId } = lease;
-  const keepers = [...new Set(clients)].filter(({ retention }) => retention === "kept");
+  const keepers = [...new Set(clients)].filter(isKeeping);
   for (const subject of new Set(subjects)) {
     for (const { kind, engineId } of membersOf(registry, subject)) await use(lease, kind, engineId ?? "");
+    if (keepers.some(({ workspace }) => workspace.id === lease.workspace.id)) {
+      for (const { key } of membersOf(registry, subject)) registry.resources.note(key, { heldForMain: undefined });
+    }
     for (const { workspace: { id } } of keepers) {
       using _lock = await locks.acquire(keepMarkerKey(subject, id));
       registry.transaction(() => {

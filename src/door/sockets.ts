@@ -8,6 +8,7 @@ import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import type { Address } from "../platform/socket.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
+import type { DoorVariant } from "../registry/doors.ts";
 import { DOOR_DESTINATION } from "../sandbox/mount_plan.ts";
 
 /** With a socket's name this stays under the 103 bytes that macOS allows. */
@@ -22,10 +23,9 @@ export class DoorSockets {
     this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
   }
 
-  pathOf({ workspace, stack }: Owner, namesOf?: string): string {
-    return `${this.#directory}/door-${
-      sha256(`${workspace}\0${stack}${namesOf ? `\0${namesOf}` : ""}`).slice(0, 12)
-    }.sock`;
+  pathOf({ workspace, stack }: Owner, { namesOf, callId, overrides = [] }: DoorVariant = {}): string {
+    const parts = [workspace, stack, namesOf, callId, ...overrides.map(({ key, text }) => `${key}=${text}`)];
+    return `${this.#directory}/door-${sha256(parts.filter(Boolean).join("\0")).slice(0, 12)}.sock`;
   }
 
   /** Returns a directory that holds the socket as `docker.sock`, for a sandbox to mount. */

@@ -1,21 +1,57 @@
 // Which volumes a client's removal would delete, and whether they may hold data.
-import { ignoring } from "../base/errors.ts";
-import type { EngineObject, Volume } from "../engine/objects.ts";
+import { dirname } from "node:path";
+import { shellWord } from "../base/text.ts";
+import { type Container, type EngineObject, isRunning, type Volume } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { isBuilderState, isMarkerName } from "../model/names.ts";
-import { type Resource, resourceKey } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
+import { resourceKey } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
+import { lookOnceMore } from "../resources/observations.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
+import { ResourceStore } from "../resources/store.ts";
+import { type Archive, listArchives } from "../resources/trash/archives.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
-import type { DoorRequest } from "./request.ts";
+import { serviceSlot } from "./new_evidence.ts";
+import { type DoorRequest, trashWishesOf } from "./request.ts";
 
-/** Anything but one of our caches. */
-function mayHoldData(registry: Registry, isPinned: (row: Resource) => boolean, volume: Volume): boolean {
+function isData({ store, policy, lookAtWorkspaces }: DoorRequest, volume: Volume, container?: Container): boolean {
+  const { registry } = store;
   const row = registry.resources.get(resourceKey("volume", volume.id));
-  if (isBuilderState(volume.id) || isMarkerName(volume.id)) return false;
-  if (!row || !isProven(row, volume, registry.id)) return true;
-  return row.state !== "removing" && (row.retention === "kept" || row.wasPinned || isPinned(row));
+  const classifier = store.classifier(policy);
+  if (row && isProven(row, volume, registry.id)) {
+    return row.state !== "removing" && !classifier.groundOf(row, volume, pinCheck(registry, lookAtWorkspaces())(row));
+  }
+  const mountedAt = container?.mounts.filter((mount) => mount.volume === volume.id).map(({ path }) => path);
+  return !classifier.groundOfForeign(volume, { mountedAt });
+}
+
+/** For a new container: which of its volumes start empty while the trash has what bosn took from that place. */
+export function trashWarnings({ registry, trash }: ResourceStore, { volumes, labels }: Container): string[] {
+  const fresh = volumes.flatMap((name) => registry.resources.get(resourceKey("volume", name)) ?? [])
+    .filter(({ evidence }) => evidence.mountedAt === undefined);
+  const archives = fresh.length > 0 ? listArchives(trash.directory).filter(({ by }) => by !== "docker") : [];
+  const directory = labels[COMPOSE_DIRECTORY];
+  // A renamed folder gives its project another name, so a vanished neighbour with the same volume may be this project.
+  const isFromHere = ({ from }: Archive): boolean =>
+    directory !== undefined && (from === directory || (dirname(from) === dirname(directory) && !exists(from)));
+  const found = fresh.flatMap(({ name, purpose, evidence: { composeKey } }) =>
+    archives.find((archive) => {
+      if (purpose === "unnamed-data") {
+        const theirs = archive.container?.labels ?? {};
+        const isSameService = serviceSlot(labels) !== undefined && serviceSlot(theirs) === serviceSlot(labels);
+        return isSameService && (theirs[COMPOSE_PROJECT] === labels[COMPOSE_PROJECT] || isFromHere(archive));
+      }
+      const isSameKey = composeKey !== undefined && archive.labels[COMPOSE_VOLUME] === composeKey;
+      return archive.kind === "volume" &&
+        (archive.name === name || (isSameKey && archive.by === "cleaned" && isFromHere(archive)));
+    }) ?? []
+  );
+  return [...new Set(found)].map(({ kind, name, from }) =>
+    `this starts with an empty volume, and the trash has the ${kind} ${name} from ${from}; see \`bosn restore ${
+      shellWord(name)
+    }\``
+  );
 }
 
 export async function throughTrash(
@@ -24,42 +60,41 @@ export async function throughTrash(
   object: EngineObject,
   forward: () => Promise<Answer>,
 ): Promise<Answer> {
-  const { store: { engine: { api, objects }, registry, trash }, caller, policy, socket } = request;
+  const { store: { engine: { api, objects }, trash, pauses }, caller, policy } = request;
   const withVolumes = object.kind === "container" && exchange.isSet("v");
   const names = withVolumes ? object.volumes.filter((name) => RANDOM_NAME.test(name)) : [];
   const volumes = object.kind === "volume" ? [object] : await Promise.all(names.map((name) => objects.volume(name)));
-  const isPinned = pinCheck(registry, request.lookAtWorkspaces());
+  const container = object.kind === "container" ? object : undefined;
+  for (const volume of volumes) {
+    const row = volume && request.store.registry.resources.get(resourceKey("volume", volume.id));
+    if (row) await lookOnceMore(request.store, row, volume);
+  }
   const data = volumes.filter((volume) => volume !== undefined)
-    .filter((volume) => mayHoldData(registry, isPinned, volume));
+    .filter((volume) => isData(request, volume, container));
   if (data.length === 0 || policy.trash_ttl === 0) return await forward();
 
   const others = (await objects.containers()).filter(({ id }) => id !== object.id);
   const usersOf = (volume: Volume): string[] =>
     others.flatMap(({ id, volumes }) => volumes.includes(volume.id) ? [id] : []);
-  const isRunning = object.kind === "container" && (object.state === "running" || object.state === "paused");
+
   // Docker would refuse these too, but its reason could end before the call arrives. Podman can force the first.
   if (object.kind === "volume" && usersOf(object).length > 0 && !(api.podman && exchange.isSet("force"))) {
     return jsonAnswer(409, { message: `remove ${object.id}: volume is in use - [${usersOf(object).join(", ")}]` });
   }
-  if (isRunning && !exchange.isSet("force")) {
+  if (isRunning(object) && !exchange.isSet("force")) {
     const message = `cannot remove container "${
       object.names[0]
     }": container is running: stop the container before removing or force remove`;
     return jsonAnswer(409, { message });
   }
   const going = withVolumes ? data.filter((volume) => usersOf(volume).length === 0) : data;
-  const archiving = { from: caller.workspace.directory, witness: trash.witnessOf(socket) };
-  const removeWithArchives = (): Promise<Answer> =>
-    trash.around(going, archiving, forward, ({ status }) => status >= 500);
-  if (!isRunning || going.length === 0) return await removeWithArchives();
-
+  const archiving = {
+    ...trashWishesOf(request),
+    from: caller.workspace.directory,
+    by: "docker",
+    attachedTo: container,
+  };
   // Killing it first would let one that was run with --rm take its volumes along, so it is only held still.
-  const pauses = object.state === "running";
-  if (pauses) await objects.pause(object.id).catch(ignoring("engine.refused"));
-  try {
-    return await removeWithArchives();
-  } finally {
-    const left = pauses ? await objects.container(object.id) : undefined;
-    if (left?.state === "paused") await objects.start(left);
-  }
+  await using _paused = await pauses.hold(container?.state === "running" && going.length > 0 ? [container.id] : []);
+  return await trash.around(going, archiving, forward, ({ status }) => status >= 500);
 }

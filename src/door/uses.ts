@@ -6,7 +6,9 @@ import { decode, encode } from "../base/text.ts";
 import { checkoutsOfProject, composeSettings } from "../compose/checkouts.ts";
 import { mistakableFor } from "../compose/project_name.ts";
 import { listedContainer } from "../engine/object_replies.ts";
+import type { Container } from "../engine/objects.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { resourceKey } from "../model/resource.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import { type Answer, type Exchange, failureText } from "./exchange.ts";
 import { explainClash } from "./isolation/clashes.ts";
@@ -14,7 +16,7 @@ import { madeForMain, sharedAs, showAsOwn, withBody } from "./isolation/names.ts
 import { objectAt, parseObject, textsAt } from "./json_body.ts";
 import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
-import { share, shareContainer, useContainer } from "./sharing.ts";
+import { share, shareContainer, touchContainer } from "./sharing.ts";
 
 /** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */
 export async function enterContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
@@ -24,15 +26,40 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
   for (const volume of container?.volumes ?? []) await request.store.discardIfHalfRemoved(volume);
   {
     using lease = leaseFor(request);
-    if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
+    // Copying files out only reads.
+    if (container && exchange.method === "GET" && exchange.path.endsWith("/archive")) touchContainer(lease, container);
+    else if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
+    if (container && exchange.path.endsWith("/attach")) noteAttach(request, container);
     if (/start$/.test(exchange.path)) {
       using _starting = container && await request.writers.expect(container.id);
-      return await explainClash(request, await exchange.ask(api.address, await exchange.text()));
+      const answer = await exchange.ask(api.address, await exchange.text());
+      await exchange.answer(await explainClash(request, answer));
+      return void (container && await logErrors(request, () => noteStart(request, container)));
     }
   }
   await (container && exchange.path.endsWith("/attach")
     ? relayStream(exchange, request, container.id)
     : exchange.splice(api.address));
+}
+
+/** A client that attaches before the first start runs the container in the foreground. */
+function noteAttach({ store: { registry } }: DoorRequest, { id, details }: Container): void {
+  const row = registry.resources.get(resourceKey("container", id));
+  const hasRun = Date.parse(details?.startedAt ?? "") > 0;
+  if (row?.evidence.oneShot === "created" && !hasRun) {
+    registry.ifWritable(() => registry.resources.note(row.key, { oneShot: "attached" }));
+  }
+}
+
+/** Any start but the first in the foreground makes a container plain data. */
+async function noteStart(
+  { store: { registry: { resources }, engine } }: DoorRequest,
+  { id }: Container,
+): Promise<void> {
+  const key = resourceKey("container", id);
+  const started = resources.get(key)?.evidence.oneShot === "attached" ? await engine.objects.container(id) : undefined;
+  const firstStartedAt = started?.details?.startedAt;
+  resources.note(key, { oneShot: started && "started", firstStartedAt, stoppingUntil: undefined, unfit: undefined });
 }
 
 /** The output of a container or an exec. If the disk guard ends it, the reason is added as its last words on stderr. */
@@ -53,13 +80,13 @@ function stderrFrame(text: Uint8Array): Uint8Array {
   return concat([header, text]);
 }
 
-/** The end of a run is a use too, or the clock of its volumes would have run while it did. */
+/** The end of a run restarts the clocks, or those of its volumes would have run while it did. */
 export async function stopContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer> {
   const { api, objects } = request.store.engine;
   using lease = leaseFor(request);
   await logErrors(request, async () => {
     const container = await objects.container(name);
-    if (container?.state === "running") await useContainer(lease, container);
+    if (container?.state === "running") touchContainer(lease, container);
   });
   return await exchange.ask(api.address, await exchange.text());
 }
@@ -85,7 +112,7 @@ export function listedProject(filters: string | null): string | undefined {
     undefined;
 }
 
-/** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. */
+/** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. Any other listing only reads. */
 export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
   const { store: { registry, engine }, caller } = request;
   const project = listedProject(exchange.query.get("filters")) ?? "";
@@ -94,7 +121,7 @@ export async function listProject(exchange: Exchange, request: DoorRequest): Pro
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
     .some((use) => use.workspace !== workspace || use.stack !== stack);
-  if (shared) {
+  if (shared && exchange.isFromCompose && !request.composeUsesNothing) {
     using lease = leaseFor(request);
     await logErrors(request, () => share(lease, [caller], [projectSubject(project)]));
   }

@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { ByteReader, concat } from "../base/byte_stream.ts";
-import { SECOND } from "../base/clock.ts";
+import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
@@ -48,6 +48,10 @@ export class EngineRefusal extends BosnError {
   }
 }
 
+/** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
+export const BULK_TIMEOUT_MS = 10 * MINUTE;
+/** A container that asks for longer to stop is left to end by itself. */
+export const LONGEST_STOP_WAIT_MS = MINUTE;
 const DEFAULT_TIMEOUT_MS = 30 * SECOND;
 /** Docker 20.10 stops at 1.41, and Docker 29.0 refuses anything under 1.44. */
 const OLDEST_MINOR = 40;

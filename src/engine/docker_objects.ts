@@ -1,8 +1,8 @@
 import * as v from "valibot";
-import { MINUTE, SECOND } from "../base/clock.ts";
+import { SECOND } from "../base/clock.ts";
 import { BosnError, ignoring } from "../base/errors.ts";
 import type { Labels } from "../model/labels.ts";
-import { type Call, type EngineApi, EngineRefusal, parseReply } from "./api.ts";
+import { BULK_TIMEOUT_MS, type Call, type EngineApi, EngineRefusal, LONGEST_STOP_WAIT_MS, parseReply } from "./api.ts";
 import type { CacheRecord } from "./buildkit/cache_records.ts";
 import { DELETE, type EngineDeleter } from "./deleter.ts";
 import type { EngineInfo } from "./engine.ts";
@@ -10,6 +10,7 @@ import { holdExecs, inspectExec } from "./exec.ts";
 import { hostAccess } from "./host_access.ts";
 import { ImageMemo } from "./image_memo.ts";
 import {
+  DEFAULT_STOP_SECONDS,
   inspectedContainer,
   inspectedImage,
   listedContainer,
@@ -37,13 +38,8 @@ import type {
 import { retryListing } from "./retry.ts";
 import { hostConfigOf } from "./run_options.ts";
 
-/** Deleting a big tree, or filling a new volume from its image, is slow on a healthy engine. */
-export const BULK_TIMEOUT_MS = 10 * MINUTE;
-
 const BUILT_IN_NETWORKS = ["bridge", "host", "none", "ingress", "docker_gwbridge", "podman"];
 const CACHE_IDS_PER_CALL = 400;
-const DEFAULT_STOP_SECONDS = 10;
-const LONGEST_STOP_WAIT_MS = MINUTE;
 
 function apiMount(mount: MountSpec): object[] {
   if (mount.type === "tmpfs") return [];

@@ -10,9 +10,18 @@ export const PLATFORM_MINOR = 49;
 const labels = v.nullish(v.record(v.string(), v.string()), {});
 export const strings = v.nullish(v.array(v.string()), []);
 const optionalText = v.nullish(v.string(), "");
-const volumeNames = v.pipe(
-  v.nullish(v.array(v.object({ Type: v.string(), Name: v.nullish(v.string(), "") })), []),
-  v.transform((mounts) => mounts.filter(({ Type }) => Type === "volume").map(({ Name }) => Name)),
+/** Docker's own default. */
+export const DEFAULT_STOP_SECONDS = 10;
+
+const volumeMounts = v.pipe(
+  v.nullish(v.array(v.object({ Type: v.string(), Name: optionalText, Destination: optionalText })), []),
+  v.transform((all) => {
+    const mounts = all.filter(({ Type }) => Type === "volume").map((one) => ({
+      volume: one.Name,
+      path: one.Destination,
+    }));
+    return { mounts, volumes: mounts.map(({ volume }) => volume) };
+  }),
 );
 const containerState = v.pipe(
   v.string(),
@@ -36,7 +45,7 @@ export const listedContainer = v.pipe(
     Labels: labels,
     ImageID: v.string(),
     State: containerState,
-    Mounts: volumeNames,
+    Mounts: volumeMounts,
     NetworkSettings: v.nullish(v.object({ Networks: networkNames }), {}),
     Ports: v.nullish(v.array(v.object({ PrivatePort: v.number(), PublicPort: v.optional(v.number()) })), []),
   }),
@@ -47,7 +56,7 @@ export const listedContainer = v.pipe(
     labels: c.Labels,
     imageId: c.ImageID,
     state: c.State,
-    volumes: c.Mounts,
+    ...c.Mounts,
     networks: c.NetworkSettings.Networks,
     ports: c.Ports.flatMap(({ PrivatePort, PublicPort }) =>
       PublicPort ? [{ host: PublicPort, container: PrivatePort }] : []
@@ -60,8 +69,21 @@ export const inspectedContainer = v.pipe(
     Id: v.string(),
     Name: v.string(),
     Image: v.string(),
-    Config: v.object({ Labels: labels }),
-    State: v.object({ Status: containerState, FinishedAt: optionalText }),
+    Created: optionalText,
+    Config: v.object({
+      Labels: labels,
+      Tty: v.nullish(v.boolean(), false),
+      AttachStdout: v.nullish(v.boolean(), false),
+      StopTimeout: v.nullish(v.number(), DEFAULT_STOP_SECONDS),
+    }),
+    HostConfig: v.nullish(
+      v.object({
+        AutoRemove: v.nullish(v.boolean(), false),
+        RestartPolicy: v.nullish(v.object({ Name: optionalText }), {}),
+      }),
+      {},
+    ),
+    State: v.object({ Status: containerState, StartedAt: optionalText, FinishedAt: optionalText }),
     NetworkSettings: v.nullish(
       v.object({
         Networks: networkNames,
@@ -69,7 +91,7 @@ export const inspectedContainer = v.pipe(
       }),
       {},
     ),
-    Mounts: volumeNames,
+    Mounts: volumeMounts,
   }),
   v.transform((c): Container => ({
     kind: "container",
@@ -78,8 +100,16 @@ export const inspectedContainer = v.pipe(
     labels: c.Config.Labels,
     imageId: c.Image,
     state: c.State.Status,
-    stoppedAt: Date.parse(c.State.FinishedAt) || 0,
-    volumes: c.Mounts,
+    details: {
+      createdAt: Date.parse(c.Created) || 0,
+      startedAt: c.State.StartedAt,
+      stoppedAt: Date.parse(c.State.FinishedAt) || 0,
+      hasRestartPolicy: !["", "no"].includes(c.HostConfig.RestartPolicy.Name),
+      removesItself: c.HostConfig.AutoRemove,
+      isBatch: c.Config.AttachStdout && !c.Config.Tty,
+      stopTimeoutSeconds: c.Config.StopTimeout,
+    },
+    ...c.Mounts,
     networks: c.NetworkSettings.Networks,
     ports: Object.entries(c.NetworkSettings.Ports).flatMap(([port, bindings]) =>
       bindings.map(({ HostPort }) => ({ host: Number(HostPort), container: parseInt(port) }))
@@ -120,6 +150,7 @@ export const inspectedImage = v.pipe(
   v.object({
     Id: v.string(),
     RepoTags: tags,
+    RepoDigests: strings,
     Parent: parentId,
     Os: optionalText,
     Architecture: optionalText,
@@ -135,11 +166,12 @@ export const inspectedImage = v.pipe(
       {},
     ),
   }),
-  v.transform(({ Id, Parent, RepoTags, Os, Architecture, Config }): ImageDetails => ({
+  v.transform(({ Id, Parent, RepoTags, RepoDigests, Os, Architecture, Config }): ImageDetails => ({
     kind: "image",
     id: Id,
     names: RepoTags,
     parentId: Parent,
+    digests: RepoDigests,
     labels: Config.Labels,
     platform: `${Os}/${Architecture}`,
     env: Config.Env,

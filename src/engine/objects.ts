@@ -7,13 +7,34 @@ export interface Container extends Labelled {
   readonly imageId: string;
   /** `broken` is half removed, and can only be removed again. */
   readonly state: "running" | "paused" | "stopped" | "broken";
-  /** When it last stopped, by the engine's clock. A listing leaves it out. */
-  readonly stoppedAt?: number;
+  /** A listing leaves these out. */
+  readonly details?: ContainerDetails;
   readonly volumes: readonly string[];
+  /** Where it has each of those volumes. */
+  readonly mounts: readonly { readonly volume: string; readonly path: string }[];
   /** By name or id, whether or not it runs. */
   readonly networks?: readonly string[];
   /** What it publishes now. */
   readonly ports: readonly { readonly host: number; readonly container: number }[];
+}
+
+/** Times are by the engine's clock. */
+export interface ContainerDetails {
+  readonly createdAt: number;
+  /** As the engine writes it, to the nanosecond. */
+  readonly startedAt: string;
+  readonly stoppedAt: number;
+  readonly hasRestartPolicy: boolean;
+  /** It was run with `--rm`, so the engine deletes it and its anonymous volumes as soon as it stops. */
+  readonly removesItself: boolean;
+  /** It was made for a client that reads its output, and has no terminal. */
+  readonly isBatch: boolean;
+  /** Negative for no limit. */
+  readonly stopTimeoutSeconds: number;
+}
+
+export function isRunning(object: EngineObject): boolean {
+  return object.kind === "container" && (object.state === "running" || object.state === "paused");
 }
 
 export interface Volume extends Labelled {
@@ -31,6 +52,8 @@ export interface Image extends Labelled {
   readonly id: string;
   /** The image that it was committed on, which cannot be removed before it. Empty if none. */
   readonly parentId: string;
+  /** As `repository@digest`, for each registry that it was pulled from or pushed to. */
+  readonly digests?: readonly string[];
 }
 
 export interface ImageDetails extends Image {
@@ -52,6 +75,11 @@ export interface Network extends Labelled {
 }
 
 export type EngineObject = Container | Volume | Image | Network;
+
+/** Its first name or, as Docker shows an object that has none, the start of its id. */
+export function nameOf({ id, names: [name] }: EngineObject): string {
+  return name ?? id.replace("sha256:", "").slice(0, 12);
+}
 
 export type MountSpec =
   | { readonly type: "bind"; readonly source: string; readonly target: string; readonly readonly: boolean }

@@ -1,5 +1,5 @@
 // What eviction could not or should not fix, with its cause and the command that would.
-import { oneLine } from "../base/text.ts";
+import { oneLine, shellWord } from "../base/text.ts";
 import { formatBytes, totalBytes } from "../base/units.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
@@ -8,9 +8,10 @@ import { dataIn, isShortOfInodes, pressureOf, type Usage, WORKING_SHARE } from "
 
 const NAMED_AT_MOST = 3;
 
-function remedyFor({ purpose, retention, workspace }: ResourceFacts): string {
+function remedyFor({ purpose, retention, workspace, name, claim }: ResourceFacts): string {
+  if (claim === "gone" && retention !== "pinned") return `\`bosn clean ${oneLine(shellWord(name))}\``;
   if (purpose === "snapshot") return "`bosn pack rm`";
-  return `\`bosn done${retention === "pinned" ? " --pinned" : ""}\` in ${oneLine(workspace)}`;
+  return `\`bosn done${retention === "pinned" ? " --pinned" : " --data"}\` in ${oneLine(workspace)}`;
 }
 
 function largestData(kept: readonly ResourceFacts[]): string {
@@ -36,7 +37,7 @@ export function advisories(usage: Usage, policy: Policy, kept: readonly Resource
   if (pressure.count) {
     notes.push(
       `${count} resources remain, over resource_ceiling (${most}). ${usage.data?.count ?? 0} are kept data, pinned ` +
-        "or running, which `bosn done` in their workspaces removes; the rest are working caches.",
+        "or running, which `bosn done --data` in their workspaces removes; the rest are working caches.",
     );
   }
   if (pressure.bytes) {

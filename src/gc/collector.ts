@@ -1,4 +1,4 @@
-import { hasCode, messageOf } from "../base/errors.ts";
+import { hasCode, ignoring, messageOf } from "../base/errors.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { MIB, totalBytes } from "../base/units.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
@@ -12,15 +12,26 @@ import { MEASUREMENT, type Space } from "../registry/measurement.ts";
 import { Claims } from "../resources/claims.ts";
 import { Declarations } from "../resources/declarations.ts";
 import { recordPins, writeMarkers } from "../resources/markers.ts";
+import { lookCloser, noteListing } from "../resources/observations.ts";
 import { compare, reconcile } from "../resources/reconcile.ts";
 import { readRecords, type RegistryState } from "../resources/records.ts";
 import type { Outcome, RemoveReason } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import type { TrashWishes } from "../resources/trash/trash.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { advisories } from "./advisories.ts";
 import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";
 import { takeInventory } from "./inventory.ts";
-import { emptyNetworks, isWaitingCache, nextDueAt, plan, type ResourceFacts } from "./plan.ts";
+import {
+  emptyNetworks,
+  isWaitingCache,
+  needsTrash,
+  nextDueAt,
+  type Plan,
+  plan,
+  type ResourceFacts,
+  type Step,
+} from "./plan.ts";
 import { type EvictionGoal, isShortOfInodes, pressureOf, usageOf } from "./pressure.ts";
 import { joinReports, type PassReport, removalOf, type Removed } from "./report.ts";
 import { dryRun, sweep } from "./sweep.ts";
@@ -48,9 +59,15 @@ export interface PassOptions {
   readonly measure?: "all" | "urgent" | ReadonlySet<string>;
   /** Nobody is waiting for its figures, so what runs is measured only once the disk has changed by much. */
   readonly unattended?: boolean;
+  /** Only the data with these keys may go to the trash. Left out, all that is due does. */
+  readonly trashOnly?: ReadonlySet<string>;
+  readonly wishes?: TrashWishes;
   /** For a dry run: changes to the registry to plan with. They are undone. */
   readonly assuming?: () => void;
 }
+
+/** One round's report. `trashIsDue`: it left out steps that send data to the trash. */
+type Round = PassReport & { readonly trashIsDue: boolean };
 
 /** The sizes of what idles may be out by this share of the ceiling. */
 const SIZE_TOLERANCE = 0.001;
@@ -77,10 +94,11 @@ export class Collector {
     const { policy, apply, goal = {}, measure = "all", unattended } = options;
     const hadForks = registry.sandboxes.all().some(({ parent }) => parent);
     const listing = await this.#alone(() => this.reconcile());
+    if (measure !== "urgent") await lookCloser(this.#parts.store, listing, policy).catch(ignoring("engine.refused"));
     const space = await disk.space("now");
     const isPressed = (now: Space | undefined): boolean =>
       apply && goal.freeBytes === undefined && this.#isPressed(options, now);
-    let report = isPressed(space) ? await this.#round(options) : undefined;
+    let report: PassReport | undefined = isPressed(space) ? await this.#round(options) : undefined;
     if (report && measure === "urgent" && !isPressed(await disk.space("now"))) return report;
 
     // No lock is held meanwhile, so a pass that must make room can overtake this one.
@@ -101,6 +119,10 @@ export class Collector {
     await tolerate(errors, "measuring", disk.measureImages(measured, policy.build_cache));
     let last = await this.#round(options);
     report = joinReports(report, { ...last, errors: [...errors, ...last.errors] });
+    if (last.trashIsDue && measure !== "urgent") {
+      last = await this.#round(options, "with-trash");
+      report = joinReports(report, last);
+    }
     // Forks go with their parent, which they can be seen to have lost only once it has gone.
     while (apply && hadForks && last.removed.some(({ kind }) => kind === "container")) {
       last = await this.#round({ ...options, goal: { ...goal, freeBytes: undefined } });
@@ -130,10 +152,12 @@ export class Collector {
     return { removed, [Symbol.dispose]: () => void this.#watchers.delete(removed) };
   }
 
-  async #round({ policy, apply, goal = {}, assuming, all, measure }: PassOptions): Promise<PassReport> {
+  /** Archiving can take minutes, so a round that does any holds no lock that making room would wait for. */
+  async #round(options: PassOptions, reach: "caches" | "with-trash" = "caches"): Promise<Round> {
+    const { policy, apply, goal = {}, assuming, all, measure, trashOnly, wishes } = options;
     const { store, disk, lookAtWorkspaces, probe } = this.#parts;
     const { registry, clock, pause, engine: { objects } } = store;
-    using _lock = await this.#passes.acquire("pass");
+    using _lock = reach === "caches" ? await this.#passes.acquire("pass") : undefined;
     const errors: string[] = [];
     const tolerating = <T>(subject: string, work: Promise<T>): Promise<T | undefined> =>
       tolerate(errors, subject, work);
@@ -147,8 +171,16 @@ export class Collector {
     const records = assuming
       ? registry.database.dryRun(() => (assuming(), readRecords(registry)))
       : readRecords(registry);
-    const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), now);
-    const decided = plan(inventory, policy, now, all);
+    const listing = await objects.list();
+    const inventory = takeInventory(records, listing, lookAtWorkspaces(), policy, now);
+    const whole = plan(inventory, policy, now, all);
+    const only = (fits: (step: Step) => boolean): Plan => ({
+      ...whole,
+      due: whole.due.filter(fits),
+      evictable: whole.evictable.filter(fits),
+    });
+    const isAsked = (step: Step): boolean => !needsTrash(step) || (trashOnly?.has(step.facts.key) ?? true);
+    const decided = only((step) => apply && reach === "caches" ? !needsTrash(step) : isAsked(step));
     const before = usageOf(inventory, await disk.space("now"));
     await pause("planned");
 
@@ -159,7 +191,7 @@ export class Collector {
       return row ? await store.remover.stop(row, beforeRemoval) : "unproven";
     };
     const leftAsCache = new Map<string, number>();
-    const removeOne = this.#removing(records, policy, leftAsCache);
+    const removeOne = this.#removing(records, { ...wishes, policy }, leftAsCache);
     const reportOf = (facts: ResourceFacts, reason: RemoveReason): Removed =>
       removalOf(facts, reason, leftAsCache.get(facts.key));
     const succeeds = async (facts: ResourceFacts, work: Promise<Outcome>): Promise<boolean> => {
@@ -186,6 +218,8 @@ export class Collector {
       })
       : await dryRun(decided, before, policy, goal);
 
+    const wouldGo = apply && reach === "caches" ? await dryRun(only(isAsked), before, policy, goal) : undefined;
+    const trashIsDue = wouldGo?.removed.values().some(({ facts }) => facts.retention === "kept") ?? false;
     const expiredArchives = (await store.trash.expire(policy, apply)).map(({ name }) => name);
     const kept = inventory.filter(({ key }) => !removed.has(key));
     const stopped: string[] = [];
@@ -197,8 +231,9 @@ export class Collector {
       if (removed.size > 0 && measure !== "urgent") {
         await tolerating("measuring", disk.measureImages(await this.reconcile(), policy.build_cache));
       }
+      await tolerating("emptying the trash", store.trash.removeSpentSettings(listing.images));
       registry.ifWritable(() => {
-        forgetFinished(registry, lookAtWorkspaces());
+        forgetFinished(store, policy);
         registry.history.sample({
           at: clock.now(),
           managedBytes: usage.bytes,
@@ -215,56 +250,62 @@ export class Collector {
       errors,
       advisories: goal.freeBytes === undefined ? advisories(usage, policy, kept) : [],
       managedBytes: usage.bytes,
-      waitingBytes: this.#waitingBytes(now),
+      trashIsDue,
+      waitingBytes: this.#waitingBytes(policy, now),
       nextDueAt: nextDueAt(kept, decided, now),
     };
   }
 
-  #waitingBytes(now: number): number {
+  #waitingBytes(policy: Policy, now: number): number {
     const { store: { registry }, lookAtWorkspaces } = this.#parts;
     if (!registry.get(MEASUREMENT)?.cacheGroups.some(({ invalidatedBytes }) => invalidatedBytes !== undefined)) {
       return 0;
     }
-    return totalBytes(takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), now).filter(isWaitingCache));
+    return totalBytes(
+      takeInventory(readRecords(registry), undefined, lookAtWorkspaces(), policy, now).filter(isWaitingCache),
+    );
   }
 
   /** Removes the oldest network that no container refers to. Returns whether there was one. */
-  async evictNetwork(): Promise<boolean> {
+  async evictNetwork(policy: Policy): Promise<boolean> {
     const { store: { registry, clock, remover, engine: { objects } }, lookAtWorkspaces } = this.#parts;
     const records = readRecords(registry);
-    const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), clock.now());
-    for (const { key } of emptyNetworks(inventory, clock.now())) {
+    const inventory = takeInventory(records, await objects.list(), lookAtWorkspaces(), policy, clock.now());
+    for (const { key } of emptyNetworks(inventory, policy, clock.now())) {
       const row = records.resources.find((resource) => resource.key === key);
       if (row && await remover.remove(row, { by: "plan", reason: "pressure" }) === "done") return true;
     }
     return false;
   }
 
-  /** Removes what `choose` picks from a fresh inventory, and returns what went. It can be only what `workspace` uses. */
+  /** Removes what `choose` picks from a fresh inventory, and returns what went. What `workspace` uses is measured first. */
   async prune(
-    policy: Policy,
+    wishes: TrashWishes & { readonly policy: Policy },
     workspace: string,
     choose: (inventory: readonly ResourceFacts[], records: RegistryState, listing: Listing) => ResourceFacts[],
   ): Promise<ResourceFacts[]> {
     const { store: { registry, clock, engine: { objects } }, disk, lookAtWorkspaces } = this.#parts;
     const measured = await this.#alone(() => this.reconcile());
-    const caches = registry.uses.of(workspace).map(({ resource }) => resource)
-      .filter((key) => registry.resources.get(key)?.retention === "cache");
+    const { policy } = wishes;
+    await lookCloser(this.#parts.store, measured, policy);
+    const caches = registry.uses.of(workspace).map(({ resource }) => resource);
     const toleranceBytes = { running: Infinity, idle: Infinity };
     await disk.measureFiles(measured, { space: await disk.space(), toleranceBytes, only: new Set(caches) });
     await disk.measureImages(measured, policy.build_cache);
-    using _lock = await this.#passes.acquire("pass");
     const removed: ResourceFacts[] = [];
+    const unfit = new Set<string>();
     // An image that goes may free the one below it.
     for (let before = -1; before < removed.length;) {
       before = removed.length;
       const records = readRecords(registry);
       const listing = await objects.list();
-      const inventory = takeInventory(records, listing, lookAtWorkspaces(), clock.now())
-        .filter((facts) => !removed.some(({ key }) => key === facts.key));
-      const remove = this.#removing(records, policy);
+      const inventory = takeInventory(records, listing, lookAtWorkspaces(), policy, clock.now())
+        .filter((facts) => !unfit.has(facts.key) && !removed.some(({ key }) => key === facts.key));
+      const remove = this.#removing(records, wishes);
       for (const facts of choose(inventory, records, listing)) {
-        if (await remove(facts, "pruned") === "done") removed.push(facts);
+        const outcome = await remove(facts, "pruned");
+        if (outcome === "done") removed.push(facts);
+        if (outcome === "unfit") unfit.add(facts.key);
       }
     }
     return removed;
@@ -272,13 +313,14 @@ export class Collector {
 
   /** Returns the listing that the registry now agrees with. */
   async reconcile(): Promise<Listing> {
-    const { store: { registry, clock, engine: { objects } }, afterReconciling } = this.#parts;
+    const { store: { registry, clock, policy, engine: { objects } }, afterReconciling, lookAtWorkspaces } = this.#parts;
     const records = readRecords(registry);
     const listing = await objects.list();
     const differences = compare(records, listing);
     registry.ifWritable(() => {
       reconcile(registry, differences, clock.now());
       afterReconciling(listing);
+      noteListing(registry, listing, lookAtWorkspaces(), policy(), clock.now());
       forgetLostCreations(this.#parts.store);
     });
     return listing;
@@ -294,9 +336,12 @@ export class Collector {
     const present: WorkspaceFiles = {
       whereIs: ({ directory }) => ({ state: "present", directory }),
       manifests: () => [],
+      declaredCaches: () => [],
     };
-    const claims = new Claims({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present);
-    for (const resource of resources.filter((one) => claims.of(one) === "superseded")) {
+    const claims = new Claims({ registryId: registry.id, resources, uses, workspaces, sandboxes: [] }, present, "auto");
+    for (
+      const resource of resources.filter((one) => one.purpose === "sandbox" && claims.of(one, false) === "superseded")
+    ) {
       await remover.remove(resource, { by: "plan", reason: "superseded" });
     }
   }
@@ -304,18 +349,22 @@ export class Collector {
   /** `leftAsCache` is given the bytes of each removed image that stay on as build cache, by key. */
   #removing(
     records: RegistryState,
-    { build_cache: mode }: Policy,
+    wishes: TrashWishes & { readonly policy: Policy },
     leftAsCache: Map<string, number> = new Map(),
   ): (facts: ResourceFacts, reason: RemoveReason) => Promise<Outcome> {
     const { buildCache, disk, store: { registry, clock, remover } } = this.#parts;
     const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
     const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
     let spentBytes = groups.get(SPENT_KEY)?.bytes ?? 0;
-    return async ({ key, purpose, name }, reason) => {
+    const mode = wishes.policy.build_cache;
+
+    return async ({ key, purpose, name, retention }, reason) => {
       const [resource, group] = [resources.get(key), groups.get(key)];
       if (resource) {
         if (resource.kind === "image") await disk.releaseImages(resource.engineId ?? undefined);
-        const outcome = await remover.remove(resource, { by: "plan", reason });
+        const outcome = await remover.remove(resource, { by: "plan", reason, asData: retention === "kept" }, wishes);
+        // A container takes its anonymous data along.
+        if (outcome === "leased" && purpose === "unnamed-data" && !registry.resources.get(key)) return "done";
         // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
         if (outcome === "leased" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
         // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.

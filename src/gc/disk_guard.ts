@@ -1,5 +1,6 @@
 import { SECOND } from "../base/clock.ts";
 import { GIB } from "../base/units.ts";
+import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Space } from "../registry/measurement.ts";
 import {
@@ -12,7 +13,7 @@ import {
   SHORTEST_LOOK_MS,
 } from "./emergency.ts";
 import { type EvictionGoal, NEAR_CEILING, pressureOf, roomAboveReserve } from "./pressure.ts";
-import { WINDOW_MS, WriteMeter } from "./writers.ts";
+import { WINDOW_MS, WriteMeter, type Writer } from "./writers.ts";
 
 export interface GuardParts extends EmergencyParts {
   readonly policy: () => Policy;
@@ -37,6 +38,10 @@ const PAUSE_MS = 200;
 /** Writers are measured once the room would last no longer than this. */
 const METER_WITHIN_MS = 20 * SECOND;
 const METER_EVERY_MS = 200;
+/** A held writer goes on once this share of the reserve is free above the point at which the guard acts. */
+const RESUME_SHARE = 0.25;
+/** While a writer is held, caches that have become idle are evicted this often. */
+const RETRY_EVICTION_MS = 10 * SECOND;
 
 export function nextLookMs(roomBytes: number): number {
   return Math.max(SHORTEST_LOOK_MS, Math.min(SECOND, roomBytes / FASTEST_WRITE_PER_MS));
@@ -78,6 +83,8 @@ export class DiskGuard {
   readonly #meter = new WriteMeter();
   /** The looks of the last moments, oldest first. */
   #looks: { at: number; free: number }[] = [];
+  /** The writers that stay frozen until there is room, by key. */
+  readonly #held = new Map<unknown, Writer>();
   #highest = 0;
   #tight = false;
 
@@ -114,7 +121,7 @@ export class DiskGuard {
   }
 
   #anyWriter(): boolean {
-    return this.#parts.writers().length > 0 || this.#parts.hasClients();
+    return this.#parts.writers().length > 0 || this.#held.size > 0 || this.#parts.hasClients();
   }
 
   #forgetLooks(): void {
@@ -151,8 +158,13 @@ export class DiskGuard {
     this.#tight = nextLookMs(room) < SECOND;
     if (this.#tight) writers.forEach((writer) => writer.arm?.());
     this.#meter.keepOnly(writers);
+    await this.#release(writers, room >= RESUME_SHARE * spaceLimits(policy, space.engine.totalBytes).reserve);
+    if (this.#held.size > 0) this.#inBackground("retry", () => evict({}), RETRY_EVICTION_MS);
+
     if (level === "emergency") {
-      await new Emergency(this.#parts, this.#meter, { policy, goal, lostPerMs, burstPerMs }).handle();
+      const parts = { ...this.#parts, writers: () => this.#parts.writers().filter(({ key }) => !this.#held.has(key)) };
+      const held = await new Emergency(parts, this.#meter, { policy, goal, lostPerMs, burstPerMs }).handle();
+      if (held) this.#held.set(held.key, held);
       this.#forgetLooks();
       return 0;
     }
@@ -164,6 +176,17 @@ export class DiskGuard {
     const isQuiet = !isFalling && !this.#parts.hasClients() &&
       writers.every(({ isContainer, startedAt }) => isContainer && at - startedAt > WINDOW_MS);
     return Math.max(nextLookMs(room), isQuiet ? QUIET_LOOK_MS : 0);
+  }
+
+  /** Lets the held writers go on if there is room, and forgets those that have ended or were resumed by their users. */
+  async #release(writers: readonly Writer[], hasRoom: boolean): Promise<void> {
+    for (const [key, writer] of this.#held) {
+      const isStillHeld = writers.some((one) => one.key === key) && writer.isFrozen?.() !== false;
+      if (isStillHeld && !hasRoom) continue;
+      this.#held.delete(key);
+      writer.setHeld?.();
+      await writer.thaw?.();
+    }
   }
 
   /** Waits afterwards as long as the work took, so that a full disk does not cause back-to-back passes. */

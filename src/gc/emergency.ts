@@ -1,5 +1,5 @@
 // Free space is about to reach the reserve. Writers wait, frozen, while room is made. If there is none to make, the one
-// that is writing is stopped.
+// that is writing is stopped or, if it holds data, stays frozen.
 import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { formatBytes, MIB } from "../base/units.ts";
@@ -73,7 +73,8 @@ export class Emergency {
     private readonly alarm: Alarm,
   ) {}
 
-  async handle(): Promise<void> {
+  /** Returns the writer that it has left frozen, if any. */
+  async handle(): Promise<Writer | undefined> {
     const { writers, evict, space, clock } = this.parts;
     const { policy, goal } = this.alarm;
     const evicted = new AbortController();
@@ -96,14 +97,18 @@ export class Emergency {
           : undefined;
         if (now && build && !build.freeze) {
           this.parts.onStop?.();
-          return await build.stop(exhausted("The build was stopped", now, "no room could be made in time"));
+          return void await build.stop(exhausted("The build was stopped", now, "no room could be made in time"));
         }
         await clock.sleep(SHORTEST_LOOK_MS, evicted.signal);
       } while (!evicted.signal.aborted);
 
       const now = await space("now");
       const writer = now && roomAboveReserve(now, policy) < (goal.reserveMargin ?? 0) && this.#choose(stillFalling);
-      if (now && writer) await this.#stop(writer, now);
+      if (!now || !writer) return undefined;
+      if (!await writer.holdsData?.()) return void await this.#stop(writer, now);
+      if (!this.#frozen.delete(writer.key)) await writer.freeze?.();
+      writer.setHeld?.(exhausted("It is paused until there is room", now, ALL_EVICTED));
+      return writer;
     } finally {
       await Promise.allSettled(this.#frozen.values().map((writer) => writer.thaw?.()));
     }

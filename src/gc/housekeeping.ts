@@ -1,20 +1,22 @@
 // What each pass does for the registry itself.
 import { MINUTE } from "../base/clock.ts";
 import type { ProcessProbe } from "../platform/process.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { HELD_DOORS } from "../registry/doors.ts";
-import type { Registry } from "../registry/registry.ts";
 import { Claims } from "../resources/claims.ts";
 import { readRecords } from "../resources/records.ts";
 import type { ResourceStore } from "../resources/store.ts";
-import type { WorkspaceFiles } from "../resources/workspace_files.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
+import { awaitedWorkspaces } from "../resources/trash/returns.ts";
+import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { lapsedLeases } from "./inventory.ts";
 
 /** Keeps the registry bounded on a host where workspaces and sessions come and go. */
-export function forgetFinished(registry: Registry, files: WorkspaceFiles): void {
+export function forgetFinished(store: ResourceStore, policy: Policy): void {
+  const { registry } = store;
+  const awaited = awaitedWorkspaces(store.trash.directory);
   const records = readRecords(registry);
-  const claims = new Claims(records, files);
+  const claims = new Claims(records, store.lookAtWorkspaces(), policy.door_data);
   const withObjects = new Set(records.resources.map((resource) => claims.recordOf(resource)));
   for (const record of records.sandboxes) {
     // The choice of a pack outlasts the container.
@@ -27,13 +29,18 @@ export function forgetFinished(registry: Registry, files: WorkspaceFiles): void 
   const withMoves = registry.workspaces.all().filter(({ checkout }) =>
     registry.moves.of(checkout?.token ?? "").length > 0
   )
-    .filter((workspace) => whereIs(workspace).state !== "gone");
+    .filter((workspace) => awaited.includes(workspace.id) || mayReturn(whereIs(workspace)));
   registry.moves.forgetAllBut(withMoves.flatMap(({ checkout }) => checkout?.token ?? []));
   registry.workspaces.forgetUnused([
     ...withMoves.map(({ id }) => id),
+    ...awaited,
     ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
     ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
   ]);
+}
+
+function mayReturn({ state, listing }: Whereabouts): boolean {
+  return state !== "gone" || listing === "listed";
 }
 
 export async function releaseLapsedLeases(store: ResourceStore, probe: ProcessProbe): Promise<void> {

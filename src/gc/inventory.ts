@@ -5,8 +5,10 @@ import { packNames } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
 import { hasFiles, resourceKey } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
 import type { CacheGroup } from "../registry/measurement.ts";
+import { isWorktree } from "../registry/workspaces.ts";
 import { Claims } from "../resources/claims.ts";
 import { unlistedSince } from "../resources/declarations.ts";
 import { hasOthersTag, heldBy, matchObjects } from "../resources/proof.ts";
@@ -26,10 +28,11 @@ export function takeInventory(
   records: RegistryState,
   listing: Listing | undefined,
   files: WorkspaceFiles,
+  policy: Policy,
   now: number,
 ): ResourceFacts[] {
   const objects = listing && matchObjects(records.resources, listing, records.registryId);
-  const claims = new Claims(records, files);
+  const claims = new Claims(records, files, policy.door_data);
   const pins = pinsByKey(records, claims, now);
   const leased = new Set(records.holds.map(({ resource }) => resource));
   const holdersOf = holderFinder(listing, objects);
@@ -37,7 +40,7 @@ export function takeInventory(
 
   const present = records.resources.filter(({ key, state }) => objects ? objects.has(key) : state !== "creating");
   const resources = present.map((resource): ResourceFacts => {
-    const { key, name, kind, purpose, lastUsedAt, quietUntil, bytes } = resource;
+    const { key, name, kind, purpose, lastUsedAt, quietUntil, bytes, evidence } = resource;
     const [use] = claims.usesOf(key);
     const object = objects?.get(key);
     const holders = object ? holdersOf(object) : [];
@@ -47,7 +50,10 @@ export function takeInventory(
     const isNamedPack = purpose === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0;
     // A pack on an image that we built is of no use without it: the same image is never built twice.
     const base = purpose === "pack" && object?.kind === "image" ? rowOf.get(object.parentId) : undefined;
-    const claim = claims.of(resource);
+    const ground = claims.classifier.groundOf(resource, object);
+    const isData = ground === undefined;
+    const claim = claims.of(resource, isData);
+    const keepsRunning = (running || evidence.restarts !== false) && !evidence.worktreeProject;
     return {
       key,
       name,
@@ -56,11 +62,17 @@ export function takeInventory(
       workspace: use ? claims.directoryOf(use.workspace) : "",
       stack: stackOf(use?.stack ?? ""),
       machineWide: resource.scope === "machine",
-      claim: claim === "active" && base?.purpose === "built" ? claims.of(base) : claim,
+      claim: claim === "active" && base?.purpose === "built" ? claims.of(base, false) : claim,
       lastUsedAt,
       quietUntil,
       leased: leased.has(key),
-      retention: pins.has(key) || isNamedPack ? "pinned" : resource.retention,
+      retention: pins.has(key) || isNamedPack ? "pinned" : isData ? "kept" : "cache",
+      ground,
+      abandonment: claim === "gone" ? claims.abandonmentOf(resource, isData, now) : undefined,
+      outlives: evidence.outlived || (purpose === "service" && keepsRunning),
+      isOneShot: evidence.oneShot === "started" && !running,
+      isReplaced: evidence.replaced && holders.length === 0 && claims.classifier.usersOf(key).every(isWorktree),
+      unfitUntil: evidence.unfit?.until,
       unlistedAt: pins.get(key),
       running,
       serving: running && claims.recordOf(resource)?.servingIn === object.id,

@@ -1,14 +1,15 @@
-// What may go, and why. This file is the whole argument that collection is safe:
+// What may go, and why. model/cache_or_data.ts says what is a cache, and resources/claims.ts who still wants it.
 //
 // 1. Facts exist only for objects that are ours (inventory.ts), so nothing else can be planned.
 // 2. `protection` comes before every clock and every kind of pressure.
 // 3. Nothing goes while a container that stays still holds it.
 // 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (resources/remover.ts).
 import { MINUTE, SECOND } from "../base/clock.ts";
-import { isUsedWithoutLease, type Purpose, type Resource, type Retention } from "../model/resource.ts";
+import type { CacheGround } from "../model/cache_or_data.ts";
+import { isUsedWithoutLease, type Purpose, type Resource } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { CacheGroup } from "../registry/measurement.ts";
-import type { ClaimStatus } from "../resources/claims.ts";
+import type { Abandonment, ClaimStatus } from "../resources/claims.ts";
 import type { RemoveReason } from "../resources/remover.ts";
 import { worthOf } from "./worth.ts";
 
@@ -18,7 +19,20 @@ export interface ResourceFacts {
   readonly name: string;
   readonly kind: Resource["kind"] | "build-cache";
   readonly purpose: Purpose | `${CacheGroup["purpose"]}-cache`;
-  readonly retention: Retention | "pinned";
+  /** `kept` is data, which goes to the trash if it goes at all. */
+  readonly retention: "cache" | "kept" | "pinned";
+  /** Why it is a cache. */
+  readonly ground?: CacheGround;
+  /** Set if only deleted linked worktrees have a claim on it. */
+  readonly abandonment?: Abandonment;
+  /** The deletion of its worktree does not end it: it runs or restarts outside that worktree's own Compose project, or did. */
+  readonly outlives?: boolean;
+  /** An unnamed container that ran once in the foreground, with no terminal, and has exited. */
+  readonly isOneShot?: boolean;
+  /** A linked worktree's anonymous volume, whose service has a new one. */
+  readonly isReplaced?: boolean;
+  /** Until when no pass tries again to fit it in the trash. */
+  readonly unfitUntil?: number;
   /** The directory of its latest user. */
   readonly workspace: string;
   readonly stack: string;
@@ -55,7 +69,15 @@ export interface ResourceFacts {
 }
 
 export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
-export type KeepReason = Protection | "quiet-period" | "warm" | "machine-scope" | "awaits-pressure";
+export type KeepReason =
+  | Protection
+  | "one-shot"
+  | "worktree-missing"
+  | "older-build"
+  | "quiet-period"
+  | "warm"
+  | "machine-scope"
+  | "awaits-pressure";
 
 export type Verdict =
   | { readonly action: "keep"; readonly reason: KeepReason; /** When its clock runs out. */ readonly until?: number }
@@ -74,13 +96,40 @@ const EMPTY_NETWORKS_KEPT = 10;
 const COSTLY_MS = 5 * SECOND;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
-function protection(facts: ResourceFacts): Protection | undefined {
+function protection(facts: ResourceFacts, policy: Policy, now: number): Protection | undefined {
   if (facts.leased) return "leased";
   if (facts.retention === "pinned") return "pinned";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
+  if (facts.retention === "kept" && now < (facts.unfitUntil ?? 0)) return "kept-data";
   if (facts.claim === "done") return undefined;
-  if (facts.retention === "kept" || facts.purpose === "keep") return "kept-data";
-  if (facts.purpose === "service" && facts.running && facts.claim !== "gone") return "running";
+  if (facts.purpose === "keep" || (facts.retention === "kept" && !isBoundForTrash(facts))) return "kept-data";
+  const isAwaited = facts.claim !== "gone" || now < awaitedUntil(facts, policy);
+  if (facts.purpose === "service" && facts.running && isAwaited) return "running";
+}
+
+/** The data that goes to the trash with no `done`. */
+function isBoundForTrash(facts: ResourceFacts): boolean {
+  return isAbandoned(facts) || facts.isOneShot === true || facts.isReplaced === true;
+}
+
+function isAbandoned({ abandonment, outlives }: ResourceFacts): boolean {
+  return abandonment?.isConfirmed === true && !outlives;
+}
+
+/** A worktree whose directory is missing may have been moved with `mv`, and gets this long to turn up. */
+function awaitedUntil({ abandonment }: ResourceFacts, policy: Policy): number {
+  return (abandonment?.missingSince ?? -Infinity) + policy.container_idle_stop * SECOND;
+}
+
+/** The verdict on data that nothing protects. */
+function decideOnData(facts: ResourceFacts, policy: Policy, now: number): Verdict {
+  const at = (until: number, reason: RemoveReason, meanwhile: KeepReason): Verdict =>
+    now >= until ? { action: "remove", reason } : { action: "keep", reason: meanwhile, until };
+  if (facts.halfRemoved) return { action: "remove", reason: "interrupted" };
+  if (facts.claim === "done") return { action: "remove", reason: "workspace-done" };
+  if (isAbandoned(facts)) return at(awaitedUntil(facts, policy), "workspace-gone", "worktree-missing");
+  if (facts.isReplaced) return { action: "remove", reason: "superseded" };
+  return at(facts.lastUsedAt + policy.container_remove * SECOND, "idle", "one-shot");
 }
 
 /** When a pin that has vanished from its manifest turns into kept data. */
@@ -90,18 +139,23 @@ export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, p
 
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
 export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
-  const isCache = facts.retention === "cache" &&
-    (isUsedWithoutLease(facts) || ["sandbox", "volume", "built", "attempt-cache"].includes(facts.purpose));
-  const idle = !protection(facts) && !facts.running && facts.holders.length === 0 &&
+  const { retention, purpose, leased, otherUsers, running, holders } = facts;
+  const isCache = retention === "cache" &&
+    (isUsedWithoutLease(facts) || ["sandbox", "volume", "built", "attempt-cache"].includes(purpose));
+  // Nobody can come back to these by name, so a prune sends them to the trash.
+  const isNameless = retention === "kept" && (purpose === "unnamed-data" || facts.isOneShot === true);
+  const isIdle = !leased && otherUsers === "none" && !running && holders.length === 0 &&
     facts.invalidatedBytes === undefined;
-  return isCache && idle && !facts.machineWide && users.length > 0 && users.every((user) => user === workspace);
+  const isOwn = (users.length > 0 && users.every((user) => user === workspace)) ||
+    (isNameless && facts.claim === "gone");
+  return (isCache || isNameless) && isIdle && !facts.machineWide && isOwn;
 }
 
-/** The networks that may go when the engine has no address left, first those that Compose makes again by itself. */
-export function emptyNetworks(inventory: readonly ResourceFacts[], now: number): ResourceFacts[] {
+/** The networks that may go when the engine has no address left, oldest first. */
+export function emptyNetworks(inventory: readonly ResourceFacts[], policy: Policy, now: number): ResourceFacts[] {
   return inventory.filter((facts) =>
-    facts.kind === "network" && !protection(facts) && facts.holders.length === 0 &&
-    now >= facts.lastUsedAt + NETWORK_GRACE_MS
+    facts.kind === "network" && facts.retention === "cache" && !protection(facts, policy, now) &&
+    facts.holders.length === 0 && now >= facts.lastUsedAt + NETWORK_GRACE_MS
   ).sort((a, b) => Number(!a.project) - Number(!b.project) || a.lastUsedAt - b.lastUsedAt);
 }
 
@@ -114,14 +168,20 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
     return now >= until ? remove(reason) : { action: "keep", reason: "warm", until };
   };
 
-  const protectedBy = protection(facts);
+  const protectedBy = protection(facts, policy, now);
   if (protectedBy === "pinned" && now >= (pinLapsesAt(facts, policy) ?? Infinity)) {
     return { action: "keep", reason: "kept-data" };
   }
   if (protectedBy) return { action: "keep", reason: protectedBy };
+  if (facts.retention === "kept") return decideOnData(facts, policy, now);
+
   if (purpose === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
   if (purpose === "anonymous" || purpose === "scratch" || purpose === "snapshot") return remove("orphaned");
+  if (facts.ground === "older-build") return { action: "keep", reason: "older-build" };
+  // No later container can get an anonymous volume that none has now.
+  const isStranded = purpose === "unnamed-data" && facts.ground === "recognised" && facts.holders.length === 0;
+  if (isStranded && claim !== "done") return remove("orphaned");
   if (facts.invalidatedBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
   if (purpose === "spent-cache" || purpose === "pin") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
@@ -189,11 +249,11 @@ function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: num
   return verdict.action === "remove" && facts.purpose !== "anonymous" ? "expired" : "warm";
 }
 
-function yieldsToPressure(facts: ResourceFacts, now: number): boolean {
+function yieldsToPressure(facts: ResourceFacts, policy: Policy, now: number): boolean {
   if (isUsedWithoutLease(facts) && facts.claim === "active" && now < facts.lastUsedAt + CLIENT_GRACE_MS) {
     return false;
   }
-  return !protection(facts) && !facts.serving &&
+  return !protection(facts, policy, now) && !facts.serving &&
     !(facts.purpose === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
 }
 
@@ -223,7 +283,7 @@ function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, now: n
   );
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
-    ...emptyNetworks(inventory, now).filter(({ project }) => project).slice(0, -EMPTY_NETWORKS_KEPT),
+    ...emptyNetworks(inventory, policy, now).filter(({ project }) => project).slice(0, -EMPTY_NETWORKS_KEPT),
     ...inventory.filter(({ purpose, running }) => all && purpose === "sandbox" && !running),
   ].map(({ key }) => key));
 }
@@ -248,12 +308,22 @@ export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: n
 
     if (verdict.action === "remove" && free) due.push({ ...step, reason: verdict.reason });
     else if (
-      allKnown && [facts, ...holders].every((one) => yieldsToPressure(one, now))
+      allKnown && [facts, ...holders].every((one) => yieldsToPressure(one, policy, now))
     ) {
       evictable.push({ ...step, reason: "pressure" });
     }
   }
   return { verdicts, due: due.sort(byValue), evictable: evictable.sort(byValue) };
+}
+
+/** Whether carrying the step out sends data to the trash, which can take long. */
+export function needsTrash({ facts, holders }: Step): boolean {
+  return [facts, ...holders].some(({ retention }) => retention === "kept");
+}
+
+/** The reason for which one of a step's objects goes. Pressure only brings forward the day on which data goes to the trash. */
+export function reasonFor(facts: ResourceFacts, cause: RemoveReason): RemoveReason {
+  return facts.retention === "kept" && cause === "pressure" && isAbandoned(facts) ? "workspace-gone" : cause;
 }
 
 export function isWaitingCache({ invalidatedBytes, purpose, claim }: ResourceFacts): boolean {

@@ -143,6 +143,8 @@ export function relieves(
   { floorRestorable, shortOfInodes }: { floorRestorable: boolean; shortOfInodes: boolean },
 ): boolean {
   const { facts, idleMs } = step;
+  // An archive takes room too, so the trash helps only with the ceilings.
+  if (facts.retention === "kept") pressure = { ...pressure, floor: false, hostFloor: false, reserve: false };
   if (pressure.count && isCounted(facts) && upTo("old-machine", step)) return true;
   // An image is tried even so, since the layers it shares are counted with another that may go next.
   const mayFreeRoom = facts.kind === "image" || (hasFiles(facts) && shortOfInodes) ||

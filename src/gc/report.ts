@@ -6,7 +6,7 @@ export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspac
   readonly reason: RemoveReason;
   /** What people call it. */
   readonly title: string;
-  /** It was kept data, and not a cache. */
+  /** It was data, and not a cache. */
   readonly data: boolean;
 }
 

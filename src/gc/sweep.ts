@@ -1,7 +1,7 @@
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Space } from "../registry/measurement.ts";
 import type { RemoveReason } from "../resources/remover.ts";
-import type { Plan, ResourceFacts, Step } from "./plan.ts";
+import { type Plan, reasonFor, type ResourceFacts, type Step } from "./plan.ts";
 import {
   afterFreeing,
   canRestoreFloor,
@@ -43,7 +43,7 @@ export async function sweep(
   const take = async ({ facts: target, holders, reason: cause }: Step): Promise<void> => {
     for (const facts of [...holders, target]) {
       if (removed.has(facts.key)) continue;
-      const reason = dueReasons.get(facts.key) ?? cause;
+      const reason = dueReasons.get(facts.key) ?? reasonFor(facts, cause);
       if (skipped.has(facts.key) || !await effects.remove(facts, reason)) return void skipped.add(facts.key);
       removed.set(facts.key, { facts, reason });
       usage = { ...usage, count: usage.count - Number(isCounted(facts)), bytes: usage.bytes - (facts.bytes ?? 0) };

@@ -15,7 +15,13 @@ export interface Writer {
   /** Left out by what cannot be frozen or measured, such as a build. */
   freeze?(): Promise<void>;
   thaw?(): Promise<void>;
+  /** False if its user has resumed it since `freeze`. */
+  isFrozen?(): boolean;
   activity?(): Promise<Activity | undefined>;
+  /** Whether stopping it could lose data. The guard leaves such a writer frozen until there is room. */
+  holdsData?(): Promise<boolean>;
+  /** Records that the guard keeps it frozen, or with no reason that it no longer does. */
+  setHeld?(reason?: BosnError): void;
   /** Sends its own stop signal, and resolves when it has ended. */
   interrupt?(reason: BosnError): Promise<void>;
   /** By force. */

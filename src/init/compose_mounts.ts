@@ -1,5 +1,5 @@
 import { posix, resolve } from "node:path";
-import { REBUILDABLE } from "../manifest/devcontainer/translate.ts";
+import { isCachePlace } from "../model/cache_places.ts";
 import { pathBelow } from "../scope/workspace.ts";
 import type { ComposeModel, Service, ServiceMount } from "./compose_model.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
@@ -117,7 +117,7 @@ function carryVolume(stack: StackDraft, name: string, destination: string, { ser
   if (external || driver_opts || (driver ?? "local") !== "local") {
     return stack.omit(`volume ${name}: it is external or has a driver, and bosn mounts only its own`);
   }
-  if (REBUILDABLE.test(name) || REBUILDABLE.test(destination)) stack.addVolume(name, { scope: "stack", destination });
+  if (isCachePlace(destination)) stack.addVolume(name, { scope: "stack", destination });
   else {
     const why = "Pinned, so never collected. Drop the pin if this is only a cache.";
     stack.addVolume(name, { scope: "stack", destination, pinned: true }, why);

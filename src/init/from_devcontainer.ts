@@ -30,11 +30,8 @@ export async function proposeFromDevContainer(
   const read = readDevContainer({ path, text: "", workspace: directory, prefix: "", home }, env);
   const project = read.compose && await readProject(read.compose, directory, host);
   const dev = project ? withService(read, project) : read;
-  const { config, written } = dev;
-  const { source, mounts, volumes, ports, options, envFiles, workdir, platform, tmpfs } = devContainerStack(
-    dev,
-    written,
-  );
+  const { config } = dev;
+  const { source, mounts, volumes, ports, options, envFiles, workdir, platform, tmpfs } = devContainerStack(dev);
 
   const stack = new StackDraft("dev");
   const isKnown = (value: unknown): boolean =>

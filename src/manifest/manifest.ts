@@ -51,7 +51,9 @@ export function parseManifest(
   const devFile = isDevContainerFile(path) ? path : declaresNone ? devContainerIn(workspace) : undefined;
   const dev = devFile === undefined ? undefined : readDevContainer({ ...source, path: devFile }, env);
   const stacksWith = (added: WrittenInside): Map<string, Stack> => {
-    if (dev) return new Map([[SHORT_FORM_STACK, devContainerStack(dev, withInside(dev.written, added))]]);
+    if (dev) {
+      return new Map([[SHORT_FORM_STACK, devContainerStack({ ...dev, written: withInside(dev.written, added) })]]);
+    }
     if (!written?.size && !(declaresNone && (compose ?? worktree_files))) {
       return new Map([[
         SHORT_FORM_STACK,

@@ -213,6 +213,7 @@ const compose = table(
   {
     isolation: optional(oneOf(COMPOSE_ISOLATIONS), "What a linked worktree's Compose project gets of its own"),
     shared: optional(list(text("cache")), "Volumes, networks and built services that stay shared under `always`"),
+    caches: optional(list(text("build")), "Volumes that hold only what can be made again, and may be deleted"),
     seed: optional(list(text("data")), "Volumes that a new worktree gets as copies of the main checkout's"),
     worktree_files: worktreeFiles,
   },

@@ -11,6 +11,8 @@ export interface Volume {
   readonly destination: string;
   /** Undefined if the key is left out, which does not end a pin as `false` does. */
   readonly pinned: boolean | undefined;
+  /** For a dev container's volume, what it is known by: its `source`, or else a colon and its destination. */
+  readonly source?: string;
   /** A linked worktree's starts as a copy of the main checkout's. */
   readonly seed?: boolean;
 }

@@ -12,18 +12,23 @@ export interface WorktreeSettings {
   readonly isolation?: ComposeIsolation;
   readonly shared: readonly string[];
   readonly seed: readonly string[];
+  readonly caches: readonly string[];
   readonly files: readonly string[];
 }
 
 export function readWorktreeSettings(path: string | undefined): WorktreeSettings {
   const text = path === undefined ? "" : readManifestText(path);
-  if (path === undefined || !/compose|worktree_files/.test(text)) return { shared: [], seed: [], files: [] };
+  if (path === undefined || !/compose|worktree_files/.test(text)) {
+    return { shared: [], seed: [], caches: [], files: [] };
+  }
   const parsed = v.safeParse(v.object(WORKTREE_ENTRIES), parseToml(path, text, MANIFEST_FORMAT), { abortEarly: true });
   if (!parsed.success) {
     const { key, problem, remedy } = explain(parsed.issues[0]);
     throw new BosnError("manifest.invalid", `${path}: ${key} ${problem}.`, remedy);
   }
-  const { compose: { isolation, shared = [], seed = [], worktree_files: more = [] } = {}, worktree_files = [] } =
-    parsed.output;
-  return { isolation, shared, seed, files: [...worktree_files, ...more] };
+  const {
+    compose: { isolation, shared = [], seed = [], caches = [], worktree_files: more = [] } = {},
+    worktree_files = [],
+  } = parsed.output;
+  return { isolation, shared, seed, caches, files: [...worktree_files, ...more] };
 }

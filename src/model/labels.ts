@@ -1,5 +1,6 @@
 // The label contract. Labels are the authority on ownership; the registry only remembers.
-import type { ObjectKind, Retention } from "./resource.ts";
+import { SCRATCH_PREFIX } from "./names.ts";
+import type { ObjectKind } from "./resource.ts";
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -12,10 +13,19 @@ export const CREATION_LABEL = `${PREFIX}creation`;
 /** On the containers that read sizes for us, and on those through which the trash reaches a volume. Each has the registry's id. */
 export const PROBE_LABEL = `${PREFIX}probe`;
 export const TRASH_LABEL = `${PREFIX}trash`;
+/** On the image that holds the settings of a container in the trash. It has the registry's id. */
+export const SETTINGS_LABEL = `${PREFIX}trash-settings`;
+
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_SERVICE = "com.docker.compose.service";
 export const COMPOSE_VOLUME = "com.docker.compose.volume";
 export const COMPOSE_DIRECTORY = "com.docker.compose.project.working_dir";
+
+export const COMPOSE_FILES = "com.docker.compose.project.config_files";
+export const COMPOSE_NUMBER = "com.docker.compose.container-number";
+export const COMPOSE_ONE_OFF = "com.docker.compose.oneoff";
+/** Compose recreates a container, and offers to delete a volume, whose hash is not that of its own definition. */
+export const CONFIG_HASH = "com.docker.compose.config-hash";
 
 export type BosnLabels =
   & Readonly<Record<typeof REQUIRED[number], string>>
@@ -40,13 +50,20 @@ export function createdLabel(now: number): string {
   return new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
-/** The `scope` label of what is made through the door holds its retention. */
-export function retentionLabel(retention: Retention): string {
-  return `door-${retention}`;
+/** The `scope` label of what is made through the door. Only formats 1 and 2 wrote `door-cache`. */
+export const DOOR_SCOPES = { disposable: "door-disposable", usual: "door-kept", formerCache: "door-cache" } as const;
+
+export function isFromDoor(metadata: BosnLabels | undefined): boolean {
+  return Object.values(DOOR_SCOPES).some((scope) => scope === metadata?.scope);
 }
 
-export function retentionInLabels(metadata: BosnLabels | undefined): Retention | undefined {
-  return (["cache", "kept"] as const).find((retention) => retentionLabel(retention) === metadata?.scope);
+export function isBosnLabel(name: string): boolean {
+  return name.startsWith(PREFIX);
+}
+
+/** Whether bosn made the container only to measure, copy or archive volumes. */
+export function isHelper({ labels, names }: Labelled): boolean {
+  return PROBE_LABEL in labels || TRASH_LABEL in labels || names.some((name) => name.startsWith(SCRATCH_PREFIX));
 }
 
 export interface Labelled {
@@ -68,7 +85,7 @@ export function ownLabels({ kind, names, labels, imageId }: Labelled): BosnLabel
   if (kind === "volume" || kind === "network") return metadata;
   // The door's containers may be unnamed or renamed, so their labels name their image. One that inherits the labels
   // runs on a commit, which is another image.
-  if (retentionInLabels(metadata)) return metadata.generation === imageId ? metadata : undefined;
+  if (isFromDoor(metadata)) return metadata.generation === imageId ? metadata : undefined;
   const name = names.find((one) =>
     metadata.name === undefined ? isPythonBosnName(one, metadata) : one === metadata.name
   );

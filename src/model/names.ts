@@ -15,6 +15,13 @@ export function volumeName(
   return `bosn-g-${owner}-${generation.slice("sha256:".length).slice(0, 12)}-${volume.name}`;
 }
 
+/** Whether it is the name that some repository has for a stack's machine volume with no `family`. */
+export function isRepositoryVolume(name: string, stack: string, volume: string): boolean {
+  return new RegExp(`^bosn-m-${RegExp.escape(stack)}(-[0-9a-f]{10})?-${RegExp.escape(volume)}(-[0-9a-f]{8})?$`).test(
+    name,
+  );
+}
+
 /** `shape` is whatever cannot change in a container, so an outdated sandbox can drain beside its successor. */
 export function sandboxName(stack: string, scopeKey: string, shape: unknown): string {
   return `${sandboxPrefix(stack, scopeKey)}${sha256(JSON.stringify(shape)).slice(0, 8)}`;
@@ -55,6 +62,16 @@ export function forkVolumeName(stack: string, scopeKey: string, volume: string):
   return `bosn-f-${stack}-${scopeKey.slice("sb-".length)}-${volume}`;
 }
 
+/** Compose starts the names that it makes up with the project's. A name in a file may start so by chance. */
+export function isMadeUp(name: string, project: string): boolean {
+  return name.startsWith(`${project}_`) || name.startsWith(`${project}-`);
+}
+
+/** Stands for a workspace in the labels of a container, which `docker commit` copies into an image. */
+export function opaqueWorkspaceId(workspace: string): string {
+  return `#${sha256(workspace).slice(0, 16)}`;
+}
+
 export function isBuilderState(volume: string): boolean {
   return /^buildx_buildkit_.+_state$/.test(volume);
 }
@@ -78,6 +95,11 @@ export function namedPackTag(registryId: string, name: string): string {
 export function packNames(registryId: string, tags: readonly string[]): string[] {
   const prefix = namedPackTag(registryId, "");
   return tags.filter((tag) => tag.startsWith(prefix)).map((tag) => tag.slice(prefix.length));
+}
+
+/** A name that is an id is cut to the twelve digits that Docker shows. */
+export function shortName(name: string): string {
+  return name.replace(/^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$/, "$1");
 }
 
 /** What people call a resource: the name in their manifest or Compose file, without the hashes that bosn adds. */

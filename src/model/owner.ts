@@ -20,6 +20,10 @@ export function clientOwnerName(wrap?: string): string {
   return wrap === undefined ? "(door)" : `(door ${wrap})`;
 }
 
+export function isWrapOwner(ownerName: string): boolean {
+  return ownerName.startsWith("(door ");
+}
+
 export function isClientOwner(ownerName: string): boolean {
   return ownerName.startsWith("(door");
 }

@@ -1,5 +1,6 @@
 // A resource is a container, volume, image or network that bosn manages, however it came to be.
 import * as v from "valibot";
+import { EVIDENCE } from "./evidence.ts";
 
 const OBJECT_KINDS = ["container", "volume", "image", "network"] as const;
 export type ObjectKind = typeof OBJECT_KINDS[number];
@@ -45,8 +46,7 @@ export const RESOURCE = v.object({
   purpose: v.picklist(Object.keys(KIND_BY_PURPOSE) as Purpose[]),
   /** Only shown to users. No decision reads it. */
   origin: v.picklist(["manifest", "door", "adopted"]),
-  /** A cache goes when it expires or under pressure, and kept data only on `done`. A pin is a marker of its own. */
-  retention: v.picklist(["cache", "kept"]),
+  evidence: v.pipe(v.string(), v.parseJson(), EVIDENCE),
   /** What must match for an engine object to be this resource. See resources/proof.ts. */
   proof: v.picklist(["name", "nonce", "id", "created"]),
   name: v.string(),
@@ -66,8 +66,7 @@ export const RESOURCE = v.object({
   revision: v.number(),
   /** As last measured; null if unknown. */
   bytes: v.nullable(v.number()),
-  /** Its pin was ended by `done`, so it goes to the trash as kept data does. */
-  wasPinned: v.pipe(v.number(), v.transform((flag) => flag === 1)),
+
   /** How many files a volume has. They are counted only while the disk is short of inodes. */
   files: v.nullable(v.number()),
   /** The revision at which its files were last measured. */
@@ -80,27 +79,26 @@ export const RESOURCE = v.object({
   tags: v.pipe(v.string(), v.parseJson(), v.array(v.string())),
   /** Its Compose project: empty if there is none, and null until its labels have been read. */
   project: v.nullable(v.string()),
-  /** The workspace that keeps it as data, according to its labels. */
+  /** The workspace that its labels name, unless the labels call it disposable. */
   keeper: v.nullable(v.string()),
   /** For a pin, when its manifest was first seen without it. */
   unlistedAt: v.nullable(v.number()),
 });
 
 export type Resource = Readonly<v.InferOutput<typeof RESOURCE>>;
-export type Retention = Resource["retention"];
 
 /** The generation of what a client made and that can take no labels. */
 export const UNLABELLED = "unlabelled";
 
-type Traits = Pick<Resource, "key" | "origin" | "retention" | "proof" | "scope" | "sandbox">;
+type Traits = Pick<Resource, "key" | "origin" | "evidence" | "proof" | "scope" | "sandbox">;
 
 /** What is known of a resource before it exists. */
 export type NewResource = Traits & Pick<Resource, "kind" | "purpose" | "name" | "generation">;
 
-/** Unless `traits` differ, it is a cache that a stack asked for, and is known by its name. */
+/** Unless `traits` differ, a stack asked for it, and it is known by its name. */
 export function newResource(purpose: Purpose, name: string, generation: string, traits?: Partial<Traits>): NewResource {
   const kind = KIND_BY_PURPOSE[purpose];
-  const usual = { origin: "manifest", retention: "cache", proof: "name", scope: "stack", sandbox: null } as const;
+  const usual = { origin: "manifest", evidence: {}, proof: "name", scope: "stack", sandbox: null } as const;
   return { ...usual, key: resourceKey(kind, name), kind, purpose, name, generation, ...traits };
 }
 

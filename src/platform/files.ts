@@ -10,6 +10,10 @@ export function ifExists<T>(operation: () => T): T | undefined {
   }
 }
 
+export function canList(directory: string): Promise<boolean> {
+  return Array.fromAsync(Deno.readDir(directory)).then(() => true, () => false);
+}
+
 export function exists(path: string): boolean {
   return ifExists(() => Deno.statSync(path)) !== undefined;
 }

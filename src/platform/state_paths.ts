@@ -19,6 +19,8 @@ export interface StatePaths {
   readonly features: string;
   /** What `enable` changed. */
   readonly enabled: string;
+  /** Exists from `disable` until `enable`. Meanwhile the daemon removes and stops nothing by itself. */
+  readonly disabled: string;
   /** The only part that containers see. */
   readonly heartbeatDirectory: string;
   readonly heartbeat: string;
@@ -42,6 +44,7 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     root,
     database: at("bosn.sqlite3"),
     registryId: at("bosn.id"),
+    disabled: at("disabled"),
     recordedIds: at("recorded-ids.json"),
     reserveFile: at("bosn.ballast"),
     log: at("bosn.log"),

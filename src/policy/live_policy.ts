@@ -2,22 +2,15 @@ import { messageOf } from "../base/errors.ts";
 import { loadPolicy } from "./policy.ts";
 import type { Override, Policy } from "./policy_keys.ts";
 
-/** The daemon's policy: its file as it is now, under the environment and flags that it was started with. */
+/** The daemon's policy: its file as it is now, under the variables and flags of whoever started it by name. */
 export class LivePolicy {
-  #overrides: readonly Override[] | undefined;
   #lastGood: Policy;
   #lastFault = "";
   readonly #log: (text: string) => void;
 
-  /** `overrides` is undefined for a daemon that `gc` started, because the flags of `gc` apply to one pass only. */
-  constructor(readonly path: string, overrides: readonly Override[] | undefined, log: (text: string) => void) {
-    this.#overrides = overrides;
-    this.#lastGood = loadPolicy(path, this.overrides).values;
+  constructor(readonly path: string, readonly overrides: readonly Override[], log: (text: string) => void) {
+    this.#lastGood = loadPolicy(path, overrides).values;
     this.#log = log;
-  }
-
-  get overrides(): readonly Override[] {
-    return this.#overrides ?? [];
   }
 
   /** For unattended work. A file that is broken, perhaps in the middle of an edit, leaves the last good values. */
@@ -34,12 +27,5 @@ export class LivePolicy {
   /** For one request, with its caller's own values on top. Throws if any is invalid. */
   forRequest(overrides: readonly Override[]): Policy {
     return loadPolicy(this.path, [...this.overrides, ...overrides]).values;
-  }
-
-  /** Takes the environment of the first ordinary caller, as if that had started the daemon. Returns whether it did. */
-  inheritOnce(overrides: readonly Override[]): boolean {
-    if (this.#overrides) return false;
-    this.#overrides = overrides.filter(({ from }) => from === "environment");
-    return true;
   }
 }

@@ -4,6 +4,7 @@ import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/report.ts";
+import type { ObjectKind } from "../model/resource.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import type { CleanReport } from "../scan/clean.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
@@ -33,7 +34,7 @@ export interface Results {
     readonly known: boolean;
     readonly marked: number;
     readonly pinned: readonly string[];
-    /** The volumes that stay though they are not pinned. `usedBy` are other workspaces. */
+    /** The data that stays though it is not pinned. `usedBy` are other workspaces. `spared`: this `done` does not reach data. */
     readonly left: readonly { readonly name: string; readonly usedBy: readonly string[]; readonly spared: boolean }[];
     /** The workspace above this checkout whose manifest serves `run` here. */
     readonly outside?: string;
@@ -48,8 +49,15 @@ export interface Results {
     readonly notes: readonly string[];
   };
   readonly "door-done": PassReport;
-  readonly "door-watch": readonly Disposal[];
-  readonly restore: readonly { readonly name: string; readonly archive: string; readonly replaced: boolean }[];
+  readonly "door-report": { readonly disposals: readonly Disposal[]; readonly notes: readonly string[] };
+  readonly restore: readonly {
+    readonly name: string;
+    readonly kind: ObjectKind;
+    readonly archive: string;
+    readonly replaced: boolean;
+    /** How it differs from what was removed. */
+    readonly differences: readonly string[];
+  }[];
   readonly clean: CleanReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
@@ -65,7 +73,6 @@ export type DaemonMessage =
   | { readonly type: "welcome"; readonly proof: string; readonly version: string }
   | { readonly type: "build"; readonly event: BuildEvent }
   | { readonly type: "started" }
-  | { readonly type: "question"; readonly text: string }
   /** So many bytes of stdin have reached the command. */
   | { readonly type: "consumed"; readonly bytes: number }
   /** Whether the daemon takes over the pipe that was offered. */

@@ -1,7 +1,7 @@
 // What a client may send. `hello`, `retire` and `stop` cross between versions, so their form never changes.
 import * as v from "valibot";
 import { GROUP_SIGNALS } from "../exec/control.ts";
-import { POLICY_KEYS } from "../policy/policy_keys.ts";
+import { OVERRIDE } from "../registry/doors.ts";
 import { SELECTOR } from "../sandbox/target.ts";
 
 export const HELLO = v.object({ token: v.string() });
@@ -19,15 +19,12 @@ const caller = v.object({
     uid: v.nullable(v.number()),
     gid: v.nullable(v.number()),
   }),
-  overrides: v.array(
-    v.object({ key: v.picklist(POLICY_KEYS), text: v.string(), from: v.picklist(["environment", "flag"]) }),
-  ),
+  overrides: v.array(OVERRIDE),
 });
 
 const target = { caller, selector: SELECTOR };
 
-/** `canAsk`: the caller has a terminal, and answers a `question`. */
-const removing = { noTrash: v.boolean(), canAsk: v.boolean() };
+const removing = { noTrash: v.boolean() };
 
 export const REQUEST = v.variant("verb", [
   v.object({
@@ -55,7 +52,8 @@ export const REQUEST = v.variant("verb", [
   v.object({
     verb: v.literal("done"),
     caller,
-    reach: v.picklist(["caches", "data", "pins"]),
+    /** Left out, it is `data` in a linked worktree and `caches` anywhere else. */
+    reach: v.optional(v.picklist(["caches", "data", "pins"])),
     dryRun: v.boolean(),
     ...removing,
     session: text,
@@ -87,12 +85,14 @@ export const REQUEST = v.variant("verb", [
     /** For a call of Compose, the arguments after `compose`. False for any other call of Docker; absent for a shell. */
     compose: v.optional(v.union([v.array(v.string()), v.literal(false)])),
     builds: v.optional(v.picklist(["buildx", "alias"])),
+    /** The call gets a door of its own, and will ask for a `door-report`. */
+    reports: v.optional(v.boolean()),
     /** The working directory as the shell names it. */
     logicalCwd: v.string(),
   }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),
-  /** Lasts until the client ends its input, and gives what the door's removals did with data meanwhile. */
-  v.object({ verb: v.literal("door-watch"), caller, socket: v.string(), canAsk: v.boolean() }),
+  /** What the removals and prunes at one call's door did. */
+  v.object({ verb: v.literal("door-report"), socket: v.string() }),
   v.object({ verb: v.literal("restore"), caller, names: v.array(v.string()), as: text, replace: v.boolean() }),
   v.object({
     verb: v.literal("clean"),
@@ -121,7 +121,6 @@ export const CLIENT_CONTROL = v.variant("type", [
   }),
   // It has written all output that came before that answer.
   v.object({ type: v.literal("flushed") }),
-  v.object({ type: v.literal("answer"), yes: v.boolean() }),
 ]);
 
 export type Caller = v.InferOutput<typeof caller>;

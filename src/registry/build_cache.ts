@@ -76,6 +76,13 @@ export function readLedger(database: Database): Ledger {
   return { claims: read("claims", claim), needs: read("needs", need), builds: read("builds", build) };
 }
 
+/** A step's name has the values of build arguments in it, which may be secret. So only its position and instruction are stored. */
+function withoutArguments(build: Build): Build {
+  const shorten = (name: string): string =>
+    name.replace(/^((?:\[[^\]]*\] ?)?(?:RUN|COPY|ADD|WORKDIR|ENV|ARG|LABEL|LINK|USER|ONBUILD)\b).*/is, "$1");
+  return { ...build, steps: build.steps.map((one) => ({ ...one, name: shorten(one.name) })) };
+}
+
 /** Writes the entries that are not the very objects in `stored`. */
 export function writeLedger(database: Database, stored: Ledger, ledger: Ledger): void {
   database.transaction(() => {
@@ -87,7 +94,7 @@ export function writeLedger(database: Database, stored: Ledger, ledger: Ledger):
       }
       for (const [key, entry] of ledger[part]) {
         if (stored[part].get(key) === entry) continue;
-        const value = JSON.stringify(entry);
+        const value = JSON.stringify("steps" in entry ? withoutArguments(entry) : entry);
         database.run("INSERT OR REPLACE INTO build_cache VALUES (:part, :key, :value)", { part, key, value });
       }
     }

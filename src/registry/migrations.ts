@@ -151,6 +151,27 @@ export const MIGRATIONS: readonly string[] = [
     PRIMARY KEY (worktree, kind, original, project)
   ) STRICT;
   `,
+  `
+  ALTER TABLE resources ADD evidence TEXT NOT NULL DEFAULT '{}';
+  UPDATE resources SET evidence = '{"wasPinned":true}' WHERE purpose = 'volume' AND (was_pinned OR retention = 'kept');
+  -- What was a cache by the old rule is judged again, even if its removal had been decided.
+  UPDATE resources SET evidence = '{"labelledCache":true}', state = iif(state = 'removing', 'live', state)
+    WHERE retention = 'cache' AND purpose IN ('service', 'data', 'unnamed-data', 'image', 'network');
+  UPDATE resources SET evidence = '{"disposable":true}'
+    WHERE evidence ->> 'labelledCache' AND proof = 'id' AND key IN (SELECT resource FROM uses)
+      AND key NOT IN (SELECT resource FROM uses WHERE stack NOT LIKE '(door %');
+  -- Their labels are read again.
+  UPDATE resources SET project = NULL WHERE proof = 'nonce';
+  ALTER TABLE resources DROP retention;
+  ALTER TABLE resources DROP was_pinned;
+
+  ALTER TABLE workspaces ADD missing_since INTEGER;
+  -- A plain \`done\` outside a linked worktree no longer reaches data.
+  UPDATE workspaces SET done_request_id = unpinned_request_id WHERE checkout ->> 'kind' IS NOT 'linked';
+
+  -- The name of a build step has the values of build arguments in it.
+  UPDATE build_cache SET value = json_set(value, '$.steps', json_array()) WHERE part = 'builds';
+  `,
 ];
 
 /** Refuses a schema from a later release before anything is written. */

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { BosnError, hasCode } from "../base/errors.ts";
+import { attempt, BosnError, hasCode } from "../base/errors.ts";
 import { ADDRESS } from "../engine/discovery.ts";
 import type { EngineIdentity } from "../engine/engine.ts";
 import { exists, ifExists, replaceFile } from "../platform/files.ts";
@@ -29,6 +29,9 @@ export const BOUND_ENGINE: MetaKey<EngineIdentity> = {
   name: "engine",
   schema: v.object({ dataRoot: v.string(), address: ADDRESS }),
 };
+
+/** The ids of the containers that the disk guard keeps paused until there is room. */
+export const HELD_WRITERS: MetaKey<string[]> = { name: "held_writers", schema: v.array(v.string()) };
 
 export const NEXT_MAINTENANCE: MetaKey<number> = { name: "next_maintenance", schema: v.number() };
 
@@ -69,7 +72,12 @@ export class Registry implements Disposable {
     const database = new Database(paths.database, false, () => dropReserveFile(paths));
     // In WAL mode NORMAL never corrupts. A power cut may lose the last commits, which are rebuilt from the labels.
     database.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
-    migrate(database, schemaVersion(database, paths.database));
+    const version = schemaVersion(database, paths.database);
+    migrate(database, version);
+    // Freed pages may hold text that earlier formats stored. On a full disk this is left undone.
+    if (version > 0 && version < MIGRATIONS.length) {
+      attempt(() => database.script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"));
+    }
     const registry = new Registry(database, keptId(paths) ?? crypto.randomUUID());
     registry.setId(paths, registry.id);
     return registry;
@@ -126,6 +134,7 @@ export class Registry implements Disposable {
         { ms },
       );
       this.database.run("UPDATE leases SET renewed_at = renewed_at + :ms", { ms });
+      this.database.run("UPDATE workspaces SET missing_since = missing_since + :ms", { ms });
     });
   }
 

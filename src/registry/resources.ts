@@ -1,11 +1,13 @@
+import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
+import { type Evidence, voidsPlans } from "../model/evidence.ts";
 import { type NewResource, type Purpose, RESOURCE, type Resource } from "../model/resource.ts";
 import type { Database } from "./database.ts";
 
 const SELECT = `
-  SELECT key, kind, purpose, origin, retention, proof, name, engine_id AS engineId, scope, generation, sandbox, state,
+  SELECT key, kind, purpose, origin, evidence, proof, name, engine_id AS engineId, scope, generation, sandbox, state,
     created_at AS createdAt, last_used AS lastUsedAt, quiet_until AS quietUntil, revision, bytes, tags, project, keeper,
-    unlisted_at AS unlistedAt, measured_revision AS measuredRevision, measured_in_use AS measuredInUse, cost_ms AS costMs, files, was_pinned AS wasPinned
+    unlisted_at AS unlistedAt, measured_revision AS measuredRevision, measured_in_use AS measuredInUse, cost_ms AS costMs, files
   FROM resources`;
 
 export class Resources {
@@ -24,6 +26,12 @@ export class Resources {
   idsNamed(kind: Resource["kind"], name: string): string[] {
     return this.database.all(RESOURCE, `${SELECT} WHERE kind = :kind AND name = :name`, { kind, name })
       .flatMap(({ engineId }) => engineId ?? []);
+  }
+
+  /** The volumes whose names start with `prefix`. */
+  volumesNamedFrom(prefix: string): Resource[] {
+    const from = `volume:${prefix}`;
+    return this.database.all(RESOURCE, `${SELECT} WHERE key >= :from AND key < :from || char(127)`, { from });
   }
 
   ofProject(project: string): Resource[] {
@@ -80,10 +88,28 @@ export class Resources {
     });
   }
 
-  /** Turns a cache into kept data. There is no way back. */
-  raiseToKept(key: string): void {
+  /** Merges new evidence into the row's, where `undefined` clears a field. Returns whether that voids earlier plans. */
+  note(key: string, news: Evidence): boolean {
+    const known = this.get(key)?.evidence;
+    if (!known) return false;
+    const fields = (Object.keys(news) as (keyof Evidence)[]).filter((field) =>
+      !isDeepStrictEqual(news[field], known[field])
+    );
+    if (fields.length === 0) return false;
+    const voids = fields.some(voidsPlans);
+    this.database.run("UPDATE resources SET evidence = :evidence, revision = revision + :step WHERE key = :key", {
+      key,
+      evidence: JSON.stringify({ ...known, ...news }),
+      step: Number(voids),
+    });
+    return voids;
+  }
+
+  /** Records that a client which means to keep its work has used the resource. */
+  endDisposable(key: string): void {
     this.database.run(
-      "UPDATE resources SET retention = 'kept', revision = revision + 1 WHERE key = :key AND retention = 'cache'",
+      `UPDATE resources SET evidence = json_remove(evidence, '$.disposable', '$.labelledCache'), revision = revision + 1
+       WHERE key = :key AND (evidence ->> 'disposable' OR evidence ->> 'labelledCache')`,
       { key },
     );
   }
@@ -101,13 +127,14 @@ export class Resources {
 
   /** Records the intent to create it. False if it is known already. */
   intend(resource: NewResource, now: number): boolean {
-    const { key, kind, purpose, origin, retention, proof, name, scope, generation, sandbox } = resource;
+    const { key, kind, purpose, origin, proof, name, scope, generation, sandbox } = resource;
+    const evidence = JSON.stringify(resource.evidence);
     return this.database.run(
       `INSERT OR IGNORE INTO resources
-         (key, kind, purpose, origin, retention, proof, name, scope, generation, sandbox, state, created_at, last_used)
+         (key, kind, purpose, origin, evidence, proof, name, scope, generation, sandbox, state, created_at, last_used)
        VALUES
-         (:key, :kind, :purpose, :origin, :retention, :proof, :name, :scope, :generation, :sandbox, 'creating', :now, :now)`,
-      { key, kind, purpose, origin, retention, proof, name, scope, generation, sandbox, now },
+         (:key, :kind, :purpose, :origin, :evidence, :proof, :name, :scope, :generation, :sandbox, 'creating', :now, :now)`,
+      { key, kind, purpose, origin, evidence, proof, name, scope, generation, sandbox, now },
     ) > 0;
   }
 
@@ -156,10 +183,6 @@ export class Resources {
        WHERE key = :key`,
       { key, bytes, revision, inUse: Number(inUse) },
     );
-  }
-
-  markWasPinned(key: string): void {
-    this.database.run("UPDATE resources SET was_pinned = 1, revision = revision + 1 WHERE key = :key", { key });
   }
 
   setFiles(key: string, files: number): void {

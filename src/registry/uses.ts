@@ -46,6 +46,12 @@ export class Uses {
     );
   }
 
+  /** Gives all of one workspace's uses to another. */
+  transfer(from: string, to: string): void {
+    this.database.run("UPDATE OR IGNORE uses SET workspace = :to WHERE workspace = :from", { from, to });
+    this.database.run("DELETE FROM uses WHERE workspace = :from", { from });
+  }
+
   /** Makes its uses one request older, so that the replacement which this request makes counts as newer. */
   demote(resource: string): void {
     this.database.run("UPDATE uses SET request_id = request_id - 1 WHERE resource = :resource", { resource });

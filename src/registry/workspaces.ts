@@ -11,6 +11,8 @@ const checkoutIdentity = v.object({
   /** Of a linked worktree: git's directory for it, and the random token that we keep there. */
   adminDir: v.optional(v.string()),
   token: v.optional(v.string()),
+  /** A bare repository's worktree that has had the default branch. Its data is kept as a main checkout's is. */
+  standsForMain: v.optional(v.boolean()),
   /** Another checkout has taken its path. */
   displaced: v.optional(v.boolean()),
 });
@@ -26,7 +28,9 @@ const knownWorkspace = v.object({
   device: v.nullable(v.string()),
   /** Null until its directory has been seen. */
   checkout: v.nullable(v.pipe(v.string(), v.parseJson(), checkoutIdentity)),
-  /** The latest request before each of `done`, `done --keep-data` and `done --pinned`. */
+  /** Since when the directory of a linked worktree has been missing. */
+  missingSince: v.nullable(v.number()),
+  /** The latest request before a `done` that reached data, caches and pins. */
   doneRequestId: requestId,
   cachesDoneRequestId: requestId,
   unpinnedRequestId: requestId,
@@ -35,12 +39,17 @@ const knownWorkspace = v.object({
 export type KnownWorkspace = Readonly<v.InferOutput<typeof knownWorkspace>>;
 export type Workspace = Pick<KnownWorkspace, "id" | "directory" | "device" | "checkout">;
 
+/** Whether it is a linked worktree, whose data goes to the trash when the worktree is finished or deleted. */
+export function isWorktree({ checkout }: Pick<Workspace, "checkout">): boolean {
+  return checkout?.kind === "linked" && !checkout.standsForMain;
+}
+
 /** How much a `done` takes. Each includes the one before it. */
 export type DoneReach = "caches" | "data" | "pins";
 
 const SELECT = `
   SELECT id, directory, device, checkout, done_request_id AS doneRequestId, caches_done_request_id AS cachesDoneRequestId,
-    unpinned_request_id AS unpinnedRequestId
+    unpinned_request_id AS unpinnedRequestId, missing_since AS missingSince
   FROM workspaces`;
 
 /** SQL that changes the start of a path from :from to :to, and leaves any other path alone. */
@@ -83,6 +92,13 @@ export class Workspaces {
     );
   }
 
+  setMissingSince(id: string, at: number | null): void {
+    this.database.run("UPDATE workspaces SET missing_since = :at WHERE id = :id AND missing_since IS NOT :at", {
+      id,
+      at,
+    });
+  }
+
   /** A pass may have forgotten a workspace that had no use yet. */
   ensure(workspace: Workspace): void {
     if (!this.get(workspace.id)) this.save(workspace);
@@ -115,7 +131,7 @@ export class Workspaces {
     );
   }
 
-  /** Keeps the table bounded on a host where workspaces come and go. `needed` have build cache or an open door. */
+  /** Keeps the table bounded on a host where workspaces come and go. `needed` have build cache, an open door or entries in the trash. */
   forgetUnused(needed: readonly string[]): void {
     // A request that has no use yet may have just recorded where its workspace is.
     this.database.run(

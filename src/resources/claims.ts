@@ -1,9 +1,11 @@
 // Whether anyone still has a claim on a resource.
-import { isClientOwner, stackOf } from "../model/owner.ts";
+import { isClientOwner, isWrapOwner, stackOf } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource } from "../model/resource.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import type { Use } from "../registry/uses.ts";
-import type { KnownWorkspace } from "../registry/workspaces.ts";
+import { isWorktree, type KnownWorkspace } from "../registry/workspaces.ts";
+import { Classifier, type Rows } from "./classifier.ts";
 import { Declarations, type DeclaredRecords } from "./declarations.ts";
 import { subjectOf } from "./keeping.ts";
 import type { WorkspaceFiles } from "./workspace_files.ts";
@@ -26,13 +28,17 @@ function sandboxId(scope: string | null | undefined, ownerName: string): string 
   return `${scope} ${stackOf(ownerName)}`;
 }
 
-/** What `done --keep-data` spares. A worktree's named volume is a cache, but whoever asks that means its database. */
-export function mayHoldData({ retention, purpose }: Resource): boolean {
-  return retention === "kept" || purpose === "data";
+/** What the deletion of its linked worktrees means for a resource that no other workspace has a claim on. */
+export interface Abandonment {
+  /** Git says that the worktrees are deleted or missing. False if their repository is gone too, and may have moved. */
+  readonly isConfirmed: boolean;
+  /** Since when the last of them that may only have moved has been missing. */
+  readonly missingSince?: number;
 }
 
 export class Claims {
   readonly declarations: Declarations;
+  readonly classifier: Classifier;
   readonly #files: WorkspaceFiles;
   readonly #usesOf: ReadonlyMap<string, readonly Use[]>;
   readonly #workspaces: ReadonlyMap<string, KnownWorkspace>;
@@ -42,14 +48,24 @@ export class Claims {
   readonly #newestRequestId = new Map<string, number>();
   readonly #newestPack = new Map<string, number>();
 
-  constructor(records: ClaimRecords, files: WorkspaceFiles) {
+  constructor(records: ClaimRecords, files: WorkspaceFiles, doorData: Policy["door_data"]) {
     const { resources, uses, workspaces, sandboxes } = records;
     this.declarations = new Declarations(records, files);
     this.#files = files;
     this.#usesOf = Map.groupBy(uses.toSorted((a, b) => b.requestId - a.requestId), ({ resource }) => resource);
     this.#workspaces = new Map(workspaces.map((workspace) => [workspace.id, workspace]));
     this.#records = new Map(sandboxes.map((record) => [sandboxId(record.key, record.stack), record]));
-    this.#subjects = new Set(resources.filter(({ retention }) => retention === "kept").map(subjectOf));
+    this.#subjects = new Set(
+      resources.filter(isUsedWithoutLease).filter(({ kind }) => kind !== "network").map(subjectOf),
+    );
+    const byKey = new Map(resources.map((row) => [row.key, row]));
+    const rows: Rows = {
+      row: (key) => byKey.get(key),
+      usesOf: (key) => this.usesOf(key),
+      workspace: (id) => this.#workspaces.get(id),
+      builtImages: () => resources.filter(({ purpose }) => purpose === "image"),
+    };
+    this.classifier = new Classifier(rows, files, doorData);
     const raise = (map: Map<string, number>, key: string, value: number): unknown =>
       map.set(key, Math.max(value, map.get(key) ?? 0));
     for (const { key, purpose, sandbox, generation, createdAt } of resources.filter(({ state }) => state === "live")) {
@@ -77,12 +93,14 @@ export class Claims {
     return known ? this.#files.whereIs(known).directory : workspace;
   }
 
-  of(resource: Resource): ClaimStatus {
+  of(resource: Resource, isData: boolean): ClaimStatus {
     const { key, purpose, generation, createdAt } = resource;
     // A pack is the machine's, so no one workspace ends it.
     if (purpose === "pack") return createdAt < (this.#newestPack.get(generation) ?? 0) ? "superseded" : "active";
     if (purpose === "keep" && !this.#subjects.has(generation)) return "done";
-    if (resource.retention === "kept" || purpose === "keep") return this.#ofKeptData(this.usesOf(key));
+    // A pulled image is the machine's too.
+    if (isData && purpose === "pulled") return "active";
+    if (isData || purpose === "keep") return this.#ofData(resource);
     const record = this.recordOf(resource);
     if (record && this.#hasEnded(record)) return "done";
     return longestOf(
@@ -95,17 +113,19 @@ export class Claims {
 
   /** The uses that no longer affect `of`, because enough newer ones say the same. */
   needlessUses(resource: Resource): Use[] {
-    const { key, scope, purpose, retention } = resource;
+    const { key, scope, purpose } = resource;
     const uses = this.usesOf(key);
     // What belongs to the machine outlasts its owners, and needs them only to be shown under.
     if (scope === "machine" || purpose === "pack" || purpose === "snapshot") return uses.slice(FINISHED_USES_KEPT);
     if (uses.length <= FINISHED_USES_KEPT) return [];
-    const latest = new Map(uses.toReversed().map((use) => [use.workspace, use]));
+
     const finished = Map.groupBy(uses, (use) => {
-      if (retention === "cache" && purpose !== "keep") return this.#ofUse(resource, use);
-      // A deleted main checkout still keeps its data.
-      const claim = latest.get(use.workspace) === use ? this.ofRequest(use, false, true) : "superseded";
-      return claim === "gone" && this.#workspaces.get(use.workspace)?.checkout?.kind !== "linked" ? "active" : claim;
+      if (!isUsedWithoutLease(resource) && purpose !== "keep") return this.#ofUse(resource, use);
+      if (isWrapOwner(use.stack)) return this.#ofUse(resource, use);
+      // It may be data, or become so, and a deleted main checkout still keeps its data.
+      const claim = this.ofRequest(use, false, true);
+      const workspace = this.#workspaces.get(use.workspace);
+      return claim === "gone" && !(workspace && isWorktree(workspace)) ? "active" : claim;
     });
     return [...finished].flatMap(([claim, alike]) => claim === "active" ? [] : alike.slice(FINISHED_USES_KEPT));
   }
@@ -114,10 +134,10 @@ export class Claims {
   ofRequest(
     request: Pick<Use, "workspace" | "stack" | "requestId">,
     superseded: boolean = false,
-    mayBeData: boolean = false,
+    isData: boolean = false,
   ): ClaimStatus {
     const { workspace, stack, requestId } = request;
-    if (requestId <= (this.#workspaces.get(workspace)?.[mayBeData ? "doneRequestId" : "cachesDoneRequestId"] ?? -1)) {
+    if (requestId <= (this.#workspaces.get(workspace)?.[isData ? "doneRequestId" : "cachesDoneRequestId"] ?? -1)) {
       return "done";
     }
     if (superseded) return "superseded";
@@ -132,19 +152,43 @@ export class Claims {
   }
 
   #ofUse(resource: Resource, use: Use): ClaimStatus {
-    const claim = this.ofRequest(use, this.#isSuperseded(resource, use), mayHoldData(resource));
+    const claim = this.ofRequest(use, this.#isSuperseded(resource, use));
     // Only the end of its `wrap --done` supersedes a client's use.
     return claim === "superseded" && isUsedWithoutLease(resource) ? "done" : claim;
   }
 
-  /** Only `done` ends a claim on data. Nobody can say that in a deleted worktree, so it goes along with the others. */
-  #ofKeptData(uses: readonly Use[]): ClaimStatus {
-    const open = uses.filter(({ workspace, requestId }) =>
-      requestId > (this.#workspaces.get(workspace)?.doneRequestId ?? -1)
-    );
-    if (open.some(({ workspace }) => this.#stateOf(workspace) !== "gone") || uses.length === 0) return "active";
-    const onlyWorktrees = open.every(({ workspace }) => this.#workspaces.get(workspace)?.checkout?.kind === "linked");
-    return open.length < uses.length && onlyWorktrees ? "done" : "gone";
+  /** Undefined unless every workspace that has not given the resource up is a deleted linked worktree. */
+  abandonmentOf({ key }: Resource, isData: boolean, now: number): Abandonment | undefined {
+    const open = this.#openUses(key, isData).map(({ workspace }) => this.#workspaces.get(workspace));
+    const places = open.map((workspace) => ({
+      workspace,
+      listing: workspace && this.#files.whereIs(workspace).listing,
+    }));
+    if (places.length === 0 || places.some(({ listing }) => listing === undefined)) return undefined;
+    const awaited = places.filter(({ listing }) => listing !== "unlisted");
+    return {
+      isConfirmed: places.every(({ listing }) => listing !== "unknown"),
+      missingSince: awaited.length > 0
+        ? Math.max(...awaited.map(({ workspace }) => workspace?.missingSince ?? now))
+        : undefined,
+    };
+  }
+
+  /** The uses that no `done` has ended. */
+  #openUses(key: string, isData: boolean): Use[] {
+    return this.usesOf(key).filter((use) => !isWrapOwner(use.stack) && this.ofRequest(use, false, isData) !== "done");
+  }
+
+  /** Only `done` ends a claim on data. A deleted worktree cannot run `done`, so it counts as done once the other users are. */
+  #ofData(resource: Resource): ClaimStatus {
+    const all = this.usesOf(resource.key).filter(({ stack }) => !isWrapOwner(stack));
+    const open = this.#openUses(resource.key, true);
+    if (all.length === 0 || open.some(({ workspace }) => this.#stateOf(workspace) !== "gone")) return "active";
+    const isGivenUp = ({ workspace }: Use): boolean => {
+      const known = this.#workspaces.get(workspace);
+      return known !== undefined && this.#files.whereIs(known).listing === "unlisted";
+    };
+    return open.length < all.length && open.every(isGivenUp) ? "done" : "gone";
   }
 
   /** A fork lasts as long as its parent has a container. */

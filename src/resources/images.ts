@@ -30,7 +30,8 @@ export async function recordPull(
   before: KnownImages,
   { id, tag, fetched, origin }: { id: string; tag: string; fetched: boolean; origin: Resource["origin"] },
 ): Promise<Resource | undefined> {
-  const traits = { key: resourceKey("image", id), origin, proof: "id", scope: "machine" } as const;
+  const evidence = { disposable: lease.disposable || undefined };
+  const traits = { key: resourceKey("image", id), origin, evidence, proof: "id", scope: "machine" } as const;
   if (fetched && !before.tags.has(id)) {
     await lease.register(newResource("pulled", tag, id, traits), id);
     lease.store.registry.resources.recordCost(traits.key, lease.store.clock.now() - before.at);

@@ -1,14 +1,21 @@
-// Which workspaces keep the door's objects as data. Use only ever raises an object from cache to kept.
+// Records that a main checkout has used an object, so that no worktree's end takes the object away.
 //
-// A Compose project is kept as a whole, whoever creates its containers again. A workspace keeps what its own labels
-// say that it keeps, and anything else by a marker.
+// A Compose project is kept as a whole, whoever creates its containers again. The record must outlast the database:
+// an object's labels name the workspace that made it, and a marker volume names any other that keeps it.
 import type { EngineObject } from "../engine/objects.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, retentionInLabels } from "../model/labels.ts";
-import { isBuilderState, keepMarkerName } from "../model/names.ts";
-import { clientOwnerName } from "../model/owner.ts";
-import { newResource, type Resource, resourceKey, type Retention } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
+import {
+  bosnLabelsOf,
+  COMPOSE_DIRECTORY,
+  COMPOSE_ONE_OFF,
+  COMPOSE_PROJECT,
+  DOOR_SCOPES,
+  isFromDoor,
+} from "../model/labels.ts";
+import { keepMarkerName, opaqueWorkspaceId } from "../model/names.ts";
+import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
+import { newResource, type Resource, resourceKey } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
+import { isWorktree } from "../registry/workspaces.ts";
 import { workspaceInLabels } from "./workspace_labels.ts";
 
 /** What is kept as one: `project:NAME`, or one object as `KIND:ID:GENERATION`. A marker has it as its generation. */
@@ -18,8 +25,9 @@ export function projectSubject(project: string): Subject {
   return `project:${project}`;
 }
 
-export function subjectOf({ project, key, generation }: Resource): Subject {
-  return project ? projectSubject(project) : `${key}:${generation}`;
+/** A volume with a fixed name is shared by several projects, so it is kept apart from the project that made it. */
+export function subjectOf({ project, key, generation, evidence }: Resource): Subject {
+  return project && !evidence.fixedName ? projectSubject(project) : `${key}:${generation}`;
 }
 
 export function keepMarkerKey(subject: Subject, workspace: string): string {
@@ -29,69 +37,75 @@ export function keepMarkerKey(subject: Subject, workspace: string): string {
 export type Described = Pick<Resource, "project" | "keeper">;
 
 /** What the labels of one of the door's objects say. */
-export function describedBy({ kind, id, labels }: EngineObject): Described {
+export function describedBy({ kind, labels }: EngineObject): Described {
   const metadata = bosnLabelsOf(labels);
   // A container may only have inherited the label from its image, and that of `compose run` is no lasting part.
   const belongs = kind !== "container" ||
-    (COMPOSE_DIRECTORY in labels && labels["com.docker.compose.oneoff"] !== "True");
+    (COMPOSE_DIRECTORY in labels && labels[COMPOSE_ONE_OFF] !== "True");
   return {
     project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
-    keeper: metadata && retentionInLabels(metadata) === "kept" && !isBuilderState(id)
-      ? workspaceInLabels(metadata).id
-      : null,
+    keeper:
+      metadata && isFromDoor(metadata) && metadata.scope !== DOOR_SCOPES.disposable && !isWrapOwner(metadata.stack)
+        ? workspaceInLabels(metadata).id
+        : null,
   };
 }
 
 export function membersOf({ resources }: Registry, subject: Subject): Resource[] {
   const [kind = "", id = ""] = subject.split(":");
-  if (kind === "project") return resources.ofProject(subject.slice("project:".length));
-  const row = resources.get(`${kind}:${id}`);
-  return row && subjectOf(row) === subject ? [row] : [];
+  const rows = kind === "project" ? resources.ofProject(id) : [resources.get(`${kind}:${id}`) ?? []].flat();
+  return rows.filter((row) => subjectOf(row) === subject);
 }
 
-/** Makes it kept data that this workspace uses. Returns the key of the marker that says so, if one is needed. */
+function isKeeper({ keeper }: Resource, workspace: string): boolean {
+  return keeper === workspace || keeper === opaqueWorkspaceId(workspace);
+}
+
+/** Records this workspace as a user of all the subject's members. Returns the key of the marker that says so, if one is needed. */
 export function keepFor(
   registry: Registry,
   subject: Subject,
   workspace: string,
   requestId: number,
   now: number,
+  members: readonly Resource[] = membersOf(registry, subject),
 ): string | undefined {
   const { resources, uses } = registry;
-  const members = membersOf(registry, subject);
+
   const data = members.filter(({ kind }) => kind !== "network");
   const owner = { workspace, stack: clientOwnerName() };
   for (const { key } of members) uses.record(key, owner, requestId);
-  for (const { key } of data) resources.raiseToKept(key);
+  for (const { key } of data) resources.endDisposable(key);
 
   const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
-  // What has no labels is known by its recorded id, whose copy has its retention too.
-  const labelsSuffice = data.every(({ keeper, proof }) => keeper === workspace || proof !== "nonce");
+  // What has no labels is known by its recorded id, whose copy has its uses too.
+  const labelsSuffice = data.every((row) => isKeeper(row, workspace) || row.proof !== "nonce");
   if (labelsSuffice && !resources.get(key)) return undefined;
   resources.intend(newResource("keep", name, subject), now);
   uses.record(key, owner, requestId);
   return key;
 }
 
-/** Extends to all of a subject what any workspace keeps of it, unless that workspace has been declared done since. */
-export function spreadKeeping(registry: Registry, subject: Subject, now: number): void {
+/**
+ * Extends to a subject's members what any main checkout keeps of it, unless that checkout has been declared done since.
+ * A new member that a `wrap --done` made stays disposable, unless the keepers were just read back from `labels`.
+ */
+export function spreadKeeping(registry: Registry, subject: Subject, now: number, from?: "labels"): void {
   const { resources, uses, workspaces } = registry;
   const markers = resources.withPurpose("keep").filter(({ generation }) => generation === subject);
+  const members = membersOf(registry, subject);
   const claims = [
     ...markers.flatMap(({ key }) => uses.on(key)),
-    ...membersOf(registry, subject).flatMap(({ key, keeper }) =>
-      uses.on(key).filter((use) => use.workspace === keeper)
-    ),
+    ...members.flatMap((row) => uses.on(row.key).filter((use) => isKeeper(row, use.workspace))),
   ];
-  for (const [workspace, own] of Map.groupBy(claims, (use) => use.workspace)) {
+  const reached = members.filter(({ evidence }) => !evidence.disposable || (from === "labels" && markers.length > 0));
+  for (const [id, own] of Map.groupBy(claims, (use) => use.workspace)) {
     const requestId = Math.max(...own.map((use) => use.requestId));
-    if (requestId > (workspaces.get(workspace)?.doneRequestId ?? -1)) {
-      keepFor(registry, subject, workspace, requestId, now);
-    }
+    const workspace = workspaces.get(id);
+    const hasMarker = markers.some(({ key }) => key === keepMarkerKey(subject, id));
+    if (!workspace || isWorktree(workspace) || requestId <= (workspace.doneRequestId ?? -1)) continue;
+    // On a host where `door_data` is `cache`, formats 1 and 2 labelled a main checkout's objects as caches too.
+    const isKept = hasMarker || members.some((row) => isKeeper(row, id) && !row.evidence.labelledCache);
+    if (isKept) keepFor(registry, subject, id, requestId, now, reached);
   }
-}
-
-/** `throwaway`: a linked worktree, or a `wrap --done`. */
-export function retentionOf(setting: Policy["door_data"], throwaway: boolean): Retention {
-  return setting === "cache" || (setting === "auto" && throwaway) ? "cache" : "kept";
 }

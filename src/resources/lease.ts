@@ -38,6 +38,8 @@ export class Lease implements Disposable {
   readonly owner: Owner;
   /** Another workspace for which each claim counts as a use, such as the one that holds a Compose project. */
   alsoFor?: { readonly workspace: Workspace; readonly ownerName: string };
+  /** Whether the request's work is disposable. A claim by any other request ends that state of a resource. */
+  disposable: boolean = false;
   readonly #closed: () => void;
   #abandoned = false;
 
@@ -59,6 +61,7 @@ export class Lease implements Disposable {
       registry.resources.intend(resource, clock.now());
       registry.leases.hold(requestId, resource.key, clock.now());
       registry.uses.record(resource.key, this.owner, requestId);
+      if (!this.disposable) registry.resources.endDisposable(resource.key);
       if (!alsoFor) return;
       registry.workspaces.ensure(alsoFor.workspace);
       registry.uses.record(resource.key, { workspace: alsoFor.workspace.id, stack: alsoFor.ownerName }, requestId);
@@ -80,7 +83,7 @@ export class Lease implements Disposable {
     const { registry, locks } = this.store;
     using _lock = await locks.acquire(resource.key);
     registry.transaction(() => {
-      // An earlier volume of that name may have had another retention.
+      // An earlier volume of that name has left its evidence in the row.
       const earlier = registry.resources.get(resource.key);
       if (earlier && earlier.generation !== resource.generation) registry.resources.forget(resource.key);
       this.claim(resource);

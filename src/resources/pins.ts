@@ -1,6 +1,6 @@
 // A pin is a row and a marker volume, one for each stack that asks. It is in force for as long as it has a use.
 import type { Stack, Volume } from "../manifest/stack.ts";
-import { pinnedVolume, secondName, volumeName } from "../model/names.ts";
+import { isRepositoryVolume, pinnedVolume, secondName, volumeName } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
 import type { Resource } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -39,6 +39,9 @@ export function pinSetting(
 ): boolean | undefined {
   return stack.volumes.find((volume) => {
     if (volume.pinned === undefined) return false;
+    if (volume.scope === "machine" && stack.family === undefined) {
+      return isRepositoryVolume(name, stack.name, volume.name);
+    }
     // Without `scope`, a volume that is no longer pinned is a `spec` one again.
     const usual = pinnedName(stack, volume.scope === "spec" ? { ...volume, scope: "stack" } : volume, workspace, uses);
     return name === usual || name === secondName(usual, registryId);

@@ -93,7 +93,7 @@ export function reconcile(registry: Registry, differences: Partial<Differences>,
       recordUseInLabels(registry, resource.key, metadata, requestId);
       if (creation?.kind === object.kind) registry.creations.end(creation.id);
       if (creation?.namedVolumes && object.kind === "container") {
-        for (const volume of unnamedVolumesOf(object, creation.namedVolumes, resource.retention)) {
+        for (const volume of unnamedVolumesOf(object, creation.namedVolumes, resource.evidence)) {
           if (!resources.intend(volume, now)) continue;
           resources.markLive(volume.key, volume.name);
           recordUseInLabels(registry, volume.key, metadata, requestId);

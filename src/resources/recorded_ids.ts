@@ -1,75 +1,45 @@
-// Images, anonymous volumes and adopted projects have no labels of ours, so only a recorded id proves that one is ours. A copy of those rows is
-// kept in a file, from which a lost database gets them back.
+// A copy of what only the database knows, in a file from which a lost database gets it back: the rows of objects that
+// have no labels of ours, the sources of dev containers' volumes, and the workspaces that opaque labels stand for.
 import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
-import { RESOURCE, type Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Resource } from "../model/resource.ts";
+import { Registry } from "../registry/registry.ts";
 import { everyObject } from "./proof.ts";
+import { registerSavedRow, SAVED_ROW, SAVED_WORKSPACE, saveRow } from "./saved_row.ts";
 import { workspaceInLabels, workspaceLabels } from "./workspace_labels.ts";
 
-const optionalText = v.optional(v.string());
-const use = v.object({
-  "stack": v.string(),
-  "workspace": v.string(),
-  "workspace-id": optionalText,
-  "checkout": optionalText,
-});
-const entry = v.object({
-  ...v.pick(RESOURCE, [
-    "key",
-    "kind",
-    "purpose",
-    "origin",
-    "retention",
-    "proof",
-    "scope",
-    "name",
-    "generation",
-    "project",
-  ])
-    .entries,
-  engineId: v.string(),
-  tags: v.array(v.string()),
-  uses: v.array(use),
-});
-const FILE = v.pipe(v.string(), v.parseJson(), v.object({ registry: v.string(), resources: v.array(entry) }));
+const FILE = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({
+    registry: v.string(),
+    resources: v.array(SAVED_ROW),
+    workspaces: v.optional(v.array(SAVED_WORKSPACE), []),
+  }),
+);
 
-function hasNoLabels({ proof, purpose, state }: Resource): boolean {
-  return (proof === "id" || proof === "created") && purpose !== "anonymous" && state === "live";
+function needsCopy({ proof, purpose, state, evidence }: Resource): boolean {
+  const hasNoLabels = (proof === "id" || proof === "created") && purpose !== "anonymous";
+  return state === "live" && (hasNoLabels || evidence.devContainerSource !== undefined);
 }
 
 /** The file's text. */
-export function recordedIds({ id, resources, uses, workspaces }: Registry): string {
-  const entries = resources.all().filter(hasNoLabels).map((row) =>
-    v.parse(entry, {
-      ...row,
-      uses: uses.on(row.key).flatMap(({ workspace, stack }) => {
-        const known = workspaces.get(workspace);
-        return known ? [{ stack, ...workspaceLabels(known) }] : [];
-      }),
-    })
-  );
-  return JSON.stringify({ registry: id, resources: entries });
+export function recordedIds(registry: Registry): string {
+  return JSON.stringify({
+    registry: registry.id,
+    resources: registry.resources.all().filter(needsCopy).map((row) => saveRow(registry, row)),
+    workspaces: registry.workspaces.all().map(workspaceLabels),
+  });
 }
 
 /** Registers those in the file that the engine still has. Their clocks start afresh. */
 export function restoreRecordedIds(registry: Registry, path: string, listing: Listing, now: number): void {
-  const { resources, uses, workspaces, leases } = registry;
   const saved = attempt(() => v.parse(FILE, Deno.readTextFileSync(path)));
   if (saved?.registry !== registry.id) return;
   const present = new Set(everyObject(listing).map(({ id }) => id));
   registry.transaction(() => {
-    for (const row of saved.resources.filter(({ engineId }) => present.has(engineId))) {
-      if (!resources.intend({ ...row, sandbox: null }, now)) continue;
-      resources.markLive(row.key, row.engineId);
-      resources.rename(row.key, row.name, row.tags);
-      resources.describe(row.key, { project: row.project, keeper: null });
-      for (const { stack, ...labels } of row.uses) {
-        const workspace = workspaceInLabels(labels);
-        workspaces.ensure(workspace);
-        uses.record(row.key, { workspace: workspace.id, stack }, leases.newRequestId(now));
-      }
-    }
+    for (const labels of saved.workspaces) registry.workspaces.ensure(workspaceInLabels(labels));
+    for (const row of saved.resources) if (present.has(row.engineId)) registerSavedRow(registry, row, now);
   });
 }

@@ -1,15 +1,17 @@
 // The only code that can reach the engine's delete calls. It trusts nothing that its caller saw: each object is
 // inspected again, and each caller states why it may delete.
 import { isDeepStrictEqual } from "node:util";
-import { hasCode } from "../base/errors.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../base/clock.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
+import { LONGEST_STOP_WAIT_MS } from "../engine/api.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import { DELETER } from "../engine/deleter.ts";
-import type { Container, EngineObject, Removal } from "../engine/objects.ts";
+import { type Container, type EngineObject, isRunning, type Removal, type Volume } from "../engine/objects.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
+import { lookOnceMore, noteInspection } from "./observations.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
 import type { ResourceStore } from "./store.ts";
-import type { Archiving, Witness } from "./trash/trash.ts";
+import { type Archiving, TrashOverflow, type TrashWishes } from "./trash/trash.ts";
 
 export type RemoveReason =
   | "superseded"
@@ -24,8 +26,8 @@ export type RemoveReason =
   | "pressure";
 
 export type Authority =
-  /** The collector decided so on this revision of the row. */
-  | { readonly by: "plan"; readonly reason: RemoveReason }
+  /** The collector decided so on this revision of the row. `asData`: knowing that it is data, which goes to the trash. */
+  | { readonly by: "plan"; readonly reason: RemoveReason; readonly asData?: boolean }
   /** The caller made it, and nobody else has used it. Only the caller's own lease may hold it. */
   | { readonly by: "creator"; readonly requestId?: number }
   /** The user asked for it, as with `clean`, `adopt` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
@@ -35,13 +37,13 @@ export type Authority =
 
 type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
 
-/** `leased`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. */
-export type Outcome = "done" | "leased" | "in-use" | "unproven";
+/** `leased`: a request has it, or has had it since the caller looked. `in-use`: something outside bosn has. `unfit`: the trash has no room for it. */
+export type Outcome = "done" | "leased" | "in-use" | "unproven" | "unfit";
 
 export interface HowToRemove {
   /** An image that has other tags only loses this one. */
   readonly tag?: string;
-  /** A volume goes to the trash first. */
+  /** It goes to the trash first. */
   readonly archive?: Archiving;
   /**
    * For what is not ours: it must not run, be newer or have a new name, and a container leaves its volumes.
@@ -50,11 +52,11 @@ export interface HowToRemove {
   readonly onlyIdle?: boolean;
 }
 
-function runs({ state }: Container): boolean {
-  return state === "running" || state === "paused";
-}
-
 const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
+/** A pass does not try again sooner to archive what did not fit. */
+const UNFIT_FOR_MS = 6 * HOUR;
+/** The engine kills a container at its stop timeout. One that still runs this much later was never asked to stop. */
+const STOP_MARGIN_MS = MINUTE;
 const SELF_REMOVAL_POLLS = 100;
 const SELF_REMOVAL_POLL_MS = 100;
 
@@ -67,34 +69,125 @@ export class Remover {
     this.#store = store;
   }
 
-  /** Deletes a resource and forgets its row. */
-  remove(resource: Resource, authority: By<"plan" | "creator" | "consent">, witness?: Witness): Promise<Outcome> {
-    const { registry, trash } = this.#store;
-    const usual = authority.by === "consent" ? "cleaned" as const : undefined;
-    const { reason, requestId, onlyIdle } = { reason: usual, requestId: undefined, onlyIdle: false, ...authority };
+  /** Deletes a resource and forgets its row. Data goes to the trash, or stays if it does not fit there. */
+  remove(
+    resource: Resource,
+    authority: By<"plan" | "creator" | "consent">,
+    wishes: TrashWishes = {},
+  ): Promise<Outcome> {
+    const { registry: { resources } } = this.#store;
+    const requestId = authority.by === "creator" ? authority.requestId : undefined;
     return this.#guarded(resource, requestId, async (object) => {
-      if (onlyIdle && object?.kind === "container" && runs(object)) return "in-use";
-      if (object?.kind === "container" && resource.purpose === "service") {
+      if (authority.by === "creator") return await this.#removeAndForget(resource, object);
+      const reason = authority.by === "plan" ? authority.reason : "cleaned";
+      // A removal that was cut short has its archive from before that.
+      if (!object || resource.state === "removing") return await this.#removeAndForget(resource, object, reason);
+
+      const hadNews = await lookOnceMore(this.#store, resource, object);
+      if (hadNews && authority.by === "plan") return "leased";
+      if (object.kind === "container") {
+        const mayStop = resource.purpose === "service" ? STOPS_SERVICES.includes(reason) : !("onlyIdle" in authority);
         // Someone may have started it since the plan, without passing the door.
-        if (runs(object) && !(reason && STOPS_SERVICES.includes(reason))) return "in-use";
-        if (reason === "idle" && this.#ranSinceLastUse(resource, object)) return "leased";
+        if (isRunning(object) && !mayStop) return "in-use";
+        if (resource.purpose === "service" && reason === "idle" && this.#ranSinceLastUse(resource, object)) {
+          return "leased";
+        }
       }
-      const isData = authority.by !== "creator" && (resource.retention === "kept" || resource.wasPinned);
-      const remove = (): Promise<Outcome> => this.#removeAndForget(resource, object, reason);
-      // One whose removal was cut short has its archive from before that.
-      if (object?.kind !== "volume" || !isData || resource.state === "removing") return await remove();
-      const [use] = registry.uses.on(resource.key).sort((a, b) => b.requestId - a.requestId);
-      const from = registry.workspaces.get(use?.workspace ?? "")?.directory ?? "";
-      try {
-        return await trash.around([object], { from, witness: witness ?? trash.witnessOf(resource.key) }, remove);
-      } catch (error) {
-        if (!hasCode(error, "trash.overflow") || authority.by === "consent") throw error;
-        // It is data in use again, or a later pass with nobody to ask would remove it.
-        registry.resources.raiseToKept(resource.key);
-        if (use) registry.uses.record(resource.key, use, registry.leases.newRequestId(this.#store.clock.now()));
-        return "in-use";
-      }
+
+      const row = resources.get(resource.key) ?? resource;
+      const isData = this.#store.classifier(wishes.policy).groundOf(row, object) === undefined;
+      if (!isData) return await this.#removeAndForget(row, object, reason);
+      if (authority.by === "plan" && !authority.asData) return "leased";
+      return await this.#trashResource(row, object, reason, wishes);
     });
+  }
+
+  /** A container takes its anonymous data along, since nothing else could give those volumes back to it. */
+  async #trashResource(
+    row: Resource,
+    object: EngineObject,
+    reason: RemoveReason,
+    wishes: TrashWishes,
+  ): Promise<Outcome> {
+    const { registry, engine: { objects }, trash, pauses, clock } = this.#store;
+    await using held = new AsyncDisposableStack();
+    if (object.kind === "image" && hasOthersTag(row, object) && reason !== "cleaned") return "in-use";
+    // Stopping a container that was run with --rm would delete what is to be archived.
+    const isPaused = object.kind === "container" && isRunning(object) && object.details?.removesItself === true;
+    const pause = isPaused ? held.use(new AsyncDisposableStack()) : undefined;
+    pause?.use(await pauses.hold([object.id]));
+    if (object.kind === "container" && !isPaused && !await this.#stopOnce(object)) return "in-use";
+    const along = object.kind === "container" ? await this.#takeAnonymousData(row, object, held) : [];
+    if (!along) return "leased";
+
+    const [use] = registry.uses.on(row.key).sort((a, b) => b.requestId - a.requestId);
+    const from = registry.workspaces.get(use?.workspace ?? "")?.directory ?? "";
+    const remove = async (): Promise<Outcome> => {
+      const now = object.kind === "container" ? await objects.container(object.id) : undefined;
+      if (object.kind === "container" && now && now.details?.startedAt !== object.details?.startedAt) return "in-use";
+      await pause?.disposeAsync();
+      const outcome = await this.#removeAndForget(row, object, reason);
+      for (const one of outcome === "done" ? along : []) await this.#removeAndForget(one.row, one.volume, reason);
+      return outcome;
+    };
+    try {
+      return await trash.around(
+        [...along.map(({ volume }) => volume), object],
+        { ...wishes, from, by: reason },
+        remove,
+      );
+    } catch (error) {
+      if (!(error instanceof TrashOverflow)) throw error;
+      const unfit = { cause: error.reason, until: clock.now() + UNFIT_FOR_MS };
+      registry.ifWritable(() => registry.resources.note(row.key, { unfit }));
+      return "unfit";
+    }
+  }
+
+  /** Locks the anonymous data volumes that only this container has had. Undefined if a request is using one. */
+  async #takeAnonymousData(
+    { key }: Resource,
+    container: Container,
+    held: AsyncDisposableStack,
+  ): Promise<{ row: Resource; volume: Volume }[] | undefined> {
+    const { registry, registry: { resources }, engine: { objects }, locks } = this.#store;
+    const classifier = this.#store.classifier();
+    const rows = classifier.anonymousData(container).flatMap((name) =>
+      resources.get(resourceKey("volume", name)) ?? []
+    );
+    const others = rows.length > 0 ? (await objects.containers()).filter(({ id }) => id !== container.id) : [];
+    const users = classifier.usersOf(key).map(({ id }) => id);
+    const taken = [];
+    for (const row of rows) {
+      const isShared = others.some(({ volumes }) => volumes.includes(row.name)) ||
+        classifier.usersOf(row.key).some(({ id }) => !users.includes(id));
+      if (isShared || row.state !== "live") continue;
+      if (!held.use(await locks.tryAcquire(row.key)) || !resources.isUntouched(row)) return undefined;
+      const volume = await objects.volume(row.name);
+      if (volume && isProven(row, volume, registry.id)) taken.push({ row, volume });
+    }
+    return taken;
+  }
+
+  /** Returns whether the container has stopped. It gets one stop signal, however long it takes to act on that. */
+  async #stopOnce(container: Container): Promise<boolean> {
+    const { registry, registry: { resources }, engine: { objects }, clock } = this.#store;
+    if (container.state === "stopped") return true;
+    const row = resources.get(resourceKey("container", container.id));
+    if (!row) return await objects.stop(container.id).then(() => true);
+    if (clock.now() < (row.evidence.stoppingUntil ?? 0)) return false;
+
+    const seconds = container.details?.stopTimeoutSeconds ?? 0;
+    const note = (stoppingUntil?: number): void =>
+      registry.ifWritable(() => resources.note(row.key, { stoppingUntil }));
+    // The call waits out a shorter timeout, so only a longer one can be left running.
+    const isPatient = seconds < 0 || seconds * SECOND > LONGEST_STOP_WAIT_MS;
+    if (isPatient) note(clock.now() + (seconds < 0 ? DAY : seconds * SECOND + STOP_MARGIN_MS));
+    await objects.stop(container.id);
+    const left = isPatient ? await objects.container(container.id) : undefined;
+    if (left && isRunning(left)) return false;
+    note(undefined);
+    return true;
   }
 
   async #removeAndForget(
@@ -106,7 +199,7 @@ export class Remover {
     // The lock is what keeps leases out. The record is for the next daemon, should this one die here.
     registry.ifWritable(() => registry.resources.setState(resource.key, "removing"));
     if (reason) await pause("condemned");
-    const removal = object ? await this.#deleteResource(resource, object) : "removed";
+    const removal = object ? await this.#deleteResource(resource, object, reason) : "removed";
     if (reason) await pause("removed");
     if (removal === "in-use") {
       registry.ifWritable(() => registry.resources.setState(resource.key, resource.state));
@@ -138,7 +231,7 @@ export class Remover {
     ) {
       return "unproven";
     }
-    if ((onlyIdle && object.kind === "container" && runs(object)) || await this.#hasOthersExec(object)) return "in-use";
+    if ((onlyIdle && isRunning(object)) || await this.#hasOthersExec(object)) return "in-use";
     const own = authority.by === "creator" ? authority.requestId : undefined;
     const isLeased = [object.id, ...object.names].some((one) => resources.isLeased(resourceKey(object.kind, one), own));
     const onlyUntags = tag !== undefined && object.names.length > 1;
@@ -149,7 +242,16 @@ export class Remover {
         : await this.#delete(object, { tag, volumes: onlyIdle ? "stay" : undefined });
       return removal === "removed" ? "done" : "in-use";
     };
-    return await (archive && object.kind === "volume" ? trash.around([object], archive, remove) : remove());
+    if (!archive) return await remove();
+    // A container that was started while it was archived has files that the archive lacks.
+    const removeIfUnchanged = async (): Promise<Outcome> => {
+      const now = object.kind === "container" ? await objects.container(object.id) : undefined;
+      const hasRun = object.kind === "container" && now && now.details?.startedAt !== object.details?.startedAt;
+      return hasRun ? "in-use" : await remove();
+    };
+    return await trash.around([object], archive, removeIfUnchanged).catch((error) =>
+      error instanceof TrashOverflow ? "unfit" : Promise.reject(error)
+    );
   }
 
   /** Build cache takes no labels, so only the ledger or the user can say that it may go. Returns the ids of those that went. */
@@ -164,7 +266,12 @@ export class Remover {
   stop(resource: Resource, beforeRemoval?: RemoveReason): Promise<Outcome> {
     return this.#guarded(resource, undefined, async (object) => {
       if (beforeRemoval && !STOPS_SERVICES.includes(beforeRemoval)) return "in-use";
-      if (object) await this.#store.engine.objects.stop(object.id);
+      if (object?.kind === "container" && beforeRemoval) {
+        // `remove` archives such a container before it stops it, and checks that the plan still holds.
+        const isStale = noteInspection(this.#store.registry, resource, object);
+        if (isStale || object.details?.removesItself) return "in-use";
+      }
+      if (object?.kind === "container" && !await this.#stopOnce(object)) return "in-use";
       if (!beforeRemoval) this.#record("stopped", resource, "idle");
       return "done";
     });
@@ -207,17 +314,18 @@ export class Remover {
   /** A service may run for days while no daemon does. It, and what it holds, were in use until it stopped. */
   #ranSinceLastUse({ key, lastUsedAt }: Resource, container: Container): boolean {
     const { registry: { resources }, clock } = this.#store;
-    const { stoppedAt = 0 } = container;
+    const { stoppedAt = 0 } = container.details ?? {};
     if (stoppedAt <= lastUsedAt) return false;
     for (const used of [key, ...heldBy(container)]) resources.seenInUse(used, Math.min(stoppedAt, clock.now()));
     return true;
   }
 
-  async #deleteResource(resource: Resource, object: EngineObject): Promise<Removal> {
+  async #deleteResource(resource: Resource, object: EngineObject, reason?: RemoveReason): Promise<Removal> {
     const { name, purpose } = resource;
     // A service's anonymous volumes may be kept data or someone else's. Those that are ours have rows of their own.
     if (object.kind !== "image") return await this.#delete(object, purpose === "service" ? { volumes: "stay" } : {});
-    if (hasOthersTag(resource, object)) {
+    // `clean` has archived such an image with all its tags.
+    if (hasOthersTag(resource, object) && !(purpose === "image" && reason === "cleaned")) {
       // The image is theirs now. A tag in bosn's own namespace is taken back.
       if (purpose !== "built" && purpose !== "pack") return "in-use";
       return object.names.includes(name) ? await this.#delete(object, { tag: name }) : "removed";
@@ -236,7 +344,10 @@ export class Remover {
     if (object.kind === "network") return await deleter.removeNetwork(object);
     if (object.kind === "volume") return await deleter.removeVolume(object.id);
     if (object.kind === "image") return await deleter.removeImage(tag ?? object.id);
-    if (object.state !== "stopped") await objects.stop(object.id);
+    if (object.state !== "stopped") {
+      const now = volumes === "stay" ? await objects.container(object.id) : object;
+      if (now && !await this.#stopOnce(now)) return "in-use";
+    }
     for (let poll = 0; poll < SELF_REMOVAL_POLLS; poll++) {
       if (await deleter.removeContainer(object.id, volumes) === "removed") return "removed";
       // One that was run with --rm is refused while it removes itself.

@@ -6,13 +6,27 @@ import { stackOf } from "../model/owner.ts";
 import { type NewResource, resourceKey } from "../model/resource.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { PendingCreation } from "../registry/creations.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
+import { Classifier, rowsIn } from "./classifier.ts";
+import type { EngineLookups } from "./engine_lookups.ts";
 import { halfRemovedVolume, Lease } from "./lease.ts";
+import { Pauses } from "./pauses.ts";
 import { Remover } from "./remover.ts";
-import { Trash, type TrashSettings } from "./trash/trash.ts";
-import { workspaceLabels } from "./workspace_labels.ts";
+import type { Archiver } from "./trash/archiver.ts";
+import { Trash } from "./trash/trash.ts";
+import type { WorkspaceFiles } from "./workspace_files.ts";
+import { opaqueWorkspaceLabels, workspaceLabels } from "./workspace_labels.ts";
+
+export interface StoreParts {
+  readonly trashDirectory: string;
+  readonly archiver: Archiver;
+  readonly policy: () => Policy;
+  readonly lookAtWorkspaces: () => WorkspaceFiles;
+  readonly lookups: (store: ResourceStore) => EngineLookups;
+}
 
 /**
  * Where requests take resources and where they are deleted. Both hold the resource's lock while they talk to the
@@ -32,6 +46,10 @@ export class ResourceStore {
   readonly locks: KeyedLock = new KeyedLock();
   readonly remover: Remover = new Remover(this);
   readonly trash: Trash;
+  readonly pauses: Pauses;
+  readonly lookups: EngineLookups;
+  readonly policy: () => Policy;
+  readonly lookAtWorkspaces: () => WorkspaceFiles;
   readonly #open = new Set<number>();
 
   constructor(
@@ -39,9 +57,18 @@ export class ResourceStore {
     readonly engine: Engine,
     readonly clock: Clock,
     readonly pause: Pause,
-    trash: TrashSettings,
+    parts: StoreParts,
   ) {
-    this.trash = new Trash(this, trash);
+    this.policy = parts.policy;
+    this.lookAtWorkspaces = parts.lookAtWorkspaces;
+    this.trash = new Trash(this, parts.trashDirectory, parts.archiver);
+    this.pauses = new Pauses(registry, engine.objects);
+    this.lookups = parts.lookups(this);
+  }
+
+  /** Tells caches from data by the registry as it is now. Take a new one for each decision. */
+  classifier(policy: Policy = this.policy()): Classifier {
+    return new Classifier(rowsIn(this.registry), this.lookAtWorkspaces(), policy.door_data);
   }
 
   lease(holder: ProcessIdentity, workspace: Workspace, ownerName: string, purpose: string): Lease {
@@ -84,11 +111,12 @@ export class ResourceStore {
     },
     workspace: Workspace,
     ownerName: string,
+    place: "plain" | "opaque" = "plain",
   ): Labels {
     const own = { registry: this.registry.id, stack: stackOf(ownerName), created: createdLabel(this.clock.now()) };
     return labelsOf({
       ...own,
-      ...workspaceLabels(workspace),
+      ...place === "plain" ? workspaceLabels(workspace) : opaqueWorkspaceLabels(workspace),
       kind,
       scope,
       generation,

@@ -3,6 +3,7 @@ import { attempt, hasCode } from "../base/errors.ts";
 import { parseManifest } from "../manifest/manifest.ts";
 import { isDevContainerFile, readManifestText } from "../manifest/manifest_file.ts";
 import type { Stack } from "../manifest/stack.ts";
+import { readWorktreeSettings } from "../manifest/worktree_settings.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { CheckoutFinder } from "../scope/checkout_identity.ts";
 import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
@@ -17,6 +18,8 @@ export interface WorkspaceFiles {
   whereIs(workspace: Workspace): Whereabouts;
   /** The directory's own manifest, and the one that was last used for it. One that does not exist is left out. */
   manifests(directory: string, lastUsed: string | null): ManifestReading[];
+  /** What `[compose] caches` lists. Empty if the manifest cannot be read. */
+  declaredCaches(directory: string): readonly string[];
 }
 
 /** It reads each thing once, so take a new one for each decision. */
@@ -24,7 +27,13 @@ export function lookAtWorkspaces(): WorkspaceFiles {
   const finder = new CheckoutFinder();
   const places = new Map<string, Whereabouts>();
   const readings = new Map<string, ManifestReading[]>();
+  const caches = new Map<string, readonly string[]>();
   return {
+    declaredCaches: (directory) =>
+      caches.getOrInsertComputed(
+        directory,
+        () => attempt(() => readWorktreeSettings(locateManifest(directory, undefined)?.path).caches) ?? [],
+      ),
     whereIs: (workspace) => places.getOrInsertComputed(workspace.id, () => whereIs(workspace, finder)),
     manifests: (directory, lastUsed) =>
       readings.getOrInsertComputed(`${directory}\0${lastUsed}`, () => {

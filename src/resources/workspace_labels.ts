@@ -2,6 +2,7 @@
 import { dirname, relative, sep } from "node:path";
 import * as v from "valibot";
 import type { BosnLabels } from "../model/labels.ts";
+import { opaqueWorkspaceId } from "../model/names.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
 
@@ -17,6 +18,18 @@ export function workspaceLabels({ id, directory, checkout }: Workspace): Workspa
     "workspace-id": id === directory ? undefined : id,
     "checkout": checkout ? [checkout.kind, depth, checkout.inode, checkout.token].join(",") : undefined,
   };
+}
+
+/** For a container, whose labels would carry a path into any image that is committed from it. */
+export function opaqueWorkspaceLabels({ id }: Workspace): WorkspaceLabels {
+  return { workspace: opaqueWorkspaceId(id) };
+}
+
+/** Gives the uses that were read back from opaque labels to their workspaces, where those are known by now. */
+export function resolveOpaqueWorkspaces({ workspaces, uses }: Registry): void {
+  const ids = new Set(workspaces.all().map(({ id }) => id));
+  if (!ids.values().some((id) => id.startsWith("#"))) return;
+  for (const id of ids) if (ids.has(opaqueWorkspaceId(id))) uses.transfer(opaqueWorkspaceId(id), id);
 }
 
 export function workspaceInLabels(metadata: WorkspaceLabels): Workspace {
@@ -37,7 +50,9 @@ export function recordUseInLabels(
   metadata: BosnLabels,
   requestId: number,
 ): void {
-  const labelled = workspaceInLabels(metadata);
+  const hidden = metadata.workspace.startsWith("#") &&
+    workspaces.all().find(({ id }) => opaqueWorkspaceId(id) === metadata.workspace);
+  const labelled = hidden || workspaceInLabels(metadata);
   const known = workspaces.get(labelled.id);
   // Objects from before and after a move name different directories. With no device, the row came from labels too.
   const isLater = known?.device === null && labelled.checkout &&

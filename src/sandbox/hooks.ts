@@ -36,14 +36,14 @@ export class Hooks {
   /** Runs the lines unless they have run, with this same `cause`, since the marker was last cleared. */
   async once(
     marker: keyof typeof MARKERS,
-    { id, stoppedAt }: Container,
+    { id, details }: Container,
     { context, lines, cause }: { context: ExecContext; lines: readonly string[]; cause?: unknown },
     watcher: Watcher,
     stop: AbortSignal,
   ): Promise<void> {
     if (lines.length === 0) return;
     const hash = sha256(JSON.stringify([lines, cause]));
-    const key = `${id} ${stoppedAt} ${marker} ${hash}`;
+    const key = `${id} ${details?.stoppedAt} ${marker} ${hash}`;
     using _lock = await this.#locks.acquire(`${id} ${marker}`);
     if (this.#done.has(key)) return;
     const asRoot = async (script: string): Promise<boolean> =>
@@ -55,7 +55,9 @@ export class Hooks {
       for (const probed of this.#probed.keys()) if (probed.startsWith(id)) this.#probed.delete(probed);
     }
     for (const done of this.#done) {
-      if (done.startsWith(`${id} ${stoppedAt} ${marker} `) || this.#done.size > REMEMBERED) this.#done.delete(done);
+      if (done.startsWith(`${id} ${details?.stoppedAt} ${marker} `) || this.#done.size > REMEMBERED) {
+        this.#done.delete(done);
+      }
     }
     this.#done.add(key);
   }
@@ -80,7 +82,9 @@ export class Hooks {
       const pairs = listed.split("\0").map((one) => /^([^=]+)=(.*)$/s.exec(one)?.slice(1) ?? []);
       return Object.fromEntries(pairs.filter(([name]) => name && !/^(_|PWD|OLDPWD|SHLVL)$/.test(name)));
     };
-    const key = `${container.id} ${container.stoppedAt} ${sha256(JSON.stringify([user, probe, containerEnv]))}`;
+    const key = `${container.id} ${container.details?.stoppedAt} ${
+      sha256(JSON.stringify([user, probe, containerEnv]))
+    }`;
     if (this.#probed.size > REMEMBERED) this.#probed.clear();
     const probed = probe && await this.#probed.getOrInsertComputed(key, ask).catch((error) => {
       this.#probed.delete(key);

@@ -9,8 +9,8 @@ import { resourceKey } from "../model/resource.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
+import { withHolder } from "../resources/helpers.ts";
 import type { Lease } from "../resources/lease.ts";
-import { withHolder } from "../resources/trash/holder.ts";
 import { copyVolume } from "./volume_copies.ts";
 
 export interface SeedDeps {

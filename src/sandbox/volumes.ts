@@ -4,16 +4,18 @@ import type { Requester } from "../build/images.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
 import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";
-import { forkVolumeName, pinName, secondName, volumeName } from "../model/names.ts";
+import { pinName } from "../model/names.ts";
 import { newResource, type Purpose, resourceKey } from "../model/resource.ts";
 import { exists } from "../platform/files.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
-import { pinnedName } from "../resources/pins.ts";
+import { noteMount } from "../resources/observations.ts";
+import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { inMainCheckout, linkedWorktreeOf } from "../scope/worktree.ts";
 import { type SeedDeps, seedVolume } from "./seed.ts";
+import { namesOf, type VolumeOwner } from "./volume_names.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly name: string;
@@ -21,24 +23,6 @@ export interface AttachedVolume extends Pick<Volume, "scope"> {
   readonly instanceId: string;
   readonly destination: string;
   readonly labels: Labels;
-}
-
-/** A `fork` has its own volumes, except for those with machine scope. */
-export interface VolumeOwner {
-  readonly workspace: string;
-  readonly generation: string;
-  readonly fork?: string;
-}
-
-/** The names that a stack's volume may have in the engine, the usual one first. */
-export function namesOf(registry: Registry, stack: Stack, volume: Volume, owner: VolumeOwner): [string, string] {
-  const { workspace, generation, fork } = owner;
-  const usual = fork && volume.scope !== "machine"
-    ? forkVolumeName(stack.name, fork, volume.name)
-    : volume.pinned
-    ? pinnedName(stack, volume, workspace, registry.uses.of(workspace))
-    : volumeName(stack, volume, workspace, generation);
-  return [usual, secondName(usual, registry.id)];
 }
 
 export function volumeKeys(registry: Registry, stack: Stack, owner: VolumeOwner): string[] {
@@ -73,6 +57,14 @@ export async function attachVolume(
 
   const [usual] = namesOf(registry, stack, volume, owner);
   const { key, name, labels, object, created, displacedBy } = await obtain("volume", usual, volume.scope);
+  const madeIn = volume.scope === "machine" ? bosnLabelsOf(object?.labels ?? {}) : undefined;
+  registry.resources.note(key, {
+    ...madeIn ? { madeIn: workspaceInLabels(madeIn).id } : {},
+    ...volume.source !== undefined && !fork ? { devContainerSource: volume.source } : {},
+    // The manifest has the last word on whether its volume is a cache.
+    ...volume.pinned === undefined ? {} : { wasPinned: undefined },
+  });
+  if (volume.source !== undefined && !fork) noteMount(registry, name, volume.destination);
   if (created && displacedBy) {
     watcher({
       type: "note",

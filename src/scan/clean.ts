@@ -5,27 +5,22 @@ import { plural } from "../base/text.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
 import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
 import type { Engine } from "../engine/engine.ts";
+import { isBuiltFromDockerfile, isStillServed } from "../engine/image_transfer.ts";
 import { readImageCreation } from "../engine/inventory_usage.ts";
-import { isBuilderState } from "../model/names.ts";
+import { nameOf } from "../engine/objects.ts";
+import { shortName } from "../model/names.ts";
 import type { ObjectKind } from "../model/resource.ts";
 import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { readLedger } from "../registry/build_cache.ts";
 import type { Registry } from "../registry/registry.ts";
+import { Classifier, NO_ROWS, rowsIn } from "../resources/classifier.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import type { Outcome } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
-import type { Disposal, Witness } from "../resources/trash/trash.ts";
+import type { Disposal, TrashWishes } from "../resources/trash/trash.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
-import {
-  BUILD_CACHE,
-  cacheToClean,
-  type CleanPlan,
-  type CleanRequest,
-  nameOf,
-  planClean,
-  type Removal,
-} from "./clean_plan.ts";
+import { BUILD_CACHE, cacheToClean, type CleanPlan, type CleanRequest, planClean, type Removal } from "./clean_plan.ts";
 import { type Contents, readContents } from "./engine_contents.ts";
 import { groupContents, type Member } from "./groups.ts";
 
@@ -60,17 +55,36 @@ export interface CleanSource {
 interface Prepared extends CleanPlan {
   readonly contents: Contents;
   readonly cache: readonly CacheRecord[];
+  /** The members that are data. */
+  readonly data: ReadonlySet<Member>;
 }
 
-const REFUSALS: Readonly<Record<Exclude<Outcome, "done">, string>> = {
+const REFUSALS: Readonly<Record<Exclude<Outcome, "done" | "unfit">, string>> = {
   "leased": "a command is using it",
   "in-use": "something has begun to use it",
   "unproven": "it changed after the plan",
 };
 
-function holdsData({ object, row }: Member): boolean {
-  const isCache = row ? row.retention === "cache" && !row.wasPinned : isBuilderState(object.id);
-  return object.kind === "volume" && !isCache;
+async function isData(
+  { engine: { api, objects }, host }: CleanSource,
+  classifier: Classifier,
+  member: Member,
+): Promise<boolean> {
+  const { object, row, users } = member;
+  if (row) return classifier.groundOf(row, object) === undefined;
+  if (object.kind !== "image") {
+    const mountedAt = users.flatMap(({ mounts }) => mounts).filter(({ volume }) => volume === object.id).map((
+      { path },
+    ) => path);
+    return classifier.groundOfForeign(object, { mountedAt }) === undefined;
+  }
+  // The door saw no build of this image, so its history must show that a Dockerfile can make it again.
+  const builtIn = await isBuiltFromDockerfile(api, object.id) ? "elsewhere" : undefined;
+  const details = await objects.image(object.id);
+  if (classifier.groundOfForeign(object, { builtIn })) return false;
+  if (!details || object.names.length > 1) return true;
+  const unservedAt = await isStillServed(api, host, details) ? undefined : Date.now();
+  return classifier.groundOfForeign(object, { unservedAt }, "pulled") === undefined;
 }
 
 async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
@@ -96,16 +110,22 @@ async function prepare(source: CleanSource, request: CleanRequest): Promise<Prep
   // An image's layer frees nothing, and is what makes its next build quick.
   const cache = cacheToClean(records, images.sort((a, b) => a.createdAt - b.createdAt), idleSince)
     .filter((record) => !record.shared || contents.roomOf(record) > 0);
-  return { ...plan, contents, cache };
+
+  const classifier = new Classifier(registry ? rowsIn(registry) : NO_ROWS, files, policy.door_data);
+  const data = new Set<Member>();
+  await eachAnswered(plan.removals, async ({ member }) => {
+    if (await isData(source, classifier, member).catch(() => true)) data.add(member);
+  });
+  return { ...plan, contents, cache, data };
 }
 
-function cleanedOf({ member, reason }: Removal): Cleaned {
+function cleanedOf({ member, reason }: Removal, data: Prepared["data"]): Cleaned {
   return {
     kind: member.object.kind,
     name: nameOf(member.object),
     bytes: member.bytes,
     reason,
-    data: holdsData(member),
+    data: data.has(member),
   };
 }
 
@@ -117,9 +137,14 @@ function cacheEntry(records: readonly CacheRecord[], { roomOf }: Contents): Clea
 }
 
 export async function planOnly(source: CleanSource, request: CleanRequest): Promise<CleanReport> {
-  const { removals, skipped, cache, contents } = await prepare(source, request);
+  const { removals, skipped, cache, contents, data } = await prepare(source, request);
   const coolsBuilds = source.engine.info.containerdStore && cache.length > 0;
-  return { removed: [...removals.map(cleanedOf), ...cacheEntry(cache, contents)], skipped, disposals: [], coolsBuilds };
+  return {
+    removed: [...removals.map((removal) => cleanedOf(removal, data)), ...cacheEntry(cache, contents)],
+    skipped,
+    disposals: [],
+    coolsBuilds,
+  };
 }
 
 /** Each object is inspected again just before it goes. */
@@ -128,37 +153,51 @@ export async function applyClean(
   source: CleanSource,
   request: CleanRequest & { readonly noTrash: boolean },
 ): Promise<CleanReport> {
-  const { removals, cache, contents, ...plan } = await prepare(source, request);
-  const [removed, skipped, disposals] = [[] as Cleaned[], [...plan.skipped], [] as Disposal[]];
-  const witness: Witness = {
+  const { removals, cache, contents, data, ...plan } = await prepare(source, request);
+  const removed: Cleaned[] = [];
+  const skipped = [...plan.skipped];
+  const disposals: Disposal[] = [];
+  const wishes: TrashWishes = {
     policy: source.policy,
     noTrash: request.noTrash,
-    spares: true,
+    needsArchive: true,
     tell: (one) => disposals.push(one),
   };
   const remove = async (removal: Removal): Promise<void> => {
     const { object, row } = removal.member;
-    const archive = holdsData(removal.member) ? { from: removal.directory ?? source.cwd, witness } : undefined;
+    const isData = data.has(removal.member);
+    const archive = isData ? { ...wishes, from: removal.directory ?? source.cwd, by: "cleaned" } : undefined;
+    if (isData) source.progress(`${request.noTrash ? "removing" : "archiving"} ${shortName(nameOf(object))}`);
+    // A container takes its anonymous data along.
+    if (row && !store.registry.resources.get(row.key)) return void removed.push(cleanedOf(removal, data));
     try {
       const outcome = row
-        ? await store.remover.remove(row, { by: "consent", onlyIdle: true }, witness)
+        ? await store.remover.remove(row, { by: "consent", onlyIdle: true }, wishes)
         : await store.remover.removeAsSeen(object, { by: "consent" }, { onlyIdle: true, archive });
+      if (outcome === "unfit") return;
       if (outcome !== "done") return void skipped.push({ name: nameOf(object), reason: REFUSALS[outcome] });
-      removed.push(cleanedOf(removal));
+      removed.push(cleanedOf(removal, data));
       const event = { at: store.clock.now(), kind: "removed", subject: nameOf(object), detail: "cleaned" };
       if (!row) store.registry.ifWritable(() => store.registry.history.record(event));
     } catch (error) {
-      if (hasCode(error, "engine.refused")) skipped.push({ name: nameOf(object), reason: messageOf(error) });
-      else if (!hasCode(error, "trash.overflow")) throw error;
+      if (!hasCode(error, "engine.refused")) throw error;
+      skipped.push({ name: nameOf(object), reason: messageOf(error) });
     }
   };
 
-  const { volumes = [], others = [] } = Object.groupBy(
-    removals,
-    ({ member }) => holdsData(member) ? "volumes" : "others",
-  );
-  source.progress(`removing ${plural(others.length, "object")}`);
-  for (const removal of others) await remove(removal);
+  const firstToGo = ({ member }: Removal): "leftovers" | "others" | "volumes" => {
+    if (data.has(member)) return member.object.kind === "volume" ? "volumes" : "others";
+    return member.object.kind !== "container" && member.users.length === 0 ? "leftovers" : "others";
+  };
+  // What is deleted for good makes room for the archives, so it goes first wherever nothing holds it.
+  const { leftovers = [], others = [], volumes = [] } = Object.groupBy(removals, firstToGo);
+  const hasChild = ({ member }: Removal): boolean =>
+    contents.listing.images.some(({ parentId }) => parentId === member.object.id);
+  const { early = [], late = [] } = Object.groupBy(leftovers, (removal) => hasChild(removal) ? "late" : "early");
+  source.progress(`removing ${plural(removals.length, "object")}`);
+  const rest = removals.filter((removal) => others.includes(removal) || late.includes(removal));
+  for (const removal of [...early, ...rest]) await remove(removal);
+
   const { api, info } = store.engine;
   if (contents.cacheRecords.length > 0 && (cache.length > 0 || removed.some(({ kind }) => kind === "image"))) {
     // The classic store keeps a removed image's layers for as long as the cache has them.
@@ -170,10 +209,7 @@ export async function applyClean(
     const deleted = await store.remover.removeCacheRecords(going, { by: "consent" });
     removed.push(...cacheEntry(contents.cacheRecords.filter(({ id }) => deleted.has(id)), contents));
   }
-  for (const removal of volumes) {
-    source.progress(`${request.noTrash ? "removing" : "archiving"} ${nameOf(removal.member.object)}`);
-    await remove(removal);
-  }
+  for (const removal of volumes) await remove(removal);
   return {
     removed,
     skipped,

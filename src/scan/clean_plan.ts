@@ -4,12 +4,11 @@ import { HOUR } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { reach } from "../buildcache/graph.ts";
-import { isMadeUp } from "../compose/own_names.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
-import type { EngineObject } from "../engine/objects.ts";
+import { type EngineObject, isRunning, nameOf } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { isMarkerName } from "../model/names.ts";
-import { type Group, isRunning, type Member } from "./groups.ts";
+import { isMadeUp, isMarkerName } from "../model/names.ts";
+import type { Group, Member } from "./groups.ts";
 
 export const BUILD_CACHE = "build-cache";
 
@@ -33,10 +32,6 @@ export interface CleanPlan {
 }
 
 const KIND_ORDER = ["container", "network", "image", "volume"];
-
-export function nameOf({ id, names: [name] }: EngineObject): string {
-  return name ?? id.replace("sha256:", "").slice(0, 12);
-}
 
 /** An id may be cut short, as Docker shows it. */
 function answersTo({ kind, id, names }: EngineObject, typed: string): boolean {

@@ -1,10 +1,13 @@
 // Whether the directory of a Compose project that bosn did not see being made has been deleted. No device was recorded
 // for it, so it could as well be on a disk that is unplugged.
 import { dirname, isAbsolute, join } from "node:path";
+import { SECOND } from "../base/clock.ts";
 import { attempt } from "../base/errors.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import { checkoutAround, pointerIn, worktreeOf } from "../scope/git.ts";
 import { locate, pathBelow } from "../scope/workspace.ts";
+
+import { spawnSync } from "node:child_process";
 
 export type DirectoryState = "present" | "gone" | "unknown";
 
@@ -16,6 +19,27 @@ export interface Surroundings {
   readonly parent: "missing" | "empty" | "filled";
   /** It is, or is in, a worktree that git knows and cannot find, and that is not locked. */
   readonly inMissingWorktree: boolean;
+}
+
+/** Whether any branch of the checkout around a missing directory has that directory. If git cannot say, one may. */
+function isOnAnotherBranch(directory: string): boolean {
+  const nearest = upFrom(directory).find((ancestor) => locate(ancestor)?.exists);
+  const root = nearest === undefined ? undefined : checkoutAround(nearest)?.root;
+  if (root === undefined) return false;
+  const git = (args: string[], input?: string): string | undefined => {
+    const { status, stdout } = spawnSync("git", ["-C", root, ...args], {
+      input,
+      encoding: "utf8",
+      timeout: 10 * SECOND,
+    });
+    return status === 0 ? stdout : undefined;
+  };
+  const commits = git(["for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes", "refs/stash"])?.match(
+    /\w+/g,
+  );
+  const questions = commits?.map((commit) => `${commit}:${pathBelow(root, directory)}\n`).join("");
+  const answers = questions === undefined ? undefined : git(["cat-file", "--batch-check=%(objecttype)"], questions);
+  return commits !== null && (answers === undefined || /^tree$/m.test(answers));
 }
 
 export function directoryState(directory: string, { exists, parent, inMissingWorktree }: Surroundings): DirectoryState {
@@ -57,6 +81,7 @@ export class Repositories {
   stateOf(directory: string): DirectoryState {
     const found = isAbsolute(directory) ? locate(directory) : null;
     if (!found) return "unknown";
+    if (!found.exists && isOnAnotherBranch(directory)) return "unknown";
     const siblings = attempt(() => [...Deno.readDirSync(dirname(directory))].length);
     return directoryState(directory, {
       exists: found.exists,

@@ -12,6 +12,7 @@ import { estimateLogBytes } from "../engine/disk_usage.ts";
 import type { Engine } from "../engine/engine.ts";
 import { readLastActivity, readUsage } from "../engine/inventory_usage.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
+import { canList } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { everyObject } from "../resources/proof.ts";
 
@@ -110,8 +111,4 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
     roomOf,
     logsComplete,
   };
-}
-
-function canList(directory: string): Promise<boolean> {
-  return Array.fromAsync(Deno.readDir(directory)).then(() => true, () => false);
 }

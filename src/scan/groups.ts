@@ -1,10 +1,9 @@
 // Sorts all that the engine stores into groups that people know: Compose projects, bosn's workspaces, and the rest.
 import { join } from "node:path";
-import { mentionsProject } from "../compose/files.ts";
-import { usualName } from "../compose/project_name.ts";
-import type { Container, EngineObject } from "../engine/objects.ts";
+import { projectNameIn, usualName } from "../compose/files.ts";
+import { type Container, type EngineObject, isRunning } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, ownLabels } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, ownLabels, SETTINGS_LABEL } from "../model/labels.ts";
 import { isBuilderState } from "../model/names.ts";
 import type { Resource } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -46,10 +45,6 @@ export interface Group {
   readonly namesake?: string;
 }
 
-export function isRunning(object: EngineObject): boolean {
-  return object.kind === "container" && (object.state === "running" || object.state === "paused");
-}
-
 /** A container may only have inherited the project's label from its image. */
 function projectOf({ kind, labels }: EngineObject): string | undefined {
   return kind === "container" && !(COMPOSE_DIRECTORY in labels) ? undefined : labels[COMPOSE_PROJECT] || undefined;
@@ -89,7 +84,8 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
   const rowOf = new Map(rows.flatMap((row) => matched.has(row.key) ? [[matched.get(row.key), row]] : []));
   const links = listing.containers.flatMap((user) => heldBy(user).map((held) => ({ held, user })));
   const usersOf = Map.groupBy(links, ({ held }) => held);
-  const members = items.map((item): Member => {
+  // The settings of a container in the trash go with its archive.
+  const members = items.filter(({ object }) => !(SETTINGS_LABEL in object.labels)).map((item): Member => {
     const { kind, id, names } = item.object;
     const handles = new Set([id, ...kind === "network" ? names : []]);
     const users = [...handles].flatMap((handle) => usersOf.get(`${kind}:${handle}`) ?? []).map(({ user }) => user);
@@ -117,7 +113,7 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
       return { ...group, directory: name, directoryState: repositories.stateOf(name) };
     }
     if (kind !== "project") return group;
-    const namesake = present.find((directory) => usualName(directory) === name || mentionsProject(directory, name));
+    const namesake = present.find((directory) => usualName(directory) === name || projectNameIn(directory) === name);
     const directories = directoriesOf(own).map((directory) => ({ directory, state: stateOf(directory, own) }));
     const [shown] = directories.toSorted((a, b) => Number(a.state === "gone") - Number(b.state === "gone"));
     if (shown) return { ...group, namesake, directory: shown.directory, directoryState: shown.state };

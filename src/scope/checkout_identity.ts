@@ -7,10 +7,10 @@ import { dirname, join, relative } from "node:path";
 import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
-import { ifExists, replaceFile } from "../platform/files.ts";
+import { exists, ifExists, replaceFile } from "../platform/files.ts";
 import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
-import { type Checkout, checkoutAt, owningCheckout, worktreeOf } from "./git.ts";
-import { isGone, pathBelow, realPath } from "./workspace.ts";
+import { type Checkout, checkoutAt, owningCheckout, pointerIn, standsForMain, worktreeOf } from "./git.ts";
+import { isGone, locate, pathBelow, realPath } from "./workspace.ts";
 
 /** A checkout as it is now. `tokenMissing` is set when it surely has no token, and not when that cannot be read. */
 export interface SeenCheckout extends CheckoutIdentity {
@@ -38,7 +38,8 @@ function identityOf(root: string, checkout: Checkout | undefined): SeenCheckout 
   if (listedAt === undefined || realPath(listedAt) !== root) return { root, kind: "linked", inode };
   const text = attempt(() => ifExists(() => Deno.readTextFileSync(join(adminDir, TOKEN_FILE))) ?? "");
   const token = /^[0-9a-f]{16}$/.exec(text?.trim() ?? "")?.[0];
-  return { root, kind: "linked", inode, adminDir, token, ...text === "" ? { tokenMissing: true } : {} };
+  const role = standsForMain(checkout) ? { standsForMain: true } : {};
+  return { root, kind: "linked", inode, adminDir, token, ...role, ...text === "" ? { tokenMissing: true } : {} };
 }
 
 /** The checkout that holds an existing directory, whose links are resolved. */
@@ -76,6 +77,14 @@ function compareAtPath(known: CheckoutIdentity): ReturnType<typeof compareChecko
   return attempt(() => Deno.statSync(known.root)) ? compareCheckouts(known, seeCheckout(known.root)) : "unsure";
 }
 
+/** Whether git still lists a linked worktree. `unknown` if its repository cannot be found either. */
+export function listingOf({ adminDir, token }: CheckoutIdentity): "listed" | "locked" | "unlisted" | "unknown" {
+  if (adminDir === undefined || !exists(join(adminDir, "../../HEAD"))) return "unknown";
+  const hasOtherToken = token !== undefined && pointerIn(join(adminDir, TOKEN_FILE)) !== token;
+  if (!exists(adminDir) || hasOtherToken) return "unlisted";
+  return exists(join(adminDir, "locked")) ? "locked" : "listed";
+}
+
 /** A copy has the token too, so the original must have left. */
 export function hasMovedTo(known: CheckoutIdentity, seen: CheckoutIdentity): boolean {
   return known.root !== seen.root && sharesIdentity(known, seen) && compareAtPath(known) !== "same";
@@ -92,8 +101,13 @@ export class CheckoutFinder {
     const { root } = checkout;
     const atPath = compareAtPath(checkout);
     if (atPath === "same") return root;
-    return this.#movedRoot(checkout) ??
-      (atPath === "other" || checkout.displaced || isGone(root, device) ? undefined : root);
+    const moved = this.#movedRoot(checkout);
+    if (moved !== undefined) return moved;
+    if (atPath === "other" || checkout.displaced) return undefined;
+    const listing = listingOf(checkout);
+    // Git cannot delete the files that a container wrote as root, so a removed worktree may leave its directory behind.
+    const isRemnant = listing === "unlisted" && locate(root)?.exists === true && !exists(join(root, ".git"));
+    return isRemnant || (listing !== "locked" && isGone(root, device)) ? undefined : root;
   }
 
   #movedRoot(known: CheckoutIdentity): string | undefined {

@@ -44,9 +44,32 @@ export function checkoutAt(root: string): Checkout | undefined {
   return { root, adminDir: entry, linked: true, commonDir: resolve(entry, toCommon), link };
 }
 
-/** The nearest, which may be a submodule. */
+/** The nearest, which may be a submodule. A home directory that is a repository covers none of the directories below it. */
 export function checkoutAround(directory: string): Checkout | undefined {
-  return upFrom(directory).map(checkoutAt).find((checkout) => checkout !== undefined);
+  const checkout = upFrom(directory).map(checkoutAt).find((found) => found !== undefined);
+  return checkout && checkout.root !== directory && isHome(checkout.root) ? undefined : checkout;
+}
+
+function isHome(directory: string): boolean {
+  const home = Deno.env.get("HOME") || Deno.env.get("USERPROFILE");
+  return home !== undefined && attempt(() => Deno.realPathSync(home) === Deno.realPathSync(directory)) === true;
+}
+
+/** The branch that is checked out, or the start of the commit if none is. */
+export function branchOf(adminDir: string): string | undefined {
+  const head = pointerIn(join(adminDir, "HEAD"));
+  return head?.startsWith("ref: ") ? head.replace(/^ref: (refs\/heads\/)?/, "") : head?.slice(0, 8);
+}
+
+export function isBare(commonDir: string): boolean {
+  return /^\s*bare\s*=\s*(true|yes|on|1)\s*$/im.test(pointerIn(join(commonDir, "config")) ?? "");
+}
+
+/** Whether it is a bare repository's worktree that has the default branch, or is named after that branch. */
+export function standsForMain({ link, adminDir, commonDir }: Checkout): boolean {
+  if (!link || !isBare(commonDir)) return false;
+  const defaultBranch = branchOf(commonDir);
+  return branchOf(adminDir) === defaultBranch || basename(adminDir) === defaultBranch;
 }
 
 /** The checkout that a directory is part of. A submodule is part of its superproject. */

@@ -2,20 +2,24 @@
 import { join, relative, sep } from "node:path";
 import { sha256 } from "../base/hash.ts";
 import type { Registry } from "../registry/registry.ts";
-import type { CheckoutIdentity, KnownWorkspace, Workspace } from "../registry/workspaces.ts";
+import { type CheckoutIdentity, isWorktree, type KnownWorkspace, type Workspace } from "../registry/workspaces.ts";
 import {
   CheckoutFinder,
   compareCheckouts,
   hasMovedTo,
+  listingOf,
   seeCheckout,
   type SeenCheckout,
   withToken,
 } from "./checkout_identity.ts";
+import { checkoutAt, standsForMain } from "./git.ts";
 import { locate, pathBelow, workspaceInCheckout } from "./workspace.ts";
 
 /** `missing`: its checkout is there, but on a branch without this directory. `gone`: the checkout was deleted. */
 export interface Whereabouts {
   readonly state: "present" | "missing" | "gone";
+  /** For a linked worktree that is gone. One that git still lists, or whose repository is gone too, may only have moved. */
+  readonly listing?: ReturnType<typeof listingOf>;
   readonly directory: string;
 }
 
@@ -25,7 +29,10 @@ function directoryUnder(root: string, { directory, checkout }: Workspace): strin
 
 export function whereIs(workspace: Workspace, finder: CheckoutFinder = new CheckoutFinder()): Whereabouts {
   const root = finder.rootOf(workspace);
-  if (root === undefined) return { state: "gone", directory: workspace.directory };
+  if (root === undefined) {
+    const { directory, checkout } = workspace;
+    return { state: "gone", directory, ...checkout && isWorktree(workspace) ? { listing: listingOf(checkout) } : {} };
+  }
   const directory = directoryUnder(root, workspace);
   const missing = directory !== root && locate(root)?.exists && locate(directory)?.exists === false;
   return { state: missing ? "missing" : "present", directory };
@@ -63,7 +70,11 @@ export function lookUpWorkspace(
   // While git's links are broken the token cannot be read, but it is still there.
   const token = seen.token ?? (seen.kind === "linked" ? known?.checkout?.token : undefined);
   const id = known?.id ?? unusedId(registry, directory, seen);
-  return { id, directory, device: locate(seen.root)?.device ?? null, checkout: { ...checkout, token } };
+  const adminDir = seen.adminDir ?? (seen.kind === "linked" ? known?.checkout?.adminDir : undefined);
+  // A switch to another branch does not end that role.
+  const role = known?.checkout?.standsForMain ? { standsForMain: true } : {};
+  const device = locate(seen.root)?.device ?? null;
+  return { id, directory, device, checkout: { ...checkout, adminDir, token, ...role } };
 }
 
 /** As `lookUpWorkspace`, and records what it found. */
@@ -79,8 +90,14 @@ export function recordWorkspace(registry: Registry, directory: string): Workspac
     const moved = from !== undefined && to !== undefined && workspaces.get(workspace.id)?.directory !== directory;
     if (moved) workspaces.movePaths(workspace.id, from, to, sep);
     workspaces.save(workspace);
+    workspaces.setMissingSince(workspace.id, null);
   });
   return workspace;
+}
+
+function hasNewRole(known: Workspace): boolean {
+  const checkout = known.checkout && isWorktree(known) && checkoutAt(known.checkout.root);
+  return checkout ? standsForMain(checkout) : false;
 }
 
 /** Records the identity of each workspace that has none yet, and the new place of each that has moved. */
@@ -89,7 +106,7 @@ export function refreshWorkspaces(registry: Registry): void {
   for (const known of registry.workspaces.all()) {
     const { state, directory } = whereIs(known, finder);
     // One that was rebuilt from labels has no device yet.
-    const outdated = directory !== known.directory || !known.checkout || known.device === null;
+    const outdated = directory !== known.directory || !known.checkout || known.device === null || hasNewRole(known);
     if (state === "present" && outdated && locate(directory)?.exists) recordWorkspace(registry, directory);
   }
 }

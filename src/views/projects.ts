@@ -3,10 +3,9 @@ import { totalBytes } from "../base/units.ts";
 import { parsePort } from "../compose/ports.ts";
 import { readPublishedPorts } from "../engine/addresses.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../model/labels.ts";
-import { owningCheckout } from "../scope/git.ts";
+import { branchOf, owningCheckout } from "../scope/git.ts";
 import { whereIs } from "../scope/known_workspaces.ts";
 import { realPath } from "../scope/workspace.ts";
-import { branchOf } from "../scope/worktree.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ServicePort {

@@ -40,12 +40,11 @@ export class Reader implements Disposable {
     return (this.#opened ??= { registry: Registry.openForReading(this.viewer.paths) }).registry;
   }
 
-  /** The running daemon's values, else those that a daemon started from here would have; the viewer's flags on top. */
+  /** The running daemon's values, or else the file's, with the viewer's variables and flags on top. */
   policy(): ResolvedPolicy {
     const { viewer, daemonPolicy: daemon } = this;
     const own = loadPolicy(viewer.absolute(policyPath(viewer.host)), viewer.overrides);
-    const flags = viewer.overrides.filter(({ from }) => from === "flag");
-    return daemon ? loadPolicy(daemon.path, [...daemon.overrides, ...flags]) : own;
+    return daemon ? loadPolicy(daemon.path, [...daemon.overrides, ...viewer.overrides]) : own;
   }
 
   /** It must be the engine of the registry, if that has been opened. */

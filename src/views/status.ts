@@ -10,16 +10,18 @@ import { isCounted, type Pressure, pressureOf, usageOf } from "../gc/pressure.ts
 import { dryRun } from "../gc/sweep.ts";
 import { titleOf } from "../model/names.ts";
 import { isMarker } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
 import { processProbe } from "../platform/process.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { type Counters, readCounters } from "../registry/counters.ts";
 import type { LeaseRow } from "../registry/leases.ts";
 import type { DiskSpace, Measurement } from "../registry/measurement.ts";
-import type { Registry } from "../registry/registry.ts";
+import { HELD_WRITERS, type Registry } from "../registry/registry.ts";
 import { type Census, census, matchObjects } from "../resources/proof.ts";
 import { readRecords, type RegistryState } from "../resources/records.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
+import { type KeptNote, keptNotes } from "./kept_data.ts";
 import type { Reader } from "./reader.ts";
 import { type Totals, totalsOf } from "./totals.ts";
 import { type TrashView, trashView } from "./trash.ts";
@@ -58,6 +60,9 @@ export interface StatusView {
   readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes" | "sharedLayerBytes">;
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
+  readonly kept: readonly KeptNote[];
+  /** `bosn disable` has turned collection off. */
+  readonly isDisabled: boolean;
   readonly trash: TrashView;
   readonly counters: Counters;
   /** The workspaces whose directories were deleted. */
@@ -94,7 +99,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
   const gauge = engine && new SpaceGauge({ engine, registry, clock: systemClock }, host);
   const space = await gauge?.space() ?? measurement?.space;
 
-  const inventory = takeInventory(records, listing, lookAtWorkspaces(), now);
+  const inventory = takeInventory(records, listing, lookAtWorkspaces(), policy, now);
   const decided = plan(inventory, policy, now);
   const usage = usageOf(inventory, space);
   const { removed, usage: usageAfter } = await dryRun(decided, usage, policy, {});
@@ -118,6 +123,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     };
   });
   const going = [...removed.values()].map(({ facts }) => facts);
+  const staying = inventory.filter(({ key }) => !removed.has(key));
   const owners = Map.groupBy(resources, ({ workspace, stack, kind }) => JSON.stringify([workspace, stack, kind]));
   const counted = listing && census(listing, matchObjects(records.resources, listing, registry.id), registry.id);
   const sized = (objects: readonly EngineObject[]): Totals =>
@@ -145,7 +151,9 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
         unattributedCacheBytes: measurement.unattributedCacheBytes,
       },
     leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
-    advisories: listing ? advisories(usageAfter, policy, inventory.filter(({ key }) => !removed.has(key))) : [],
+    advisories: listing ? advisories(usageAfter, policy, staying) : [],
+    kept: keptNotes(staying, records.resources, registry.get(HELD_WRITERS) ?? [], policy),
+    isDisabled: exists(reader.viewer.paths.disabled),
     trash: await trashView(reader.viewer.paths, policy),
     counters: readCounters(registry),
     gone: [...new Set(inventory.filter(({ claim }) => claim === "gone").map(({ workspace }) => workspace))],

@@ -8,8 +8,9 @@ import { expiresAt } from "../resources/trash/room.ts";
 
 export interface TrashView {
   /** Newest first. */
-  readonly archives:
-    readonly (Pick<Archive, "id" | "name" | "from" | "removedAt" | "bytes"> & { readonly expiresAt: number })[];
+  readonly archives: readonly (Pick<Archive, "id" | "kind" | "name" | "from" | "removedAt" | "bytes"> & {
+    readonly expiresAt: number;
+  })[];
   readonly bytes: number;
   /** Undefined while there is no state directory. */
   readonly ceiling?: number;
@@ -17,8 +18,8 @@ export interface TrashView {
 
 export async function trashView({ root, trash }: StatePaths, policy: Policy): Promise<TrashView> {
   const archives = listArchives(trash).map((archive) => {
-    const { id, name, from, removedAt, bytes } = archive;
-    return { id, name, from, removedAt, bytes, expiresAt: expiresAt(archive, policy) };
+    const { id, kind, name, from, removedAt, bytes } = archive;
+    return { id, kind, name, from, removedAt, bytes, expiresAt: expiresAt(archive, policy) };
   });
   const disk = await spaceAt(root);
   return { archives, bytes: totalBytes(archives), ceiling: disk && trashCeiling(policy, disk.totalBytes) };

@@ -29,7 +29,7 @@ Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
       await project.sh("echo warm >/bosn/cache/f");
       const { removed, advisories } = await project.json(["gc", "--apply", "--shared-cache-ceiling=5MB"]);
       assert.deepEqual(removed, []);
-      assert.match(advisories[0], / db \(7\.6 MiB\) goes with `bosn done` in \S+\/shop\./);
+      assert.match(advisories[0], / db \(7\.6 MiB\) goes with `bosn done --data` in \S+\/shop\./);
     },
   );
 
@@ -56,15 +56,21 @@ Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
     assert.match((await pass.end()).stdout, /Removed 2 objects/);
   });
 
-  await step("empty networks make way for a new one, and one that a container refers to stays", {}, async (project) => {
-    for (const name of ["used", "a", "b", "c"]) await door(project, `network create ${name}`);
-    await project.docker("create", "--name=member", "--network=used", image);
-    await project.age(MINUTE);
-    await door(project, "network create d");
-    assert.deepEqual((await contents(engine)).networks, ["b", "bridge", "c", "d", "host", "none", "used"]);
-    await project.docker("rm", "member");
-    await project.ok(["done"]);
-  });
+  await step(
+    "Compose's empty networks make way for a new one, and one that a container refers to stays",
+    {},
+    async (project) => {
+      for (const name of ["used", "a", "b", "c"]) {
+        await door(project, `network create --label com.docker.compose.project=${name} ${name}`);
+      }
+      await project.docker("create", "--name=member", "--network=used", image);
+      await project.age(MINUTE);
+      await door(project, "network create d");
+      assert.deepEqual((await contents(engine)).networks, ["b", "bridge", "c", "d", "host", "none", "used"]);
+      await project.docker("rm", "member");
+      await project.ok(["done", "--data"]);
+    },
+  );
 
   await step("a prune of build cache takes only the caller's own", {}, async (project) => {
     const build = (name: string, last: string) => {
@@ -79,10 +85,9 @@ Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
     assert.doesNotMatch((await build("mine", "false")).stderr, /RUN head.*\n.*CACHED/);
   });
 
-  await step("a builder's state is a cache, and a json-file log without options is capped", {}, async (project) => {
+  await step("a builder's state is a cache", {}, async (project) => {
     const state = "buildx_buildkit_own0_state";
-    await door(project, `create --name builder --log-driver json-file -v ${state}:/state $BASE`);
-    assert.match(await project.docker("inspect", "--format={{.HostConfig.LogConfig}}", "builder"), /max-size:20m/);
+    await door(project, `create --name builder -v ${state}:/var/lib/buildkit $BASE`);
     await project.age(100 * HOUR);
     assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
     await project.docker("rm", "builder");
@@ -99,8 +104,8 @@ Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
       await door(project, "rm db");
       await loseDatabase(project);
       await project.ok(["gc", "--apply"]);
-      assert.equal((await project.json(["status"])).by_reason["kept-data"], 1);
-      await project.ok(["done"]);
+      assert.equal((await project.json(["status"])).by_reason["kept-data"], 2);
+      await project.ok(["done", "--data"]);
       assert.deepEqual(await contents(engine), before);
     },
   );
@@ -113,7 +118,7 @@ Deno.test(dockerOnly("it has no BuildKit", "the bounds", async (t) => {
     await project.killDaemon();
     await client.end();
     forwarded.release();
-    assert.match(await project.ok(["done"]), /container +late/);
+    assert.match(await project.ok(["done", "--data", "--no-trash"]), /container +late/);
     assert.deepEqual(await contents(engine), before);
   });
 

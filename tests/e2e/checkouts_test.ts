@@ -77,7 +77,7 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
     await project.ok(SQUEEZE);
     assert.equal((await project.json(["why", volumeOf(project)])).reason, "kept-data");
     assert.equal(await rows(project), "one\ntwo");
-    await project.ok(["done"]);
+    await project.ok(["done", "--data"]);
     assert.deepEqual(await project.owned("volume"), []);
   });
 
@@ -86,7 +86,7 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
     await project.addWorktrees();
     await project.sh("true");
     await addRow(project, "one");
-    const { workspace, outside } = await project.json(["done"]);
+    const { workspace, outside } = await project.json(["done", "--data"]);
     assert.deepEqual([workspace, outside], [project.workspace, project.root]);
     assert.deepEqual([(await project.owned("container")).length, await project.owned("volume")], [1, []]);
   });
@@ -105,7 +105,7 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
     await project.ok(["run", "--image", engine.baseImage, "--", "true"], part);
     await project.ok(["done"], linked);
     assert.deepEqual([await project.owned("volume"), await rowsIn(project, "part_data")], [["part_data"], "part"]);
-    await project.ok(["done"]);
+    await project.ok(["done", "--data"]);
     assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [] });
   });
 
@@ -144,10 +144,10 @@ Deno.test(dockerOnly("Compose is not tested there", "the strongest claim on a sh
   });
 
   await t.step(
-    "it holds for the project, whoever creates its containers again, and a pruned marker comes back",
+    "it holds for the project, whoever creates its containers again",
     async () => {
       await door(project, "compose up -d --force-recreate", second);
-      await project.docker("volume", "rm", (await project.owned("volume")).find((name) => name.endsWith(".keep"))!);
+
       await project.ok(["done"], second);
       await loseDatabase(project);
       await project.ok(["done"], second);
@@ -168,13 +168,17 @@ Deno.test(dockerOnly("Compose is not tested there", "the strongest claim on a sh
   await t.step("a named container that the main checkout enters is kept, with its anonymous volume", async () => {
     await door(project, "run -d --name plain --stop-signal KILL -v /data -v loose:/loose $BASE sleep 600", second);
     await door(project, ["exec", "plain", ...WRITE, "row"]);
+    const marker = (await project.owned("volume")).find((name) => name.endsWith("-loose.keep"))!;
+    await project.docker("volume", "rm", marker);
+    await project.ok(["gc", "--apply"]);
+    assert.ok(await project.exists("volume", marker), "a pruned marker comes back");
     await project.git("worktree", "remove", second.cwd);
     await project.docker("kill", "plain");
     await project.ok(SQUEEZE);
     await project.ok(SQUEEZE);
     await door(project, "start plain");
     assert.equal(await door(project, ["exec", "plain", ...READ]), "row");
-    await project.ok(["done"]);
+    await project.ok(["done", "--data"]);
     assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [] });
   });
 }));
@@ -216,7 +220,7 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
     assert.match(elsewhere.stderr, /\/no\/engine/);
   });
 
-  await t.step("projects of one name in a monorepo stay apart, on any branch, and done takes them all", async () => {
+  await t.step("projects of one name in a monorepo stay apart, and done takes them all", async () => {
     const script = `cd other/docker && docker compose run --rm -T db ${
       WRITE.slice(0, 2).join(" ")
     } 'echo other >>/data/rows'`;
@@ -226,12 +230,12 @@ Deno.test(dockerOnly("Compose is not tested there", "each Compose call gets its 
       "main",
     ]);
     await door(project, "compose down", { cwd: "docker" });
-    Deno.renameSync(project.path("docker"), project.path("../away"));
+
     project.write({ "third/docker/compose.yaml": composeFile() });
     assert.equal(await rows(project, { cwd: "third/docker" }), "empty");
-    Deno.renameSync(project.path("../away"), project.path("docker"));
+
     assert.equal(await rows(project, { cwd: "docker" }), "main");
-    await project.ok(["done"], { cwd: "other/docker" });
+    await project.ok(["done", "--data"], { cwd: "other/docker" });
     assert.deepEqual(await project.owned("volume"), []);
   });
 

@@ -134,7 +134,7 @@ Deno.test("a door volume whose removal died with the daemon is made afresh, and 
   await project.killDaemon();
   await project.ok(["done"], inTree);
   assert.equal(await door(project, `${mounting} ls /db`), "new");
-  await assertDoneLeavesNothing(project);
+  await assertDoneLeavesNothing(project, "--data");
 });
 
 Deno.test("a command ends with its daemon, and the sandbox drains on a stale heartbeat", async () => {

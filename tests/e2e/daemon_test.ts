@@ -106,9 +106,10 @@ Deno.test("policy comes from default, file, environment and flag, and follows it
     config.max_builds,
   ], [
     { value: 86400, origin: "default" },
-    { value: 172800, origin: file },
+    { value: 1, origin: "BOSN_WARM_VOLUME_TTL" },
     { value: 20 * 2 ** 30, origin: file },
-    { value: 5400, origin: "BOSN_SUPERSEDED_CAP" },
+    // The variable held only for the command that started the daemon.
+    { value: 5, origin: file },
     { value: 9, origin: "flag" },
   ]);
 

@@ -1,7 +1,7 @@
 // scan, clean, adopt --compose and enable, on an engine that bosn has never seen.
 import assert from "node:assert/strict";
-import { dirname } from "node:path";
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { DAY } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
 import { composeFile, loseDatabase, rowsIn, SQUEEZE } from "../support/database.ts";
@@ -50,8 +50,11 @@ for (const kind of ENGINE_KINDS) {
       console.log(screen, plan, outcome, { scan: scan.total_bytes / littered, back, times });
     }
     assert.ok(back >= 0.9, `${back} came back`);
+    const { archives } = await project.json(["trash"]);
+    assert.equal(archives.filter(({ kind }) => kind === "volume").length, 2 * deleted.length);
+    await project.ok(["trash", "empty"]);
+    await project.ok(["gc", "--apply"]);
     assert.deepEqual(await contents(engine), staying);
-    assert.equal((await project.json(["trash"])).archives.length, 2 * deleted.length);
 
     await project.docker("run", "-d", "--init", "--name=runs", engine.baseImage, "sleep", "600");
     const { removed, skipped } = await project.json(["clean", "runs", "db", "--apply"]);
@@ -90,15 +93,16 @@ Deno.test(dockerOnly("Compose is not tested there", "a running project is adopte
   assert.equal(await started(), before);
   project.policy(`free_space_floor = 0\nadopt_under = ["${project.root}"]`);
   await project.ok(["gc"]);
-  Deno.removeSync(project.path("../tree"), { recursive: true });
   await project.age(100 * DAY);
   await project.ok(SQUEEZE);
   await loseDatabase(project);
   await project.ok(["gc"]);
   await project.age(100 * DAY);
   await project.ok(SQUEEZE);
-  assert.deepEqual([(await contents(engine)).containers, await rowsIn(project, "tree_data")], [["app-db-1"], "row"]);
-  assert.match(await project.ok(["done"]), /To undo: bosn restore app_data/);
+  assert.equal(await rowsIn(project, "tree_data"), "row");
+  assert.match(await project.ok(["done"], { cwd: "../tree" }), /To undo: bosn restore tree_data/);
+  assert.deepEqual((await contents(engine)).containers, ["app-db-1"]);
+  assert.match(await project.ok(["done", "--data"]), /To undo: bosn restore app-db-1 app_data/);
 }));
 
 Deno.test("disable undoes exactly what enable changed", async () => {

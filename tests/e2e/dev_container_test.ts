@@ -33,7 +33,7 @@ Deno.test("a devcontainer.json is a manifest, and init converts it", async () =>
   );
   await project.ok(["restart"]);
   assert.match(await described(project), /post; start; attach; start; attach$/);
-  assert.match((await project.json(["done"])).pinned.join(), /^\S+-history$/);
+  assert.match((await project.json(["done"])).left.map(({ name }) => name).join(), /history/);
 
   await project.ok(["init"], { env: { T_HOST: "given" } });
   assert.doesNotMatch(Deno.readTextFileSync(project.path("bosn.toml")), /given/);
@@ -99,6 +99,6 @@ Deno.test(dockerOnly("Compose is not tested there", "a dev container stands in f
     ),
   });
   assert.match((await project.fails("trust.required", ["hello"])).message, /db pid = "host"\n +write \/etc/);
-  await project.ok(["done"]);
+  await project.ok(["done", "--data"]);
   assert.deepEqual(await project.owned("container"), []);
 }));

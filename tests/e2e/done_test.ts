@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
 import { composeProject, loseDatabase, manifestWith, PINNED, READ, SQUEEZE } from "../support/database.ts";
-import { door } from "../support/door.ts";
+import { collectUntil, door } from "../support/door.ts";
 import { dockerOnly, sharedEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
@@ -41,7 +41,7 @@ Deno.test("a pin that vanishes from the manifest has its grace, and is then kept
   await project.ok(SQUEEZE);
   assert.equal(await reason(), "kept-data");
   await project.ok(["done", "--keep-data"]);
-  assert.match(await project.ok(["done"]), new RegExp(`DATA: volume ${volume}\\n`));
+  assert.match(await project.ok(["done", "--data"]), new RegExp(`DATA: volume ${volume}\\n`));
   assert.deepEqual(await project.owned("volume"), []);
 });
 
@@ -99,6 +99,24 @@ Deno.test("a command that finds its pinned volume gone says so, once", async () 
   assert.doesNotMatch(await warning(), /pinned volume/);
 });
 
+Deno.test("a service with a long grace period gets one stop signal, however long it takes", async () => {
+  await using project = await Project.create({});
+
+  project.policy("engine_timeout = 5");
+  const name = `${project.family}-slow`;
+  const flushing = "trap 'echo signal >>/out/signals' TERM; while [ ! -e /out/flushed ]; do sleep 0.2; done";
+  const flags = ["--name", name, "--stop-timeout=300", "--network=none", "-v", `${project.workspace}:/out`];
+  await door(project, ["run", "-d", ...flags, "$BASE", "sh", "-c", flushing]);
+  assert.match(await project.ok(["done", "--data"]), /goes at a later pass/);
+  await project.killDaemon();
+  await project.ok(["gc", "--apply"]);
+  project.write({ flushed: "" });
+  await collectUntil(project, "it to go", async () => !await project.exists("container", name));
+  assert.equal(Deno.readTextFileSync(project.path("signals")), "signal\n");
+  await project.ok(["trash", "empty"]);
+  await project.ok(["gc", "--apply"]);
+});
+
 Deno.test("done shows what would go, and can keep the data", async () => {
   await using project = await Project.create(manifestWith('volumes.cache.scope = "stack"'));
   const data = `${project.family}-data`;
@@ -106,7 +124,7 @@ Deno.test("done shows what would go, and can keep the data", async () => {
   await door(project, ["run", "--rm", "-v", `${data}:/d`, "$BASE", "sh", "-c", "head -c 5000000 /dev/zero >/d/file"]);
   const before = await project.everything();
 
-  const shown = await project.ok(["done", "--dry-run"]);
+  const shown = await project.ok(["done", "--data", "--dry-run"]);
   assert.match(shown, new RegExp(`Would remove 3 objects.*\\n.*\\n +4.8 MiB +finished +DATA: volume ${data}\\n`));
   assert.match(shown, /2.9 MiB +finished +volume cache/);
   const { dry_run, collection: { removals } } = await project.json(["done", "--dry-run", "--keep-data"]);
@@ -114,10 +132,10 @@ Deno.test("done shows what would go, and can keep the data", async () => {
   assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
   assert.deepEqual(await project.everything(), before);
 
-  assert.match(await project.ok(["done", "--keep-data"]), new RegExp(`${data} may hold data, and stays`));
+  assert.match(await project.ok(["done", "--keep-data"]), new RegExp(`Data stays: ${data}`));
   await project.ok(SQUEEZE);
   assert.deepEqual(await project.everything(), { containers: [], volumes: [data], images: [] });
-  assert.match(await project.ok(["done"]), new RegExp(`DATA: volume ${data}\\n`));
+  assert.match(await project.ok(["done", "--data"]), new RegExp(`DATA: volume ${data}\\n`));
   assert.equal((await project.json(["done"])).known, false);
   await project.fails("parse.invalid", ["done", "--keep-data", "--pinned"]);
 });
@@ -144,7 +162,7 @@ Deno.test(
     };
     await using project = await composeProject(await sharedEngine(), { "compose.yaml": JSON.stringify({ services }) });
     await door(project, `compose -p ${project.family} up -d`);
-    await project.ok(["done"]);
+    await project.ok(["done", "--data"]);
     const flushed = [...Deno.readDirSync(project.workspace)].map(({ name }) => name).filter((name) =>
       name.endsWith("-flushed")
     );

@@ -58,7 +58,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
       await project.ok(["gc", "--apply"]);
       const [counted, grown] = [(await project.json(["status"])).managed_bytes, await engine.usedBytes() - usedBefore];
       assert.ok(Math.abs(counted / grown - 1) < 0.15, `counted ${counted} of ${grown}`);
-      assert.match(await project.ok(["done"]), /app_data/);
+      assert.match(await project.ok(["done", "--data", "--no-trash"]), /app_data/);
       await project.ok(["gc", "--apply"]);
       await assertAsItWas();
     }));
@@ -78,13 +78,13 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     await door(project, "compose -p chosen up -d", linked);
     assert.match((await contents(engine)).containers.join(" "), /^(app-[0-9a-f]{8}-db-1 ?|app-db-1 ?){2}chosen-db-1$/);
 
-    await Deno.remove(project.path("../linked"), { recursive: true });
+    await project.git("worktree", "remove", linked.cwd);
     await collectUntil(project, "the worktree's containers", async () => (await project.owned("container")).length < 2);
     const { containers, networks } = await contents(engine);
     assert.deepEqual([containers, networks], [["app-db-1"], ["app_default", ...untouched.networks]]);
     await project.ok(["gc", "--apply", "--warm-volume-ttl=0.001s"]);
     assert.deepEqual(await project.owned("volume"), ["app_data"]);
-    await project.ok(["done"]);
+    await project.ok(["done", "--data", "--no-trash"]);
     await assertAsItWas();
   });
 
@@ -97,7 +97,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     assert.equal((await project.bosn(["docker", "buildx", "build", "."])).code, 1);
     assert.match(await door(project, "image prune -f"), /^Deleted Images:\ndeleted: sha256:\w+\n\nTotal/);
     assert.ok(await project.exists("image", "made:1"));
-    await project.ok(["done"]);
+    await project.ok(["done", "--data", "--no-trash"]);
     await project.ok(["gc", "--apply"]);
     await assertAsItWas();
   }));
@@ -126,7 +126,7 @@ Deno.test(
     await installPlugin("compose2", project.env.DOCKER_CONFIG);
     await door(project, "compose build", { env: { COMPOSE_BAKE: "false" } });
     assert.ok(await project.exists("image", "app-web") && await project.exists("image", "registry.test/api:2"));
-    await project.ok(["done"]);
+    await project.ok(["done", "--data", "--no-trash"]);
     assert.deepEqual(await contents(engine), untouched);
   }),
 );

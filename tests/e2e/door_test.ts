@@ -71,32 +71,35 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
   await fill("other", other);
   await door(project, "build -t other:1 .", { ...other, env: { DOCKER_BUILDKIT: "0" } });
 
-  await t.step("the socket is private, and a log is capped unless the user chose", async () => {
+  await t.step("the socket is private, and a cache's log is capped unless the user chose", async () => {
     const socket = (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
     assert.deepEqual([socket, dirname(socket)].map((path) => Deno.statSync(path).mode! & 0o077), [0, 0]);
-    await door(project, "create --name chosen --log-opt max-file=1 $BASE", other);
+    const asCache = { ...other, env: { BOSN_DOOR_DATA: "cache" } };
+    await door(project, "create --name capped $BASE", asCache);
+    await door(project, "create --name chosen --log-opt max-file=1 $BASE", asCache);
     const api = new EngineApi({ transport: "unix", path: engine.socketPath }, 41);
-    const logs = await Promise.all(["main", "chosen"].map(async (name) => {
+    const logs = await Promise.all(["capped", "chosen", "main"].map(async (name) => {
       const { text } = await api.call({ method: "GET", path: `${ON_PODMAN ? "/libpod" : ""}/containers/${name}/json` });
       const { Size, Config } = JSON.parse(text).HostConfig.LogConfig;
       return Size ?? Config["max-size"];
     }));
-    assert.deepEqual(logs.map((cap) => /^20m/i.test(cap ?? "")), [true, false]);
+    assert.deepEqual(logs.map((cap) => /^20m/i.test(cap ?? "")), [true, false, false]);
   });
 
   await t.step("a prune reaches only its own workspace's caches", async () => {
     const before = await contents(engine);
-    const anonymous = await project.docker("inspect", "--format={{range .Mounts}}{{.Name}} {{end}}", "branch");
+    const asCache = { ...branch, env: { BOSN_DOOR_DATA: "cache" } };
+    await fill("spare", asCache);
     const said = await door(project, "system prune -af --volumes", branch) +
       await door(project, "volume prune -f", { ...branch, env: { DOCKER_API_VERSION: "1.41" } });
-    assert.match(said, /Deleted Containers:\n[0-9a-f]{64}\n.*Deleted Networks:\nbranch\n.*Total reclaimed space/s);
-    const gone = (name: string) => name.startsWith("branch") || (name.length === 64 && anonymous.includes(name));
-    const expected = Object.entries(before).map(([kind, names]) => [kind, names.filter((name) => !gone(name))]);
-    assert.deepEqual(await contents(engine), Object.fromEntries(expected));
-    assert.match(await project.ok(["why", "branch-loose"]), /pruned/);
+    assert.match(said, /Deleted Containers:\n[0-9a-f]{64}\n.*Deleted Networks:\nspare\n.*Total reclaimed space/s);
+    assert.deepEqual(await contents(engine), before);
+    assert.match(await project.ok(["why", "spare-loose"]), /pruned/);
+    await project.ok(["done", "--no-trash"], branch);
   });
 
   await t.step("kept data survives a prune, the clocks and pressure", async () => {
+    await project.ok(["done", "--no-trash"], other);
     await door(project, "system prune -af --volumes");
     await project.age(400 * DAY);
     await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
@@ -109,11 +112,11 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
       "main-loose",
     ]);
     assert.deepEqual([networks, images], [[...untouched.networks, "main"].sort(), untouched.images]);
-    assert.equal((await project.ok(["status", "--all"])).match(/ kept data {2}/g)?.length, 4);
+    assert.equal((await project.ok(["status", "--all"])).match(/ kept data {2}/g)?.length, 5);
   });
 
   await t.step("a running container outlives the daemon, the clocks and pressure", async () => {
-    await door(project, "run -d --init --name service -v service:/a $BASE sleep 600", other);
+    await door(project, "run -d --init --name service -v service:/app/node_modules $BASE sleep 600", other);
     await project.killDaemon();
     await project.ok(["gc"]);
     await project.age(400 * DAY);
@@ -153,7 +156,7 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     await project.ok(["__daemon", "--stop"]);
     Deno.removeSync(`${project.state}/bosn.sqlite3`);
     await project.ok(["gc"]);
-    assert.match(await project.ok(["done"]), /volume +main-loose/);
+    assert.match(await project.ok(["done", "--data"]), /volume +main-loose/);
     assert.deepEqual(await contents(engine), untouched);
   });
 });

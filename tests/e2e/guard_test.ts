@@ -14,6 +14,30 @@ const limits = (reserveMb: number) =>
 const steadily = (path: string) =>
   `i=0; while dd if=/dev/zero of=${path}$((i += 1)) bs=1000000 count=8 2>/dev/null; do sleep 0.05; done; echo No space left >&2`;
 
+Deno.test("a database that writes near the reserve is paused, and goes on when there is room", async () => {
+  await using engine = await startQuickEngine({ diskBytes: 400 * MB });
+  await using project = await Project.create({}, { engine });
+  project.policy('free_space_floor = 0\nfree_space_reserve = "100MB"');
+  const { bavail, bsize } = statfsSync(engine.dataRoot);
+  const ballast = `${engine.dataRoot}/ballast`;
+  await project.ok(["-l", String(bavail * bsize - 135 * MB), ballast], { program: "fallocate" });
+  const writes =
+    "for i in $(seq 20); do head -c 1000000 /dev/zero >/data/$i; sleep 0.1; done; touch /data/finished; sleep 600";
+  await door(project, ["run", "-d", "--rm", "--name=db", "--network=none", "-v", "/data", "$BASE", "sh", "-c", writes]);
+
+  await waitFor(
+    "the guard to hold it",
+    async () => /db is paused, since the disk is nearly full/.test(await project.ok(["status"])),
+  );
+  assert.equal(await project.docker("inspect", "--format={{.State.Status}}", "db"), "paused");
+  Deno.removeSync(ballast);
+  await waitFor(
+    "its writes to finish",
+    async () => (await engine.docker(["exec", "db", "ls", "/data/finished"], { check: false })).code === 0,
+  );
+  assert.doesNotMatch(await project.ok(["status"]), /paused/);
+});
+
 for (const hostname of ["", "guest"]) {
   Deno.test(dockerOnly("it has no BuildKit", `writers at the door (${hostname ? "in a VM" : "local"})`, async (t) => {
     await using engine = await startQuickEngine({ kind: "classic", hostname, diskBytes: 400 * MB });

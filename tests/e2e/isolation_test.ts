@@ -76,7 +76,7 @@ test("each checkout has its own port, code and rows", async () => {
   assert.deepEqual(projects.map(({ state, ports }) => `${state} ${ports.length}`), Array(4).fill("running 2"));
   const { decisions } = await project.json(["status"]);
   const reasons = decisions.filter(({ name }) => name.startsWith("shop-data")).map(({ reason }) => reason);
-  assert.deepEqual(reasons.sort(), ["in-use", "in-use", "in-use", "kept-data"]);
+  assert.deepEqual(reasons.sort(), Array(4).fill("kept-data"));
   const kept = await hostPort("a");
   assert.match(await project.ok(["env"], at("a")), new RegExp(`^export BOSN_PORT_WEB_80=${kept}$`, "m"));
 

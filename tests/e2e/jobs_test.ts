@@ -169,6 +169,8 @@ for (const kind of ENGINE_KINDS) {
     assert.deepEqual(await collect(), [true, true, true], "nothing goes within ten minutes of its use");
     await project.docker("tag", tool, "mine");
     await project.age(11 * 60_000);
+    // The daemon asks the registry whether it still has the image, and needs the login for that.
+    await project.ok(["daemon", "start"], { env: { DOCKER_CONFIG: await registry.dockerConfig() } });
     assert.deepEqual(await collect(), [false, true, true]);
   });
 }

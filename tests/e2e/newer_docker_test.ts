@@ -53,7 +53,7 @@ Deno.test(dockerOnly("it is not Docker", "a newer Docker", async (t) => {
       );
       const { engine: seen } = await project.json(["doctor"]);
       assert.deepEqual([seen.product, seen.store, seen.traits], ["Docker", "containerd", ["SELinux"]]);
-      await project.ok(["done"]);
+      await project.ok(["done", "--data", "--no-trash"]);
     },
   );
 
@@ -77,12 +77,12 @@ Deno.test(dockerOnly("it is not Docker", "a newer Docker", async (t) => {
     await door(project, `buildx create --name direct --driver remote unix://${await doorSocket()}`);
     await door(project, "buildx build --builder direct --output type=image,name=docker.io/library/direct:1 .");
     assert.deepEqual([front.calls.includes("PRI"), await project.exists("image", "direct:1")], [true, true]);
-    await project.ok(["done"]);
+    await project.ok(["done", "--data", "--no-trash"]);
     assert.deepEqual(await contents(engine), before);
   });
 
   await t.step("a prune can be asked for as a stream", async () => {
-    const id = await door(project, "create $BASE");
+    const id = await door(project, "create $BASE", { env: { BOSN_DOOR_DATA: "cache" } });
     const api = new EngineApi({ transport: "unix", path: await doorSocket() }, NEWEST);
     const { headers, text } = await api.call({ method: "POST", path: "/containers/prune", query: { stream: "true" } });
     assert.deepEqual([headers.get("content-type"), JSON.parse(text).aux.ContainersDeleted], ["application/jsonl", [

@@ -114,6 +114,6 @@ Deno.test("a Docker client that arrives during a collection", async (t) => {
     await project.ok(EXPIRE_ALL);
     assert.equal(await door(project, `run --rm ${options} $BASE ls /db`), "mark");
   });
-  await project.ok(["done"]);
+  await project.ok(["done", "--data"]);
   assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [] });
 });

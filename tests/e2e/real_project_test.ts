@@ -34,7 +34,7 @@ Deno.test(
 
     await project.ok(["down"], a);
     assert.equal((await project.docker("ps", "-q")).split("\n").length, 2);
-    assert.match(await project.ok(["reset", "data"]), /To undo: bosn restore ledger_data/);
+    assert.match(await project.ok(["reset", "data"]), /To undo: bosn restore .*ledger_data/);
     assert.equal(await project.sh("psql -Atc 'select count(*) from accounts'"), "0");
     await project.ok(["done"], a);
     await project.ok(["done"]);

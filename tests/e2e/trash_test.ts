@@ -14,7 +14,7 @@ import {
 } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
-import { BOSN, type Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 
 const NO_FLOOR = "free_space_floor = 0\nfree_space_reserve = 0\n";
 const ODD_FILES =
@@ -48,7 +48,7 @@ volumes: { data: }`;
       /To undo: bosn restore shop_data\n$/,
     );
     assert.match(await project.ok(["why", "shop_data"]), /in the trash/);
-    assert.match(await project.ok(["status"]), /Trash +1 volume/);
+    assert.match(await project.ok(["status"]), /Trash +1 object/);
     assert.equal(Deno.statSync(`${project.state}/trash`).mode! & 0o777, 0o700);
     await loseDatabase(project);
     await project.ok(["restore", "shop_data"]);
@@ -93,14 +93,14 @@ volumes: { data: }`;
     "compose.yaml": composeFile(),
     "bosn.toml": `${PINNED["bosn.toml"]}volumes.cache.scope = "stack"\ntask.restore.cmd = "false"`,
   };
-  await step("done archives kept data and pins, and no cache", files, async (project) => {
+  await step("done archives data and pins, and no cache", files, async (project) => {
     await project.addWorktrees("tree");
     for (const cwd of [".", "../tree"]) await addRow(project, "row", { cwd });
     await project.sh("echo pinned >/data/rows");
-    await door(project, "compose down -v", { cwd: "../tree" });
+    await project.ok(["done", "--no-trash"], { cwd: "../tree" });
     const [, names] = /To undo: bosn :restore (.*)/.exec(await project.ok(["done", "--pinned"]))!;
     assert.deepEqual((await archived(project)).sort(), names.split(" ").sort());
-    assert.equal(names.split(" ").length, 2);
+    assert.equal(names.split(" ").length, 3);
     await project.ok([":restore", ...names.split(" ")]);
     await project.ok(SQUEEZE);
     assert.deepEqual([await rows(project), await project.sh(READ[2])], ["row", "pinned"]);
@@ -127,7 +127,7 @@ volumes: { data: }`;
     assert.equal(await rowsIn(project, name), "row");
   });
 
-  await step("what does not fit is asked about, refused, or removed with a word", {}, async (project) => {
+  await step("what does not fit is left alone, refused, or removed with a word", {}, async (project) => {
     const fill = () =>
       door(project, ["run", "--rm", "--network=none", "-v", "big:/v", image, "cp", "/bin/busybox", "/v"]);
     await fill();
@@ -136,14 +136,9 @@ volumes: { data: }`;
       (await project.bosn(["docker", "volume", "rm", "big"])).stderr,
       /Error response from daemon: bosn: \[trash\.overflow\]/,
     );
-    assert.match(await project.ok(["done"]), /big stays, since it cannot be archived/);
     project.policy(`${NO_FLOOR}trash_ceiling = "100kB"`);
-    for (const args of ["done", "docker volume rm big"]) {
-      const terminal = project.spawn(["-qec", `${BOSN} ${args}`, "/dev/null"], { program: "script" });
-      await terminal.prints(/Remove it for good\?/);
-      await terminal.type("n\n");
-      await terminal.finished;
-    }
+    assert.match(await project.ok(["done", "--data"]), /big stays, since it cannot be archived/);
+    assert.match(await project.ok(["status"]), /big .*does not fit in the trash/s);
     await project.ok(SQUEEZE);
     assert.match(await project.ok(["clean", "big", "--apply"]), /big --no-trash --apply/);
     assert.match((await project.bosn(["docker", "volume", "rm", "big"])).stderr, /big is gone for good/);

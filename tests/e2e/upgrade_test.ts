@@ -2,12 +2,14 @@
 import assert from "node:assert/strict";
 import { basename } from "node:path";
 import { VERSION } from "../../src/base/version.ts";
-import { FORMAT_1, unpackRelease } from "../../tools/released.ts";
+import { FORMAT_1, FORMAT_2, unpackRelease } from "../../tools/released.ts";
 import {
   addRow,
   composeFile,
   composeProject,
+  fileIn,
   loseDatabase,
+  neglect,
   PINNED,
   READ,
   rows,
@@ -16,7 +18,7 @@ import {
   SQUEEZE,
   WRITE,
 } from "../support/database.ts";
-import { door } from "../support/door.ts";
+import { contents, door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 
 const FILES = {
@@ -32,6 +34,55 @@ setup = "echo ran >>/bosn/cache/setups"
 `,
 };
 const STATE = "cat /built /packed /bosn/cache/setups /data/rows; hostname";
+
+Deno.test(dockerOnly("Compose is not tested there", "what format 2 called a cache is judged again", async () => {
+  await using engine = await startQuickEngine();
+  const modules = composeFile().replace("data:/data", "data:/data, modules:/app/node_modules").replace(
+    "{ data: }",
+    "{ data: , modules: }",
+  );
+  await using project = await composeProject(engine, {
+    ...FILES,
+    "compose.yaml": modules,
+    "failing/Dockerfile": "FROM $BASE\nARG A\nRUN false $A",
+  });
+  const program = await unpackRelease(FORMAT_2);
+  const old = (cwd: string) => ({ cwd, program });
+  await project.addWorktrees("live", "deleted");
+  const state = await project.sh(`echo main >>/data/rows; ${STATE}`, old("."));
+  for (const name of ["live", "deleted"]) {
+    await addRow(project, name, old(`../${name}`));
+    await door(project, "compose stop", old(`../${name}`));
+  }
+  await addRow(project, "fixed", old("../deleted/shop"));
+  await door(project, "compose down", old("../deleted/shop"));
+  await door(project, "network create proxy", old("."));
+  await door(project, "build -q -t tool:1.0 .", old("."));
+  const shell = await door(
+    project,
+    ["run", "-dt", "--network=none", "$BASE", "sh", "-c", "echo saved >/notes"],
+    old("."),
+  );
+  await door(project, ["run", "--rm", "--network=none", "-v", "gone:/data", "$BASE", ...WRITE, "archived"], old("."));
+  await door(project, "volume create -o type=cifs -o device=//nas/share -o o=password=s3cret share", old("."));
+  await door(project, "volume rm gone share", old("."));
+  await project.bosn(["docker", "build", "--build-arg=A=s3cret", "failing"], old("."));
+  await project.git("worktree", "remove", "../deleted");
+
+  assert.equal(await project.sh(STATE), state);
+  assert.equal(project.endpoint.version, VERSION);
+  await neglect(project);
+  assert.equal(await rowsIn(project, "live_data"), "live");
+  assert.equal(await rowsIn(project, "live_modules"), undefined);
+  assert.equal(await fileIn(project, shell, "/notes"), "saved");
+  assert.ok(await project.exists("image", "tool:1.0"));
+  assert.ok((await contents(engine)).networks.includes("proxy"));
+  assert.equal(await rows(project, { cwd: "shop" }), "fixed");
+  await project.ok(["restore", "deleted_data", "gone"]);
+  assert.equal(await rowsIn(project, "deleted_data"), "deleted");
+  assert.equal(await rowsIn(project, "gone"), "archived");
+  assert.equal((await project.bosn(["-rl", "s3cret", project.state], { program: "grep" })).stdout, "");
+}));
 
 Deno.test(dockerOnly("Compose is not tested there", "the state of format 1", async (t) => {
   await using engine = await startQuickEngine();

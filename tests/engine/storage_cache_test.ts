@@ -31,7 +31,10 @@ async function setUp(options) {
     30_000,
   );
   const registry = stack.use(Registry.openForWriting(statePaths(host, directory)));
-  const store = new ResourceStore(registry, engine, systemClock, () => Promise.resolve(), { directory });
+  const store = new ResourceStore(registry, engine, systemClock, () => Promise.resolve(), {
+    trashDirectory: directory,
+    lookups: () => ({}),
+  });
   const newStorage = (changes = {}) => {
     const cache = new BuildCache(store);
     return { cache, disk: new Disk(store, cache, changes.host ?? host) };

@@ -2,10 +2,11 @@
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../../src/model/labels.ts";
 import { callDoor, type CreateBody } from "./model_door.ts";
 import type { Thing } from "./model_engine.ts";
+import { PACKAGES_VOLUME } from "./model_objects.ts";
 import type { SimulatedDaemon } from "./simulated_daemon.ts";
 import { CLIENTS_TAG, type Workspace, type World } from "./world.ts";
 
-export const VOLUME_NAMES = ["db", "files", "shop_data"] as const;
+export const VOLUME_NAMES = ["db", PACKAGES_VOLUME, "shop_data"] as const;
 const CONTAINER_NAMES = ["", "", "web", "worker"] as const;
 const PROJECTS = ["shop", "blog"] as const;
 
@@ -16,8 +17,8 @@ export class DockerClient {
     this.world = daemon.world;
   }
 
-  call(line: string, body?: CreateBody) {
-    return callDoor(this.daemon, this.workspace, line, body);
+  call(line: string, body?: CreateBody, isCompose = false) {
+    return callDoor(this.daemon, this.workspace, line, body, isCompose);
   }
 
   createVolume(name: string) {
@@ -43,7 +44,8 @@ export class DockerClient {
     const { engine } = this.world;
     const Labels = { [COMPOSE_PROJECT]: project };
     const [network, volume, name] = [`${project}_default`, `${project}_data`, `${project}-${service}-1`];
-    if (!await this.#list(project)) return;
+    if (!this.workspace.linked) this.world.oracle.door.listed(project);
+    if (!await this.#list(project, true)) return;
     if (!engine.find("network", network)) await this.call("POST /networks/create", { Name: network, Labels });
     if (!await this.call(`GET /volumes/${volume}`)) await this.call("POST /volumes/create", { Name: volume, Labels });
     if (!engine.find("container", name)) {
@@ -54,7 +56,7 @@ export class DockerClient {
   }
 
   async composeDown(project: string, withVolumes: boolean) {
-    if (!await this.#list(project)) return;
+    if (!await this.#list(project, false)) return;
     for (const { id, labels } of this.world.engine.all("container")) {
       if (labels[COMPOSE_PROJECT] !== project) continue;
       await this.call(`POST /containers/${id}/stop`);
@@ -64,9 +66,9 @@ export class DockerClient {
     if (withVolumes) await this.call(`DELETE /volumes/${project}_data`);
   }
 
-  #list(project: string) {
-    if (!this.workspace.linked) this.world.oracle.door.listed(project);
-    return this.call(`GET /containers/json?filters={"label":["${COMPOSE_PROJECT}=${project}"]}`);
+  /** Only the listing of an `up` is a use. */
+  #list(project: string, isUp: boolean) {
+    return this.call(`GET /containers/json?filters={"label":["${COMPOSE_PROJECT}=${project}"]}`, undefined, isUp);
   }
 }
 

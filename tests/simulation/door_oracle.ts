@@ -2,6 +2,7 @@
 import { HOUR } from "../../src/base/clock.ts";
 import { COMPOSE_PROJECT } from "../../src/model/labels.ts";
 import type { Thing } from "./model_engine.ts";
+import { PACKAGES_VOLUME } from "./model_objects.ts";
 import { label, nameOf } from "./oracle.ts";
 import type { Workspace, World } from "./world.ts";
 
@@ -148,7 +149,9 @@ export class DoorOracle {
     for (const [thing, claims] of this.#claims) {
       const isLabelled = (one: Claim) => one.call === this.#makers.get(thing);
       this.#claims.set(thing, claims.filter((one) => isLabelled(one) || (one.keeps && !this.#isDone(one))));
-      if (!this.#namesItsImage(thing) || thing.anonymous) {
+      // The labels of a container that is not Compose's do not spell out its workspace.
+      const isOpaque = thing.kind === "container" && !(COMPOSE_PROJECT in thing.labels);
+      if (!this.#namesItsImage(thing) || thing.anonymous || isOpaque) {
         this.#recordedAt.delete(thing);
         this.world.oracle.untraceable.add(thing);
       }
@@ -179,29 +182,39 @@ export class DoorOracle {
     // A create that failed takes back the volumes that it made.
     const all = (this.#claims.get(thing) ?? []).filter((one) => one.call !== call || !call.made.includes(thing));
     const open = all.filter((one) => !this.#isDone(one));
-    const keeper = (call?.prunes ? all : open).find(({ keeps }) => keeps && thing.kind !== "network");
+    // A prune of anonymous volumes is the user's own word, like `rm`.
+    const isAskedFor = call?.prunes && thing.anonymous;
+    const keeper = (call?.prunes ? all : open).find(({ keeps }) => keeps && thing.kind !== "network" && !isAskedFor);
     if (keeper) return `kept by ${keeper.call.workspace.path}`;
-    if (this.lacksArchive(thing, call)) return "data, and has no archive";
+    if (verb === "remove" && this.lacksArchive(thing, call)) return "data, and has no archive";
+    const isDeleted = ({ call: { workspace, order } }: Claim) =>
+      !workspace.exists || (this.#goneAt.get(workspace) ?? 0) > order;
     if (call?.prunes) {
-      const other = open.find((one) => one.call.workspace !== call.workspace);
+      const other = open.find((one) => one.call.workspace !== call.workspace && !(isAskedFor && isDeleted(one)));
       return other ? `used by ${other.call.workspace.path}, and not the pruner's alone` : undefined;
     }
     const { livedTime, roomy } = this.world;
-    for (const { call: { workspace, order, startedAt } } of open) {
-      if (!workspace.exists || (this.#goneAt.get(workspace) ?? 0) > order) continue;
+    for (const { call: { workspace, startedAt } } of open.filter((one) => !isDeleted(one))) {
       if (verb === "stop") return `running for ${workspace.path}`;
+      if (!this.#mayBeCache(thing)) return `the data of ${workspace.path}`;
       if (roomy && livedTime - startedAt < WARM_MS && !this.#onceCondemned.has(thing)) {
         return `warm for ${workspace.path}`;
       }
     }
   }
 
-  /** Whether it is a volume that a main checkout made, and that is about to go without a copy in the trash. */
+  /** Only a volume of downloaded packages, and a network that Compose makes again, hold nothing of the user's. */
+  #mayBeCache({ kind, id, labels }: Thing) {
+    return kind === "network" ? COMPOSE_PROJECT in labels : id === PACKAGES_VOLUME;
+  }
+
+  /** Whether it may hold a client's data, and is about to go without a copy in the trash. */
   lacksArchive(thing: Thing, call: DoorCall | undefined) {
     const maker = this.#makers.get(thing);
-    const isData = this.#claims.get(thing)?.some((one) => one.keeps && one.call === maker);
+    const isMains = this.#claims.get(thing)?.some((one) => one.keeps && one.call === maker);
+    const isData = maker !== undefined && (isMains || !this.#mayBeCache(thing));
     const wasThere = (this.#recordedAt.get(thing) ?? Infinity) < (call?.order ?? Infinity);
-    return thing.kind === "volume" && isData && wasThere && !thing.archives && !this.#condemned.has(thing);
+    return isData && wasThere && !thing.archives && !this.#condemned.has(thing);
   }
 
   mayBeKept(thing: Thing) {

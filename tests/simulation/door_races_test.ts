@@ -1,10 +1,19 @@
 // Docker clients that meet a collection, a prune or each other at the door.
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
+import { DockerClient } from "./docker_clients.ts";
+import { PACKAGES_VOLUME } from "./model_objects.ts";
 import { stage } from "./stage.ts";
 import { CLIENTS_TAG } from "./world.ts";
 
 const WITH_DB = { Binds: ["db:/data"] };
+const WITH_PACKAGES = { Binds: [`${PACKAGES_VOLUME}:/app/node_modules`] };
+
+/** Leaves a volume that is a cache, since only a worktree has had it, and only as `node_modules`. */
+async function installPackages(docker: DockerClient) {
+  await docker.create("installer", WITH_PACKAGES);
+  await docker.call("DELETE /containers/installer?v=1");
+}
 
 for (const [who, kept] of [["worktree", false], ["workspace", true]] as const) {
   const where = kept ? "the main checkout" : "its worktree";
@@ -13,6 +22,7 @@ for (const [who, kept] of [["worktree", false], ["workspace", true]] as const) {
     using it = await stage();
     await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
     const before = [...it.world.engine.things];
+    it.daemon.done(it.worktree, false);
     const planned = it.holdAt("planned");
     await it.passAfter(30 * DAY);
     await it.docker(it[who], (docker) => docker.start("web"));
@@ -27,6 +37,7 @@ for (const [who, kept] of [["worktree", false], ["workspace", true]] as const) {
     const { engine } = it.world;
     await it.docker(it.worktree, (docker) => docker.createVolume("db"));
     const volume = engine.find("volume", "db");
+    it.daemon.done(it.worktree, false);
     const planned = it.holdAt("planned");
     await it.passAfter(30 * DAY);
     const inspected = it.holdAnswer(it.daemon.parts.engine.objects, "volume");
@@ -47,6 +58,7 @@ Deno.test("a create that arrives while its volume is being removed waits, and ge
   const { engine } = it.world;
   await it.docker(it.worktree, (docker) => docker.createVolume("db"));
   const old = engine.find("volume", "db");
+  it.daemon.done(it.worktree, false);
   const condemned = it.holdAt("condemned");
   await it.passAfter(30 * DAY);
   await it.docker(it.workspace, (docker) => docker.create("web", WITH_DB));
@@ -64,6 +76,7 @@ Deno.test("a client is not given a volume whose removal failed halfway", async (
   const { engine } = it.world;
   await it.docker(it.worktree, (docker) => docker.createVolume("db"));
   const old = engine.find("volume", "db")!;
+  it.daemon.done(it.worktree, false);
   it.holdAt("condemned");
   await it.passAfter(30 * DAY);
   it.world.damage(old);
@@ -75,6 +88,7 @@ Deno.test("a client is not given a volume whose removal failed halfway", async (
 Deno.test("a service that is started behind the door after the plan is not stopped", async () => {
   using it = await stage();
   await it.docker(it.worktree, (docker) => docker.create("web"));
+  it.world.deleteWorkspace(it.worktree);
   const planned = it.holdAt("planned");
   await it.passAfter(30 * DAY);
   it.world.engine.start("web");
@@ -82,26 +96,30 @@ Deno.test("a service that is started behind the door after the plan is not stopp
   assert.equal(it.world.engine.find("container", "web")?.state, "running");
 });
 
-Deno.test("a prune during a create spares the volume that the create is about to mount", async () => {
+Deno.test("a prune during a create spares the cache that the create is about to mount", async () => {
   using it = await stage();
   const { engine } = it.world;
-  await it.docker(it.worktree, async (docker) => await docker.createVolume("db") && docker.createVolume("files"));
-  const volume = engine.find("volume", "db");
+  await it.docker(it.worktree, installPackages);
+  const volume = engine.find("volume", PACKAGES_VOLUME);
   const inspected = it.holdAnswer(it.daemon.parts.engine.objects, "volume");
-  await it.docker(it.worktree, (docker) => docker.create("web", WITH_DB));
+  await it.docker(it.worktree, (docker) => docker.create("web", WITH_PACKAGES));
   await it.docker(it.worktree, (docker) => docker.prune("volume"));
-  assert.deepEqual(engine.all("volume"), [volume]);
   await inspected();
   assert.equal(engine.find("container", "web")?.mounts?.[0], volume);
 });
 
-Deno.test("a prune takes neither kept data nor a cache that another worktree uses", async () => {
+Deno.test("a prune takes a worktree's own cache, and none of its data", async () => {
   using it = await stage();
-  await it.docker(it.workspace, (docker) => docker.createVolume("kept"));
-  await it.docker(it.worktree, async (docker) => await docker.createVolume("own") && docker.createVolume("shared"));
-  await it.docker(it.world.workspaces[2]!, (docker) => docker.createVolume("shared"));
+  await it.docker(it.worktree, async (docker) => await docker.createVolume("db") && installPackages(docker));
+  await it.docker(it.worktree, (docker) => docker.prune("volume"));
+  assert.deepEqual(it.world.engine.all("volume").map(({ id }) => id), ["db"]);
+});
+
+Deno.test("a prune spares a cache that another worktree uses", async () => {
+  using it = await stage();
+  for (const at of [it.worktree, it.world.workspaces[2]!]) await it.docker(at, installPackages);
   for (const at of it.world.workspaces) await it.docker(at, (docker) => docker.prune("volume"));
-  assert.deepEqual(it.world.engine.all("volume").map(({ id }) => id), ["kept", "shared"]);
+  assert.deepEqual(it.world.engine.all("volume").map(({ id }) => id), [PACKAGES_VOLUME]);
 });
 
 Deno.test("a create that fails does not take back a volume that another client made first", async () => {

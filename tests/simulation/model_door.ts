@@ -35,7 +35,7 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
     ...parts,
     caller: clientOf(place, clientOwnerName(), world.policy),
     policy: world.policy,
-    socket: workspace.path,
+    composeUsesNothing: false,
     composeWasNamed: true,
     mountable: (path) => path,
     inBackground: () => {},
@@ -44,7 +44,13 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
 }
 
 /** `line` is a method and a target. Returns whether the client was told that it succeeded. */
-export async function callDoor(daemon: SimulatedDaemon, workspace: Workspace, line: string, body?: CreateBody) {
+export async function callDoor(
+  daemon: SimulatedDaemon,
+  workspace: Workspace,
+  line: string,
+  body?: CreateBody,
+  isFromCompose = false,
+) {
   const { wire, world: { oracle, journal } } = daemon;
   const [method = "", target = ""] = line.split(" ");
   const { pathname: path, searchParams: query } = new URL(target, "http://docker");
@@ -62,6 +68,7 @@ export async function callDoor(daemon: SimulatedDaemon, workspace: Workspace, li
     path,
     query,
     minor: API_MINOR,
+    isFromCompose,
     userAgent: "a simulated client",
     isSet: (name) => query.has(name),
     text: () => Promise.resolve(body ? JSON.stringify(body) : ""),
@@ -136,7 +143,7 @@ function forwarded(
   if (method !== "DELETE") throw new Error(`the door passed on ${line}`);
   return on("remove", (thing) => {
     if (query.has("force")) engine.stop(thing.id);
-    const unarchived = engine.usersOf(thing).length === 0 && door.lacksArchive(thing, call);
+    const unarchived = kind === "volume" && engine.usersOf(thing).length === 0 && door.lacksArchive(thing, call);
     if (unarchived) world.journal.violation(`a client removed the data ${thing.id}, and it has no archive`);
     if (engine.remove(kind, thing.id, query.has("v")) === "in-use") throw refusal(409, "in use");
     removedByUser.add(thing.id);
@@ -151,14 +158,8 @@ function noteMade(world: World, call: DoorCall, thing: Thing, isData: boolean, p
   world.write(thing);
 }
 
-/** Only a container that someone can come back to may be their database. */
-function isLasting({ id, names, labels }: Thing) {
-  return names[0] !== id || COMPOSE_PROJECT in labels;
-}
-
 function useContainer({ oracle: { door } }: World, call: DoorCall, container: Thing) {
-  door.used(call, container, isLasting(container));
-  for (const volume of container.mounts ?? []) door.used(call, volume, !volume.anonymous || isLasting(container));
+  for (const thing of [container, ...container.mounts ?? []]) door.used(call, thing, true);
 }
 
 function createContainer(world: World, call: DoorCall, name: string, body: CreateBody) {
@@ -180,10 +181,10 @@ function createContainer(world: World, call: DoorCall, name: string, body: Creat
   if (!container) throw refusal(409, "the name is in use");
   container.networks = NetworkMode ? [NetworkMode] : [];
   call.needs.push(container, ...lenders as Thing[]);
-  noteMade(world, call, container, isLasting(container));
+  noteMade(world, call, container, true);
   for (const volume of new Set(container.mounts).difference(before)) {
     const project = volume.anonymous ? container.labels[COMPOSE_PROJECT] : undefined;
-    noteMade(world, call, volume, !volume.anonymous || isLasting(container), project);
+    noteMade(world, call, volume, true, project);
   }
   useContainer(world, call, container);
   return { Id: container.id };

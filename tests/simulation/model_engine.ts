@@ -33,6 +33,7 @@ export interface Thing {
   image?: Thing;
   mounts?: Thing[];
   /** Every container that has ever had this volume. */
+  hasRun?: boolean;
   mountedBy?: Thing[];
   /** Those of its mounts that were made for its image's `VOLUME` lines. */
   ownVolumes?: Thing[];
@@ -140,6 +141,7 @@ export class ModelEngine {
     const container = this.find("container", id);
     if (!container) throw refusal(404, `No such container: ${id}`);
     if (container.state === "broken") throw refusal(409, "container is marked for removal and cannot be started");
+    container.hasRun = true;
     container.state = "running";
   }
 

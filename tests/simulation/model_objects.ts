@@ -26,6 +26,13 @@ export interface ModelCall<T> {
 /** Carries a call to the engine and its answer back. */
 export type Send = <T>(call: ModelCall<T>) => Promise<T>;
 
+/** Clients mount this volume where a package manager keeps its downloads, and every other where a database is. */
+export const PACKAGES_VOLUME = "packages";
+
+function mountPathOf(volume: string) {
+  return volume === PACKAGES_VOLUME ? "/app/node_modules" : `/data/${volume}`;
+}
+
 function container({ id, names, labels, image, state, mounts = [], networks }: Thing) {
   const volumes = mounts.map((volume) => volume.id);
   return {
@@ -36,6 +43,7 @@ function container({ id, names, labels, image, state, mounts = [], networks }: T
     imageId: image?.id,
     state,
     volumes,
+    mounts: volumes.map((volume) => ({ volume, path: mountPathOf(volume) })),
     networks,
     ports: [],
   } as unknown as Container;

@@ -43,13 +43,13 @@ export function modelArchiver({ world: { engine }, send }: Wire): Archiver {
   const sources = new Map<Archive, Thing>();
   return {
     async write(store, volume, request) {
-      const archive = { name: volume.id } as Archive;
+      const archive = { id: volume.id, name: volume.id } as Archive;
       const effect = () => {
-        const thing = engine.find("volume", volume.id);
+        const thing = engine.find(volume.kind, volume.id);
         if (thing) sources.set(archive, thing).get(archive)!.archives = (thing.archives ?? 0) + 1;
         return archive;
       };
-      return await send({ verb: "read", kind: "volume", handle: volume.id, effect })
+      return await send({ verb: "read", kind: volume.kind, handle: volume.id, effect })
         .catch((error) =>
           hasCode(error, "engine.refused") ? this.write(store, volume, request) : Promise.reject(error)
         );
@@ -66,12 +66,12 @@ export function unwatchedWriters() {
   const nothing = () => Promise.resolve({ [Symbol.dispose]() {} });
   return {
     all: () => [],
-    pause: () => Promise.resolve(new AsyncDisposableStack()),
+
     add: nothing,
     expect: nothing,
     notice() {},
     noticeFor: () => undefined,
-    thawAll: () => Promise.resolve(),
+    forgetHeld() {},
   };
 }
 
@@ -104,7 +104,7 @@ export function modelApi(wire: Wire) {
 
     /** How a copy's exec ended, or a volume's driver. Containers have no times. */
     find(path: string) {
-      if (path.startsWith("/containers/")) return Promise.resolve(undefined);
+      if (path.startsWith("/containers/") || path.endsWith("/history")) return Promise.resolve(undefined);
       return Promise.resolve(path.startsWith("/exec/") ? { exitCode: 0 } : { driver: "local", options: {} });
     },
 

@@ -229,7 +229,8 @@ export class Oracle {
     }
     if (this.#surrendered.has(thing)) return undefined;
     if (!this.world.roomy || (adopts && this.adoptions.replaces(thing))) return undefined;
-    if (thing.id.startsWith("bosn-m-")) return "a machine cache under no pressure";
+    // `done --pinned` moves even a machine volume to the trash.
+    if (thing.id.startsWith("bosn-m-")) return thing.archives ? undefined : "a machine cache under no pressure";
     const warmth = this.#warm.get(thing);
     if (warmth && this.world.livedTime - warmth.since < WARM_MS) return "warm";
   }

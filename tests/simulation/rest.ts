@@ -5,10 +5,12 @@ import type { Thing } from "./model_engine.ts";
 import { isBusy, nameOf, type Oracle } from "./oracle.ts";
 import type { Workspace, World } from "./world.ts";
 
-/** Before the main checkouts are done: a client's object stays only if one of them keeps it, or keeps its user. */
+/** With every worktree deleted, a client's object stays only for a main checkout, or for a container that may have run on. */
 export function judgeCaches({ engine, oracle, journal }: World) {
+  const mayHaveRunOn = ({ hasRun, maker }: Thing) => hasRun || maker === "user";
   const mayStay = (thing: Thing): boolean =>
-    oracle.door.mayBeKept(thing) || isLost(oracle, thing) || engine.usersOf(thing).some(mayStay);
+    [thing, ...thing.mountedBy ?? []].some(mayHaveRunOn) || oracle.door.mayBeKept(thing) || isLost(oracle, thing) ||
+    engine.usersOf(thing).some(mayStay);
   for (const thing of engine.things) {
     if (thing.maker === "client" && !mayStay(thing)) journal.violation(`leaked the cache ${nameOf(thing)}`);
   }

@@ -129,7 +129,7 @@ class Simulation {
     }
     if (this.#features.includes("door")) {
       judgeCaches(world);
-      for (const workspace of workspaces) if (!workspace.linked) this.#daemon.done(workspace, false);
+      for (const workspace of workspaces) this.#daemon.done(workspace, false);
       // The markers go in the pass after their data.
       for (let pass = 0; pass < 2; pass++) {
         this.#daemon.pass();

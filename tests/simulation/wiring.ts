@@ -85,10 +85,11 @@ export function assemble(wire: Wire, database: Database) {
     });
 
   const files: WorkspaceFiles = {
-    whereIs: ({ directory, device }) => ({
-      directory,
-      state: device !== null && !world.exists(directory) ? "gone" : "present",
-    }),
+    whereIs({ directory, device, checkout }) {
+      if (device === null || world.exists(directory)) return { directory, state: "present" };
+      return { directory, state: "gone", listing: checkout?.kind === "linked" ? "unlisted" : undefined };
+    },
+    declaredCaches: () => [],
     manifests(directory) {
       const workspace = world.workspaces.find(({ path, exists }) => exists && path === directory);
       if (!workspace) return [{ state: "unreadable", mayPin: false }];
@@ -124,6 +125,12 @@ export function assemble(wire: Wire, database: Database) {
         if (world.exists(known.id)) registry.workspaces.save({ ...known, device: "disk" });
       }
     },
+    lookups: () => ({
+      findCacheMarks: () => Promise.resolve(new Set()),
+      isStillServed: () => wire.wait().then(() => true),
+      hasDefaultLogOptions: () => Promise.resolve(true),
+    }),
+    isDisabled: () => false,
     hasDoorClients: () => false,
     collectSoon: () => {},
     adapters: () => ({ disk: modelDisk(wire, registry), buildCache, writers: unwatchedWriters() }),

@@ -11,7 +11,7 @@ import { Scheduler, type Turn } from "./scheduler.ts";
 
 export interface Workspace {
   readonly path: string;
-  /** A linked worktree, whose door objects are caches. A main checkout's are kept data. */
+  /** A linked worktree, whose data goes to the trash when it is deleted. A main checkout's stays. */
   readonly linked: boolean;
   exists: boolean;
   /** Workspaces with the same content share an image. */

@@ -1,4 +1,7 @@
 // A Compose project and a manifest that stand for a user's database, and the calls that write and read its rows.
+import assert from "node:assert/strict";
+import { DAY } from "../../src/base/clock.ts";
+import { randomHex } from "../../src/base/text.ts";
 import { installPlugin } from "../../tools/engine/clients.ts";
 import { door } from "./door.ts";
 import { type DevEngine, ON_OLDEST } from "./engine.ts";
@@ -20,6 +23,31 @@ export const PINNED = manifestWith('volumes.db = { scope = "stack", destination 
 
 /** Expires every clock, and evicts all that pressure may take. */
 export const SQUEEZE = ["gc", "--apply", "--all", "--free=1TiB", "--warm-volume-ttl=0.001", "--container-remove=0.001"];
+
+/** A month with nobody at the keyboard, and then a disk that wants every byte back. */
+export async function neglect(project: Project) {
+  await project.ok(["gc"], { cwd: ".." });
+  await project.age(30 * DAY);
+  for (const args of [["gc", "--apply"], SQUEEZE]) await project.ok(args, { cwd: ".." });
+}
+
+/** Runs the undo command that `output` names. */
+export async function undo(project: Project, output: string, options?: CallOptions) {
+  const command = /To undo: bosn (.*)/.exec(output)?.[1];
+  assert.ok(command, `no undo command in:\n${output}`);
+  return await project.ok(command.split(" "), options);
+}
+
+/** A file of a container that need not run, read past bosn. Undefined if the container or the file is gone. */
+export async function fileIn({ engine, root }: Project, container: string, path: string) {
+  const copy = `${root}/copied-${randomHex(4)}`;
+  const { code } = await engine.docker(["cp", `${container}:${path}`, copy], { check: false });
+  return code === 0 ? Deno.readTextFileSync(copy).trim() : undefined;
+}
+
+export async function trashed(project: Project): Promise<string[]> {
+  return (await project.json(["trash"], { cwd: ".." })).archives.map(({ name }) => name).sort();
+}
 
 let created = 0;
 

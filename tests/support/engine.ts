@@ -1,7 +1,7 @@
 import { borrowEngine, type DevEngine } from "../../tools/engine/dev_engine.ts";
 import { chosenDocker } from "../../tools/engine/engine_programs.ts";
-import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 import { type PrivateEngine, type PrivateEngineOptions, startPrivateEngine } from "../../tools/engine/mod.ts";
+import { chosenPodman } from "../../tools/engine/podman_programs.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 
 export { type DevEngine, type PrivateEngine, startPrivateEngine };
@@ -9,6 +9,42 @@ export { type DevEngine, type PrivateEngine, startPrivateEngine };
 /** For a test that does not depend on the image store. The classic one takes the least processor time. */
 export function startQuickEngine(options: PrivateEngineOptions = {}) {
   return startPrivateEngine({ kind: chosenPodman() ?? chosenDocker() ?? "classic", ...options });
+}
+
+/**
+ * Gives the tests of one file an engine that no other file uses. Call it at the top of the file, and the result inside a
+ * test. Whatever a test leaves on the engine is removed before the next, even after a failure.
+ */
+export function engineForThisFile(
+  options: PrivateEngineOptions = {},
+  prepare?: (engine: PrivateEngine) => Promise<unknown>,
+) {
+  let started: Promise<{ engine: PrivateEngine; images: string[] }> | undefined;
+  const ids = async ({ docker }: DevEngine, ...args: string[]) =>
+    (await docker(args)).stdout.split("\n").filter(Boolean);
+  const start = async () => {
+    const engine = await startQuickEngine(options);
+    await prepare?.(engine);
+    return { engine, images: await ids(engine, "images", "--all", "--quiet") };
+  };
+  Deno.test.afterEach(async () => {
+    if (!started) return;
+    const { engine, images } = await started;
+    const remove = async (command: string[], names: string[]) =>
+      names.length > 0 && await engine.docker([...command, ...names], { check: false });
+    await remove(["rm", "--force", "--volumes"], await ids(engine, "ps", "--all", "--quiet"));
+    const [volumes, all] = await Promise.all([
+      ids(engine, "volume", "ls", "--quiet"),
+      ids(engine, "images", "--all", "--quiet"),
+      engine.docker(["network", "prune", "--force"]),
+    ]);
+    await Promise.all([
+      remove(["volume", "rm"], volumes),
+      remove(["rmi", "--force"], all.filter((id) => !images.includes(id))),
+    ]);
+  });
+  Deno.test.afterAll(async () => await (await started)?.engine[Symbol.asyncDispose]());
+  return async () => (await (started ??= start())).engine;
 }
 
 /** The engine of the whole run. Other tests use it at the same time, and it may be the developer's own. */

@@ -67,6 +67,9 @@ export class Project implements AsyncDisposable {
     this.env = {
       ...Object.fromEntries(inherited),
       ...engine.clientVariables(join(root, "docker")),
+      // A test that gives bosn another home still finds its libraries.
+      DENO_DIR: Deno.env.get("DENO_DIR") ??
+        `${Deno.env.get("XDG_CACHE_HOME") ?? `${Deno.env.get("HOME")}/.cache`}/deno`,
       BOSN_STATE_DIR: this.state,
       BOSN_CONFIG: join(root, "policy.toml"),
       BOSN_SHIM_DIR: join(root, "shims"),

@@ -4,19 +4,9 @@ import { concat } from "../../src/base/byte_stream.ts";
 import { encode } from "../../src/base/text.ts";
 import { unnamedProjectDirectory } from "../../src/compose/files.ts";
 import { chooseName } from "../../src/compose/project_name.ts";
-import { containerRetention } from "../../src/door/creations.ts";
 import { FrameReader, MessageReader } from "../../src/door/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
-import { retentionOf } from "../../src/resources/keeping.ts";
-
-Deno.test("door_data and a container's name decide its retention", () => {
-  const classes = (["auto", "cache", "keep"] as const).map((key) => [retentionOf(key, false), retentionOf(key, true)]);
-  assert.deepEqual(classes, [["kept", "cache"], ["cache", "cache"], ["kept", "kept"]]);
-  assert.equal(containerRetention("", {}, "kept"), "cache");
-  assert.equal(containerRetention("db", {}, "kept"), "kept");
-  assert.equal(containerRetention("", { "com.docker.compose.project": "p" }, "kept"), "kept");
-});
 
 Deno.test("a prune's filters narrow it as Docker's do, and an unknown one refuses it", () => {
   const now = Date.parse("2030-01-01T00:00:00Z");

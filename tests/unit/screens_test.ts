@@ -29,6 +29,7 @@ const resources = [
   resource(fix, "image", "image", `sha256:${"ab".repeat(32)}`, 200 * MIB, "workspace-gone"),
   resource(fix, "image", "image", `sha256:${"cd".repeat(32)}`, 100 * MIB, "workspace-gone"),
   resource(parser, "volume", "volume", "bosn-s-default-0123456789-target", 6 * GIB, "warm", {
+    kept: [],
     expiresAt: now + 3 * DAY,
   }),
   resource(parser, "container", "sandbox", "bosn-default-0123456789ab-01234567", 4 * MIB, "warm", {

@@ -11,15 +11,20 @@ export function restoreCommand(call: Call, names: readonly string[]): string {
   return ["bosn", ...state, isTask ? ":restore" : "restore", ...names].map(shellWord).join(" ");
 }
 
+/** For `--json`, where a volume's name is also under `volume`. */
+export function disposalFields(disposals: readonly Disposal[]): object[] {
+  return disposals.map((disposal) => disposal.kind === "volume" ? { volume: disposal.name, ...disposal } : disposal);
+}
+
 export function disposalLines(call: Call, disposals: readonly Disposal[]): string[] {
-  const archived = disposals.flatMap(({ volume, outcome }) => outcome === "archived" ? [volume] : []);
+  const archived = [...new Set(disposals.flatMap(({ name, outcome }) => outcome === "archived" ? [name] : []))];
   const others = disposals.flatMap((disposal) => {
     if (disposal.outcome === "archived") return [];
-    const { volume, outcome, cause } = disposal;
+    const { name, outcome, cause } = disposal;
     return outcome === "lost"
-      ? `${volume} is gone for good, since it could not be archived: ${cause}.`
-      : `${volume} stays, since it cannot be archived: ${cause}. ` +
-        `To remove it for good: bosn clean ${shellWord(volume)} --no-trash --apply`;
+      ? `${name} is gone for good, since it could not be archived: ${cause}.`
+      : `${name} stays, since it cannot be archived: ${cause}. ` +
+        `To remove it for good: bosn clean ${shellWord(name)} --no-trash --apply`;
   });
   return [
     ...others,

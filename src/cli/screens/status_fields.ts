@@ -58,6 +58,8 @@ export function statusFields(status: StatusView, policy: ResolvedPolicy): object
       compaction_advisory: pressure.hostFloor ? advisories.at(-1) ?? null : null,
     },
     advisories,
+    kept_data: status.kept.map(({ cacheKey = null, path = null, ...note }) => ({ ...note, path, cache_key: cacheKey })),
+    collection_disabled: status.isDisabled,
     trash: { count: status.trash.archives.length, bytes: status.trash.bytes, ceiling: status.trash.ceiling ?? null },
     leases: status.leases,
     attribution: status.byOwner.map(({ kind, ...group }) => ({ ...group, role: kind })),

@@ -2,8 +2,10 @@
 import { SECOND } from "../../base/clock.ts";
 import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
+import { shortName } from "../../model/names.ts";
 import type { ResolvedPolicy } from "../../policy/policy.ts";
 import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
+import type { KeptNote } from "../../views/kept_data.ts";
 import type { ResourceView, StatusView } from "../../views/status.ts";
 import { type Totals, totalsOf } from "../../views/totals.ts";
 import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
@@ -14,6 +16,7 @@ const PROJECTS_SHOWN = 5;
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
 const PINS_SHOWN = 3;
+const KEPT_SHOWN = 3;
 const PROJECT_WIDTH = 28;
 const BAR_WIDTH = 20;
 
@@ -65,6 +68,9 @@ function health(status: StatusView, policy: Policy): string[] {
     ...status.census
       ? []
       : labelled("Engine", `It could not be asked, so nothing is known to be idle. ${engineFault ?? ""}`),
+    ...status.isDisabled
+      ? labelled("Off", "`bosn disable` has stopped collection. `bosn enable` starts it again.")
+      : [],
     ...status.advisories.flatMap((advisory) => labelled("Advice", advisory)),
   ];
 }
@@ -157,11 +163,41 @@ function holding({ resources, leases, now }: StatusView): string[] {
   ];
 }
 
+function keptSentence({ name: whole, bytes, why, path, cacheKey }: KeptNote): string {
+  const name = oneLine(shortName(whole));
+  const described = `${name} (${formatBytes(bytes)}${path === undefined ? "" : `, at ${oneLine(path)}`})`;
+  switch (why) {
+    case "paused":
+      return `${name} is paused, since the disk is nearly full. It goes on when there is room.`;
+    case "outlived":
+      return `${described} has outlived its directory. Once it is stopped, \`bosn clean ${name}\` removes it.`;
+    case "unfit":
+      return `${described} does not fit in the trash. \`bosn clean ${name} --no-trash\` removes it for good.`;
+    case "stranded":
+      return `${described} is an anonymous volume that no container has. \`docker volume prune\` moves it to the trash.`;
+    case "log":
+      return `The log of ${name} has ${formatBytes(bytes)}. Docker's \`max-size\` log option would cap it.`;
+    case "large":
+      return `${described} is data.${
+        cacheKey === undefined
+          ? ""
+          : ` If it is only build output, list "${oneLine(cacheKey)}" under [compose] caches in bosn.toml.`
+      }`;
+  }
+}
+
+function keptLines({ kept }: StatusView, all: boolean): string[] {
+  const sentences = kept.map(keptSentence);
+  return (all ? sentences : abridged(sentences, KEPT_SHOWN, "")).flatMap((line, index) =>
+    labelled(index === 0 ? "Kept" : "", line)
+  );
+}
+
 function trashLines({ trash: { archives, bytes }, now }: StatusView, undo: (name: string) => string): string[] {
   return archives.slice(0, 1).flatMap(({ name, removedAt }) =>
     labelled(
       "Trash",
-      `${plural(archives.length, "volume")}, ${formatBytes(bytes)}. The latest went ` +
+      `${plural(archives.length, "object")}, ${formatBytes(bytes)}. The latest went ` +
         `${formatDuration(Math.max(0, now - removedAt))} ago; \`${undo(name)}\` brings it back.`,
     )
   );
@@ -182,9 +218,7 @@ function everyObject(status: StatusView, home: string): string[][] {
       group.toSorted((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)).map((one) => [
         formatBytes(one.bytes),
         one.goes ? "goes next" : REASONS[one.reason][0],
-        one.kind === "build-cache"
-          ? one.title
-          : `${one.kind} ${one.name.replace(/^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$/, "$1")}`,
+        one.kind === "build-cache" ? one.title : `${one.kind} ${shortName(one.name)}`,
       ]),
       "  ",
       [0],
@@ -203,6 +237,7 @@ export function statusText(
     [
       ...next(status, home),
       ...holding(status),
+      ...keptLines(status, all),
       ...trashLines(status, undo),
       ...here ? labelled("Here", here) : [],
       ...policyLines(policy),

@@ -6,7 +6,8 @@ import { homeDirectory } from "../../platform/host.ts";
 import { Database } from "../../registry/database.ts";
 import { migrate } from "../../registry/migrations.ts";
 import { Registry } from "../../registry/registry.ts";
-import { ResourceStore } from "../../resources/store.ts";
+import { engineLookups } from "../../resources/engine_lookups.ts";
+import { ResourceStore, type StoreParts } from "../../resources/store.ts";
 import { FILE_ARCHIVER } from "../../resources/trash/archiver.ts";
 import { lookAtWorkspaces } from "../../resources/workspace_files.ts";
 import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly } from "../../scan/clean.ts";
@@ -14,7 +15,7 @@ import type { CleanRequest } from "../../scan/clean_plan.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { abridged, shortPath, table, warn } from "../output.ts";
-import { disposalLines } from "../screens/disposals.ts";
+import { disposalFields, disposalLines } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
 
 const ROWS_SHOWN = 30;
@@ -29,7 +30,7 @@ export async function main(call: Call): Promise<number> {
     : await withSource(call, (source) => planOnly(source, request));
   const { removed, skipped, disposals } = report;
   return call.report(
-    { dry_run: !apply, removed, skipped, trash: disposals, freed_bytes: totalBytes(removed) },
+    { dry_run: !apply, removed, skipped, trash: disposalFields(disposals), freed_bytes: totalBytes(removed) },
     () => cleanText(call, report, apply, request.noTrash),
   );
 }
@@ -55,13 +56,19 @@ function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }, 
     if (source.registry) throw cause;
     using database = new Database(":memory:", false);
     migrate(database, 0);
-    const trash = { directory: call.paths.trash, policy: () => source.policy, archiver: FILE_ARCHIVER };
+    const parts: StoreParts = {
+      trashDirectory: call.paths.trash,
+      archiver: FILE_ARCHIVER,
+      policy: () => source.policy,
+      lookAtWorkspaces,
+      lookups: (store) => engineLookups(store, call.host, () => Promise.resolve(false)),
+    };
     const store = new ResourceStore(
       new Registry(database, ""),
       source.engine,
       systemClock,
       () => Promise.resolve(),
-      trash,
+      parts,
     );
     return await applyClean(store, source, request);
   });
@@ -80,11 +87,13 @@ function rowsOf(removed: readonly Cleaned[]): string[][] {
         : reason,
   );
   return [...groups].sort(([, a], [, b]) => totalBytes(b) - totalBytes(a)).map(([name, members]) => {
-    const kinds = [...Map.groupBy(members, ({ kind }) => kind)].map(([kind, all]) =>
-      kind === "build-cache" ? all[0]?.name ?? "" : plural(all.length, kind)
-    );
-    return [name, formatBytes(totalBytes(members)), kinds.join(", ")];
+    return [name, formatBytes(totalBytes(members)), kindsOf(members)];
   });
+}
+
+function kindsOf(objects: readonly Cleaned[]): string {
+  return [...Map.groupBy(objects, ({ kind }) => kind)]
+    .map(([kind, all]) => kind === "build-cache" ? all[0]?.name : plural(all.length, kind)).join(", ");
 }
 
 function cleanText(
@@ -113,9 +122,7 @@ function cleanText(
     ...removed.length > 0 ? abridged(table(rowsOf(removed)).split("\n"), ROWS_SHOWN) : [],
     ...abridged(skipped.map(({ name, reason }) => oneLine(`Skipped ${name}: ${reason}.`)), ROWS_SHOWN, ""),
     ...coolsBuilds ? ["On this engine, removing any build cache makes each project's next build start cold."] : [],
-    ...!applied && data.length > 0
-      ? [`${plural(data.length, "volume")} (${formatBytes(totalBytes(data))}) ${fate}.`]
-      : [],
+    ...!applied && data.length > 0 ? [`Of that, ${kindsOf(data)} (${formatBytes(totalBytes(data))}) ${fate}.`] : [],
     ...disposalLines(call, disposals),
     ...!applied && removed.length > 0
       ? [`This was a dry run. To do it: ${again.map(shellWord).join(" ")} --apply`]

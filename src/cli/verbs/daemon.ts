@@ -72,7 +72,10 @@ async function start(call: Call): Promise<number> {
     host,
     port: portOf(call),
     policyPath: call.absolute(policyPath(host)),
-    overrides: spawnedBy === "gc" || spawnedBy === "clean" ? undefined : call.overrides,
+    // A variable on the command that happened to start the daemon holds for that command alone.
+    overrides: spawnedBy === undefined || spawnedBy === "autostart" || spawnedBy === "daemon" ? call.overrides : [],
+    // These two are about to decide for themselves what goes.
+    catchUp: spawnedBy !== "gc" && spawnedBy !== "clean",
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
   // The autostart timer fires whether or not a command has started a daemon already.
   await (spawnedBy === "autostart" ? served.catch(ignoring("daemon.running")) : served);

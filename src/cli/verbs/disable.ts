@@ -1,21 +1,102 @@
+import { ignoring } from "../../base/errors.ts";
+import { oneLine, plural, shellWord } from "../../base/text.ts";
+import { formatBytes } from "../../base/units.ts";
+import { VERSION } from "../../base/version.ts";
+import { shortName } from "../../model/names.ts";
+import { exists } from "../../platform/files.ts";
 import { homeDirectory } from "../../platform/host.ts";
-import type { Call } from "../call.ts";
+import { type Leftovers, readLeftovers, type RenamedProject } from "../../views/leftovers.ts";
+import { Call } from "../call.ts";
+import { ask, dial } from "../client.ts";
 import { readChanges, undo, writeChanges } from "../machine_setup.ts";
-import { shortPath, table } from "../output.ts";
+import { abridged, shortPath, table, wrapped } from "../output.ts";
+import { openReader } from "../views.ts";
+
+const NAMES_SHOWN = 10;
 
 export async function main(call: Call): Promise<number> {
-  const [dryRun, changes] = [call.has("dry-run"), readChanges(call)];
+  const dryRun = call.has("dry-run");
+  const changes = readChanges(call);
+  const collects = exists(call.paths.database);
+  // An open shell may start the daemon again, so the file is what keeps it from collecting.
+  if (collects && !dryRun) Deno.writeTextFileSync(call.paths.disabled, "");
   for (const change of dryRun ? [] : changes.toReversed()) {
     await undo(call, change);
     writeChanges(call, changes.slice(0, changes.indexOf(change)));
   }
-  const rows = changes.map(({ name, files }) => [
-    name,
-    dryRun ? "would be undone" : "undone",
-    files.map((file) => shortPath(file, homeDirectory(call.host))).join(", "),
-  ]);
+  if (!dryRun) await retireDaemon(call);
+
+  using reader = await openReader(call);
+  const left = await readLeftovers(reader);
+  const home = homeDirectory(call.host);
+  const outcome = dryRun ? "would be undone" : "undone";
+  const rows = [
+    ...changes.map(({ name, files }) => [name, outcome, files.map((file) => shortPath(file, home)).join(", ")]),
+    ...collects ? [["collection", dryRun ? "would stop" : "stopped", "`bosn enable` starts it again"]] : [],
+  ];
+  const fields = {
+    dry_run: dryRun,
+    parts: changes.map(({ name, files }) => ({ name, files })),
+    left: { data: left.data, cache_bytes: left.cacheBytes, trash: left.trash.archives.map(({ name }) => name) },
+    renamed_projects: left.renamed.map((project) => ({
+      directory: project.directory,
+      name: project.name,
+      command: commandFor(project),
+    })),
+  };
   return call.report(
-    { dry_run: dryRun, parts: changes.map(({ name, files }) => ({ name, files })) },
-    () => rows.length > 0 ? table(rows) : "`bosn enable` has changed nothing, so there is nothing to undo.",
+    fields,
+    () =>
+      rows.length > 0
+        ? [table(rows), ...leftoverLines(left, home)].join("\n")
+        : "`bosn enable` has changed nothing, so there is nothing to undo.",
   );
+}
+
+/** A busy daemon finishes its work. One of an earlier version knows nothing of `disable`, so it is stopped. */
+async function retireDaemon(call: Call): Promise<void> {
+  using connection = await dial(call.paths).catch(ignoring("daemon.unreachable"));
+  if (!connection) return;
+  await ask(connection, { verb: connection.version === VERSION ? "retire" : "stop" }).catch(
+    ignoring("daemon.busy", "daemon.lost"),
+  );
+}
+
+function commandFor({ name }: RenamedProject): string {
+  return `docker compose -p ${shellWord(name)}`;
+}
+
+function leftoverLines({ data, cacheBytes, trash, renamed }: Leftovers, home: string): string[] {
+  const dataRows = data.map(({ kind, name, bytes }) => [formatBytes(bytes), `${kind} ${shortName(name)}`]);
+  return [
+    ...data.length > 0
+      ? ["", "Your data stays in Docker:", ...abridged(table(dataRows, "  ", [0]).split("\n"), NAMES_SHOWN)]
+      : [],
+    ...cacheBytes > 0
+      ? ["", `${formatBytes(cacheBytes)} of caches stay. \`bosn gc --apply --free 1TiB\` removes them.`]
+      : [],
+    ...trash.archives.length > 0
+      ? [
+        "",
+        ...wrapped(
+          `The trash has ${
+            plural(trash.archives.length, "object")
+          }, which only bosn can restore. \`bosn trash\` lists them.`,
+        ),
+      ]
+      : [],
+    ...renamed.length > 0 ? ["", "bosn renamed these projects. Plain `docker compose` would reach another one:"] : [],
+    ...renamed.flatMap((project) => [
+      `  cd ${
+        oneLine(
+          shellWord(project.directory).startsWith("'")
+            ? shellWord(project.directory)
+            : shortPath(project.directory, home),
+        )
+      } && ${commandFor(project)} ps`,
+      ...project.volumes.map(({ inFile, inEngine }) =>
+        `    first change the volume name ${inFile} to ${inEngine} in its file`
+      ),
+    ]),
+  ];
 }

@@ -3,11 +3,11 @@ import { realDocker } from "../../engine/real_docker.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
 import { load } from "../../platform/load.ts";
 import type { Call } from "../call.ts";
-import { ask, canAsk, connectDaemon } from "../client.ts";
+import { ask, dial } from "../client.ts";
 import { leavingDoor, openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson, warn } from "../output.ts";
 
-const REMOVING = ["rm", "remove", "down"];
+const REMOVING = ["rm", "remove", "down", "prune"];
 const GOVERNED =
   "init compose run create build buildx start restart pull tag rename network volume image container system";
 const FORWARDED =
@@ -25,34 +25,25 @@ export async function main(call: Call): Promise<number> {
   const { needsDoor, compose, builds } = readDockerCall(args);
   if (!needsDoor) return await runThroughDoor(call, argv, { ...env, ...leavingDoor(call.host) });
 
-  const door = await openDoor(call, { compose, builds })
+  const reports = args.some((word) => REMOVING.includes(word));
+  const door = await openDoor(call, { compose, builds, reports })
     // Docker says so in its own words, or does not need the engine.
     .catch(ignoring("engine.unreachable"));
-  await using _watch = door && args.some((word) => REMOVING.includes(word))
-    ? await watchRemovals(call, door.socket)
-    : undefined;
-  return await runThroughDoor(call, argv, { ...env, ...door?.env });
+  const status = await runThroughDoor(call, argv, { ...env, ...door?.env });
+  if (door && reports) await printReport(call, door.socket);
+  return status;
 }
 
-/** Asks about what does not fit the trash. When disposed of, it prints how to undo what was removed. */
-async function watchRemovals(call: Call, socket: string): Promise<AsyncDisposable> {
-  const connection = await connectDaemon(call);
-  const started = Promise.withResolvers<void>();
-  const request = { verb: "door-watch", caller: call.caller, socket, canAsk: canAsk(call) } as const;
-  // If the daemon dies, `bosn why` still has the answer.
-  const disposals = ask(connection, request, { started: started.resolve }).catch(() => []);
-  await Promise.race([started.promise, disposals]);
-  return {
-    async [Symbol.asyncDispose](): Promise<void> {
-      using _connection = connection;
-      await connection.channel.send({ type: "end-of-input" });
-      // Docker has printed a refusal itself.
-      const removed = (await disposals).filter(({ outcome }) => outcome !== "spared");
-      if (removed.length === 0) return;
-      const { disposalLines } = await load<typeof import("../screens/disposals.ts")>("cli/screens/disposals.ts");
-      disposalLines(call, removed).forEach((line) => warn(line));
-    },
-  };
+/** Says what a prune spared, and how to undo what was removed. If the daemon has died, `bosn why` still has the answer. */
+async function printReport(call: Call, socket: string): Promise<void> {
+  using connection = await dial(call.paths).catch(() => undefined);
+  const report = connection && await ask(connection, { verb: "door-report", socket }).catch(() => undefined);
+  report?.notes.forEach((note) => warn(note));
+  // Docker has printed a refusal itself.
+  const removed = report?.disposals.filter(({ outcome }) => outcome !== "spared") ?? [];
+  if (removed.length === 0) return;
+  const { disposalLines } = await load<typeof import("../screens/disposals.ts")>("cli/screens/disposals.ts");
+  disposalLines(call, removed).forEach((line) => warn(line));
 }
 
 /** In the form that Python bosn gave it. Nothing is refused, so no flags are listed. */

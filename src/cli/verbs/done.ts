@@ -1,17 +1,20 @@
 import { homeDirectory } from "../../platform/host.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { askDaemon, canAsk } from "../client.ts";
-import { disposalLines } from "../screens/disposals.ts";
+import { askDaemon } from "../client.ts";
+import { disposalFields, disposalLines } from "../screens/disposals.ts";
 import { doneText } from "../screens/done.ts";
 import { passFields } from "../screens/pass.ts";
 
 export async function main(call: Call): Promise<number> {
   const [session, scope, dryRun] = [call.value("session"), call.value("scope"), call.has("dry-run")];
-  if (["session", "scope", "pinned", "keep-data"].filter((flag) => call.has(flag)).length > 1) {
-    throw usageError("--session, --scope, --pinned and --keep-data each end something different; give one.", call.verb);
+  const given = ["session", "scope", "pinned", "keep-data", ...call.has("pinned") ? [] : ["data"]].filter((flag) =>
+    call.has(flag)
+  );
+  if (given.length > 1) {
+    throw usageError(`--${given[0]} and --${given[1]} each end something different; give one.`, call.verb);
   }
-  const reach = call.has("pinned") ? "pins" : call.has("keep-data") ? "caches" : "data";
+  const reach = call.has("pinned") ? "pins" : call.has("data") ? "data" : call.has("keep-data") ? "caches" : undefined;
   const result = await askDaemon(call, {
     verb: "done",
     caller: call.caller,
@@ -20,7 +23,6 @@ export async function main(call: Call): Promise<number> {
     session,
     scope,
     noTrash: call.has("no-trash"),
-    canAsk: canAsk(call),
   });
   const { workspace, known, marked, pinned, left, outside, report } = result;
   const fields = {
@@ -31,7 +33,7 @@ export async function main(call: Call): Promise<number> {
     pinned,
     left: left.map(({ name, usedBy }) => ({ name, used_by: usedBy })),
     outside: outside ?? null,
-    trash: result.disposals,
+    trash: disposalFields(result.disposals),
     collection: report ? passFields(report, !dryRun) : null,
   };
   return call.report(fields, () =>

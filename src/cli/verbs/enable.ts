@@ -1,4 +1,5 @@
 import { attempt, failureOf } from "../../base/errors.ts";
+import { ifExists } from "../../platform/files.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { prepareStateDirectory } from "../../platform/state_paths.ts";
 import type { Call } from "../call.ts";
@@ -32,6 +33,7 @@ async function enable(call: Call, part: Part, dryRun: boolean): Promise<Outcome>
 export async function main(call: Call): Promise<number> {
   const [dryRun, parts] = [call.has("dry-run"), partsOf(call)];
   if (!dryRun) prepareStateDirectory(call.host, call.paths);
+  if (!dryRun) ifExists(() => Deno.removeSync(call.paths.disabled));
   const outcomes: Outcome[] = [];
   for (const part of parts) outcomes.push(await enable(call, part, dryRun));
 

@@ -12,7 +12,7 @@ This project runs its containers with bosn, which keeps their caches warm and cl
 - For anything else, write \`bosn docker ...\` for \`docker ...\`, and \`bosn wrap -- CMD\` for a program that uses Docker.
 - In a linked worktree, Compose ports may be moved, and the port in the file may reach another checkout's database. From the host, dial the one that \`bosn port SERVICE PORT\` prints; \`bosn env\` lists them all.
 - Never prune or delete Docker objects to make room. \`bosn status\` shows what is stored, and \`bosn gc --apply\` removes what is due.
-- \`bosn done\` deletes this worktree's caches and the data in its Compose volumes. Run it only when the worktree is finished with.
+- \`bosn done\` deletes this checkout's caches. In a linked worktree it also stops its containers and moves its data to the trash, so run it there only when the worktree is finished with. Leave \`--data\` and \`--pinned\` to the user.
 - A data volume that was removed by mistake is in \`bosn trash\`, and \`bosn restore NAME\` brings it back. Leave \`bosn clean\` to the user.
 - \`bosn doctor\` finds what is wrong, \`bosn inputs\` explains a rebuild, and \`bosn help VERB\` has the flags.`;
 

@@ -1,6 +1,6 @@
 import type { Call } from "../call.ts";
-import { askDaemon, canAsk } from "../client.ts";
-import { disposalLines } from "../screens/disposals.ts";
+import { askDaemon } from "../client.ts";
+import { disposalFields, disposalLines } from "../screens/disposals.ts";
 
 export async function main(call: Call): Promise<number> {
   const [volume = ""] = call.positionals;
@@ -9,9 +9,11 @@ export async function main(call: Call): Promise<number> {
     ...call.target,
     volume,
     noTrash: call.has("no-trash"),
-    canAsk: canAsk(call),
   } as const;
   const { removed, disposals } = await askDaemon(call, request);
   const outcome = removed ? `Removed ${removed}. The next command makes it again.` : `${volume} does not exist yet.`;
-  return call.report({ removed, trash: disposals }, () => [outcome, ...disposalLines(call, disposals)].join("\n"));
+  return call.report(
+    { removed, trash: disposalFields(disposals) },
+    () => [outcome, ...disposalLines(call, disposals)].join("\n"),
+  );
 }

@@ -20,10 +20,10 @@ export async function main(call: Call): Promise<number> {
   return call.report(
     { restored },
     () =>
-      restored.map(({ name, replaced }) =>
-        `Restored ${name}.${
-          replaced ? ` The one that it replaced is in the trash: ${restoreCommand(call, [name, "--replace"])}` : ""
-        }`
+      restored.map(({ kind, name, replaced, differences }) =>
+        `Restored ${kind === "volume" ? "" : `the ${kind} `}${name}${
+          differences.length > 0 ? `, but ${differences.join(", and ")}` : ""
+        }.${replaced ? ` The one that it replaced is in the trash: ${restoreCommand(call, [name, "--replace"])}` : ""}`
       ).join("\n"),
   );
 }

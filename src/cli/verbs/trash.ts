@@ -33,8 +33,9 @@ async function list(call: Call): Promise<number> {
     removed_at: removedAt / 1000,
     expires_at: expiresAt / 1000,
   }));
-  const rows = archives.map(({ id, name, from, removedAt, bytes }) => [
+  const rows = archives.map(({ id, kind, name, from, removedAt, bytes }) => [
     name,
+    kind,
     id,
     formatBytes(bytes),
     `${formatDuration(Math.max(0, Date.now() - removedAt))} ago`,
@@ -42,7 +43,7 @@ async function list(call: Call): Promise<number> {
   ]);
   return call.report({ archives: listed, bytes, ceiling }, () =>
     rows.length === 0 ? "The trash is empty." : [
-      table([["VOLUME", "ID", "SIZE", "REMOVED", "FROM"], ...rows]),
+      table([["NAME", "KIND", "ID", "SIZE", "REMOVED", "FROM"], ...rows]),
       `${formatBytes(bytes)} of ${formatBytes(ceiling)}. \`${restoreCommand(call, ["NAME"])}\` brings one back.`,
     ].join("\n"));
 }

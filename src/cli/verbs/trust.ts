@@ -7,7 +7,6 @@ import { requireManifest } from "../../scope/workspace.ts";
 import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../../trust/grants.ts";
 import { exposedRecord, TrustRecord } from "../../trust/record.ts";
 import type { Call } from "../call.ts";
-import { canAsk } from "../client.ts";
 import { print, printFailure, warn } from "../output.ts";
 
 export async function main(call: Call): Promise<number> {
@@ -51,7 +50,8 @@ export async function main(call: Call): Promise<number> {
   };
   if (grants.length === 0) return call.report(fields, () => "This project asks for nothing that needs trust.");
   if (!call.has("json")) print(["This project may:", ...grants.map(lineOf)].join("\n"));
-  if (missing.length > 0 && !call.has("yes") && !(canAsk(call) && confirm("Trust it?"))) {
+  const canAsk = !call.has("json") && Deno.stdin.isTerminal() && Deno.stdout.isTerminal();
+  if (missing.length > 0 && !call.has("yes") && !(canAsk && confirm("Trust it?"))) {
     const refusal = new BosnError(
       "trust.required",
       "Nothing was trusted.",

@@ -1,11 +1,11 @@
 // Says which checkout is in the way, or shares what a container is about to use.
 import { decode } from "../../base/text.ts";
 import { checkoutRootOf, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from "../../compose/checkouts.ts";
-import { isMadeUp } from "../../compose/own_names.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import type { Container } from "../../engine/objects.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Labels } from "../../model/labels.ts";
+import { isMadeUp, opaqueWorkspaceId } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
@@ -29,8 +29,12 @@ export function withWarnings(answer: Answer, warnings: readonly string[]): Answe
     : answer;
 }
 
-function adviceOn({ worktree, caller, policy }: DoorRequest, what: string, holder: Labels): string | undefined {
-  const directory = holder[COMPOSE_DIRECTORY] ?? bosnLabelsOf(holder)?.workspace;
+function adviceOn({ store, worktree, caller, policy }: DoorRequest, what: string, holder: Labels): string | undefined {
+  const labelled = bosnLabelsOf(holder)?.workspace;
+  const directory = holder[COMPOSE_DIRECTORY] ??
+    store.registry.workspaces.all().find(({ id, directory }) =>
+      [directory, opaqueWorkspaceId(id)].includes(labelled ?? "")
+    )?.directory;
   const [there, here] = [
     directory && checkoutRootOf(directory),
     worktree?.root ?? checkoutRootOf(caller.workspace.directory),

@@ -1,9 +1,9 @@
 // Changes a container on its way in, so that it is its worktree's own.
 import { checkoutsOfProject, composeSettings } from "../../compose/checkouts.ts";
-import { isMadeUp } from "../../compose/own_names.ts";
 import { candidatePorts, type HostPort, isBound, overlap, parsePort, portText } from "../../compose/ports.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
+import { isMadeUp } from "../../model/names.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import type { ComposeIsolation } from "../../policy/policy_keys.ts";
 import { pathBelow, realPath } from "../../scope/workspace.ts";

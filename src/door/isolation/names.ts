@@ -2,7 +2,7 @@
 import { decode, encode } from "../../base/text.ts";
 import { resolveName, SHARED } from "../../compose/own_names.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
-import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import { COMPOSE_PROJECT, CONFIG_HASH } from "../../model/labels.ts";
 import { type ObjectKind, resourceKey } from "../../model/resource.ts";
 import type { Move } from "../../registry/moves.ts";
 import { useImage } from "../../resources/images.ts";
@@ -11,8 +11,6 @@ import { referenceOf } from "../images.ts";
 import { type JsonObject, objectAt, parseObject, setAt, textAt } from "../json_body.ts";
 import { type DoorRequest, leaseFor, logErrors } from "../request.ts";
 
-/** Compose offers to delete a volume whose hash is not that of its own definition, name included. */
-export const CONFIG_HASH = "com.docker.compose.config-hash";
 const NAMING_PATH =
   /^\/(container|volume|network)s\/([^/]+)(\/.*)?$|^\/(image)s\/(.+?)(\/(?:json|history|tag|push|get))?$/;
 

@@ -15,6 +15,7 @@ const USERS_BASH_ENV = "BOSN_OUTER_BASH_ENV";
 
 function scriptOf(name: ShimName, directory: string, stateRoot: string): string {
   const ask = selfCommand(currentInstallation(), ["--state-dir", stateRoot, ":hook", "env"]).map(shellWord).join(" ");
+  const through = selfCommand(currentInstallation(), ["--state-dir", stateRoot, ":docker"]).map(shellWord).join(" ");
   const leading = name === "docker" ? "" : "compose ";
   return `#!/bin/sh
 # ${markerOf(name)}
@@ -30,6 +31,8 @@ PATH=\${_bosn_path%:}
 
 # A program that has set DOCKER_HOST itself means another engine.
 case \${DOCKER_HOST-} in unix://*/door-*.sock)
+  # bosn has something to say after a prune.
+  case " ${leading}$* " in " "*" prune "*) [ -n "\${BOSN_DOCKER_FORWARDING-}" ] || exec ${through} ${leading}"$@" ;; esac
   case " ${leading}$* " in *" compose "*|*" build"*|*" context "*) _bosn_door= ;; *) _bosn_door=\${${DOOR_DIRECTORY}-} ;; esac
   [ "$_bosn_door" -ef . ] || eval "$(${ask} $$ -- ${name === "docker" ? "docker" : "docker compose"} "$@" </dev/null)"
 esac

@@ -21,15 +21,16 @@ export interface DevContainer {
   readonly config: Config;
   readonly variables: Variables;
   readonly written: WrittenStack;
+  /** For each `source` that has the folder's name or id in it, the form that stays the same when the folder moves. */
+  readonly lastingSources: ReadonlyMap<string, string>;
+  /** What each volume is known by, by destination. */
+  readonly sources: ReadonlyMap<string, string>;
   readonly options: RunOptions;
   readonly compose?: ComposeServices;
   readonly initialize: readonly string[];
   /** What bosn cannot honour. */
   readonly unhonoured: readonly string[];
 }
-
-/** A volume with such a name or place holds what can be made again. */
-export const REBUILDABLE = /cache|node_modules|venv|(^|[/_-])(target|build|dist|tmp|vendor|cargo|npm)($|[/_-])/i;
 
 function variablesFor(workspace: string, inside: string, env: Environment): Variables {
   const known: Readonly<Record<string, string>> = {
@@ -95,19 +96,31 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
   const given = Object.entries(args.env).flatMap(([name, value = env[name]]) =>
     value === undefined ? [] : [[name, value]]
   );
-  return {
+  const unresolved: Variables = (name, ...rest) =>
+    /^(local|container)Workspace|^devcontainerId$/.test(name) ? `{${name}}` : variables(name, ...rest);
+  const mountsOf = (
+    one: Config,
+  ): DevMount[] => [
+    ...one.workspaceMount ? [parseMount(one.workspaceMount)] : [],
+    ...one.mounts,
+    ...readRunArgs(one.runArgs).mounts,
+  ];
+  const lasting = mountsOf(attempt(() => validated(path, raw, CONFIG, unresolved)) ?? config);
+  const lastingSources = new Map(
+    mountsOf(config).map((mount, index) => [mount.source, lasting[index]?.source ?? mount.source]),
+  );
+
+  const unmounted: DevContainer = {
     source,
     variables,
+    lastingSources,
+    sources: new Map(),
     config: {
       ...config,
       containerEnv: { ...config.containerEnv, ...Object.fromEntries(given) },
       containerUser: args.user ?? config.containerUser,
     },
-    written: withMounts(
-      writtenOf(source, keys),
-      [...dockerComposeFile ? [] : own, ...config.mounts, ...args.mounts],
-      workspace,
-    ),
+    written: writtenOf(source, keys),
     options: args.options,
     compose: dockerComposeFile &&
       {
@@ -124,6 +137,7 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
       ...ports.filter((_, index) => !isPublished(mappings[index] ?? "")).map((port) => `the port ${port}`),
     ],
   };
+  return withMounts(unmounted, [...dockerComposeFile ? [] : own, ...config.mounts, ...args.mounts]);
 }
 
 /** Validates keys in the form that bosn.toml has them. */
@@ -135,29 +149,37 @@ export function writtenOf(source: Source, keys: Readonly<Record<string, unknown>
   throw invalid(source, key, problem, remedy);
 }
 
-/** A later mount replaces an earlier one at its place. As at the door, only a main checkout's volumes are taken for data. */
-export function withMounts(written: WrittenStack, added: readonly DevMount[], workspace: string): WrittenStack {
-  const [mounts, volumes] = [new Map(written.mounts), new Map(written.volumes)];
+/** A later mount replaces an earlier one at its place. */
+export function withMounts(dev: DevContainer, added: readonly DevMount[]): DevContainer {
+  const { written, lastingSources, variables } = dev;
+  const mounts = new Map(written.mounts);
+  const volumes = new Map(written.volumes);
+  const sources = new Map(dev.sources);
   const tmpfs = [...written.tmpfs ?? []];
-  const isMain = !attempt(() => Deno.statSync(join(gitRootOf(workspace), ".git")).isFile);
   for (const { type, source, target, readonly } of added) {
     const destination = posix.resolve("/", target);
     for (const table of [mounts, volumes]) {
       for (const [name, other] of table) if (other.destination === destination) table.delete(name);
     }
-    // The source's name may hold the folder's, which changes when a worktree is moved.
+
     let name = posix.basename(destination).replace(/[^\w.-]+/g, "-").replace(/^[.-]+/, "").slice(0, 50) || "data";
     while (mounts.has(name) || volumes.has(name)) name += "_";
-    const isData = isMain && source !== "" && !REBUILDABLE.test(source) && !REBUILDABLE.test(destination);
+    // A feature's mounts can name only the id.
+    const lasting = (lastingSources.get(source) ?? source).replaceAll(
+      variables("devcontainerId") ?? "\0",
+      "{devcontainerId}",
+    );
+    if (type !== "bind" && type !== "tmpfs") sources.set(destination, lasting || `:${destination}`);
     if (type === "bind") mounts.set(name, { source, destination, readonly });
     else if (type === "tmpfs") tmpfs.push(destination);
-    else volumes.set(name, { scope: source ? "stack" : "spec", destination, pinned: isData || undefined });
+    else volumes.set(name, { scope: source ? "stack" : "spec", destination, pinned: false });
   }
-  return { ...written, mounts, volumes, tmpfs };
+  return { ...dev, sources, written: { ...written, mounts, volumes, tmpfs } };
 }
 
-export function devContainerStack(devContainer: DevContainer, written: WrittenStack): Stack {
-  const stack = stackOf("default", written, devContainer.source);
-  const { compose, options } = devContainer;
-  return { ...stack, compose, options: { ...stack.options, ...options }, devContainer: { ...devContainer, written } };
+export function devContainerStack(devContainer: DevContainer): Stack {
+  const { compose, options, written, source, sources } = devContainer;
+  const stack = stackOf("default", written, source);
+  const volumes = stack.volumes.map((volume) => ({ ...volume, source: sources.get(volume.destination) }));
+  return { ...stack, volumes, compose, options: { ...stack.options, ...options }, devContainer };
 }

@@ -8,24 +8,52 @@ import { attempt, BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import { randomHex } from "../../base/text.ts";
 import { KIB } from "../../base/units.ts";
-import { ifExists } from "../../platform/files.ts";
+import { NETWORK_SETTINGS } from "../../engine/container_copy.ts";
+import { RESOURCE } from "../../model/resource.ts";
+import { ifExists, replaceFile } from "../../platform/files.ts";
+import { SAVED_ROW } from "../saved_row.ts";
+import { withoutSecrets } from "./volume_options.ts";
 
 const texts = v.record(v.string(), v.string());
+/** What is known of a container without its settings, which may hold secrets. */
+const OUTLINE = v.object({
+  id: v.string(),
+  name: v.string(),
+  imageId: v.string(),
+  /** Only bosn's and Compose's. */
+  labels: texts,
+  mounts: v.array(v.object({ volume: v.string(), path: v.string() })),
+});
+export type Outline = v.InferOutput<typeof OUTLINE>;
+
 const DESCRIPTION = v.object({
   format: v.literal(1),
+  kind: v.optional(RESOURCE.entries.kind, "volume"),
   name: v.string(),
   labels: texts,
-  driver: v.string(),
-  options: texts,
+  driver: v.optional(v.string(), "local"),
+  options: v.optional(texts, {}),
+  /** The names of the driver options that were left out, since they may hold secrets. */
+  withheld: v.optional(v.array(v.string()), []),
   removedAt: v.number(),
   /** The directory from which it was removed, or that of its workspace. */
   from: v.string(),
-  /** `directory`: the tar has the volume as `data/`. `content`: it has only what is in it. `none`: there is no tar. */
+  /** `docker` for the user's own Docker command, and otherwise bosn's reason. */
+  by: v.optional(v.string(), "docker"),
+  /** Its row, if it was bosn's. */
+  row: v.optional(SAVED_ROW),
+  /** The container itself or, for an anonymous volume, the Compose container that was removed with the volume. */
+  container: v.optional(OUTLINE),
+  image: v.optional(v.object({ id: v.string(), tags: v.array(v.string()) })),
+  network: v.optional(NETWORK_SETTINGS),
+  /** `directory`: the tar has the volume as `data/`. `content`: it has only the files, or the image. `none`: there is no tar. */
   layout: v.picklist(["directory", "content", "none"]),
   tarBytes: v.number(),
 });
 
 export type Description = Readonly<v.InferOutput<typeof DESCRIPTION>>;
+
+export type NewDescription = Omit<v.InferInput<typeof DESCRIPTION>, "format" | "tarBytes">;
 
 export interface Archive extends Description {
   readonly id: string;
@@ -34,7 +62,9 @@ export interface Archive extends Description {
   readonly bytes: number;
 }
 
-const [DESCRIPTION_FILE, TAR_FILE] = ["volume.json", "data.tar.gz"];
+/** It has this name whatever the kind of object. */
+const DESCRIPTION_FILE = "volume.json";
+const TAR_FILE = "data.tar.gz";
 const UNFINISHED = ".partial";
 const STREAM_OPTIONS = { chunkSize: 256 * KIB, highWaterMark: 256 * KIB };
 const TAR_END_BYTES = KIB;
@@ -57,7 +87,21 @@ export function listArchives(trash: string): Archive[] {
     .sort((a, b) => b.removedAt - a.removedAt);
 }
 
-/** Those of a volume, newest first, or the one with that id. */
+/** The tag of the image that holds the settings of the container in that archive. */
+export function settingsTag(archiveId: string): string {
+  return `bosn-trash:${archiveId}`;
+}
+
+/** Takes secrets out of the descriptions that format 2 wrote. */
+export function removeStoredSecrets(trash: string): void {
+  for (const archive of listArchives(trash)) {
+    const { options, withheld } = withoutSecrets(archive.options);
+    const cleaned = v.parse(DESCRIPTION, { ...archive, options, withheld });
+    if (withheld.length > 0) replaceFile(join(archive.path, DESCRIPTION_FILE), `${JSON.stringify(cleaned, null, 2)}\n`);
+  }
+}
+
+/** Those with that name, newest first, or the one with that id. */
 export function findArchives(trash: string, nameOrId: string): [Archive, ...Archive[]] {
   const all = listArchives(trash);
   const [first, ...rest] = all.filter(({ name, id }) => name === nameOrId || id === nameOrId);
@@ -114,12 +158,12 @@ function sync(path: string): Promise<void> {
 
 /** An archive that is being written. Unless it is finished, disposing of it removes it. */
 export class NewArchive implements Disposable {
-  readonly #id = randomHex(4);
+  readonly id: string = randomHex(4);
   readonly #path: string;
   #tarBytes = 0;
 
   constructor(private readonly trash: string) {
-    this.#path = join(trash, this.#id + UNFINISHED);
+    this.#path = join(trash, this.id + UNFINISHED);
     Deno.mkdirSync(this.#path, { recursive: true, mode: 0o700 });
   }
 
@@ -140,14 +184,14 @@ export class NewArchive implements Disposable {
     await verifyTar({ path: this.#path, tarBytes: this.#tarBytes });
   }
 
-  async finish(description: Omit<Description, "format" | "tarBytes">): Promise<Archive> {
+  async finish(description: NewDescription): Promise<Archive> {
     const file = join(this.#path, DESCRIPTION_FILE);
-    const whole: Description = { format: 1, ...description, tarBytes: this.#tarBytes };
+    const whole = { format: 1, ...description, tarBytes: this.#tarBytes };
     await Deno.writeTextFile(file, `${JSON.stringify(whole, null, 2)}\n`, { mode: 0o600 });
     await sync(file).then(() => sync(this.#path));
-    await Deno.rename(this.#path, join(this.trash, this.#id));
+    await Deno.rename(this.#path, join(this.trash, this.id));
     await sync(this.trash);
-    const archive = archiveAt(this.trash, this.#id);
+    const archive = archiveAt(this.trash, this.id);
     if (!archive) throw new Error("its description cannot be read back");
     return archive;
   }

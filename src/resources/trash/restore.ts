@@ -1,19 +1,34 @@
-// Makes a volume again from its archive.
+// Makes an object again from its archive.
 import { join } from "node:path";
 import * as v from "valibot";
-import { attempt, BosnError, ignoring, messageOf } from "../../base/errors.ts";
+import { attempt, BosnError, hasCode, messageOf } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
-import type { Volume } from "../../engine/objects.ts";
+import { createNetworkAgain } from "../../engine/container_copy.ts";
+import { loadImage } from "../../engine/image_transfer.ts";
+import { type EngineObject, nameOf } from "../../engine/objects.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
 import { importTree } from "../../engine/volume_copy.ts";
 import { decodeResource } from "../../model/decode.ts";
 import { ownLabels } from "../../model/labels.ts";
-import { resourceKey } from "../../model/resource.ts";
+import { isUsedWithoutLease, type ObjectKind, resourceKey } from "../../model/resource.ts";
 import { ifExists, replaceFile } from "../../platform/files.ts";
+import { isWorktree } from "../../registry/workspaces.ts";
+import { withHolder } from "../helpers.ts";
 import { describedBy, keepFor, subjectOf } from "../keeping.ts";
+import { registerSavedRow } from "../saved_row.ts";
 import type { ResourceStore } from "../store.ts";
-import { recordUseInLabels, workspaceInLabels } from "../workspace_labels.ts";
-import { type Archive, deleteArchive, deleteUnfinished, listArchives, readTar, verifyTar } from "./archives.ts";
-import { withHolder } from "./holder.ts";
+import { recordUseInLabels } from "../workspace_labels.ts";
+import {
+  type Archive,
+  deleteArchive,
+  deleteUnfinished,
+  listArchives,
+  type Outline,
+  readTar,
+  removeStoredSecrets,
+  verifyTar,
+} from "./archives.ts";
+import { createAgain } from "./containers.ts";
 
 /** In an archive's directory while its volume is half filled. */
 const JOURNAL_FILE = "restoring.json";
@@ -36,34 +51,98 @@ export async function checkArchive(archive: Archive): Promise<void> {
   });
 }
 
-export function nameTaken(name: string): BosnError {
+export function nameTaken(kind: ObjectKind, name: string, typed: string = name): BosnError {
   return new BosnError(
     "restore.taken",
-    `There is a volume ${name} already.`,
-    `Add \`--as NEW\` for another name, or \`--replace\` to put that one in the trash: \`bosn restore ${
-      shellWord(name)
-    } --replace\`.`,
+    `The ${kind} name ${name} is taken.`,
+    `Add \`--as NEW\` for another name, or \`--replace\` to put the present ${kind} in the trash: ` +
+      `\`bosn restore ${shellWord(typed)} --replace\`.`,
   );
 }
 
-/** Under another name it is a plain copy, which neither Compose nor bosn takes for its own, and the archive stays. */
-export async function restoreArchive(store: ResourceStore, archive: Archive, name: string): Promise<void> {
+/**
+ * Under another name the result is a plain copy, which neither Compose nor bosn takes for its own, and the archive stays.
+ * Returns what about the result differs from the original.
+ */
+export async function restoreArchive(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
+  const restore =
+    { volume: restoreVolume, container: restoreContainer, image: restoreImage, network: restoreNetwork }[archive.kind];
+  const differences = await restore(store, archive, name).catch((error) => {
+    throw hasCode(error, "restore.failed", "restore.taken")
+      ? error
+      : failed(archive, messageOf(error), "Fix that, then try again.");
+  });
+  if (name === archive.name) deleteArchive(archive);
+  return differences ?? [];
+}
+
+async function restoreImage(store: ResourceStore, archive: Archive, name: string): Promise<undefined> {
+  const { api, objects } = store.engine;
+  const { id, tags = [] } = archive.image ?? {};
+  await checkArchive(archive);
+  const image = await objects.image(await loadImage(api, readTar(archive)) ?? id ?? "none");
+  if (!image) throw new Error("the engine did not load it");
+  for (const tag of name === archive.name ? tags : [familiarName(name)]) await objects.tagImage(image.id, tag);
+  register(store, image, archive);
+}
+
+async function restoreNetwork(store: ResourceStore, archive: Archive, name: string): Promise<undefined> {
+  const { api, objects } = store.engine;
+  if (!archive.network) throw new Error("its settings are missing");
+  if (!await objects.network(name)) await createNetworkAgain(api, { ...archive.network, Name: name });
+  const network = await objects.network(name);
+  if (network) register(store, network, archive);
+}
+
+async function restoreContainer(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
+  const { engine: { api }, remover } = store;
+  if (!archive.container) throw new Error("its description lacks the container");
+  await checkArchive(archive);
+  const { container, differences } = await createAgain(store, archive.container, name, archive.id);
+  try {
+    if (archive.layout !== "none") await importTree(api, { container: container.id, path: "/" }, readTar(archive));
+  } catch (error) {
+    await remover.removeAsSeen(container, { by: "incomplete" }, { onlyIdle: true }).catch(() => {});
+    throw error;
+  }
+  if (name === archive.name) register(store, container, archive);
+  return differences;
+}
+
+/** Compose gives a service the anonymous volumes of the container that it replaces, so it needs a container to replace. */
+export async function restoreCarrier(store: ResourceStore, outline: Outline, { row }: Archive): Promise<void> {
+  const { container } = await createAgain(store, outline, outline.name);
+  register(store, container, { row: row && { ...row, evidence: {}, purpose: "service", proof: "id", tags: [] } });
+}
+
+async function restoreVolume(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
   const { engine: { api, objects, info }, locks, clock, pause } = store;
   if (archive.layout !== "none" && (archive.layout === "directory") !== info.copiesVolumesExactly) {
     throw failed(archive, `it is not from ${info.product}`, `Unpack it with \`tar\` from ${archive.path}.`);
   }
+  const withheld = `its options had ${
+    archive.withheld.join(", ")
+  }, which may be secret and which the trash does not keep`;
+  if (archive.withheld.length > 0 && archive.layout === "none") {
+    throw failed(
+      archive,
+      withheld,
+      "Create the volume again as you did before. The files on its share were never touched.",
+    );
+  }
+  const backing = archive.withheld.length > 0 ? undefined : archive;
   const isCopy = name !== archive.name;
   const labels = Object.entries(archive.labels).filter(([key]) =>
     !isCopy || !/^com\.(zackees\.bosn|docker)\./.test(key)
   );
   // A client at the door waits for this lock, so it never gets a half-filled volume.
   using _lock = await locks.acquire(resourceKey("volume", name));
-  if (await objects.volume(name)) throw nameTaken(name);
+  if (await objects.volume(name)) throw nameTaken("volume", name);
   const journal = join(archive.path, JOURNAL_FILE);
   replaceFile(journal, JSON.stringify({ name, startedAt: clock.now() }));
   try {
-    const volume = await objects.createVolume(name, Object.fromEntries(labels), archive);
-    register(store, volume);
+    const volume = await objects.createVolume(name, Object.fromEntries(labels), backing);
+    if (!isCopy) register(store, volume, archive);
     await pause("restoring");
     if (archive.layout === "content") await importTree(api, name, readTar(archive));
     if (archive.layout === "directory") {
@@ -71,28 +150,55 @@ export async function restoreArchive(store: ResourceStore, archive: Archive, nam
     }
   } catch (error) {
     await withdraw(store, archive).catch(() => {});
-    throw failed(archive, messageOf(error), "Fix that, then try again.");
+    throw error;
   }
   Deno.removeSync(journal);
-  if (!isCopy) deleteArchive(archive);
+  return backing ? [] : [`it is a local volume now, since ${withheld}`];
 }
 
-/** What was ours comes back as kept data, whatever its workspace has declared since. */
-function register({ registry, clock }: ResourceStore, volume: Volume): void {
-  const metadata = ownLabels(volume);
-  if (metadata?.registry !== registry.id) return;
-  const { resources, leases } = registry;
-  const resource = decodeResource(volume, metadata);
+/** What was ours comes back as data of the workspaces that had it, whatever they have declared since. */
+function register(store: ResourceStore, object: EngineObject, { row }: Pick<Archive, "row">): void {
+  const { registry, registry: { resources, leases }, clock } = store;
+  const metadata = ownLabels(object);
+  const labelled = metadata?.registry === registry.id ? decodeResource(object, metadata) : undefined;
+  const key = resourceKey(object.kind, object.id);
+  const files = store.lookAtWorkspaces();
   registry.transaction(() => {
-    const requestId = leases.newRequestId(clock.now());
-    resources.forget(resource.key);
-    resources.intend({ ...resource, retention: "kept" }, clock.now());
-    resources.markLive(resource.key, volume.id);
-    recordUseInLabels(registry, resource.key, metadata, requestId);
-    if (resource.purpose !== "data") return;
-    resources.describe(resource.key, describedBy(volume));
-    const row = resources.get(resource.key);
-    if (row) keepFor(registry, subjectOf(row), workspaceInLabels(metadata).id, requestId, clock.now());
+    resources.forget(key);
+    if (row) {
+      const { purpose, proof, generation } = labelled ?? row;
+      const since = object.kind === "volume" && proof === "created" ? object.createdAt ?? "" : generation;
+      const name = object.kind === "image" ? row.name : nameOf(object);
+      registerSavedRow(registry, {
+        ...row,
+        key,
+        kind: object.kind,
+        name,
+        purpose,
+        proof,
+        generation: since,
+        engineId: object.id,
+      }, clock.now());
+    } else if (labelled && metadata) {
+      resources.intend(labelled, clock.now());
+      resources.markLive(key, object.id);
+      recordUseInLabels(registry, key, metadata, leases.newRequestId(clock.now()));
+    }
+    if (labelled) resources.describe(key, describedBy(object));
+    const users = store.classifier().usersOf(key);
+    resources.endDisposable(key);
+    resources.note(key, {
+      outlived: users.every((user) => files.whereIs(user).state === "gone") || undefined,
+      wasPinned: (resources.get(key)?.purpose === "volume" && row?.evidence.devContainerSource === undefined) ||
+        undefined,
+      ...{ oneShot: undefined, replaced: undefined, unfit: undefined, stoppingUntil: undefined, markReadAt: undefined },
+    });
+    const restored = resources.get(key);
+    if (restored && isUsedWithoutLease(restored)) {
+      for (const { id } of users.filter((user) => !isWorktree(user))) {
+        keepFor(registry, subjectOf(restored), id, leases.newRequestId(clock.now()), clock.now());
+      }
+    }
   });
 }
 
@@ -107,7 +213,7 @@ async function withdraw(
   if (!journal) return;
   const volume = await engine.objects.volume(journal.name);
   if (volume && Math.abs(Date.parse(volume.createdAt ?? "") - journal.startedAt) < CREATED_WITHIN_MS) {
-    const copy = keepCopy ? { from: archive.from, as: `${volume.id}.half-restored` } : undefined;
+    const copy = keepCopy ? { from: archive.from, by: "interrupted", as: `${volume.id}.half-restored` } : undefined;
     const removal = await remover.removeAsSeen(volume, { by: "incomplete" }, { archive: copy });
     if (removal === "done") registry.resources.forget(resourceKey("volume", volume.id));
   }
@@ -117,7 +223,8 @@ async function withdraw(
 /** Clears up after a daemon that died. Someone may have written to a half-filled volume since, so that is archived too. */
 export async function recoverTrash(store: ResourceStore): Promise<void> {
   deleteUnfinished(store.trash.directory);
+  removeStoredSecrets(store.trash.directory);
   for (const archive of listArchives(store.trash.directory)) {
-    await withdraw(store, archive, true).catch(ignoring("trash.overflow"));
+    await withdraw(store, archive, true);
   }
 }

@@ -9,7 +9,7 @@ import type { Lease } from "../../resources/lease.ts";
 import type { ResourceStore } from "../../resources/store.ts";
 import { containersOf } from "../sandboxes.ts";
 import type { Target } from "../target.ts";
-import { namesOf } from "../volumes.ts";
+import { namesOf } from "../volume_names.ts";
 import { commitImage, type Committed } from "./packs.ts";
 
 export interface Snapshot extends Committed, AsyncDisposable {

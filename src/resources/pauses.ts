@@ -1,0 +1,60 @@
+// The containers that bosn has paused. Each pause is recorded first, so that the next daemon ends it if this one dies.
+import * as v from "valibot";
+import { ignoring } from "../base/errors.ts";
+import { EngineRefusal } from "../engine/api.ts";
+import type { Objects } from "../engine/objects.ts";
+import { type MetaKey, Registry } from "../registry/registry.ts";
+
+const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
+
+export class Pauses {
+  /** How many callers want each container paused. */
+  readonly #holds: Map<string, number>;
+  /** Called before a container is paused. */
+  beforePause: (id: string) => void = () => {};
+
+  constructor(private readonly registry: Registry, private readonly objects: Objects) {
+    this.#holds = new Map(registry.get(PAUSED)?.map((id) => [id, 1]));
+  }
+
+  has(id: string): boolean {
+    return this.#holds.has(id);
+  }
+
+  /** Pauses containers, whoever made them, until the result is disposed of. */
+  async hold(ids: readonly string[]): Promise<AsyncDisposable> {
+    await Promise.all(ids.map((id) => this.pause(id)));
+    return { [Symbol.asyncDispose]: async () => void await Promise.all(ids.map((id) => this.resume(id))) };
+  }
+
+  /** Pair each call with one of `resume`. A container that its user has paused is left to that user. */
+  async pause(id: string): Promise<void> {
+    const others = this.#holds.get(id) ?? 0;
+    this.#set(id, others + 1);
+    this.beforePause(id);
+    await this.objects.pause(id).catch((error) => {
+      if (error instanceof EngineRefusal && others === 0) this.#set(id, 0);
+    });
+  }
+
+  async resume(id: string): Promise<void> {
+    const holds = this.#holds.get(id) ?? 0;
+    const container = holds === 1 ? await this.objects.container(id) : undefined;
+    if (container?.state === "paused") await this.objects.start(container).catch(ignoring("engine.refused"));
+    this.#set(id, (this.#holds.get(id) ?? 0) - 1);
+  }
+
+  /** Ends every pause, for a daemon that starts or stops. */
+  async resumeAll(): Promise<void> {
+    for (const id of [...this.#holds.keys()]) {
+      this.#holds.set(id, 1);
+      await this.resume(id);
+    }
+  }
+
+  #set(id: string, holds: number): void {
+    if (holds > 0) this.#holds.set(id, holds);
+    else this.#holds.delete(id);
+    this.registry.ifWritable(() => this.registry.set(PAUSED, [...this.#holds.keys()]));
+  }
+}

@@ -1,0 +1,41 @@
+// A worktree that was moved with `mv` looks deleted until it turns up. It then gets its data back with no command.
+import { exists } from "../../platform/files.ts";
+import { ResourceStore } from "../store.ts";
+import { workspaceInLabels } from "../workspace_labels.ts";
+import { type Archive, listArchives } from "./archives.ts";
+import { restoreArchive } from "./restore.ts";
+import { withCompanions } from "./restore_plan.ts";
+
+function ownersOf({ by, row }: Archive): string[] {
+  return by === "workspace-gone" ? row?.uses.map((use) => workspaceInLabels(use).id) ?? [] : [];
+}
+
+/** The workspaces that would get something back. */
+export function awaitedWorkspaces(trashDirectory: string): string[] {
+  return [...new Set(listArchives(trashDirectory).flatMap(ownersOf))];
+}
+
+/** Restores what went to the trash when this workspace seemed deleted. Returns the names. */
+export async function restoreReturned(store: ResourceStore, workspace: string): Promise<string[]> {
+  const { trash, engine: { objects }, locks } = store;
+  using _lock = await locks.acquire(`returning ${workspace}`);
+  const own = listArchives(trash.directory).filter((archive) => ownersOf(archive).includes(workspace));
+  const restored: string[] = [];
+  for (const archive of withCompanions(own, own, () => false)) {
+    if (await objects[archive.kind](archive.name)) continue;
+    using _kept = trash.keep(archive);
+    await restoreArchive(store, archive, archive.name);
+    restored.push(archive.name);
+  }
+  return restored;
+}
+
+/** For the worktrees that git has found again, as after `git worktree repair`. */
+export async function restoreAllReturned(store: ResourceStore): Promise<void> {
+  const files = store.lookAtWorkspaces();
+  for (const id of awaitedWorkspaces(store.trash.directory)) {
+    const workspace = store.registry.workspaces.get(id);
+    const { state, directory } = workspace ? files.whereIs(workspace) : { state: "gone", directory: id };
+    if (state === "present" && workspace?.checkout && exists(directory)) await restoreReturned(store, id);
+  }
+}

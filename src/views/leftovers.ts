@@ -1,0 +1,65 @@
+// What stays when bosn is turned off, and how plain Docker reaches it.
+import { attempt, ignoring } from "../base/errors.ts";
+import { totalBytes } from "../base/units.ts";
+import { projectNameIn, usualName } from "../compose/files.ts";
+import { takeInventory } from "../gc/inventory.ts";
+import { isMarker } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
+import { defaultPolicy } from "../policy/policy_keys.ts";
+import { Registry } from "../registry/registry.ts";
+import { readRecords } from "../resources/records.ts";
+import { lookAtWorkspaces } from "../resources/workspace_files.ts";
+import { Reader } from "./reader.ts";
+import { type TrashView, trashView } from "./trash.ts";
+
+export interface RenamedProject {
+  readonly directory: string;
+  readonly name: string;
+  /** The volumes that have another name in the engine than in the Compose file. */
+  readonly volumes: readonly { readonly inFile: string; readonly inEngine: string }[];
+}
+
+export interface Leftovers {
+  readonly data: readonly { readonly kind: string; readonly name: string; readonly bytes: number | null }[];
+  readonly cacheBytes: number;
+  readonly trash: TrashView;
+  readonly renamed: readonly RenamedProject[];
+}
+
+/** It needs no engine, and then counts each container and image as data. */
+export async function readLeftovers(reader: Reader): Promise<Leftovers> {
+  const { registry, viewer: { paths } } = reader;
+  const policy = attempt(() => reader.policy().values) ?? defaultPolicy(1);
+  const trash = await trashView(paths, policy);
+  if (!registry) return { data: [], cacheBytes: 0, trash, renamed: [] };
+
+  const { listing } = await reader.list().catch(ignoring("engine.mismatch", "engine.unsupported")) ?? {};
+  const inventory = takeInventory(readRecords(registry), listing, lookAtWorkspaces(), policy, Date.now()).filter((
+    facts,
+  ) => !isMarker(facts));
+  const { data = [], caches = [] } = Object.groupBy(
+    inventory,
+    ({ retention }) => retention === "cache" ? "caches" : "data",
+  );
+  return {
+    data: data.map(({ kind, name, bytes }) => ({ kind, name, bytes })).sort((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)),
+    cacheBytes: totalBytes(caches),
+    trash,
+    renamed: renamedProjects(registry),
+  };
+}
+
+function renamedProjects({ composeProjects, moves, resources }: Registry): RenamedProject[] {
+  const named = [
+    ...composeProjects.all(),
+    ...moves.ofKind("project").map(({ project, detail }) => ({ name: project, directory: detail })),
+  ];
+  return [...new Map(named.map((one) => [one.name, one])).values()].flatMap(({ name, directory }) => {
+    const volumes = moves.ofKind("volume").filter(({ project, original, moved }) =>
+      project === name && moved !== original
+    )
+      .map(({ original, moved }) => ({ inFile: original, inEngine: moved }));
+    const differs = name !== (projectNameIn(directory) ?? usualName(directory)) || volumes.length > 0;
+    return differs && exists(directory) && resources.ofProject(name).length > 0 ? [{ directory, name, volumes }] : [];
+  });
+}
