@@ -4,7 +4,7 @@ import { allFinished } from "../src/base/abort.ts";
 import { formatBytes, MIB } from "../src/base/units.ts";
 import { CHECKOUT } from "../tools/trial.ts";
 import { chart } from "./incident/chart.ts";
-import { bosn, compose, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
+import { bosn, inWorktrees, plainDocker, PRUNE_EVERY, prunedDocker } from "./incident/regimes.ts";
 import { type Outcome, replay } from "./incident/replay.ts";
 import { EDITS, WORKTREES, writeScript } from "./incident/script.ts";
 import { type Cells, formatRatio, table } from "./support/report.ts";
@@ -39,26 +39,31 @@ export async function incidentBenchmark(): Promise<string> {
 /** Half as much again as the four live worktrees need, at 42 MiB each. */
 const COMPOSE_CEILING_BYTES = 256 * MIB;
 
+const TRASH_CEILING_BYTES = 32 * MIB;
+
 export async function composeIncidentBenchmark(): Promise<string> {
   const script = writeScript().slice(0, Number(Deno.env.get("BENCH_EDITS") ?? EDITS));
-  const policy = `shared_cache_ceiling = ${COMPOSE_CEILING_BYTES}\n`;
+  const policy = `shared_cache_ceiling = ${COMPOSE_CEILING_BYTES}\ntrash_ceiling = ${TRASH_CEILING_BYTES}\n`;
   const outcomes = await allFinished([
-    replay("Compose alone", script, (trial) => compose(trial, "direct")),
-    replay("through bosn", script, (trial) => compose(trial, "door"), { policy }),
-    replay("through bosn, VM", script, (trial) => compose(trial, "door"), { policy, hostname: "guest" }),
+    replay("Compose alone", script, (trial) => inWorktrees(trial, "compose", "direct")),
+    replay("through bosn", script, (trial) => inWorktrees(trial, "compose", "door"), { policy }),
+    replay("through bosn, VM", script, (trial) => inWorktrees(trial, "compose", "door"), { policy, hostname: "guest" }),
+    replay("docker run alone", script, (trial) => inWorktrees(trial, "docker run", "direct")),
+    replay("docker run through bosn", script, (trial) => inWorktrees(trial, "docker run", "door"), { policy }),
   ]);
   const [plain] = outcomes as [Outcome];
   if (script.length === EDITS) {
     await Deno.writeTextFile(join(CHECKOUT, CHART), chart(outcomes.slice(0, 2), COMPOSE_CEILING_BYTES));
   }
-  const rows = outcomes.map(({ name, peakBytes, finalBytes, leftBytes, warmRuns }) => [
+  const rows = outcomes.map(({ name, peakBytes, finalBytes, leftBytes, warmRuns, lostDatabases }) => [
     name,
     formatBytes(peakBytes),
-    formatRatio(peakBytes / COMPOSE_CEILING_BYTES),
+    formatRatio(peakBytes / (COMPOSE_CEILING_BYTES + TRASH_CEILING_BYTES)),
+    String(lostDatabases),
     `${warmRuns} of ${script.length}`,
     `${(100 - 100 * leftBytes / finalBytes).toFixed(1)} %`,
   ]);
-  return `Compose incident (${plain.version}), ceiling ${formatBytes(COMPOSE_CEILING_BYTES)}\n${
-    table([["", "peak disk", "to the ceiling", "warm runs", "back after done"], ...rows])
-  }`;
+  return `Compose incident (${plain.version}), ceiling ${formatBytes(COMPOSE_CEILING_BYTES)}, trash ${
+    formatBytes(TRASH_CEILING_BYTES)
+  }\n${table([["", "peak disk", "to both ceilings", "databases lost", "warm runs", "back after done"], ...rows])}`;
 }

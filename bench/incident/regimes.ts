@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Trial } from "../../tools/trial.ts";
-import { BUILD_COMMAND, CACHES, type Edit } from "./script.ts";
+import { BUILD_COMMAND, CACHE_PATHS, CACHES, DATABASE_PATH, type Edit } from "./script.ts";
 
 /** Runs the build in a worktree after the edit with that number, and returns what it printed. */
 export type Build = (edit: Edit, directory: string, number: number) => Promise<string>;
@@ -21,7 +21,7 @@ export function plainDocker({ engine: { docker } }: Trial, built: Set<string> = 
   return async ({ worktree, kind }, directory) => {
     if (kind === "dependency" || !built.has(worktree)) await docker(["build", `--tag=${worktree}`, directory]);
     built.add(worktree);
-    const volumes = Object.keys(CACHES).map((cache) => `--volume=${worktree}-${cache}:/caches/${cache}`);
+    const volumes = Object.keys(CACHES).map((cache) => `--volume=${worktree}-${cache}:${CACHE_PATHS[cache]}`);
     const flags = ["--rm", "--network=none", `--volume=${directory}:/repo:ro`, ...volumes];
     return (await docker(["run", ...flags, worktree, "sh", "-c", BUILD_COMMAND])).stdout;
   };
@@ -46,15 +46,15 @@ export function prunedDocker(trial: Trial): Build {
   };
 }
 
-/** One unmodified Compose project in linked worktrees of one repository, directly or through the door. */
-export function compose(trial: Trial, through: "direct" | "door"): Regime {
-  const caches = Object.keys(CACHES);
+/** Linked worktrees of one repository, directly or through the door. Each has a Compose project, or named containers. */
+export function inWorktrees(trial: Trial, style: "compose" | "docker run", through: "direct" | "door"): Regime {
+  const paths = Object.entries({ ...CACHE_PATHS, database: DATABASE_PATH });
   const app = {
     build: ".",
     command: ["sh", "/repo/build.sh"],
-    volumes: [".:/repo:ro", ...caches.map((cache) => `${cache}:/caches/${cache}`)],
+    volumes: [".:/repo:ro", ...paths.map(([name, path]) => `${name}:${path}`)],
   };
-  const file = { services: { app }, volumes: Object.fromEntries(caches.map((cache) => [cache, {}])) };
+  const file = { services: { app }, volumes: Object.fromEntries(paths.map(([name]) => [name, {}])) };
   const repository = trial.write("main", { "compose.yaml": JSON.stringify(file), "build.sh": BUILD_COMMAND });
   const git = (...args: string[]): Promise<unknown> =>
     trial.run("git", ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", ...args], { cwd: repository });
@@ -64,18 +64,21 @@ export function compose(trial: Trial, through: "direct" | "door"): Regime {
       await (created ??= git("init").then(() => git("add", ".")).then(() => git("commit", "--message=first")));
       await git("worktree", "add", "--detach", `../${worktree}`);
     },
-    async build({ kind }, cwd) {
-      const args = [
-        "compose",
-        "--progress=quiet",
-        "run",
-        "--rm",
-        "-T",
-        ...kind === "source" ? [] : ["--build", "--quiet-build"],
-        "app",
-      ];
-      const { stdout } =
-        await (through === "door" ? trial.bosn(["docker", ...args], { cwd }) : trial.run("docker", args, { cwd }));
+    async build({ worktree, kind }, cwd, number) {
+      const docker = (...args: string[]): Promise<{ stdout: string }> =>
+        through === "door" ? trial.bosn(["docker", ...args], { cwd }) : trial.run("docker", args, { cwd });
+      if (style === "docker run") {
+        if (kind !== "source") await docker("build", "--quiet", `--tag=${worktree}`, ".");
+        const volumes = [`${cwd}:/repo:ro`, ...paths.map(([name, path]) => `${worktree}-${name}:${path}`)];
+        const flags = [
+          `--name=${worktree}-${number}`,
+          "--network=none",
+          ...volumes.map((volume) => `--volume=${volume}`),
+        ];
+        return (await docker("run", ...flags, worktree, ...app.command)).stdout;
+      }
+      const building = kind === "source" ? [] : ["--build", "--quiet-build"];
+      const { stdout } = await docker("compose", "--progress=quiet", "run", "--rm", "-T", ...building, "app");
       return stdout.slice(Math.max(0, stdout.search(/^[0-9a-f]{32} /m)));
     },
     async finish(worktrees) {
@@ -96,7 +99,7 @@ export function bosn(trial: Trial): Build {
     `family = "${trial.family}"`,
     'mounts.repo = { source = ".", destination = "/repo", readonly = true }',
     ...Object.entries(CACHES).map(([cache, scope]) =>
-      `volumes.${cache} = { scope = "${scope}", destination = "/caches/${cache}" }`
+      `volumes.${cache} = { scope = "${scope}", destination = "${CACHE_PATHS[cache]}" }`
     ),
   ].join("\n");
   return async ({ worktree, kind }, cwd) => {

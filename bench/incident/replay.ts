@@ -1,14 +1,15 @@
 import { statfsSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND, systemClock } from "../../src/base/clock.ts";
-import { GIB } from "../../src/base/units.ts";
+import { GIB, totalBytes } from "../../src/base/units.ts";
+import { listArchives } from "../../src/resources/trash/archives.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
 import { Trial } from "../../tools/trial.ts";
 import { engineVersion, progress } from "../support/report.ts";
 import type { Regime } from "./regimes.ts";
 import { dockerfile, type Edit } from "./script.ts";
 
-/** Bytes are what the filesystem counts, less what it counted before the first edit. */
+/** Bytes are what the engine's filesystem counts, less what it counted before the first edit, and the trash's archives. */
 export interface Outcome {
   readonly name: string;
   readonly version: string;
@@ -20,6 +21,8 @@ export interface Outcome {
   readonly leftBytes: number;
   /** Runs that found all five caches full, and had no image built but one that their edit called for. */
   readonly warmRuns: number;
+  /** Runs in a live worktree that found its database empty. */
+  readonly lostDatabases: number;
 }
 
 /** Large enough that nothing runs out of room, and that bosn's free-space floor plays no part. */
@@ -52,19 +55,22 @@ export async function replay(
   await using trial = await Trial.start(engine, policy);
   const { build, arrive, finish } = regime(trial);
   const emptyBytes = await engine.usedBytes();
+  const trashBytes = (): number => totalBytes(listArchives(`${trial.root}/state/trash`));
   let highest = 0;
-  const sample = (): number => highest = Math.max(highest, usedBytes(engine.dataRoot) - emptyBytes);
+  const sample = (): number => highest = Math.max(highest, usedBytes(engine.dataRoot) - emptyBytes + trashBytes());
   const sampler = setInterval(sample, SAMPLE_MS);
   using _sampler = { [Symbol.dispose]: (): void => clearInterval(sampler) };
 
   const stamps = new Map<string, string>();
   const bytesByEdit: number[] = [];
   let warmRuns = 0;
+  let lostDatabases = 0;
   for (const [number, edit] of script.entries()) {
     if (number % PROGRESS_EVERY === 0) progress(`${name}: edit ${number} of ${script.length}`);
     if (edit.kind === "arrival") await arrive?.(edit.worktree);
     const [stamp = "", ...filled] = (await build(edit, applyEdit(trial, edit, number), number)).trim().split("\n");
     if (filled.length === 0 && (edit.kind !== "source" || stamp === stamps.get(edit.worktree))) warmRuns++;
+    if (edit.kind !== "arrival" && filled.includes("new database")) lostDatabases++;
     stamps.set(edit.worktree, stamp);
     bytesByEdit.push(sample());
     highest = 0;
@@ -74,5 +80,14 @@ export async function replay(
   const peakBytes = Math.max(...bytesByEdit, highest, finalBytes);
   await finish?.([...stamps.keys()]);
   const leftBytes = await engine.usedBytes() - emptyBytes;
-  return { name, version: await engineVersion(engine), bytesByEdit, peakBytes, finalBytes, leftBytes, warmRuns };
+  return {
+    name,
+    version: await engineVersion(engine),
+    bytesByEdit,
+    peakBytes,
+    finalBytes,
+    leftBytes,
+    warmRuns,
+    lostDatabases,
+  };
 }

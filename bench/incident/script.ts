@@ -16,6 +16,17 @@ export const CACHES: Readonly<Record<string, "machine" | "stack">> = {
   "venv": "stack",
 };
 
+/** Where real tools keep each of them. */
+export const CACHE_PATHS: Readonly<Record<string, string>> = {
+  "cargo-home": "/usr/local/cargo/registry",
+  "toolchains": "/usr/local/rustup",
+  "uv-cache": "/root/.cache/uv",
+  "target": "/app/target",
+  "venv": "/app/.venv",
+};
+export const DATABASE_PATH = "/var/lib/postgresql/data";
+const DATABASE_BYTES = MIB;
+
 const REBUILDING_SHARE = 0.2;
 const SEED = 20260813;
 
@@ -51,14 +62,19 @@ RUN head -c ${LAYER_BYTES} /dev/urandom >/dependencies && head -c 16 /dependenci
 `;
 }
 
-/** Prints the image's stamp, then the name of each cache that it had to fill. */
+/** Prints the image's stamp, then each cache that it had to fill, and whether its database was empty. */
 export const BUILD_COMMAND = `set -e
 cat /stamp
-for cache in ${Object.keys(CACHES).join(" ")}; do
-  [ -e /caches/$cache/full ] && continue
-  dd if=/dev/urandom of=/caches/$cache/data bs=${MIB} count=${CACHE_BYTES / MIB} 2>/dev/null
-  touch /caches/$cache/full
+for cache in ${Object.values(CACHE_PATHS).join(" ")}; do
+  [ -e $cache/full ] && continue
+  dd if=/dev/urandom of=$cache/data bs=${MIB} count=${CACHE_BYTES / MIB} 2>/dev/null
+  touch $cache/full
   echo $cache
 done
-cp /repo/main.rs /caches/target/
+echo '{"rustc_fingerprint":1}' >${CACHE_PATHS.target}/.rustc_info.json
+cp /repo/main.rs ${CACHE_PATHS.target}/
+if [ -d ${DATABASE_PATH} ] && [ ! -e ${DATABASE_PATH}/rows ]; then
+  head -c ${DATABASE_BYTES} /dev/urandom >${DATABASE_PATH}/rows
+  echo new database
+fi
 `;

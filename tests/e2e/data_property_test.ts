@@ -1,290 +1,311 @@
-// Seeded histories of real git operations, manifest edits, Compose calls, `done` and pressure, judged as a user would:
-// what I wrote as data from a checkout is still there, unless I said `done` in that checkout, named the volume myself,
-// or deleted that linked worktree.
+// Seeded histories of real git, Docker and Compose commands, judged as their user would. The oracle knows nothing of
+// bosn's classes: a file that I wrote to a volume, or into a container that is no Compose service, is still there. If I
+// said `done`, `clean` or `down -v`, or removed its worktree, or it was a one-shot, `restore` brings it back.
 //
 // DATA_SEEDS=FIRST-LAST runs other seeds.
 import assert from "node:assert/strict";
-import { basename, dirname } from "node:path";
-import { DAY } from "../../src/base/clock.ts";
+import { basename, dirname, join, relative } from "node:path";
+import { waitFor } from "../../tools/engine/wait_for.ts";
 import { Random } from "../simulation/random.ts";
-import { composeFile, composeProject, loseDatabase, manifestWith, PINNED, READ, SQUEEZE } from "../support/database.ts";
-import { dockerOnly, type PrivateEngine, startQuickEngine } from "../support/engine.ts";
-import type { Project } from "../support/project.ts";
+import {
+  composeFile,
+  composeProject,
+  fileIn,
+  loseDatabase,
+  manifestWith,
+  neglect,
+  PINNED,
+  rowsIn,
+  WRITE,
+} from "../support/database.ts";
+import { door } from "../support/door.ts";
+import { dockerOnly, startQuickEngine } from "../support/engine.ts";
+import { Project } from "../support/project.ts";
 
-const STEPS = 30;
-const PROJECTS = { ".": composeFile(), "docker": composeFile(), "shared": composeFile("shop") };
+const STEPS = 28;
+const PROJECTS = {
+  ".": composeFile(),
+  "docker": composeFile(),
+  "shared": composeFile("shop"),
+  "unnamed": composeFile().replace("data:/data", "/data").replace(/^volumes:.*/m, ""),
+};
 const MANIFESTS = [PINNED, manifestWith('volumes.db = { scope = "stack", destination = "/data" }'), manifestWith(""), {
   "bosn.toml": "not [toml",
 }];
 
-type Store = keyof typeof PROJECTS | "pinned";
-
 interface Checkout {
   path: string;
   readonly linked: boolean;
-  pinned: boolean;
 }
 
-interface Row {
+interface Written {
   readonly text: string;
-  /** The checkout whose project or manifest it went into. Undefined for the project that they all share. */
-  readonly of: Checkout | undefined;
-  readonly store: Store;
-  /** Each of these must let go of it before it may be missing. */
-  readonly promisedTo: Set<Checkout>;
+  readonly kind: "volume" | "container";
+  readonly name: string;
+  readonly from: Checkout;
+  /** The directory of the Compose project through which it was written. */
+  readonly project?: string;
+  /** The user has done something after which it may be in the trash. */
+  excused: boolean;
 }
 
 class History {
   readonly log: string[] = [];
   readonly #random: Random;
-  readonly #keepsWorktreeData: boolean;
-  readonly #main: Checkout;
-  readonly #freedPaths: string[] = [];
-  #checkouts: Checkout[];
-  #rows: Row[] = [];
+  readonly #written: Written[] = [];
+  #checkouts: [Checkout, ...Checkout[]];
   #serial = 0;
 
-  constructor(readonly project: Project, readonly engine: PrivateEngine, seed: number) {
+  constructor(readonly project: Project, seed: number) {
     this.#random = new Random(seed);
-    this.#main = { path: project.workspace, linked: false, pinned: true };
-    this.#checkouts = [this.#main];
-    // By default a worktree's Compose volumes are caches, so only its pins count as data.
-    this.#keepsWorktreeData = seed % 2 === 1;
-    project.policy(
-      `door_data = "${this.#keepsWorktreeData ? "keep" : "auto"}"\nfree_space_floor = 0\nfree_space_reserve = 0`,
-    );
+    this.#checkouts = [{ path: project.workspace, linked: false }];
   }
 
   async live() {
-    const events: [number, (at: Checkout) => Promise<unknown> | unknown][] = [
-      [7, (at) => this.#writeThroughCompose(at)],
-      [3, (at) => this.#writeThroughManifest(at)],
-      [2, (at) => this.#editManifest(at)],
+    const deeds: [weight: number, (at: Checkout) => Promise<unknown>][] = [
+      [8, (at) => this.#writeThroughCompose(at)],
+      [6, (at) => this.#writeWithDockerRun(at)],
+      [2, (at) => this.#writeToPinnedVolume(at)],
+      [
+        1,
+        (at) =>
+          Promise.resolve(this.project.write(this.#random.pick(MANIFESTS)!, relative(this.project.workspace, at.path))),
+      ],
+      [3, () => this.#stopEverything()],
+      [2, (at) => this.#down(at)],
       [3, () => this.#addWorktree()],
-      [2, (at) => this.#move(at)],
       [2, (at) => this.#removeWorktree(at)],
-      [3, (at) => this.#done(at)],
-      [1.5, (at) => this.#down(at)],
-      [2, () => this.#squeeze()],
-      [1, () => this.#note("database lost") && this.project.endpoint && loseDatabase(this.project)],
+      [2, (at) => this.#move(at)],
+      [1, () => this.#useAndDeleteFolder()],
+      [2, (at) => this.#done(at)],
+      [1, () => this.#clean()],
+      [
+        1,
+        (at) => this.#docker(at, ["system", "prune", "-af", "--volumes"], "at").then(() => this.#excuse(isAnonymous)),
+      ],
+      [1, () => this.project.ok(["gc"]).then(() => loseDatabase(this.project))],
+      [3, () => this.#neglect()],
     ];
     await this.#addWorktree();
     for (let step = 0; step < STEPS; step++) {
-      await this.#random.weighted(events, ([weight]) => weight)![1](this.#random.pick(this.#checkouts));
-      const stored = this.#storedRows();
-      assert.deepEqual(
-        this.#rows.filter(({ text }) => !stored.includes(text)).map(({ text }) => text),
-        [],
-        "rows were lost",
-      );
+      await this.#random.weighted(deeds, ([weight]) => weight)![1](this.#random.pick(this.#checkouts));
     }
-    await this.#squeeze();
-    for (const [, [{ of = this.#main, store }]] of Map.groupBy(this.#rows, (row) => `${row.of?.path} ${row.store}`)) {
-      if (!this.#checkouts.includes(of)) continue;
-      if (store === "pinned") this.#setManifest(of, PINNED);
-      await (store === "pinned" ? this.#runInManifest(of) : this.#runInCompose(of, of, store));
-    }
+    await this.#neglect();
+    for (const written of this.#written) await this.#expectReadable(written, "restoring");
   }
 
-  #note(text: string) {
-    return this.log.push(text.replaceAll(`${this.project.root}/`, ""));
+  #options(at: Checkout, directory = ".") {
+    return { cwd: relative(this.project.workspace, join(at.path, directory)) };
   }
 
-  #storedRows() {
-    const volumes = `${this.engine.dataRoot}/volumes`;
-    return [...Deno.readDirSync(volumes)].filter(({ isDirectory }) => isDirectory).flatMap(({ name }) => {
-      try {
-        return Deno.readTextFileSync(`${volumes}/${name}/_data/rows`).split("\n");
-      } catch {
-        return [];
-      }
-    });
+  #bosn(at: Checkout, args: string[]) {
+    this.log.push(`${at.path}: bosn ${args.join(" ")}`);
+    return this.project.ok(args, this.#options(at));
   }
 
-  #in(at: Checkout, below = ".") {
-    return { cwd: `${at.path.replace(this.project.root, "..")}/${below}` };
+  /** An IDE's calls go past the door. */
+  async #docker(at: Checkout, args: string[], way: "at" | "past", directory = ".") {
+    this.log.push(`${join(at.path, directory)}: docker ${args.join(" ")} (${way} the door)`);
+    const options = this.#options(at, directory);
+    return (await (way === "at"
+      ? door(this.project, args, options)
+      : this.project.ok(args, { ...options, program: "docker" }))).trim();
   }
 
   #git(...args: string[]) {
-    this.#note(`git ${args.join(" ")}`);
-    return this.project.ok(args, { ...this.#in(this.#main), program: "git" });
+    this.log.push(`git ${args.join(" ")}`);
+    return this.project.git("-C", this.#checkouts[0].path, ...args);
   }
 
-  /** Its own rows must all be seen, and no row that went into another checkout's store. */
-  #judge(seen: string, of: Checkout | undefined, store: Store) {
-    const lines = seen.trim().split("\n").filter((line) => line !== "empty");
-    const expected = this.#rows.filter((row) => row.of === of && row.store === store).map(({ text }) => text);
-    assert.deepEqual(expected.filter((text) => !lines.includes(text)), [], "rows are out of the user's reach");
-    assert.deepEqual(lines.filter((line) => !line.endsWith(this.#ownerTag(of, store))), [], "rows of another checkout");
+  #excuse(applies: (written: Written) => boolean) {
+    for (const written of this.#written.filter(applies)) written.excused = true;
   }
 
-  readonly #tags = new Map<Checkout | undefined, number>();
-
-  #ownerTag(of: Checkout | undefined, store: Store) {
-    return `-of-${this.#tags.getOrInsert(of, this.#tags.size)}-${store}`;
-  }
-
-  /** Calls Compose for the owner's file in one of the ways that people do, from the caller's checkout. */
-  #compose(caller: Checkout, owner: Checkout, store: Store, args: string[]) {
-    const [file, directory] = [`${owner.path}/${store}/compose.yaml`, `${owner.path}/${store}`];
-    const [how, argv, options] = this.#random.pick(
-      [
-        ["bosn docker -f", [":docker", "compose", "-f", file, ...args], this.#in(caller)],
-        ["wrap -f", [":wrap", "--", "docker", "compose", "-f", file, ...args], this.#in(caller, "docker")],
-        caller === owner
-          ? ["wrap elsewhere, then cd", [
-            ":wrap",
-            "--",
-            "sh",
-            "-c",
-            'cd "$0" && docker compose "$@"',
-            directory,
-            ...args,
-          ], this.#in(this.#random.pick(this.#checkouts))]
-          : [
-            "--project-directory",
-            [":docker", "compose", "--project-directory", directory, ...args],
-            this.#in(caller),
-          ],
-      ] as const,
+  #volumeOf(container: string) {
+    return this.project.docker(
+      "inspect",
+      '--format={{range .Mounts}}{{if eq .Destination "/data"}}{{.Name}}{{end}}{{end}}',
+      container,
     );
-    this.#note(`compose ${args[0]} ${args.at(-1)} for ${directory} from ${caller.path} by ${how}`);
-    return this.project.ok([...argv], options);
   }
 
-  async #runInCompose(caller: Checkout, owner: Checkout, store: Store, row?: string) {
-    const script = `${READ[2]}; [ -z "$0" ] || echo "$0" >>/data/rows`;
-    const running = this.#random.chance(0.4);
-    if (running) await this.#compose(caller, owner, store, ["up", "-d"]);
-    const verb = running ? ["exec", "-T"] : ["run", "--rm", "-T"];
-    const seen = await this.#compose(caller, owner, store, [...verb, "db", "sh", "-c", script, row ?? ""]);
-    this.#judge(seen, store === "shared" ? undefined : owner, store);
-  }
-
-  async #writeThroughCompose(caller: Checkout) {
-    const owner = this.#random.chance(0.7) ? caller : this.#random.pick(this.#checkouts);
-    const store = this.#random.pick([".", "docker", "shared"] as const);
-    const of = store === "shared" ? undefined : owner;
-    const text = `row${++this.#serial}${this.#ownerTag(of, store)}`;
-    await this.#runInCompose(caller, owner, store, text);
-    const promisedTo = new Set([caller, owner].filter(({ linked }) => !linked || this.#keepsWorktreeData));
-    if (promisedTo.size > 0) this.#rows.push({ text, of, store, promisedTo });
-  }
-
-  async #runInManifest(at: Checkout, row?: string) {
-    this.#note(`run ${row} in ${at.path}`);
-    this.#judge(
-      await this.project.sh(`${READ[2]}; ${row ? `echo ${row} >>/data/rows` : ""}`, this.#in(at)),
+  async #writeThroughCompose(at: Checkout) {
+    const project = this.#random.pick(Object.keys(PROJECTS))!;
+    // Only a project that Compose names alike with and without bosn can be reached both ways.
+    const way = project === "shared" && this.#random.chance(0.4) ? "past" : "at";
+    const text = `row-${++this.#serial}`;
+    await this.#docker(at, ["compose", "up", "-d"], way, project);
+    const seen = await this.#docker(
       at,
-      "pinned",
+      ["compose", "exec", "-T", "db", "sh", "-c", `echo ${text} >>/data/rows; cat /data/rows`],
+      way,
+      project,
+    );
+    const earlier = this.#written.filter((one) => one.project === project);
+    for (
+      const one of earlier.filter(({ from }) => from === at || project === "shared").filter(({ excused }) => !excused)
+    ) {
+      assert.ok(seen.split("\n").includes(one.text), `the database lacks ${one.text}`);
+    }
+    for (const one of earlier.filter(({ from }) => from !== at && project !== "shared")) {
+      assert.ok(!seen.split("\n").includes(one.text), `the database has ${one.text}, which is another checkout's`);
+    }
+    const name = await this.#volumeOf(await this.#docker(at, ["compose", "ps", "-q", "db"], way, project));
+    this.#written.push({ text, kind: "volume", name, from: at, project, excused: false });
+  }
+
+  async #writeWithDockerRun(at: Checkout) {
+    const random = this.#random;
+    const text = `row-${++this.#serial}`;
+    const style = random.pick(["one-shot", "terminal", "named", "service", "restarting"] as const);
+    const flags = {
+      "one-shot": [],
+      "terminal": ["-t"],
+      "named": [`--name=${text}`],
+      "service": ["-d", "--stop-signal=KILL"],
+      "restarting": ["-d", "--stop-signal=KILL", "--restart=always"],
+    }[style];
+    const volume = random.pick(["/data", `${text}:/data`, "common:/data"]);
+    const line = `echo ${text} >/own; echo ${text} >>/data/rows${flags.includes("-d") ? "; sleep 600" : ""}`;
+    const run = [
+      "run",
+      ...flags,
+      `--label=test=${text}`,
+      "--network=none",
+      "-v",
+      volume,
+      this.project.engine.baseImage,
+      "sh",
+      "-c",
+      line,
+    ];
+    await this.#docker(at, run, random.chance(0.2) ? "past" : "at");
+
+    const name = await this.project.docker("ps", "--all", `--filter=label=test=${text}`, "--format={{.Names}}");
+    const inVolume = { text, kind: "volume", name: await this.#volumeOf(name), from: at } as const;
+    await waitFor("the write", async () => (await rowsIn(this.project, inVolume.name))?.includes(text));
+    this.#written.push(
+      { text, kind: "container", name, from: at, excused: style === "one-shot" },
+      { ...inVolume, excused: style === "one-shot" && volume === "/data" },
     );
   }
 
-  async #writeThroughManifest(at: Checkout) {
-    if (!at.pinned) {
-      return this.#note(`run without the pin in ${at.path}`) &&
-        await this.project.bosn(["run", "--", "true"], this.#in(at));
+  async #writeToPinnedVolume(at: Checkout) {
+    const text = `row-${++this.#serial}`;
+    this.project.write(PINNED, relative(this.project.workspace, at.path));
+    await this.#bosn(at, ["run", "--", ...WRITE, text]);
+    for (const name of await this.project.owned("volume")) {
+      const hasRow = (await rowsIn(this.project, name))?.split("\n").includes(text);
+      if (hasRow) this.#written.push({ text, kind: "volume", name, from: at, excused: false });
     }
-    const text = `row${++this.#serial}${this.#ownerTag(at, "pinned")}`;
-    await this.#runInManifest(at, text);
-    this.#rows.push({ text, of: at, store: "pinned", promisedTo: new Set([at]) });
   }
 
-  #setManifest(at: Checkout, files: Record<string, string>) {
-    this.project.write(files, this.#in(at).cwd);
-    at.pinned = files === PINNED;
+  /** As a reboot does. */
+  async #stopEverything() {
+    const running = (await this.project.docker("ps", "--quiet")).split("\n").filter(Boolean);
+    this.log.push("every container is stopped");
+    if (running.length > 0) await this.project.engine.docker(["stop", "--time=0", ...running], { check: false });
   }
 
-  #editManifest(at: Checkout) {
-    const files = this.#random.pick([PINNED, ...MANIFESTS]);
-    this.#note(`manifest of ${at.path}: ${JSON.stringify(files["bosn.toml"])}`);
-    this.#setManifest(at, files);
-  }
-
-  #newPath() {
-    const { root } = this.project;
-    const name = `tree${++this.#serial}`;
-    const reused = this.#freedPaths.length > 0 && this.#random.chance(0.7) ? this.#freedPaths.pop() : undefined;
-    const path = reused ??
-      this.#random.pick([
-        `${root}/${name}`,
-        `${this.#main.path}/.trees/${name}`,
-        `${root}/${name}/${basename(this.#main.path)}`,
-      ]);
-    Deno.mkdirSync(dirname(path), { recursive: true });
-    return path;
+  async #down(at: Checkout) {
+    const project = this.#random.pick(Object.keys(PROJECTS))!;
+    // Plain Docker too gives a service new anonymous volumes after a `down`.
+    const withVolumes = project === "unnamed" || this.#random.chance(0.5);
+    await this.#docker(at, ["compose", "down", ...withVolumes ? ["-v"] : []], "at", project);
+    if (withVolumes) this.#excuse((one) => one.project === project && (one.from === at || project === "shared"));
   }
 
   async #addWorktree() {
-    const path = this.#newPath();
+    const path = join(this.project.root, `tree${++this.#serial}`);
     await this.#git("worktree", "add", "-q", "--detach", path);
-    this.#checkouts.push({ path, linked: true, pinned: true });
-  }
-
-  async #move(at: Checkout) {
-    const from = at.path;
-    if (at.linked) {
-      await this.#git("worktree", "move", from, at.path = this.#newPath());
-      return this.#freedPaths.push(from);
-    }
-    const to = `${this.project.root}/main${++this.#serial}`;
-    this.#note(`mv ${from} ${to}`);
-    Deno.renameSync(from, to);
-    const moved = (path: string) => path === from || path.startsWith(`${from}/`) ? to + path.slice(from.length) : path;
-    for (const checkout of this.#checkouts) checkout.path = moved(checkout.path);
-    this.#freedPaths.splice(0, Infinity, ...this.#freedPaths.map(moved));
-    await this.#git("worktree", "repair", ...this.#checkouts.filter(({ linked }) => linked).map(({ path }) => path));
-  }
-
-  #letGo(by: Checkout, applies: (row: Row) => boolean) {
-    for (const row of this.#rows.filter(applies)) row.promisedTo.delete(by);
-    this.#rows = this.#rows.filter(({ promisedTo }) => promisedTo.size > 0);
+    this.#checkouts.push({ path, linked: true });
   }
 
   async #removeWorktree(at: Checkout) {
     if (!at.linked) return;
-    await this.#git("worktree", "remove", "--force", at.path);
-    this.#checkouts = this.#checkouts.filter((other) => other !== at);
-    this.#freedPaths.push(at.path);
-    this.#letGo(at, () => true);
+    if (this.#random.chance(0.5)) await this.#git("worktree", "remove", "--force", at.path);
+    else {
+      this.log.push(`rm -r ${at.path}`);
+      Deno.removeSync(at.path, { recursive: true });
+    }
+    this.#checkouts.splice(this.#checkouts.indexOf(at), 1);
+    this.#excuse((one) => one.from === at && one.project !== "shared");
+  }
+
+  /** A worktree is moved with `mv`, and may be out of sight for a month before its user is back in it. */
+  async #move(at: Checkout) {
+    if (!at.linked) return;
+    const path = join(this.project.root, `elsewhere${++this.#serial}`, basename(at.path));
+    this.log.push(`mv ${at.path} ${path}`);
+    Deno.mkdirSync(dirname(path));
+    Deno.renameSync(at.path, path);
+    at.path = path;
+    if (this.#random.chance(0.5)) await neglect(this.project);
+    await this.#git("worktree", "repair", path);
+    await this.#docker(at, ["ps"], "at");
+  }
+
+  async #useAndDeleteFolder() {
+    const folder = { path: join(this.project.root, `download${++this.#serial}`), linked: false };
+    Deno.mkdirSync(folder.path);
+    await this.#writeWithDockerRun(folder);
+    Deno.removeSync(folder.path);
   }
 
   async #done(at: Checkout) {
-    const flags = this.#random.pick([[], [], ["--pinned"], ["--keep-data"], ["--dry-run"]]);
-    this.#note(`done ${flags} in ${at.path}`);
-    await this.project.ok(["done", ...flags], this.#in(at, this.#random.pick([".", "docker"])));
-    if (flags[0] === "--pinned") this.#letGo(at, () => true);
-    // A pin that the manifest has lacked for longer than its grace is kept data.
-    else if (flags.length === 0) this.#letGo(at, ({ store }) => store !== "pinned" || !at.pinned);
+    const flags = this.#random.pick([[], [], ["--data"], ["--pinned"], ["--keep-data"], ["--dry-run"]]);
+    await this.#bosn(at, ["done", ...flags]);
+    const reachesData = ["--data", "--pinned"].includes(flags[0]) || (flags.length === 0 && at.linked);
+    if (reachesData) this.#excuse((one) => one.project === "shared" ? !at.linked : one.from === at);
   }
 
-  async #down(at: Checkout) {
-    const store = this.#random.pick([".", "docker", "shared"] as const);
-    await this.#compose(at, at, store, ["down", "-v"]);
-    this.#rows = this.#rows.filter((row) => row.store !== store || (store !== "shared" && row.of !== at));
+  async #clean() {
+    await this.#bosn(this.#checkouts[0], ["clean", "--orphans", "--apply"]);
+    this.#excuse(isAnonymous);
   }
 
-  async #squeeze() {
-    this.#note("40 days, then pressure");
-    await this.project.ok(["gc"], { cwd: ".." });
-    await this.project.age(40 * DAY);
-    await this.project.ok(SQUEEZE, { cwd: ".." });
+  async #neglect() {
+    this.log.push("a month, and then pressure");
+    await neglect(this.project);
+    for (const written of this.#written) if (!written.excused) await this.#expectReadable(written, "in place");
   }
+
+  async #expectReadable({ text, kind, name }: Written, how: "in place" | "restoring") {
+    const { project } = this;
+    const holds = async (one: string) =>
+      (await (kind === "volume" ? rowsIn(project, one) : fileIn(project, one, "/own")))?.split("\n").includes(text);
+    if (await holds(name)) return;
+    const { archives } = how === "restoring" ? await project.json(["trash"]) : { archives: [] };
+    for (const { id } of archives.filter((one) => one.kind === kind && one.name === name)) {
+      const copy = `copy-${++this.#serial}`;
+      await project.ok(["restore", id, "--as", copy]);
+      if (await holds(copy)) return;
+    }
+    assert.fail(`${text} cannot be read from the ${kind} ${name}, ${how}`);
+  }
+}
+
+function isAnonymous({ kind, name }: Written) {
+  return kind === "volume" && name.length === 64;
 }
 
 const [first = 0, last = first] = (Deno.env.get("DATA_SEEDS") ?? "0-1").split("-").map(Number);
 
-Deno.test(dockerOnly("Compose is not tested there", "ordinary work never costs anyone their data", async (t) => {
-  for (let seed = first; seed <= last; seed++) {
-    await t.step(`seed ${seed}`, async () => {
-      await using engine = await startQuickEngine();
-      const files = Object.entries(PROJECTS).map(([directory, text]) => [`${directory}/compose.yaml`, text]);
-      await using project = await composeProject(engine, { ...Object.fromEntries(files), ...PINNED });
-      await project.addWorktrees();
-      const history = new History(project, engine, seed);
-      await history.live().catch((cause) =>
-        Promise.reject(new Error(`${history.log.join("\n")}\n${cause.message}`, { cause }))
-      );
-    });
-  }
-}));
+for (let seed = first; seed <= last; seed++) {
+  Deno.test(
+    dockerOnly(
+      "Compose is not tested there",
+      `ordinary work never costs anyone their data (seed ${seed})`,
+      async () => {
+        await using engine = await startQuickEngine();
+        const files = Object.entries(PROJECTS).map(([directory, text]) => [`${directory}/compose.yaml`, text]);
+        await using project = await composeProject(engine, { ...Object.fromEntries(files), ...PINNED });
+        await project.addWorktrees();
+        const history = new History(project, seed);
+        await history.live().catch((cause) =>
+          Promise.reject(new Error(`${cause.message}\n${history.log.join("\n")}`, { cause }))
+        );
+      },
+    ),
+  );
+}
