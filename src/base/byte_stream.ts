@@ -8,6 +8,24 @@ export interface Sink {
   write(bytes: Uint8Array): Promise<number>;
 }
 
+export function sourceOf(chunks: AsyncIterable<Uint8Array>): Source {
+  const iterator = chunks[Symbol.asyncIterator]();
+  let unread: Uint8Array = new Uint8Array();
+  return {
+    async read(into) {
+      if (unread.length === 0) {
+        const next = await iterator.next();
+        if (next.done) return null;
+        unread = next.value;
+      }
+      const part = unread.subarray(0, into.length);
+      into.set(part);
+      unread = unread.subarray(part.length);
+      return part.length;
+    },
+  };
+}
+
 export async function writeAll(sink: Sink, bytes: Uint8Array): Promise<void> {
   for (let written = 0; written < bytes.length;) written += await sink.write(bytes.subarray(written));
 }

@@ -87,6 +87,7 @@ export interface ProjectPlace {
   readonly fingerprint?: string;
   /** The values of `name`, `container_name` and `image` in its files, without tags. */
   readonly writtenNames: readonly string[];
+  readonly volumeKeys: readonly string[];
 }
 
 /** Undefined if there is no project here. `args` are those after `compose`. */
@@ -126,7 +127,17 @@ export function findProject(cwd: string, environment: Environment, args: readonl
     .map((one) => filled(one).replace(/:[^/]*$/, ""));
   const fixedName = written && !written.includes("$") ? normalised(written) : undefined;
   const isReadable = !texts.includes(undefined);
-  return { directory, name, fixedName, isFlagged: flag !== undefined, isReadable, fingerprint, writtenNames };
+  const volumeKeys = documents.flatMap(({ volumes }) => Object.keys(volumes));
+  return {
+    directory,
+    name,
+    fixedName,
+    isFlagged: flag !== undefined,
+    isReadable,
+    fingerprint,
+    writtenNames,
+    volumeKeys,
+  };
 }
 
 /** Undefined if there is no project, or the user has named it or may have. */

@@ -1,16 +1,17 @@
 // Compose names a project after its folder, so two checkouts called `app` would share containers and databases, and
 // one that is moved would lose its own.
 import { basename, dirname, join } from "node:path";
+import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
-import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
+import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
 import type { Registry } from "../registry/registry.ts";
 import { isWorktree, type KnownWorkspace, type Workspace } from "../registry/workspaces.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { unnamedProjectDirectory, usualName } from "./files.ts";
+import { findProject, projectNameIn, unnamedProjectDirectory, usualName } from "./files.ts";
 
 /** Which directory owns a Compose project. Volumes do not record their directory, so alone they give only `perhaps`. */
 export type Holder = "nobody" | "here" | "perhaps-here" | "perhaps-elsewhere" | "elsewhere";
@@ -57,6 +58,15 @@ function hasTwinInMainCheckout(directory: string, usual: string): boolean {
   return checkout.root !== directory || usualName(main) === usual;
 }
 
+/** Whether another directory still gives its project this name. A worktree never takes a name from its main checkout. */
+function isRival(other: string, directory: string, name: string): boolean {
+  const [theirs, ours] = [owningCheckout(other), owningCheckout(directory)];
+  if (theirs?.linked && ours && realPath(theirs.commonDir) === realPath(ours.commonDir)) return false;
+  const files = attempt(() => [...Deno.readDirSync(other)]);
+  const hasComposeFile = files?.some((file) => /\.(ya?ml|json)$/.test(file.name)) ?? true;
+  return hasComposeFile && (usualName(other) === name || projectNameIn(other) === name);
+}
+
 /**
  * `path` is the project's directory as Compose will see it. Undefined where Compose's own choice will do.
  * `cause` is what to tell the user, who expects no other name outside a linked worktree.
@@ -82,9 +92,14 @@ export function projectNameFor(
   const isLinked = isWorktree(workspace);
   const others = kept.filter((one) => one.directory !== directory && one.name === usual).map((one) => one.directory);
   // Outside a linked worktree, a directory that is gone may be this very one before it was moved.
+  const hasOwnVolume = !isLinked && projects.hasUnclaimedVolume(usual, findProject(path, {}, [])?.volumeKeys ?? []);
   const rival = [...projects.directoriesOf(usual), ...others].find((one) =>
-    one !== directory && locate(one)?.exists !== false
+    one !== directory && locate(one)?.exists !== false &&
+    (isLinked || (!hasOwnVolume && isRival(one, directory, usual)))
   );
+  // Through a link with another name, Compose sees another project.
+  const isAlias = !isLinked && usual !== usualName(directory);
+  if (isAlias && rival === undefined && projects.has(usual)) return undefined;
   const holderOf = (one: string): Holder => {
     if (hasTwin && one === usual && projects.isMainCheckouts(one)) return "elsewhere";
     const holder = projects.holderOf(one, one === remembered);
@@ -163,6 +178,16 @@ class Projects {
     return stated.length > 0
       ? stated
       : places.filter((place) => !this.#contains(place) && usualName(place) === project);
+  }
+
+  /** Whether the project has a volume with one of these keys that no other directory is known to have made or mounted. */
+  hasUnclaimedVolume(project: string, keys: readonly string[]): boolean {
+    const objects = this.#objects.get(project) ?? [];
+    const mounted = objects.flatMap((object) => object.kind === "container" ? object.volumes : []);
+    return objects.some(({ kind, id, labels }) =>
+      kind === "volume" && keys.some((key) => labels[COMPOSE_VOLUME] === key) && !bosnLabelsOf(labels) &&
+      !mounted.includes(id)
+    );
   }
 
   has(project: string): boolean {

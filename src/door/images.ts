@@ -6,13 +6,14 @@ import type { BuildWatch } from "../buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
-import { newResource, UNLABELLED } from "../model/resource.ts";
+import { newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
 import { isWorktree } from "../registry/workspaces.ts";
 import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../resources/images.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
 import { isNamedByCompose } from "./new_evidence.ts";
+import { isKeeping } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 
 export function referenceOf(name: string, tag: string | null): string {
@@ -100,11 +101,12 @@ export class ClientBuild {
         );
       }
       const names = tags.map((tag) => familiarName(tag));
-      const row = await useImage(lease, image.id, names, "image");
+      const row = await useImage(lease, image.id, names.filter((tag) => this.#takeTag(tag, image.id)), "image");
       this.#imageKey = row?.key;
       if (row && how === "made") recordBuildCost(lease, row.key, before.at);
       if (row?.purpose === "image" && how !== "base") {
-        const isComposes = row.evidence.builtAs !== "user" && isNamedByCompose(image.labels, [...row.tags, ...names]);
+        const isComposes = row.evidence.builtAs !== "user" &&
+          isNamedByCompose(image.labels, [...row.tags, ...names], request);
         const inWorktree = isWorktree(request.caller.workspace) && row.evidence.builtIn !== "elsewhere";
         request.store.registry.resources.note(row.key, {
           builtIn: inWorktree ? "worktree" : "elsewhere",
@@ -112,6 +114,23 @@ export class ClientBuild {
         });
       }
     });
+  }
+
+  /**
+   * Records that the build has taken a tag from another image. Returns whether the tag may be removed with the new
+   * image. A tag that named someone else's data may not, or the end of a worktree would leave the tag naming nothing.
+   */
+  #takeTag(tag: string, imageId: string): boolean {
+    const { store, store: { registry: { resources } }, caller } = this.request;
+    const [id, names = []] = this.before.tags.entries().find(([, tags]) => tags.includes(tag)) ?? [];
+    if (id === undefined) return true;
+    const row = resources.get(resourceKey("image", id));
+    const former = { kind: "image", id, names, labels: {}, parentId: "" } as const;
+    const wasCache = row !== undefined && store.classifier().groundOf(row, former) !== undefined;
+    if (row && id !== imageId) {
+      resources.note(row.key, { tagsLostToBuilds: [...new Set([...row.evidence.tagsLostToBuilds ?? [], tag])] });
+    }
+    return wasCache || isKeeping(caller) || this.request.policy.door_data === "cache";
   }
 
   /** The cache of a build that gave no image of ours is kept as that of an attempt. */

@@ -1,4 +1,5 @@
 // What the door learns about an object while a client creates it.
+import { findProject, projectNameIn, usualName } from "../compose/files.ts";
 import type { Container, EngineObject } from "../engine/objects.ts";
 import { familiarName } from "../engine/pull/reference.ts";
 import type { Evidence } from "../model/evidence.ts";
@@ -12,9 +13,11 @@ import {
   type Labels,
 } from "../model/labels.ts";
 import { Registry } from "../registry/registry.ts";
-import { isWorktree } from "../registry/workspaces.ts";
+import { isWorktree, type Workspace } from "../registry/workspaces.ts";
+import { branchOf } from "../scope/git.ts";
 import { flagAt, type JsonObject, objectAt, textAt } from "./json_body.ts";
 import type { Client } from "./owners.ts";
+import type { DoorRequest } from "./request.ts";
 
 /** What Compose calls the container of a `compose run` that was given no name. */
 const UNNAMED_RUN = /-run-[0-9a-f]{12}$/;
@@ -26,8 +29,18 @@ export function composeEvidence(
   owner: Client,
 ): Evidence {
   if (kind === "volume") return { composeKey: labels[COMPOSE_VOLUME], fixedName: fixedName || undefined };
-  const isOwn = kind === "container" && COMPOSE_DIRECTORY in labels && isWorktree(owner.workspace);
+  const isOwn = kind === "container" && isWorktree(owner.workspace) && isNamedForWorktree(labels, owner.workspace);
   return { worktreeProject: isOwn || undefined };
+}
+
+/** A name that a flag or a variable gave, and that says nothing of the worktree, may be used from any checkout. */
+function isNamedForWorktree(labels: Labels, { checkout }: Workspace): boolean {
+  const { [COMPOSE_PROJECT]: project = "", [COMPOSE_DIRECTORY]: directory } = labels;
+  if (directory === undefined) return false;
+  const branch = checkout?.adminDir && branchOf(checkout.adminDir);
+  const hints = [directory, checkout?.root ?? directory, ...branch ? [branch] : []].map(usualName).filter(Boolean);
+  return /-[0-9a-f]{8}$/.test(project) || hints.some((hint) => project.includes(hint)) ||
+    projectNameIn(directory) === project;
 }
 
 /** What the body of a container's create says. `name` is empty if the client gave none. */
@@ -58,8 +71,12 @@ export function noteReplacedVolumes({ resources }: Registry, container: Containe
 }
 
 /** Whether Compose chose these tags itself, for a service that has no `image`. */
-export function isNamedByCompose(labels: Labels, tags: readonly string[]): boolean {
+export function isNamedByCompose(labels: Labels, tags: readonly string[], { store, caller }: DoorRequest): boolean {
   const { [COMPOSE_PROJECT]: project, [COMPOSE_SERVICE]: service } = labels;
   const chosen = ["-", "_"].map((separator) => familiarName(`${project}${separator}${service}`));
-  return project !== undefined && tags.length > 0 && tags.every((tag) => chosen.includes(tag));
+  if (project === undefined || tags.length === 0 || !tags.every((tag) => chosen.includes(tag))) return false;
+  // A file may spell out the very name that Compose would have chosen.
+  const named = store.registry.composeProjects.all().find(({ name }) => name === project);
+  const written = findProject(named?.directory ?? caller.workspace.directory, {}, [])?.writtenNames ?? [];
+  return !written.some((name) => chosen.includes(familiarName(name)));
 }

@@ -71,7 +71,11 @@ async function rename(exchange: Exchange, { store: { engine, registry } }: DoorR
     const key = resourceKey("container", id);
     registry.ifWritable(() => {
       registry.resources.rename(key, name);
-      registry.resources.note(key, { oneShot: undefined });
+      // A container that its user has named is no longer one that Compose or a script would make again.
+      registry.resources.note(key, {
+        oneShot: undefined,
+        ...exchange.isFromCompose ? {} : { worktreeProject: undefined },
+      });
     });
   }
   return answer;

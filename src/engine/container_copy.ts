@@ -1,8 +1,9 @@
 // Reads what a container has beyond its image, and makes such a container again.
-import { createTarDecoder, createTarPacker } from "modern-tar";
+
 import * as v from "valibot";
 import { BULK_TIMEOUT_MS, EngineApi, EngineRefusal } from "./api.ts";
 import { strings } from "./object_replies.ts";
+import { filterTar } from "./tar_filter.ts";
 
 const record = v.nullish(v.record(v.string(), v.unknown()), {});
 const texts = v.nullish(v.record(v.string(), v.string()), {});
@@ -55,19 +56,39 @@ export async function createNetworkAgain(api: EngineApi, settings: NetworkSettin
 
 const DELETED = 2;
 
-/** The paths that the container has added or changed, without their leading slash. Mount points are left out. */
-export async function readChangedPaths(api: EngineApi, id: string): Promise<Set<string>> {
+/** The engine and this program differ in how many replacement characters stand for a run of bytes that is not UTF-8. */
+function withOneReplacement(path: string): string {
+  return path.replace(/\uFFFD+/g, "\uFFFD");
+}
+
+/** The paths that the container has added or changed, without their leading slash, and how many it has deleted. */
+export async function readChanges(api: EngineApi, id: string): Promise<{ changed: Set<string>; deleted: number }> {
   const changes = await api.json(
     { method: "GET", path: `/containers/${id}/changes`, timeoutMs: BULK_TIMEOUT_MS },
     v.nullish(v.array(v.object({ Path: v.string(), Kind: v.number() })), []),
   );
-  const mounts = v.object({ Mounts: v.nullish(v.array(v.object({ Destination: v.string() })), []) });
-  const mountPoints =
-    (await api.find(`/containers/${id}/json`, mounts))?.Mounts.map(({ Destination }) => Destination) ?? [];
-  const leadsToMount = (path: string): boolean => mountPoints.some((point) => `${point}/`.startsWith(`${path}/`));
-  return new Set(
-    changes.filter(({ Path, Kind }) => Kind !== DELETED && !leadsToMount(Path)).map(({ Path }) => Path.slice(1)),
+  const inspected = await api.find(
+    `/containers/${id}/json`,
+    v.object({
+      Mounts: v.nullish(v.array(v.object({ Destination: v.string() })), []),
+      HostConfig: v.object({ ReadonlyRootfs: v.optional(v.boolean()), Tmpfs: record }),
+    }),
   );
+  if (!inspected || inspected.HostConfig.ReadonlyRootfs) return { changed: new Set(), deleted: 0 };
+  // The engine makes these itself at each start.
+  const mountPoints = [
+    ...inspected.Mounts.map(({ Destination }) => Destination),
+    ...Object.keys(inspected.HostConfig.Tmpfs),
+    ...["/sbin/docker-init", "/usr/sbin/docker-init"],
+  ];
+  const written = changes.filter(({ Path, Kind }) => Kind !== DELETED && !mountPoints.includes(Path)).map(({ Path }) =>
+    Path
+  );
+  const hasOwnFiles = written.some((path) => !mountPoints.some((point) => point.startsWith(`${path}/`)));
+  return {
+    changed: new Set(hasOwnFiles ? written.map((path) => withOneReplacement(path.slice(1))) : []),
+    deleted: changes.filter(({ Kind }) => Kind === DELETED).length,
+  };
 }
 
 /**
@@ -87,18 +108,5 @@ export async function exportPaths(
     headers,
     timeoutMs: BULK_TIMEOUT_MS,
   });
-  const copies = async function* (): AsyncGenerator<Uint8Array> {
-    for await (const chunk of reply.chunks()) yield chunk.slice();
-  };
-  const { readable, controller } = createTarPacker();
-  const pick = async (): Promise<void> => {
-    for await (
-      const { header, body } of ReadableStream.from(copies()).pipeThrough(createTarDecoder({ strict: true }))
-    ) {
-      await (paths.has(header.name.replace(/^\.?\/|\/$/g, "")) ? body.pipeTo(controller.add(header)) : body.cancel());
-    }
-    controller.finalize();
-  };
-  pick().catch((error) => controller.error(error));
-  await consume(readable);
+  await consume(filterTar(reply.chunks(), (path) => paths.has(withOneReplacement(path))));
 }

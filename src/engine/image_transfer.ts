@@ -55,18 +55,25 @@ export async function loadImage(
   return id;
 }
 
-/** Whether a registry confirms that it serves this very image. No answer counts as no. */
-export async function isStillServed(api: EngineApi, host: Host, { digests = [] }: Image): Promise<boolean> {
-  for (const digest of digests) {
-    const reference = parseReference(digest);
-    if (!reference) continue;
+/**
+ * Whether pulling the image again would give this very image. A tag that the registry has moved would give another
+ * version, which may not read the data that this one wrote. No answer counts as no.
+ */
+export async function isStillServed(api: EngineApi, host: Host, { names, digests = [] }: Image): Promise<boolean> {
+  const isServedAs = async (name: string): Promise<boolean> => {
+    const reference = parseReference(name);
+    if (!reference) return false;
     const signal = AbortSignal.timeout(ASK_REGISTRY_WITHIN_MS);
     const login = await findCredentials({ registry: reference.registry, host, signal }).catch(() => undefined);
     const headers = login && { "X-Registry-Auth": encode(JSON.stringify(login)).toBase64({ alphabet: "base64url" }) };
-    const call = { method: "GET", path: `/distribution/${digest}/json`, headers, signal } as const;
-    if (await api.call(call).then(() => true, () => false)) return true;
-  }
-  return false;
+    const call = { method: "GET", path: `/distribution/${name}/json`, headers, signal } as const;
+    const served = await api.json(call, v.object({ Descriptor: v.object({ digest: v.string() }) })).catch(() =>
+      undefined
+    );
+    return served !== undefined && digests.some((digest) => digest.endsWith(`@${served.Descriptor.digest}`));
+  };
+  const answers = await Promise.all((names.length > 0 ? names : digests).map(isServedAs));
+  return names.length > 0 ? !answers.includes(false) : answers.includes(true);
 }
 
 /** Whether a Dockerfile's instruction made the image's last layer, and not `docker commit` or `import`. */

@@ -73,6 +73,7 @@ export function takeInventory(
       isOneShot: evidence.oneShot === "started" && !running,
       isReplaced: evidence.replaced && holders.length === 0 && claims.classifier.usersOf(key).every(isWorktree),
       unfitUntil: evidence.unfit?.until,
+      neededByTrashUntil: evidence.neededByTrashUntil,
       unlistedAt: pins.get(key),
       running,
       serving: running && claims.recordOf(resource)?.servingIn === object.id,

@@ -33,6 +33,8 @@ export interface ResourceFacts {
   readonly isReplaced?: boolean;
   /** Until when no pass tries again to fit it in the trash. */
   readonly unfitUntil?: number;
+  /** Until when the trash has a container that needs the image. Only pressure takes the image before that. */
+  readonly neededByTrashUntil?: number;
   /** The directory of its latest user. */
   readonly workspace: string;
   readonly stack: string;
@@ -108,7 +110,7 @@ function protection(facts: ResourceFacts, policy: Policy, now: number): Protecti
 }
 
 /** The data that goes to the trash with no `done`. */
-function isBoundForTrash(facts: ResourceFacts): boolean {
+export function isBoundForTrash(facts: ResourceFacts): boolean {
   return isAbandoned(facts) || facts.isOneShot === true || facts.isReplaced === true;
 }
 
@@ -175,6 +177,8 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
   if (protectedBy) return { action: "keep", reason: protectedBy };
   if (facts.retention === "kept") return decideOnData(facts, policy, now);
 
+  const { neededByTrashUntil = 0 } = facts;
+  if (now < neededByTrashUntil) return { action: "keep", reason: "warm", until: neededByTrashUntil };
   if (purpose === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
   if (purpose === "anonymous" || purpose === "scratch" || purpose === "snapshot") return remove("orphaned");

@@ -5,7 +5,7 @@ import { hasFiles, isMarker } from "../model/resource.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { DiskSpace, Space } from "../registry/measurement.ts";
-import { type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
+import { isBoundForTrash, type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
 
 export interface Usage {
   readonly count: number;
@@ -43,14 +43,15 @@ export function isCounted(facts: ResourceFacts): boolean {
   return facts.kind !== "build-cache" && !isMarker(facts);
 }
 
-/** Kept data, pins and running services, with all that they hold. */
+/** Pins, running services and the data that is not on its way to the trash, with all that they hold. */
 export function dataIn(inventory: readonly ResourceFacts[]): ResourceFacts[] {
-  const roots = new Set(
-    inventory.filter(({ retention, claim, purpose, running }) =>
-      retention === "pinned" ||
-      (claim !== "done" && (retention === "kept" || (purpose === "service" && running && claim !== "gone")))
-    ).map(({ key }) => key),
-  );
+  const stays = (facts: ResourceFacts): boolean => {
+    const { retention, claim, purpose, running } = facts;
+    if (retention === "pinned") return true;
+    if (claim === "done") return false;
+    return retention === "kept" ? !isBoundForTrash(facts) : purpose === "service" && running && claim !== "gone";
+  };
+  const roots = new Set(inventory.filter(stays).map(({ key }) => key));
   return inventory.filter(({ key, holders }) => roots.has(key) || holders.some((holder) => roots.has(holder)));
 }
 

@@ -4,6 +4,7 @@ import { readProject } from "../compose/services.ts";
 import { withService } from "../devcontainer/compose_service.ts";
 import { devContainerStack, readDevContainer } from "../manifest/devcontainer/translate.ts";
 import { devContainerIn } from "../manifest/manifest_file.ts";
+import { isCachePlace } from "../model/cache_places.ts";
 import { homeDirectory, type Host } from "../platform/host.ts";
 import { pathBelow } from "../scope/workspace.ts";
 import { spelledFrom, StackDraft, type Value } from "./draft.ts";
@@ -77,8 +78,11 @@ export async function proposeFromDevContainer(
     if (isKnown(hostPath)) stack.addMount(spelled(hostPath), destination, readonly);
     else stack.omit(`the mount at ${destination}: it depends on a variable`);
   }
-  for (const { name, scope, destination, pinned } of volumes) {
-    stack.addVolume(name, { scope, destination, pinned: pinned || undefined });
+  for (const { name, scope, destination } of volumes) {
+    stack.addVolume(
+      name,
+      isCachePlace(destination) ? { scope, destination } : { scope: "stack", destination, pinned: true },
+    );
   }
 
   // Compose has filled in the values of its own variables, which may be secrets.

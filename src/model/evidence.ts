@@ -13,7 +13,7 @@ const DECIDING = {
   disposable: flag,
   /** Format 2 or earlier called the resource a cache. That counts only while `door_data` is `cache`. */
   labelledCache: flag,
-  /** Still in use after its worktree was deleted, or restored since. The deletion no longer sends it to the trash. */
+  /** Used after its worktree was deleted, or by an unknown user, or restored. That deletion does not send it to the trash. */
   outlived: flag,
 
   /** A stack's volume whose pin was ended by `done` or `reset`, or that came back from the trash. */
@@ -46,6 +46,10 @@ const DECIDING = {
   builtIn: v.optional(v.picklist(["worktree", "elsewhere"])),
   /** `step`: an inner step of the classic builder. `compose`: Compose chose the tag. `user`: any other result. */
   builtAs: v.optional(v.picklist(["step", "compose", "user"])),
+  /** The image's tags that later builds through the door have taken. */
+  tagsLostToBuilds: texts,
+  /** Until this time the trash has a container that cannot start without the image. */
+  neededByTrashUntil: number,
   /** `docker tag` has named the image. */
   retagged: flag,
   /** When the registry of a pulled image last failed to confirm that it still serves the image. */

@@ -130,7 +130,14 @@ export class Classifier {
       this.rows.builtImages().flatMap((one) => one.tags.map((tag) => ({ repository: repositoryOf(tag), row: one }))),
       ({ repository }) => repository,
     );
-    if (image.names.length === 0) return { tags: row.tags.length > 0 ? "lost" : "none" };
+    if (image.names.length === 0) {
+      const wasTakenByBuild = (tag: string): boolean =>
+        row.evidence.tagsLostToBuilds?.includes(tag) ||
+        (byRepository.get(repositoryOf(tag)) ?? []).some((other) =>
+          other.row.createdAt > row.createdAt && other.row.tags.includes(tag)
+        );
+      return { tags: row.tags.length > 0 && row.tags.every(wasTakenByBuild) ? "lost" : "none" };
+    }
 
     const builders = new Set(this.usersOf(row.key).filter((user) => !isWorktree(user)).map(({ id }) => id));
     const isNewerBuild = ({ key, createdAt, evidence }: Resource): boolean =>

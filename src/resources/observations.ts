@@ -2,7 +2,7 @@
 import { DAY } from "../base/clock.ts";
 import { type Container, type EngineObject, isRunning, type Listing } from "../engine/objects.ts";
 import type { CacheGround } from "../model/cache_or_data.ts";
-import { isHelper } from "../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, isHelper } from "../model/labels.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { Registry } from "../registry/registry.ts";
@@ -36,8 +36,14 @@ export function noteInspection(
   const { details } = container;
   if (!details) return false;
   const startedAgain = evidence.oneShot === "started" && evidence.firstStartedAt !== details.startedAt;
-  const isPlain = startedAgain || details.hasRestartPolicy || !container.names.includes(name);
-  return resources.note(key, { restarts: details.hasRestartPolicy, oneShot: isPlain ? undefined : evidence.oneShot });
+  // Compose renames a container too, but only to take off a prefix.
+  const wasRenamed = !container.names.some((now) => name.endsWith(now));
+  const isPlain = startedAgain || details.hasRestartPolicy || wasRenamed;
+  return resources.note(key, {
+    restarts: details.hasRestartPolicy,
+    oneShot: isPlain ? undefined : evidence.oneShot,
+    worktreeProject: wasRenamed ? undefined : evidence.worktreeProject,
+  });
 }
 
 /** Records what a listing and the workspaces' own files show. The registry must agree with that listing. */
@@ -78,6 +84,8 @@ export function noteListing(
     const { worktreeProject, oneShot, restarts, disposable } = row?.evidence ?? {};
     const endsWithWorktree = row && (row.purpose !== "service" || worktreeProject || oneShot || disposable);
     if (endsWithWorktree || (row && !isRunning(container) && !restarts)) continue;
+    // Nothing shows which checkout made a container that bypassed both the door and Compose.
+    const hasUnknownUser = !row && !(COMPOSE_DIRECTORY in container.labels) && !bosnLabelsOf(container.labels);
     // What such a container has must not go the moment that the container is stopped or made anew.
     for (
       const handle of [
@@ -86,7 +94,9 @@ export function noteListing(
       ]
     ) {
       const held = byId.get(handle);
-      if (held && claims.abandonmentOf(held, true, now)) resources.note(held.key, { outlived: true });
+      if (held && (hasUnknownUser || claims.abandonmentOf(held, true, now))) {
+        resources.note(held.key, { outlived: true });
+      }
     }
   }
 }

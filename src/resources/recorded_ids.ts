@@ -1,5 +1,5 @@
 // A copy of what only the database knows, in a file from which a lost database gets it back: the rows of objects that
-// have no labels of ours, the sources of dev containers' volumes, and the workspaces that opaque labels stand for.
+// have no labels of ours or several users, the sources of dev containers' volumes, and the workspaces that opaque labels stand for.
 import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
@@ -19,16 +19,18 @@ const FILE = v.pipe(
   }),
 );
 
-function needsCopy({ proof, purpose, state, evidence }: Resource): boolean {
+function needsCopy({ uses }: Registry, { key, proof, purpose, state, evidence }: Resource): boolean {
+  const isShared = (purpose === "data" || purpose === "service") &&
+    new Set(uses.on(key).map((use) => use.workspace)).size > 1;
   const hasNoLabels = (proof === "id" || proof === "created") && purpose !== "anonymous";
-  return state === "live" && (hasNoLabels || evidence.devContainerSource !== undefined);
+  return state === "live" && (hasNoLabels || isShared || evidence.devContainerSource !== undefined);
 }
 
 /** The file's text. */
 export function recordedIds(registry: Registry): string {
   return JSON.stringify({
     registry: registry.id,
-    resources: registry.resources.all().filter(needsCopy).map((row) => saveRow(registry, row)),
+    resources: registry.resources.all().filter((row) => needsCopy(registry, row)).map((row) => saveRow(registry, row)),
     workspaces: registry.workspaces.all().map(workspaceLabels),
   });
 }

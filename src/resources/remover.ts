@@ -127,6 +127,14 @@ export class Remover {
       if (object.kind === "container" && now && now.details?.startedAt !== object.details?.startedAt) return "in-use";
       await pause?.disposeAsync();
       const outcome = await this.#removeAndForget(row, object, reason);
+      if (
+        outcome === "done" && object.kind === "container" && !row.project && !row.evidence.oneShot && !wishes.noTrash
+      ) {
+        const neededByTrashUntil = clock.now() + (wishes.policy ?? this.#store.policy()).trash_ttl * SECOND;
+        registry.ifWritable(() =>
+          registry.resources.note(resourceKey("image", object.imageId), { neededByTrashUntil })
+        );
+      }
       for (const one of outcome === "done" ? along : []) await this.#removeAndForget(one.row, one.volume, reason);
       return outcome;
     };

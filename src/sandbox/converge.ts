@@ -1,10 +1,12 @@
+import { posix } from "node:path";
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
+import { sha256 } from "../base/hash.ts";
 import { type BuildDeps, builtImage, externalImage, type Requester } from "../build/images.ts";
 import { changesSince, describeChanges } from "../digest/changes.ts";
 import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
 import type { ImageDetails } from "../engine/objects.ts";
-import type { Stack } from "../manifest/stack.ts";
+import type { Stack, Volume } from "../manifest/stack.ts";
 import { resourceKey } from "../model/resource.ts";
 import { reviewPins } from "../resources/pins.ts";
 import type { SeedDeps } from "./seed.ts";
@@ -69,7 +71,7 @@ export async function convergeOn(
   const { registry, clock } = requester.lease.store;
   const { owner, requestId } = requester.lease;
   const volumes = await allFinished(
-    stack.volumes.map((volume) =>
+    [...stack.volumes, ...devContainerImageVolumes(stack, image)].map((volume) =>
       attachVolume(requester, stack, volume, { workspace: owner.workspace, generation, fork }, deps.seeding)
     ),
   );
@@ -79,6 +81,20 @@ export async function convergeOn(
   });
   if (changed) deps.onNewGeneration();
   return { generation, image, volumes };
+}
+
+/** A `VOLUME` line of a dev container's image may hold a database, so it gets a volume that outlasts the container. */
+function devContainerImageVolumes({ devContainer, volumes, mounts, tmpfs }: Stack, image: ImageDetails): Volume[] {
+  const covered = [...tmpfs, ...[...volumes, ...mounts].map(({ destination }) => destination)];
+  const paths = new Set(devContainer ? image.volumes.filter(posix.isAbsolute).map((path) => posix.resolve(path)) : []);
+  return [...paths].filter((path) => !covered.includes(path)).map((destination) => ({
+    name: `image-${sha256(destination).slice(0, 8)}`,
+    scope: "spec",
+    destination,
+    source: `:${destination}`,
+    pinned: false,
+    seed: false,
+  }));
 }
 
 /** A file saved between hashing and sending fails the build; the newer content is then what the caller wants. */

@@ -34,8 +34,9 @@ function identityOf(root: string, checkout: Checkout | undefined): SeenCheckout 
   if (!checkout?.linked) return { root, kind: checkout ? "main" : "directory", inode };
   const { adminDir } = checkout;
   const listedAt = worktreeOf(adminDir);
-  // A copy of a worktree points at the original's directory, whose token is not its own.
-  if (listedAt === undefined || realPath(listedAt) !== root) return { root, kind: "linked", inode };
+  // A copy of a worktree points at the original's directory, whose token is not its own while the original exists.
+  const isCopy = listedAt === undefined || (realPath(listedAt) !== root && locate(listedAt)?.exists !== false);
+  if (isCopy) return { root, kind: "linked", inode };
   const text = attempt(() => ifExists(() => Deno.readTextFileSync(join(adminDir, TOKEN_FILE))) ?? "");
   const token = /^[0-9a-f]{16}$/.exec(text?.trim() ?? "")?.[0];
   const role = standsForMain(checkout) ? { standsForMain: true } : {};
@@ -62,6 +63,9 @@ export function compareCheckouts(known: CheckoutIdentity, seen: SeenCheckout): "
   if (known.displaced) return sharesIdentity(known, seen) ? "same" : "other";
   const underKnownRoot = pathBelow(known.root, seen.root) !== undefined;
   if (known.kind !== "directory" && (seen.kind === "directory" || !underKnownRoot)) return "unsure";
+  // `git init` can make a repository of a worktree's very directory.
+  const isSameDirectory = known.inode !== undefined && known.inode === seen.inode;
+  if (known.kind === "linked" && seen.kind === "main" && isSameDirectory) return "same";
   if ((known.kind === "linked") !== (seen.kind === "linked")) return "other";
   if (known.kind !== "linked") return known.inode === seen.inode ? "same" : "unsure";
   const hasOtherToken = seen.tokenMissing || (seen.token !== undefined && seen.token !== known.token);

@@ -97,7 +97,7 @@ export function recordWorkspace(registry: Registry, directory: string): Workspac
 
 function hasNewRole(known: Workspace): boolean {
   const checkout = known.checkout && isWorktree(known) && checkoutAt(known.checkout.root);
-  return checkout ? standsForMain(checkout) : false;
+  return checkout ? !checkout.linked || standsForMain(checkout) : false;
 }
 
 /** Records the identity of each workspace that has none yet, and the new place of each that has moved. */

@@ -159,6 +159,13 @@ Deno.test("pressure: caches keep a quarter of a ceiling that data fills", async 
   assert.equal(await removed([...caches, ...many], { resource_ceiling: 4 }), "old");
 });
 
+Deno.test("pressure: a deleted worktree's stopped containers do not pass their caches off as data", async () => {
+  const abandoned = { claim: "gone", abandonment: { isConfirmed: true, missingSince: NOW } } as const;
+  const container = facts("run", { ...SERVICE, ...abandoned, retention: "kept", running: false, bytes: 1 });
+  const cache = facts("modules", { ...CACHE, ...abandoned, holders: ["run"], bytes: 900 });
+  assert.equal(await removed([container, cache], { shared_cache_ceiling: 500 }), "run modules");
+});
+
 Deno.test("pressure: of equally cold caches the cheapest for its size goes first", async () => {
   const cache = (key: string, seconds: number, megabytes: number, ms = HOUR) =>
     facts(key, { costMs: seconds * 1000, bytes: megabytes * 1e6, ...idle(ms) });

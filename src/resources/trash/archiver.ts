@@ -1,6 +1,6 @@
 // Writes an object's archive, for as long as there is room for it.
 import { MIB } from "../../base/units.ts";
-import { exportPaths, readChangedPaths, readNetworkSettings } from "../../engine/container_copy.ts";
+import { exportPaths, readChanges, readNetworkSettings } from "../../engine/container_copy.ts";
 import { saveImage } from "../../engine/image_transfer.ts";
 import { type Container, type EngineObject, nameOf, type Volume } from "../../engine/objects.ts";
 import { exportTree } from "../../engine/volume_copy.ts";
@@ -113,9 +113,9 @@ async function containerContents(
   container: Container,
   write: WriteTar,
 ): Promise<Contents> {
-  const changed = await readChangedPaths(api, container.id);
+  const { changed, deleted } = await readChanges(api, container.id);
   if (changed.size > 0) await exportPaths(api, container.id, changed, write);
-  return { layout: changed.size > 0 ? "content" : "none", container: outlineOf(container) };
+  return { layout: changed.size > 0 ? "content" : "none", container: outlineOf(container), deletedFiles: deleted };
 }
 
 function outlineOf(container: Container): Outline {
@@ -123,5 +123,12 @@ function outlineOf(container: Container): Outline {
   const labels = Object.entries(container.labels).filter(([name]) =>
     isBosnLabel(name) || name.startsWith("com.docker.compose.")
   );
-  return { id, name: nameOf(container), imageId, labels: Object.fromEntries(labels), mounts: [...mounts] };
+  return {
+    id,
+    name: nameOf(container),
+    imageId,
+    createdAt: container.details?.createdAt,
+    labels: Object.fromEntries(labels),
+    mounts: [...mounts],
+  };
 }

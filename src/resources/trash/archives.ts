@@ -20,6 +20,7 @@ const OUTLINE = v.object({
   id: v.string(),
   name: v.string(),
   imageId: v.string(),
+  createdAt: v.optional(v.number()),
   /** Only bosn's and Compose's. */
   labels: texts,
   mounts: v.array(v.object({ volume: v.string(), path: v.string() })),
@@ -44,6 +45,8 @@ const DESCRIPTION = v.object({
   row: v.optional(SAVED_ROW),
   /** The container itself or, for an anonymous volume, the Compose container that was removed with the volume. */
   container: v.optional(OUTLINE),
+  /** How many of its image's files the container had deleted. */
+  deletedFiles: v.optional(v.number(), 0),
   image: v.optional(v.object({ id: v.string(), tags: v.array(v.string()) })),
   network: v.optional(NETWORK_SETTINGS),
   /** `directory`: the tar has the volume as `data/`. `content`: it has only the files, or the image. `none`: there is no tar. */

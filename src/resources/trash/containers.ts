@@ -29,7 +29,7 @@ import {
 } from "../../model/labels.ts";
 import { exists } from "../../platform/files.ts";
 import { ResourceStore } from "../store.ts";
-import { type Outline, settingsTag } from "./archives.ts";
+import { listArchives, type Outline, settingsTag } from "./archives.ts";
 
 const SAVED_SETTINGS = v.object({
   container: CONTAINER_SETTINGS,
@@ -55,7 +55,7 @@ export async function saveSettings(
     volumes.filter((name) => classifier.isCacheVolume(name)).map((name) => objects.volume(name)),
   );
   const saved: SavedSettings = {
-    container,
+    container: await withPeersByName(store, container),
     networks: (await Promise.all(networks.map((name) => readNetworkSettings(api, name)))).filter((one) =>
       one !== undefined
     ),
@@ -68,6 +68,24 @@ export async function saveSettings(
   // On a full disk the files are still worth keeping.
   await loadNoteImage(api, settingsTag(archiveId), { [SETTINGS_LABEL]: registry.id }, JSON.stringify(saved))
     .catch(ignoring("engine.refused"));
+}
+
+/** A container that shares another's namespaces names it by id, and a restored container has a new id. */
+async function withPeersByName(
+  { engine, trash }: ResourceStore,
+  settings: ContainerSettings,
+): Promise<ContainerSettings> {
+  const HostConfig = { ...settings.HostConfig };
+  for (const mode of ["NetworkMode", "PidMode", "IpcMode"] as const) {
+    const id = /^container:(.+)/.exec(String(HostConfig[mode]))?.[1];
+    if (id === undefined) continue;
+    const peer = (await engine.objects.container(id))?.names[0] ??
+      listArchives(trash.directory).find(({ container }) => container?.id === id)?.container?.name;
+    HostConfig[mode] = `container:${peer ?? id}`;
+  }
+  const sharesNetwork = HostConfig.NetworkMode.startsWith("container:");
+  const Config = { ...settings.Config, ...sharesNetwork ? { Hostname: "", Domainname: "", ExposedPorts: {} } : {} };
+  return { ...settings, Config, HostConfig };
 }
 
 /**
@@ -122,11 +140,17 @@ export async function createAgain(
       { method: "POST", path: "/containers/create", query: { name }, json: body, timeoutMs: BULK_TIMEOUT_MS },
       v.object({ Id: v.string() }),
     );
-  const { Id } = await create(json).catch((error) =>
-    error instanceof EngineRefusal && /no command/i.test(error.detail)
-      ? create({ ...json, Cmd: ["sh"] })
-      : Promise.reject(error)
-  );
+  const created = await create(json).catch<{ Id: string } | EngineRefusal>((error) => {
+    if (error instanceof EngineRefusal && /no command/i.test(error.detail)) return create({ ...json, Cmd: ["sh"] });
+    if (!saved || !(error instanceof EngineRefusal) || error.status === 409) throw error;
+    return error;
+  });
+  // Its files and volumes matter more than its settings, such as a link to a container that is gone.
+  if (created instanceof EngineRefusal) {
+    const plain = await createAgain(store, outline, name);
+    return { ...plain, differences: [...plain.differences, `the engine refused its own settings (${created.detail})`] };
+  }
+  const { Id } = created;
   for (const [network, EndpointConfig] of more) {
     await api.call({
       method: "POST",

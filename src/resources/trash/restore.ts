@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import * as v from "valibot";
 import { attempt, BosnError, hasCode, messageOf } from "../../base/errors.ts";
-import { shellWord } from "../../base/text.ts";
+import { plural, shellWord } from "../../base/text.ts";
 import { createNetworkAgain } from "../../engine/container_copy.ts";
 import { loadImage } from "../../engine/image_transfer.ts";
 import { type EngineObject, nameOf } from "../../engine/objects.ts";
@@ -106,7 +106,11 @@ async function restoreContainer(store: ResourceStore, archive: Archive, name: st
     throw error;
   }
   if (name === archive.name) register(store, container, archive);
-  return differences;
+  const { deletedFiles } = archive;
+  return [
+    ...differences,
+    ...deletedFiles > 0 ? [`it has ${plural(deletedFiles, "file")} of its image again that it had deleted`] : [],
+  ];
 }
 
 /** Compose gives a service the anonymous volumes of the container that it replaces, so it needs a container to replace. */

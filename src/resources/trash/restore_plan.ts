@@ -35,7 +35,11 @@ export function withCompanions(
       if (isNeeded) add((other) => other.kind === "volume" && other.name === volume && !isPresent(other));
     }
   }
-  return [...chosen].sort((a, b) => KIND_ORDER.indexOf(a.kind) - KIND_ORDER.indexOf(b.kind));
+  // A container can refer only to one that was created before it.
+  const createdAt = ({ container }: Archive): number => container?.createdAt ?? 0;
+  return [...chosen].sort((a, b) =>
+    KIND_ORDER.indexOf(a.kind) - KIND_ORDER.indexOf(b.kind) || createdAt(a) - createdAt(b)
+  );
 }
 
 /** The Compose containers that the user removed together with one of these volumes, each with such a volume's archive. */

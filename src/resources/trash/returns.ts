@@ -1,4 +1,5 @@
 // A worktree that was moved with `mv` looks deleted until it turns up. It then gets its data back with no command.
+import { ignoring } from "../../base/errors.ts";
 import { exists } from "../../platform/files.ts";
 import { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
@@ -24,8 +25,11 @@ export async function restoreReturned(store: ResourceStore, workspace: string): 
   for (const archive of withCompanions(own, own, () => false)) {
     if (await objects[archive.kind](archive.name)) continue;
     using _kept = trash.keep(archive);
-    await restoreArchive(store, archive, archive.name);
-    restored.push(archive.name);
+    // What cannot come back stays in the trash, and must not stop the command that found the worktree.
+    const differences = await restoreArchive(store, archive, archive.name).catch(
+      ignoring("restore.failed", "restore.taken"),
+    );
+    if (differences) restored.push(archive.name);
   }
   return restored;
 }
