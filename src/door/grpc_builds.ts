@@ -22,7 +22,8 @@ import { pruneCaches } from "./prunes.ts";
 import type { DoorRequest } from "./request.ts";
 
 interface Solve {
-  readonly build: ClientBuild;
+  /** Undefined if the build goes unaccounted for. */
+  readonly build: Promise<ClientBuild | undefined>;
   /** Those that it asks for. Docker 20.10 does not repeat them in its answer. */
   readonly tags: readonly string[];
   readonly statusEnded: PromiseWithResolvers<void>;
@@ -39,6 +40,9 @@ interface Call {
 }
 
 const WATCHED_METHOD = /^\/moby\.buildkit\.v1\.Control\/(Solve|Status|Prune)$/;
+/** The calls of a build. A client sends them in any order, and the engine fails those that wait 3 s for their Solve. */
+const BUILD_METHOD = /^\/moby\.buildkit\.v1\.(Control\/(Solve|Status)$|frontend\.LLBBridge\/)/;
+const LONGEST_HOLD_OF_SOLVE_MS = 100;
 const REST_PRUNE = /^[^?]*\/prune\/*(\?|$)/;
 /** How long the last steps may trail the result. */
 const STATUS_GRACE_MS = 3 * SECOND;
@@ -59,6 +63,9 @@ class BuildKitConnection {
   readonly #calls = new Map<number, Call>();
   readonly #solves = new Map<string, Solve>();
   readonly #running = new Set<Solve>();
+  #hasBegun = false;
+  /** The first build, from before any of its calls reaches the engine until its Solve arrives. */
+  #awaitingSolve: Promise<ClientBuild | undefined> | undefined;
   #closed = false;
 
   constructor(private readonly exchange: Exchange, private readonly request: DoorRequest) {}
@@ -73,6 +80,7 @@ class BuildKitConnection {
       });
     } finally {
       this.#closed = true;
+      void this.#awaitingSolve?.then((build) => build?.end());
       for (const solve of this.#solves.values()) {
         solve.statusEnded.resolve();
         this.#end(solve);
@@ -87,6 +95,10 @@ class BuildKitConnection {
       await this.exchange.send(httpRefusal(stream));
       this.exchange.cancel();
       return NOTHING;
+    }
+    if (path !== undefined && !this.#hasBegun && BUILD_METHOD.test(path)) {
+      this.#hasBegun = true;
+      await (this.#awaitingSolve = this.#beginBuild());
     }
     if (path !== undefined) {
       const method = WATCHED_METHOD.exec(path)?.[1];
@@ -110,11 +122,18 @@ class BuildKitConnection {
     const fields = new Fields(first);
     const ref = call.ref = fields.text(1);
     if (call.method !== "Solve" || this.#solves.has(ref)) return;
-    const build = await ClientBuild.begin(this.request, (reason) => this.#stop(failureText(reason)));
+    const build = this.#awaitingSolve ?? this.#beginBuild();
+    this.#awaitingSolve = undefined;
     const solve: Solve = { build, tags: tagsAskedIn(fields), statusEnded: Promise.withResolvers() };
     this.#solves.set(ref, solve);
     this.#running.add(solve);
     if (this.#closed) this.#end(solve);
+    await waitAtMost(build.then(() => {}), LONGEST_HOLD_OF_SOLVE_MS);
+  }
+
+  #beginBuild(): Promise<ClientBuild | undefined> {
+    return ClientBuild.begin(this.request, (reason) => this.#stop(failureText(reason)))
+      .catch((error) => this.#failed(error).then(() => undefined));
   }
 
   async #fromEngine({ bytes, stream, data, ends }: Frame): Promise<Uint8Array> {
@@ -125,7 +144,7 @@ class BuildKitConnection {
     if (!solve) return bytes;
     try {
       if (call?.method === "Status") {
-        for (const status of answers) solve.build.observe(status);
+        for (const status of answers) (await solve.build)?.observe(status);
         if (ends) solve.statusEnded.resolve();
       } else if (answers[0] || ends) await this.#finish(solve, answers[0]);
     } catch (error) {
@@ -138,13 +157,14 @@ class BuildKitConnection {
     if (result && this.#running.has(solve)) {
       const exported = new Map(new Fields(result).messages(1).map((entry) => [entry.text(1), entry.text(2)]));
       const id = exported.get("containerimage.digest");
-      if (id) await solve.build.recordImage(id, exported.get("image.name")?.split(",") ?? solve.tags);
+      if (id) await (await solve.build)?.recordImage(id, exported.get("image.name")?.split(",") ?? solve.tags);
     }
     this.#end(solve);
   }
 
   #end(solve: Solve): void {
-    if (this.#running.delete(solve)) solve.build.end(waitAtMost(solve.statusEnded.promise, STATUS_GRACE_MS));
+    if (!this.#running.delete(solve)) return;
+    void solve.build.then((build) => build?.end(waitAtMost(solve.statusEnded.promise, STATUS_GRACE_MS)));
   }
 
   /** Unless there is no room for it, the build goes on without being accounted for. */

@@ -45,7 +45,7 @@ export async function cleanUp(daemon: SimulatedDaemon, names: readonly string[],
 }
 
 export async function resetVolume(daemon: SimulatedDaemon, workspace: Workspace, stack: string, volume: string) {
-  const { parts: { registry, app, caller, sender }, world: { journal } } = daemon;
+  const { parts: { registry, app, caller }, world: { journal } } = daemon;
   const isOwn = ({ labels }: Thing) => label(labels, "workspace") === workspace.path;
   const isNamed = (thing: Thing) =>
     thing.id.includes(`-${volume}`) &&
@@ -57,8 +57,8 @@ export async function resetVolume(daemon: SimulatedDaemon, workspace: Workspace,
     return thing.anonymous ? (thing.mountedBy ?? []).some(mountsIt) : isNamed(thing);
   };
   const result = await withManifest(registry, workspace, stack, (selector) => {
-    const request = { caller, selector, volume, noTrash: false, canAsk: false } as Parameters<typeof reset>[1];
-    return actAs({ consent: { takesPins: true, covers } }, () => reset(app, request, sender));
+    const request = { verb: "reset", caller, selector, volume, noTrash: false } as Parameters<typeof reset>[1];
+    return actAs({ consent: { takesPins: true, covers } }, () => reset(app, request));
   });
   if (result?.removed) journal.count(result.disposals.length > 0 ? "reset data" : "reset a cache", result.removed);
 }
