@@ -2,7 +2,7 @@ import { statfsSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND, systemClock } from "../../src/base/clock.ts";
 import { GIB, totalBytes } from "../../src/base/units.ts";
-import { listArchives } from "../../src/resources/trash/archives.ts";
+import { listEntries } from "../../src/resources/trash/entries.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
 import { Trial } from "../../tools/trial.ts";
 import { engineVersion, progress } from "../support/report.ts";
@@ -55,7 +55,7 @@ export async function replay(
   await using trial = await Trial.start(engine, policy);
   const { build, arrive, finish } = regime(trial);
   const emptyBytes = await engine.usedBytes();
-  const trashBytes = (): number => totalBytes(listArchives(`${trial.root}/state/trash`));
+  const trashBytes = (): number => totalBytes(listEntries(`${trial.root}/state/trash`));
   let highest = 0;
   const sample = (): number => highest = Math.max(highest, usedBytes(engine.dataRoot) - emptyBytes + trashBytes());
   const sampler = setInterval(sample, SAMPLE_MS);

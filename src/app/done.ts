@@ -15,17 +15,20 @@ import { recordPins } from "../resources/markers.ts";
 import { lookCloser } from "../resources/observations.ts";
 import { matchObjects } from "../resources/proof.ts";
 import { readRecords } from "../resources/records.ts";
-import { listArchives } from "../resources/trash/archives.ts";
+import { listEntries } from "../resources/trash/entries.ts";
+import { listSnapshots, trashSnapshot, workspaceOfSnapshot } from "../resources/trash/snapshot_entries.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import { lookAtWorkspaces, type WorkspaceFiles } from "../resources/workspace_files.ts";
 import { containersOf } from "../sandbox/sandboxes.ts";
 import { findScope } from "../sandbox/target.ts";
 import { refreshWorkspaces, removedWorktreeAround, workspacesEndedIn } from "../scope/known_workspaces.ts";
 import { pathBelow, workspaceInCheckout, workspaceOf } from "../scope/workspace.ts";
-import type { Needs } from "./app.ts";
+import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 interface Ended extends Omit<Results["done"], "report" | "deferred" | "disposals"> {
+  /** The ids of the linked worktrees whose data it ended. */
+  readonly worktrees: readonly string[];
   /** The volumes whose pins it ended. */
   readonly unpinned: readonly string[];
   /** The keys of the resources that may go. They are measured before the pass, and no other data goes to the trash in it. */
@@ -36,6 +39,7 @@ interface Ended extends Omit<Results["done"], "report" | "deferred" | "disposals
 export async function done(
   app: Needs<"registry" | "clock" | "policy" | "link" | "doors">,
   request: RequestOf<"done">,
+  sender: Pick<Sender, "show">,
 ): Promise<Results["done"]> {
   const { registry, clock } = app;
   const { caller, dryRun } = request;
@@ -55,9 +59,9 @@ export async function done(
     endScopes(registry, request) ?? endWorkspace(registry, listing, request, policy, clock.now());
   // A pass that is under way may do the work, and the data that it removes must be named too.
   using watch = runtime?.collector.watchRemovals();
-  const { unpinned, keys, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
+  const { unpinned, keys, worktrees, ...ended } = dryRun ? registry.database.dryRun(mark) : registry.transaction(mark);
   const mayGo = new Set([...keys, ...unpinned.map((name) => resourceKey("volume", name))]);
-  const wishes = { noTrash: request.noTrash };
+  const wishes = { noTrash: request.noTrash, progress: (text: string) => sender.show({ type: "note", text }) };
   const options = {
     policy,
     apply: !dryRun,
@@ -71,9 +75,14 @@ export async function done(
   if (!pass) return { ...ended, deferred, disposals: [] };
 
   // Another pass may have done part of the work, so the trash and the rows say what became of the data.
-  const archived = listArchives(runtime.store.trash.directory).toReversed()
+  const archived = listEntries(runtime.store.trash.directory).toReversed()
     .filter(({ removedAt, row }) => removedAt >= startedAt && row && mayGo.has(row.key))
     .map(({ kind, name }): Disposal => ({ kind, name, outcome: "archived" }));
+  for (const snapshot of dryRun ? [] : listSnapshots(runtime.store.trash.snapshotDirectory)) {
+    if (!worktrees.includes(workspaceOfSnapshot(registry, snapshot).id)) continue;
+    await trashSnapshot(runtime.store, snapshot, "workspace-done");
+    archived.push({ kind: "volume", name: snapshot.name, outcome: "archived" });
+  }
   const remaining = [...mayGo].flatMap((key) => registry.resources.get(key) ?? []);
   const spared = remaining.flatMap(({ kind, name, evidence: { unfit } }): Disposal[] =>
     unfit && !dryRun ? [{ kind, name, outcome: "spared", cause: unfit.cause }] : []
@@ -97,7 +106,7 @@ function endScopes(registry: Registry, { session, scope }: RequestOf<"done">): E
   const records = scope === undefined ? all.filter((record) => record.session === session) : findScope(all, scope);
   endRecords(registry, records);
   const keys = records.flatMap((record) => containersOf(registry, record)).map(({ key }) => key);
-  return { workspace: null, known: true, marked: keys.length, keys, pinned: [], unpinned: [], left: [] };
+  return { workspace: null, known: true, marked: keys.length, keys, pinned: [], unpinned: [], left: [], worktrees: [] };
 }
 
 /** A pin that is past its grace is kept data. */
@@ -173,6 +182,7 @@ function endWorkspace(
   return {
     workspace,
     known: used.length > 0,
+    worktrees: reach === "caches" ? [] : ending.filter(isWorktree).map(({ id }) => id),
     marked: own.filter((row) => !isSpared(row)).length,
     keys: own.filter((row) => !isSpared(row)).map(({ key }) => key),
     pinned,

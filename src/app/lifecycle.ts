@@ -107,3 +107,24 @@ export function logs(app: Needs<"registry" | "services">, request: RequestOf<"lo
     };
   });
 }
+
+/** Runs `work`, which may restart sandboxes, and then starts the `start` services that those have lost. */
+export async function withServicesRestarted<T>(
+  app: SandboxNeeds & Needs<"services">,
+  sender: Sender,
+  caller: Caller,
+  work: () => Promise<T>,
+): Promise<T> {
+  const { objects } = (await app.link.forCaller(caller.host)).store.engine;
+  const startOf = async (id: string): Promise<string | undefined> => (await objects.container(id))?.details?.startedAt;
+  const sets = app.services.running();
+  const before = await Promise.all(sets.map(({ containerId }) => startOf(containerId)));
+  const result = await work();
+  for (const [index, { record, containerId }] of sets.entries()) {
+    if (await startOf(containerId) === before[index]) continue;
+    await app.services.stop(record);
+    const selector = { scope: record.key, stack: record.stack, inside: false };
+    await bringUp(app, sender, caller, await targetOf(app, { caller, selector }));
+  }
+  return result;
+}

@@ -11,12 +11,14 @@ import { isProven } from "../resources/proof.ts";
 import { type Disposal, TrashOverflow, type TrashWishes } from "../resources/trash/trash.ts";
 import { ownerNameOf } from "../sandbox/target.ts";
 import { namesOf } from "../sandbox/volume_names.ts";
-import type { Needs } from "./app.ts";
+import { readCheckout, requireOwn } from "../snapshots/checkout_volumes.ts";
+import type { Needs, Sender } from "./app.ts";
 import { targetOf } from "./open_request.ts";
 
 export async function reset(
   app: Needs<"registry" | "link" | "services" | "policy">,
   request: RequestOf<"reset">,
+  sender: Pick<Sender, "show">,
 ): Promise<Results["reset"]> {
   const { registry, registry: { resources, uses }, services } = app;
   const target = await targetOf(app, request);
@@ -25,7 +27,8 @@ export async function reset(
     request.caller.host,
   );
   await endOrphans(store);
-  const { containers, volumes } = await objects.list();
+  const listing = await objects.list();
+  const { containers, volumes } = listing;
   const declared = stack.volumes.find(({ name, source }) => name === request.volume || source === request.volume);
   const ofProject = volumes.filter(({ labels }) =>
     record.compose && labels[COMPOSE_PROJECT] === record.compose.project
@@ -37,6 +40,9 @@ export async function reset(
   // A row outlasts its volume until the next pass, and someone else may have taken the name.
   const row = names.flatMap((name) => resources.get(resourceKey("volume", name)) ?? [])
     .find((one) => volumes.every((volume) => volume.id !== one.name || isProven(one, volume, registry.id)));
+  const found = readCheckout(store, listing, target.workspace, request.caller).volumes
+    .find(({ volume, role }) => row ? volume.id === row.name : !declared && role === request.volume);
+  if (found && (found.isData || found.project)) requireOwn(found, "reset");
   if (!row && declared) return { removed: null, disposals: [] };
   if (!row) {
     const known = [
@@ -69,6 +75,7 @@ export async function reset(
     policy: app.policy.forRequest(request.caller.overrides),
     noTrash: request.noTrash,
     tell: (disposal) => disposals.push(disposal),
+    progress: (text) => sender.show({ type: "note", text }),
   };
   const remove = async (resource: Resource): Promise<void> => {
     const outcome = await remover.remove(resources.get(resource.key) ?? resource, { by: "consent" }, wishes);

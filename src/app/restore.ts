@@ -1,80 +1,149 @@
-// `bosn restore`, and the return of a worktree that was taken for deleted.
+// `bosn restore` and `bosn trash rm`.
+
+import { join } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { type EngineObject, isRunning, type Listing, nameOf } from "../engine/objects.ts";
+import { type EngineObject, isRunning, type Listing, nameOf, type Volume } from "../engine/objects.ts";
 import { type ObjectKind, resourceKey } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
+import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
-import type { RequestOf } from "../protocol/requests.ts";
+import type { Caller, RequestOf } from "../protocol/requests.ts";
 import { writeMarkers } from "../resources/markers.ts";
 import { everyObject } from "../resources/proof.ts";
 import { ResourceStore } from "../resources/store.ts";
-import { findArchives, listArchives } from "../resources/trash/archives.ts";
-import { checkArchive, nameTaken, restoreArchive, restoreCarrier } from "../resources/trash/restore.ts";
+import { hasOwnData } from "../resources/trash/archiver.ts";
+import { keepAge } from "../resources/trash/describe.ts";
+import { type Entry, findEntries, listEntries, readEntry } from "../resources/trash/entries.ts";
+import { replaceFiles, type Replacement } from "../resources/trash/replace.ts";
+import { checkArchive, nameTaken, restoreCarrier, restoreEntry, stage } from "../resources/trash/restore.ts";
 import { carriersOf, withCompanions } from "../resources/trash/restore_plan.ts";
+import { holdersOf, settleAbandoned } from "../resources/trash/settle.ts";
+import { untrashSnapshot } from "../resources/trash/snapshot_entries.ts";
+import { removeSpentSettings, tidyTrash } from "../resources/trash/tidy.ts";
 import { type Archiving, type Disposal, TrashOverflow } from "../resources/trash/trash.ts";
-import type { Needs } from "./app.ts";
+import type { Needs, Sender } from "./app.ts";
+import { withServicesRestarted } from "./lifecycle.ts";
+import type { SandboxNeeds } from "./open_request.ts";
 
-type Restored = Results["restore"][number];
+type Restored = Results["restore"]["restored"][number];
 
 export async function restore(
-  app: Needs<"link" | "policy">,
+  app: Needs<"link" | "policy" | "services" | "registry" | "probe" | "work" | "clock" | "doors">,
   { caller, names, as, replace }: RequestOf<"restore">,
+  sender: Sender,
 ): Promise<Results["restore"]> {
   const { store } = await app.link.forCaller(caller.host);
-  const { trash } = store;
-  // A container and its volume often share a name, so the newest of each kind is meant.
-  const named = [...new Set(names)].flatMap((name) =>
-    [...Map.groupBy(findArchives(trash.directory, name), ({ kind }) => kind).values()].flatMap((alike) =>
-      alike.slice(0, 1)
-    )
-  );
-  const listing = await store.engine.objects.list();
-  const copied = named.find(({ kind }) => kind === "volume") ?? named[0];
-  const archives = as !== undefined && copied
-    ? [copied]
-    : withCompanions(named, listArchives(trash.directory), (archive) =>
-      occupantOf(listing, archive.kind, archive.name) !== undefined);
-  const carriers = as === undefined ? carriersOf(archives) : [];
+  const { trash, engine: { objects } } = store;
+  await settleAbandoned(store);
+  await tidyTrash(store, await objects.list());
+  const wanted = chooseEntries(trash.directory, await objects.list(), names, as !== undefined);
+  using _locks = await trash.lock(wanted.map(({ id }) => id));
+  // Another restore may have taken an entry meanwhile, and packing may have changed one.
+  const entries = wanted.map(({ id, name }) => {
+    const entry = store.operations.needs(id) ? undefined : readEntry(trash.directory, id);
+    if (entry) return entry;
+    throw new BosnError("trash.unknown", `Another command has just taken ${name} from the trash.`, "See `bosn trash`.");
+  });
+  const carriers = as === undefined ? carriersOf(entries) : [];
 
   // Nothing is changed unless all of them can be restored.
+  const listing = await objects.list();
   const occupants = [
     ...carriers.map(({ outline }) => occupantOf(listing, "container", outline.name)),
-    ...archives.filter(({ kind }) => kind !== "network").toReversed().map(({ kind, name, image }) => {
+    ...entries.filter(({ kind }) => kind !== "network").toReversed().map(({ kind, name, image }) => {
       const occupant = occupantOf(listing, kind, as ?? name);
       return occupant?.id === image?.id ? undefined : occupant;
     }),
   ].filter((occupant) => occupant !== undefined);
   const [first] = occupants;
   if (first && !replace) throw nameTaken(first.kind, nameOf(first), names[0]);
-  using kept = new DisposableStack();
-  for (const archive of archives) {
-    kept.use(trash.keep(archive));
-    if (first) await checkArchive(archive);
-  }
+  for (const entry of entries) await checkArchive(entry);
+  const older = listEntries(trash.directory).filter((other) => !entries.some(({ id }) => id === other.id));
 
-  const wishes = { policy: app.policy.forRequest(caller.overrides), needsArchive: true };
+  const progress = (text: string): void => sender.show({ type: "note", text });
+  const how = {
+    policy: app.policy.forRequest(caller.overrides),
+    needsArchive: true,
+    from: caller.cwd,
+    by: "replaced",
+    progress,
+  };
+  // A volume that a container still needs gets its files in place.
+  const isHeld = ({ id }: EngineObject): boolean =>
+    listing.containers.some((container) => container.volumes.includes(id) && !occupants.includes(container));
+  const inPlace = entries.flatMap((entry) => {
+    const volume = entry.kind === "volume" ? occupantOf(listing, "volume", as ?? entry.name) : undefined;
+    return volume?.kind === "volume" && isHeld(volume) && hasOwnData(volume) && entry.layout !== "none"
+      ? [{ entry, volume }]
+      : [];
+  });
   for (const occupant of new Set(occupants)) {
-    await moveToTrash(store, occupant, { ...wishes, from: caller.cwd, by: "replaced" });
+    if (!inPlace.some(({ volume }) => volume === occupant)) await moveToTrash(store, occupant, how);
   }
+  const notes = await restoreInPlace(app, sender, caller, store, inPlace, how, as !== undefined);
+
   const restored: Restored[] = [];
-  for (const archive of archives) {
-    const { id, kind } = archive;
-    const name = as ?? archive.name;
-    const replaced = occupants.some((occupant) => occupant.kind === kind && occupant.names.includes(name));
-    restored.push({ name, kind, archive: id, replaced, differences: await restoreArchive(store, archive, name) });
+  for (const entry of entries) {
+    const name = as ?? entry.name;
+    const isDone = inPlace.some((one) => one.entry === entry) || (entry.snapshot && untrashSnapshot(store, entry));
+    restored.push({
+      name,
+      kind: entry.snapshot ? "snapshot" : entry.kind,
+      archive: entry.id,
+      replaced: occupants.some((occupant) => occupant.kind === entry.kind && occupant.names.includes(name)),
+      differences: isDone ? [] : await restoreEntry(store, entry, name),
+      others: older.filter((other) => other.kind === entry.kind && other.name === entry.name)
+        .map(({ id, bytes, removedAt }) => ({ id, bytes, removedAt })),
+    });
   }
-  for (const { outline, archive } of carriers) await restoreCarrier(store, outline, archive);
+  for (const { outline, entry } of carriers) await restoreCarrier(store, outline, entry);
   await writeMarkers(store);
-  await trash.removeSpentSettings(listing.images);
-  return restored;
+  await removeSpentSettings(store, listing.images);
+  return { restored, notes };
+}
+
+function chooseEntries(trash: string, listing: Listing, names: readonly string[], isCopy: boolean): Entry[] {
+  // A container and its volume often share a name, so the newest of each kind is meant.
+  const named = [...new Set(names)].flatMap((name) =>
+    [...Map.groupBy(findEntries(trash, name), ({ kind }) => kind).values()].flatMap((alike) => alike.slice(0, 1))
+  );
+  const copied = named.find(({ kind }) => kind === "volume") ?? named[0];
+  if (isCopy && copied?.snapshot) {
+    throw new BosnError("restore.failed", "A snapshot comes back only under its own name.", "Leave out --as.");
+  }
+  if (isCopy && copied) return [copied];
+  return withCompanions(named, listEntries(trash), ({ kind, name }) => occupantOf(listing, kind, name) !== undefined);
 }
 
 function occupantOf(listing: Listing, kind: ObjectKind, name: string): EngineObject | undefined {
   return everyObject(listing).find((object) => object.kind === kind && object.names.includes(name));
 }
 
-/** Our idle sandboxes make way for a volume, since their next command makes them again. */
+async function restoreInPlace(
+  app: SandboxNeeds & Needs<"services">,
+  sender: Sender,
+  caller: Caller,
+  store: ResourceStore,
+  pairs: readonly { entry: Entry; volume: Volume }[],
+  how: Archiving & { policy: Policy },
+  isCopy: boolean,
+): Promise<string[]> {
+  if (pairs.length === 0) return [];
+  await using held = new AsyncDisposableStack();
+  const replacements: Replacement[] = [];
+  for (const { entry, volume } of pairs) {
+    replacements.push({ volume, source: held.use(await stage(store, entry, isCopy)).id });
+  }
+  const notes = await withServicesRestarted(app, sender, caller, () => replaceFiles(store, replacements, [], how));
+  for (const { entry, volume } of pairs) {
+    keepAge(store, volume.id, entry.bornAt);
+    if (!isCopy) await store.trash.delete(entry);
+  }
+  return notes;
+}
+
 async function moveToTrash(store: ResourceStore, occupant: EngineObject, archive: Archiving): Promise<void> {
-  const { engine: { objects }, registry, remover, locks } = store;
+  const { registry, remover, locks } = store;
   const { kind, id } = occupant;
   const inUse = (by: string): BosnError =>
     new BosnError(
@@ -85,17 +154,8 @@ async function moveToTrash(store: ResourceStore, occupant: EngineObject, archive
   if (isRunning(occupant)) throw inUse("it runs");
   // The restored image takes only the tag, and the present image stays under its id.
   if (kind === "image") return void registry.resources.note(resourceKey(kind, id), { retagged: true });
-
-  const users = (await objects.containers()).filter(({ volumes }) => volumes.includes(id))
-    .map((container) => ({
-      name: nameOf(container),
-      row: registry.resources.get(resourceKey("container", nameOf(container))),
-    }));
-  const other = users.find(({ row }) => row?.purpose !== "sandbox");
-  if (other) throw inUse(`the container ${other.name} has it`);
-  for (const { name, row } of users) {
-    if (row && await remover.remove(row, { by: "consent" }) !== "done") throw inUse(`the sandbox ${name} has it`);
-  }
+  const [holder] = await holdersOf(store, id);
+  if (holder) throw inUse(`the container ${nameOf(holder)} has it`);
 
   const key = resourceKey(kind, id);
   using _lock = await locks.acquire(key);
@@ -106,4 +166,17 @@ async function moveToTrash(store: ResourceStore, occupant: EngineObject, archive
   const how = { archive: { ...archive, tell }, onlyIdle: kind === "container" };
   if (await remover.removeAsSeen(occupant, { by: "consent" }, how) !== "done") throw refusal;
   registry.resources.forget(key);
+}
+
+/** Deletes entries for good. */
+export async function removeEntries(app: Needs<"link">, { caller, ids }: RequestOf<"trash-rm">): Promise<null> {
+  const { store, store: { trash, operations } } = await app.link.forCaller(caller.host);
+  await settleAbandoned(store);
+  for (const id of ids) {
+    using _lock = await trash.lock([id]);
+    const path = join(trash.directory, id);
+    if (exists(path) && !operations.needs(id)) await trash.delete({ id, path });
+  }
+  await removeSpentSettings(store, await store.engine.objects.images());
+  return null;
 }

@@ -23,19 +23,21 @@ import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { countPass, countStoppedWriter } from "../registry/counters.ts";
 import type { Registry } from "../registry/registry.ts";
-import { removeHelpers } from "../resources/helpers.ts";
+import { removeLeftHelpers } from "../resources/helpers.ts";
 import { noteMounts } from "../resources/observations.ts";
 import { restoreRecordedIds } from "../resources/recorded_ids.ts";
 import { ResourceStore, type StoreParts } from "../resources/store.ts";
 import type { Archiver } from "../resources/trash/archiver.ts";
-import { recoverTrash } from "../resources/trash/restore.ts";
+import { removeStoredSecrets } from "../resources/trash/entries.ts";
+import { settleAbandoned } from "../resources/trash/settle.ts";
+import { TrashUpkeep } from "../resources/trash/upkeep.ts";
+import { Seeder } from "../resources/volumes/seeder.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { resolveOpaqueWorkspaces } from "../resources/workspace_labels.ts";
 import type { ConvergeDeps } from "../sandbox/converge.ts";
 import { Hooks } from "../sandbox/hooks.ts";
 import type { PrepareDeps } from "../sandbox/prepare.ts";
 import { Sandboxes } from "../sandbox/sandboxes.ts";
-import type { SeedDeps } from "../sandbox/seed.ts";
 import type { ServiceKeeper } from "../sandbox/services.ts";
 import type { RunningWork } from "./running_work.ts";
 
@@ -57,6 +59,8 @@ export interface RuntimeDeps {
   readonly lookAtWorkspaces: () => WorkspaceFiles;
   readonly refreshWorkspaces: () => void;
   readonly lookups: StoreParts["lookups"];
+  readonly volumes: StoreParts["volumes"];
+  readonly restartIfKilled: StoreParts["restartIfKilled"];
   /** Whether `bosn disable` has turned off all that the daemon does unasked. */
   readonly isDisabled: () => boolean;
   readonly hasDoorClients: () => boolean;
@@ -73,7 +77,8 @@ export interface EngineRuntime {
   readonly collector: Collector;
   readonly guard: DiskGuard;
   readonly sandbox: PrepareDeps;
-  readonly seeding: SeedDeps;
+  readonly seeder: Seeder;
+  readonly upkeep: TrashUpkeep;
   readonly spares: Spares;
   readonly lookAtWorkspaces: RuntimeDeps["lookAtWorkspaces"];
   /** A collection, with its outcome in the log. */
@@ -86,8 +91,11 @@ export interface EngineRuntime {
 
 export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime {
   const { registry, clock, paths, log, policy, probe, jobs, services, work, digester, lookAtWorkspaces } = deps;
-  const store = new ResourceStore(registry, engine, clock, deps.pause, {
-    trashDirectory: paths.trash,
+  const store: ResourceStore = new ResourceStore(registry, engine, clock, deps.pause, {
+    paths,
+    volumes: deps.volumes,
+    restartIfKilled: deps.restartIfKilled,
+    space: async () => (await disk.space("now"))?.engine,
     policy,
     lookAtWorkspaces,
     lookups: deps.lookups,
@@ -104,7 +112,9 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     writers.notice(listing.containers);
     if (writers.all().length > 0) watch();
   };
-  const collector = new Collector({ store, disk, buildCache, probe, lookAtWorkspaces, afterReconciling });
+  const upkeep = new TrashUpkeep({ ...deps, store });
+  store.trash.onAdded = () => upkeep.request();
+  const collector = new Collector({ store, upkeep, disk, buildCache, probe, lookAtWorkspaces, afterReconciling });
 
   let lastPass: { managedBytes: number; freeBytes: number } | undefined;
   let lastAdvice = "";
@@ -149,9 +159,9 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   };
 
   const builds = { jobs, buildCache, requireFreeSpace: () => guard.requireFreeSpace().then(watch) };
-  const seeding: SeedDeps = { paths, disk, policy, pause: (ids) => store.pauses.hold(ids) };
+  const seeder = new Seeder(store);
   const sandbox: PrepareDeps = {
-    converge: { builds, seeding, digester, onNewGeneration: deps.collectSoon },
+    converge: { builds, seeder, digester, onNewGeneration: deps.collectSoon },
     packs: { builds, disk, paths },
     sandboxes: new Sandboxes(paths),
     hooks: new Hooks(),
@@ -159,6 +169,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     retire: (workspace) => collector.retireSandboxes(workspace).catch(failed("retiring a sandbox")),
   };
   const settle = async (): Promise<boolean> => {
+    await store.pauses.resumeForgotten();
     if (store.abandonedCreations().length > 0) await collector.reconcile();
     return store.abandonedCreations().length === 0;
   };
@@ -171,7 +182,8 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     collector,
     guard,
     sandbox,
-    seeding,
+    seeder,
+    upkeep,
     spares,
     lookAtWorkspaces,
     pass,
@@ -188,6 +200,7 @@ export async function recover(
   const { registry, engine, clock } = store;
   await store.pauses.resumeAll();
   writers.forgetHeld();
+  await settleAbandoned(store).catch((error) => log(`finishing a move: ${messageOf(error)}`));
   await endOrphans(store);
   await services.takeOver(engine);
   const isEmpty = registry.resources.isEmpty();
@@ -200,7 +213,7 @@ export async function recover(
   registry.ifWritable(() => listing.containers.forEach((container) => noteMounts(registry, container)));
   writers.notice(listing.containers);
   if (writers.all().length + services.running().length > 0) watch();
-  await removeHelpers(store, listing);
-  await recoverTrash(store);
+  await removeLeftHelpers(store, listing);
+  removeStoredSecrets(store.trash.directory);
   await resumeListed({ store, disk, note: log }, listing);
 }

@@ -12,7 +12,7 @@ import type { CacheBackend, CacheRecords } from "./backend.ts";
 import { presumedOutcome, withStep } from "./build_steps.ts";
 import { buildahBackend } from "./buildah.ts";
 import { buildKitBackend } from "./buildkit/backend.ts";
-import { isUnpackStep } from "./buildkit/step_text.ts";
+import { isUnpackStep, withoutArguments } from "./buildkit/step_text.ts";
 import { attemptKey, type CacheMode, type CachePlan, planCache, SPENT_KEY } from "./plan.ts";
 
 export interface WatchedBuild {
@@ -175,7 +175,7 @@ export class BuildCache {
   #save(ledger: Ledger): void {
     this.#ledger = ledger;
     try {
-      writeLedger(this.#store.registry.database, this.#stored, ledger);
+      writeLedger(this.#store.registry.database, this.#stored, ledger, withoutArguments);
       this.#stored = ledger;
     } catch (error) {
       // As `ifWritable`, which does not tell whether the commit went through.

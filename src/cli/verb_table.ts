@@ -324,7 +324,7 @@ export const VERBS: readonly Verb[] = [
   },
   {
     name: "trash",
-    summary: "List the archives of removed data volumes, or remove them for good",
+    summary: "List the data that was removed and can be restored, or remove it for good",
     operands: "[rm NAME... | empty]",
     takes: "any",
     flags: {},
@@ -340,6 +340,14 @@ export const VERBS: readonly Verb[] = [
       replace: { help: "Put the volume that has the name now in the trash" },
     },
     examples: ["bosn restore shop_data", "bosn restore shop_data --as shop_before"],
+  },
+  {
+    name: "snapshot",
+    summary: "Save this checkout's data volumes while they run, or go back to such a snapshot",
+    operands: "save [NAME] | ls | restore [NAME] | rm NAME...",
+    takes: "any",
+    flags: { all: { help: "List the snapshots of every repository" } },
+    examples: ["bosn snapshot save before-migration", "bosn snapshot restore"],
   },
   {
     name: "jobs",

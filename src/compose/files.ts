@@ -30,7 +30,10 @@ function textOf(path: string): string | undefined {
 }
 
 const text = v.fallback(v.optional(v.string()), undefined);
-const named = v.fallback(v.record(v.string(), v.fallback(v.object({ name: text }), {})), {});
+const named = v.fallback(
+  v.record(v.string(), v.fallback(v.object({ name: text, external: v.optional(v.unknown()) }), {})),
+  {},
+);
 const service = v.object({
   container_name: text,
   image: text,
@@ -88,6 +91,8 @@ export interface ProjectPlace {
   /** The values of `name`, `container_name` and `image` in its files, without tags. */
   readonly writtenNames: readonly string[];
   readonly volumeKeys: readonly string[];
+  /** The names of the volumes that its files call external. */
+  readonly externalNames: readonly string[];
 }
 
 /** Undefined if there is no project here. `args` are those after `compose`. */
@@ -137,6 +142,9 @@ export function findProject(cwd: string, environment: Environment, args: readonl
     fingerprint,
     writtenNames,
     volumeKeys,
+    externalNames: documents.flatMap(({ volumes }) => Object.entries(volumes))
+      .filter(([, { external }]) => external !== undefined && external !== "false")
+      .map(([key, { name = key }]) => filled(name)),
   };
 }
 

@@ -2,7 +2,7 @@
 import { EngineLink } from "../app/engine_link.ts";
 import { RunningWork } from "../app/running_work.ts";
 import { createRuntime, recover, type RuntimeDeps } from "../app/runtime.ts";
-import { type Clock, DAY, SECOND, systemClock } from "../base/clock.ts";
+import { type Clock, DAY, MINUTE, SECOND, systemClock } from "../base/clock.ts";
 import { attempt, messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
@@ -24,14 +24,18 @@ import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
 import { engineLookups } from "../resources/engine_lookups.ts";
 import { recordedIds } from "../resources/recorded_ids.ts";
+import { ResourceStore } from "../resources/store.ts";
 import { FILE_ARCHIVER } from "../resources/trash/archiver.ts";
 import { restoreAllReturned } from "../resources/trash/returns.ts";
+import { settleAbandoned } from "../resources/trash/settle.ts";
+import { HelperAccess } from "../resources/volumes/access.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
 import { canSkipPass, passInputsHash, skipPassesUntil } from "./rest.ts";
+import { restartIfKilled } from "./restarter.ts";
 import { noticingJumps } from "./steady_clock.ts";
 
 const DIGEST_CACHE_KEPT_MS = 14 * DAY;
@@ -47,6 +51,8 @@ export class Daemon {
   readonly doors: Doors;
   readonly #digester: Digester;
   #saved = { state: "", text: "" };
+  #settleAt = 0;
+  #settleWaitMs = SECOND;
   readonly collectSoon = (): void => this.maintenance.request();
 
   /** With `catchUp`, a pass that fell due while no daemon ran is made at once. */
@@ -123,6 +129,22 @@ export class Daemon {
     this.#saved = { state, text };
   }
 
+  /** Tries again to finish the moves that the engine's absence has cut short. Call it at each tick. */
+  async settleNowAndThen(): Promise<void> {
+    const store = this.link.current?.store;
+    if (!store || this.clock.now() < this.#settleAt) return;
+    this.#settleAt = Infinity;
+    await store.pauses.resumeForgotten();
+    await settleAbandoned(store).catch(() => {});
+    // An operation that a container keeps from being settled may wait for days.
+    this.#settleWaitMs = store.operations.abandoned().length > 0 ? Math.min(2 * this.#settleWaitMs, MINUTE) : SECOND;
+    this.#settleAt = this.clock.now() + this.#settleWaitMs;
+  }
+
+  async operationsEnded(): Promise<void> {
+    while (this.link.current?.store.operations.isBusy) await this.clock.sleep(SECOND / 20);
+  }
+
   async #maintain(requested: boolean): Promise<boolean> {
     try {
       await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
@@ -149,6 +171,8 @@ export class Daemon {
 
   #runtimeDeps(): RuntimeDeps {
     const { registry, host } = this;
+    const isLocal = async ({ engine }: ResourceStore): Promise<boolean> =>
+      (await findLocation(engine, host)).reason === "local";
     return {
       ...this,
       pause: pauseIn(host.env.BOSN_PAUSE_DIR),
@@ -159,8 +183,9 @@ export class Daemon {
       lookAtWorkspaces,
       refreshWorkspaces: () => refreshWorkspaces(registry),
       hasDoorClients: () => this.doors.inUse,
-      lookups: (store) =>
-        engineLookups(store, host, async () => (await findLocation(store.engine, host)).reason === "local"),
+      lookups: (store) => engineLookups(store, host, () => isLocal(store)),
+      volumes: (store) => new HelperAccess(store, host, () => isLocal(store)),
+      restartIfKilled: () => restartIfKilled(this.paths, host),
       isDisabled: () => exists(this.paths.disabled),
       adapters(store) {
         const buildCache = new BuildCache(store);

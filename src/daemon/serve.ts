@@ -12,6 +12,8 @@ import type { Override } from "../policy/policy_keys.ts";
 import { writeEndpoint } from "../protocol/endpoint.ts";
 import { Registry } from "../registry/registry.ts";
 import { dropReserveFile, restoreReserveFile } from "../registry/reserve_file.ts";
+import { hasOperations } from "../resources/operations.ts";
+import { PAUSED } from "../resources/pauses.ts";
 import { Daemon } from "./daemon.ts";
 import { logTo } from "./log.ts";
 import { Server } from "./server.ts";
@@ -70,6 +72,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
       daemon.work.stopAll(stopped, cancelled).then(() =>
         Promise.all([
           server.drained(),
+          daemon.operationsEnded(),
           daemon.link.current?.store.pauses.resumeAll().catch(() => {}),
           daemon.link.current?.disk.releaseImages().catch(() => {}),
         ])
@@ -103,8 +106,9 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
   void accept(bound, server, daemon);
   void restoreReserveFile(paths);
   // Services that run must be taken over at once, or nobody would restart them or guard the disk.
-  if (registry.sandboxes.all().some(({ servingIn }) => servingIn)) {
-    daemon.link.forMaintenance(host).catch((error) => log(`taking over services: ${messageOf(error)}`));
+  const isServing = registry.sandboxes.all().some(({ servingIn }) => servingIn);
+  if (isServing || registry.get(PAUSED)?.length || hasOperations(paths.operations)) {
+    daemon.link.forMaintenance(host).catch((error) => log(`taking over from the last daemon: ${messageOf(error)}`));
   }
   while (!server.closing) {
     await Promise.race([daemon.clock.sleep(TICK_MS), finished.promise]);
@@ -127,8 +131,9 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
     daemon.log(`heartbeat: ${messageOf(error)}`);
   }
   const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
-    daemon.services.running().length > 0 || daemon.doors.busy;
+    daemon.services.running().length > 0 || daemon.doors.busy || daemon.link.current?.upkeep.isBusy;
   void daemon.doors.tick();
+  void daemon.settleNowAndThen();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !exists(paths.database)) return "its database was deleted";
   // A container that runs can fill the disk, with or without a client.

@@ -109,7 +109,7 @@ export class Server {
 
   async #retire(): Promise<null> {
     const starting = [...this.#requests.values()].some(({ verb }) =>
-      ["run", "ensure", "up", "fork", "pack-save", "adopt", "restore", "clean"].includes(verb ?? "")
+      verb !== undefined && !["view", "jobs", "attach", "logs", "retire", "stop"].includes(verb)
     );
     const { work, doors } = this.#daemon;
     const busyWith = work.all()[0]?.description ??

@@ -5,6 +5,7 @@ import type { BuildCache } from "../buildcache/build_cache.ts";
 import type { CacheMode } from "../buildcache/plan.ts";
 import { readDiskUsage } from "../engine/disk_usage.ts";
 import type { Listing } from "../engine/objects.ts";
+import { isHelper } from "../model/labels.ts";
 import { hasFiles, type Resource, resourceKey } from "../model/resource.ts";
 import type { Host } from "../platform/host.ts";
 import { MEASUREMENT, type Measurement, type Space } from "../registry/measurement.ts";
@@ -83,8 +84,13 @@ export class Disk {
   }
 
   /** Call before the removal of that image, or of any. */
-  releaseImages(imageId?: string): Promise<void> {
-    return this.#probe.removeAll(imageId);
+  async releaseImages(imageId?: string): Promise<void> {
+    const { helpersInUse, engine, trash } = this.store;
+    const containers = helpersInUse.size > 0 ? await engine.objects.containers() : [];
+    if (containers.some((one) => isHelper(one) && one.imageId === (imageId ?? one.imageId))) {
+      await trash.interruptPacking();
+    }
+    await this.#probe.removeAll(imageId);
   }
 
   /** Images and build cache. Quick, since the engine knows their sizes. */

@@ -18,6 +18,7 @@ import { lookUpWorkspace, recordWorkspace, whereIs } from "../scope/known_worksp
 import { locate } from "../scope/workspace.ts";
 import { linkedWorktreeOf } from "../scope/worktree.ts";
 import { type Answer, Exchange, failureText, jsonAnswer } from "./exchange.ts";
+import { isListing, relayListing } from "./listings.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 import type { DoorBackend, DoorReport, DoorRequest } from "./request.ts";
@@ -64,6 +65,7 @@ function refusalOf(error: unknown): Answer {
       "seed.failed",
       "seed.no_space",
       "trash.overflow",
+      "volume.in_use",
       "disk.exhausted",
     )
   ) {
@@ -266,7 +268,9 @@ export class Doors {
         exchange,
         door.namesOf !== undefined || door.workspace.checkout?.kind === "linked",
       );
-      if (!handle) return await exchange.splice(door.engine);
+      if (!handle) {
+        return await (isListing(exchange) ? relayListing(exchange, door.engine) : exchange.splice(door.engine));
+      }
       const handled = handle(exchange, await this.#request(door, exchange));
       if (/^\/(containers|volumes|networks)\/create$/.test(exchange.path)) this.#settle(handled.catch(() => {}));
       await handled;

@@ -3,7 +3,7 @@
 import { unescape } from "node:querystring";
 import { Batch, ByteReader, concat, writeAll } from "../base/byte_stream.ts";
 import { SECOND } from "../base/clock.ts";
-import type { BosnError, Failure } from "../base/errors.ts";
+import { BosnError, type Failure } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
@@ -24,6 +24,7 @@ export type Filter = (chunk: Uint8Array | null) => Promise<Uint8Array>;
 const LARGEST_REQUEST_BYTES = 4 * MIB;
 const LARGEST_ANSWER_BYTES = 32 * MIB;
 const LONGEST_LINE_BYTES = MIB;
+const GONE_POLL_MS = 50;
 const DRAIN_MS = 2 * SECOND;
 const FRAMING = ["content-length", "transfer-encoding", "expect"];
 const CRLF = encode("\r\n");
@@ -179,13 +180,22 @@ export class Exchange implements Disposable {
   }
 
   /** Sends the request with this body in place of its own, and keeps the answer from the client for now. */
-  async ask(address: Address, text: string): Promise<Answer> {
+  async ask(address: Address, text: string, limit: number = LARGEST_ANSWER_BYTES): Promise<Answer> {
     const body = encode(text);
     const engine = await this.#open(address, reframed(this.#headers, "content-length", String(body.length)));
     await writeAll(engine, body);
     const reader = new ByteReader(engine);
     const head = await readHead(reader);
-    return { ...head, body: await whole(readBody(reader, head), LARGEST_ANSWER_BYTES) };
+    return { ...head, body: await whole(readBody(reader, head), limit) };
+  }
+
+  /** Aborts soon after the client has hung up. Call it only once the request has been read. */
+  clientGone(): AbortSignal {
+    const gone = new AbortController();
+    const reason = new BosnError("run.interrupted", "The client went away.", "Run the command again.");
+    clearInterval(this.#probe);
+    this.#probe = setInterval(() => this.#client.write(new Uint8Array()).catch(() => gone.abort(reason)), GONE_POLL_MS);
+    return gone.signal;
   }
 
   /** Does nothing once an answer has begun. */

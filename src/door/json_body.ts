@@ -5,7 +5,7 @@ export type JsonObject = Record<string, unknown>;
 
 const RAW = JSON as unknown as { rawJSON(text: string): unknown };
 
-function isObject(value: unknown): value is JsonObject {
+export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
@@ -32,7 +32,7 @@ export function parseObject(text: string): JsonObject | undefined {
         ? RAW.rawJSON(context.source)
         : value;
     const value: unknown = JSON.parse(text, exact);
-    return isObject(value) ? value : undefined;
+    return isJsonObject(value) ? value : undefined;
   } catch {
     return undefined;
   }
@@ -62,7 +62,7 @@ export function labelsAt(object: JsonObject, name: string): Labels {
 /** Empty if there is none. */
 export function objectAt(object: JsonObject, name: string): JsonObject {
   const value = object[keyIn(object, name)];
-  return isObject(value) ? value : {};
+  return isJsonObject(value) ? value : {};
 }
 
 function listAt(object: JsonObject, name: string): unknown[] {
@@ -75,7 +75,7 @@ export function textsAt(object: JsonObject, name: string): string[] {
 }
 
 export function objectsAt(object: JsonObject, name: string): JsonObject[] {
-  return listAt(object, name).filter(isObject);
+  return listAt(object, name).filter(isJsonObject);
 }
 
 export function setAt(object: JsonObject, name: string, value: unknown): void {

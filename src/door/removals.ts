@@ -1,6 +1,6 @@
 // A removal that names its object is what the user asked for. It passes through by way of the trash, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
-import { ownLabels } from "../model/labels.ts";
+import { isVault, ownLabels, SETTINGS_LABEL } from "../model/labels.ts";
 import { opaqueWorkspaceId } from "../model/names.ts";
 import { isMarker, isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "../registry/history.ts";
@@ -19,6 +19,11 @@ export function removing(
     const { api, objects } = request.store.engine;
     // Not knowing what it is must not let a data volume pass the trash.
     const object = await objects[kind](name).catch((error) => kind === "image" ? undefined : Promise.reject(error));
+    if (object && (isVault(object) || SETTINGS_LABEL in object.labels)) {
+      return jsonAnswer(409, {
+        message: `bosn: ${name} holds part of the trash or of a snapshot; see \`bosn trash\`.`,
+      });
+    }
     const owner = object && request.policy.door_removals === "own" ? otherOwnerOf(request, object) : undefined;
     if (owner) {
       return jsonAnswer(403, { message: `bosn: ${name} belongs to ${owner}, and door_removals is "own".` });

@@ -7,8 +7,8 @@ import type { Policy } from "../policy/policy_keys.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Disposal, TrashWishes } from "../resources/trash/trash.ts";
+import { Seeder } from "../resources/volumes/seeder.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
-import type { SeedDeps } from "../sandbox/seed.ts";
 import type { Worktree } from "../scope/worktree.ts";
 import type { ClientWriters } from "./client_writers.ts";
 import type { Client } from "./owners.ts";
@@ -38,11 +38,14 @@ export interface DoorRequest extends DoorBackend {
 export interface DoorReport {
   readonly disposals: Disposal[];
   readonly notes: string[];
+  /** How far a slow removal is. */
+  progress?: string;
 }
 
 /** How a removal at the door uses the trash. */
 export function trashWishesOf({ policy, report }: DoorRequest): TrashWishes & { readonly policy: Policy } {
-  return { policy, tell: (disposal) => report?.disposals.push(disposal) };
+  const progress = (text: string): void => void (report && (report.progress = text));
+  return { policy, progress, tell: (disposal) => report?.disposals.push(disposal) };
 }
 
 export interface DoorBackend {
@@ -51,7 +54,7 @@ export interface DoorBackend {
   readonly collector: Pick<Collector, "prune" | "evictNetwork">;
   readonly writers: Pick<ClientWriters, "add" | "expect" | "noticeFor">;
   readonly disk: Pick<Disk, "isLocal" | "releaseImages">;
-  readonly seeding: SeedDeps;
+  readonly seeder: Seeder;
   readonly guard: Pick<DiskGuard, "requireFreeSpace">;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
 }

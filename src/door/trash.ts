@@ -10,7 +10,8 @@ import { lookOnceMore } from "../resources/observations.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
 import { ResourceStore } from "../resources/store.ts";
-import { type Archive, listArchives } from "../resources/trash/archives.ts";
+import { type Entry, listEntries } from "../resources/trash/entries.ts";
+import { settleAbandoned } from "../resources/trash/settle.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { serviceSlot } from "./new_evidence.ts";
 import { type DoorRequest, trashWishesOf } from "./request.ts";
@@ -30,21 +31,21 @@ function isData({ store, policy, lookAtWorkspaces }: DoorRequest, volume: Volume
 export function trashWarnings({ registry, trash }: ResourceStore, { volumes, labels }: Container): string[] {
   const fresh = volumes.flatMap((name) => registry.resources.get(resourceKey("volume", name)) ?? [])
     .filter(({ evidence }) => evidence.mountedAt === undefined);
-  const archives = fresh.length > 0 ? listArchives(trash.directory).filter(({ by }) => by !== "docker") : [];
+  const entries = fresh.length > 0 ? listEntries(trash.directory).filter(({ by }) => by !== "docker") : [];
   const directory = labels[COMPOSE_DIRECTORY];
   // A renamed folder gives its project another name, so a vanished neighbour with the same volume may be this project.
-  const isFromHere = ({ from }: Archive): boolean =>
+  const isFromHere = ({ from }: Entry): boolean =>
     directory !== undefined && (from === directory || (dirname(from) === dirname(directory) && !exists(from)));
   const found = fresh.flatMap(({ name, purpose, evidence: { composeKey } }) =>
-    archives.find((archive) => {
+    entries.find((entry) => {
       if (purpose === "unnamed-data") {
-        const theirs = archive.container?.labels ?? {};
+        const theirs = entry.container?.labels ?? {};
         const isSameService = serviceSlot(labels) !== undefined && serviceSlot(theirs) === serviceSlot(labels);
-        return isSameService && (theirs[COMPOSE_PROJECT] === labels[COMPOSE_PROJECT] || isFromHere(archive));
+        return isSameService && (theirs[COMPOSE_PROJECT] === labels[COMPOSE_PROJECT] || isFromHere(entry));
       }
-      const isSameKey = composeKey !== undefined && archive.labels[COMPOSE_VOLUME] === composeKey;
-      return archive.kind === "volume" &&
-        (archive.name === name || (isSameKey && archive.by === "cleaned" && isFromHere(archive)));
+      const isSameKey = composeKey !== undefined && entry.labels[COMPOSE_VOLUME] === composeKey;
+      return entry.kind === "volume" &&
+        (entry.name === name || (isSameKey && entry.by === "cleaned" && isFromHere(entry)));
     }) ?? []
   );
   return [...new Set(found)].map(({ kind, name, from }) =>
@@ -60,10 +61,15 @@ export async function throughTrash(
   object: EngineObject,
   forward: () => Promise<Answer>,
 ): Promise<Answer> {
-  const { store: { engine: { api, objects }, trash, pauses }, caller, policy } = request;
+  const { store: { engine: { api, objects }, trash, locks }, caller, policy } = request;
   const withVolumes = object.kind === "container" && exchange.isSet("v");
   const names = withVolumes ? object.volumes.filter((name) => RANDOM_NAME.test(name)) : [];
-  const volumes = object.kind === "volume" ? [object] : await Promise.all(names.map((name) => objects.volume(name)));
+  const wanted = object.kind === "volume" ? [object.id] : names.toSorted();
+  await settleAbandoned(request.store);
+  // Another client that wants one of the volumes waits, and then finds it whole or gone.
+  using held = new DisposableStack();
+  for (const name of wanted) held.use(await locks.acquire(resourceKey("volume", name)));
+  const volumes = await Promise.all(wanted.map((name) => objects.volume(name)));
   const container = object.kind === "container" ? object : undefined;
   for (const volume of volumes) {
     const row = volume && request.store.registry.resources.get(resourceKey("volume", volume.id));
@@ -93,8 +99,7 @@ export async function throughTrash(
     from: caller.workspace.directory,
     by: "docker",
     attachedTo: container,
+    signal: exchange.clientGone(),
   };
-  // Killing it first would let one that was run with --rm take its volumes along, so it is only held still.
-  await using _paused = await pauses.hold(container?.state === "running" && going.length > 0 ? [container.id] : []);
   return await trash.around(going, archiving, forward, ({ status }) => status >= 500);
 }

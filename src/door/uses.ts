@@ -22,6 +22,8 @@ import { share, shareContainer, touchContainer } from "./sharing.ts";
 export async function enterContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
   const { api, objects } = request.store.engine;
   const container = await objects.container(name).catch(() => undefined);
+  // The engine refuses to enter a paused container, and a snapshot's pause is over in a moment.
+  if (container) await request.store.pauses.waitForCopies(container.id);
   // A stop is let through, since that is how the user frees such a volume.
   for (const volume of container?.volumes ?? []) await request.store.discardIfHalfRemoved(volume);
   {

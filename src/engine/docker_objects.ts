@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, ignoring } from "../base/errors.ts";
-import type { Labels } from "../model/labels.ts";
+import { isVault, type Labels } from "../model/labels.ts";
 import { BULK_TIMEOUT_MS, type Call, type EngineApi, EngineRefusal, LONGEST_STOP_WAIT_MS, parseReply } from "./api.ts";
 import type { CacheRecord } from "./buildkit/cache_records.ts";
 import { DELETE, type EngineDeleter } from "./deleter.ts";
@@ -80,7 +80,8 @@ export class DockerObjects implements Objects, EngineDeleter {
     );
     return {
       containers,
-      volumes: Volumes,
+      volumes: Volumes.filter((one) => !isVault(one)),
+      vaults: Volumes.filter(isVault),
       images,
       networks: networks.filter(({ names }) => !names.some((name) => BUILT_IN_NETWORKS.includes(name))),
     };

@@ -49,8 +49,20 @@ const engineInfo = v.pipe(
 
 /** All that code outside engine/ needs to know about the differences between the products. */
 const PRODUCTS = {
-  docker: { product: "Docker", builder: "buildkit", startsExecSlowly: false, copiesVolumesExactly: true },
-  podman: { product: "Podman", builder: "buildah", startsExecSlowly: true, copiesVolumesExactly: false },
+  docker: {
+    product: "Docker",
+    builder: "buildkit",
+    startsExecSlowly: false,
+    copiesVolumesExactly: true,
+    hasDockersLayout: true,
+  },
+  podman: {
+    product: "Podman",
+    builder: "buildah",
+    startsExecSlowly: true,
+    copiesVolumesExactly: false,
+    hasDockersLayout: false,
+  },
 } as const;
 
 export type EngineInfo = v.InferOutput<typeof engineInfo> & typeof PRODUCTS[keyof typeof PRODUCTS];

@@ -76,9 +76,18 @@ export async function isStillServed(api: EngineApi, host: Host, { names, digests
   return names.length > 0 ? !answers.includes(false) : answers.includes(true);
 }
 
+async function lastStepOf(api: EngineApi, id: string): Promise<{ Comment: string; CreatedBy: string } | undefined> {
+  const text = v.nullish(v.string(), "");
+  return (await api.find(`/images/${id}/history`, v.array(v.object({ Comment: text, CreatedBy: text }))))?.[0];
+}
+
 /** Whether a Dockerfile's instruction made the image's last layer, and not `docker commit` or `import`. */
 export async function isBuiltFromDockerfile(api: EngineApi, id: string): Promise<boolean> {
-  const text = v.nullish(v.string(), "");
-  const [last] = await api.find(`/images/${id}/history`, v.array(v.object({ Comment: text, CreatedBy: text }))) ?? [];
+  const last = await lastStepOf(api, id);
   return last !== undefined && (last.Comment.startsWith("buildkit.") || last.CreatedBy.includes("#(nop)"));
+}
+
+/** Whether `docker import` made the image. */
+export async function isImported(api: EngineApi, id: string): Promise<boolean> {
+  return (await lastStepOf(api, id))?.Comment.startsWith("Imported from") ?? false;
 }

@@ -118,14 +118,22 @@ export const inspectedContainer = v.pipe(
 );
 
 export const volume = v.pipe(
-  v.object({ Name: v.string(), Labels: labels, CreatedAt: optionalText, Driver: optionalText, Options: labels }),
-  v.transform(({ Name, Labels, CreatedAt, Driver, Options }): Volume => ({
+  v.object({
+    Name: v.string(),
+    Labels: labels,
+    CreatedAt: optionalText,
+    Driver: optionalText,
+    Options: labels,
+    Mountpoint: optionalText,
+  }),
+  v.transform(({ Name, Labels, CreatedAt, Driver, Options, Mountpoint }): Volume => ({
     kind: "volume",
     id: Name,
     names: [Name],
     labels: Labels,
     createdAt: CreatedAt,
     driver: Driver,
+    mountpoint: Mountpoint,
     options: Options,
   })),
 );

@@ -44,6 +44,8 @@ export interface Volume extends Labelled {
   /** As the engine writes it. */
   readonly createdAt?: string;
   readonly driver?: string;
+  /** Where the engine has its files. */
+  readonly mountpoint?: string;
   readonly options?: Readonly<Record<string, string>>;
 }
 
@@ -145,7 +147,10 @@ export type Removal = "removed" | "in-use";
 
 export interface Listing {
   readonly containers: readonly Container[];
+  /** Without the vaults. */
   readonly volumes: readonly Volume[];
+  /** The volumes that hold files of a trash or of snapshots. */
+  readonly vaults?: readonly Volume[];
   readonly images: readonly Image[];
   /** Without the engine's built-in ones. */
   readonly networks?: readonly Network[];

@@ -9,6 +9,7 @@ import { isMarker } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { MEASUREMENT, type Space } from "../registry/measurement.ts";
+import { HELD_WRITERS } from "../registry/registry.ts";
 import { Claims } from "../resources/claims.ts";
 import { Declarations } from "../resources/declarations.ts";
 import { recordPins, writeMarkers } from "../resources/markers.ts";
@@ -17,7 +18,11 @@ import { compare, reconcile } from "../resources/reconcile.ts";
 import { readRecords, type RegistryState } from "../resources/records.ts";
 import type { Outcome, RemoveReason } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
+import { settleAbandoned } from "../resources/trash/settle.ts";
+import { trashAbandonedSnapshots } from "../resources/trash/snapshot_entries.ts";
+import { tidyTrash } from "../resources/trash/tidy.ts";
 import type { TrashWishes } from "../resources/trash/trash.ts";
+import { TrashUpkeep } from "../resources/trash/upkeep.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { advisories } from "./advisories.ts";
 import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";
@@ -38,6 +43,7 @@ import { dryRun, sweep } from "./sweep.ts";
 
 export interface CollectorParts {
   readonly store: ResourceStore;
+  readonly upkeep: Pick<TrashUpkeep, "expire">;
   readonly disk: Pick<Disk, "measureImages" | "measureFiles" | "space" | "releaseImages">;
   readonly buildCache: Pick<BuildCache, "remove" | "removeSpent">;
   readonly probe: ProcessProbe;
@@ -93,6 +99,7 @@ export class Collector {
     const { store: { registry, pause }, disk } = this.#parts;
     const { policy, apply, goal = {}, measure = "all", unattended } = options;
     const hadForks = registry.sandboxes.all().some(({ parent }) => parent);
+    if (apply && measure !== "urgent") await settleAbandoned(this.#parts.store).catch(ignoring("engine.refused"));
     const listing = await this.#alone(() => this.reconcile());
     if (measure !== "urgent") await lookCloser(this.#parts.store, listing, policy).catch(ignoring("engine.refused"));
     const space = await disk.space("now");
@@ -220,7 +227,9 @@ export class Collector {
 
     const wouldGo = apply && reach === "caches" ? await dryRun(only(isAsked), before, policy, goal) : undefined;
     const trashIsDue = wouldGo?.removed.values().some(({ facts }) => facts.retention === "kept") ?? false;
-    const expiredArchives = (await store.trash.expire(policy, apply)).map(({ name }) => name);
+    const writer = measure === "urgent" ? "running" : registry.get(HELD_WRITERS)?.length ? "held" : undefined;
+    const expired = await tolerating("emptying the trash", this.#parts.upkeep.expire(policy, apply, writer));
+    const expiredArchives = (expired ?? []).map(({ name }) => name);
     const kept = inventory.filter(({ key }) => !removed.has(key));
     const stopped: string[] = [];
     for (const facts of kept.filter(({ key }) => decided.verdicts.get(key)?.action === "stop")) {
@@ -231,7 +240,10 @@ export class Collector {
       if (removed.size > 0 && measure !== "urgent") {
         await tolerating("measuring", disk.measureImages(await this.reconcile(), policy.build_cache));
       }
-      await tolerating("emptying the trash", store.trash.removeSpentSettings(listing.images));
+      if (measure !== "urgent") {
+        await trashAbandonedSnapshots(store, policy);
+        await tolerating("tidying the trash", tidyTrash(store, listing));
+      }
       registry.ifWritable(() => {
         forgetFinished(store, policy);
         registry.history.sample({

@@ -7,6 +7,7 @@ import { Claims } from "../resources/claims.ts";
 import { readRecords } from "../resources/records.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { awaitedWorkspaces } from "../resources/trash/returns.ts";
+import { listSnapshots, workspaceOfSnapshot } from "../resources/trash/snapshot_entries.ts";
 import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
 import { locate } from "../scope/workspace.ts";
 import { lapsedLeases } from "./inventory.ts";
@@ -34,6 +35,7 @@ export function forgetFinished(store: ResourceStore, policy: Policy): void {
   registry.workspaces.forgetUnused([
     ...withMoves.map(({ id }) => id),
     ...awaited,
+    ...listSnapshots(store.trash.snapshotDirectory).map((snapshot) => workspaceOfSnapshot(registry, snapshot).id),
     ...groups.flatMap(({ builder }) => builder?.workspace ?? []),
     ...(registry.get(HELD_DOORS) ?? []).map(({ owner }) => owner.workspace),
   ]);

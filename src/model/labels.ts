@@ -16,6 +16,9 @@ export const TRASH_LABEL = `${PREFIX}trash`;
 /** On the image that holds the settings of a container in the trash. It has the registry's id. */
 export const SETTINGS_LABEL = `${PREFIX}trash-settings`;
 
+/** On a volume that holds files of the trash or of a snapshot. It has the registry's id. */
+export const VAULT_LABEL = `${PREFIX}vault`;
+
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_SERVICE = "com.docker.compose.service";
 export const COMPOSE_VOLUME = "com.docker.compose.volume";
@@ -64,6 +67,15 @@ export function isBosnLabel(name: string): boolean {
 /** Whether bosn made the container only to measure, copy or archive volumes. */
 export function isHelper({ labels, names }: Labelled): boolean {
   return PROBE_LABEL in labels || TRASH_LABEL in labels || names.some((name) => name.startsWith(SCRATCH_PREFIX));
+}
+
+export function isVault({ labels }: Pick<Labelled, "labels">): boolean {
+  return VAULT_LABEL in labels;
+}
+
+/** Whether the object is part of bosn's own machinery, which a user has no reason to see or remove. */
+export function isBosnsOwn({ labels }: Pick<Labelled, "labels">): boolean {
+  return [PROBE_LABEL, TRASH_LABEL, SETTINGS_LABEL, VAULT_LABEL].some((label) => label in labels);
 }
 
 export interface Labelled {

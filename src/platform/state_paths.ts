@@ -13,6 +13,9 @@ export interface StatePaths {
   readonly log: string;
   readonly digests: string;
   readonly trash: string;
+  readonly snapshots: string;
+  /** The journal of moves and copies that are under way. */
+  readonly operations: string;
   /** What `bosn trust` recorded. */
   readonly trust: string;
   /** The downloaded features of dev containers. */
@@ -50,6 +53,8 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     log: at("bosn.log"),
     digests: at("digests"),
     trash: at("trash"),
+    snapshots: at("snapshots"),
+    operations: at("operations"),
     trust: at("trust"),
     features: at("features"),
     enabled: at("enabled.json"),

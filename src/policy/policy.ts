@@ -76,7 +76,7 @@ interface Quantity {
 }
 
 const SIZE_REMEDY = 'a whole number of bytes, or a size with its unit, such as "20GiB" or "1.5GB"';
-const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths">, Quantity>> = {
+const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths" | "switch">, Quantity>> = {
   duration: {
     parse: parseSeconds,
     accepts: (amount) => amount > 0,
@@ -104,7 +104,8 @@ const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths">,
   },
 };
 
-function parseValue(form: PolicyForm, written: unknown, place: string): number | string | string[] {
+function parseValue(form: PolicyForm, written: unknown, place: string): number | string | boolean | string[] {
+  if (form === "switch") return parseValue(["true", "false"], String(written), place) === "true";
   if (form === "paths") return parsePaths(written, place);
   const text = ["string", "number", "bigint"].includes(typeof written) ? String(written) : undefined;
   const refuse = (remedy: string): BosnError =>

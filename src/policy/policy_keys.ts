@@ -5,6 +5,7 @@ export type PolicyForm =
   | "duration"
   | "duration or zero"
   | "paths"
+  | "switch"
   | "size"
   | "size or zero"
   | "gibibytes"
@@ -41,6 +42,7 @@ export const POLICY_SETTINGS = {
   trash_ttl: { form: "duration or zero", default: 7 * DAY_SECONDS },
   trash_ceiling: { form: "size", default: null },
   trash_overflow: { form: ["remove", "refuse"], default: "remove" },
+  auto_snapshots: { form: "switch", default: false },
   packs_keep_last: { form: "count", default: 5 },
   min_free_gb: { form: "gibibytes", default: 5 },
   maintenance_interval: { form: "duration", default: 300 },
@@ -50,12 +52,16 @@ export const POLICY_SETTINGS = {
   /** `defaultPolicy` raises this to half the number of CPUs. */
   max_builds: { form: "count", default: 2 },
   engine_timeout: { form: "duration", default: 30 },
-} as const satisfies Record<string, { form: PolicyForm; default: number | string | null | readonly string[] }>;
+} as const satisfies Record<
+  string,
+  { form: PolicyForm; default: number | string | boolean | null | readonly string[] }
+>;
 
 export type PolicyKey = keyof typeof POLICY_SETTINGS;
 export const POLICY_KEYS = Object.keys(POLICY_SETTINGS) as readonly PolicyKey[];
 
 type ValueOf<S> = S extends { form: readonly (infer Word)[] } ? Word
+  : S extends { form: "switch" } ? boolean
   : S extends { form: "paths" } ? readonly string[]
   : S extends { default: null } ? number | null
   : number;

@@ -2,9 +2,11 @@
 import type { AdoptReport } from "../adopt/report.ts";
 import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
+import type { DoorReport } from "../door/request.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/report.ts";
 import type { ObjectKind } from "../model/resource.ts";
+import type { Entry } from "../resources/trash/entries.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import type { CleanReport } from "../scan/clean.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
@@ -49,15 +51,41 @@ export interface Results {
     readonly notes: readonly string[];
   };
   readonly "door-done": PassReport;
-  readonly "door-report": { readonly disposals: readonly Disposal[]; readonly notes: readonly string[] };
-  readonly restore: readonly {
+  readonly "door-report": DoorReport;
+  readonly restore: {
+    readonly restored: readonly {
+      readonly name: string;
+      readonly kind: ObjectKind | "snapshot";
+      /** The id that its entry had. */
+      readonly archive: string;
+      readonly replaced: boolean;
+      /** How it differs from what was removed. */
+      readonly differences: readonly string[];
+      /** The other entries of that name. */
+      readonly others: readonly Pick<Entry, "id" | "bytes" | "removedAt">[];
+    }[];
+    readonly notes: readonly string[];
+  };
+  readonly "trash-rm": null;
+  /** Null if an automatic snapshot was not needed. */
+  readonly "snapshot-save": null | {
+    readonly id: string;
     readonly name: string;
-    readonly kind: ObjectKind;
-    readonly archive: string;
-    readonly replaced: boolean;
-    /** How it differs from what was removed. */
-    readonly differences: readonly string[];
-  }[];
+    readonly bytes: number;
+    readonly pausedMs: number;
+    readonly volumes: readonly { readonly name: string; readonly role: string }[];
+    readonly notes: readonly string[];
+  };
+  readonly "snapshot-restore": {
+    readonly id: string;
+    readonly name: string;
+    readonly checkout: string;
+    readonly takenAt: number;
+    readonly volumes: readonly string[];
+    readonly disposals: readonly Disposal[];
+    readonly notes: readonly string[];
+  };
+  readonly "snapshot-rm": readonly { readonly id: string; readonly name: string }[];
   readonly clean: CleanReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;

@@ -36,6 +36,8 @@ const need = v.object({ imageKey: v.nullable(v.string()), builder, usedAt: v.num
 const step = v.object({
   id: v.string(),
   name: v.string(),
+  /** For a step that was read back from the database, whose name has only its position and instruction. */
+  hashes: v.optional(v.object({ name: v.string(), command: v.string(), instruction: v.string() })),
   inputs: ids,
   state: v.picklist(["unfinished", "cached", "done"]),
   /** By the engine's clock. */
@@ -76,15 +78,8 @@ export function readLedger(database: Database): Ledger {
   return { claims: read("claims", claim), needs: read("needs", need), builds: read("builds", build) };
 }
 
-/** A step's name has the values of build arguments in it, which may be secret. So only its position and instruction are stored. */
-function withoutArguments(build: Build): Build {
-  const shorten = (name: string): string =>
-    name.replace(/^((?:\[[^\]]*\] ?)?(?:RUN|COPY|ADD|WORKDIR|ENV|ARG|LABEL|LINK|USER|ONBUILD)\b).*/is, "$1");
-  return { ...build, steps: build.steps.map((one) => ({ ...one, name: shorten(one.name) })) };
-}
-
-/** Writes the entries that are not the very objects in `stored`. */
-export function writeLedger(database: Database, stored: Ledger, ledger: Ledger): void {
+/** Writes the entries that are not the very objects in `stored`. Each step is stored as `redact` gives it. */
+export function writeLedger(database: Database, stored: Ledger, ledger: Ledger, redact: (step: Step) => Step): void {
   database.transaction(() => {
     for (const part of ["claims", "needs", "builds"] as const) {
       if (stored[part] === ledger[part]) continue;
@@ -94,7 +89,7 @@ export function writeLedger(database: Database, stored: Ledger, ledger: Ledger):
       }
       for (const [key, entry] of ledger[part]) {
         if (stored[part].get(key) === entry) continue;
-        const value = JSON.stringify("steps" in entry ? withoutArguments(entry) : entry);
+        const value = JSON.stringify("steps" in entry ? { ...entry, steps: entry.steps.map(redact) } : entry);
         database.run("INSERT OR REPLACE INTO build_cache VALUES (:part, :key, :value)", { part, key, value });
       }
     }

@@ -39,6 +39,12 @@ export class History {
     return this.database.all(event, "SELECT at, kind, subject, detail FROM events ORDER BY id");
   }
 
+  /** The events of one kind from that time on, newest first. */
+  since(kind: string, at: number): HistoryEvent[] {
+    const sql = "SELECT at, kind, subject, detail FROM events WHERE kind = :kind AND at >= :at ORDER BY id DESC";
+    return this.database.all(event, sql, { kind, at });
+  }
+
   /** The latest event about that name. */
   lastOf(subject: string): HistoryEvent | undefined {
     const sql = "SELECT at, kind, subject, detail FROM events WHERE subject = :subject ORDER BY id DESC LIMIT 1";

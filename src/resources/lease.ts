@@ -6,11 +6,12 @@ import type { Owner } from "../model/owner.ts";
 import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import type { ResourceStore } from "./store.ts";
+import { settleAbandoned } from "./trash/settle.ts";
 
 export function halfRemovedVolume(name: string): BosnError {
   return new BosnError(
     "volume.half_removed",
-    `The removal of the volume ${name} was cut short, so files may be missing, and a container keeps it from going.`,
+    `The removal or the filling of the volume ${name} was cut short, so files may be missing, and a container keeps it from going.`,
     `Remove the containers that \`docker ps --all --filter volume=${name}\` lists, then try again.`,
   );
 }
@@ -141,8 +142,8 @@ export class Lease implements Disposable {
     const key = resourceKey(kind, name);
     const resource = { ...wanted.resource, name, key };
     const isOurs = (object: T): boolean => isOwnedBy(registry.id, object);
+    if (kind === "volume") await settleAbandoned(this.store);
     using _lock = await locks.acquire(key);
-
     let object = await wanted.find(name);
     if (object && !isOurs(object)) return { heldBy: bosnLabelsOf(object.labels)?.registry };
     // A removal that was cut short may have taken half the files. An image goes whole or not at all.

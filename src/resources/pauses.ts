@@ -5,15 +5,23 @@ import { EngineRefusal } from "../engine/api.ts";
 import type { Objects } from "../engine/objects.ts";
 import { type MetaKey, Registry } from "../registry/registry.ts";
 
-const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
+export const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
 
 export class Pauses {
   /** How many callers want each container paused. */
   readonly #holds: Map<string, number>;
+  /** The pauses that last only for a copy, each with its containers. */
+  readonly #brief = new Map<Promise<void>, readonly string[]>();
+  #forgotten: string[] = [];
+  #restarter: Disposable | undefined;
   /** Called before a container is paused. */
   beforePause: (id: string) => void = () => {};
 
-  constructor(private readonly registry: Registry, private readonly objects: Objects) {
+  constructor(
+    private readonly registry: Registry,
+    private readonly objects: Objects,
+    private readonly restartIfKilled: () => Disposable,
+  ) {
     this.#holds = new Map(registry.get(PAUSED)?.map((id) => [id, 1]));
   }
 
@@ -21,16 +29,32 @@ export class Pauses {
     return this.#holds.has(id);
   }
 
-  /** Pauses containers, whoever made them, until the result is disposed of. */
+  /** Pauses containers for a copy, whoever made them, until the result is disposed of. */
   async hold(ids: readonly string[]): Promise<AsyncDisposable> {
+    const ended = Promise.withResolvers<void>();
+    this.#brief.set(ended.promise, ids);
     await Promise.all(ids.map((id) => this.pause(id)));
-    return { [Symbol.asyncDispose]: async () => void await Promise.all(ids.map((id) => this.resume(id))) };
+    return {
+      [Symbol.asyncDispose]: async () => {
+        await Promise.all(ids.map((id) => this.resume(id).catch(() => this.#forgotten.push(id))));
+        this.#brief.delete(ended.promise);
+        ended.resolve();
+      },
+    };
+  }
+
+  /** Waits until no copy keeps the container paused. Returns whether one did. */
+  async waitForCopies(id: string): Promise<boolean> {
+    const copies = [...this.#brief].filter(([, ids]) => ids.includes(id)).map(([ended]) => ended);
+    if (copies.length > 0) await Promise.all(copies).then(() => this.waitForCopies(id));
+    return copies.length > 0;
   }
 
   /** Pair each call with one of `resume`. A container that its user has paused is left to that user. */
   async pause(id: string): Promise<void> {
     const others = this.#holds.get(id) ?? 0;
     this.#set(id, others + 1);
+    this.#restarter ??= this.restartIfKilled();
     this.beforePause(id);
     await this.objects.pause(id).catch((error) => {
       if (error instanceof EngineRefusal && others === 0) this.#set(id, 0);
@@ -52,9 +76,17 @@ export class Pauses {
     }
   }
 
+  /** Ends the pauses of copies that lost the engine before they could resume their containers. */
+  async resumeForgotten(): Promise<void> {
+    await Promise.all(this.#forgotten.splice(0).map((id) => this.resume(id).catch(() => this.#forgotten.push(id))));
+  }
+
   #set(id: string, holds: number): void {
     if (holds > 0) this.#holds.set(id, holds);
     else this.#holds.delete(id);
     this.registry.ifWritable(() => this.registry.set(PAUSED, [...this.#holds.keys()]));
+    if (this.#holds.size > 0) return;
+    this.#restarter?.[Symbol.dispose]();
+    this.#restarter = undefined;
   }
 }

@@ -9,8 +9,10 @@ import { DELETER } from "../engine/deleter.ts";
 import { type Container, type EngineObject, isRunning, type Removal, type Volume } from "../engine/objects.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import { lookOnceMore, noteInspection } from "./observations.ts";
+import { volumesOf } from "./operations.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
 import type { ResourceStore } from "./store.ts";
+import { VolumeUsed } from "./trash/archiver.ts";
 import { type Archiving, TrashOverflow, type TrashWishes } from "./trash/trash.ts";
 
 export type RemoveReason =
@@ -80,8 +82,10 @@ export class Remover {
     return this.#guarded(resource, requestId, async (object) => {
       if (authority.by === "creator") return await this.#removeAndForget(resource, object);
       const reason = authority.by === "plan" ? authority.reason : "cleaned";
-      // A removal that was cut short has its archive from before that.
-      if (!object || resource.state === "removing") return await this.#removeAndForget(resource, object, reason);
+      // A removal that was cut short has its entry from before that, unless the volume has got its files back since.
+      if (!object || resources.get(resource.key)?.state === "removing") {
+        return await this.#removeAndForget(resource, object, reason);
+      }
 
       const hadNews = await lookOnceMore(this.#store, resource, object);
       if (hadNews && authority.by === "plan") return "leased";
@@ -141,10 +145,11 @@ export class Remover {
     try {
       return await trash.around(
         [...along.map(({ volume }) => volume), object],
-        { ...wishes, from, by: reason },
+        { ...wishes, from, by: reason, isOneShot: row.evidence.oneShot !== undefined },
         remove,
       );
     } catch (error) {
+      if (error instanceof VolumeUsed) return "in-use";
       if (!(error instanceof TrashOverflow)) throw error;
       const unfit = { cause: error.reason, until: clock.now() + UNFIT_FOR_MS };
       registry.ifWritable(() => registry.resources.note(row.key, { unfit }));
@@ -258,7 +263,7 @@ export class Remover {
       return hasRun ? "in-use" : await remove();
     };
     return await trash.around([object], archive, removeIfUnchanged).catch((error) =>
-      error instanceof TrashOverflow ? "unfit" : Promise.reject(error)
+      error instanceof TrashOverflow ? "unfit" : error instanceof VolumeUsed ? "in-use" : Promise.reject(error)
     );
   }
 
@@ -299,10 +304,12 @@ export class Remover {
     ownRequestId: number | undefined,
     act: (object: EngineObject | undefined) => Promise<Outcome>,
   ): Promise<Outcome> {
-    const { registry, locks, engine: { objects } } = this.#store;
+    const { registry, locks, operations, engine: { objects } } = this.#store;
     using _removal = await this.#removals.acquire(resource.key);
     using lock = await locks.tryAcquire(resource.key);
     if (!lock || !registry.resources.isUntouched(resource, ownRequestId)) return "leased";
+    const isUnsettled = operations.abandoned().some(({ value }) => volumesOf(value).includes(resource.name));
+    if (isUnsettled && resource.kind === "volume") return "in-use";
     const object = await objects[resource.kind](resource.engineId ?? resource.name);
     if (object && !isProven(resource, object, registry.id)) {
       this.#record("skipped", resource, "its labels no longer show it to be ours");

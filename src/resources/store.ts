@@ -6,22 +6,32 @@ import { stackOf } from "../model/owner.ts";
 import { type NewResource, resourceKey } from "../model/resource.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
+import type { StatePaths } from "../platform/state_paths.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { PendingCreation } from "../registry/creations.ts";
+import type { DiskSpace } from "../registry/measurement.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { Classifier, rowsIn } from "./classifier.ts";
 import type { EngineLookups } from "./engine_lookups.ts";
 import { halfRemovedVolume, Lease } from "./lease.ts";
+import { Operations, volumesOf } from "./operations.ts";
 import { Pauses } from "./pauses.ts";
 import { Remover } from "./remover.ts";
 import type { Archiver } from "./trash/archiver.ts";
+import { settleAbandoned } from "./trash/settle.ts";
 import { Trash } from "./trash/trash.ts";
+import type { VolumeAccess } from "./volumes/access.ts";
 import type { WorkspaceFiles } from "./workspace_files.ts";
 import { opaqueWorkspaceLabels, workspaceLabels } from "./workspace_labels.ts";
 
 export interface StoreParts {
-  readonly trashDirectory: string;
+  readonly paths: Pick<StatePaths, "trash" | "snapshots" | "operations">;
+  readonly volumes: (store: ResourceStore) => VolumeAccess;
+  /** The free space of the engine's disk. Undefined if it cannot be read. */
+  readonly space: () => Promise<DiskSpace | undefined>;
+  /** Until the result is disposed of, a new daemon starts at once if this one is killed. */
+  readonly restartIfKilled: () => Disposable;
   readonly archiver: Archiver;
   readonly policy: () => Policy;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
@@ -47,6 +57,11 @@ export class ResourceStore {
   readonly remover: Remover = new Remover(this);
   readonly trash: Trash;
   readonly pauses: Pauses;
+  readonly operations: Operations;
+  readonly volumes: VolumeAccess;
+  readonly space: StoreParts["space"];
+  /** The names of the helper containers and images that are at work. */
+  readonly helpersInUse: Set<string> = new Set();
   readonly lookups: EngineLookups;
   readonly policy: () => Policy;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
@@ -61,8 +76,11 @@ export class ResourceStore {
   ) {
     this.policy = parts.policy;
     this.lookAtWorkspaces = parts.lookAtWorkspaces;
-    this.trash = new Trash(this, parts.trashDirectory, parts.archiver);
-    this.pauses = new Pauses(registry, engine.objects);
+    this.space = parts.space;
+    this.trash = new Trash(this, parts.paths.trash, parts.paths.snapshots, parts.archiver);
+    this.pauses = new Pauses(registry, engine.objects, parts.restartIfKilled);
+    this.operations = new Operations(parts.paths.operations, parts.restartIfKilled);
+    this.volumes = parts.volumes(this);
     this.lookups = parts.lookups(this);
   }
 
@@ -95,6 +113,10 @@ export class ResourceStore {
     // A removal that is under way, or that another request has just taken up, ends first.
     for (let outcome = "leased"; outcome === "leased";) {
       (await locks.acquire(key))[Symbol.dispose]();
+      const isUnsettled = (): boolean =>
+        this.operations.abandoned().some(({ value }) => volumesOf(value).includes(name));
+      if (isUnsettled()) await settleAbandoned(this);
+      if (isUnsettled()) throw halfRemovedVolume(name);
       const row = resources.get(key);
       if (row?.state !== "removing") return;
       outcome = resources.isLeased(key) ? "in-use" : await remover.remove(row, { by: "plan", reason: "interrupted" });

@@ -106,9 +106,10 @@ function anonymousMounts(
 }
 
 export async function startContainer(lease: Lease, container: Container): Promise<void> {
-  if (container.state !== "running") {
-    await lease.store.engine.objects.start(container).catch((error) => Promise.reject(explained(error, lease)));
-  }
+  const { pauses, engine: { objects } } = lease.store;
+  // Starting a container that is paused for a copy would resume it under that copy.
+  const now = await pauses.waitForCopies(container.id) ? await objects.container(container.id) ?? container : container;
+  if (now.state !== "running") await objects.start(now).catch((error) => Promise.reject(explained(error, lease)));
 }
 
 /** Runs `work` in a container that is removed afterwards. If that fails, the collector takes it. */

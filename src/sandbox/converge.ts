@@ -9,12 +9,12 @@ import type { ImageDetails } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
 import { resourceKey } from "../model/resource.ts";
 import { reviewPins } from "../resources/pins.ts";
-import type { SeedDeps } from "./seed.ts";
+import { Seeder } from "../resources/volumes/seeder.ts";
 import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
 export interface ConvergeDeps {
   readonly builds: BuildDeps;
-  readonly seeding: SeedDeps;
+  readonly seeder: Seeder;
   readonly digester: Pick<Digester, "inputs" | "remember" | "lastBuilt">;
   /** Called when a stack has moved to another generation, which leaves something to collect. */
   readonly onNewGeneration: () => void;
@@ -72,7 +72,7 @@ export async function convergeOn(
   const { owner, requestId } = requester.lease;
   const volumes = await allFinished(
     [...stack.volumes, ...devContainerImageVolumes(stack, image)].map((volume) =>
-      attachVolume(requester, stack, volume, { workspace: owner.workspace, generation, fork }, deps.seeding)
+      attachVolume(requester, stack, volume, { workspace: owner.workspace, generation, fork }, deps.seeder)
     ),
   );
   const changed = registry.transaction(() => {

@@ -11,10 +11,10 @@ import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
 import { noteMount } from "../resources/observations.ts";
+import { Seeder } from "../resources/volumes/seeder.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { inMainCheckout, linkedWorktreeOf } from "../scope/worktree.ts";
-import { type SeedDeps, seedVolume } from "./seed.ts";
 import { namesOf, type VolumeOwner } from "./volume_names.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {
@@ -35,7 +35,7 @@ export async function attachVolume(
   stack: Stack,
   volume: Volume,
   owner: VolumeOwner,
-  seeding?: SeedDeps,
+  seeder?: Seeder,
 ): Promise<AttachedVolume> {
   const { engine: { objects }, registry, clock } = lease.store;
   const { workspace, generation } = owner;
@@ -45,12 +45,19 @@ export async function attachVolume(
       resource: newResource(purpose, name, generation, { scope, sandbox: fork ?? null }),
       find: (name) => objects.volume(name),
       async create(name, labels) {
-        const wantsSeed = seeding && volume.seed && purpose === "volume" && !fork;
+        const wantsSeed = seeder && volume.seed && purpose === "volume" && !fork;
         const source = wantsSeed ? await mainCheckoutsVolume(lease, stack, volume) : undefined;
         const made = await objects.createVolume(name, labels);
-        if (!seeding || !source || !isOwnedBy(registry.id, made)) return made;
+        if (!seeder || !source || !isOwnedBy(registry.id, made)) return made;
         watcher({ type: "note", text: `copying the main checkout's volume ${volume.name}` });
-        await seedVolume(seeding, lease, source, made);
+        const isMade = (other: Volume): boolean =>
+          namesOf(registry, stack, other, owner).some((one) =>
+            registry.resources.get(resourceKey("volume", one))?.state === "live"
+          );
+        const others = stack.volumes.filter((other) => other.seed && other !== volume && !isMade(other));
+        const pending = await Promise.all(others.map((other) => mainCheckoutsVolume(lease, stack, other)));
+        const note = await seeder.seed(lease, source, made, pending.filter((one) => one !== undefined));
+        if (note) watcher({ type: "note", text: note });
         return made;
       },
     });

@@ -162,12 +162,13 @@ export async function applyClean(
     noTrash: request.noTrash,
     needsArchive: true,
     tell: (one) => disposals.push(one),
+    progress: source.progress,
   };
   const remove = async (removal: Removal): Promise<void> => {
     const { object, row } = removal.member;
     const isData = data.has(removal.member);
     const archive = isData ? { ...wishes, from: removal.directory ?? source.cwd, by: "cleaned" } : undefined;
-    if (isData) source.progress(`${request.noTrash ? "removing" : "archiving"} ${shortName(nameOf(object))}`);
+    if (isData) source.progress(`removing ${shortName(nameOf(object))}`);
     // A container takes its anonymous data along.
     if (row && !store.registry.resources.get(row.key)) return void removed.push(cleanedOf(removal, data));
     try {

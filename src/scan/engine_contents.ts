@@ -41,7 +41,8 @@ const LOGS_WITHIN_MS = SECOND / 4;
 
 export async function readContents(engine: Engine, host: Host, progress: (text: string) => void): Promise<Contents> {
   const { api, info, objects } = engine;
-  const [listing, location] = await Promise.all([objects.list(), findLocation(engine, host)]);
+  const [listed, location] = await Promise.all([objects.list(), findLocation(engine, host)]);
+  const listing = { ...listed, volumes: [...listed.volumes, ...listed.vaults ?? []] };
   const { containers, volumes } = listing;
   progress(`measuring ${containers.length} containers, ${volumes.length} volumes and ${listing.images.length} images`);
   const isReadable = location.reason === "local" && await canList(`${info.dataRoot}/volumes`);

@@ -3,7 +3,14 @@ import { join } from "node:path";
 import { projectNameIn, usualName } from "../compose/files.ts";
 import { type Container, type EngineObject, isRunning } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, ownLabels, SETTINGS_LABEL } from "../model/labels.ts";
+import {
+  bosnLabelsOf,
+  COMPOSE_DIRECTORY,
+  COMPOSE_PROJECT,
+  ownLabels,
+  SETTINGS_LABEL,
+  VAULT_LABEL,
+} from "../model/labels.ts";
 import { isBuilderState } from "../model/names.ts";
 import type { Resource } from "../model/resource.ts";
 import type { Registry } from "../registry/registry.ts";
@@ -84,8 +91,10 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
   const rowOf = new Map(rows.flatMap((row) => matched.has(row.key) ? [[matched.get(row.key), row]] : []));
   const links = listing.containers.flatMap((user) => heldBy(user).map((held) => ({ held, user })));
   const usersOf = Map.groupBy(links, ({ held }) => held);
-  // The settings of a container in the trash go with its archive.
-  const members = items.filter(({ object }) => !(SETTINGS_LABEL in object.labels)).map((item): Member => {
+  // These go with their entries in the trash. Another registry's vaults are shown, since its trash may be lost.
+  const isOfTrash = ({ labels }: EngineObject): boolean =>
+    SETTINGS_LABEL in labels || (registry !== undefined && labels[VAULT_LABEL] === registry.id);
+  const members = items.filter(({ object }) => !isOfTrash(object)).map((item): Member => {
     const { kind, id, names } = item.object;
     const handles = new Set([id, ...kind === "network" ? names : []]);
     const users = [...handles].flatMap((handle) => usersOf.get(`${kind}:${handle}`) ?? []).map(({ user }) => user);

@@ -1,5 +1,5 @@
 // The state of things as plain data. The text, the JSON and the metrics of `status` all show this, and so does `why`.
-import { systemClock } from "../base/clock.ts";
+import { SECOND, systemClock } from "../base/clock.ts";
 import { totalBytes } from "../base/units.ts";
 import { SpaceGauge } from "../disk/space_gauge.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
@@ -20,6 +20,7 @@ import type { DiskSpace, Measurement } from "../registry/measurement.ts";
 import { HELD_WRITERS, type Registry } from "../registry/registry.ts";
 import { type Census, census, matchObjects } from "../resources/proof.ts";
 import { readRecords, type RegistryState } from "../resources/records.ts";
+import { LEFT_TRASH_EARLY } from "../resources/trash/trash.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
 import { type KeptNote, keptNotes } from "./kept_data.ts";
 import type { Reader } from "./reader.ts";
@@ -64,6 +65,8 @@ export interface StatusView {
   /** `bosn disable` has turned collection off. */
   readonly isDisabled: boolean;
   readonly trash: TrashView;
+  /** The entries that left the trash before their time, and would otherwise still be there. Newest first. */
+  readonly leftEarly: readonly { readonly name: string; readonly at: number; readonly reason: string }[];
   readonly counters: Counters;
   /** The workspaces whose directories were deleted. */
   readonly gone: readonly string[];
@@ -155,6 +158,8 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     kept: keptNotes(staying, records.resources, registry.get(HELD_WRITERS) ?? [], policy),
     isDisabled: exists(reader.viewer.paths.disabled),
     trash: await trashView(reader.viewer.paths, policy),
+    leftEarly: registry.history.since(LEFT_TRASH_EARLY, now - policy.trash_ttl * SECOND)
+      .map(({ subject, at, detail }) => ({ name: subject, at, reason: detail })),
     counters: readCounters(registry),
     gone: [...new Set(inventory.filter(({ claim }) => claim === "gone").map(({ workspace }) => workspace))],
     census: counted && {

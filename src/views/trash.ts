@@ -1,26 +1,54 @@
 import { totalBytes } from "../base/units.ts";
+import type { ObjectKind } from "../model/resource.ts";
 import { spaceAt } from "../platform/disk_space.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import { trashCeiling } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { type Archive, listArchives } from "../resources/trash/archives.ts";
+import { type Entry, isPacked, listDamaged, listEntries } from "../resources/trash/entries.ts";
 import { expiresAt } from "../resources/trash/room.ts";
+
+export interface TrashRow extends Pick<Entry, "id" | "name" | "from" | "removedAt" | "bytes"> {
+  readonly kind: ObjectKind | "snapshot" | "damaged";
+  readonly expiresAt: number;
+  readonly isPacked: boolean;
+  /** False for a volume whose extended attributes, ACLs and holes could not be kept. */
+  readonly isExact: boolean;
+}
 
 export interface TrashView {
   /** Newest first. */
-  readonly archives: readonly (Pick<Archive, "id" | "kind" | "name" | "from" | "removedAt" | "bytes"> & {
-    readonly expiresAt: number;
-  })[];
+  readonly archives: readonly TrashRow[];
   readonly bytes: number;
   /** Undefined while there is no state directory. */
   readonly ceiling?: number;
+  readonly snapshots: { readonly count: number; readonly bytes: number };
 }
 
-export async function trashView({ root, trash }: StatePaths, policy: Policy): Promise<TrashView> {
-  const archives = listArchives(trash).map((archive) => {
-    const { id, kind, name, from, removedAt, bytes } = archive;
-    return { id, kind, name, from, removedAt, bytes, expiresAt: expiresAt(archive, policy) };
+export async function trashView({ root, trash, snapshots }: StatePaths, policy: Policy): Promise<TrashView> {
+  const whole = listEntries(trash).map((entry) => {
+    const { id, kind, name, from, removedAt, bytes, layout, snapshot } = entry;
+    const isExact = entry.isExact || kind !== "volume" || layout === "none";
+    return {
+      id,
+      kind: snapshot ? "snapshot" as const : kind,
+      name,
+      from,
+      removedAt,
+      bytes,
+      isExact,
+      isPacked: isPacked(entry),
+    };
   });
+  const damaged = listDamaged(trash).map(({ id, path, removedAt, bytes }) => (
+    { id, kind: "damaged" as const, name: id, from: path, removedAt, bytes, isExact: true, isPacked: true }
+  ));
+  const archives = [...whole, ...damaged].map((row) => ({ ...row, expiresAt: expiresAt(row, policy) }));
+  const kept = listEntries(snapshots);
   const disk = await spaceAt(root);
-  return { archives, bytes: totalBytes(archives), ceiling: disk && trashCeiling(policy, disk.totalBytes) };
+  return {
+    archives,
+    bytes: totalBytes(archives),
+    ceiling: disk && trashCeiling(policy, disk.totalBytes),
+    snapshots: { count: kept.length, bytes: totalBytes(kept) },
+  };
 }

@@ -7,7 +7,7 @@ import { COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
 import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
 import { everyObject } from "../resources/proof.ts";
-import { listArchives } from "../resources/trash/archives.ts";
+import { listEntries } from "../resources/trash/entries.ts";
 import { realPath } from "../scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 import { type ResourceView, type Survey, survey } from "./status.ts";
@@ -85,7 +85,7 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
     return { state: "project", members, others: Math.max(0, ofProject.length - members.length) };
   }
   const removals = events.filter(({ kind }) => ["removed", "vanished", REMOVED_BY_USER, STOPPED_WRITER].includes(kind));
-  const archive = listArchives(reader.viewer.paths.trash).find((one) => one.name === name);
+  const archive = listEntries(reader.viewer.paths.trash).find((one) => one.name === name);
   // An archive outlives the database.
   const event = removals.findLast(({ subject }) => subject === name || subject === familiarName(name)) ??
     (archive && { at: archive.removedAt, kind: REMOVED_BY_USER, subject: name, detail: archive.from });

@@ -75,8 +75,11 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     const linked = { cwd: "../linked/app" };
     await door(project, "compose up -d", linked);
     await door(project, "compose up -d");
-    await door(project, "compose -p chosen up -d", linked);
-    assert.match((await contents(engine)).containers.join(" "), /^(app-[0-9a-f]{8}-db-1 ?|app-db-1 ?){2}chosen-db-1$/);
+    await door(project, "compose -p chosen-app up -d", linked);
+    assert.match(
+      (await contents(engine)).containers.join(" "),
+      /^(app-[0-9a-f]{8}-db-1 ?|app-db-1 ?){2}chosen-app-db-1$/,
+    );
 
     await project.git("worktree", "remove", linked.cwd);
     await collectUntil(project, "the worktree's containers", async () => (await project.owned("container")).length < 2);
@@ -85,6 +88,7 @@ Deno.test("real clients work through the door, and leave nothing", async (t) => 
     await project.ok(["gc", "--apply", "--warm-volume-ttl=0.001s"]);
     assert.deepEqual(await project.owned("volume"), ["app_data"]);
     await project.ok(["done", "--data", "--no-trash"]);
+    await project.ok(["trash", "empty"]);
     await assertAsItWas();
   });
 

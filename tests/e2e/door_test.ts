@@ -206,6 +206,8 @@ Deno.test("a client that vanishes from a stream leaves no connection open", asyn
     const links = new Deno.Command("find", { args: [directory, "-lname", "socket:*"] }).outputSync().stdout;
     return new TextDecoder().decode(links).split("\n").length;
   };
+  // While a container runs, the daemon follows the engine's events on a connection of its own.
+  await project.ok(["gc", "--apply"]);
   const quiet = sockets();
   const streams = `docker logs -f ${family} & a=$!; docker exec ${family} sh -c 'echo in; exec sleep 600' & b=$!
     docker exec ${family} yes | (head -n 1; exec sleep 600) & c=$!; read go; kill -9 $a $b $c; echo killed; cat`;

@@ -229,7 +229,7 @@ test("isolation", async (t) => {
     "bosn.toml": 'worktree_files = [".env"]\n[compose]\nseed = ["data"]\n',
   }, async (project) => {
     await addRow(project, "main");
-    const seeding = project.pauseAt("seeding");
+    const seeding = project.pauseAt("copying");
     const up = project.spawn(UP, at("a"));
     await seeding.reached();
     assert.match(await project.docker("ps", "--format={{.State}}"), /^paused$/);

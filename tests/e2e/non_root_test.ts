@@ -48,7 +48,10 @@ Deno.test(
     assert.equal(Deno.statSync(project.path("made")).uid, USER);
     await bosn("docker", "volume", "create", project.family);
     assert.equal(JSON.parse(await bosn("doctor", "--json")).ok, true);
-    await bosn("done");
+    await bosn("done", "--data");
+    // The files are moved by a helper that runs this machine's programs, since the user cannot read the data root.
+    assert.deepEqual(JSON.parse(await bosn("trash", "--json")).archives.map(({ packed }) => packed), [ON_PODMAN]);
+    await bosn("trash", "empty");
     await bosn("gc", "--apply");
     const { containers, volumes, images } = await project.everything();
     assert.deepEqual([containers, images, volumes.length], [[], [], 1]);

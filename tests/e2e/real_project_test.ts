@@ -37,7 +37,8 @@ Deno.test(
     assert.match(await project.ok(["reset", "data"]), /To undo: bosn restore .*ledger_data/);
     assert.equal(await project.sh("psql -Atc 'select count(*) from accounts'"), "0");
     await project.ok(["done"], a);
-    await project.ok(["done"]);
+    await project.ok(["done", "--data"]);
+    await project.ok(["trash", "empty"]);
     assert.deepEqual(await contents(engine), before);
   }),
 );

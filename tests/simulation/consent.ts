@@ -58,7 +58,7 @@ export async function resetVolume(daemon: SimulatedDaemon, workspace: Workspace,
   };
   const result = await withManifest(registry, workspace, stack, (selector) => {
     const request = { verb: "reset", caller, selector, volume, noTrash: false } as Parameters<typeof reset>[1];
-    return actAs({ consent: { takesPins: true, covers } }, () => reset(app, request));
+    return actAs({ consent: { takesPins: true, covers } }, () => reset(app, request, daemon.parts.sender));
   });
   if (result?.removed) journal.count(result.disposals.length > 0 ? "reset data" : "reset a cache", result.removed);
 }

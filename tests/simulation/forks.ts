@@ -1,5 +1,5 @@
 // `bosn fork`, through the product's own use case.
-import { fork } from "../../src/app/snapshots.ts";
+import { fork } from "../../src/app/packs.ts";
 import { keyOf } from "../../src/scope/scope.ts";
 import { actAs } from "./actor.ts";
 import { withManifest } from "./manifest.ts";

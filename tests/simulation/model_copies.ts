@@ -1,4 +1,4 @@
-// The engine calls that move a volume's bytes: archives for adoption, and `cp` for forks. A tree is one string.
+// The engine calls that move a volume's bytesfor adoption. A tree is one string.
 import { packTar, unpackTar } from "modern-tar";
 import { decode, encode } from "../../src/base/text.ts";
 import type { Call } from "../../src/engine/api.ts";
@@ -61,16 +61,6 @@ export function modelCopies({ world: { engine }, send }: Wire) {
       const [tree] = await Array.fromAsync(call.body as AsyncIterable<Uint8Array>);
       await write("content", HALF_WRITTEN);
       await write("content", decode(tree!));
-    },
-
-    /** The exec's id is that of its container. */
-    async runCopy(call: Call) {
-      await inContainer("write", call, (scratch) => {
-        const [from, to] = volumesOf(scratch);
-        if (from && to) to.content = from.content;
-      });
-      const reader = { exactly: () => Promise.resolve(undefined) };
-      return { reader, socket: { closeWrite: () => Promise.resolve() }, [Symbol.dispose]() {} };
     },
   };
 }

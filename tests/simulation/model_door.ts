@@ -70,6 +70,7 @@ export async function callDoor(
     minor: API_MINOR,
     isFromCompose,
     userAgent: "a simulated client",
+    clientGone: () => new AbortController().signal,
     isSet: (name) => query.has(name),
     text: () => Promise.resolve(body ? JSON.stringify(body) : ""),
     ask: (_address, text) => forward(text),

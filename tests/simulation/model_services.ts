@@ -7,7 +7,9 @@ import { familiarName } from "../../src/engine/pull/reference.ts";
 import type { Stack } from "../../src/manifest/stack.ts";
 import type { Registry } from "../../src/registry/registry.ts";
 import type { Archiver } from "../../src/resources/trash/archiver.ts";
-import type { Archive } from "../../src/resources/trash/archives.ts";
+import type { Entry } from "../../src/resources/trash/entries.ts";
+import type { VolumeAccess } from "../../src/resources/volumes/access.ts";
+import { type Place, VolumeFiles } from "../../src/resources/volumes/files.ts";
 import { currentActor } from "./actor.ts";
 import { modelCopies } from "./model_copies.ts";
 import { type CreateBody, provideVolume } from "./model_door.ts";
@@ -40,10 +42,10 @@ export function modelDisk(wire: Wire, registry: Registry) {
 
 /** An archive is a mark on the thing that it was read from. One that the engine fails is tried until it works. */
 export function modelArchiver({ world: { engine }, send }: Wire): Archiver {
-  const sources = new Map<Archive, Thing>();
+  const sources = new Map<Entry, Thing>();
   return {
     async write(store, volume, request) {
-      const archive = { id: volume.id, name: volume.id } as Archive;
+      const archive = { id: volume.id, name: volume.id } as Entry;
       const effect = () => {
         const thing = engine.find(volume.kind, volume.id);
         if (thing) sources.set(archive, thing).get(archive)!.archives = (thing.archives ?? 0) + 1;
@@ -54,10 +56,28 @@ export function modelArchiver({ world: { engine }, send }: Wire): Archiver {
           hasCode(error, "engine.refused") ? this.write(store, volume, request) : Promise.reject(error)
         );
     },
-    delete(archive) {
+    delete(_store, archive) {
       const thing = sources.get(archive);
       if (thing) thing.archives!--;
+      return Promise.resolve();
     },
+    watchUse: () => Promise.resolve({ signal: new AbortController().signal, [Symbol.dispose]() {} }),
+  };
+}
+
+/** An engine that allows no move. A copy is one step, and a tree is one string. */
+export function modelVolumeAccess({ world: { engine }, send }: Wire): VolumeAccess {
+  const copy = ({ volume: from }: Place, { volume: handle }: Place) => {
+    const effect = () => {
+      const [source, target] = [engine.find("volume", from), engine.find("volume", handle)];
+      if (source && target) target.content = source.content;
+    };
+    return send({ verb: "write", kind: "volume", handle, effect });
+  };
+  const files = { abilities: { hasGnuTools: false }, copy, [Symbol.asyncDispose]: () => Promise.resolve() };
+  return {
+    openForMoves: () => Promise.resolve(undefined),
+    openForCopies: () => Promise.resolve(files as unknown as VolumeFiles),
   };
 }
 
@@ -112,7 +132,7 @@ export function modelApi(wire: Wire) {
     async open(call: Call) {
       const { path, query } = call;
       if (path.endsWith("/archive")) return await copies.readArchive(call);
-      if (path.startsWith("/exec/")) return await copies.runCopy(call);
+
       if (path.endsWith("/logs")) return EMPTY_STREAM;
       scheduler.realReads--;
       const handle = familiarName(`${query?.fromImage}:${query?.tag}`);
@@ -133,7 +153,7 @@ export function modelApi(wire: Wire) {
     json({ path, json }: Call) {
       if (path === "/system/df") return wire.wait().then(() => NO_USAGE);
       const { Cmd } = json as { Cmd: string[] };
-      if (Cmd.some((word) => word.includes("cp -a"))) return Promise.resolve({ Id: path.split("/")[2] });
+
       const effect = () => {
         const run = oracle.runs.values().find(({ serial }) => Cmd.includes(`run-${serial}`));
         if (run?.unkillable) throw refusal(500, "cannot fork");

@@ -20,7 +20,14 @@ import type { WorkspaceFiles } from "../../src/resources/workspace_files.ts";
 import { ServiceKeeper } from "../../src/sandbox/services.ts";
 import { currentActor } from "./actor.ts";
 import { modelObjects } from "./model_objects.ts";
-import { modelApi, modelArchiver, modelDigester, modelDisk, unwatchedWriters } from "./model_services.ts";
+import {
+  modelApi,
+  modelArchiver,
+  modelDigester,
+  modelDisk,
+  modelVolumeAccess,
+  unwatchedWriters,
+} from "./model_services.ts";
 import type { Wire } from "./wire.ts";
 import { REGISTRY_ID, stackOf } from "./world.ts";
 
@@ -108,10 +115,14 @@ export function assemble(wire: Wire, database: Database) {
       root: "/bosn-simulation/state",
       heartbeatDirectory: "/",
       trash: "/bosn-simulation/trash",
+      snapshots: "/bosn-simulation/snapshots",
+      operations: "/bosn-simulation/operations",
       recordedIds: "/bosn-simulation/ids",
     } as StatePaths,
     home: "/",
     archiver: modelArchiver(wire),
+    volumes: () => modelVolumeAccess(wire),
+    restartIfKilled: () => ({ [Symbol.dispose]() {} }),
     log: () => {},
     policy: () => world.policy,
     probe: (pid) => wire.wait().then(() => world.sight(pid)),

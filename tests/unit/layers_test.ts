@@ -4,7 +4,7 @@ import { dirname, relative, resolve } from "node:path";
 
 const SOURCE = resolve(import.meta.dirname!, "../../src");
 const LAYERS =
-  "cli init integrations daemon app protocol views trust devcontainer scan door compose gc adopt sandbox exec build disk buildcache resources digest scope manifest registry policy engine model platform base"
+  "cli init integrations daemon app protocol views trust devcontainer scan snapshots door compose gc adopt sandbox exec build disk buildcache resources digest scope manifest registry policy engine model platform base"
     .split(
       " ",
     );

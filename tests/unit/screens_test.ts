@@ -52,7 +52,14 @@ const status = {
   leases: [],
   advisories: [],
   gone: [fix],
-  trash: { archives: [{ name: "shop_data", removedAt: now - HOUR }], bytes: 500 * MIB, ceiling: 20 * GIB },
+  trash: {
+    archives: [{ name: "shop_data", removedAt: now - HOUR }],
+    bytes: 500 * MIB,
+    ceiling: 20 * GIB,
+    snapshots: { count: 2, bytes: 90 * MIB },
+  },
+  leftEarly: [{ name: "old_data", at: now - 3 * HOUR, reason: "ceiling" }],
+  kept: [],
   counters: { lastPass: { at: now, succeeded: true }, removals: {}, errors: 0, stoppedWriters: 0 },
   census: { foreign: totalsOf([]), unlabeled: totalsOf([{ bytes: 3 * GIB }]) },
 };

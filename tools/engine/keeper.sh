@@ -17,11 +17,15 @@ keep() {
   if ((disk_bytes > 0)); then
     # Mounted outside the namespace, so that the host measures the same disk as the engine.
     truncate --size "$disk_bytes" "$directory/disk" &&
-      mkfs.ext4 -q -m 0 -T default "$directory/disk" &&
+      make_filesystem "$directory/disk" &&
       mount -o loop "$directory/disk" "$directory/data" || exit
   fi
   unshare --net --uts --mount --propagation slave --pid --fork --kill-child --mount-proc \
     bash "$0" init "$directory" "$disk_bytes" "$@"
+}
+
+make_filesystem() {
+  if [[ $ENGINE_FILESYSTEM == xfs ]]; then mkfs.xfs -q "$1"; else mkfs.ext4 -q -m 0 -T default "$1"; fi
 }
 
 clean_up() {

@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { messageOf } from "../../src/base/errors.ts";
 import { encode } from "../../src/base/text.ts";
 import { createBaseImage } from "./base_image.ts";
+import { installPackages } from "./debian.ts";
 import { type DevEngine, devEngine } from "./dev_engine.ts";
 import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
 import { configureDocker, configurePodman, type EngineCommand } from "./engine_config.ts";
@@ -38,6 +39,8 @@ export interface PrivateEngineOptions {
   readonly hostname?: string;
   /** Puts the data root on an ext4 disk of this size, with no reserved blocks. */
   readonly diskBytes?: number;
+  /** The filesystem of that disk, if not ext4. XFS has reflinks, and needs 300 MiB. */
+  readonly filesystem?: "xfs";
   /** Existing directories that the engine sees as empty. */
   readonly hide?: readonly string[];
 }
@@ -60,6 +63,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   const isLean = (options.lean ?? Deno.env.has(LEAN_VARIABLE)) && !podman && kind !== "oldest";
   const lean = isLean ? await provideLean() : undefined;
 
+  if (options.filesystem) await installPackages(() => existsSync("/sbin/mkfs.xfs") ? [] : ["xfsprogs"]);
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
   const dataRoot = `${directory}/data`;
   const host = `unix://${directory}/docker.sock`;
@@ -75,7 +79,12 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
     args: [KEEPER_SCRIPT, "keep", directory, String(Math.ceil(diskBytes)), ...hide],
     cwd: "/",
     clearEnv: true,
-    env: { PATH: podman ? `${podman.bin}:${path}` : path, ENGINE_HOSTNAME: hostname, GOGC: Deno.env.get("GOGC") ?? "" },
+    env: {
+      PATH: podman ? `${podman.bin}:${path}` : path,
+      ENGINE_HOSTNAME: hostname,
+      ENGINE_FILESYSTEM: options.filesystem ?? "",
+      GOGC: Deno.env.get("GOGC") ?? "",
+    },
     stdin: "piped",
     stdout: "null",
     stderr: "null",

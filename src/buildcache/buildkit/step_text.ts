@@ -23,7 +23,26 @@ function letters(text: string): string {
 
 /** A hash of the step's text that ignores what does not affect its result, such as its position or a stage's name. */
 export function instructionOf(step: Step): string {
-  return sha256(letters(textOf(step).replace(/--from=\S+|\bfrom=[^\s,]+/g, "")).toLowerCase()).slice(0, 16);
+  return step.hashes?.instruction ??
+    sha256(letters(textOf(step).replace(/--from=\S+|\bfrom=[^\s,]+/g, "")).toLowerCase()).slice(0, 16);
+}
+
+function shortHash(text: string): string {
+  return sha256(text).slice(0, 8);
+}
+
+/**
+ * The form in which a step is stored. Its name has the values of build arguments in it, which may be secret, so short
+ * hashes stand in for all but its position and instruction.
+ */
+export function withoutArguments(step: Step): Step {
+  const name = step.name.replace(
+    /^((?:\[[^\]]*\] ?)?(?:RUN|COPY|ADD|WORKDIR|ENV|ARG|LABEL|LINK|USER|ONBUILD)\b).*/is,
+    "$1",
+  );
+  if (name === step.name) return step;
+  const command = shortHash(letters(argumentsOf(textOf(step).replace(RUN, ""))));
+  return { ...step, name, hashes: { name: shortHash(step.name), command, instruction: instructionOf(step) } };
 }
 
 export function fingerprintOf({ type, description, parents }: CacheRecord): string {
@@ -64,7 +83,7 @@ export function describesResult(step: Step, { type, description }: CacheRecord):
     return type === "source.local" && description === `local source for ${source}`;
   }
   if (type !== "regular") return false;
-  if (description === step.name) return true;
+  if (description === step.name || shortHash(description) === step.hashes?.name) return true;
   // Docker 20.10 describes every COPY, ADD and WORKDIR alike.
   if (description === "fileop target") return isFileStep(step);
   if (description.startsWith("http url ")) return textOf(step).split(/\s+/).includes(description.slice(9));
@@ -88,6 +107,10 @@ export function mayMount({ name }: Step, { type, description }: CacheRecord): bo
 
 /** A step's name has its variables expanded and no shell, and a record's description is the other way round. */
 function runs(step: Step, executed: string): boolean {
+  if (step.hashes && /^RUN$/i.test(textOf(step))) {
+    // A hash cannot be compared with a command that has variables, so there the step's time and parent must do.
+    return VARIABLE.test(executed) || endings(executed).some((one) => shortHash(letters(one)) === step.hashes?.command);
+  }
   if (!RUN.test(textOf(step))) return false;
   const written = textOf(step).replace(RUN, "");
   if (written.includes("<<")) {

@@ -55,7 +55,9 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
   // The preamble fails in silence, so this is when the user can be told. It also starts the daemon ahead of need.
   try {
     await (await import("./door_variables.ts")).variablesForShell(call, { cwd });
-    return await adviceOnPorts(call, cwd ?? call.cwd);
+    const problem = await (await import("../auto_snapshot.ts")).takeAutomaticSnapshot(call, cwd ?? call.cwd);
+    const advice = await adviceOnPorts(call, cwd ?? call.cwd);
+    return problem ? { ...advice, systemMessage: `bosn: ${problem}` } : advice;
   } catch (error) {
     const { code, message, next } = failureOf(error);
     return direct(`[${code}] ${message} ${next}`);

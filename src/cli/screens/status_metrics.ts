@@ -82,6 +82,7 @@ export function statusMetrics(status: StatusView | undefined, values: Policy): s
       counters.stoppedWriters,
     ),
     metric("trash_archives", "Volumes in the trash.", trash.archives.length),
+    metric("snapshot_bytes", "The size of all snapshots.", trash.snapshots.bytes),
     metric("trash_bytes", "The size of the trash.", trash.bytes),
     metric("trash_ceiling_bytes", "The most that the trash may hold.", trash.ceiling),
     metric("measured_timestamp_seconds", "When sizes were last measured.", measured && measured.at / 1000),

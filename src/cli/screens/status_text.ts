@@ -193,6 +193,33 @@ function keptLines({ kept }: StatusView, all: boolean): string[] {
   );
 }
 
+const EARLY_REMOVALS_SHOWN = 3;
+const EARLY_REASONS: Readonly<Record<string, string>> = {
+  ceiling: "the trash was over trash_ceiling",
+  floor: "the disk was short of space",
+  reserve: "the disk was nearly full",
+  vanished: "something other than bosn removed its files",
+};
+
+function earlyRemovalLines({ leftEarly, now }: StatusView, all: boolean): string[] {
+  const shown = all ? leftEarly : leftEarly.slice(0, EARLY_REMOVALS_SHOWN);
+  const lines = shown.map(({ name, at, reason }) =>
+    `${shortName(name)} left the trash early, ${formatDuration(Math.max(0, now - at))} ago: ${
+      EARLY_REASONS[reason] ?? reason
+    }.`
+  );
+  if (shown.length < leftEarly.length) lines.push(`So did ${leftEarly.length - shown.length} more; --all lists them.`);
+  return lines.flatMap((line, index) => labelled(index === 0 ? "Early" : "", line));
+}
+
+function snapshotLines({ trash: { snapshots: { count, bytes } } }: StatusView): string[] {
+  if (count === 0) return [];
+  return labelled(
+    "Saved",
+    `${plural(count, "snapshot")}, ${formatBytes(bytes)}. \`bosn snapshot ls --all\` lists them.`,
+  );
+}
+
 function trashLines({ trash: { archives, bytes }, now }: StatusView, undo: (name: string) => string): string[] {
   return archives.slice(0, 1).flatMap(({ name, removedAt }) =>
     labelled(
@@ -239,6 +266,8 @@ export function statusText(
       ...holding(status),
       ...keptLines(status, all),
       ...trashLines(status, undo),
+      ...earlyRemovalLines(status, all),
+      ...snapshotLines(status),
       ...here ? labelled("Here", here) : [],
       ...policyLines(policy),
     ],

@@ -2,19 +2,19 @@ import { systemClock } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import { oneLine, plural, shellWord } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
-import { homeDirectory } from "../../platform/host.ts";
 import { Database } from "../../registry/database.ts";
 import { migrate } from "../../registry/migrations.ts";
 import { Registry } from "../../registry/registry.ts";
 import { engineLookups } from "../../resources/engine_lookups.ts";
 import { ResourceStore, type StoreParts } from "../../resources/store.ts";
 import { FILE_ARCHIVER } from "../../resources/trash/archiver.ts";
+import { HelperAccess } from "../../resources/volumes/access.ts";
 import { lookAtWorkspaces } from "../../resources/workspace_files.ts";
 import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly } from "../../scan/clean.ts";
 import type { CleanRequest } from "../../scan/clean_plan.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { abridged, shortPath, table, warn } from "../output.ts";
+import { abridged, table, warn } from "../output.ts";
 import { disposalFields, disposalLines } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
 
@@ -57,7 +57,10 @@ function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }, 
     using database = new Database(":memory:", false);
     migrate(database, 0);
     const parts: StoreParts = {
-      trashDirectory: call.paths.trash,
+      paths: call.paths,
+      volumes: (store) => new HelperAccess(store, call.host, () => Promise.resolve(false)),
+      space: () => Promise.resolve(undefined),
+      restartIfKilled: () => ({ [Symbol.dispose]() {} }),
       archiver: FILE_ARCHIVER,
       policy: () => source.policy,
       lookAtWorkspaces,
@@ -110,11 +113,7 @@ function cleanText(
     ...call.positionals,
     ...noTrash ? ["--no-trash"] : [],
   ];
-  const fate = noTrash
-    ? "would go for good"
-    : `would go to the trash, in ${
-      shortPath(call.paths.trash, homeDirectory(call.host))
-    }. What does not fit there stays`;
+  const fate = noTrash ? "would go for good" : "would go to the trash";
   return [
     removed.length === 0
       ? "Nothing to remove."

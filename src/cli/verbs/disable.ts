@@ -75,6 +75,16 @@ function leftoverLines({ data, cacheBytes, trash, renamed }: Leftovers, home: st
     ...cacheBytes > 0
       ? ["", `${formatBytes(cacheBytes)} of caches stay. \`bosn gc --apply --free 1TiB\` removes them.`]
       : [],
+    ...trash.snapshots.count > 0
+      ? [
+        "",
+        ...wrapped(
+          `Only bosn can restore its ${
+            plural(trash.snapshots.count, "snapshot")
+          }. \`bosn snapshot ls --all\` lists them.`,
+        ),
+      ]
+      : [],
     ...trash.archives.length > 0
       ? [
         "",

@@ -1,13 +1,16 @@
+import { SECOND } from "../../base/clock.ts";
 import { ignoring } from "../../base/errors.ts";
 import { realDocker } from "../../engine/real_docker.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
 import { load } from "../../platform/load.ts";
+import type { Results } from "../../protocol/replies.ts";
 import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { leavingDoor, openDoor, requireDoor, runThroughDoor } from "../door.ts";
 import { printJson, warn } from "../output.ts";
 
 const REMOVING = ["rm", "remove", "down", "prune"];
+const PROGRESS_EVERY_MS = 2 * SECOND;
 const GOVERNED =
   "init compose run create build buildx start restart pull tag rename network volume image container system";
 const FORWARDED =
@@ -29,15 +32,29 @@ export async function main(call: Call): Promise<number> {
   const door = await openDoor(call, { compose, builds, reports })
     // Docker says so in its own words, or does not need the engine.
     .catch(ignoring("engine.unreachable"));
+  const progress = door && reports ? setInterval(progressPrinter(call, door.socket), PROGRESS_EVERY_MS) : undefined;
   const status = await runThroughDoor(call, argv, { ...env, ...door?.env });
+  clearInterval(progress);
   if (door && reports) await printReport(call, door.socket);
   return status;
 }
 
+async function readReport(call: Call, socket: string): Promise<Results["door-report"] | undefined> {
+  using connection = await dial(call.paths).catch(() => undefined);
+  return connection && await ask(connection, { verb: "door-report", socket }).catch(() => undefined);
+}
+
+function progressPrinter(call: Call, socket: string): () => Promise<void> {
+  let shown: string | undefined;
+  return async () => {
+    const { progress = shown } = await readReport(call, socket) ?? {};
+    if (progress !== undefined && progress !== shown) warn(shown = progress);
+  };
+}
+
 /** Says what a prune spared, and how to undo what was removed. If the daemon has died, `bosn why` still has the answer. */
 async function printReport(call: Call, socket: string): Promise<void> {
-  using connection = await dial(call.paths).catch(() => undefined);
-  const report = connection && await ask(connection, { verb: "door-report", socket }).catch(() => undefined);
+  const report = await readReport(call, socket);
   report?.notes.forEach((note) => warn(note));
   // Docker has printed a refusal itself.
   const removed = report?.disposals.filter(({ outcome }) => outcome !== "spared") ?? [];

@@ -1,6 +1,11 @@
+import { SECOND } from "../../base/clock.ts";
+import { plural } from "../../base/text.ts";
+import { formatBytes, formatDuration } from "../../base/units.ts";
+import type { Results } from "../../protocol/replies.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
+import { warn } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 
 export async function main(call: Call): Promise<number> {
@@ -10,20 +15,34 @@ export async function main(call: Call): Promise<number> {
   if (as !== undefined && !/^[a-zA-Z0-9][\w.-]{1,254}$/.test(as)) {
     throw usageError(`"${as}" cannot name a volume: use letters, digits, dots, hyphens and underscores.`, call.verb);
   }
-  const restored = await askDaemon(call, {
+  const { restored, notes } = await askDaemon(call, {
     verb: "restore",
     caller: call.caller,
     names,
     as,
     replace: call.has("replace"),
   });
-  return call.report(
-    { restored },
-    () =>
-      restored.map(({ kind, name, replaced, differences }) =>
-        `Restored ${kind === "volume" ? "" : `the ${kind} `}${name}${
-          differences.length > 0 ? `, but ${differences.join(", and ")}` : ""
-        }.${replaced ? ` The one that it replaced is in the trash: ${restoreCommand(call, [name, "--replace"])}` : ""}`
-      ).join("\n"),
-  );
+  notes.forEach((note) => warn(note));
+  const fields = restored.map((one) => ({
+    ...one,
+    others: one.others.map(({ id, bytes, removedAt }) => ({ id, bytes, removed_at: removedAt / SECOND })),
+  }));
+  return call.report({ restored: fields }, () => restored.flatMap((one) => linesFor(call, one)).join("\n"));
+}
+
+function linesFor(
+  call: Call,
+  { kind, name, replaced, differences, others }: Results["restore"]["restored"][number],
+): string[] {
+  const subject = kind === "volume" || kind === "snapshot" ? name : `the ${kind} ${name}`;
+  return [
+    `Restored ${subject}${differences.length > 0 ? `, but ${differences.join(", and ")}` : ""}.`,
+    ...replaced ? [`The one that it replaced is in the trash: ${restoreCommand(call, [name, "--replace"])}`] : [],
+    ...others.length > 0 ? [`The trash has ${plural(others.length, "older one")} of that name:`] : [],
+    ...others.map(({ id, bytes, removedAt }) =>
+      `  ${formatBytes(bytes)}, removed ${formatDuration(Math.max(SECOND, Date.now() - removedAt))} ago: ${
+        restoreCommand(call, [id, "--replace"])
+      }`
+    ),
+  ];
 }

@@ -1,9 +1,11 @@
+import { hasCode } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
-import { deleteArchive, findArchives, listArchives } from "../../resources/trash/archives.ts";
+import { deleteEntry, type Entry, findEntries, listDamaged, listEntries } from "../../resources/trash/entries.ts";
 import { trashView } from "../../views/trash.ts";
 import { usageError } from "../arguments.ts";
-import type { Call } from "../call.ts";
+import { Call } from "../call.ts";
+import { askDaemon } from "../client.ts";
 import { table } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
@@ -15,27 +17,41 @@ export async function main(call: Call): Promise<number> {
   }
   if (action === "ls") return await list(call);
   const { trash } = call.paths;
-  const going = action === "rm"
-    ? [...new Set(names)].flatMap((name) => findArchives(trash, name))
-    : listArchives(trash);
-  going.forEach(deleteArchive);
+  const damaged = listDamaged(trash).map((entry) => ({ ...entry, name: entry.id, layout: undefined }));
+  const going = action === "empty"
+    ? [...listEntries(trash), ...damaged]
+    : [...new Set(names)].flatMap<Entry | typeof damaged[number]>((name) =>
+      damaged.find(({ id }) => id === name) ?? findEntries(trash, name)
+    );
+  const ids = going.map(({ id }) => id);
+  try {
+    if (ids.length > 0) await askDaemon(call, { verb: "trash-rm", caller: call.caller, ids });
+  } catch (error) {
+    // Archives are plain files, so a disk that is too full for the daemon or the engine can still be freed of them.
+    if (!hasCode(error, "state.unwritable", "engine.unreachable", "daemon.start_failed")) throw error;
+    const files = going.filter(({ layout }) => layout !== "vault");
+    for (const { id } of files) await deleteEntry(trash, id, () => Promise.resolve(true));
+    if (files.length < going.length) throw error;
+  }
   return call.report(
     { removed: going.map(({ id, name, bytes }) => ({ id, name, bytes })), freed_bytes: totalBytes(going) },
-    () => `Removed ${plural(going.length, "archive")} for good, ${formatBytes(totalBytes(going))}.`,
+    () => `Removed ${plural(going.length, "object")} for good, ${formatBytes(totalBytes(going))}.`,
   );
 }
 
 async function list(call: Call): Promise<number> {
   using reader = await openReader(call);
   const { archives, bytes, ceiling = null } = await trashView(call.paths, reader.policy().values);
-  const listed = archives.map(({ removedAt, expiresAt, ...rest }) => ({
+  const listed = archives.map(({ removedAt, expiresAt, isExact, isPacked, ...rest }) => ({
     ...rest,
+    exact: isExact,
+    packed: isPacked,
     removed_at: removedAt / 1000,
     expires_at: expiresAt / 1000,
   }));
-  const rows = archives.map(({ id, kind, name, from, removedAt, bytes }) => [
+  const rows = archives.map(({ id, kind, name, from, removedAt, bytes, isExact }) => [
     name,
-    kind,
+    isExact ? kind : `${kind}, not exact`,
     id,
     formatBytes(bytes),
     `${formatDuration(Math.max(0, Date.now() - removedAt))} ago`,
@@ -45,5 +61,8 @@ async function list(call: Call): Promise<number> {
     rows.length === 0 ? "The trash is empty." : [
       table([["NAME", "KIND", "ID", "SIZE", "REMOVED", "FROM"], ...rows]),
       `${formatBytes(bytes)} of ${formatBytes(ceiling)}. \`${restoreCommand(call, ["NAME"])}\` brings one back.`,
+      ...archives.some(({ isExact }) => !isExact)
+        ? ["Not exact: its archive has no extended attributes, ACLs or holes."]
+        : [],
     ].join("\n"));
 }

@@ -4,13 +4,13 @@ import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../../model/labels.ts";
 import { resourceKey } from "../../model/resource.ts";
 import { REMOVED_BY_USER } from "../../registry/history.ts";
 import type { Lease } from "../../resources/lease.ts";
-import { seedVolume } from "../../sandbox/seed.ts";
+import { settleAbandoned } from "../../resources/trash/settle.ts";
 import type { DoorRequest } from "../request.ts";
 import { movesOf } from "./names.ts";
 
 /** Fills a volume that Compose has just made in a worktree, if the manifest lists it. `original` is its name in the file. */
 export async function seedIfListed(request: DoorRequest, lease: Lease, name: string, original: string): Promise<void> {
-  const { store: { registry, engine: { objects }, locks, remover }, worktree, policy, seeding } = request;
+  const { store: { registry, engine: { objects }, locks }, worktree, policy, seeder } = request;
   const target = worktree && await objects.volume(name);
   const { [COMPOSE_PROJECT]: project = "", [COMPOSE_VOLUME]: key = "" } = target?.labels ?? {};
   const pair = movesOf(request, "project").find((move) => move.project === project);
@@ -24,14 +24,24 @@ export async function seedIfListed(request: DoorRequest, lease: Lease, name: str
   const source = await objects.volume(original === name ? `${pair.moved}_${key}` : original);
   if (!source || source.id === name) return;
 
-  using _lock = await locks.acquire(resourceKey("volume", name));
-  if ((await objects.containers()).some(({ volumes }) => volumes.includes(name))) return;
+  const { volumes } = await objects.list();
+  const ofProject = (one: string): Volume[] => volumes.filter(({ labels }) => labels[COMPOSE_PROJECT] === one);
+  // Compose may create volumes side by side, so one that exists may still be waiting for its files.
+  const containers = await objects.containers();
+  const usedKeys = ofProject(project).filter(({ id }) =>
+    containers.some((one) => one.volumes.includes(id)) || !isJustMade(request, id)
+  ).map(({ labels }) => labels[COMPOSE_VOLUME]);
+  const pending = ofProject(source.labels[COMPOSE_PROJECT] ?? pair.moved).filter((other) => {
+    const otherKey = other.labels[COMPOSE_VOLUME];
+    return seed.some((one) => one === otherKey || one === other.id) && isPlain(other) && !usedKeys.includes(otherKey);
+  });
   try {
-    await seedVolume(seeding, lease, source, target);
+    using _lock = await locks.acquire(resourceKey("volume", name));
+    if ((await objects.containers()).some(({ volumes }) => volumes.includes(name))) return;
+    const note = await seeder.seed(lease, source, target, pending);
+    if (note) request.log(`seeding ${name}: ${note}`);
   } catch (error) {
-    if (await remover.removeAsSeen(target, { by: "incomplete" }) === "done") {
-      registry.resources.forget(resourceKey("volume", name));
-    }
+    await settleAbandoned(request.store).catch(() => {});
     throw error;
   }
   registry.moves.remember({
@@ -46,4 +56,10 @@ export async function seedIfListed(request: DoorRequest, lease: Lease, name: str
 
 function isPlain({ driver, options = {} }: Volume): boolean {
   return driver === "local" && Object.keys(options).length === 0;
+}
+
+/** Whether the call that creates the volume is still under way. */
+function isJustMade({ store: { registry } }: DoorRequest, name: string): boolean {
+  const key = resourceKey("volume", name);
+  return !registry.resources.get(key) || registry.resources.isLeased(key);
 }

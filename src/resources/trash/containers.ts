@@ -29,7 +29,7 @@ import {
 } from "../../model/labels.ts";
 import { exists } from "../../platform/files.ts";
 import { ResourceStore } from "../store.ts";
-import { listArchives, type Outline, settingsTag } from "./archives.ts";
+import { listEntries, type Outline, settingsTag } from "./entries.ts";
 
 const SAVED_SETTINGS = v.object({
   container: CONTAINER_SETTINGS,
@@ -80,7 +80,7 @@ async function withPeersByName(
     const id = /^container:(.+)/.exec(String(HostConfig[mode]))?.[1];
     if (id === undefined) continue;
     const peer = (await engine.objects.container(id))?.names[0] ??
-      listArchives(trash.directory).find(({ container }) => container?.id === id)?.container?.name;
+      listEntries(trash.directory).find(({ container }) => container?.id === id)?.container?.name;
     HostConfig[mode] = `container:${peer ?? id}`;
   }
   const sharesNetwork = HostConfig.NetworkMode.startsWith("container:");

@@ -1,54 +1,34 @@
-// Makes an object again from its archive.
-import { join } from "node:path";
-import * as v from "valibot";
-import { attempt, BosnError, hasCode, messageOf } from "../../base/errors.ts";
+// Makes an object again from its entry in the trash.
+import { BosnError, hasCode, messageOf } from "../../base/errors.ts";
 import { plural, shellWord } from "../../base/text.ts";
 import { createNetworkAgain } from "../../engine/container_copy.ts";
 import { loadImage } from "../../engine/image_transfer.ts";
-import { type EngineObject, nameOf } from "../../engine/objects.ts";
+import type { Volume } from "../../engine/objects.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import { importTree } from "../../engine/volume_copy.ts";
-import { decodeResource } from "../../model/decode.ts";
-import { ownLabels } from "../../model/labels.ts";
-import { isUsedWithoutLease, type ObjectKind, resourceKey } from "../../model/resource.ts";
-import { ifExists, replaceFile } from "../../platform/files.ts";
-import { isWorktree } from "../../registry/workspaces.ts";
-import { withHolder } from "../helpers.ts";
-import { describedBy, keepFor, subjectOf } from "../keeping.ts";
-import { registerSavedRow } from "../saved_row.ts";
+import { type ObjectKind, resourceKey } from "../../model/resource.ts";
+import type { OperationOf } from "../operations.ts";
+import type { SavedRow } from "../saved_row.ts";
 import type { ResourceStore } from "../store.ts";
-import { recordUseInLabels } from "../workspace_labels.ts";
-import {
-  type Archive,
-  deleteArchive,
-  deleteUnfinished,
-  listArchives,
-  type Outline,
-  readTar,
-  removeStoredSecrets,
-  verifyTar,
-} from "./archives.ts";
+import { isMovable } from "../volumes/access.ts";
+import { copyVolumes, requireRoom } from "../volumes/copy.ts";
+import { vaultName } from "../volumes/vaults.ts";
+import { readArchive, verifyArchive } from "./archive_file.ts";
+import { unpackInto } from "./archiver.ts";
+import { keepAge } from "./describe.ts";
+import { archiveOf, type Entry, isPacked, type Outline } from "./entries.ts";
 import { createAgain } from "./containers.ts";
+import { registerRestored, renewProof } from "./register.ts";
+import { settleFill } from "./settle.ts";
 
-/** In an archive's directory while its volume is half filled. */
-const JOURNAL_FILE = "restoring.json";
-const JOURNAL = v.pipe(v.string(), v.parseJson(), v.object({ name: v.string(), startedAt: v.number() }));
-/** The engine's clock may differ from ours, and gives whole seconds. */
-const CREATED_WITHIN_MS = 60_000;
+const INEXACT_RESTORE = "it has lost any extended attributes, ACLs and holes";
 
-function failed({ name }: Archive, cause: string, next: string): BosnError {
-  return new BosnError("restore.failed", `${name} was not restored: ${cause}. Its archive stays.`, next);
+function failed({ name }: Entry, cause: string, next: string): BosnError {
+  return new BosnError("restore.failed", `${name} was not restored: ${cause}. It stays in the trash.`, next);
 }
 
-export async function checkArchive(archive: Archive): Promise<void> {
-  if (archive.layout === "none") return;
-  await verifyTar(archive).catch((error) => {
-    throw failed(
-      archive,
-      `its archive is damaged (${messageOf(error)})`,
-      `Save what \`tar\` can read in ${archive.path}.`,
-    );
-  });
+export async function checkArchive(entry: Entry): Promise<void> {
+  if (isPacked(entry)) await verifyArchive(archiveOf(entry));
 }
 
 export function nameTaken(kind: ObjectKind, name: string, typed: string = name): BosnError {
@@ -61,52 +41,53 @@ export function nameTaken(kind: ObjectKind, name: string, typed: string = name):
 }
 
 /**
- * Under another name the result is a plain copy, which neither Compose nor bosn takes for its own, and the archive stays.
+ * Under another name the result is a plain copy, which neither Compose nor bosn takes for its own, and the entry stays.
+ * The caller holds the entry's lock, and has called `checkArchive`.
  * Returns what about the result differs from the original.
  */
-export async function restoreArchive(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
+export async function restoreEntry(store: ResourceStore, entry: Entry, name: string): Promise<string[]> {
   const restore =
-    { volume: restoreVolume, container: restoreContainer, image: restoreImage, network: restoreNetwork }[archive.kind];
-  const differences = await restore(store, archive, name).catch((error) => {
-    throw hasCode(error, "restore.failed", "restore.taken")
+    { volume: restoreVolume, container: restoreContainer, image: restoreImage, network: restoreNetwork }[entry.kind];
+  const differences = await restore(store, entry, name).catch((error) => {
+    throw hasCode(error, "restore.failed", "restore.taken", "engine.unreachable")
       ? error
-      : failed(archive, messageOf(error), "Fix that, then try again.");
+      : failed(entry, messageOf(error), "Fix that, then try again.");
   });
-  if (name === archive.name) deleteArchive(archive);
+  if (name === entry.name) await store.trash.delete(entry);
   return differences ?? [];
 }
 
-async function restoreImage(store: ResourceStore, archive: Archive, name: string): Promise<undefined> {
+async function restoreImage(store: ResourceStore, entry: Entry, name: string): Promise<undefined> {
   const { api, objects } = store.engine;
-  const { id, tags = [] } = archive.image ?? {};
-  await checkArchive(archive);
-  const image = await objects.image(await loadImage(api, readTar(archive)) ?? id ?? "none");
+  const { id, tags = [] } = entry.image ?? {};
+  const image = await objects.image(await loadImage(api, readArchive(archiveOf(entry))) ?? id ?? "none");
   if (!image) throw new Error("the engine did not load it");
-  for (const tag of name === archive.name ? tags : [familiarName(name)]) await objects.tagImage(image.id, tag);
-  register(store, image, archive);
+  for (const tag of name === entry.name ? tags : [familiarName(name)]) await objects.tagImage(image.id, tag);
+  registerRestored(store, image, entry);
 }
 
-async function restoreNetwork(store: ResourceStore, archive: Archive, name: string): Promise<undefined> {
+async function restoreNetwork(store: ResourceStore, entry: Entry, name: string): Promise<undefined> {
   const { api, objects } = store.engine;
-  if (!archive.network) throw new Error("its settings are missing");
-  if (!await objects.network(name)) await createNetworkAgain(api, { ...archive.network, Name: name });
+  if (!entry.network) throw new Error("its settings are missing");
+  if (!await objects.network(name)) await createNetworkAgain(api, { ...entry.network, Name: name });
   const network = await objects.network(name);
-  if (network) register(store, network, archive);
+  if (network) registerRestored(store, network, entry);
 }
 
-async function restoreContainer(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
+async function restoreContainer(store: ResourceStore, entry: Entry, name: string): Promise<string[]> {
   const { engine: { api }, remover } = store;
-  if (!archive.container) throw new Error("its description lacks the container");
-  await checkArchive(archive);
-  const { container, differences } = await createAgain(store, archive.container, name, archive.id);
+  if (!entry.container) throw new Error("its description lacks the container");
+  const { container, differences } = await createAgain(store, entry.container, name, entry.id);
   try {
-    if (archive.layout !== "none") await importTree(api, { container: container.id, path: "/" }, readTar(archive));
+    if (entry.layout !== "none") {
+      await importTree(api, { container: container.id, path: "/" }, readArchive(archiveOf(entry)));
+    }
   } catch (error) {
     await remover.removeAsSeen(container, { by: "incomplete" }, { onlyIdle: true }).catch(() => {});
     throw error;
   }
-  if (name === archive.name) register(store, container, archive);
-  const { deletedFiles } = archive;
+  if (name === entry.name) registerRestored(store, container, entry);
+  const { deletedFiles } = entry;
   return [
     ...differences,
     ...deletedFiles > 0 ? [`it has ${plural(deletedFiles, "file")} of its image again that it had deleted`] : [],
@@ -114,121 +95,97 @@ async function restoreContainer(store: ResourceStore, archive: Archive, name: st
 }
 
 /** Compose gives a service the anonymous volumes of the container that it replaces, so it needs a container to replace. */
-export async function restoreCarrier(store: ResourceStore, outline: Outline, { row }: Archive): Promise<void> {
+export async function restoreCarrier(
+  store: ResourceStore,
+  outline: Outline,
+  { row }: { readonly row?: SavedRow },
+): Promise<void> {
   const { container } = await createAgain(store, outline, outline.name);
-  register(store, container, { row: row && { ...row, evidence: {}, purpose: "service", proof: "id", tags: [] } });
+  registerRestored(store, container, {
+    row: row && { ...row, evidence: {}, purpose: "service", proof: "id", tags: [] },
+  });
 }
 
-async function restoreVolume(store: ResourceStore, archive: Archive, name: string): Promise<string[]> {
-  const { engine: { api, objects, info }, locks, clock, pause } = store;
-  if (archive.layout !== "none" && (archive.layout === "directory") !== info.copiesVolumesExactly) {
-    throw failed(archive, `it is not from ${info.product}`, `Unpack it with \`tar\` from ${archive.path}.`);
-  }
+async function restoreVolume(store: ResourceStore, entry: Entry, name: string): Promise<string[]> {
+  const { engine, engine: { objects }, locks, clock, pause, operations, trash } = store;
   const withheld = `its options had ${
-    archive.withheld.join(", ")
+    entry.withheld.join(", ")
   }, which may be secret and which the trash does not keep`;
-  if (archive.withheld.length > 0 && archive.layout === "none") {
+  if (entry.withheld.length > 0 && entry.layout === "none") {
     throw failed(
-      archive,
+      entry,
       withheld,
       "Create the volume again as you did before. The files on its share were never touched.",
     );
   }
-  const backing = archive.withheld.length > 0 ? undefined : archive;
-  const isCopy = name !== archive.name;
-  const labels = Object.entries(archive.labels).filter(([key]) =>
-    !isCopy || !/^com\.(zackees\.bosn|docker)\./.test(key)
-  );
+  const backing = entry.withheld.length > 0 ? undefined : entry;
+  const isCopy = name !== entry.name;
+  const labels = Object.entries(entry.labels).filter(([key]) => !isCopy || !/^com\.(zackees\.bosn|docker)\./.test(key));
   // A client at the door waits for this lock, so it never gets a half-filled volume.
   using _lock = await locks.acquire(resourceKey("volume", name));
   if (await objects.volume(name)) throw nameTaken("volume", name);
-  const journal = join(archive.path, JOURNAL_FILE);
-  replaceFile(journal, JSON.stringify({ name, startedAt: clock.now() }));
+  await using held = new AsyncDisposableStack();
+  const isPlain = entry.layout !== "none" && (!backing || (entry.driver === "local" && isEmpty(entry.options)));
+  const files = isPlain ? held.use(await store.volumes.openForMoves()) : undefined;
+  const staged = files && held.use(await stage(store, entry, isCopy));
+
+  const filling = { volume: name, startedAt: clock.now(), from: entry.from, source: staged?.id };
+  using fill = operations.begin<OperationOf<"fill">>({
+    kind: "fill",
+    ...filling,
+    entry: isCopy ? undefined : entry.id,
+  });
+  let isExact = staged?.isExact ?? true;
   try {
     const volume = await objects.createVolume(name, Object.fromEntries(labels), backing);
-    if (!isCopy) register(store, volume, archive);
+    if (!isCopy) registerRestored(store, volume, entry);
     await pause("restoring");
-    if (archive.layout === "content") await importTree(api, name, readTar(archive));
-    if (archive.layout === "directory") {
-      await withHolder(store, volume, (place) => importTree(api, { ...place, path: "/" }, readTar(archive)));
+    if (files && staged && isMovable(engine, volume)) await files.move(vaultName(staged.id), name);
+    else if (entry.layout !== "none") {
+      fill.update({ source: undefined });
+      isExact = await writeFiles(store, entry, volume);
     }
+    await pause("restored");
   } catch (error) {
-    await withdraw(store, archive).catch(() => {});
+    await settleFill(store, files, fill).catch(() => {});
     throw error;
   }
-  Deno.removeSync(journal);
-  return backing ? [] : [`it is a local volume now, since ${withheld}`];
+  keepAge(store, name, entry.bornAt);
+  if (!isCopy) await renewProof(store, entry, name);
+  // An entry whose files have been moved out must not outlast the operation.
+  if (!isCopy && fill.value.source !== undefined) await trash.delete(entry);
+  fill.end();
+  return [...backing ? [] : [`it is a local volume now, since ${withheld}`], ...isExact ? [] : [INEXACT_RESTORE]];
 }
 
-/** What was ours comes back as data of the workspaces that had it, whatever they have declared since. */
-function register(store: ResourceStore, object: EngineObject, { row }: Pick<Archive, "row">): void {
-  const { registry, registry: { resources, leases }, clock } = store;
-  const metadata = ownLabels(object);
-  const labelled = metadata?.registry === registry.id ? decodeResource(object, metadata) : undefined;
-  const key = resourceKey(object.kind, object.id);
-  const files = store.lookAtWorkspaces();
-  registry.transaction(() => {
-    resources.forget(key);
-    if (row) {
-      const { purpose, proof, generation } = labelled ?? row;
-      const since = object.kind === "volume" && proof === "created" ? object.createdAt ?? "" : generation;
-      const name = object.kind === "image" ? row.name : nameOf(object);
-      registerSavedRow(registry, {
-        ...row,
-        key,
-        kind: object.kind,
-        name,
-        purpose,
-        proof,
-        generation: since,
-        engineId: object.id,
-      }, clock.now());
-    } else if (labelled && metadata) {
-      resources.intend(labelled, clock.now());
-      resources.markLive(key, object.id);
-      recordUseInLabels(registry, key, metadata, leases.newRequestId(clock.now()));
-    }
-    if (labelled) resources.describe(key, describedBy(object));
-    const users = store.classifier().usersOf(key);
-    resources.endDisposable(key);
-    resources.note(key, {
-      outlived: users.every((user) => files.whereIs(user).state === "gone") || undefined,
-      wasPinned: (resources.get(key)?.purpose === "volume" && row?.evidence.devContainerSource === undefined) ||
-        undefined,
-      ...{ oneShot: undefined, replaced: undefined, unfit: undefined, stoppingUntil: undefined, markReadAt: undefined },
-    });
-    const restored = resources.get(key);
-    if (restored && isUsedWithoutLease(restored)) {
-      for (const { id } of users.filter((user) => !isWorktree(user))) {
-        keepFor(registry, subjectOf(restored), id, leases.newRequestId(clock.now()), clock.now());
-      }
-    }
-  });
+function isEmpty(options: Entry["options"]): boolean {
+  return Object.keys(options).length === 0;
 }
 
-/** Removes the half-filled volume, if that is still what has its name. One that a container has by now stays. */
-async function withdraw(
-  { engine, remover, registry }: ResourceStore,
-  archive: Archive,
-  keepCopy?: boolean,
-): Promise<void> {
-  const path = join(archive.path, JOURNAL_FILE);
-  const journal = attempt(() => v.parse(JOURNAL, Deno.readTextFileSync(path)));
-  if (!journal) return;
-  const volume = await engine.objects.volume(journal.name);
-  if (volume && Math.abs(Date.parse(volume.createdAt ?? "") - journal.startedAt) < CREATED_WITHIN_MS) {
-    const copy = keepCopy ? { from: archive.from, by: "interrupted", as: `${volume.id}.half-restored` } : undefined;
-    const removal = await remover.removeAsSeen(volume, { by: "incomplete" }, { archive: copy });
-    if (removal === "done") registry.resources.forget(resourceKey("volume", volume.id));
+export interface Staged extends AsyncDisposable {
+  /** The id of the vault. */
+  readonly id: string;
+  readonly isExact: boolean;
+}
+
+/** Gives a vault that has the entry's files: the entry's own or, if that must keep its files or is gone, a new one. */
+export async function stage(store: ResourceStore, entry: Entry, keepsFiles: boolean): Promise<Staged> {
+  if (entry.layout === "vault" && !keepsFiles) {
+    return { id: entry.id, isExact: true, [Symbol.asyncDispose]: () => Promise.resolve() };
   }
-  ifExists(() => Deno.removeSync(path));
+  await using held = new AsyncDisposableStack();
+  const vault = held.use(await store.trash.scratchVault());
+  const isExact = await writeFiles(store, entry, vault.volume);
+  held.move();
+  return { ...vault, isExact };
 }
 
-/** Clears up after a daemon that died. Someone may have written to a half-filled volume since, so that is archived too. */
-export async function recoverTrash(store: ResourceStore): Promise<void> {
-  deleteUnfinished(store.trash.directory);
-  removeStoredSecrets(store.trash.directory);
-  for (const archive of listArchives(store.trash.directory)) {
-    await withdraw(store, archive, true);
-  }
+/** Copies or unpacks the entry's files into an empty volume. Returns whether nothing of them was lost. */
+async function writeFiles(store: ResourceStore, entry: Entry, volume: Volume): Promise<boolean> {
+  const checkRoom = (bytes: number): Promise<void> =>
+    requireRoom(store, bytes, { code: "restore.failed", subject: `Restoring ${entry.name}` });
+  if (entry.layout !== "vault") return await checkRoom(entry.tarBytes).then(() => unpackInto(store, entry, volume));
+  const vault = await store.engine.objects.volume(vaultName(entry.id));
+  if (!vault) throw new Error(`the volume ${vaultName(entry.id)}, which had its files, was removed`);
+  return (await copyVolumes(store, [{ from: vault, to: volume }], { checkRoom })).isExact;
 }

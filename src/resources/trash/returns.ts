@@ -3,33 +3,36 @@ import { ignoring } from "../../base/errors.ts";
 import { exists } from "../../platform/files.ts";
 import { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
-import { type Archive, listArchives } from "./archives.ts";
-import { restoreArchive } from "./restore.ts";
+import { type Entry, listEntries, readEntry } from "./entries.ts";
+import { checkArchive, restoreEntry } from "./restore.ts";
 import { withCompanions } from "./restore_plan.ts";
+import { untrashSnapshot } from "./snapshot_entries.ts";
 
-function ownersOf({ by, row }: Archive): string[] {
-  return by === "workspace-gone" ? row?.uses.map((use) => workspaceInLabels(use).id) ?? [] : [];
+function ownersOf({ by, row, snapshot }: Entry): string[] {
+  return by === "workspace-gone"
+    ? (snapshot ? [snapshot.workspace] : row?.uses ?? []).map((use) => workspaceInLabels(use).id)
+    : [];
 }
 
 /** The workspaces that would get something back. */
 export function awaitedWorkspaces(trashDirectory: string): string[] {
-  return [...new Set(listArchives(trashDirectory).flatMap(ownersOf))];
+  return [...new Set(listEntries(trashDirectory).flatMap(ownersOf))];
 }
 
 /** Restores what went to the trash when this workspace seemed deleted. Returns the names. */
 export async function restoreReturned(store: ResourceStore, workspace: string): Promise<string[]> {
   const { trash, engine: { objects }, locks } = store;
   using _lock = await locks.acquire(`returning ${workspace}`);
-  const own = listArchives(trash.directory).filter((archive) => ownersOf(archive).includes(workspace));
+  const own = listEntries(trash.directory).filter((entry) => ownersOf(entry).includes(workspace));
   const restored: string[] = [];
-  for (const archive of withCompanions(own, own, () => false)) {
-    if (await objects[archive.kind](archive.name)) continue;
-    using _kept = trash.keep(archive);
+  for (const { id } of withCompanions(own, own, () => false)) {
+    using _entryLock = await trash.lock([id]);
+    const entry = readEntry(trash.directory, id);
+    if (!entry || await objects[entry.kind](entry.name)) continue;
     // What cannot come back stays in the trash, and must not stop the command that found the worktree.
-    const differences = await restoreArchive(store, archive, archive.name).catch(
-      ignoring("restore.failed", "restore.taken"),
-    );
-    if (differences) restored.push(archive.name);
+    const differences = entry.snapshot ? untrashSnapshot(store, entry) && [] : await checkArchive(entry)
+      .then(() => restoreEntry(store, entry, entry.name)).catch(ignoring("restore.failed", "restore.taken"));
+    if (differences) restored.push(entry.name);
   }
   return restored;
 }

@@ -1,18 +1,33 @@
-// Archives data before it is removed, so that the removal can be undone.
-import { BosnError, hasCode, messageOf } from "../../base/errors.ts";
+// Keeps data when its object is removed, so that the removal can be undone.
+
+import { dirname, join } from "node:path";
+import { attempt, BosnError, hasCode, ignoring, messageOf } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { shellWord } from "../../base/text.ts";
 import { EngineRefusal } from "../../engine/api.ts";
-import { type Container, type EngineObject, type Image, nameOf } from "../../engine/objects.ts";
-import { SETTINGS_LABEL } from "../../model/labels.ts";
+import { type Container, type EngineObject, nameOf, type Volume } from "../../engine/objects.ts";
 import type { ObjectKind } from "../../model/resource.ts";
-import { spaceAt } from "../../platform/disk_space.ts";
+import { exists } from "../../platform/files.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
 import { NOT_ARCHIVED } from "../../registry/history.ts";
+import type { OperationOf } from "../operations.ts";
 import { ResourceStore } from "../store.ts";
-import type { Archiver } from "./archiver.ts";
-import { type Archive, listArchives, settingsTag } from "./archives.ts";
-import { expired } from "./room.ts";
+import { isMovable } from "../volumes/access.ts";
+import { VolumeFiles } from "../volumes/files.ts";
+import { createVault, removeVault, vaultName } from "../volumes/vaults.ts";
+import type { Archiver, ArchiveRequest } from "./archiver.ts";
+import { describeRemoval } from "./describe.ts";
+import {
+  beginEntry,
+  deleteEntry,
+  descriptionText,
+  type Entry,
+  finishEntry,
+  listEntries,
+  newEntryId,
+} from "./entries.ts";
+import type { EarlyReason } from "./room.ts";
+import { settleRemoval } from "./settle.ts";
 
 /** What became of data that was to be removed. */
 export type Disposal =
@@ -24,9 +39,10 @@ export interface TrashWishes {
   /** The caller's policy, where that may differ from the daemon's. */
   readonly policy?: Policy;
   readonly noTrash?: boolean;
-  /** Even with the trash turned off, the data must not go without an archive. */
+  /** Even with the trash turned off, the data must not go without an entry. */
   readonly needsArchive?: boolean;
   readonly tell?: (disposal: Disposal) => void;
+  readonly progress?: (text: string) => void;
 }
 
 export interface Archiving extends TrashWishes {
@@ -34,10 +50,13 @@ export interface Archiving extends TrashWishes {
   readonly from: string;
   /** The reason for bosn's own removal, or `docker` for the user's Docker command. Only that may go ahead unarchived. */
   readonly by: string;
-  /** The archive's name, if not the object's. */
+  /** The entry's name, if not the object's. */
   readonly as?: string;
   /** The container that the volumes are removed with. */
   readonly attachedTo?: Container;
+  readonly isOneShot?: boolean;
+  /** Aborts when nobody wants the removal any more. */
+  readonly signal?: AbortSignal;
 }
 
 export class TrashOverflow extends BosnError {
@@ -50,27 +69,113 @@ export class TrashOverflow extends BosnError {
   }
 }
 
+/** An entry went before its time. The detail is the reason. */
+export const LEFT_TRASH_EARLY = "left-trash-early";
+
+export interface ScratchVault extends AsyncDisposable {
+  readonly id: string;
+  readonly volume: Volume;
+}
+
+/** An entry, or the cause for which the object goes without one. */
+type Kept = Entry | { readonly cause: string };
+
 export class Trash {
-  readonly #lock = new KeyedLock();
-  #underWay = 0;
-  readonly #kept = new Set<string>();
+  /** By entry id. Whoever writes, restores, packs or deletes an entry holds its lock. */
+  readonly #locks = new KeyedLock();
+  /** By entry id: stops the packing that holds the entry's lock. */
+  readonly #packings = new Map<string, AbortController>();
+  #archiving = 0;
+  /** Called when an entry has been added. */
+  onAdded: () => void = () => {};
 
-  constructor(private readonly store: ResourceStore, readonly directory: string, private readonly archiver: Archiver) {}
+  constructor(
+    private readonly store: ResourceStore,
+    readonly directory: string,
+    readonly snapshotDirectory: string,
+    private readonly archiver: Archiver,
+  ) {}
 
-  /** Whether it is writing an archive. */
+  /** Whether it is writing an archive for a removal. */
   get isBusy(): boolean {
-    return this.#underWay > 0;
+    return this.#archiving > 0;
   }
 
-  /** Keeps the archive from expiring or being displaced, until disposed of. */
-  keep({ id }: Archive): Disposable {
-    this.#kept.add(id);
-    return { [Symbol.dispose]: () => void this.#kept.delete(id) };
+  /** Takes the locks of these entries, and interrupts their packing. The entries may have changed meanwhile. */
+  async lock(ids: readonly string[]): Promise<Disposable> {
+    using held = new DisposableStack();
+    for (const id of new Set(ids.toSorted())) {
+      this.#packings.get(id)?.abort();
+      held.use(await this.#locks.acquire(id));
+    }
+    return held.move();
+  }
+
+  /** Undefined if someone is using the entry. `packing` is aborted when someone comes to want the entry. */
+  async tryLock(id: string, packing?: AbortController): Promise<Disposable | undefined> {
+    const pending = this.store.operations.needs(id) ? undefined : this.#locks.tryAcquire(id);
+    if (!pending) return undefined;
+    if (packing) this.#packings.set(id, packing);
+    const held = new DisposableStack();
+    held.use(await pending);
+    held.defer(() => this.#packings.delete(id));
+    return held;
+  }
+
+  /** Stops all packing, whose helper containers would keep an image from being removed, and waits until those are gone. */
+  async interruptPacking(): Promise<void> {
+    (await this.lock([...this.#packings.keys()]))[Symbol.dispose]();
+  }
+
+  /** The entries that no unfinished operation needs. */
+  idleEntries(): Entry[] {
+    return listEntries(this.directory).filter(({ id }) => !this.store.operations.needs(id));
+  }
+
+  /** Deletes an entry or a snapshot for good. The caller holds its lock. */
+  delete({ id, path, layout }: Pick<Entry, "id" | "path"> & Partial<Entry>): Promise<void> {
+    const mayHaveVault = layout !== "none" && layout !== "content";
+    return deleteEntry(dirname(path), id, async () => !mayHaveVault || await removeVault(this.store, id));
+  }
+
+  /** Deletes an entry whose time or room has run out, unless it is in use. Returns whether it went. */
+  async expire(entry: Entry, early?: EarlyReason): Promise<boolean> {
+    const { registry, clock } = this.store;
+    using lock = await this.tryLock(entry.id);
+    if (!lock || !exists(entry.path)) return false;
+    await this.delete(entry);
+    const event = early ? { kind: LEFT_TRASH_EARLY, detail: early } : { kind: "archive-expired", detail: entry.id };
+    registry.ifWritable(() => registry.history.record({ at: clock.now(), subject: entry.name, ...event }));
+    return true;
+  }
+
+  /** An empty vault in which a copy can be made whole before anyone sees it. Disposing of it removes it. */
+  async scratchVault(): Promise<ScratchVault> {
+    const id = newEntryId();
+    await using held = new AsyncDisposableStack();
+    held.use(await this.lock([id]));
+    // The upkeep of the trash removes one that cannot be removed now.
+    held.defer(async () => void (this.store.operations.needs(id) || await removeVault(this.store, id).catch(() => {})));
+    const volume = await createVault(this.store, id);
+    const cleanup = held.move();
+    return { id, volume, [Symbol.asyncDispose]: () => cleanup.disposeAsync() };
+  }
+
+  watchUse(volumes: readonly Volume[]): ReturnType<Archiver["watchUse"]> {
+    return this.archiver.watchUse(this.store, volumes);
+  }
+
+  /** Writes the entry of a volume whose files are about to be moved, and makes its empty vault. */
+  async prepareVault(id: string, volume: Volume, how: Archiving): Promise<Entry> {
+    const description = { ...describeRemoval(this.store, volume, how), layout: "vault", isExact: true } as const;
+    beginEntry(this.directory, id);
+    await createVault(this.store, id, descriptionText(description));
+    return finishEntry(this.directory, id, description);
   }
 
   /**
-   * Archives the objects, and then lets `remove` go ahead. The archive of one that turns out to stay is deleted.
-   * Throws `TrashOverflow`, with nothing removed, if one cannot be archived and must therefore stay.
+   * Puts the objects' data in the trash, and then lets `remove` go ahead. An object that turns out to stay gets its
+   * data back. Throws `TrashOverflow`, with nothing removed, if an object does not fit and must therefore stay.
    */
   async around<T>(
     objects: readonly EngineObject[],
@@ -78,90 +183,125 @@ export class Trash {
     remove: () => Promise<T>,
     failed: (result: T) => boolean = () => false,
   ): Promise<T> {
-    const { registry, clock, pause } = this.store;
-    const { policy = this.store.policy(), noTrash, needsArchive, tell } = how;
+    const { engine, operations, volumes, clock, pause } = this.store;
+    const { policy = this.store.policy(), noTrash, needsArchive } = how;
     if (objects.length === 0 || noTrash || (policy.trash_ttl === 0 && !needsArchive)) return await remove();
 
-    const archives = new Map<EngineObject, Archive | { readonly cause: string }>();
-    this.#underWay++;
-    try {
-      for (const object of objects) archives.set(object, await this.#archive(object, how, policy));
-    } catch (error) {
-      for (const archive of archives.values()) if ("id" in archive) this.archiver.delete(archive);
-      throw error;
-    } finally {
-      this.#underWay--;
-    }
+    await using held = new AsyncDisposableStack();
+    const ids = new Map(objects.map((object) => [object, newEntryId()]));
+    held.defer(() => this.onAdded());
+    held.use(await this.lock([...ids.values()]));
+    const movable = [...ids].flatMap(([object, entry]) =>
+      object.kind === "volume" && policy.trash_ttl > 0 && isMovable(engine, object) ? [{ object, entry }] : []
+    );
+    const files = movable.length > 0
+      ? held.use(await volumes.openForMoves().catch(ignoring("engine.refused")))
+      : undefined;
+    // The journal needs a few bytes, which a full disk may not have.
+    const parts = movable.map(({ object, entry }) => ({ volume: object.id, entry }));
+    const removal = held.use(
+      files && attempt(() => operations.begin<OperationOf<"removal">>({ kind: "removal", parts })),
+    );
 
-    await pause("archived");
-    // If this fails, the engine may have deleted half, so the archives stay.
-    const result = await remove();
-    for (const [object, archive] of archives) {
-      const subject = { kind: object.kind, name: nameOf(object) };
-      const stays = await this.#stillExists(object);
-      if ("id" in archive) {
-        if (stays && !failed(result)) this.archiver.delete(archive);
-        else tell?.({ ...subject, outcome: "archived" });
-      } else if (!stays) {
-        registry.ifWritable(() =>
-          registry.history.record({ at: clock.now(), kind: NOT_ARCHIVED, subject: subject.name, detail: archive.cause })
-        );
-        tell?.({ ...subject, outcome: "lost", cause: archive.cause });
+    const kept = new Map<EngineObject, Kept>();
+    const moved = new Set<EngineObject>();
+    const archive = async (wanted: readonly EngineObject[]): Promise<void> => {
+      const sources = wanted.filter((object) => object.kind === "volume");
+      // Killing the container first would let one that was run with --rm take its volumes along.
+      if (sources.length > 0 && how.attachedTo?.state === "running") {
+        held.use(await this.store.pauses.hold([how.attachedTo.id]));
       }
+      const watch = held.use(await this.watchUse(sources));
+      how = { ...how, signal: how.signal ? AbortSignal.any([how.signal, watch.signal]) : watch.signal };
+      for (const [object, id] of ids) {
+        if (wanted.includes(object)) kept.set(object, await this.archive(object, { ...how, policy, id }));
+      }
+    };
+    let result: T;
+    try {
+      // A volume cannot be mounted while its files are out, so the slow work comes first.
+      await archive(objects.filter((object) => !removal || !movable.some((one) => one.object === object)));
+      for (const { object, entry } of files && removal ? movable : []) {
+        if (files && await this.#move(files, object, entry, how)) moved.add(object);
+      }
+      await archive(objects.filter((object) => !moved.has(object) && !kept.has(object)));
+      await pause("archived");
+      how.signal?.throwIfAborted();
+      removal?.update({
+        parts: parts.filter(({ volume }) => moved.values().some(({ id }) => id === volume)),
+        sentAt: clock.now(),
+      });
+    } catch (error) {
+      for (const entry of kept.values()) if ("id" in entry) await this.archiver.delete(this.store, entry);
+      if (files && removal) await settleRemoval(this.store, files, removal);
+      throw error;
     }
-    await this.expire(policy, true);
+    // If this fails, the engine may have deleted half, so the entries stay.
+    result = await remove();
+    await pause("trashed");
+    const returned = files && removal ? await settleRemoval(this.store, files, removal, "answered") : [];
+    for (const object of objects) {
+      if (!moved.has(object)) await this.#conclude(object, kept.get(object), how, failed(result));
+      else if (!returned.includes(object.id)) how.tell?.({ kind: "volume", name: object.id, outcome: "archived" });
+    }
     return result;
   }
 
-  /** The archives that go for their age or for room. With `apply` they are deleted. */
-  async expire(policy: Policy, apply: boolean): Promise<Archive[]> {
-    const { registry, clock } = this.store;
-    const archives = this.#archives();
-    const disk = archives.length > 0 ? await spaceAt(this.directory) : undefined;
-    const going = disk ? expired(archives, disk, policy, clock.now()) : [];
-    for (const archive of apply ? going : []) {
-      this.archiver.delete(archive);
-      registry.ifWritable(() =>
-        registry.history.record({ at: clock.now(), kind: "archive-expired", subject: archive.name, detail: archive.id })
-      );
-    }
-    return going;
-  }
-
-  /** Removes the images that hold the settings of containers which have left the trash. */
-  async removeSpentSettings(images: readonly Image[]): Promise<void> {
-    const { registry, remover } = this.store;
-    const own = images.filter(({ labels }) => labels[SETTINGS_LABEL] === registry.id);
-    if (own.length === 0 || this.isBusy) return;
-    const needed = new Set(listArchives(this.directory).map(({ id }) => settingsTag(id)));
-    for (const image of own.filter(({ names }) => !names.some((tag) => needed.has(tag)))) {
-      await remover.removeAsSeen(image, { by: "creator" });
-    }
-  }
-
-  #archives(): Archive[] {
-    return listArchives(this.directory).filter(({ id }) => !this.#kept.has(id));
-  }
-
-  async #stillExists(object: EngineObject): Promise<boolean> {
-    const now = await this.store.engine.objects[object.kind](object.id);
-    return now !== undefined &&
-      (now.kind !== "volume" || object.kind !== "volume" || now.createdAt === object.createdAt);
-  }
-
-  /** Gives the cause in place of an archive, if the object may go without one. */
-  async #archive(object: EngineObject, how: Archiving, policy: Policy): Promise<Archive | { cause: string }> {
+  /** Writes the archive of an object. Gives the cause in place of an entry, if the object may go without one. */
+  async archive(object: EngineObject, request: ArchiveRequest): Promise<Kept> {
+    const { policy, by, tell, signal } = request;
+    this.#archiving++;
     try {
       if (policy.trash_ttl === 0) throw new Error("the trash is off");
-      // One at a time, so that each knows what room the others have left.
-      using _lock = await this.#lock.acquire("write");
-      return await this.archiver.write(this.store, object, { ...how, policy, others: () => this.#archives() });
+      return await this.archiver.write(this.store, object, request);
     } catch (error) {
+      signal?.throwIfAborted();
       if (hasCode(error, "engine.unreachable", "engine.timeout")) throw error;
       const cause = error instanceof EngineRefusal ? `the engine cannot read it (${error.detail})` : messageOf(error);
-      if (how.by === "docker" && policy.trash_overflow === "remove") return { cause };
-      how.tell?.({ kind: object.kind, name: nameOf(object), outcome: "spared", cause });
+      if (by === "docker" && policy.trash_overflow === "remove") return { cause };
+      tell?.({ kind: object.kind, name: nameOf(object), outcome: "spared", cause });
       throw new TrashOverflow(nameOf(object), cause);
+    } finally {
+      this.#archiving--;
+    }
+  }
+
+  /** Returns whether the volume's files are in the entry's vault. If not, there is no such entry. */
+  async #move(files: VolumeFiles, volume: Volume, id: string, how: Archiving): Promise<boolean> {
+    try {
+      await this.prepareVault(id, volume, how);
+      await this.store.pause("moving");
+      await files.move(volume.id, vaultName(id));
+      return true;
+    } catch (error) {
+      if (hasCode(error, "engine.unreachable", "engine.timeout")) throw error;
+      // A helper can be lost just after it has done its work.
+      if (await files.contentOf(volume.id) === "missing") return await files.contentOf(vaultName(id)) !== "missing";
+      await this.delete({ id, path: join(this.directory, id) });
+      return false;
+    }
+  }
+
+  /** Drops the archive of an object that has stayed, and tells the caller about one that has gone. */
+  async #conclude(
+    object: EngineObject,
+    kept: Kept | undefined,
+    { tell }: Archiving,
+    hasFailed: boolean,
+  ): Promise<void> {
+    const { registry, clock, engine: { objects } } = this.store;
+    const subject = { kind: object.kind, name: nameOf(object) };
+    const now = await objects[object.kind](object.id);
+    const stays = now !== undefined &&
+      (now.kind !== "volume" || object.kind !== "volume" || now.createdAt === object.createdAt);
+    if (kept && "id" in kept) {
+      if (stays && !hasFailed) await this.archiver.delete(this.store, kept);
+      else tell?.({ ...subject, outcome: "archived" });
+    } else if (kept && !stays) {
+      registry.ifWritable(() =>
+        registry.history.record({ at: clock.now(), kind: NOT_ARCHIVED, subject: subject.name, detail: kept.cause })
+      );
+      tell?.({ ...subject, outcome: "lost", cause: kept.cause });
     }
   }
 }

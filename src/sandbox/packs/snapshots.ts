@@ -1,7 +1,6 @@
 // A sandbox as it stands, for a named pack or for forks.
 import { BosnError } from "../../base/errors.ts";
 import { suggest } from "../../base/nearest.ts";
-import type { Container } from "../../engine/objects.ts";
 import type { Volume } from "../../manifest/stack.ts";
 import { namedPackTag, packNames } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
@@ -32,10 +31,7 @@ export async function takeSnapshot(lease: Lease, { record, stack }: Target): Pro
 
   lease.claim(resource);
   lease.reserve(container.volumes.map((name) => resourceKey("volume", name)));
-  if (container.state === "running") {
-    await objects.pause(container.id);
-    held.defer(() => objects.start({ ...container, state: "paused" } satisfies Container));
-  }
+  if (container.state === "running") held.use(await lease.store.pauses.hold([container.id]));
   const committed = await commitImage(lease, container.id, base, "snapshot", resource.generation);
   const volumeOf = (volume: Volume): string | undefined => {
     const owner = { workspace: record.workspaceId, generation: resource.generation, fork: record.parent && record.key };
