@@ -3,6 +3,7 @@ import { DAY, HOUR } from "../../src/base/clock.ts";
 import { namesIn } from "../../src/platform/files.ts";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
+import { run } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import {
   addRow,

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { KIB } from "../../base/units.ts";
 import type { ScriptOptions, Shell } from "../../engine/shell.ts";
 import type { CopyUpdate, FileList } from "./stale_files.ts";
+import { vaultName } from "./vaults.ts";
 
 /** The root of a volume, or one directory in that root. */
 export interface Place {
@@ -38,6 +39,9 @@ const MOVE = `
 [ "$(stat -c %d "$1")" = "$(stat -c %d "\${2%/*}")" ] || { echo "it is on another filesystem" >&2; exit 1; }
 [ ! -e "$2" ] || rmdir "$2"
 mv "$1" "$2" || { mkdir "$2"; exit 1; }`;
+
+/** The engine cannot remove a vault that lacks its directory. So it gets an empty one, and a mark that it is spent. */
+const MARK_SPENT = '[ -d "$1" ] || [ ! -d "${1%/*}" ] || { : >"${1%/*}/spent"; mkdir "$1"; }';
 
 /** Busybox's `cp` leaves the owner and mode of an existing directory as they are. */
 const BASIC_COPY = `
@@ -79,14 +83,21 @@ export class VolumeFiles implements AsyncDisposable {
 
   /** `missing` if the volume does not exist, or its files have been moved out. */
   async contentOf(volume: string): Promise<"missing" | "empty" | "files"> {
-    const script = '[ -d "$1" ] || { echo missing; exit; }; find "$1" -mindepth 1 -maxdepth 1 | head -n 1';
+    const script = '[ -d "$1" ] && [ ! -e "${1%/*}/spent" ] || { echo missing; exit; }\n' +
+      'find "$1" -mindepth 1 -maxdepth 1 | head -n 1';
     const first = await this.#run(script, [this.#pathOf({ volume })]);
     return first === "missing\n" ? "missing" : first === "" ? "empty" : "files";
   }
 
   /** Renames the directory that has the files. `to` must have none. `from` cannot be mounted until it gets files again. */
   async move(from: string, to: string): Promise<void> {
-    await this.#run(MOVE, [this.#pathOf({ volume: from }), this.#pathOf({ volume: to })]);
+    const script = from.startsWith(vaultName("")) ? `${MOVE}\n${MARK_SPENT}` : MOVE;
+    await this.#run(script, [this.#pathOf({ volume: from }), this.#pathOf({ volume: to })]);
+  }
+
+  /** Makes a vault removable whose move was cut short just after its files had left. */
+  async markIfSpent(vault: string): Promise<void> {
+    await this.#run(MARK_SPENT, [this.#pathOf({ volume: vault })]);
   }
 
   /** Deletes all of the volume's files. */

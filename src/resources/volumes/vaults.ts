@@ -1,6 +1,7 @@
 // A vault is a volume in which the trash or a snapshot keeps files. It is declared as a bind of its own directory,
 // because Docker's prunes skip every volume that has driver options.
 
+import { EngineRefusal } from "../../engine/api.ts";
 import type { EngineInfo } from "../../engine/engine.ts";
 import type { Volume } from "../../engine/objects.ts";
 import { isVault, VAULT_LABEL } from "../../model/labels.ts";
@@ -38,7 +39,14 @@ export async function createVault(
 }
 
 /** Deletes the vault with its files. Returns false if a container has it. */
-export async function removeVault({ engine, remover }: ResourceStore, entryId: string): Promise<boolean> {
+export async function removeVault({ engine, remover, volumes }: ResourceStore, entryId: string): Promise<boolean> {
   const vault = await engine.objects.volume(vaultName(entryId));
-  return !vault || !isVault(vault) || await remover.removeAsSeen(vault, { by: "creator" }) === "done";
+  if (!vault || !isVault(vault)) return true;
+  const remove = async (): Promise<boolean> => await remover.removeAsSeen(vault, { by: "creator" }) === "done";
+  return await remove().catch(async (error) => {
+    if (!(error instanceof EngineRefusal)) throw error;
+    await using files = await volumes.openForMoves();
+    await files?.markIfSpent(vault.id);
+    return await remove();
+  });
 }
