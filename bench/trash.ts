@@ -15,7 +15,7 @@ const COMPOSE = `name: shop
 services: { db: { image: IMAGE, command: sleep 6000, stop_signal: KILL, network_mode: none, volumes: [data:/data] } }
 volumes: { data: }`;
 /** Programs, which compress to about half, as a database does. */
-const ONE_GIB = `for n in $(seq 64); do while cat /bin/busybox; do :; done | head -c ${GIB / 64} >$n; done`;
+const ONE_GIB = `for n in $(seq 16); do head -c ${GIB / 16} ${Deno.execPath()} >$n; done`;
 const FILLS = {
   "empty": "true",
   "4 GiB": `fallocate --length ${4 * GIB} large`,

@@ -30,6 +30,9 @@ const GO_HEAP_GROWTH_PERCENT = "800";
 const OLDEST_DOCKER_TESTS = ["e2e/run", "e2e/door", "engine/contract", "engine/build_image", "engine/storage_cache"]
   .map((name) => `${TESTS}/${name}_test.ts`);
 
+/** And with these on Compose 2. */
+const OLDER_COMPOSE_TESTS = ["e2e/undo", "e2e/isolation"].map((name) => `${TESTS}/${name}_test.ts`);
+
 function namedPaths(args: readonly string[]): string[] {
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   return own.filter((arg, index) => !arg.startsWith("-") && !FLAGS_WITH_VALUE.includes(own[index - 1] ?? ""));
@@ -89,13 +92,12 @@ async function runAll(args: readonly string[]): Promise<Outcome> {
   if (!chosen && findPrograms("micromamba").length > 0) Deno.env.set(LEAN_VARIABLE, "1");
   const first = await runTests(args);
   if (args.length > 0 || chosen || first.passed === 0) return first;
+  Deno.env.set("TEST_COMPOSE", "2");
+  const outcomes = [first, await runTests(OLDER_COMPOSE_TESTS)];
   Deno.env.set("TEST_DOCKER", "oldest");
-  const second = await runTests(OLDEST_DOCKER_TESTS);
-  return {
-    code: first.code || second.code,
-    passed: first.passed + second.passed,
-    failed: first.failed + second.failed,
-  };
+  outcomes.push(await runTests(OLDEST_DOCKER_TESTS));
+  const total = (field: keyof Tally): number => outcomes.reduce((sum, outcome) => sum + outcome[field], 0);
+  return { code: outcomes.find(({ code }) => code !== 0)?.code ?? 0, passed: total("passed"), failed: total("failed") };
 }
 
 const { code, passed, failed } = await runAll(Deno.args).catch((error: unknown): Outcome => {

@@ -16,7 +16,16 @@ export async function clean(
   await collector.reconcile();
   await disk.releaseImages();
   const progress = (text: string): void => sender.show({ type: "note", text });
-  const source = { engine, registry, files: lookAtWorkspaces(), host, cwd, policy, progress };
+  const source = {
+    engine,
+    registry,
+    files: lookAtWorkspaces(),
+    host,
+    cwd,
+    policy,
+    progress,
+    isStillServed: store.lookups.isStillServed,
+  };
   const report = await applyClean(store, source, request);
   for (const text of await upkeep.packAll(policy, progress)) sender.show({ type: "warning", text });
   // What was ours leaves markers and build cache behind.

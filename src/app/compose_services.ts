@@ -15,7 +15,7 @@ import type { Needs } from "./app.ts";
 import { openDoor } from "./door.ts";
 import type { OpenRequest } from "./open_request.ts";
 
-export type ComposeNeeds = Needs<"doors" | "registry" | "link" | "probe" | "policy" | "clock">;
+export type ComposeNeeds = Needs<"paths"> & Needs<"doors" | "registry" | "link" | "probe" | "policy" | "clock">;
 
 const POLL_MS = SECOND / 10;
 

@@ -1,43 +1,47 @@
 import { isDeepStrictEqual } from "node:util";
-import { attempt } from "../base/errors.ts";
+import { onAbort } from "../base/abort.ts";
+import { attempt, BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import { type ComposeCall, prepareCall, type PreparedCall, usesNothing } from "../compose/call.ts";
 import { composeSettings } from "../compose/checkouts.ts";
 import { findProject } from "../compose/files.ts";
-import { CHOSEN_PROJECT, doorVariablesFor } from "../engine/client_variables.ts";
-import { chosenBuilder, proxyVariables } from "../engine/docker_config.ts";
+import { markOwnNames, unmarkOwnNames } from "../compose/own_name_marks.ts";
+import { CHOSEN_PROJECT, doorVariablesFor, outerEngineVariables } from "../engine/client_variables.ts";
+import { engineCandidates } from "../engine/discovery.ts";
+import { chosenBuilder, engineChoiceFiles, proxyVariables } from "../engine/docker_config.ts";
 import type { Engine } from "../engine/engine.ts";
+import { upFrom } from "../manifest/manifest_file.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { exists } from "../platform/files.ts";
+import type { Environment, Host } from "../platform/host.ts";
+import { identify } from "../platform/process.ts";
+import { describeAddress } from "../platform/socket.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import type { Registry } from "../registry/registry.ts";
+import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { restoreReturned } from "../resources/trash/returns.ts";
 import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
-import { realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import { pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { linkedWorktreeOf } from "../scope/worktree.ts";
-import type { Needs } from "./app.ts";
+import type { Needs, Sender } from "./app.ts";
 import { awaitCreations, awaitedPass } from "./gc.ts";
 
 export async function openDoor(
-  app: Needs<"doors" | "registry" | "link" | "probe" | "policy">,
-  { caller, holderPid, cache, inherit, compose, builds, reports, logicalCwd }: Omit<RequestOf<"door">, "verb">,
+  app: Needs<"doors" | "registry" | "link" | "probe" | "policy" | "paths">,
+  request: Omit<RequestOf<"door">, "verb">,
 ): Promise<Results["door"]> {
-  const { doors, registry } = app;
-  const { host } = caller;
-  const { overrides } = caller;
+  const { caller, holderPid, cache, inherit, compose, builds, reports, logicalCwd } = request;
+  const { doors, registry, paths } = app;
+  const { host, overrides } = caller;
   const policy = overrides.length > 0 ? app.policy.forRequest(overrides) : app.policy.current();
-  const [{ store, store: { engine } }, seen] = await Promise.all([app.link.forCaller(host), app.probe(holderPid)]);
-  const holder = {
-    pid: holderPid,
-    startedAt: seen.state === "running" ? seen.startedAt : null,
-    compose: Boolean(compose),
-    usesNothing: compose ? usesNothing(compose) : undefined,
-  };
+  const [{ store, store: { engine } }, holder] = await Promise.all([
+    app.link.forCaller(asDockerChooses(registry, host, request.engineVariables)),
+    identify(app.probe, holderPid, caller.pidNamespace),
+  ]);
   const inherited = host.env.DOCKER_HOST?.replace("unix://", "") ?? "";
   const outer = cache ? undefined : doors.at(inherited);
   const here = recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest));
@@ -52,7 +56,7 @@ export async function openDoor(
   );
   if (compose) await provideWorktreeFiles(registry, here, (text) => notes.push(text));
   const call = { cwd: logicalCwd, host, args: compose || [] };
-  const place = compose === false ? undefined : findProject(call.cwd, host.env, call.args);
+  const place = compose ? findProject(call.cwd, host.env, call.args) : undefined;
   const prepared = place && exists(place.directory)
     ? prepareCall(registry, await engine.objects.list("view"), policy, call, place)
     : undefined;
@@ -65,11 +69,20 @@ export async function openDoor(
   const namesOf = isElsewhere && compose !== undefined ? subject.root : undefined;
   const hasOwnPolicy = kept !== undefined && !isDeepStrictEqual(kept.overrides ?? [], overrides);
   const callId = reports || hasOwnPolicy ? randomHex(8) : undefined;
-  const holders = kept && !compose && !namesOf && !callId ? [] : [holder];
-  const socket = doors.open(workspace, ownerName, holders, engine.api.address, { namesOf, callId, overrides });
+  const composeCall = compose ? { project: prepared?.project, usesNothing: usesNothing(compose) } : undefined;
+  const variant = { namesOf, callId, overrides, compose: composeCall };
+  const isOuterDoor = kept && !compose && !namesOf && !callId;
+  const socket = doors.open(workspace, ownerName, holder && !isOuterDoor ? [holder] : [], engine.api.address, variant);
   doors.setProxies(socket, { wanted: proxyVariables(host), sent: proxyVariables(host, "default") });
-  // For a shell, a name would override those in the files of every project that it goes on to use.
-  const project = compose || place?.name === undefined ? prepared?.chosenName : undefined;
+
+  const project = prepared?.chosenName;
+  if (place && prepared) {
+    const directory = realPath(place.directory);
+    if (!composeCall?.usesNothing) doors.tickets.noteProject(prepared.project, directory);
+    if (naming && subject) markOwnNames(paths, subject.root, "");
+    if (project) markOwnNames(paths, directory, project);
+    else if (!place.isFlagged && !naming && !composeCall?.usesNothing) unmarkOwnNames(paths, directory);
+  }
   // buildx remembers a builder for one address at a time, and forgets it when it is called with another.
   const builder = builds && !host.env.BUILDX_BUILDER && chosenBuilder(host, builds === "alias");
   const env = {
@@ -77,7 +90,57 @@ export async function openDoor(
     ...doorVariablesFor(host, socket),
     ...(project ? { COMPOSE_PROJECT_NAME: project, [CHOSEN_PROJECT]: project } : {}),
   };
-  return { socket, env, notes: [...notes, ...prepared?.warnings ?? []] };
+  const isRepeatable = !callId && !cache && (!compose || (place?.isNameStatic && (!naming || place.areNamesStatic)));
+  const files = [
+    ...placesOfWorkspace(caller.cwd, here),
+    ...engineChoiceFiles(host),
+    app.policy.path,
+    ...place?.sources ?? [],
+  ];
+  // If the names cannot be worked out, the next call must try again.
+  naming?.done.catch(() => doors.tickets.revoke());
+  const terms = isRepeatable ? doors.tickets.issue(files) : undefined;
+  return { socket, env, notes: [...notes, ...prepared?.warnings ?? []], isHeld: holder !== undefined, terms };
+}
+
+/** The files whose change could put a directory in another workspace. A main checkout's `.git` changes all the time. */
+function placesOfWorkspace(cwd: string, { directory, checkout }: Workspace): string[] {
+  const root = checkout?.root ?? directory;
+  return [...upFrom(cwd)].filter((one) => pathBelow(root, one) !== undefined)
+    .flatMap((one) => [`${one}/bosn.toml`, ...one === root && checkout?.kind === "main" ? [] : [`${one}/.git`]]);
+}
+
+/**
+ * The environment in which bosn finds the very engine that Docker's CLI would. Throws `engine.mismatch`, without any
+ * connection to it, if that is another engine than the registry's.
+ */
+function asDockerChooses(registry: Registry, host: Host, flags: Environment = {}): Host {
+  const env = { ...host.env, ...outerEngineVariables(host), ...flags };
+  const [first, ...fallbacks] = engineCandidates({ ...host, env });
+  const wantsPodman = Boolean(host.env.BOSN_ENGINE === "podman" || host.env.CONTAINER_HOST);
+  if (!first || (wantsPodman && fallbacks.length > 0)) return { ...host, env };
+  const bound = registry.get(BOUND_ENGINE)?.address;
+  const { address } = first;
+  const resolved = address.transport === "unix" ? { ...address, path: realPath(address.path) } : address;
+  // A remote engine must not become the registry's just because Docker was pointed at it first.
+  if (bound ? describeAddress(bound) !== describeAddress(resolved) : address.transport !== "unix") {
+    throw new BosnError(
+      "engine.mismatch",
+      `Docker is pointed at ${describeAddress(address)}, which is not the engine that bosn keeps track of.`,
+      "Switch back, or give that engine a state directory of its own with BOSN_STATE_DIR.",
+    );
+  }
+  return { ...host, env: fallbacks.length > 0 ? { ...env, DOCKER_HOST: describeAddress(address) } : env };
+}
+
+export async function holdDoor(
+  { doors }: Needs<"doors">,
+  { socket }: RequestOf<"door-hold">,
+  { gone }: Sender,
+): Promise<null> {
+  using _held = doors.use(socket);
+  await new Promise((resolve) => onAbort(gone, () => resolve(undefined)));
+  return null;
 }
 
 /** Before a worktree's first `up`, `docker rm NAME` must not reach the main checkout's container either. */

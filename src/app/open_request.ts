@@ -2,6 +2,7 @@
 import { onAbort } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import type { Requester } from "../build/images.ts";
+import { identify } from "../platform/process.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { ownerNameOf, resolveTarget, type Selector, type Target } from "../sandbox/target.ts";
 import { provideWorktreeFiles } from "../sandbox/worktree_files.ts";
@@ -16,7 +17,7 @@ export interface OpenRequest extends AsyncDisposable {
   readonly description: string;
 }
 
-export type SandboxNeeds = Needs<"registry" | "link" | "policy" | "probe" | "work" | "clock" | "doors">;
+export type SandboxNeeds = Needs<"paths" | "registry" | "link" | "policy" | "probe" | "work" | "clock" | "doors">;
 
 export async function targetOf(
   { registry, link }: Needs<"registry" | "link">,
@@ -39,10 +40,15 @@ export async function openRequest(
   const { task, worktree, degraded, workspace } = target;
   if (degraded) sender.show({ type: "warning", text: degraded });
   const policy = app.policy.forRequest(caller.overrides);
-  const [runtime, seen] = await Promise.all([app.link.forCaller(caller.host), app.probe(caller.pid)]);
+  const [runtime, callersProcess] = await Promise.all([
+    app.link.forCaller(caller.host),
+    identify(app.probe, caller.pid, caller.pidNamespace),
+  ]);
   await provideWorktreeFiles(runtime.store.registry, workspace, (text) => sender.show({ type: "note", text }));
-  const holder = { pid: caller.pid, startedAt: seen.state === "running" ? seen.startedAt : null };
-  const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid})`;
+  const holder = callersProcess ?? { pid: Deno.pid, startedAt: null };
+  const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid}${
+    callersProcess ? "" : " of its sandbox"
+  })`;
   const lease = runtime.store.lease(holder, workspace, ownerNameOf(target), description);
   return {
     runtime,

@@ -28,7 +28,7 @@ import type { SandboxNeeds } from "./open_request.ts";
 type Restored = Results["restore"]["restored"][number];
 
 export async function restore(
-  app: Needs<"link" | "policy" | "services" | "registry" | "probe" | "work" | "clock" | "doors">,
+  app: SandboxNeeds & Needs<"services">,
   { caller, names, as, replace }: RequestOf<"restore">,
   sender: Sender,
 ): Promise<Results["restore"]> {

@@ -60,11 +60,14 @@ export interface RuntimeDeps {
   readonly refreshWorkspaces: () => void;
   readonly lookups: StoreParts["lookups"];
   readonly volumes: StoreParts["volumes"];
+  readonly isOpenElsewhere?: StoreParts["isOpenElsewhere"];
   readonly restartIfKilled: StoreParts["restartIfKilled"];
   /** Whether `bosn disable` has turned off all that the daemon does unasked. */
   readonly isDisabled: () => boolean;
   readonly hasDoorClients: () => boolean;
   readonly collectSoon: () => void;
+  /** Called after a pass that has removed something. */
+  readonly onRemoval?: () => void;
   /** The parts that a model engine cannot serve. */
   readonly adapters: (store: ResourceStore) => Pick<EngineRuntime, "disk" | "buildCache" | "writers">;
 }
@@ -94,6 +97,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   const store: ResourceStore = new ResourceStore(registry, engine, clock, deps.pause, {
     paths,
     volumes: deps.volumes,
+    isOpenElsewhere: deps.isOpenElsewhere,
     restartIfKilled: deps.restartIfKilled,
     space: async () => (await disk.space("now"))?.engine,
     policy,
@@ -122,6 +126,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     const freeBefore = (await disk.space())?.engine.freeBytes ?? 0;
     const report = await collector.pass(options);
     if (!options.apply) return report;
+    if (report.removed.some(({ kind }) => kind === "container" || kind === "volume")) deps.onRemoval?.();
     countPass(registry, clock.now(), report.removed, report.errors.length);
     for (const { kind, name, reason } of report.removed) log(`removed ${kind} ${name}: ${reason}`);
     for (const error of report.errors) log(`could not collect ${error}`);

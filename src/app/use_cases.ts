@@ -34,6 +34,7 @@ const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
   "pack-save": async () => (await load<typeof import("./packs.ts")>("app/packs.ts")).savePack,
   "pack-rm": async () => (await load<typeof import("./packs.ts")>("app/packs.ts")).removePack,
   "door": async () => (await load<typeof import("./door.ts")>("app/door.ts")).openDoor,
+  "door-hold": async () => (await load<typeof import("./door.ts")>("app/door.ts")).holdDoor,
   "door-done": async () => (await load<typeof import("./door.ts")>("app/door.ts")).endWrap,
   "door-report": async () => (await load<typeof import("./door.ts")>("app/door.ts")).reportOfDoor,
   "view": async () => (await load<typeof import("./view.ts")>("app/view.ts")).view,

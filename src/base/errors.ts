@@ -78,6 +78,8 @@ export const EXIT_BY_CODE = {
   "daemon.running": 1,
   "daemon.unauthorized": 1,
   "daemon.busy": 1,
+  "daemon.blocked": 1,
+  "daemon.out_of_files": 1,
   "daemon.lost": 1,
   "daemon.stopped": 1,
   "state.unwritable": 1,
@@ -105,6 +107,7 @@ export const EXIT_BY_CODE = {
   "enable.failed": 1,
   "autostart.failed": 1,
   "docker.recursion": 1,
+  "docker.unserved": 1,
   "docker.no-engine": 1,
   "door.failed": 1,
   "compose.ambiguous": 1,
@@ -170,6 +173,12 @@ export function attempt<T>(read: () => T): T | undefined {
 /** Any error other than a BosnError was not foreseen, so it is reported as a bug. */
 export function failureOf(error: unknown): Failure {
   if (error instanceof SuppressedError) return failureOf(error.suppressed);
+  // Whatever ran into this limit would blame the file or the socket that it was opening.
+  if (/Too many open files/.test(messageOf(error))) {
+    const next =
+      "Close some `docker logs -f` or other streams, or raise the hard limit (`ulimit -Hn`) and run `bosn daemon stop`.";
+    return { code: "daemon.out_of_files", message: "bosn has as many files open as the system allows it.", next };
+  }
   if (error instanceof BosnError) return { code: error.code, message: error.message, next: error.next };
   return {
     code: "internal.bug",

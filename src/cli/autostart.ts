@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { SECOND } from "../base/clock.ts";
+import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { engineCandidates } from "../engine/discovery.ts";
@@ -18,6 +18,7 @@ import { bosnCommand, type Finding, finding } from "./doctor/finding.ts";
 const KEPT_VALUES = ["DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "BOSN_PORT", "BOSN_ENGINE"];
 const KEPT_PATHS = ["DOCKER_CONFIG", "DOCKER_CERT_PATH", "COLIMA_HOME", "DENO_DIR", "XDG_CACHE_HOME"];
 const STEP_WITHIN_MS = 30 * SECOND;
+const RETRIED_FOR_MS = 15 * SECOND;
 
 /** For `enable`. */
 export async function installLauncher(call: Call): Promise<void> {
@@ -46,7 +47,7 @@ export async function setAutostart(call: Call, enable: boolean): Promise<number>
 }
 
 export function autostartFinding(call: Call): Finding {
-  const { files, replaces, enabledLinks } = autostartOn(call.host);
+  const { files, replaces, enabledLinks, isLoaded } = autostartOn(call.host);
   const [{ path }] = files;
   const enable = bosnCommand(call, "__daemon", "--autostart");
   const warn = (detail: string): Finding => finding("autostart", "warn", detail, enable);
@@ -59,6 +60,9 @@ export function autostartFinding(call: Call): Finding {
     const gone = [...target.programs, target.stateDirectory, ...files.map(({ path }) => path)].find((p) => !exists(p));
     if (gone) return warn(`${path} needs ${gone}, which is gone`);
     if (enabledLinks && !enabledLinks.some(exists)) return warn(`${path} is not enabled`);
+    if (isLoaded && !new Deno.Command(isLoaded[0], { args: isLoaded.slice(1) }).outputSync().success) {
+      return warn(`${path} is not loaded`);
+    }
     if (Deno.realPathSync(target.stateDirectory) !== ifExists(() => Deno.realPathSync(call.paths.root))) {
       return warn(`on for ${target.stateDirectory}, not for this state directory`);
     }
@@ -141,7 +145,7 @@ async function uninstall({ files, replaces, enabledLinks = [], disable }: Autost
   }
 }
 
-async function perform({ argv, manner }: Step): Promise<void> {
+async function perform({ argv, manner }: Step, deadline: number = Date.now() + RETRIED_FOR_MS): Promise<void> {
   const [program, ...args] = argv;
   const options = { args, stdin: "null", stdout: "null" } as const;
   try {
@@ -151,6 +155,9 @@ async function perform({ argv, manner }: Step): Promise<void> {
     const signal = AbortSignal.timeout(STEP_WITHIN_MS);
     const { success, code, stderr } = await new Deno.Command(program, { ...options, signal }).output();
     if (success) return;
+    if (manner === "retried" && Date.now() < deadline) {
+      return await systemClock.sleep(SECOND / 2).then(() => perform({ argv, manner }, deadline));
+    }
     const cause = signal.aborted ? "no answer in time" : decode(stderr).trim() || `exit status ${code}`;
     throw new Error(`\`${argv.join(" ")}\` failed: ${cause}`);
   } catch (error) {

@@ -1,5 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import { absolute, currentHost, type Host } from "../platform/host.ts";
+import { pidNamespace } from "../platform/process.ts";
 import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
 import { overridesOf } from "../policy/policy_keys.ts";
 import type { Caller } from "../protocol/requests.ts";
@@ -69,6 +70,7 @@ export class Call {
   get caller(): Caller {
     return {
       pid: Deno.pid,
+      pidNamespace: pidNamespace(),
       cwd: this.cwd,
       manifest: this.value("manifest"),
       host: this.host,

@@ -1,11 +1,11 @@
 import { within } from "../base/abort.ts";
-import { BosnError } from "../base/errors.ts";
+import { BosnError, messageOf } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
-import { currentHost, killCommandLine } from "../platform/host.ts";
+import { currentHost, type Host, killCommandLine } from "../platform/host.ts";
 import { load } from "../platform/load.ts";
 import { connect } from "../platform/socket.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
+import { SANDBOX_ADVICE, type StatePaths } from "../platform/state_paths.ts";
 import { Channel, type Stream } from "../protocol/channel.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
 import type { DaemonMessage, Results } from "../protocol/replies.ts";
@@ -18,6 +18,7 @@ export interface Connection extends Disposable {
   readonly channel: Channel<ClientMessage>;
   readonly pid: number;
   readonly version: string;
+  readonly isFromLauncher?: boolean;
 }
 
 const WELCOME_WITHIN_MS = 10_000;
@@ -25,9 +26,9 @@ const WELCOME_WITHIN_MS = 10_000;
 /** Undefined if no daemon is there. One that is there and silent is an error. */
 export async function dial(paths: StatePaths, timeoutMs: number = WELCOME_WITHIN_MS): Promise<Connection | undefined> {
   const endpoint = readEndpoint(paths);
-  const socket = endpoint && await connect(endpoint.address).catch(() => undefined);
+  const socket = endpoint && await connect(endpoint.address).catch(explainIfBlocked);
   if (!endpoint || !socket) return undefined;
-  const { pid, token, proof } = endpoint;
+  const { pid, token, proof, isFromLauncher } = endpoint;
   const channel = new Channel<ClientMessage>(socket);
   void channel.send({ token });
   const frame = await within(timeoutMs, channel.receive(), () => {
@@ -40,15 +41,33 @@ export async function dial(paths: StatePaths, timeoutMs: number = WELCOME_WITHIN
   });
   const message = frame?.type === "message" ? frame.message as DaemonMessage | null : null;
   if (message?.type === "welcome" && message.proof === proof) {
-    return { channel, pid, version: message.version, [Symbol.dispose]: () => socket.close() };
+    return { channel, pid, version: message.version, isFromLauncher, [Symbol.dispose]: () => socket.close() };
   }
   socket.close();
 }
 
+/** Any other failure to connect means that no daemon is there. */
+function explainIfBlocked(error: unknown): undefined {
+  if (!/os error 1\)/.test(messageOf(error))) return undefined;
+  throw new BosnError(
+    "daemon.blocked",
+    "This process may not connect to Unix sockets, as in an agent's sandbox.",
+    SANDBOX_ADVICE,
+  );
+}
+
+/**
+ * Whether this program's commands may use the daemon. On macOS, one that launchd started lacks the terminal's access to
+ * Documents, Desktop and Downloads, so a command replaces it.
+ */
+export function isUsable({ version, isFromLauncher }: Connection, { os }: Pick<Host, "os">): boolean {
+  return version === VERSION && !(os === "darwin" && isFromLauncher);
+}
+
 /** A daemon of this version, started or handed over to if need be. */
-export async function connectDaemon(call: Call): Promise<Connection> {
-  const connection = await dial(call.paths);
-  if (connection?.version === VERSION) return connection;
+export async function connectDaemon(call: Call, greetingWithinMs?: number): Promise<Connection> {
+  const connection = await dial(call.paths, greetingWithinMs);
+  if (connection && isUsable(connection, call.host)) return connection;
   connection?.[Symbol.dispose]();
   return await (await load<typeof import("./start_daemon.ts")>("cli/start_daemon.ts")).startDaemon(call);
 }

@@ -1,12 +1,15 @@
+import { within } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { CHOSEN_PROJECT, isDoorAddress, outerEngineVariables } from "../engine/client_variables.ts";
+import { isDoorAddress, outerEngineVariables } from "../engine/client_variables.ts";
 import type { DockerCall } from "../integrations/docker_arguments.ts";
 import { ifExists } from "../platform/files.ts";
 import type { Environment, Host } from "../platform/host.ts";
+import { whenKilled } from "../platform/when_killed.ts";
 import { readEndpoint } from "../protocol/endpoint.ts";
+import type { Results } from "../protocol/replies.ts";
 import type { Call } from "./call.ts";
-import { askDaemon, connectDaemon, dial } from "./client.ts";
+import { ask, connectDaemon, dial } from "./client.ts";
 import { warn } from "./output.ts";
 
 export interface DoorOptions {
@@ -21,11 +24,18 @@ export interface DoorOptions {
   /** For one call of Docker: the arguments after `compose`, or false if it is not Compose. */
   readonly compose?: readonly string[] | false;
   readonly builds?: DockerCall["builds"];
+  /** What the call's own flags say about the engine. */
+  readonly engineVariables?: Environment;
   /** The call gets a door of its own, whose report is asked for afterwards. */
   readonly reports?: boolean;
 }
 
+export type OpenedDoor = Results["door"];
+
 const DAEMON_CHECK_MS = SECOND;
+/** A call of Docker waits this long for a daemon that may have frozen, and this long for one to start. */
+const GREETING_WITHIN_MS = 2 * SECOND;
+const DOOR_WITHIN_MS = 20 * SECOND;
 
 /** A loopback port would give every user the engine, and a named pipe cannot end the input of `docker run -i`. */
 export function requireDoor({ os }: Pick<Host, "os">): void {
@@ -38,7 +48,7 @@ export function requireDoor({ os }: Pick<Host, "os">): void {
 }
 
 /** Compose names a project after the path in PWD, which may lead through a link. */
-function asShellNamesIt(cwd: string, { env: { PWD } }: Host): string {
+export function asShellNamesIt(cwd: string, { env: { PWD } }: Host): string {
   return PWD?.startsWith("/") && ifExists(() => Deno.realPathSync(PWD)) === cwd ? PWD : cwd;
 }
 
@@ -47,16 +57,12 @@ export function leavingDoor(host: Host): Environment {
   return isDoorAddress(host.env.DOCKER_HOST) ? outerEngineVariables(host) : {};
 }
 
-/** Whether the environment has a project name that an outer bosn chose for its own directory. */
-export function inheritsProjectName({ env }: Host): boolean {
-  return env[CHOSEN_PROJECT] !== undefined && env.COMPOSE_PROJECT_NAME === env[CHOSEN_PROJECT];
-}
-
 /** `env` holds the variables that send a program through the workspace's door. */
 export async function openDoor(
   call: Call,
-  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, compose, builds, reports }: DoorOptions,
-): Promise<{ env: Record<string, string>; socket: string }> {
+  { cwd = call.cwd, holderPid = Deno.pid, cache = false, inherit = false, ...options }: DoorOptions,
+): Promise<OpenedDoor> {
+  const { compose, builds, reports, engineVariables } = options;
   requireDoor(call.host);
   const caller = { ...call.caller, cwd };
   const logicalCwd = asShellNamesIt(cwd, call.host);
@@ -70,10 +76,13 @@ export async function openDoor(
     builds,
     reports,
     logicalCwd,
+    engineVariables,
   } as const;
-  const { env, socket, notes } = await askDaemon(call, request);
-  notes.forEach((note) => warn(note));
-  return { env: { ...env }, socket };
+  const late = (): Error =>
+    new BosnError("daemon.unreachable", "The daemon did not answer in time.", "Run `bosn doctor`.");
+  using connection = await within(DOOR_WITHIN_MS, connectDaemon(call, GREETING_WITHIN_MS), late);
+  // A worktree that has turned up again gets its data back first, which may take long.
+  return await ask(connection, request);
 }
 
 /** Runs a program on our own streams, with `added` in its environment, and returns its exit status. */
@@ -81,12 +90,11 @@ export async function runThroughDoor(
   call: Call,
   [program = "", ...args]: readonly string[],
   added: Readonly<Record<string, string>>,
+  fate?: "ends with us",
 ): Promise<number> {
-  const inherited = { ...call.host.env };
-  if (inheritsProjectName(call.host)) delete inherited.COMPOSE_PROJECT_NAME;
   let child: Deno.ChildProcess;
   try {
-    const env = { ...inherited, ...added };
+    const env = { ...call.host.env, ...added };
     child = new Deno.Command(program, { args, env, clearEnv: true, stdin: "inherit" }).spawn();
   } catch (error) {
     const missing = error instanceof Deno.errors.NotFound;
@@ -94,6 +102,8 @@ export async function runThroughDoor(
     return missing ? 127 : 126;
   }
   using cleanup = new DisposableStack();
+  // A timeout kills this process outright, and Docker would then run on and keep the caller's pipes open.
+  if (fate) cleanup.use(whenKilled('kill -KILL "$1"', [String(child.pid)]));
   const atTerminal = [Deno.stdin, Deno.stdout, Deno.stderr].some((stream) => stream.isTerminal());
   for (const signal of ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"] as const) {
     // A terminal sends its keys' signals to both of us already.

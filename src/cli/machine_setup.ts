@@ -8,7 +8,7 @@ import { COMMAND_ENDING, withHook, withoutHook } from "../integrations/hook/sett
 import { editSettings } from "../integrations/hook/settings_file.ts";
 import { addMarkedLine, hasMarkedLine, removeMarkedLines } from "../integrations/marked_lines.ts";
 import { programsOnPath } from "../integrations/shims/lookup.ts";
-import { pathLine } from "../integrations/shims/shim_text.ts";
+import { pathLine, shimDirectory } from "../integrations/shims/shim_text.ts";
 import { inspectShims, installShims, removeShims } from "../integrations/shims/shims.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import { exists, replaceFile } from "../platform/files.ts";
@@ -39,13 +39,36 @@ const change = v.object({
 });
 export type Change = v.InferOutput<typeof change>;
 
-export function readChanges({ paths }: Call): Change[] {
-  return attempt(() => v.parse(v.array(change), JSON.parse(Deno.readTextFileSync(paths.enabled)))) ?? [];
+/** The record is kept twice, so that it outlives the state directory. */
+function recordsOf(call: Call): string[] {
+  return [call.paths.enabled, join(call.absolute(shimDirectory(call.host)), ".enabled.json")];
 }
 
-export function writeChanges({ paths }: Call, changes: readonly Change[]): void {
-  if (changes.length > 0) replaceFile(paths.enabled, JSON.stringify(changes));
-  else attempt(() => Deno.removeSync(paths.enabled));
+export function readChanges(call: Call): Change[] {
+  const read = (path: string): Change[] | undefined =>
+    attempt(() => v.parse(v.array(change), JSON.parse(Deno.readTextFileSync(path))));
+  return recordsOf(call).map(read).find(Boolean) ?? [];
+}
+
+export function writeChanges(call: Call, changes: readonly Change[]): void {
+  for (const path of recordsOf(call)) {
+    if (changes.length === 0) attempt(() => Deno.removeSync(path));
+    else {
+      attempt(() => Deno.mkdirSync(dirname(path), { recursive: true }));
+      if (exists(dirname(path))) replaceFile(path, JSON.stringify(changes));
+    }
+  }
+}
+
+/** The recorded changes, and any marked line that the record lacks. */
+export function findChanges(call: Call): Change[] {
+  const recorded = readChanges(call);
+  const strays = ["bash", "zsh", "fish"].flatMap((shell) => profilesOf(call, shell, "").map(({ file }) => file))
+    .filter((file) => hasMarkedLine(file) && !recorded.some(({ files }) => files.includes(file)));
+  return [
+    ...recorded,
+    ...strays.length > 0 ? [{ name: "path" as const, files: [...new Set(strays)], created: [] }] : [],
+  ];
 }
 
 export function changeFor({ name, files }: Part): Change {
@@ -53,7 +76,7 @@ export function changeFor({ name, files }: Part): Change {
   return { name, files: [...files], created: [...new Set(missing)].sort((a, b) => b.length - a.length) };
 }
 
-export async function undo(call: Call, { name, files, created }: Change): Promise<void> {
+export async function undo(call: Call, { name, files }: Change): Promise<void> {
   const [file = ""] = files;
   if (name === "launcher") await removeLauncher(call);
   else if (name === "shims") {
@@ -62,25 +85,32 @@ export async function undo(call: Call, { name, files, created }: Change): Promis
       absolute: (path) => path,
     });
   } else if (name === "hook") editSettings(file, withoutHook);
-  else removeMarkedLines(file);
-  // What the user has put there since stays.
+  else files.forEach(removeMarkedLines);
+}
+
+/** Removes the files and directories that a change created, unless the user has put something there since. */
+export function removeCreated({ created }: Change): void {
   const isEmpty = (path: string): boolean =>
     Deno.statSync(path).isDirectory || /^\s*(\{\})?\s*$/.test(Deno.readTextFileSync(path));
   for (const path of created) attempt(() => isEmpty(path) && Deno.removeSync(path));
 }
 
-function profileOf({ host, host: { env } }: Call, directory: string): { file: string; line: string } {
-  const [home, shell] = [homeDirectory(host), basename(env.SHELL ?? "")];
-  if (shell === "fish") {
-    const file = join(env.XDG_CONFIG_HOME || join(home, ".config"), "fish", "conf.d", "bosn.fish");
-    return { file, line: `set -gx PATH ${shellWord(directory)} $PATH` };
-  }
-  // Terminals on macOS start login shells, which do not read .bashrc.
-  const bash = host.os === "darwin"
-    ? [".bash_profile", ".profile"].find((name) => exists(join(home, name))) ?? ".bash_profile"
-    : ".bashrc";
-  const file = shell === "zsh" ? join(env.ZDOTDIR || home, ".zshrc") : join(home, shell === "bash" ? bash : ".profile");
-  return { file, line: pathLine(directory) };
+/** The start-up files in which PATH is set. Agents run `bash -lc` or `zsh -lc`, which read only the login files. */
+function profilesOf({ host, host: { env } }: Call, shell: string, directory: string): { file: string; line: string }[] {
+  const home = homeDirectory(host);
+  const login = [".bash_profile", ".bash_login"].map((name) => join(home, name)).find(exists) ?? join(home, ".profile");
+  const zsh = (name: string): string =>
+    join((env.ZDOTDIR?.endsWith("/bosn-zsh") ? env.BOSN_OUTER_ZDOTDIR : env.ZDOTDIR) || home, name);
+  const files = [
+    ...shell === "bash" ? [join(home, ".bashrc")] : shell === "zsh" ? [zsh(".zshrc")] : [],
+    login,
+    ...shell === "zsh" || programsOnPath(host, "zsh").length > 0 ? [zsh(".zprofile")] : [],
+  ];
+  const fish = join(env.XDG_CONFIG_HOME || join(home, ".config"), "fish", "conf.d", "bosn.fish");
+  return [
+    ...shell === "fish" ? [{ file: fish, line: `set -gx PATH ${shellWord(directory)} $PATH` }] : [],
+    ...files.map((file) => ({ file, line: pathLine(directory) })),
+  ];
 }
 
 export function partsOf(call: Call): Part[] {
@@ -93,11 +123,13 @@ export function partsOf(call: Call): Part[] {
   };
   if (call.host.os === "windows") return [launcher];
   const { directory, shims } = inspectShims(call);
-  const [profile, settings] = [profileOf(call, directory), settingsPath(call)];
+  const settings = settingsPath(call);
+  const profiles = profilesOf(call, basename(call.host.env.SHELL ?? ""), directory);
   const hasClaude = exists(dirname(settings)) || programsOnPath(call.host, "claude").length > 0;
   const hasHook = attempt(() => Deno.readTextFileSync(settings).includes(COMMAND_ENDING));
-  const isOnPath = shims.every(({ active }) => active) || hasMarkedLine(profile.file) ||
-    attempt(() => Deno.readTextFileSync(profile.file).includes(profile.line));
+  const lacking = profiles.filter(({ file, line }) =>
+    !hasMarkedLine(file) && !attempt(() => Deno.readTextFileSync(file).includes(line))
+  );
   return [launcher, {
     name: "shims",
     summary: "send `docker` through bosn",
@@ -107,9 +139,9 @@ export function partsOf(call: Call): Part[] {
   }, {
     name: "path",
     summary: "puts the shims first in new shells",
-    files: [profile.file],
-    state: isOnPath ? "on" : undefined,
-    turnOn: () => addMarkedLine(profile.file, profile.line),
+    files: (lacking.length > 0 ? lacking : profiles).map(({ file }) => file),
+    state: lacking.length === 0 ? "on" : undefined,
+    turnOn: () => lacking.forEach(({ file, line }) => addMarkedLine(file, line)),
   }, {
     name: "hook",
     summary: "sends Claude Code's Docker commands through bosn",

@@ -2,21 +2,24 @@ import { within } from "../base/abort.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { VERSION } from "../base/version.ts";
+import { load } from "../platform/load.ts";
 import { currentInstallation, selfCommand, withoutInheritedFiles } from "../platform/self.ts";
-import { prepareStateDirectory } from "../platform/state_paths.ts";
+import { prepareStateDirectory, type StatePaths, unwritableState } from "../platform/state_paths.ts";
 import type { Call } from "./call.ts";
-import { ask, type Connection, dial } from "./client.ts";
+import { ask, type Connection, dial, isUsable } from "./client.ts";
 
 const START_WITHIN_MS = 60 * SECOND;
 /** How long a busy daemon of another version is waited for. Most commands are over sooner. */
 const HANDOVER_WITHIN_MS = 3 * SECOND;
 
+/** Such a daemon takes data for caches, so it must not run on beside its successor. */
+const DELETES_BY_OLD_RULE = /^0\.[12]\./;
+
 /** Holds a file lock, so that many clients at once start only one daemon. */
 export async function startDaemon(call: Call): Promise<Connection> {
   const { paths, host } = call;
   prepareStateDirectory(host, paths);
-  using spawnLock = Deno.openSync(paths.spawnLock, { create: true, write: true });
+  using spawnLock = openSpawnLock(paths);
   const began = performance.now();
   const waited = (): number => performance.now() - began;
   let fault: unknown = startFailed(call, "another client has been starting it for too long");
@@ -26,10 +29,10 @@ export async function startDaemon(call: Call): Promise<Connection> {
   }
   while (waited() < START_WITHIN_MS) {
     const connection = await dial(paths);
-    if (connection?.version === VERSION) return connection;
+    if (connection && isUsable(connection, host)) return connection;
     try {
       using old = connection;
-      await (old ? ask(old, { verb: "retire" }) : spawn(call));
+      await (old ? ask(old, { verb: DELETES_BY_OLD_RULE.test(old.version) ? "stop" : "retire" }) : spawn(call));
     } catch (error) {
       // The last daemon may be on its way out, and still hold the lock.
       const passing = hasCode(error, "daemon.lost") || (hasCode(error, "daemon.running") && waited() < 15 * SECOND) ||
@@ -40,6 +43,14 @@ export async function startDaemon(call: Call): Promise<Connection> {
     }
   }
   throw fault;
+}
+
+function openSpawnLock(paths: StatePaths): Deno.FsFile {
+  try {
+    return Deno.openSync(paths.spawnLock, { create: true, write: true });
+  } catch (error) {
+    throw unwritableState(paths, error);
+  }
 }
 
 /** The daemon's one line of output is `ready`, or its failure. */
@@ -54,6 +65,9 @@ async function spawn(call: Call): Promise<void> {
     call.verb.name,
   ]);
   const [program = "", ...args] = withoutInheritedFiles(host, self);
+  if (host.os === "windows") {
+    (await load<typeof import("../platform/windows_handles.ts")>("platform/windows_handles.ts")).keepStandardHandles();
+  }
   const child = new Deno.Command(program, {
     args,
     // It must not keep the caller's directory busy, so a relative path is resolved first.

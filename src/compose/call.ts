@@ -24,6 +24,8 @@ export interface ComposeCall {
 }
 
 export interface PreparedCall {
+  /** The name that the project will have. */
+  readonly project: string;
   /** Absent where Compose's own choice will do. */
   readonly chosenName?: string;
   readonly warnings: readonly string[];
@@ -77,7 +79,7 @@ export function prepareCall(
       `this project is called "${project}", since ${renamed.cause}. Without bosn, use \`docker compose -p ${project}\`.`,
     );
   }
-  if (!worktree || !settings || makesNothing) return { chosenName, warnings };
+  if (!worktree || !settings || makesNothing) return { project, chosenName, warnings };
 
   const mainProject = mainProjectOf(registry, worktree, call, directory) ?? project;
   const owner = { worktree: worktree.token, project };
@@ -85,9 +87,10 @@ export function prepareCall(
     registry.moves.remember({ ...owner, kind: "project", original: "", moved: mainProject, detail: directory });
     if (!isolates) forgetUnusedNames(registry, listing, owner);
   });
-  if (!isolates || others.length > 0) return { chosenName, warnings };
+  if (!isolates || others.length > 0) return { project, chosenName, warnings };
   if (!place.isReadable) {
     return {
+      project,
       chosenName,
       warnings: ["a Compose file is a pipe, so the volumes, networks and images that it names stay shared."],
     };
@@ -107,7 +110,7 @@ export function prepareCall(
       for (const move of moves) registry.moves.remember({ ...owner, ...move });
     });
   });
-  return { chosenName, warnings, naming: { worktree: worktree.token, done } };
+  return { project, chosenName, warnings, naming: { worktree: worktree.token, done } };
 }
 
 /** For a project that its files name. One that the worktree has already is kept, whatever the mode is now. */

@@ -91,6 +91,11 @@ export interface ProjectPlace {
   /** The values of `name`, `container_name` and `image` in its files, without tags. */
   readonly writtenNames: readonly string[];
   readonly volumeKeys: readonly string[];
+  /** The files and directories that it was read from, or would be if they existed. */
+  readonly sources: readonly string[];
+  /** Whether `sources` and Compose's own variables alone decide the project's name, and the names of its objects. */
+  readonly isNameStatic: boolean;
+  readonly areNamesStatic: boolean;
   /** The names of the volumes that its files call external. */
   readonly externalNames: readonly string[];
 }
@@ -131,6 +136,11 @@ export function findProject(cwd: string, environment: Environment, args: readonl
   const writtenNames = documents.flatMap(namesWrittenIn).filter((one) => !one.includes("COMPOSE_PROJECT_NAME"))
     .map((one) => filled(one).replace(/:[^/]*$/, ""));
   const fixedName = written && !written.includes("$") ? normalised(written) : undefined;
+  const settingsFiles = [join(directory, ".env"), ...envFiles];
+  const searched = upFrom(chosen ?? cwd).filter((one) =>
+    one.length >= Math.min(directory.length, dirname(first).length)
+  )
+    .flatMap((one) => [...USUAL_FILES, ...OVERRIDE_FILES].map((file) => join(one, file)));
   const isReadable = !texts.includes(undefined);
   const volumeKeys = documents.flatMap(({ volumes }) => Object.keys(volumes));
   return {
@@ -142,6 +152,10 @@ export function findProject(cwd: string, environment: Environment, args: readonl
     fingerprint,
     writtenNames,
     volumeKeys,
+    sources: [...files.map((file) => resolve(cwd, file)), ...settingsFiles, ...listed.length > 0 ? [] : searched],
+    isNameStatic: isReadable && !written?.includes("$") &&
+      !settingsFiles.some((file) => /COMPOSE_.*\$/.test(textOf(file) ?? "")),
+    areNamesStatic: !drawsOnOthers && !documents.flatMap(namesWrittenIn).some((one) => one.includes("$")),
     externalNames: documents.flatMap(({ volumes }) => Object.entries(volumes))
       .filter(([, { external }]) => external !== undefined && external !== "false")
       .map(([key, { name = key }]) => filled(name)),

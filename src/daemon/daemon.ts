@@ -7,6 +7,7 @@ import { attempt, messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import { JobQueue } from "../build/job_queue.ts";
 import { BuildCache } from "../buildcache/build_cache.ts";
+import { forgetOwnNames } from "../compose/own_name_marks.ts";
 import { Digester } from "../digest/inputs.ts";
 import { Disk } from "../disk/disk.ts";
 import { findLocation } from "../disk/location.ts";
@@ -34,6 +35,7 @@ import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
+import { Predecessors } from "./predecessors.ts";
 import { canSkipPass, passInputsHash, skipPassesUntil } from "./rest.ts";
 import { restartIfKilled } from "./restarter.ts";
 import { noticingJumps } from "./steady_clock.ts";
@@ -49,6 +51,8 @@ export class Daemon {
   readonly link: EngineLink;
   readonly maintenance: Maintenance;
   readonly doors: Doors;
+  readonly predecessors: Predecessors;
+  #isSuperseded = false;
   readonly #digester: Digester;
   #saved = { state: "", text: "" };
   #settleAt = 0;
@@ -75,6 +79,7 @@ export class Daemon {
     // Each checkout that has no identity yet gets one before it can be moved or replaced.
     refreshWorkspaces(registry);
     this.probe = processProbe(host);
+    this.predecessors = new Predecessors(registry, this.probe);
     this.#digester = new Digester({
       directory: paths.digests,
       exclude: [paths.root],
@@ -94,7 +99,7 @@ export class Daemon {
       registry,
       timeoutMs: () => policy.current().engine_timeout * SECOND,
       create: (engine) => createRuntime(engine, this.#runtimeDeps()),
-      recover: (runtime) => recover(runtime, this),
+      recover: (runtime) => this.predecessors.refresh().then(() => recover(runtime, this)),
       onReached: () => this.maintenance.engineIsBack(),
     });
     this.doors = new Doors({
@@ -141,6 +146,18 @@ export class Daemon {
     this.#settleAt = this.clock.now() + this.#settleWaitMs;
   }
 
+  /** Leaves all but its open streams, commands and builds to the next daemon. */
+  async supersede(): Promise<void> {
+    const store = this.link.current?.store;
+    this.#isSuperseded = true;
+    this.doors.handOver();
+    this.services.release();
+    await store?.trash.interruptPacking();
+    await store?.pauses.resumeAll().catch(() => {});
+    await this.link.current?.disk.releaseImages().catch(() => {});
+    await this.predecessors.join(() => store?.supersede() ?? []);
+  }
+
   async operationsEnded(): Promise<void> {
     while (this.link.current?.store.operations.isBusy) await this.clock.sleep(SECOND / 20);
   }
@@ -150,7 +167,8 @@ export class Daemon {
       await Promise.all([restoreReserveFile(this.paths), this.#digester.prune(DIGEST_CACHE_KEPT_MS)]);
       const { registry, clock } = this;
       const policy = this.policy.current();
-      if (exists(this.paths.disabled)) return true;
+      if (exists(this.paths.disabled) || this.#isSuperseded) return true;
+      forgetOwnNames(this.paths);
       if (!requested && canSkipPass(registry, policy, clock.now())) return true;
       const runtime = await this.link.forMaintenance(this.host, policy.adopt_under.length > 0);
       if (!runtime) return true;
@@ -185,8 +203,10 @@ export class Daemon {
       hasDoorClients: () => this.doors.inUse,
       lookups: (store) => engineLookups(store, host, () => isLocal(store)),
       volumes: (store) => new HelperAccess(store, host, () => isLocal(store)),
-      restartIfKilled: () => restartIfKilled(this.paths, host),
-      isDisabled: () => exists(this.paths.disabled),
+      restartIfKilled: () => restartIfKilled(this.paths),
+      isOpenElsewhere: (requestId) => this.predecessors.holdLease(requestId),
+      onRemoval: () => this.doors.tickets.revoke(),
+      isDisabled: () => this.#isSuperseded || exists(this.paths.disabled),
       adapters(store) {
         const buildCache = new BuildCache(store);
         const disk = new Disk(store, buildCache, host);

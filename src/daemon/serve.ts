@@ -16,6 +16,7 @@ import { hasOperations } from "../resources/operations.ts";
 import { PAUSED } from "../resources/pauses.ts";
 import { Daemon } from "./daemon.ts";
 import { logTo } from "./log.ts";
+import { restartIfKilled } from "./restarter.ts";
 import { Server } from "./server.ts";
 import { type BoundSocket, hasLostLock, listen, lockStateDirectory, touchHeartbeat } from "./startup.ts";
 
@@ -27,9 +28,11 @@ export interface DaemonOptions {
   readonly overrides: readonly Override[];
   /** Whether to make a pass at once if one fell due while no daemon ran. */
   readonly catchUp: boolean;
+  readonly isFromLauncher: boolean;
 }
 
 const TICK_MS = SECOND;
+const SUCCESSOR_STARTS_MS = 3 * SECOND;
 const DRAIN_MS = 10 * SECOND;
 
 /** Calls `ready` once clients can connect, and resolves when the process should exit. */
@@ -52,16 +55,20 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
         writeEndpoint(paths, {
           pid: Deno.pid,
           version: VERSION,
+          isFromLauncher: options.isFromLauncher,
           address: bound.address,
           ...secrets,
           policy: { path: policy.path, overrides: policy.overrides },
         }),
     );
   const finished = Promise.withResolvers<void>();
+  let restarter: Disposable | undefined;
   const shutDown = async (why: string): Promise<void> => {
     if (server.closing) return await finished.promise;
     server.closing = true;
     log(`stopping: ${why}`);
+    daemon.doors.tickets.revoke();
+    restarter?.[Symbol.dispose]();
     const stopped = new BosnError("daemon.stopped", `The daemon stopped (${why}).`, "Run the command again.");
     const cancelled = new BosnError(
       "build.cancelled",
@@ -88,9 +95,22 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     lock.close();
     finished.resolve();
   };
-  const server = new Server(daemon, secrets, { shutDown });
+  const handOver = async (): Promise<void> => {
+    if (server.closing) return;
+    server.closing = true;
+    log("handing over to another daemon");
+    restarter?.[Symbol.dispose]();
+    await daemon.supersede();
+    attempt(() => daemon.saveRecordedIds());
+    ifExists(() => Deno.removeSync(paths.endpoint));
+    bound[Symbol.dispose]();
+    lock.close();
+    void streamsEnded(daemon, server).then(finished.resolve);
+  };
+  const server = new Server(daemon, secrets, { shutDown, handOver });
 
   retryIfDiskFull(paths, () => touchHeartbeat(paths));
+  daemon.doors.tickets.revoke();
   daemon.doors.reopen();
   publish();
   log(`started: version ${VERSION}, PID ${Deno.pid}, registry ${registry.id}`);
@@ -114,10 +134,21 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
     await Promise.race([daemon.clock.sleep(TICK_MS), finished.promise]);
     const why = server.closing ? undefined : tick(daemon, server, lock);
     if (why) await shutDown(why);
+    // A client with a ticket has no bosn beside it that could start the daemon again.
+    if (daemon.doors.inUse && !server.closing) restarter ??= restartIfKilled(paths);
+    else restarter = void restarter?.[Symbol.dispose]();
   }
   await finished.promise;
   // Lets the answer to whoever asked us to stop go out.
   await daemon.clock.sleep(20);
+}
+
+/** For a daemon that has handed over. Clients that connect before its successor listens are passed on, so it waits a little. */
+async function streamsEnded({ clock, doors, jobs }: Daemon, server: Server): Promise<void> {
+  await clock.sleep(SUCCESSOR_STARTS_MS);
+  await server.drained();
+  while (doors.inUse || jobs.unfinished().length > 0) await clock.sleep(TICK_MS);
+  await doors.settled();
 }
 
 /** Returns why the daemon should stop, if it should. */
@@ -134,11 +165,16 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
     daemon.services.running().length > 0 || daemon.doors.busy || daemon.link.current?.upkeep.isBusy;
   void daemon.doors.tick();
   void daemon.settleNowAndThen();
+  void daemon.predecessors.refresh();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !exists(paths.database)) return "its database was deleted";
   // A container that runs can fill the disk, with or without a client.
   const isGuarding = daemon.link.current?.writers.all().length;
-  if (!busy && !isGuarding && clock.now() - server.lastServedAt >= policy.current().idle_retire_seconds * SECOND) {
+  if (
+    !busy && !isGuarding &&
+    clock.now() - Math.max(server.lastServedAt, daemon.doors.lastUsedAt) >=
+      policy.current().idle_retire_seconds * SECOND
+  ) {
     return "idle";
   }
   void maintenance.tick();

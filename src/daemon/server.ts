@@ -17,9 +17,17 @@ import { Session } from "./session.ts";
 const HELLO_WITHIN_MS = 10 * SECOND;
 const LARGEST_HELLO_BYTES = 1024;
 
+/** These move or delete data under locks that only one daemon knows of, so a handover waits for them. */
+const CHANGING_DATA: readonly Request["verb"][] = [
+  ...["done", "door-done", "gc", "clean", "reset", "restore", "trash-rm", "adopt"] as const,
+  ...["fork", "pack-save", "pack-rm", "snapshot-save", "snapshot-restore", "snapshot-rm"] as const,
+];
+
 export interface ServerHooks {
   /** Resolves when the daemon has let go of everything, just before it exits. */
   shutDown(why: string): Promise<void>;
+  /** Resolves when another daemon can start. This one exits once its streams have ended. */
+  handOver(): Promise<void>;
 }
 
 /** Checks each client's token and serves its one request. */
@@ -47,7 +55,7 @@ export class Server {
   /** Resolves when every request has been answered, except `stop` and `retire`, which wait for the shutdown. */
   async drained(): Promise<void> {
     const others = [...this.#requests.values()].filter(({ verb }) =>
-      verb !== undefined && verb !== "stop" && verb !== "retire"
+      verb !== undefined && verb !== "stop" && verb !== "retire" && verb !== "door-hold"
     );
     await Promise.all(others.map(({ served }) => served));
   }
@@ -99,6 +107,8 @@ export class Server {
 
   async #dispatch(request: Request, session: Session): Promise<Results[Request["verb"]]> {
     const daemon = this.#daemon;
+    const isBusy = this.#requests.size > 1 || daemon.doors.inUse || daemon.work.all().length > 0;
+    if (request.verb === "stop" && request.onlyIfIdle && isBusy) return null;
     if (request.verb === "stop") return await this.#hooks.shutDown("asked to stop").then(() => null);
     if (request.verb === "retire") return await this.#retire();
     if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
@@ -108,17 +118,18 @@ export class Server {
   }
 
   async #retire(): Promise<null> {
-    const starting = [...this.#requests.values()].some(({ verb }) =>
-      verb !== undefined && !["view", "jobs", "attach", "logs", "retire", "stop"].includes(verb)
-    );
-    const { work, doors } = this.#daemon;
-    const busyWith = work.all()[0]?.description ??
-      (starting ? "a command that is starting" : doors.inUse ? "a Docker client's call through the door" : undefined);
-    if (busyWith === undefined) return await this.#hooks.shutDown("handing over to another version").then(() => null);
+    const blocking = this.#requests.values().find(({ verb }) => verb !== undefined && CHANGING_DATA.includes(verb))
+      ?.verb;
+    const store = this.#daemon.link.current?.store;
+    if (!blocking && !store?.operations.isBusy && !store?.trash.isBusy) {
+      return await this.#hooks.handOver().then(() => null);
+    }
     throw new BosnError(
       "daemon.busy",
-      `The daemon is version ${VERSION} and cannot hand over while it runs ${busyWith}.`,
-      "Try again when that has ended, or end it with `bosn daemon stop`.",
+      `The daemon is version ${VERSION}, and cannot hand over during ${
+        blocking ? `\`bosn ${blocking}\`` : "a removal"
+      }.`,
+      "Try again when that has ended.",
     );
   }
 }

@@ -1,7 +1,8 @@
 // The daemon's doors: one for each workspace, and one for each `wrap --done`.
-import { SECOND, systemClock } from "../base/clock.ts";
+import { MINUTE, SECOND, systemClock } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
+import { findOwnNames } from "../compose/own_name_marks.ts";
 import { MalformedHttp } from "../engine/http.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { ifExists } from "../platform/files.ts";
@@ -23,6 +24,7 @@ import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 import type { DoorBackend, DoorReport, DoorRequest } from "./request.ts";
 import { DoorSockets } from "./sockets.ts";
+import { Tickets, TICKETS_LAST_MS } from "./tickets.ts";
 
 export interface DoorParts {
   readonly paths: StatePaths;
@@ -45,9 +47,19 @@ interface Door extends HeldDoor {
   readonly report: DoorReport;
   readonly listener: Deno.Listener;
   readonly engine: Address;
+  /** Which socket file this daemon listens on. A successor puts another at the path. */
+  readonly inode: number | null;
+  /** The connections and the `use`s that it has now. */
+  readonly users: Set<Pick<Socket, "close">>;
+  usedAt: number;
 }
 
 const SETTLES_WITHIN_MS = 30 * SECOND;
+/** A door with no holder stays open for longer than any ticket to it lasts. */
+const UNUSED_DOOR_LASTS_MS = TICKETS_LAST_MS + MINUTE;
+/** A program whose PID cannot be watched has this long to connect, or to connect again. */
+const UNHELD_DOOR_LASTS_MS = 10 * SECOND;
+const SUCCESSOR_WITHIN_MS = 30 * SECOND;
 const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
 function isWrap({ owner: { stack } }: Door): boolean {
@@ -83,8 +95,14 @@ export class Doors {
   /** By worktree: the latest reading of its Compose files. */
   readonly #namings = new Map<string, Promise<void>>();
   #probing = false;
+  #isHandedOver = false;
+  #routes: typeof import("./routes.ts") | undefined;
+  readonly tickets: Tickets;
+  /** When a client last came or went. */
+  lastUsedAt: number = 0;
 
   constructor(parts: DoorParts) {
+    this.tickets = new Tickets(parts.paths);
     this.#parts = parts;
     this.#sockets = new DoorSockets(parts.paths, parts.host);
   }
@@ -119,11 +137,15 @@ export class Doors {
         report,
         engine,
         listener: this.#sockets.listen(path, engine),
+        inode: Deno.lstatSync(path).ino,
+        users: new Set(),
+        usedAt: Date.now(),
       };
       this.#doors.set(path, door);
       void this.#accept(path, door);
     }
     door.workspace = workspace;
+    door.usedAt = Date.now();
     this.hold(path, holders);
     return path;
   }
@@ -138,6 +160,24 @@ export class Doors {
     if (!door) return;
     door.holders = [...door.holders.filter((known) => !holders.some(({ pid }) => pid === known.pid)), ...holders];
     this.#remember();
+  }
+
+  /** Keeps a door open until the result is disposed of. */
+  use(path: string, user: Pick<Socket, "close"> = { close() {} }): Disposable {
+    const door = this.#doors.get(path);
+    door?.users.add(user);
+    return {
+      [Symbol.dispose]: () => {
+        this.lastUsedAt = Date.now();
+        if (door?.users.delete(user)) door.usedAt = Date.now();
+      },
+    };
+  }
+
+  /** From now on, the streams that are open go on, and each new connection is passed to the next daemon. */
+  handOver(): void {
+    this.#isHandedOver = true;
+    this.tickets.revoke();
   }
 
   /** Calls that name an object wait for `done`. If it fails, Compose's are refused until its next call. */
@@ -186,7 +226,7 @@ export class Doors {
     const { registry } = this.#parts;
     const door = this.#doors.get(path);
     if (!door || !isWrap(door)) return;
-    this.#close(path);
+    for (const [other, { owner }] of this.#doors) if (owner.stack === door.owner.stack) this.#close(other);
     registry.ifWritable(() =>
       registry.uses.promote({ ...door.owner, workspace: door.workspace.id }, "ended", registry.leases.newRequestId(0))
     );
@@ -198,23 +238,30 @@ export class Doors {
     if (this.#settling.size > 0) await waitAtMost(Promise.all(this.#settling).then(() => {}), SETTLES_WITHIN_MS);
   }
 
-  /** Lets go of the holders that have ended. A workspace's door stays open for as long as the daemon runs anyway. */
+  /** Lets go of the holders that have ended, and closes the doors that nobody needs. */
   async tick(): Promise<void> {
+    this.tickets.tick();
     if (this.#probing) return;
     this.#probing = true;
     try {
       for (const [path, door] of this.#doors) {
+        const wasHeld = door.holders.length > 0;
         for (const holder of door.holders) {
           if (!hasEnded(holder, await this.#parts.probe(holder.pid))) continue;
           door.holders = door.holders.filter((other) => other !== holder);
           this.#remember();
         }
-        if (door.holders.length > 0) continue;
-        if (door.namesOf !== undefined || door.callId !== undefined) this.#close(path);
-        else if (isWrap(door)) {
+        if (door.holders.length > 0 || this.#isHandedOver || !this.#doors.has(path)) continue;
+        const idleMs = door.users.size > 0 ? 0 : Date.now() - door.usedAt;
+        const isOver = wasHeld || idleMs > UNHELD_DOOR_LASTS_MS;
+        const isVariant = Boolean(door.namesOf ?? door.compose ?? door.overrides?.length);
+        if (door.callId !== undefined) {
+          if (isOver) this.#close(path);
+        } else if (isWrap(door) && door.namesOf === undefined && !door.compose) {
+          if (!isOver) continue;
           this.endWrap(path);
           this.#parts.collect();
-        } else if (door.overrides?.length || locate(door.workspace.directory)?.exists === false) {
+        } else if (isVariant ? idleMs > UNUSED_DOOR_LASTS_MS : locate(door.workspace.directory)?.exists === false) {
           this.#close(path);
           ifExists(() => Deno.removeSync(`${path}.d`, { recursive: true }));
         }
@@ -225,6 +272,7 @@ export class Doors {
   }
 
   closeAll(): void {
+    this.tickets.revoke();
     for (const path of this.#doors.keys()) this.#close(path);
     for (const client of this.#clients) client.close();
   }
@@ -237,19 +285,26 @@ export class Doors {
 
   #remember(): void {
     const { registry } = this.#parts;
-    const held = [...this.#doors.values()].filter(({ holders }) => holders.length > 0);
-    registry.ifWritable(() =>
-      registry.set(
-        HELD_DOORS,
-        held.map(({ owner, holders, namesOf, callId, overrides }) => ({ owner, holders, namesOf, callId, overrides })),
+    // A call that came with a ticket is no holder, and may be using any door that was used lately.
+    const held = [...this.#doors.values()]
+      .filter(({ holders, users, usedAt }) =>
+        holders.length + users.size > 0 || Date.now() - usedAt < UNUSED_DOOR_LASTS_MS
       )
-    );
+      .map(({ owner, holders, namesOf, callId, overrides, compose }) => ({
+        owner,
+        holders,
+        namesOf,
+        callId,
+        overrides,
+        compose,
+      }));
+    registry.ifWritable(() => registry.set(HELD_DOORS, held));
   }
 
   async #accept(path: string, door: Door): Promise<void> {
     while (this.#doors.get(path) === door) {
       try {
-        void this.#serve(socketOf(await door.listener.accept()), door);
+        void this.#serve(socketOf(await door.listener.accept()), path, door);
       } catch {
         // Either it was closed, or we are out of descriptors, which passes as clients leave.
         await systemClock.sleep(100);
@@ -257,29 +312,55 @@ export class Doors {
     }
   }
 
-  async #serve(client: Socket, door: Door): Promise<void> {
+  /** Waits until another daemon listens at the door's path. */
+  async #successorAt(path: string, { inode }: Door): Promise<Address> {
+    const deadline = Date.now() + SUCCESSOR_WITHIN_MS;
+    while (ifExists(() => Deno.lstatSync(path))?.ino === inode) {
+      if (Date.now() > deadline) throw new Error("the daemon has handed over, and the new one has not started");
+      await systemClock.sleep(20);
+    }
+    return { transport: "unix", path };
+  }
+
+  async #serve(client: Socket, path: string, door: Door): Promise<void> {
     this.#clients.add(client);
+    using _used = this.use(path, client);
     using exchange = await Exchange.begin(client).catch(() => client.close()) ?? undefined;
     try {
       if (!exchange) return;
       if (exchange.malformed) throw exchange.malformed;
+      if (this.#isHandedOver) return await exchange.splice(await this.#successorAt(path, door));
       // The routes are slow to load, and many daemons never serve a door.
-      const handle = (await load<typeof import("./routes.ts")>("door/routes.ts")).handlerOf(
+      this.#routes ??= await load<typeof import("./routes.ts")>("door/routes.ts");
+      const handle = this.#routes.handlerOf(
         exchange,
         door.namesOf !== undefined || door.workspace.checkout?.kind === "linked",
       );
       if (!handle) {
         return await (isListing(exchange) ? relayListing(exchange, door.engine) : exchange.splice(door.engine));
       }
+      // `done` waits for the creates in flight, and a client that never finishes its request must not hold that up.
+      const isCreate = /^\/(containers|volumes|networks)\/create$/.test(exchange.path);
+      if (isCreate) await exchange.text();
       const handled = handle(exchange, await this.#request(door, exchange));
-      if (/^\/(containers|volumes|networks)\/create$/.test(exchange.path)) this.#settle(handled.catch(() => {}));
+      if (isCreate) this.#settle(handled.catch(() => {}));
       await handled;
     } catch (error) {
+      if (exchange && this.#mayPassOn(door, exchange, error) && await exchange.passOn(door.engine).catch(() => false)) {
+        return;
+      }
       await exchange?.answer(refusalOf(error)).catch(() => {});
       if (error instanceof MalformedHttp) await exchange?.drain().catch(() => {});
     } finally {
       this.#clients.delete(client);
     }
+  }
+
+  /** When bosn's own state fails, Docker must still work, except where the engine would take a name for another checkout's. */
+  #mayPassOn({ namesOf, workspace }: Door, { method, path }: Exchange, error: unknown): boolean {
+    if (!hasCode(error, "state.unwritable", "registry.unreadable", "policy.invalid")) return false;
+    this.#parts.log(`passing on ${method} ${path} uncounted: ${error.message}`);
+    return method === "GET" || findOwnNames(this.#parts.paths, namesOf ?? workspace.directory) === undefined;
   }
 
   #settle(work: Promise<void>): void {
@@ -304,10 +385,7 @@ export class Doors {
     // What this call uses may have arrived after its daemon died, and a use counts only for what is registered.
     await backend.settle();
     const policy = this.#parts.policy(door.overrides ?? []);
-    const composeCalls = door.holders.filter(({ compose }) => compose);
-    const running = await Promise.all(
-      composeCalls.map(async (call) => !hasEnded(call, await this.#parts.probe(call.pid))),
-    );
+
     // An engine in a virtual machine does not know the host's path of its socket.
     const behind = await disk.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     const workspace = this.#workspaceOf(door);
@@ -322,9 +400,7 @@ export class Doors {
       policy,
       report: door.callId === undefined ? undefined : door.report,
       proxies: door.proxies,
-      composeWasNamed: running.includes(true),
-      composeUsesNothing: running.includes(true) &&
-        composeCalls.every(({ usesNothing }, index) => usesNothing || !running[index]),
+      compose: door.compose,
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
       inBackground: (work) =>

@@ -57,6 +57,7 @@ export class Exchange implements Disposable {
   #probe: ReturnType<typeof setInterval> | undefined;
   /** For what is not HTTP/1, the bytes that were read to tell. */
   #opening: Uint8Array | undefined;
+  #text: Promise<string> | undefined;
   #answered = false;
   #closed = false;
 
@@ -148,6 +149,10 @@ export class Exchange implements Disposable {
       const reader = new ByteReader(engine);
       let head = await readHead(reader);
       for (; head.status === 100; head = await readHead(reader)) await this.#sendHead(100, new Map());
+      // Some clients take any chunked answer for a stream of progress, and would miss the error.
+      if (head.status >= 400) {
+        return await this.answer({ ...head, body: await whole(readBody(reader, head), LARGEST_ANSWER_BYTES) });
+      }
       this.#answered = true;
       await this.#sendHead(head.status, reframed(head.headers, "transfer-encoding", "chunked"));
       const decoder = new TextDecoder();
@@ -171,7 +176,19 @@ export class Exchange implements Disposable {
     await writeAll(this.#client, encode("0\r\n\r\n"));
   }
 
-  async text(): Promise<string> {
+  /** The request's body. It is read once, however often it is asked for. */
+  text(): Promise<string> {
+    return this.#text ??= this.#readText();
+  }
+
+  /** Passes the request on as it came. Returns false if the engine has had it already. */
+  async passOn(address: Address): Promise<boolean> {
+    if (this.#engine) return false;
+    await (this.#text ? this.answer(await this.ask(address, await this.#text)) : this.splice(address));
+    return true;
+  }
+
+  async #readText(): Promise<string> {
     const headers = this.#headers;
     if (!headers.has("content-length") && !headers.has("transfer-encoding")) return "";
     if (Number(headers.get("content-length")) > LARGEST_REQUEST_BYTES) throw tooLarge(LARGEST_REQUEST_BYTES);

@@ -4,6 +4,7 @@ import type { Disk } from "../disk/disk.ts";
 import type { Collector } from "../gc/collector.ts";
 import type { DiskGuard } from "../gc/disk_guard.ts";
 import type { Policy } from "../policy/policy_keys.ts";
+import type { DoorVariant } from "../registry/doors.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Disposal, TrashWishes } from "../resources/trash/trash.ts";
@@ -20,10 +21,8 @@ export interface DoorRequest extends DoorBackend {
   readonly policy: Policy;
   /** Where a call that has a door of its own gathers what its caller is to be told. */
   readonly report?: DoorReport;
-  /** Whether a Compose call whose arguments bosn has seen is running at this door. */
-  readonly composeWasNamed: boolean;
-  /** Whether every such call only reads or stops its project. */
-  readonly composeUsesNothing: boolean;
+  /** What bosn knows of the Compose calls at this door. Absent if it has not seen their arguments. */
+  readonly compose?: DoorVariant["compose"];
   /** The linked worktree whose names the call means. */
   readonly worktree?: Worktree;
   /** Absent unless the engine has an entry of its own. */

@@ -23,8 +23,15 @@ export class DoorSockets {
     this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
   }
 
-  pathOf({ workspace, stack }: Owner, { namesOf, callId, overrides = [] }: DoorVariant = {}): string {
-    const parts = [workspace, stack, namesOf, callId, ...overrides.map(({ key, text }) => `${key}=${text}`)];
+  pathOf({ workspace, stack }: Owner, { namesOf, callId, compose, overrides = [] }: DoorVariant = {}): string {
+    const parts = [
+      workspace,
+      stack,
+      namesOf,
+      callId,
+      compose && `compose ${compose.project} ${compose.usesNothing}`,
+      ...overrides.map(({ key, text }) => `${key}=${text}`),
+    ];
     return `${this.#directory}/door-${sha256(parts.filter(Boolean).join("\0")).slice(0, 12)}.sock`;
   }
 
@@ -55,9 +62,12 @@ export class DoorSockets {
       const [sign, text] = [`${this.#directory}/${DOOR_ENGINE_FILE}`, JSON.stringify(engine)];
       // A prune must get through on a full disk.
       if (ifExists(() => Deno.readTextFileSync(sign)) !== text) replaceFile(sign, text);
-      ifExists(() => Deno.removeSync(path));
-      const listener = Deno.listen({ transport: "unix", path });
-      Deno.chmodSync(path, 0o600);
+      // The rename takes the path from a daemon that is handing over, with no moment in which nobody listens.
+      const temporary = path.replace(/door-(?=\w+\.sock$)/, "open-");
+      ifExists(() => Deno.removeSync(temporary));
+      const listener = Deno.listen({ transport: "unix", path: temporary });
+      Deno.chmodSync(temporary, 0o600);
+      Deno.renameSync(temporary, path);
       if (exists(`${path}.d`)) this.share(path);
       return listener;
     } catch (error) {

@@ -4,11 +4,13 @@ import { concat } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { checkoutsOfProject, composeSettings } from "../compose/checkouts.ts";
+import { usualName } from "../compose/files.ts";
 import { mistakableFor } from "../compose/project_name.ts";
 import { listedContainer } from "../engine/object_replies.ts";
 import type { Container } from "../engine/objects.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import { resourceKey } from "../model/resource.ts";
+import { exists } from "../platform/files.ts";
 import { projectSubject } from "../resources/keeping.ts";
 import { type Answer, type Exchange, failureText } from "./exchange.ts";
 import { explainClash } from "./isolation/clashes.ts";
@@ -118,12 +120,13 @@ export function listedProject(filters: string | null): string | undefined {
 export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
   const { store: { registry, engine }, caller } = request;
   const project = listedProject(exchange.query.get("filters")) ?? "";
-  if (exchange.isFromCompose && !request.composeWasNamed) await refuseIfMistaken(request, project);
+  const isExpected = request.compose !== undefined && (request.compose.project ?? project) === project;
+  if (exchange.isFromCompose && !isExpected) await refuseIfMistaken(request, project);
   const { workspace, stack } = ownerOfClient(caller);
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
     .some((use) => use.workspace !== workspace || use.stack !== stack);
-  if (shared && exchange.isFromCompose && !request.composeUsesNothing) {
+  if (shared && exchange.isFromCompose && !request.compose?.usesNothing) {
     using lease = leaseFor(request);
     await logErrors(request, () => share(lease, [caller], [projectSubject(project)]));
   }
@@ -145,10 +148,15 @@ async function refuseIfMistaken({ store, caller, worktree, policy }: DoorRequest
     checkoutsOfProject(store.registry, containers, project).find((root) => root !== worktree.root);
   const isIsolated = other &&
     composeSettings(caller.workspace.directory, policy, store.registry).isolation === "always";
-  if (directory === undefined && !isIsolated) return;
+  // Nothing shows in which directory Compose was started, and one that bosn renamed would ask for this name too.
+  const namesake = store.registry.composeProjects.all()
+    .find((one) => one.name !== project && usualName(one.directory) === project && exists(one.directory));
+  if (directory === undefined && !isIsolated && !namesake) return;
   throw new BosnError(
     "compose.ambiguous",
-    `The project "${project}" is that of ${directory ?? other}, and this worktree would have one of the same name.`,
+    directory ?? other
+      ? `The project "${project}" is that of ${directory ?? other}, and this worktree would have one of the same name.`
+      : `The project "${project}" could also mean that of ${namesake?.directory}, which is called "${namesake?.name}".`,
     "Call Compose as `docker compose` from the PATH that bosn set, or as `bosn docker compose`, which tell them apart.",
   );
 }

@@ -3,9 +3,18 @@ import { below, type Environment, homeDirectory, type Host } from "../platform/h
 
 /** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
 export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
+/** Counts the shims that a call has passed, one letter each. A call that has passed one goes to the real Docker. */
+export const SHIM_DEPTH = "BOSN_SHIM_DEPTH";
+
 /** These choose an engine. A program at a door has their former values under the prefix. */
-const ENGINE_VARIABLES = ["DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH"];
-const OUTER = "BOSN_OUTER_";
+export const ENGINE_VARIABLES = [
+  "DOCKER_HOST",
+  "DOCKER_CONTEXT",
+  "DOCKER_TLS",
+  "DOCKER_TLS_VERIFY",
+  "DOCKER_CERT_PATH",
+];
+export const OUTER = "BOSN_OUTER_";
 const DOOR_ADDRESS = /\/door-[0-9a-f]{12}\.sock$/;
 
 export function configDirectory(host: Host): string {
@@ -18,8 +27,11 @@ export function isDoorAddress(address: string | undefined): boolean {
 
 /** The variables that chose the engine before any door did. One that was not set is empty. */
 export function outerEngineVariables({ env }: Host): Environment {
-  const prefix = isDoorAddress(env.DOCKER_HOST) ? OUTER : "";
-  return Object.fromEntries(ENGINE_VARIABLES.map((name) => [name, env[prefix + name] ?? ""]));
+  const atDoor = isDoorAddress(env.DOCKER_HOST);
+  // A door empties all but DOCKER_HOST, so a value in any other has been set since.
+  const valueOf = (name: string): string | undefined =>
+    !atDoor ? env[name] : name === "DOCKER_HOST" ? env[OUTER + name] : env[name] || env[OUTER + name];
+  return Object.fromEntries(ENGINE_VARIABLES.map((name) => [name, valueOf(name) ?? ""]));
 }
 
 /** The variables that send a client to a door, and remember where it would have gone. */

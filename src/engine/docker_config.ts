@@ -39,6 +39,18 @@ function endpointOf(host: Host): { address: string; context?: string } {
   return { address: readIfValid(meta, contextFile)?.Endpoints.docker.Host ?? usual, context };
 }
 
+/** The files by which Docker's clients choose an engine, its proxies and a builder. */
+export function engineChoiceFiles(host: Host): string[] {
+  const directory = configDirectory(host);
+  const buildx = host.env.BUILDX_CONFIG || below(host, directory, "buildx");
+  const { context } = endpointOf(host);
+  return [
+    below(host, directory, "config.json"),
+    ...context ? [below(host, directory, "contexts", "meta", sha256(context), "meta.json")] : [],
+    ...["current", "instances"].map((name) => below(host, buildx, name)),
+  ];
+}
+
 /** In both letter cases, as Docker's CLI gives them to builds and containers. They may hold passwords. */
 export function proxyVariables(host: Host, entry?: "default"): Environment {
   const all = readSettings(host)?.proxies;

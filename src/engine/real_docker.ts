@@ -3,7 +3,7 @@ import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import type { Host } from "../platform/host.ts";
 import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
-import { configDirectory } from "./client_variables.ts";
+import { configDirectory, SHIM_DEPTH } from "./client_variables.ts";
 
 export interface RealProgram {
   readonly argv: readonly string[];
@@ -36,7 +36,7 @@ function find({ env }: Host, name: string): RealProgram | undefined {
   const shadowed = directories.find((directory) => kindOf(`${directory}/${name}`) !== "absent") !== real;
   return {
     argv: [`${real}/${name}`],
-    env: { [FORWARDING]: String(Deno.pid), ...(shadowed ? { PATH: `${real}:${env.PATH}` } : {}) },
+    env: { [FORWARDING]: String(Deno.pid), [SHIM_DEPTH]: "x", ...(shadowed ? { PATH: `${real}:${env.PATH}` } : {}) },
   };
 }
 

@@ -18,8 +18,8 @@ export interface LauncherFile {
 
 export interface Step {
   readonly argv: readonly [string, ...string[]];
-  /** `optional`: it fails when there is nothing to undo. `background`: it does not end. */
-  readonly manner?: "optional" | "background";
+  /** `optional`: it fails when there is nothing to undo. `background`: it does not end. `retried`: it fails for some seconds after the step before it. */
+  readonly manner?: "optional" | "background" | "retried";
 }
 
 export interface Autostart {
@@ -29,6 +29,8 @@ export interface Autostart {
   readonly replaces: readonly string[];
   /** One of these exists while it is enabled. Absent where the files alone decide. */
   readonly enabledLinks?: readonly string[];
+  /** A command that succeeds while it is enabled, where no file shows that. */
+  readonly isLoaded?: Step["argv"];
   /** Run once the files are written. */
   readonly enable: readonly Step[];
   /** Run before they are removed. */
@@ -74,9 +76,10 @@ function launchd(host: Host): Autostart {
     enable: [
       unload,
       { argv: ["launchctl", "enable", `${domain}/${AGENT_LABEL}`] },
-      { argv: ["launchctl", "bootstrap", domain, path] },
+      { argv: ["launchctl", "bootstrap", domain, path], manner: "retried" },
     ],
     disable: [unload],
+    isLoaded: ["launchctl", "print", `${domain}/${AGENT_LABEL}`],
     remedy: () => "Run it again from a terminal on the desktop, not over SSH or with sudo.",
   };
 }

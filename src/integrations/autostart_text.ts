@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import { escapeControls, shellWord } from "../base/text.ts";
 import type { Environment } from "../platform/host.ts";
+import { OPEN_FILES_WANTED } from "../platform/self.ts";
 
 const target = v.object({ programs: v.array(v.string()), stateDirectory: v.string() });
 
@@ -46,6 +47,7 @@ Description=bosn daemon
 [Service]
 Type=simple
 SyslogIdentifier=bosn
+LimitNOFILE=${OPEN_FILES_WANTED}
 ${Object.entries(launch.env).map(([name, value]) => `Environment=${unitWord(`${name}=${value}`)}`).join("\n")}
 ExecStart=/bin/sh -c ${words.join(" ")}
 `;
@@ -86,6 +88,7 @@ ${launch.argv.map((word) => `    <string>${xml(word)}</string>`).join("\n")}
 ${variables.map(([name, value]) => `    <key>${name}</key><string>${xml(value)}</string>`).join("\n")}
   </dict>
   <key>ProcessType</key><string>Interactive</string>
+  <key>SoftResourceLimits</key><dict><key>NumberOfFiles</key><integer>${OPEN_FILES_WANTED}</integer></dict>
   <key>RunAtLoad</key><true/>
   <key>StartInterval</key><integer>${EVERY_SECONDS}</integer>
 </dict>

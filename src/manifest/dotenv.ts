@@ -5,7 +5,18 @@ type Lookup = (name: string) => string | undefined;
 /** It names the line and never quotes it, since that may hold a secret. */
 export class DotenvError extends Error {}
 
-const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", $: "$$", '"': '"', "\\": "\\" };
+const ESCAPES: Readonly<Record<string, string>> = {
+  a: "\x07",
+  b: "\b",
+  f: "\f",
+  v: "\v",
+  n: "\n",
+  r: "\r",
+  t: "\t",
+  $: "$$",
+  '"': '"',
+  "\\": "\\",
+};
 
 /** `$NAME`, `${NAME}`, `$$` and the forms with `-`, `+` and `?`, which may nest. */
 export function interpolate(text: string, lookUp: Lookup): string {
@@ -13,6 +24,9 @@ export function interpolate(text: string, lookUp: Lookup): string {
   const reference = /\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(:?)([-+?]|(?=\})))/g;
   for (let at = 0;; reference.lastIndex = at) {
     const match = reference.exec(text);
+    if (text.slice(at, match?.index).includes("${")) {
+      throw new DotenvError("a ${ is not followed by a name, and then }, -, + or ?");
+    }
     if (!match) return result + text.slice(at);
     const [, dollar, bare, name = bare ?? "", colon, operator] = match;
     result += text.slice(at, match.index);
@@ -54,11 +68,14 @@ export function parseDotenv(content: string, outer: Lookup): Map<string, string>
     if (whole === undefined) {
       throw new DotenvError(`line ${text.slice(0, at).split("\n").length} is not NAME=VALUE, or has a quote left open`);
     }
-    const template = double?.replace(/\\([^])/g, (pair, letter) => ESCAPES[letter] ?? pair) ??
+    const template = double?.replace(/\\(?:0([0-3][0-7]{2})|([^]))/g, (pair, octal, letter) =>
+      octal ? String.fromCharCode(parseInt(octal, 8)) : ESCAPES[letter] ?? pair) ??
       plain?.split(" #")[0]?.trimEnd();
     const value = single?.replaceAll("\\'", "'") ??
       (template === undefined ? outer(name) : interpolate(template, lookUp));
-    if (value !== undefined) variables.set(name, value);
+    if (value !== undefined) {
+      variables.set(name, value);
+    }
     at += whole.length;
   }
   return variables;

@@ -1,3 +1,4 @@
+import { attempt } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { ifExists } from "./files.ts";
 import type { Host } from "./host.ts";
@@ -77,4 +78,20 @@ export function heardSignals({ os }: Pick<Host, "os">): [Deno.Signal, "INT" | "T
     os === "windows" ? "SIGBREAK" : "SIGQUIT",
     "QUIT",
   ]];
+}
+
+/** Undefined outside Linux. A PID means the same process only to those who have the same namespace. */
+export function pidNamespace(): string | undefined {
+  return attempt(() => Deno.readLinkSync("/proc/self/ns/pid"));
+}
+
+/** The process that a caller means by a PID. Undefined if the caller is in another PID namespace, as in a sandbox. */
+export async function identify(
+  probe: ProcessProbe,
+  pid: number,
+  callersNamespace: string | undefined,
+): Promise<ProcessIdentity | undefined> {
+  if (callersNamespace !== undefined && callersNamespace !== pidNamespace()) return undefined;
+  const seen = await probe(pid);
+  return { pid, startedAt: seen.state === "running" ? seen.startedAt : null };
 }

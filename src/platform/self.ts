@@ -9,9 +9,10 @@ export interface Installation {
   readonly root: string;
 }
 
+/** Linux adds " (deleted)" to the path of a program that an upgrade has replaced. */
 export function currentInstallation(): Installation {
   const root = (import.meta.dirname ?? "").replace(/[\\/]src[\\/]platform$/, "");
-  return { compiled: Deno.build.standalone, executable: Deno.execPath(), root };
+  return { compiled: Deno.build.standalone, executable: Deno.execPath().replace(/ \(deleted\)$/, ""), root };
 }
 
 /** What the executable's other names stand for. Without `bosn-`, they are links that take Docker's place. */
@@ -38,11 +39,9 @@ export function argumentsFor(invokedAs: string, args: readonly string[]): readon
   return [...VERB_BY_NAME.get(name) ?? [], ...args];
 }
 
-/** `Deno.execPath` has followed any link, and `process` takes tens of milliseconds to load, so it comes last. */
+/** `Deno.execPath` may have followed a link, so the name comes from `process`. */
 export function ownArguments(): readonly string[] {
-  const internals = Reflect.get(Deno, Reflect.get(Deno, "internal"));
-  const early: unknown = internals?.__nodeBootstrapArgs?.argv0;
-  return argumentsFor(typeof early === "string" ? early : process.argv0, Deno.args);
+  return argumentsFor(process.argv0, Deno.args);
 }
 
 /** Whether a program, whatever it is called, is a bosn executable: a link to one, or a copy of this one. */
@@ -81,9 +80,15 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
 const CLOSE_ALL = 'for f in /dev/fd/*; do f=${f##*/}; [ "$f" -gt 2 ] && eval "exec $f>&-"; done; exec "$@"';
 const CLOSE_LOW = 'exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-; exec "$@"';
 
+/** A compiled program keeps its caller's limit, which on macOS is 256: too few for a hundred followed logs. */
+export const OPEN_FILES_WANTED = 10_240;
+export const RAISE_FILE_LIMIT = `[ "$(ulimit -Sn)" -ge ${OPEN_FILES_WANTED} ] 2>/dev/null || ` +
+  `ulimit -Sn ${OPEN_FILES_WANTED} 2>/dev/null || ulimit -Sn "$(ulimit -Hn)" 2>/dev/null;`;
+
 /** The argv that starts a process which outlives its caller. */
 export function withoutInheritedFiles({ os }: Pick<Host, "os">, argv: readonly string[]): readonly string[] {
   if (os === "windows") return argv;
   const hasBash = exists("/bin/bash");
-  return hasBash ? ["/bin/bash", "-pc", CLOSE_ALL, "bosn", ...argv] : ["/bin/sh", "-c", CLOSE_LOW, "bosn", ...argv];
+  const shell = hasBash ? ["/bin/bash", "-pc"] : ["/bin/sh", "-c"];
+  return [...shell, `${RAISE_FILE_LIMIT} ${hasBash ? CLOSE_ALL : CLOSE_LOW}`, "bosn", ...argv];
 }

@@ -33,6 +33,11 @@ export interface StatePaths {
   readonly spawnLock: string;
   readonly endpoint: string;
   readonly socket: string;
+  /** The tickets of the shims, and the file whose time shows them that the daemon is alive. */
+  readonly tickets: string;
+  readonly alive: string;
+  /** Marks the directories whose Compose project has another name than plain Docker would give it. */
+  readonly ownNames: string;
 }
 
 export function defaultStateDirectory(host: Host): string {
@@ -65,6 +70,9 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     spawnLock: at("run", "spawn.lock"),
     endpoint: at("run", "endpoint.json"),
     socket: at("run", "bosn.sock"),
+    tickets: at("run", "tickets"),
+    alive: at("run", "alive"),
+    ownNames: at("own-names"),
   };
 }
 
@@ -78,7 +86,15 @@ export function prepareStateDirectory(host: Pick<Host, "os">, paths: StatePaths)
   }
 }
 
+export const SANDBOX_ADVICE =
+  'Let bosn and Docker run outside the sandbox. In Claude Code\'s settings: "sandbox": { "excludedCommands": ["bosn *", "docker *"] }.';
+
 export function unwritableState({ root }: StatePaths, cause: unknown): BosnError {
+  // Another state directory would be a second registry, which knows nothing of what the first has made.
+  if (/os error (1|30)\)/.test(messageOf(cause))) {
+    const message = `The state directory ${root} is read-only for this process, as in an agent's sandbox.`;
+    return new BosnError("state.unwritable", message, SANDBOX_ADVICE);
+  }
   return new BosnError(
     "state.unwritable",
     `Cannot write to the state directory ${root}: ${messageOf(cause)}`,

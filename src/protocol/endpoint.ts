@@ -8,6 +8,7 @@ import type { Override } from "../policy/policy_keys.ts";
 export interface Endpoint {
   readonly pid: number;
   readonly version: string;
+  readonly isFromLauncher?: boolean;
   readonly address: Address;
   /** The client sends this to authenticate itself. */
   readonly token: string;

@@ -3,6 +3,7 @@ import type { AdoptReport } from "../adopt/report.ts";
 import type { Failure } from "../base/errors.ts";
 import type { JobSummary } from "../build/job.ts";
 import type { DoorReport } from "../door/request.ts";
+import type { TicketTerms } from "../door/tickets.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
 import type { PassReport } from "../gc/report.ts";
 import type { ObjectKind } from "../model/resource.ts";
@@ -49,7 +50,12 @@ export interface Results {
     readonly socket: string;
     readonly env: Readonly<Record<string, string>>;
     readonly notes: readonly string[];
+    /** False if the daemon cannot watch the process that is to keep the door open. */
+    readonly isHeld: boolean;
+    /** Absent if the answer may not be used again. */
+    readonly terms?: TicketTerms;
   };
+  readonly "door-hold": null;
   readonly "door-done": PassReport;
   readonly "door-report": DoorReport;
   readonly restore: {

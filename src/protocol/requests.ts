@@ -11,6 +11,7 @@ const terminalSize = v.object({ rows: v.number(), columns: v.number() });
 
 const caller = v.object({
   pid: v.number(),
+  pidNamespace: text,
   cwd: v.string(),
   manifest: text,
   host: v.object({
@@ -89,7 +90,11 @@ export const REQUEST = v.variant("verb", [
     reports: v.optional(v.boolean()),
     /** The working directory as the shell names it. */
     logicalCwd: v.string(),
+    /** What the call's own flags say about the engine. */
+    engineVariables: v.optional(v.record(v.string(), v.string())),
   }),
+  /** Keeps the door open for as long as this request's connection is. */
+  v.object({ verb: v.literal("door-hold"), socket: v.string() }),
   v.object({ verb: v.literal("door-done"), caller, socket: v.string() }),
   /** What the removals and prunes at one call's door did. */
   v.object({ verb: v.literal("door-report"), socket: v.string() }),
@@ -109,7 +114,7 @@ export const REQUEST = v.variant("verb", [
   v.object({ verb: v.literal("attach"), job: v.string() }),
   v.object({ verb: v.literal("cancel"), job: v.string() }),
   v.object({ verb: v.literal("retire") }),
-  v.object({ verb: v.literal("stop") }),
+  v.object({ verb: v.literal("stop"), onlyIfIdle: v.optional(v.boolean()) }),
 ]);
 
 /** Sent while a command runs. */

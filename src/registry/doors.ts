@@ -5,10 +5,6 @@ import type { MetaKey } from "./registry.ts";
 const holder = v.object({
   pid: v.number(),
   startedAt: v.nullable(v.string()),
-  /** Set for a single call of Compose, whose project name bosn has chosen or checked. */
-  compose: v.optional(v.boolean()),
-  /** That call only reads or stops its project, as `ps`, `logs` and `down` do. */
-  usesNothing: v.optional(v.boolean()),
 });
 export type Holder = Readonly<v.InferOutput<typeof holder>>;
 
@@ -24,6 +20,13 @@ const heldDoor = v.object({
   namesOf: v.optional(v.string()),
   /** Set for a door that serves a single call, so that what the call removes can be reported to that caller alone. */
   callId: v.optional(v.string()),
+  /** Set for the door of Compose calls whose arguments bosn has seen. */
+  compose: v.optional(v.object({
+    /** The project that they are expected to name. */
+    project: v.optional(v.string()),
+    /** They only read or stop their project, as `ps`, `logs` and `down` do. */
+    usesNothing: v.boolean(),
+  })),
   /** The policy variables and flags of the commands that use this door. */
   overrides: v.optional(v.array(OVERRIDE)),
   /** The processes that keep the door open, and the daemon running. */
@@ -32,7 +35,7 @@ const heldDoor = v.object({
 export type HeldDoor = v.InferOutput<typeof heldDoor>;
 
 /** What tells the doors of one owner apart. */
-export type DoorVariant = Pick<HeldDoor, "namesOf" | "callId" | "overrides">;
+export type DoorVariant = Pick<HeldDoor, "namesOf" | "callId" | "overrides" | "compose">;
 
 /** The open doors, stored so that the next daemon reopens them for the programs that still use them. */
 export const HELD_DOORS: MetaKey<HeldDoor[]> = { name: "doors", schema: v.array(heldDoor) };

@@ -231,6 +231,7 @@ export class Remover {
   ): Promise<Outcome> {
     const { registry: { resources }, engine: { objects }, trash, locks } = this.#store;
     const { tag, archive, onlyIdle } = how;
+    if (this.#store.isSuperseded) return "leased";
     // A volume that is being adopted has no row and no lease. Only its lock shows that it is in use.
     const needsLock = onlyIdle && seen.kind === "volume";
     using lock = needsLock ? await locks.tryAcquire(resourceKey("volume", seen.id)) : undefined;
@@ -272,7 +273,7 @@ export class Remover {
     records: readonly CacheRecord[],
     _authority: { readonly by: "ledger" | "consent" },
   ): Promise<Set<string>> {
-    return this.#store.engine[DELETER].removeCacheRecords(records);
+    return this.#store.engine[DELETER].removeCacheRecords(this.#store.isSuperseded ? [] : records);
   }
 
   /** Stops an idle sandbox or, with a reason, a service that is about to be removed for it. */
@@ -305,6 +306,7 @@ export class Remover {
     act: (object: EngineObject | undefined) => Promise<Outcome>,
   ): Promise<Outcome> {
     const { registry, locks, operations, engine: { objects } } = this.#store;
+    if (this.#store.isSuperseded) return "leased";
     using _removal = await this.#removals.acquire(resource.key);
     using lock = await locks.tryAcquire(resource.key);
     if (!lock || !registry.resources.isUntouched(resource, ownRequestId)) return "leased";

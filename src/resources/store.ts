@@ -28,6 +28,8 @@ import { opaqueWorkspaceLabels, workspaceLabels } from "./workspace_labels.ts";
 export interface StoreParts {
   readonly paths: Pick<StatePaths, "trash" | "snapshots" | "operations">;
   readonly volumes: (store: ResourceStore) => VolumeAccess;
+  /** Whether a daemon that has handed over still works under a lease. */
+  readonly isOpenElsewhere?: (requestId: number) => boolean;
   /** The free space of the engine's disk. Undefined if it cannot be read. */
   readonly space: () => Promise<DiskSpace | undefined>;
   /** Until the result is disposed of, a new daemon starts at once if this one is killed. */
@@ -66,6 +68,8 @@ export class ResourceStore {
   readonly policy: () => Policy;
   readonly lookAtWorkspaces: () => WorkspaceFiles;
   readonly #open = new Set<number>();
+  readonly #isOpenElsewhere: (requestId: number) => boolean;
+  isSuperseded: boolean = false;
 
   constructor(
     readonly registry: Registry,
@@ -77,6 +81,7 @@ export class ResourceStore {
     this.policy = parts.policy;
     this.lookAtWorkspaces = parts.lookAtWorkspaces;
     this.space = parts.space;
+    this.#isOpenElsewhere = parts.isOpenElsewhere ?? (() => false);
     this.trash = new Trash(this, parts.paths.trash, parts.paths.snapshots, parts.archiver);
     this.pauses = new Pauses(registry, engine.objects, parts.restartIfKilled);
     this.operations = new Operations(parts.paths.operations, parts.restartIfKilled);
@@ -96,9 +101,15 @@ export class ResourceStore {
     return new Lease(this, requestId, workspace, ownerName, () => this.#open.delete(requestId));
   }
 
-  /** Whether this daemon is still working under that lease. */
+  /** Whether this daemon, or one that has handed over to it, is still working under that lease. */
   isOpen(requestId: number): boolean {
-    return this.#open.has(requestId);
+    return this.#open.has(requestId) || this.#isOpenElsewhere(requestId);
+  }
+
+  /** Stops all deleting, for a daemon that another has taken over from. Returns the leases that it still works under. */
+  supersede(): number[] {
+    this.isSuperseded = true;
+    return [...this.#open];
   }
 
   /** The creates whose outcome nobody is waiting for, since their daemon died or lost the engine. */

@@ -46,6 +46,7 @@ export class ServiceKeeper {
   readonly #clock: Clock;
   readonly #sets = new Map<string, ServiceSet>();
   readonly #locks = new KeyedLock();
+  #isReleased = false;
 
   constructor(registry: Registry, clock: Clock) {
     this.#registry = registry;
@@ -70,6 +71,11 @@ export class ServiceKeeper {
         }
       } else this.#registry.ifWritable(() => sandboxes.update(record, { servingIn: undefined }));
     }
+  }
+
+  /** Leaves the services running, and their restarts to the next daemon. */
+  release(): void {
+    this.#isReleased = true;
   }
 
   running(): ServiceSet[] {
@@ -135,8 +141,11 @@ export class ServiceKeeper {
   ): ServiceSet {
     const { record, containerId, volumes } = place;
     const provided = Promise.withResolvers<{ lines: readonly string[]; context: ExecContext }>();
+    // A service asks this before each restart. Once released, it waits for the answer until this daemon exits.
     const containerRuns = async (): Promise<boolean> =>
-      ["running", "paused"].includes((await objects.container(containerId))?.state ?? "");
+      this.#isReleased
+        ? await new Promise(() => {})
+        : ["running", "paused"].includes((await objects.container(containerId))?.state ?? "");
     const onStart = (): void => {
       const started = services.map(({ hash, command }) => ({
         hash,

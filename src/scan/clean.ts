@@ -5,7 +5,7 @@ import { plural } from "../base/text.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
 import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
 import type { Engine } from "../engine/engine.ts";
-import { isBuiltFromDockerfile, isStillServed } from "../engine/image_transfer.ts";
+import { isBuiltFromDockerfile } from "../engine/image_transfer.ts";
 import { readImageCreation } from "../engine/inventory_usage.ts";
 import { nameOf } from "../engine/objects.ts";
 import { shortName } from "../model/names.ts";
@@ -15,6 +15,7 @@ import type { Policy } from "../policy/policy_keys.ts";
 import { readLedger } from "../registry/build_cache.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Classifier, NO_ROWS, rowsIn } from "../resources/classifier.ts";
+import type { EngineLookups } from "../resources/engine_lookups.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import type { Outcome } from "../resources/remover.ts";
 import type { ResourceStore } from "../resources/store.ts";
@@ -50,6 +51,7 @@ export interface CleanSource {
   readonly cwd: string;
   readonly policy: Policy;
   readonly progress: (text: string) => void;
+  readonly isStillServed: EngineLookups["isStillServed"];
 }
 
 interface Prepared extends CleanPlan {
@@ -66,7 +68,7 @@ const REFUSALS: Readonly<Record<Exclude<Outcome, "done" | "unfit">, string>> = {
 };
 
 async function isData(
-  { engine: { api, objects }, host }: CleanSource,
+  { engine: { api, objects }, isStillServed }: CleanSource,
   classifier: Classifier,
   member: Member,
 ): Promise<boolean> {
@@ -83,7 +85,7 @@ async function isData(
   const details = await objects.image(object.id);
   if (classifier.groundOfForeign(object, { builtIn })) return false;
   if (!details || object.names.length > 1) return true;
-  const unservedAt = await isStillServed(api, host, details) ? undefined : Date.now();
+  const unservedAt = await isStillServed(details) ? undefined : Date.now();
   return classifier.groundOfForeign(object, { unservedAt }, "pulled") === undefined;
 }
 

@@ -3,7 +3,8 @@ import { existsSync } from "node:fs";
 import { VERSION } from "../../src/base/version.ts";
 import { connect } from "../../src/platform/socket.ts";
 import { Channel } from "../../src/protocol/channel.ts";
-import { BOSN, CHECKOUT, isAlive, Project, waitFor } from "../support/project.ts";
+import { BOSN, isAlive, Project, waitFor } from "../support/project.ts";
+import { newerBosn } from "../support/shims.ts";
 
 for (const [transport, env] of [["unix", {}], ["tcp", { BOSN_PORT: "0" }]] as const) {
   Deno.test(`the daemon is a singleton behind a token, over ${transport}`, async () => {
@@ -45,30 +46,34 @@ Deno.test("the daemon retires when idle, but not under a command, and keeps none
   assert.equal(project.endpoint, undefined);
 });
 
-Deno.test("a daemon hands over to another version, unless a command or a Docker client is running", async () => {
+Deno.test("a daemon hands over to another version, and its commands and streams finish undisturbed", async () => {
   await using project = await Project.create();
-  const newer = `${project.root}/newer`;
-  Deno.mkdirSync(newer);
-  await project.ok([
-    "-r",
-    ...["bin", "src", "main.ts", "deno.json", "deno.lock"].map((name) => `${CHECKOUT}/${name}`),
-    newer,
-  ], { program: "cp" });
-  Deno.writeTextFileSync(`${newer}/src/base/version.ts`, 'export const VERSION = "99.0.0";');
-  const program = `${newer}/bin/bosn`;
+  const program = await newerBosn(project);
 
   const command = await project.holdSandbox();
-  assert.match(
-    (await project.fails("daemon.busy", ["run", "true"], { program })).message,
-    new RegExp(`PID ${command.child.pid}`),
-  );
-  assert.equal((await command.end()).code, 0);
-  const client = project.spawn(["docker", "run", "--rm", "-i", project.engine.baseImage, "sh", "-c", "echo on; cat"]);
+  const client = project.spawn([
+    "docker",
+    "run",
+    "--rm",
+    "-i",
+    project.engine.baseImage,
+    "sh",
+    "-c",
+    "echo on; cat; exit 7",
+  ]);
   await client.prints(/on/);
-  assert.match((await project.fails("daemon.busy", ["run", "true"], { program })).message, /Docker client/);
-  assert.equal((await client.end()).code, 0);
+  const { pid } = project.endpoint;
+
   await project.ok(["run", "true"], { program });
+  await project.ok(["gc", "--apply"], { program });
   assert.equal(project.endpoint.version, "99.0.0");
+  for (const running of [command, client]) {
+    await running.type("still here\n");
+    await running.prints(/still here/);
+  }
+  assert.equal((await command.end()).code, 0);
+  assert.equal((await client.end()).code, 7);
+  await waitFor("the old daemon to exit", () => !isAlive(pid));
   await project.ok(["run", "true"]);
   assert.equal(project.endpoint.version, VERSION);
 });

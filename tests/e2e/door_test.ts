@@ -47,8 +47,6 @@ Deno.test("one script of commands gives the same results direct and through the 
 
   assert.equal((await project.bosn(["docker", "run", "--rm", project.engine.baseImage, "false"])).code, 1);
   assert.equal((await project.bosn(["wrap", "--", "no-such-program"])).code, 127);
-  const supported = await project.ok(["--supported"], { program: `${CHECKOUT}/bin/bosn-docker` });
-  assert.equal(JSON.parse(supported).schema_version, 1);
 });
 
 Deno.test("the door classes, keeps and prunes by workspace", async (t) => {

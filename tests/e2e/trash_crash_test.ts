@@ -3,7 +3,7 @@ import { namesIn } from "../../src/platform/files.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { composeProject, rowsIn, trashed } from "../support/database.ts";
-import { collectUntil, contents, door } from "../support/door.ts";
+import { allVolumes, collectUntil, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 import { inVolume } from "../support/volumes.ts";
@@ -114,7 +114,7 @@ for (const { name, points, prepare, command, check } of WORK) {
           await check(project, engine);
           await project.ok(["trash", "empty"]);
           const isTidy = async () => {
-            const vaults = (await contents(engine)).volumes.filter((volume) => volume.startsWith("bosn-vault-"));
+            const vaults = (await allVolumes(engine)).filter((volume) => volume.startsWith("bosn-vault-"));
             return vaults.length === (await project.json(["snapshot", "ls"])).snapshots.length;
           };
           await collectUntil(project, "no vault but the snapshots'", isTidy);

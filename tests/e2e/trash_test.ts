@@ -18,7 +18,7 @@ import {
   trashed,
   undo,
 } from "../support/database.ts";
-import { contents, door } from "../support/door.ts";
+import { allVolumes, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 import {
@@ -88,7 +88,7 @@ for (const isPacked of [false, true]) {
       assert.equal(await inVolume(engine, "copy", DESCRIBE_FILES), before);
       assert.equal(await inVolume(engine, "old", DESCRIBE_FILES), before);
       assert.equal(await project.docker("volume", "inspect", "--format={{.Labels}}", "old"), "map[team:a]");
-      assert.deepEqual((await contents(engine)).volumes, ["copy", "old"]);
+      assert.deepEqual(await allVolumes(engine), ["copy", "old"]);
     },
   );
 }
@@ -107,7 +107,7 @@ test("a taken name is refused, and --replace swaps the two", {}, async (project,
   assert.equal(await rowsIn(project, "newer"), "newer");
   await project.ok(["trash", "rm", "old"]);
   await project.fails("trash.unknown", ["restore", "old"]);
-  assert.deepEqual((await contents(engine)).volumes, ["bound", "newer", "old"]);
+  assert.deepEqual(await allVolumes(engine), ["bound", "newer", "old"]);
 });
 
 test("restore names the older entry, which comes back under the running service", SHOP, async (project) => {
@@ -224,7 +224,7 @@ test(
   async (project, engine) => {
     await inVolume(engine, "precious", "echo row >rows");
     await door(project, "volume rm precious");
-    const [vault] = (await contents(engine)).volumes;
+    const [vault] = await allVolumes(engine);
     assert.equal(await door(project, "volume ls -q"), "");
     assert.match((await project.bosn(["docker", "volume", "rm", vault])).stderr, /bosn trash/);
     await project.docker("volume", "prune", "-af");
@@ -259,7 +259,7 @@ test(
     assert.match((await run("tar", ["-tf", archive])).stdout, /^\.\/noise$/m);
     Deno.truncateSync(archive, 1_500_000);
     assert.match((await project.fails("restore.failed", ["restore", "cut"])).message, /damaged/);
-    assert.deepEqual((await contents(engine)).volumes, []);
+    assert.deepEqual(await allVolumes(engine), []);
 
     Deno.writeTextFileSync(`${project.state}/trash/${id}/volume.json`, "{");
     assert.deepEqual((await trashEntries(project)).map(({ kind }) => kind), ["damaged"]);

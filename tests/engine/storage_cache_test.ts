@@ -32,7 +32,8 @@ async function setUp(options) {
   );
   const registry = stack.use(Registry.openForWriting(statePaths(host, directory)));
   const store = new ResourceStore(registry, engine, systemClock, () => Promise.resolve(), {
-    trashDirectory: directory,
+    paths: statePaths(host, directory),
+    volumes: () => ({}),
     lookups: () => ({}),
   });
   const newStorage = (changes = {}) => {

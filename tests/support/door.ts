@@ -9,7 +9,11 @@ export async function door(project: Project, line: string | string[], options?: 
   return (await project.ok(["docker", ...filled], options)).trim();
 }
 
-/** Every object of the engine, by name or else by id. */
+export async function allVolumes({ docker }: DevEngine) {
+  return (await docker(["volume", "ls", "--quiet"])).stdout.split("\n").filter(Boolean).sort();
+}
+
+/** Every object of the engine, by name or else by id, but for the vaults of the trash. */
 export async function contents({ docker }: DevEngine) {
   const list = async (...args: string[]) => (await docker(args)).stdout.split("\n").filter(Boolean).sort();
   const [containers, volumes, networks, images] = await Promise.all([
@@ -18,7 +22,7 @@ export async function contents({ docker }: DevEngine) {
     list("network", "ls", "--format={{.Name}}"),
     list("images", "--all", "--format={{.Repository}}:{{.Tag}} {{.ID}}"),
   ]);
-  return { containers, volumes, networks, images };
+  return { containers, volumes: volumes.filter((name) => !name.startsWith("bosn-vault-")), networks, images };
 }
 
 /** Runs passes until the condition holds. */

@@ -1,4 +1,8 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { findStaticBusybox } from "./base_image.ts";
+import { installPlugin } from "./clients.ts";
+import { fetchFromCondaForge } from "./conda_forge.ts";
 import { type DebianBundle, installPackages, unpackFromDebian } from "./debian.ts";
 import { findPrograms, run, searchPath } from "./run.ts";
 
@@ -58,9 +62,22 @@ export async function provideEnginePrograms(kind: DockerKind): Promise<EnginePro
   if (Number(/version (\d+)\./.exec(stdout)?.[1]) < oldestMajor) throw new Error(`${root} holds ${stdout.trim()}`);
   return {
     path: `${root}/usr/sbin:${root}/usr/bin:${searchPath()}`,
-    cli: `${root}/usr/bin/docker`,
-    plugins: kind === "oldest" ? undefined : `${root}/usr/libexec/docker/cli-plugins`,
+    ...kind === "oldest"
+      ? { cli: `${root}/usr/bin/docker` }
+      : await provideClients(`${root}/usr/libexec/docker/cli-plugins`),
   };
+}
+
+/** Docker's own static CLI with Compose 5, or Compose 2 if TEST_COMPOSE says so. conda-forge's buildx reports no version, so Debian's is used. */
+async function provideClients(debiansPlugins: string): Promise<Pick<EnginePrograms, "cli" | "plugins">> {
+  const compose = Deno.env.get("TEST_COMPOSE") === "2" ? "compose2" : "compose5";
+  const root = await fetchFromCondaForge("docker-cli-29", ["--no-deps", "docker-cli=29"]);
+  const plugins = `${root}/with-${compose}/cli-plugins`;
+  if (!existsSync(`${plugins}/docker-buildx`)) {
+    await installPlugin(compose, dirname(plugins));
+    await Deno.symlink(`${debiansPlugins}/docker-buildx`, `${plugins}/docker-buildx`).catch(() => {});
+  }
+  return { cli: `${root}/bin/docker`, plugins };
 }
 
 async function missingEnginePackages(): Promise<string[]> {

@@ -5,16 +5,13 @@ import { fetchFromCondaForge } from "./conda_forge.ts";
 export const LEAN_VARIABLE = "TEST_LEAN_ENGINES";
 
 export interface Lean {
-  /** Debian's build of the CLI takes three times as long to start. */
-  readonly cli: string;
   /** More of `daemon.json`. */
   readonly settings: object;
 }
 
 export async function provideLean(): Promise<Lean> {
-  const root = await fetchFromCondaForge("lean-docker", ["crun=1", "docker-cli=28"]);
+  const root = await fetchFromCondaForge("crun", ["crun=1"]);
   return {
-    cli: `${root}/bin/docker`,
     settings: {
       // Given a plain `path`, Docker would ask for recursive read-only mounts, which this build offers but lacks.
       "runtimes": { crun: { runtimeType: "io.containerd.runc.v2", options: { BinaryName: `${root}/bin/crun` } } },

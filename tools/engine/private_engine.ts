@@ -104,7 +104,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   // Podman has no BuildKit, and with buildx at hand the CLI would start one in a container.
   const own = podman ? undefined : plugins;
   const target = {
-    cli: lean?.cli ?? cli,
+    cli,
     host,
     configDirectory: makeEmptyConfig(`${directory}/cli`, own),
     plugins: own,

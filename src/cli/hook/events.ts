@@ -50,11 +50,11 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
   const direct = (reason: string): Answer => ({ systemMessage: `bosn: Docker commands go direct for now. ${reason}` });
   const file = call.host.env.CLAUDE_ENV_FILE;
   if (!file) return direct("Claude Code did not set CLAUDE_ENV_FILE; start it with `bosn wrap -- claude`.");
-  const line = preamble(session_id, ownCommand(call, ":hook", "env"));
+  const line = preamble(session_id, call.paths.root, ownCommand(call, ":hook", "env"));
   Deno.writeTextFileSync(file, toAppend(ifExists(() => Deno.readTextFileSync(file)) ?? "", line), { append: true });
   // The preamble fails in silence, so this is when the user can be told. It also starts the daemon ahead of need.
   try {
-    await (await import("./door_variables.ts")).variablesForShell(call, { cwd });
+    await (await import("../door.ts")).openDoor(call, { cwd });
     const problem = await (await import("../auto_snapshot.ts")).takeAutomaticSnapshot(call, cwd ?? call.cwd);
     const advice = await adviceOnPorts(call, cwd ?? call.cwd);
     return problem ? { ...advice, systemMessage: `bosn: ${problem}` } : advice;

@@ -2,6 +2,7 @@ import { systemClock } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import { oneLine, plural, shellWord } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
+import { isStillServed } from "../../engine/image_transfer.ts";
 import { Database } from "../../registry/database.ts";
 import { migrate } from "../../registry/migrations.ts";
 import { Registry } from "../../registry/registry.ts";
@@ -26,7 +27,7 @@ export async function main(call: Call): Promise<number> {
   const request = { orphans: call.has("orphans"), names: [...call.positionals], noTrash: call.has("no-trash") };
   const report = apply
     ? await askDaemon(call, { verb: "clean", caller: call.caller, ...request })
-      .catch((error) => hasCode(error, "state.unwritable") ? withoutState(call, request, error) : Promise.reject(error))
+      .catch((error) => hasCode(error, "state.unwritable") ? withoutState(call, request) : Promise.reject(error))
     : await withSource(call, (source) => planOnly(source, request));
   const { removed, skipped, disposals } = report;
   return call.report(
@@ -39,9 +40,11 @@ async function withSource<T>(call: Call, work: (source: CleanSource) => Promise<
   using reader = await openReader(call);
   const { registry } = reader;
   const progress = (text: string): void => void (Deno.stderr.isTerminal() && warn(text));
+  const engine = await reader.engine();
   return await work({
     registry,
-    engine: await reader.engine(),
+    engine,
+    isStillServed: (image) => isStillServed(engine.api, call.host, image),
     files: lookAtWorkspaces(),
     host: call.host,
     cwd: call.cwd,
@@ -50,10 +53,9 @@ async function withSource<T>(call: Call, work: (source: CleanSource) => Promise<
   });
 }
 
-/** The disk is too full for a first daemon. Nothing is ours yet, so what needs no archive can go without one. */
-function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }, cause: unknown): Promise<CleanReport> {
+/** The disk is too full for a daemon. What needs no entry in the trash can go without one. */
+function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }): Promise<CleanReport> {
   return withSource(call, async (source) => {
-    if (source.registry) throw cause;
     using database = new Database(":memory:", false);
     migrate(database, 0);
     const parts: StoreParts = {
@@ -67,7 +69,7 @@ function withoutState(call: Call, request: CleanRequest & { noTrash: boolean }, 
       lookups: (store) => engineLookups(store, call.host, () => Promise.resolve(false)),
     };
     const store = new ResourceStore(
-      new Registry(database, ""),
+      source.registry ?? new Registry(database, ""),
       source.engine,
       systemClock,
       () => Promise.resolve(),

@@ -74,6 +74,7 @@ async function start(call: Call): Promise<number> {
     policyPath: call.absolute(policyPath(host)),
     // A variable on the command that happened to start the daemon holds for that command alone.
     overrides: spawnedBy === undefined || spawnedBy === "autostart" || spawnedBy === "daemon" ? call.overrides : [],
+    isFromLauncher: spawnedBy === "autostart",
     // These two are about to decide for themselves what goes.
     catchUp: spawnedBy !== "gc" && spawnedBy !== "clean",
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));

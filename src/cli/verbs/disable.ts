@@ -8,7 +8,7 @@ import { homeDirectory } from "../../platform/host.ts";
 import { type Leftovers, readLeftovers, type RenamedProject } from "../../views/leftovers.ts";
 import { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
-import { readChanges, undo, writeChanges } from "../machine_setup.ts";
+import { findChanges, removeCreated, undo, writeChanges } from "../machine_setup.ts";
 import { abridged, shortPath, table, wrapped } from "../output.ts";
 import { openReader } from "../views.ts";
 
@@ -16,7 +16,7 @@ const NAMES_SHOWN = 10;
 
 export async function main(call: Call): Promise<number> {
   const dryRun = call.has("dry-run");
-  const changes = readChanges(call);
+  const changes = findChanges(call);
   const collects = exists(call.paths.database);
   // An open shell may start the daemon again, so the file is what keeps it from collecting.
   if (collects && !dryRun) Deno.writeTextFileSync(call.paths.disabled, "");
@@ -24,6 +24,7 @@ export async function main(call: Call): Promise<number> {
     await undo(call, change);
     writeChanges(call, changes.slice(0, changes.indexOf(change)));
   }
+  if (!dryRun) changes.forEach(removeCreated);
   if (!dryRun) await retireDaemon(call);
 
   using reader = await openReader(call);
@@ -53,13 +54,12 @@ export async function main(call: Call): Promise<number> {
   );
 }
 
-/** A busy daemon finishes its work. One of an earlier version knows nothing of `disable`, so it is stopped. */
+/** A daemon that serves a shell or a stream goes on, and collects nothing. One of an earlier version would collect. */
 async function retireDaemon(call: Call): Promise<void> {
   using connection = await dial(call.paths).catch(ignoring("daemon.unreachable"));
   if (!connection) return;
-  await ask(connection, { verb: connection.version === VERSION ? "retire" : "stop" }).catch(
-    ignoring("daemon.busy", "daemon.lost"),
-  );
+  await ask(connection, connection.version === VERSION ? { verb: "stop", onlyIfIdle: true } : { verb: "stop" })
+    .catch(ignoring("daemon.lost"));
 }
 
 function commandFor({ name }: RenamedProject): string {

@@ -3,7 +3,7 @@ import { ifExists } from "../../platform/files.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { prepareStateDirectory } from "../../platform/state_paths.ts";
 import type { Call } from "../call.ts";
-import { changeFor, type Part, partsOf, readChanges, writeChanges } from "../machine_setup.ts";
+import { type Change, changeFor, type Part, partsOf, readChanges, writeChanges } from "../machine_setup.ts";
 import { print, printFailure, shortPath, table, wrapped } from "../output.ts";
 
 interface Outcome extends Pick<Part, "name" | "files"> {
@@ -11,14 +11,15 @@ interface Outcome extends Pick<Part, "name" | "files"> {
   readonly detail: string;
 }
 
-async function enable(call: Call, part: Part, dryRun: boolean): Promise<Outcome> {
+async function enable(call: Call, part: Part, change: Change, dryRun: boolean): Promise<Outcome> {
   const { name, files, state, summary } = part;
   if (state === "on") return { name, files, result: "already on", detail: summary };
   if (state) return { name, files, result: "skipped", detail: state.skipped };
   if (dryRun) return { name, files, result: "would change", detail: summary };
-  const [earlier, change] = [readChanges(call), changeFor(part)];
+  const earlier = readChanges(call);
+  const isRecorded = earlier.some((one) => one.name === name && files.every((file) => one.files.includes(file)));
   // It is recorded first, so that `disable` can undo one that was cut short.
-  writeChanges(call, earlier.some((one) => one.name === name) ? earlier : [...earlier, change]);
+  writeChanges(call, isRecorded ? earlier : [...earlier, change]);
   try {
     await part.turnOn();
     return { name, files, result: "changed", detail: summary };
@@ -35,7 +36,10 @@ export async function main(call: Call): Promise<number> {
   if (!dryRun) prepareStateDirectory(call.host, call.paths);
   if (!dryRun) ifExists(() => Deno.removeSync(call.paths.disabled));
   const outcomes: Outcome[] = [];
-  for (const part of parts) outcomes.push(await enable(call, part, dryRun));
+  // The record is kept beside the shims, so what is missing is noted before the record is first written.
+  for (const [part, change] of parts.map((one) => [one, changeFor(one)] as const)) {
+    outcomes.push(await enable(call, part, change, dryRun));
+  }
 
   const changed = outcomes.filter(({ result }) => result === "changed");
   const rows = outcomes.flatMap(({ name, result, detail, files }) => [

@@ -3,7 +3,6 @@ import { exportLine } from "../../integrations/hook/preamble.ts";
 import { load } from "../../platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { inheritsProjectName } from "../door.ts";
 import { printFailure, printJson, warn, writeTo } from "../output.ts";
 
 export async function main(call: Call): Promise<number> {
@@ -47,13 +46,11 @@ async function answerEvent(call: Call): Promise<number> {
  * and so leaves the variables as they were.
  */
 async function printDoor(call: Call, holderPid: number, dockerArgs: readonly string[] | undefined): Promise<number> {
-  const { variablesForCall, variablesForShell } = await load<typeof import("../hook/door_variables.ts")>(
-    "cli/hook/door_variables.ts",
+  const { answerForCall, variablesForShell } = await load<typeof import("../hook/shell_answers.ts")>(
+    "cli/hook/shell_answers.ts",
   );
-  const env =
-    await (dockerArgs ? variablesForCall(call, holderPid, dockerArgs) : variablesForShell(call, { holderPid }));
-  const unset = inheritsProjectName(call.host) ? "unset COMPOSE_PROJECT_NAME; " : "";
-  if (call.has("json")) printJson({ ok: true, env });
-  else writeTo(Deno.stdout, `${unset}${exportLine(env)}\n`);
+  if (dockerArgs) writeTo(Deno.stdout, `${await answerForCall(call, holderPid, dockerArgs)}\n`);
+  else if (call.has("json")) printJson({ ok: true, env: await variablesForShell(call, holderPid) });
+  else writeTo(Deno.stdout, `${exportLine(await variablesForShell(call, holderPid))}\n`);
   return 0;
 }

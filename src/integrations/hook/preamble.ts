@@ -1,6 +1,7 @@
 // Claude Code runs the file CLAUDE_ENV_FILE in the shell of each Bash command, just before the command.
 import { shellWord } from "../../base/text.ts";
 import type { Environment } from "../../platform/host.ts";
+import { READ_TICKET } from "../shims/tickets.ts";
 
 const OPENING = ": bosn hook;";
 const MAIN_AGENT = "main";
@@ -11,13 +12,18 @@ export function exportLine(env: Environment): string {
   return words.length === 0 ? "" : `export ${words.join(" ")}`;
 }
 
-/**
- * The door is asked for anew each time, not written down: the agent may have moved to another worktree, and if bosn
- * has died since, no variable must point at its socket. The shell's parent, Claude Code, holds the door.
+/** The door is looked up anew each time: the agent may have moved to another worktree, and if bosn has died since, no
+ * variable must point at its socket. Claude Code's own process holds the door.
  */
-export function preamble(session: string, askForDoor: readonly string[]): string {
+export function preamble(session: string, stateRoot: string, askForDoor: readonly string[]): string {
   const ids = exportLine({ BOSN_SESSION_ID: session, BOSN_AGENT_ID: MAIN_AGENT });
-  return `${OPENING} ${ids}; eval "$(${askForDoor.map(shellWord).join(" ")} "$PPID" </dev/null 2>/dev/null)" || true\n`;
+  const holder = "${CLAUDE_PID:-$PPID}";
+  return `${OPENING} ${ids}; _bosn_state=${shellWord(stateRoot)}
+${READ_TICKET}
+_bosn_ticket "shell-${holder}" || eval "$(${
+    askForDoor.map(shellWord).join(" ")
+  } "${holder}" </dev/null 2>/dev/null)" || true
+`;
 }
 
 /** SessionStart recurs at each compaction, and other hooks may share the file. */

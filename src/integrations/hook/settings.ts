@@ -5,7 +5,7 @@ type Table = Record<string, unknown>;
 
 /** None of these events can block a tool or decide a permission. Times are in seconds. */
 const EVENTS: Readonly<Record<string, Table>> = {
-  SessionStart: { timeout: 30 },
+  SessionStart: { timeout: 60 },
   SubagentStart: { timeout: 10 },
   // A timeout here would lengthen the time that every SessionEnd hook may hold up the exit.
   SessionEnd: {},

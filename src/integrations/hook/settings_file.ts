@@ -1,8 +1,10 @@
+import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
-import { decode, randomHex } from "../../base/text.ts";
+import { randomHex } from "../../base/text.ts";
 import { ifExists } from "../../platform/files.ts";
 import { realPath } from "../../scope/workspace.ts";
+import { patchJson } from "./json_patch.ts";
 import { isSettings, type Settings } from "./settings.ts";
 
 const MOST_LINKS = 40;
@@ -11,12 +13,13 @@ const MOST_LINKS = 40;
 export function editSettings(path: string, edit: (settings: Settings) => Settings): boolean {
   try {
     const file = followLinks(path);
-    const text = ifExists(() => decode(Deno.readFileSync(file))) ?? "";
+    // Unlike `decode`, this keeps a byte-order mark.
+    const whole = ifExists(() => readFileSync(file, "utf8")) ?? "";
+    const [, lead = "", text = ""] = /^(\uFEFF?\s*)(.*)$/s.exec(whole) ?? [];
     const before = parseSettings(path, text);
     const after = edit(before);
     if (JSON.stringify(after) === JSON.stringify(before)) return false;
-    const json = `${JSON.stringify(after, null, /^[ \t]+(?=")/m.exec(text)?.[0] ?? 2)}\n`;
-    replaceKeepingMode(file, text.includes("\r\n") ? json.replaceAll("\n", "\r\n") : json);
+    replaceKeepingMode(file, lead + patchJson(text || "{}\n", before, after));
     return true;
   } catch (error) {
     if (error instanceof BosnError) throw error;

@@ -1,20 +1,22 @@
 // An entry's packed files: a tar, compressed with zstd. `zstd -d` reads it as any other.
 //
-// The tar is cut into blocks, each a zstd frame of its own behind a skippable frame that has its length and checksum.
-// Damage is then found before it reaches the decompressor, and memory stays flat.
-import { createReadStream } from "node:fs";
+// The file ends with a skippable frame that has a checksum of all before it. That is checked first, since the runtime's
+// decompressor overlooks a file that is cut short, and ends the process over one that is damaged.
+import { createReadStream, type ReadStream } from "node:fs";
+import type { Transform } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { allFinished } from "../../base/abort.ts";
-import { Batch, ByteReader, concat, writeAll } from "../../base/byte_stream.ts";
+import { Batch, concat, writeAll } from "../../base/byte_stream.ts";
 import { BosnError, messageOf } from "../../base/errors.ts";
-import { KIB, MIB } from "../../base/units.ts";
+import { KIB } from "../../base/units.ts";
 
 export const ARCHIVE_FILE = "data.tar.zst";
 /** What formats 1 and 2 wrote. */
 export const GZIP_ARCHIVE_FILE = "data.tar.gz";
 
-const BLOCK_BYTES = MIB;
+const BLOCK_BYTES = 256 * KIB;
 const SKIPPABLE_FRAME = 0x184d2a50;
-const HEADER_BYTES = 16;
+const TRAILER_BYTES = 12;
 const TAR_END_BYTES = KIB;
 
 export interface ArchiveFile {
@@ -32,49 +34,65 @@ export async function writeArchive(
   tar: AsyncIterable<Uint8Array>,
   allow: (bytes: number) => Promise<void>,
 ): Promise<number> {
-  const { zstdCompressSync, crc32, constants } = await import("node:zlib");
+  const { createZstdCompress, crc32, constants } = await import("node:zlib");
   using file = await Deno.open(path, { create: true, write: true, truncate: true, mode: 0o600 });
-  const block = new Batch();
   let tarBytes = 0;
   let fileBytes = 0;
-  const flush = async (): Promise<void> => {
-    const frame = zstdCompressSync(block.take(), {
-      chunkSize: 2 * BLOCK_BYTES,
-      params: { [constants.ZSTD_c_compressionLevel]: 1 },
-    });
-    await allow(fileBytes += HEADER_BYTES + frame.length);
-    const header = Uint32Array.of(SKIPPABLE_FRAME, HEADER_BYTES - 8, frame.length, crc32(frame));
-    await writeAll(file, concat([new Uint8Array(header.buffer), frame]));
-  };
-  for await (const chunk of tar) {
-    tarBytes += chunk.length;
-    block.add(chunk);
-    if (block.length >= BLOCK_BYTES) await flush();
+  let checksum = 0;
+  // The tar's chunks are small, and each is valid only until the next.
+  async function* blocks(): AsyncGenerator<Uint8Array> {
+    const block = new Batch();
+    for await (const chunk of tar) {
+      tarBytes += chunk.length;
+      block.add(chunk);
+      if (block.length >= BLOCK_BYTES) yield block.take().slice();
+    }
+    yield block.take().slice();
   }
-  if (block.length > 0) await flush();
+  const params = {
+    [constants.ZSTD_c_compressionLevel]: 1,
+    [constants.ZSTD_c_windowLog]: 22,
+    [constants.ZSTD_c_hashLog]: 18,
+  };
+  await pipeline(
+    blocks,
+    createZstdCompress({ chunkSize: BLOCK_BYTES, params }),
+    async (compressed: AsyncIterable<Uint8Array>) => {
+      for await (const chunk of compressed) {
+        await allow(fileBytes += chunk.length);
+        checksum = crc32(chunk, checksum);
+        await writeAll(file, chunk);
+      }
+    },
+  );
+  await writeAll(file, new Uint8Array(Uint32Array.of(SKIPPABLE_FRAME, 4, checksum).buffer));
   await allFinished([file.sync(), verifyArchive({ path, tarBytes })]);
   return tarBytes;
 }
 
 async function* readZstd(path: string): AsyncGenerator<Uint8Array> {
-  const { zstdDecompressSync, crc32 } = await import("node:zlib");
-  using file = await Deno.open(path);
-  const reader = new ByteReader(file);
-  for (let header = await reader.exactly(HEADER_BYTES); header; header = await reader.exactly(HEADER_BYTES)) {
-    const [magic, , length = 0, checksum] = new Uint32Array(header.buffer);
-    const frame = magic === SKIPPABLE_FRAME && length <= 4 * BLOCK_BYTES ? await reader.exactly(length) : null;
-    if (!frame || crc32(frame) !== checksum) throw new Error("a block is cut short or has changed");
-    yield zstdDecompressSync(frame, { chunkSize: 2 * BLOCK_BYTES });
+  const { createZstdDecompress, crc32 } = await import("node:zlib");
+  const end = (await Deno.stat(path)).size - TRAILER_BYTES;
+  if (end <= 0) throw new Error("it is cut short");
+  const options = { highWaterMark: BLOCK_BYTES, end: end - 1 };
+  let checksum = 0;
+  for await (const chunk of createReadStream(path, options)) checksum = crc32(chunk, checksum);
+  const trailer = concat(await Array.fromAsync(createReadStream(path, { start: end })));
+  if (String(new Uint32Array(trailer.buffer)) !== String([SKIPPABLE_FRAME, 4, checksum])) {
+    throw new Error("it is cut short or has changed");
   }
+  yield* decompressed(createReadStream(path, options), createZstdDecompress({ chunkSize: BLOCK_BYTES }));
 }
 
 async function* readGzip(path: string): AsyncGenerator<Uint8Array> {
   const { createGunzip } = await import("node:zlib");
-  const file = createReadStream(path, { highWaterMark: BLOCK_BYTES });
-  const gunzip = createGunzip({ chunkSize: BLOCK_BYTES });
-  file.on("error", (error) => gunzip.destroy(error));
+  yield* decompressed(createReadStream(path, { highWaterMark: BLOCK_BYTES }), createGunzip({ chunkSize: BLOCK_BYTES }));
+}
+
+async function* decompressed(file: ReadStream, decompressor: Transform): AsyncGenerator<Uint8Array> {
+  file.on("error", (error) => decompressor.destroy(error));
   try {
-    yield* file.pipe(gunzip);
+    yield* file.pipe(decompressor);
   } finally {
     file.destroy();
   }
