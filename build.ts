@@ -5,8 +5,9 @@ import { MINUTE } from "./src/base/clock.ts";
 import { messageOf } from "./src/base/errors.ts";
 import { sha256 } from "./src/base/hash.ts";
 import { decode, encode } from "./src/base/text.ts";
-import { ifExists } from "./src/platform/files.ts";
-import { SMALL_HEAP } from "./src/platform/self.ts";
+import { exists, ifExists } from "./src/platform/files.ts";
+import { cacheDirectory } from "./tools/engine/debian.ts";
+import { COMPILE_FLAGS } from "./tools/release/compile_flags.ts";
 import { run } from "./tools/engine/run.ts";
 import { readEmbedded } from "./tools/release/embedded.ts";
 import { omissions, packagesOf, type Program } from "./tools/release/omissions.ts";
@@ -25,19 +26,14 @@ const ROOT = import.meta.dirname ?? ".";
 const DIST = join(ROOT, "dist");
 const ENTRY_POINT = "main.ts";
 
-const COMPILE = [
-  "compile",
-  "--allow-all",
-  "--frozen",
-  // `deno task check` covers types.
-  "--no-check",
-  // Verbs are loaded by computed path.
-  "--include=src",
-  "--exclude-unused-npm",
-  // That cache is a file of a fixed name in the shared temporary directory, and bosn holds the engine's socket.
-  "--no-code-cache",
-  SMALL_HEAP,
-];
+/** Deno's own npm package for each system. */
+const DENO_PACKAGES: Readonly<Record<string, string>> = {
+  "linux-x64": "linux-x64-glibc",
+  "linux-arm64": "linux-arm64-glibc",
+  "macos-x64": "darwin-x64",
+  "macos-arm64": "darwin-arm64",
+  "windows-x64": "win32-x64",
+};
 
 function say(line: string): void {
   Deno.stdout.writeSync(encode(`${line}\n`));
@@ -56,7 +52,7 @@ async function compile(program: Program, target: string, runtime?: string): Prom
   const scratch = await Deno.makeTempDir({ prefix: "bosn-build-" });
   try {
     const output = join(scratch, target.includes("windows") ? "unverified.exe" : "unverified");
-    const args = [...COMPILE, "--app-name=bosn", `--target=${target}`, `--output=${output}`, ENTRY_POINT];
+    const args = [...COMPILE_FLAGS, "--app-name=bosn", `--target=${target}`, `--output=${output}`, ENTRY_POINT];
     await run(Deno.execPath(), args, {
       cwd: ROOT,
       env: runtime ? { DENORT_BIN: runtime } : {},
@@ -71,10 +67,25 @@ async function compile(program: Program, target: string, runtime?: string): Prom
   }
 }
 
-/** Deno itself stands in for the runtime that would be downloaded. The result does not run, so it is not kept. */
+/** Fetches Deno's program for a system into the cache, once, and returns its path. */
+async function denoFor(system: string): Promise<string> {
+  const name = `@deno/${DENO_PACKAGES[system]}@${Deno.version.deno}`;
+  const directory = `${cacheDirectory()}/deno-${Deno.version.deno}-${system}`;
+  const path = `${directory}/package/deno${system.startsWith("windows") ? ".exe" : ""}`;
+  if (exists(`${directory}/whole`)) return path;
+  Deno.mkdirSync(directory, { recursive: true });
+  const { stdout } = await run("npm", ["pack", "--silent", name], { cwd: directory, timeoutMs: 10 * MINUTE });
+  await run("tar", ["-xzf", stdout.trim()], { cwd: directory });
+  Deno.renameSync(`${directory}/${stdout.trim()}`, `${directory}/whole`);
+  return path;
+}
+
+/** Each system's Deno stands in for the runtime that would be downloaded. The results do not run, so none is kept. */
 async function check(program: Program): Promise<void> {
-  await compile(program, Deno.build.target, Deno.execPath());
-  say(`Embedded ${program.sources.size} modules and ${packagesOf(program).join(", ")}. Nothing was kept.`);
+  for (const [system, target] of Object.entries(TARGETS)) {
+    await compile(program, target, target === Deno.build.target ? Deno.execPath() : await denoFor(system));
+    say(`${system}: embedded ${program.sources.size} modules and ${packagesOf(program).length} packages.`);
+  }
 }
 
 async function build(program: Program, systems: readonly string[]): Promise<void> {

@@ -13,6 +13,7 @@ import { largeTreeBenchmark } from "./large_tree.ts";
 import { memoryBenchmark } from "./memory.ts";
 import { packsBenchmark } from "./packs.ts";
 import { scaleBenchmark } from "./scale.ts";
+import { shimsBenchmark } from "./shims.ts";
 import { soakBenchmark } from "./soak.ts";
 import { table } from "./support/report.ts";
 import { trashBenchmark } from "./trash.ts";
@@ -48,7 +49,12 @@ const BENCHMARKS: readonly Benchmark[] = [
     summary: "20 worktrees of one Compose project (needs root)",
     run: composeIncidentBenchmark,
   },
-  { name: "trash", summary: "Archiving and restoring 1 GiB, and 100,000 files (needs root)", run: trashBenchmark },
+  {
+    name: "trash",
+    summary: "Removing, restoring and packing volumes, and a snapshot's pause (needs root)",
+    run: trashBenchmark,
+  },
+  { name: "shims", summary: "What the shims and the hook add to a call (needs root)", run: shimsBenchmark },
   { name: "worktrees", summary: "Compose in an isolated worktree, and seeding (needs root)", run: worktreesBenchmark },
   {
     name: "dev-containers",

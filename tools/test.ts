@@ -9,6 +9,7 @@ import { obtainEngine } from "./engine/mod.ts";
 import { chosenPodman } from "./engine/podman_programs.ts";
 import { findPrograms, signalIfAlive } from "./engine/run.ts";
 import { scratchDirectory } from "./engine/scratch_directory.ts";
+import { unpackStandIn } from "./release/stand_in.ts";
 
 interface Tally {
   readonly passed: number;
@@ -30,8 +31,10 @@ const GO_HEAP_GROWTH_PERCENT = "800";
 const OLDEST_DOCKER_TESTS = ["e2e/run", "e2e/door", "engine/contract", "engine/build_image", "engine/storage_cache"]
   .map((name) => `${TESTS}/${name}_test.ts`);
 
-/** And with these on Compose 2. */
-const OLDER_COMPOSE_TESTS = ["e2e/undo", "e2e/isolation"].map((name) => `${TESTS}/${name}_test.ts`);
+/** Before that, these run on Compose 2, and on the stand-in for the compiled executable. */
+const SECOND_PASS_TESTS = ["e2e/undo", "e2e/isolation", "e2e/run", "e2e/shims", "e2e/many_streams"].map((name) =>
+  `${TESTS}/${name}_test.ts`
+);
 
 function namedPaths(args: readonly string[]): string[] {
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -67,7 +70,13 @@ async function runDeno(args: readonly string[], env: Record<string, string>): Pr
   return (await child.status).code;
 }
 
-async function runTests(args: readonly string[]): Promise<Outcome> {
+async function standInAt(directory: string): Promise<string> {
+  await Deno.mkdir(directory);
+  await Deno.writeTextFile(`${directory}/bosn`, await unpackStandIn(directory), { mode: 0o755 });
+  return `${directory}/bosn`;
+}
+
+async function runTests(args: readonly string[], program = Deno.env.get("TEST_BOSN")): Promise<Outcome> {
   const paths = namedPaths(args);
   await using scratch = await scratchDirectory();
   // Tests that switch to another user must still reach their files.
@@ -78,6 +87,7 @@ async function runTests(args: readonly string[]): Promise<Outcome> {
     ["test", "-A", "--no-check", "--parallel", `--junit-path=${report}`, ...(paths.length ? [] : [TESTS]), ...args],
     {
       ...engine?.handover,
+      TEST_BOSN: program === "stand-in" ? await standInAt(`${scratch.path}/stand-in`) : program ?? "",
       TMPDIR: scratch.path,
       PATH: `${dirname(Deno.execPath())}:${Deno.env.get("PATH") ?? ""}`,
       DENO_JOBS: Deno.env.get("DENO_JOBS") || DEFAULT_JOBS,
@@ -93,7 +103,7 @@ async function runAll(args: readonly string[]): Promise<Outcome> {
   const first = await runTests(args);
   if (args.length > 0 || chosen || first.passed === 0) return first;
   Deno.env.set("TEST_COMPOSE", "2");
-  const outcomes = [first, await runTests(OLDER_COMPOSE_TESTS)];
+  const outcomes = [first, await runTests(SECOND_PASS_TESTS, "stand-in")];
   Deno.env.set("TEST_DOCKER", "oldest");
   outcomes.push(await runTests(OLDEST_DOCKER_TESTS));
   const total = (field: keyof Tally): number => outcomes.reduce((sum, outcome) => sum + outcome[field], 0);

@@ -1,11 +1,12 @@
 // Decides which workspace owns a request through the door, and the objects that the request creates.
 import { isAbsolute } from "node:path";
 import { mainCheckoutSharing, twinInMainCheckout } from "../compose/checkouts.ts";
-import { findProject } from "../compose/files.ts";
+import { findProject, usualName } from "../compose/files.ts";
 
 import { COMPOSE_DIRECTORY, COMPOSE_FILES, COMPOSE_PROJECT, COMPOSE_VOLUME, type Labels } from "../model/labels.ts";
 import { isMadeUp } from "../model/names.ts";
 import { clientOwnerName, isWrapOwner, type Owner } from "../model/owner.ts";
+import { exists } from "../platform/files.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { Registry } from "../registry/registry.ts";
 import { isWorktree, type Workspace } from "../registry/workspaces.ts";
@@ -80,7 +81,11 @@ export function mainCheckoutOwning(
   const paired = registry.moves.of(workspace.checkout?.token ?? workspace.id)
     .find((move) => move.kind === "project" && move.project === project);
   const directory = projectDirectory(labels, registry) ?? paired?.detail ?? workspace.directory;
-  const twin = isFixedVolume ? twinInMainCheckout(workspace, directory) : undefined;
+  // With the worktree's files gone, a name that says nothing of the worktree may have been written in those files.
+  const hints = [workspace.directory, workspace.checkout?.root ?? workspace.directory].map(usualName);
+  const mayBeFixed = !exists(directory) && !/-[0-9a-f]{8}$/.test(project) &&
+    !hints.some((hint) => project.includes(hint));
+  const twin = isFixedVolume || mayBeFixed ? twinInMainCheckout(workspace, directory) : undefined;
   const main = twin
     ? workspaceInCheckout(twin)
     : mainCheckoutSharing(workspace, directory, project, labels[COMPOSE_FILES]?.split(","));

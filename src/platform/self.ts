@@ -57,6 +57,13 @@ export function isBosnExecutable(path: string, { compiled, executable }: Install
  */
 export const SMALL_HEAP = "--v8-flags=--optimize-for-size";
 
+/** The Deno configuration that finds the libraries: where npm has installed them, or else in Deno's own cache. */
+function configurationOf(root: string): string {
+  if (["hpack.js", "valibot"].every((name) => exists(`${root}/node_modules/${name}`))) return `${root}/npm/nested.json`;
+  const isBeside = root.includes("/node_modules/") && !exists(`${root}/node_modules`) && exists(`${root}/../hpack.js`);
+  return isBeside ? `${root}/npm/beside.json` : `${root}/deno.json`;
+}
+
 /** The argv that starts bosn again with `args`. */
 export function selfCommand({ compiled, executable, root }: Installation, args: readonly string[]): string[] {
   if (compiled) return [executable, ...VERB_BY_NAME.has(nameOf(executable)) ? [AS_BOSN] : [], ...args];
@@ -69,7 +76,7 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
     "--frozen",
     SMALL_HEAP,
     "--config",
-    `${root}/deno.json`,
+    configurationOf(root),
     `${root}/main.ts`,
     ...args,
   ];

@@ -1,3 +1,4 @@
+import { pathToFileURL } from "node:url";
 import * as v from "valibot";
 import { attempt, BosnError, hasCode } from "../base/errors.ts";
 import { ADDRESS } from "../engine/discovery.ts";
@@ -87,7 +88,7 @@ export class Registry implements Disposable {
   static openForReading(paths: StatePaths): Registry | undefined {
     if (!exists(paths.database)) return undefined;
     using opened = new DisposableStack();
-    const file = opened.use(new Database(paths.database, true));
+    const file = opened.use(openReadOnly(paths.database));
     const version = schemaVersion(file, paths.database);
     if (version === 0) return undefined;
     const database = version < MIGRATIONS.length ? migratedCopy(file, version) : file;
@@ -140,6 +141,19 @@ export class Registry implements Disposable {
 
   [Symbol.dispose](): void {
     this.database[Symbol.dispose]();
+  }
+}
+
+/** Even a reader needs room for SQLite's shared memory. With none, no daemon is writing, so the file is read as it is. */
+function openReadOnly(path: string): Database {
+  const database = new Database(path, true);
+  try {
+    database.script("SELECT 1 FROM sqlite_schema");
+    return database;
+  } catch (error) {
+    database[Symbol.dispose]();
+    if (!hasCode(error, "state.unwritable") || /permission/.test(error.message)) throw error;
+    return new Database(`${pathToFileURL(path)}?immutable=1`, true);
   }
 }
 

@@ -77,6 +77,8 @@ Deno.test(dockerOnly("Compose is not tested there", "done stays inside its check
     await project.ok(SQUEEZE);
     assert.equal((await project.json(["why", volumeOf(project)])).reason, "kept-data");
     assert.equal(await rows(project), "one\ntwo");
+    // The lost database had the caller's `done`.
+    await project.ok(["done"], caller);
     await project.ok(["done", "--data"]);
     assert.deepEqual(await project.owned("volume"), []);
   });

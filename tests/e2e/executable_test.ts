@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { BOSN, IS_COMPILED, Project } from "../support/project.ts";
 import { writeStandIn } from "../support/stand_in.ts";
 
-function install(project: Project) {
+async function install(project: Project) {
   const bin = `${project.root}/my bin`;
-  const bosn = writeStandIn(bin);
+  const bosn = await writeStandIn(bin);
   if (IS_COMPILED) Deno.copyFileSync(BOSN, bosn);
   project.env.PATH = `${bin}:${project.env.PATH}`;
   return { bin, bosn };
@@ -13,7 +13,7 @@ function install(project: Project) {
 
 Deno.test("the executable is Docker's front end by its name, and never takes itself for Docker", async (t) => {
   await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
-  const { bin, bosn } = install(project);
+  const { bin, bosn } = await install(project);
 
   await t.step("a copy named docker starts its daemon, and finds the real docker behind itself", async () => {
     Deno.copyFileSync(bosn, `${bin}/docker`);

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { MINUTE } from "../../src/base/clock.ts";
+import { namesIn } from "../../src/platform/files.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
 import { sharedEngine } from "../support/engine.ts";
 import manifest from "../../package.json" with { type: "json" };
@@ -63,6 +64,8 @@ for (const [route, source] of [["npm pack", packed], ["a git URL", gitUrl]] as c
     const env = {
       PATH: await pathWithoutDeno(scratch),
       DENO_DIR: `${scratch}/deno`,
+      // Nothing listens there, as on a host with no network.
+      NPM_CONFIG_REGISTRY: "http://127.0.0.1:1/",
       BOSN_STATE_DIR: `${scratch}/state`,
       DOCKER_HOST: engine.host,
     };
@@ -70,6 +73,15 @@ for (const [route, source] of [["npm pack", packed], ["a git URL", gitUrl]] as c
     const before = [await listing(prefix), await listing(project)];
 
     assert.deepEqual(await bosn("--version"), { code: 0, stdout: `${manifest.version}\n`, stderr: "" });
+    const [deno] = namesIn(`${prefix}/lib/node_modules/bosn/node_modules/@deno`);
+    const root = `${prefix}/lib/node_modules/bosn`;
+    const loadAll = readdirSync(`${root}/src`, { recursive: true }).filter((path) =>
+      path.endsWith(".ts") && !path.includes("windows")
+    )
+      .map((path) => `await import(${JSON.stringify(resolve(root, "src", path))});`).join("\n");
+    await run(`${root}/node_modules/@deno/${deno}/deno`, ["eval", `--config=${root}/npm/nested.json`, loadAll], {
+      env,
+    });
     const tasks = await bosn("tasks", "--json");
     assert.deepEqual([JSON.parse(tasks.stdout).ok, tasks.stderr], [true, ""]);
     try {

@@ -76,7 +76,7 @@ for (const [fault, line] of Object.entries(FAULTS)) {
       assert.match(stdout, /^ran\nshop-\w{8}-db-1\n1\n$/, stderr);
       assert.match(
         stderr,
-        /^bosn: .*straight to Docker.*\nbosn: .*straight to Docker.*\nbosn: \[docker\.unserved\].*\n$/,
+        /^bosn: .*straight to Docker.*\nbosn: .*straight to Docker.*\nbosn: \[docker\.unserved\].*\n(next: .*\n)?$/,
       );
       assert.equal((await contents(project.engine)).containers.length, 2);
     },

@@ -72,8 +72,10 @@ Deno.test("a shim reaches the real docker whatever became of bosn, and never loo
   script(`${home}/real/docker`, '#!/bin/sh\nprintf "<%s>" "$@"\n');
   assert.equal((await compose()).stdout, "<compose><up><a b>");
 
-  script(installation.executable, '#!/bin/sh\nprintf "$1"; shift; exec docker "$@"\n');
-  assert.equal((await compose()).stdout, ":docker<compose><up><a b>");
+  script(installation.executable, "#!/bin/sh\nexit 1\n");
+  const { stdout, stderr } = await compose();
+  assert.equal(stdout, "<compose><up><a b>");
+  assert.match(stderr, /^bosn: .*straight to Docker\.\n$/);
 
   script(`${home}/real/docker`, '#!/bin/sh\nexec docker "$@"\n');
   assert.match((await compose()).stderr, /docker\.recursion/);

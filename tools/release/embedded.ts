@@ -7,6 +7,8 @@ export interface EmbeddedFile {
   readonly bytes: Uint8Array;
   /** The runtime cannot compile TypeScript, so a module that was embedded as mere data would not load. */
   readonly transpiled: boolean;
+  /** What the runtime loads. */
+  readonly code: Uint8Array;
 }
 
 export interface Embedded {
@@ -46,7 +48,9 @@ export function readEmbedded(executable: Uint8Array): Embedded {
     entries.flatMap((each) => {
       if ("Dir" in each) return flatten(each.Dir.e, `${prefix}${each.Dir.n}/`);
       const { n: name, o: [offset, length], m: compiled } = each.File;
-      return [[prefix + name, { bytes: contents.subarray(offset, offset + length), transpiled: !!compiled }]];
+      const [start, count] = compiled ?? [offset, length];
+      const code = contents.subarray(start, start + count);
+      return [[prefix + name, { bytes: contents.subarray(offset, offset + length), transpiled: !!compiled, code }]];
     });
   return { entryPoint: entrypoint_key, files: new Map(flatten(tree, "")) };
 }

@@ -101,7 +101,7 @@ case $${SHIM_DEPTH} in
   x)
     _bosn_read "$@"
     if ! { [ -n "$_bosn_kind" ] && _bosn_ticket "$_bosn_kind"; }; then
-      if _bosn_answer=$(${bosn} :hook env $$ -- docker "$@" </dev/null 2>/dev/null); then eval "$_bosn_answer"; else _bosn_direct; fi
+      if { _bosn_answer=$(ulimit -c 0; ${bosn} :hook env $$ -- docker "$@" </dev/null); } 2>/dev/null; then eval "$_bosn_answer"; else _bosn_direct; fi
     fi ;;
   xxxx*) echo ${shellWord(RECURSION)} >&2; exit 1 ;;
 esac
