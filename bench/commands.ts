@@ -129,26 +129,6 @@ async function queries({ trial, process }: Arena): Promise<Cells[]> {
   return Object.entries(verbs).map(([verb, bosn]) => comparisonCells(verb, "docker ps", 1.8, { bosn, baseline }));
 }
 
-async function shims({ trial, process, container }: Arena): Promise<Cells[]> {
-  await trial.bosn(["shims", "install"]);
-  const shim = `${trial.env.BOSN_SHIM_DIR}/docker`;
-  const row = async (label: string, args: readonly string[]): Promise<Cells> => {
-    const times = await interleave(21, { bosn: process([shim, ...args]), baseline: process(["docker", ...args]) });
-    return comparisonCells(`${label} through the shim`, label, undefined, times);
-  };
-  return [await row("docker ps", ["ps"]), await row("docker exec", ["exec", container, "true"])];
-}
-
-/** Claude Code's part is played here: it runs what the hook wrote before each Bash command. */
-async function hook({ trial, process, project }: Arena): Promise<Cells[]> {
-  const env = { CLAUDE_ENV_FILE: `${trial.root}/claude.sh` };
-  const stdin = JSON.stringify({ hook_event_name: "SessionStart", session_id: "bench", cwd: project });
-  await trial.bosn(["hook"], { cwd: project, env, stdin });
-  const line = `${Deno.readTextFileSync(env.CLAUDE_ENV_FILE)}[ "$DOCKER_HOST" != ${shellWord(trial.engine.host)} ]`;
-  const times = await interleave(21, { bosn: process(["bash", "-c", line]), baseline: process(["docker", "ps"]) });
-  return [comparisonCells("an empty Bash command under the hook", "docker ps", undefined, times)];
-}
-
 /** The last two leave the engine with much more to list and measure, which would weigh on the rest. */
 const ROWS: Readonly<Record<string, (arena: Arena) => Promise<Cells[]>>> = {
   "warm": warm,
@@ -158,8 +138,7 @@ const ROWS: Readonly<Record<string, (arena: Arena) => Promise<Cells[]>>> = {
   "stdin": stdin,
   "cold-daemon": coldDaemon,
   "queries": queries,
-  "shims": shims,
-  "hook": hook,
+
   "files": files,
   "resources": resources,
 };
