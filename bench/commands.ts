@@ -20,8 +20,8 @@ import { timeTree, treeCells, warmTree } from "./support/tree.ts";
 
 const BURST = 8;
 const AT_ONCE = 16;
-/** So that no tool is timed while the daemon is still starting spares. */
-const SPARES_STARTED_MS = 2500;
+/** So that no tool is timed while the daemon is still starting a spare. */
+const SPARES_STARTED_MS = 500;
 const TREE_FILES = 20_000;
 const RESOURCES = 1000;
 const ZEROS = `dd if=/dev/zero bs=${MIB} count=${GIB / MIB} 2>/dev/null`;
@@ -75,19 +75,12 @@ async function resources(arena: Arena): Promise<Cells[]> {
   return [comparisonCells("1,000 registered resources", "bosn with a few", SAME_SPEED_GOAL, times)];
 }
 
-/** A burst leaves spares for the next, so the first and later ones are timed apart. */
 async function parallel(arena: Arena): Promise<Cells[]> {
-  const bursts = (first: boolean): Promise<Comparison> =>
-    besideExec(arena, 5, (launcher) => async () => {
-      const one = arena.process([...launcher, "true"]);
-      if (first && launcher[0] === BOSN) await arena.trial.stopDaemon().then(one);
-      await systemClock.sleep(SPARES_STARTED_MS);
-      return await timed(() => Promise.all(Array.from({ length: AT_ONCE }, one)));
-    });
-  return [
-    comparisonCells(`${AT_ONCE} at once, the first time`, "docker exec", 1, await bursts(true)),
-    comparisonCells(`${AT_ONCE} at once, again`, "docker exec", 1, await bursts(false)),
-  ];
+  const times = await besideExec(arena, 5, (launcher) => async () => {
+    await systemClock.sleep(SPARES_STARTED_MS);
+    return await timed(() => Promise.all(Array.from({ length: AT_ONCE }, arena.process([...launcher, "true"]))));
+  });
+  return [comparisonCells(`${AT_ONCE} at once`, "docker exec", 1, times)];
 }
 
 /** The pipeline must print the number of bytes that arrived, so that a stream cut short cannot pass for a fast one. */

@@ -54,14 +54,14 @@ export class EngineLink {
   }
 
   /** Without asking the engine who it is, which takes longer than all else before a warm command. */
-  verifiedFor(host: Host): EngineRuntime | undefined {
+  #verifiedFor(host: Host): EngineRuntime | undefined {
     const stamp = socketStamp(engineCandidates(host));
     return stamp !== undefined && stamp === this.#verifiedStamp ? this.#runtime : undefined;
   }
 
   /** The engine that the caller's environment points at, which must be the registry's. The first one becomes so. */
   async forCaller(host: Host): Promise<EngineRuntime> {
-    let runtime = this.verifiedFor(host);
+    let runtime = this.#verifiedFor(host);
     if (!runtime) {
       const candidates = engineCandidates(host);
       const stamp = socketStamp(candidates);

@@ -37,7 +37,6 @@ const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
   "door-hold": async () => (await load<typeof import("./door.ts")>("app/door.ts")).holdDoor,
   "door-done": async () => (await load<typeof import("./door.ts")>("app/door.ts")).endWrap,
   "door-report": async () => (await load<typeof import("./door.ts")>("app/door.ts")).reportOfDoor,
-  "view": async () => (await load<typeof import("./view.ts")>("app/view.ts")).view,
 };
 
 export async function handle<V extends UseCaseVerb>(verb: V, ...args: Parameters<UseCase<V>>): Promise<Results[V]> {

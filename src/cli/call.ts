@@ -12,10 +12,10 @@ import type { Verb } from "./verb_table.ts";
 /** Stores `--engine` in BOSN_ENGINE, so that it reaches the daemon and the programs that we start. */
 function withEngine(host: Host, engine: string | undefined): Host {
   if (engine === undefined) return host;
-  // Python bosn took the path of the engine's program.
-  const product = /(?:^|[\\/])(docker|podman)(?:\.exe)?$/.exec(engine)?.[1];
-  if (!product) throw usageError(`--engine ${engine} is not supported; use docker or podman.`);
-  return { ...host, env: { ...host.env, BOSN_ENGINE: product } };
+  if (engine !== "docker" && engine !== "podman") {
+    throw usageError(`--engine ${engine} is not supported; use docker or podman.`);
+  }
+  return { ...host, env: { ...host.env, BOSN_ENGINE: engine } };
 }
 
 /** One invocation of a verb: its arguments, and where and by whom it was made. */

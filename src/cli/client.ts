@@ -85,7 +85,7 @@ export async function requireDaemon(call: Call): Promise<Connection> {
 export interface CommandHandlers {
   started(): void;
   consumed(bytes: number): void;
-  pipe(stream: "stdin" | "stdout", taken: boolean): void;
+
   output(stream: Stream, bytes: Uint8Array): Promise<void>;
 }
 
@@ -107,7 +107,6 @@ export async function ask<R extends Request>(
     const message = frame.message as DaemonMessage;
     if (message.type === "build") await show(message.event);
     else if (message.type === "consumed") handlers?.consumed?.(message.bytes);
-    else if (message.type === "pipe") handlers?.pipe?.(message.stream, message.taken);
     else build?.finish();
 
     if (message.type === "started") handlers?.started?.();

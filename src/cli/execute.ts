@@ -44,7 +44,7 @@ export async function execute(call: Call, commandLine: () => CommandLine): Promi
 
 async function runToOutcome(call: Call, { argv, task }: CommandLine): Promise<Outcome> {
   const selector = { ...call.selector, task };
-  using streams = new Streams(call.host, call.has("json"));
+  using streams = new Streams(call.host);
   const run = async (): Promise<Outcome> => {
     using connection = await connectDaemon(call);
     streams.attach(connection.channel);

@@ -1,15 +1,16 @@
 import { owningCheckout } from "../scope/git.ts";
 import { pathBelow, realPath } from "../scope/workspace.ts";
-import type { ServicePort } from "../views/projects.ts";
+import { listProjects, type ServicePort } from "../views/projects.ts";
 import type { Call } from "./call.ts";
-import { readView } from "./views.ts";
+import { openReader } from "./views.ts";
 
 /** Those of this checkout's Compose projects. The project that holds the working directory comes first. */
 export async function portsHere(call: Call): Promise<ServicePort[]> {
   const cwd = realPath(call.cwd);
   const root = owningCheckout(cwd)?.root;
   const distance = (directory: string): number => pathBelow(directory, cwd)?.length ?? Number.MAX_SAFE_INTEGER;
-  return (await readView(call, "projects"))
+  using reader = await openReader(call);
+  return (await listProjects(reader))
     .filter(({ directory }) =>
       root ? owningCheckout(directory)?.root === root : pathBelow(directory, cwd) !== undefined
     )

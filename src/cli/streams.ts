@@ -2,7 +2,7 @@
 import { writeAll } from "../base/byte_stream.ts";
 import type { TerminalSize } from "../engine/exec.ts";
 import type { GroupSignal } from "../exec/control.ts";
-import { pipeAt } from "../platform/client_pipe.ts";
+
 import type { Host } from "../platform/host.ts";
 import { heardSignals, isBackgroundJob } from "../platform/process.ts";
 import type { Channel, Stream } from "../protocol/channel.ts";
@@ -14,8 +14,6 @@ const SIGNAL_NUMBERS: Readonly<Record<GroupSignal, number>> = { HUP: 1, INT: 2, 
 const SIGPIPE_STATUS = 128 + 13;
 const READ_BYTES = 256 * 1024;
 const NEWLINE = 10;
-/** A stream that has carried this much is offered to the daemon. */
-const LONG_STREAM_BYTES = 4 * 1024 * 1024;
 
 /** Why this process must end without the command's own status. */
 export interface Interruption {
@@ -36,11 +34,8 @@ export class Streams implements CommandHandlers, Disposable {
   #running = false;
   #unconsumed = 0;
   #roomMade: (() => void) | undefined;
-  #untilLong = { stdin: LONG_STREAM_BYTES, stdout: LONG_STREAM_BYTES };
-  readonly #inputTaken = Promise.withResolvers<boolean>();
 
-  /** `needsMidLine`: all output must then pass through here. */
-  constructor(host: Host, private readonly needsMidLine: boolean) {
+  constructor(host: Host) {
     this.#posix = host.os !== "windows";
     this.#readsInput = !(Deno.stdin.isTerminal() && isBackgroundJob(host));
     const interactive = this.#readsInput &&
@@ -77,14 +72,9 @@ export class Streams implements CommandHandlers, Disposable {
     this.#roomMade?.();
   }
 
-  pipe(stream: "stdin" | "stdout", taken: boolean): void {
-    if (stream === "stdin") this.#inputTaken.resolve(taken);
-    else void this.#channel?.send({ type: "flushed" });
-  }
-
   async output(stream: Stream, bytes: Uint8Array): Promise<void> {
     if (stream === "stdout") this.midLine = bytes.at(-1) !== NEWLINE;
-    if (stream === "stdout" && !this.needsMidLine) this.#offerIfLong(stream, bytes.length);
+
     try {
       await writeAll(stream === "stdout" ? Deno.stdout : Deno.stderr, bytes);
     } catch (error) {
@@ -102,17 +92,6 @@ export class Streams implements CommandHandlers, Disposable {
     this.#running = false;
   }
 
-  /** Whether it was offered now. That happens at most once. */
-  #offerIfLong(stream: "stdin" | "stdout", bytes: number): boolean {
-    if ((this.#untilLong[stream] -= bytes) > 0) return false;
-    this.#untilLong[stream] = Infinity;
-    const pipe = pipeAt(Deno.pid, stream === "stdin" ? 0 : 1);
-    // After `2>&1`, the two streams keep their order only if one process writes both.
-    if (!pipe || pipe.name === pipeAt(Deno.pid, 2)?.name) return false;
-    void this.#channel?.send({ type: "offer", stream, pipe });
-    return true;
-  }
-
   #sendSize(): void {
     if (this.#running) void this.#channel?.send({ type: "resize", size: Deno.consoleSize() });
   }
@@ -125,7 +104,6 @@ export class Streams implements CommandHandlers, Disposable {
       if (count === null) break;
       this.#unconsumed += count;
       await this.#channel?.sendBytes("stdin", buffer.subarray(0, count));
-      if (this.#offerIfLong("stdin", count) && await this.#inputTaken.promise) return;
     }
     await this.#channel?.send({ type: "end-of-input" });
   }

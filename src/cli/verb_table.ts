@@ -53,8 +53,6 @@ const env: Flag = { value: "NAME[=VALUE]", short: "e", help: "Set a variable, or
 const bare: Flag = { help: "Skip `setup`, the services and `ready`" };
 const noTrash: Flag = { help: "Remove data for good, without archiving it" };
 const sandbox: Flags = { stack, image, ...SCOPING_FLAGS };
-/** Accepted, and ignored, where Python bosn accepted them. */
-const ignored: Flags = { stack: { value: "NAME" }, task: { value: "NAME" } };
 
 export const VERBS: readonly Verb[] = [
   {
@@ -112,14 +110,14 @@ export const VERBS: readonly Verb[] = [
     name: "shell",
     summary: "Open a shell in the stack's sandbox",
     takes: 0,
-    flags: { ...ignored, ...sandbox, workdir, env, bare, result },
+    flags: { ...sandbox, workdir, env, bare, result },
     examples: ["bosn shell --stack test", "bosn shell --bare"],
   },
   {
     name: "ensure",
     summary: "Build the image and make the volumes, without running anything",
     takes: 0,
-    flags: { ...ignored, ...sandbox },
+    flags: { ...sandbox },
     examples: ["bosn ensure"],
   },
   {
@@ -264,7 +262,7 @@ export const VERBS: readonly Verb[] = [
     name: "tasks",
     summary: "List the manifest's tasks and stacks",
     takes: 0,
-    flags: ignored,
+    flags: {},
     examples: ["bosn tasks --json"],
   },
   {
@@ -299,7 +297,6 @@ export const VERBS: readonly Verb[] = [
     summary: "Declare this workspace finished, and give back what only it used",
     takes: 0,
     flags: {
-      ...ignored,
       session: { value: "ID", help: "End only that session's sandboxes" },
       scope: { ...scope, help: "End only this sandbox and its forks" },
       data: { help: "Outside a linked worktree, move its data to the trash too" },
@@ -378,7 +375,6 @@ export const VERBS: readonly Verb[] = [
     operands: "[--compose [DIR]]",
     takes: "any",
     flags: {
-      ...ignored,
       compose: { help: "Take the Compose projects in this directory or in DIR, as they are" },
       "from-registry": { value: "ID", help: "Take that registry's id and objects, in place of an empty registry" },
       transfer: { value: "volume:NAME", help: "Relabel one of another registry's volumes as ours; may be repeated" },

@@ -1,15 +1,15 @@
 import { onAbort, unlessAborted } from "../base/abort.ts";
-import { Batch, ByteReader, writeAll } from "../base/byte_stream.ts";
+import { Batch } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
 import type { Command } from "../exec/command.ts";
-import { type ClientPipe, openClientPipe, type PipeAddress } from "../platform/client_pipe.ts";
+
 import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
 import type { Session } from "./session.ts";
 
+/** Starts the command, carries its streams and signals between it and the client, and returns its exit code. */
 export async function relay(command: Command, session: Session, terminal: boolean, stop: AbortSignal): Promise<number> {
   stop.throwIfAborted();
-  using input = new Input(command, session);
-  const output = new Output(command, session);
+  const input = new Input(command, session);
   // In order, or the last size of a dragged window might not be the one that stays.
   let resized = Promise.resolve();
   session.listener = {
@@ -19,11 +19,10 @@ export async function relay(command: Command, session: Session, terminal: boolea
       if (message.type === "signal") command.signal(message.signal).catch(() => {});
       if (message.type === "resize") resized = resized.then(() => command.exec.resize(message.size)).catch(() => {});
       if (message.type === "end-of-input") input.end();
-      if (message.type === "offer") (message.stream === "stdin" ? input : output).offer(message.pipe);
     },
   };
   using _ = onAbort(stop, () => session.listener = undefined);
-  const exitCode = await unlessAborted(output.carry(terminal, stop), stop);
+  const exitCode = await unlessAborted(carryOutput(command, session, terminal, stop), stop);
   if (exitCode !== undefined) return exitCode;
   throw new BosnError(
     "sandbox.lost",
@@ -32,14 +31,13 @@ export async function relay(command: Command, session: Session, terminal: boolea
   );
 }
 
-class Input implements Disposable {
+class Input {
   readonly #stdin: Pick<Command["exec"], "write" | "endInput">;
   #written: Promise<unknown> = Promise.resolve();
   #unacknowledged = 0;
   /** Input that arrives during a write goes out in the next. */
   #arriving = new Batch();
   #leaving = new Batch();
-  #over = false;
 
   constructor({ feed, exec }: Command, private readonly session: Session) {
     this.#stdin = feed ?? exec;
@@ -54,14 +52,6 @@ class Input implements Disposable {
     this.#written = this.#written.then(() => this.#stdin.endInput());
   }
 
-  offer(address: PipeAddress): void {
-    const pipe = openClientPipe(address, "read");
-    void this.session.channel.send({ type: "pipe", stream: "stdin", taken: pipe !== undefined });
-    if (!pipe) return;
-    this.#written = this.#written.then(() => this.#drain(pipe));
-    this.end();
-  }
-
   async #writeBatch(): Promise<void> {
     [this.#arriving, this.#leaving] = [this.#leaving, this.#arriving];
     const bytes = this.#leaving.take();
@@ -71,56 +61,21 @@ class Input implements Disposable {
     void this.session.channel.send({ type: "consumed", bytes: this.#unacknowledged });
     this.#unacknowledged = 0;
   }
-
-  async #drain(pipe: ClientPipe): Promise<void> {
-    using _ = pipe;
-    const reader = new ByteReader(pipe.file);
-    while (!this.#over) {
-      const bytes = await reader.some();
-      if (!bytes) return;
-      await this.#stdin.write(bytes);
-    }
-  }
-
-  [Symbol.dispose](): void {
-    this.#over = true;
-  }
 }
 
-class Output {
-  #offered: PipeAddress | undefined;
-
-  constructor(private readonly command: Command, private readonly session: Session) {}
-
-  offer(address: PipeAddress): void {
-    this.#offered = address;
+/** Starts the command, and resolves with its exit code once all its output has been sent. */
+async function carryOutput(
+  command: Command,
+  { channel }: Session,
+  terminal: boolean,
+  stop: AbortSignal,
+): Promise<number | undefined> {
+  const early = await command.start(terminal);
+  await channel.send({ type: "started" });
+  if (early.length > 0) await channel.sendBytes("stdout", early);
+  for (let part = await command.exec.read(); part; part = await command.exec.read()) {
+    await channel.sendBytes(part.stream, part.bytes);
   }
-
-  /** Starts the command, and resolves with its exit code. */
-  async carry(terminal: boolean, stop: AbortSignal): Promise<number | undefined> {
-    const { command, session: { channel } } = this;
-    const early = await command.start(terminal);
-    await channel.send({ type: "started" });
-    if (early.length > 0) await channel.sendBytes("stdout", early);
-    await this.#copy(stop);
-    stop.throwIfAborted();
-    return await command.exitCode(stop);
-  }
-
-  async #copy(stop: AbortSignal): Promise<void> {
-    const { command: { exec }, session } = this;
-    using held = new DisposableStack();
-    let pipe: ClientPipe | undefined;
-    for (let part = await exec.read(); part; part = await exec.read()) {
-      if (this.#offered) {
-        pipe = held.use(openClientPipe(this.#offered, "write"));
-        this.#offered = undefined;
-        if (pipe) await session.takeOutput();
-      }
-      const direct = part.stream === "stdout" && !stop.aborted ? pipe?.file : undefined;
-      // Only a closed pipe fails. The client then finds that out for itself.
-      const written = direct && await writeAll(direct, part.bytes).then(() => true, () => false);
-      if (!written) await session.channel.sendBytes(part.stream, part.bytes);
-    }
-  }
+  stop.throwIfAborted();
+  return await command.exitCode(stop);
 }

@@ -71,7 +71,7 @@ export class Server {
       const request = v.parse(REQUEST, frame.message);
       this.#requests.set(channel, { verb: request.verb, served: served.promise });
       const value = await this.#dispatch(request, new Session(channel)).finally(() => {
-        if (request.verb !== "view") this.lastServedAt = this.#daemon.clock.now();
+        this.lastServedAt = this.#daemon.clock.now();
       });
       await channel.send({ type: "result", value });
     } catch (error) {
@@ -113,7 +113,7 @@ export class Server {
     if (request.verb === "retire") return await this.#retire();
     if (this.closing) throw new BosnError("daemon.stopped", "The daemon is stopping.", "Run the command again.");
     // A bad value stops a command before it has done anything.
-    if ("selector" in request && request.verb !== "view") daemon.policy.forRequest(request.caller.overrides);
+    if ("selector" in request) daemon.policy.forRequest(request.caller.overrides);
     return await handle(request.verb, daemon, request, session);
   }
 

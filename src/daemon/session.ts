@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import type { Sender } from "../app/app.ts";
-import { onAbort } from "../base/abort.ts";
+
 import { BosnError } from "../base/errors.ts";
 import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
@@ -24,7 +24,6 @@ export class Session implements Sender {
   readonly #gone = new AbortController();
   readonly gone: AbortSignal = this.#gone.signal;
 
-  readonly #awaited = new Map<string, (message: ClientControl) => void>();
   #droppedLines = 0;
 
   constructor(readonly channel: Channel<DaemonMessage>) {
@@ -48,19 +47,6 @@ export class Session implements Sender {
     void this.channel.send({ type: "build", event });
   }
 
-  /** Resolves once the client has written all the output that it was sent. */
-  async takeOutput(): Promise<void> {
-    await Promise.all([this.#next("flushed"), this.channel.send({ type: "pipe", stream: "stdout", taken: true })]);
-  }
-
-  /** Undefined if the client goes away first. */
-  async #next(type: ClientControl["type"]): Promise<ClientControl | undefined> {
-    const { promise, resolve } = Promise.withResolvers<ClientControl | undefined>();
-    using _gone = onAbort(this.gone, () => resolve(undefined));
-    this.#awaited.set(type, resolve);
-    return await promise.finally(() => this.#awaited.delete(type));
-  }
-
   relay(command: Command, terminal: boolean, stop: AbortSignal): Promise<number> {
     return relay(command, this, terminal, stop);
   }
@@ -68,10 +54,7 @@ export class Session implements Sender {
   async #read(): Promise<void> {
     for (let frame = await this.channel.receive(); frame; frame = await this.channel.receive()) {
       if (frame.type !== "message") this.listener?.input(frame.bytes);
-      else if (v.is(CLIENT_CONTROL, frame.message)) {
-        this.#awaited.get(frame.message.type)?.(frame.message);
-        this.listener?.control(frame.message);
-      }
+      else if (v.is(CLIENT_CONTROL, frame.message)) this.listener?.control(frame.message);
     }
     this.#gone.abort(new BosnError("run.interrupted", "The caller went away.", "Run the command again."));
   }

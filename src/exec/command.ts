@@ -25,6 +25,8 @@ let launching = 0;
 export class Command implements Disposable {
   readonly exec: Exec;
   readonly running: RunningCommand;
+  /** Called once the command has been seen to end. */
+  afterEnd: (() => void) | undefined;
   /** Where its input goes, if not to `exec`. It is closed with the command. */
   feed: Feed | undefined;
   readonly #api: EngineApi;
@@ -101,6 +103,7 @@ export class Command implements Disposable {
   async exitCode(stop: AbortSignal): Promise<number | undefined> {
     const exitCode = await this.exec.exitCode(stop);
     this.#ended = true;
+    if (exitCode !== undefined) this.afterEnd?.();
     return exitCode;
   }
 

@@ -11,7 +11,6 @@ import type { Entry } from "../resources/trash/entries.ts";
 import type { Disposal } from "../resources/trash/trash.ts";
 import type { CleanReport } from "../scan/clean.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
-import type { ViewName, ViewOf } from "../views/served.ts";
 
 export interface Results {
   readonly run: { readonly exitCode: number };
@@ -95,7 +94,7 @@ export interface Results {
   readonly clean: CleanReport;
   readonly gc: PassReport;
   readonly adopt: AdoptReport;
-  readonly view: ViewOf<ViewName>;
+
   readonly jobs: readonly JobSummary[];
   readonly attach: JobSummary;
   readonly cancel: JobSummary;
@@ -109,8 +108,6 @@ export type DaemonMessage =
   | { readonly type: "started" }
   /** So many bytes of stdin have reached the command. */
   | { readonly type: "consumed"; readonly bytes: number }
-  /** Whether the daemon takes over the pipe that was offered. */
-  | { readonly type: "pipe"; readonly stream: "stdin" | "stdout"; readonly taken: boolean }
   | { readonly type: "result"; readonly value: unknown }
   | { readonly type: "failure"; readonly failure: Failure };
 

@@ -72,11 +72,7 @@ export const REQUEST = v.variant("verb", [
     compose: text,
     yes: v.boolean(),
   }),
-  v.object({
-    verb: v.literal("view"),
-    ...target,
-    name: v.picklist(["status", "sandboxes", "projects", "tasks", "tasks-with-digests"]),
-  }),
+
   v.object({
     verb: v.literal("door"),
     caller,
@@ -122,14 +118,6 @@ export const CLIENT_CONTROL = v.variant("type", [
   v.object({ type: v.literal("signal"), signal: v.picklist(GROUP_SIGNALS) }),
   v.object({ type: v.literal("resize"), size: terminalSize }),
   v.object({ type: v.literal("end-of-input") }),
-  // The client offers the pipe of a long stream. It reads no input until the answer, `pipe`.
-  v.object({
-    type: v.literal("offer"),
-    stream: v.picklist(["stdin", "stdout"]),
-    pipe: v.object({ pid: v.number(), fd: v.number(), name: v.string() }),
-  }),
-  // It has written all output that came before that answer.
-  v.object({ type: v.literal("flushed") }),
 ]);
 
 export type Caller = v.InferOutput<typeof caller>;

@@ -28,11 +28,10 @@ export interface Viewer {
 export class Reader implements Disposable {
   #opened: { readonly registry: Registry | undefined } | undefined;
 
-  /** `daemonPolicy` is absent if no daemon runs. `connected` gives the engine where a connection exists already. */
+  /** `daemonPolicy` is absent if no daemon runs. */
   constructor(
     readonly viewer: Viewer,
     private readonly daemonPolicy?: { readonly path: string; readonly overrides: readonly Override[] },
-    private readonly connected?: () => Promise<Engine>,
   ) {}
 
   /** Undefined if there is none yet. */
@@ -49,7 +48,6 @@ export class Reader implements Disposable {
 
   /** It must be the engine of the registry, if that has been opened. */
   async engine(): Promise<Engine> {
-    if (this.connected) return await this.connected();
     const engine = await connectEngine(engineCandidates(this.viewer.host), ENGINE_WITHIN_MS);
     const bound = this.#opened?.registry?.get(BOUND_ENGINE);
     if (bound && !isSameEngine(bound, identityOf(engine))) throw engineMismatch(bound, identityOf(engine));

@@ -11,7 +11,6 @@ interface Readiness {
   readonly state: "ready" | "unregistered";
   readonly resources: number;
   readonly generations: readonly string[];
-  readonly jobs: { readonly state: "unavailable"; readonly reason: string };
 }
 
 function readinessByStack({ registry }: Reader, { workspace }: Manifest): (stack: string) => Readiness {
@@ -32,7 +31,6 @@ function readinessByStack({ registry }: Reader, { workspace }: Manifest): (stack
       generations: [...new Set(own.flatMap((use) => [use.currentGeneration, use.generation]))].filter((digest) =>
         digest !== null
       ),
-      jobs: { state: "unavailable", reason: "tasks does not ask the daemon; see `bosn jobs`" },
     };
   };
 }

@@ -32,10 +32,7 @@ const endlessBuild = (project: Project, cwd = ".") => started(project, ["ensure"
 
 /** If dockerd is killed while it starts an exec, containerd holds that container for 30 s. */
 const execsStarted = (project: Project, controlShells = 1) =>
-  waitFor("the control shells and the spare", async () => {
-    const processes = await project.processes();
-    return processes.split("leader=").length > controlShells && /BOSN_NEWLINE/.test(processes);
-  });
+  waitFor("the control shells", async () => (await project.processes()).split("leader=").length > controlShells);
 
 const processesEnd = (project: Project) =>
   waitFor("the command's processes to end", async () => !/sleep 60/.test(await project.processes()), 20_000);

@@ -90,32 +90,23 @@ Deno.test("the next command notices every change, and runs once whatever became 
   await waitFor("the spare to end", async () => !/BOSN_NEWLINE/.test(await project.processes()));
 });
 
-Deno.test("a burst leaves several spares, and the next runs each command once even if they have died", async () => {
-  await using project = await Project.create(FULL_STACK);
-  const burst = (...marks: string[]) =>
-    marks.map((mark) => project.spawn(["run", "sh", "-c", `echo ${mark} >>/repo/runs`]));
-  const ended = async (commands) => {
-    for (const command of commands) assert.equal((await command.end()).code, 0);
-  };
-  const spares = async () => (await project.processes()).match(/sh -c umask go-w.BOSN_NEWLINE/g)?.length ?? 0;
-  const built = project.pauseAt("built");
-  const first = burst(..."abcd");
-  await Promise.all(first.map((command) => command.prints(/building/)));
-  await built.reached();
-  built.release();
-  await ended(first);
-  await waitFor("several spares", async () => await spares() >= 2);
-  await project.docker("restart", ...await project.owned("container"));
-  await ended(burst(..."efgh"));
-  assert.equal(Deno.readTextFileSync(project.path("runs")).split("\n").sort().join(""), "abcdefgh");
+Deno.test("a command runs with the groups that the command before it gave its user", async () => {
+  await using project = await Project.create();
+  await project.sh("echo root:x:0:0::/root:/bin/sh >/etc/passwd");
+  await spareOf(project);
+  const running = project.spawn(["run", "sh", "-c", "echo up; read line; echo extra:x:4321:root >>/etc/group"]);
+  await running.prints(/up/);
+  await project.sh("true");
+  await spareOf(project);
+  await running.end();
+  assert.match(await project.sh("id -G"), /\b4321\b/);
 });
 
-Deno.test("a long stream, which the daemon takes over, behaves as a short one", async (t) => {
+Deno.test("a long stream behaves as a short one", async (t) => {
   await using project = await Project.create();
   const shell = { program: "bash", env: { PATH: project.pathWithBosn() } };
   const bash = async (line: string) => (await project.ok(["-c", line], shell)).trim();
   await bash("head -c 30000000 /dev/urandom >data; bosn run true");
-  const daemonsFiles = () => bash(`readlink /proc/${project.endpoint.pid}/fd/*; true`);
 
   await t.step("every byte arrives in order, with stderr and the exit code", async () => {
     const line = "cat data | bosn run -- sh -c 'cat; echo end >&2; exit 3' 2>errors | cmp - data";
@@ -126,21 +117,5 @@ Deno.test("a long stream, which the daemon takes over, behaves as a short one", 
     assert.equal(await bash("bosn run yes | head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
     assert.equal(await bash("yes | bosn run head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
     assert.doesNotMatch(await project.processes(), /yes$/m);
-  });
-
-  await t.step({
-    name: "the daemon holds both pipes, passes signals on, and lets go",
-    ignore: Deno.build.os !== "linux",
-    async fn() {
-      const running = project.spawn(["run", "cat"]);
-      const pipes = (await bash(`readlink /proc/${running.child.pid}/fd/[01]`)).split("\n");
-      const held = async () => new Set((await daemonsFiles()).split("\n")).intersection(new Set(pipes)).size;
-      await running.stdin.write(new Uint8Array(30_000_000));
-      await waitFor("the daemon to take both", async () => await held() === 2);
-      running.kill("SIGTERM");
-      assert.equal((await running.child.status).code, 143);
-      await running.end();
-      await waitFor("the daemon to let go", async () => await held() === 0);
-    },
   });
 });

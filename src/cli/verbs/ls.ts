@@ -1,11 +1,14 @@
 import { homeDirectory } from "../../platform/host.ts";
+import { listProjects } from "../../views/projects.ts";
+import { listSandboxes } from "../../views/sandboxes.ts";
 import type { Call } from "../call.ts";
 import { projectTable } from "../screens/projects.ts";
 import { sandboxFields, sandboxTable } from "../screens/sandboxes.ts";
-import { readView } from "../views.ts";
+import { openReader } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
-  const [summaries, all] = await Promise.all([readView(call, "sandboxes"), readView(call, "projects")]);
+  using reader = await openReader(call);
+  const [summaries, all] = await Promise.all([listSandboxes(reader), listProjects(reader)]);
   const projects = all.filter(({ bytes }) => bytes !== null);
   const tables = [
     ...summaries.length > 0 ? [sandboxTable(summaries, homeDirectory(call.host))] : [],

@@ -1,4 +1,6 @@
 import { homeDirectory } from "../../platform/host.ts";
+import { scopeHere } from "../../views/sandboxes.ts";
+import { survey } from "../../views/status.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { restoreCommand } from "../screens/disposals.ts";
@@ -7,15 +9,16 @@ import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
 import { statusMetrics } from "../screens/status_metrics.ts";
 import { statusText } from "../screens/status_text.ts";
-import { openReader, readView } from "../views.ts";
+import { openReader } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
   if (call.has("prometheus") && (call.has("json") || call.has("history"))) {
     throw usageError("--prometheus is a format of its own, so it cannot go with --json or --history.", call.verb);
   }
+  using reader = await openReader(call);
+  const policy = reader.policy();
   if (call.has("history")) {
-    using reader = await openReader(call);
-    const [policy, samples] = [reader.policy(), reader.registry?.history.samples() ?? []];
+    const samples = reader.registry?.history.samples() ?? [];
     const history = samples.map(({ at, managedBytes, freeBytes }) => ({
       at: at / 1000,
       managed_bytes: managedBytes,
@@ -23,7 +26,9 @@ export async function main(call: Call): Promise<number> {
     }));
     return call.report({ history }, () => historyChart(samples, policy.values.shared_cache_ceiling, Date.now()));
   }
-  const { policy, status, here } = await readView(call, "status");
+  const seen = reader.registry && await survey(reader, reader.registry, policy.values);
+  const status = seen?.view;
+  const here = scopeHere(reader, seen?.listing);
   if (call.has("prometheus")) return call.report({}, () => statusMetrics(status, policy.values));
   const scope = here ? { ...sandboxFields(here.summary), image: here.image, mounts: here.mounts } : null;
   if (status) {

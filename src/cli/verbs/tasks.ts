@@ -1,9 +1,11 @@
+import { listTasks } from "../../views/tasks.ts";
 import type { Call } from "../call.ts";
 import { table } from "../output.ts";
-import { readView } from "../views.ts";
+import { openReader } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
-  const { manifest, stacks, tasks } = await readView(call, call.has("json") ? "tasks-with-digests" : "tasks");
+  using reader = await openReader(call);
+  const { manifest, stacks, tasks } = await listTasks(reader, call.has("json"));
   const fields = {
     manifest,
     stacks: Object.fromEntries(
