@@ -1,6 +1,3 @@
-import { writeFileSync } from "node:fs";
-import { dirname } from "node:path";
-
 /** The result of a file operation, or undefined if the path does not exist. Any other failure is thrown. */
 export function ifExists<T>(operation: () => T): T | undefined {
   try {
@@ -32,22 +29,6 @@ export function replaceFile(path: string, text: string, mode: number = 0o600): v
     ifExists(() => Deno.removeSync(partial));
     throw error;
   }
-}
-
-/** As `replaceFile`, and the new content survives a power cut. */
-export function replaceFileDurably(path: string, text: string): void {
-  const partial = `${path}.${Deno.pid}.new`;
-  writeFileSync(partial, text, { mode: 0o600, flush: true });
-  Deno.renameSync(partial, path);
-  syncDirectory(dirname(path));
-}
-
-/** Makes the renames in a directory survive a power cut. */
-export function syncDirectory(path: string): void {
-  // Windows cannot open a directory.
-  if (Deno.build.os === "windows") return;
-  using directory = Deno.openSync(path);
-  directory.syncSync();
 }
 
 /** Empty if the directory does not exist. */

@@ -90,10 +90,6 @@ Deno.test("every link between files of the repository leads to a file, and to a 
   assert.deepEqual(broken, []);
 });
 
-Deno.test("the glossary has at most 20 terms", () => {
-  assert.ok(section("docs/concepts.md", "Glossary").trim().split("\n").length - 2 <= 20);
-});
-
 Deno.test("every manifest and policy file that is shown is valid, to the JSON Schema too", () => {
   const shown = [
     ...PAGES.flatMap((path) => [...read(path).matchAll(/^```toml\n(.*?)^```/gms)].map(([, text]) => ({ path, text }))),

@@ -40,3 +40,16 @@ Deno.test("the plan cannot see where a resource came from", () => {
     .filter((file) => /\borigin\b|"door"|"adopted"/.test(Deno.readTextFileSync(resolve(SOURCE, file))));
   assert.deepEqual(reading, []);
 });
+
+Deno.test("a warm `bosn run` loads no library, since `node:fs` alone takes longer than the rest of its start", () => {
+  const loaded = new Set(["cli/main.ts", "cli/verbs/run.ts"]);
+  const libraries = [];
+  for (const file of loaded) {
+    for (const [, path] of Deno.readTextFileSync(resolve(SOURCE, file)).matchAll(/^import (?!type )[^"]*"(.*)";/gm)) {
+      if (path.startsWith(".")) loaded.add(relative(SOURCE, resolve(SOURCE, dirname(file), path)));
+      else libraries.push(`${file}: ${path}`);
+    }
+  }
+  assert.ok(loaded.has("cli/client.ts"));
+  assert.deepEqual(libraries, []);
+});
