@@ -217,7 +217,7 @@ export class Trash {
         if (wanted.includes(object)) kept.set(object, await this.archive(object, { ...how, policy, id }));
       }
     };
-    let result: T;
+    
     try {
       // A volume cannot be mounted while its files are out, so the slow work comes first.
       await archive(objects.filter((object) => !removal || !movable.some((one) => one.object === object)));
@@ -237,7 +237,7 @@ export class Trash {
       throw error;
     }
     // If this fails, the engine may have deleted half, so the entries stay.
-    result = await remove();
+    const result = await remove();
     await pause("trashed");
     const returned = files && removal ? await settleRemoval(this.store, files, removal, "answered") : [];
     for (const object of objects) {
