@@ -37,11 +37,10 @@ const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "door-half-removed": ["door/creations.ts", "await store.discardIfHalfRemoved(name);", ""],
   "trash-before-removal": ["resources/remover.ts", "if (!isData) return", "if (true) return"],
   "clean-only-idle": ["scan/clean.ts", '{ by: "consent", onlyIdle: true }', '{ by: "consent" }'],
-  "clean-skips-locked": ["resources/remover.ts", "needsLock && !lock", "false"],
+  "door-leases-first": ["door/creations.ts", "if (metadata) await lease.expect(", "if (!metadata) await lease.expect("],
   "reset-proof": ["app/reset.ts", "isProven(one, volume, registry.id)", "true"],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
-  "adopt-verify-copy": ["adopt/relabel.ts", "this.#verify(area.copy, digest);\n    await area.seal", "area.seal"],
-  "adopt-seal": ["adopt/relabel.ts", "await area.seal(digest);", ""],
+  "adopted-proof": ["resources/proof.ts", " && object.createdAt === resource.generation", ""],
 };
 
 const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");

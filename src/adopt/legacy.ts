@@ -1,8 +1,8 @@
 // The tools that made volumes before bosn did. Only their labels qualify a volume, never its name.
 import { BosnError } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
-import { bosnLabelsOf, createdLabel, type Labels, labelsOf } from "../model/labels.ts";
-import type { RelabelSpec } from "./journal.ts";
+import { bosnLabelsOf, createdLabel, type Labels } from "../model/labels.ts";
+import type { Adoptable } from "./take_volumes.ts";
 import type { Refusal } from "./report.ts";
 
 export interface Family {
@@ -47,42 +47,45 @@ export function familyNamed(name: string): Family {
 }
 
 export interface LegacyPlan {
-  readonly specs: readonly RelabelSpec[];
+  readonly adoptable: readonly Adoptable[];
   readonly refused: readonly Refusal[];
-  /** Containers and images, which cannot be relabelled. */
+  /** Containers and images, which are not adopted. */
   readonly skippedImmutable: readonly string[];
 }
 
+/** Sorts the objects that a legacy tool has labelled into those that can be adopted and those that cannot. */
 export function planLegacy(family: Family, listing: Listing, registry: string, now: number): LegacyPlan {
   const isManaged = ({ labels }: { labels: Labels }): boolean => labels[`${family.prefix}managed`] === "true";
-  const specs: RelabelSpec[] = [];
+  const adoptable: Adoptable[] = [];
   const refused: Refusal[] = [];
-  for (const { id: name, labels } of listing.volumes.filter(isManaged)) {
+  for (const volume of listing.volumes.filter(isManaged)) {
+    const { id: name, labels } = volume;
+    const workspace = labels[family.prefix + family.workspaceLabel];
     const reason = refusalOf(family, labels);
-    if (reason) {
-      refused.push({ name, reason });
+    if (reason || !workspace) {
+      refused.push({ name, reason: reason ?? `It has no ${family.prefix}${family.workspaceLabel} label.` });
       continue;
     }
-    const to = labelsOf({
+    const metadata = {
       registry,
       name,
       kind: "volume",
       scope: "stack",
       generation: LEGACY_GENERATION,
       stack: (family.stackLabel && labels[family.prefix + family.stackLabel]) || family.stack,
-      workspace: labels[family.prefix + family.workspaceLabel] ?? "",
+      workspace,
       created: createdLabel(now),
-    });
-    specs.push({ volume: name, from: labels, to });
+    };
+    adoptable.push({ volume, metadata, source: family.name });
   }
   const immutable = [...listing.containers, ...listing.images].filter(isManaged);
-  return { specs, refused, skippedImmutable: immutable.map(({ names, id }) => names[0] ?? id).sort() };
+  return { adoptable, refused, skippedImmutable: immutable.map(({ names, id }) => names[0] ?? id).sort() };
 }
 
-function refusalOf({ prefix, workspaceLabel, schema }: Family, labels: Labels): string | undefined {
+function refusalOf({ prefix, schema }: Family, labels: Labels): string | undefined {
   const owner = bosnLabelsOf(labels)?.registry;
   if (owner) return `It belongs to the bosn registry ${owner}.`;
-  if (!labels[prefix + workspaceLabel]) return `It has no ${prefix}${workspaceLabel} label.`;
+
   const found = labels[`${prefix}schema`];
   if (schema && found !== undefined && found !== schema) return `Its ${prefix}schema is "${found}", not "${schema}".`;
 }

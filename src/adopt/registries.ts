@@ -1,12 +1,21 @@
 // What other bosn registries have on the engine, and which of it may be taken.
 import { BosnError } from "../base/errors.ts";
 import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
-import { bosnLabelsOf, labelsOf, ownLabels } from "../model/labels.ts";
-import { journalsIn, type RelabelSpec } from "./journal.ts";
+import { ownLabels } from "../model/labels.ts";
+import type { Registry } from "../registry/registry.ts";
+import { matchObjects } from "../resources/proof.ts";
+import type { Adoptable } from "./take_volumes.ts";
 
-/** Each registry's objects by its id. One with nothing but an unfinished relabel is there too. */
+/** The listing without the volumes that the registry has adopted, which still carry their old labels. */
+export function withoutAdopted(listing: Listing, registry: Registry | undefined): Listing {
+  const rows = registry?.resources.all().filter(({ proof }) => proof === "created") ?? [];
+  const adopted = new Set(registry && matchObjects(rows, listing, registry.id).values());
+  return { ...listing, volumes: listing.volumes.filter((volume) => !adopted.has(volume)) };
+}
+
+/** Each registry's objects by its id.  */
 export function objectsByRegistry(listing: Listing): Map<string, EngineObject[]> {
-  const found = new Map<string, EngineObject[]>(journalsIn(listing).map(({ registry }) => [registry, []]));
+  const found = new Map<string, EngineObject[]>();
   for (const object of [...listing.containers, ...listing.volumes, ...listing.images]) {
     const id = ownLabels(object)?.registry;
     if (id !== undefined) found.get(id)?.push(object) ?? found.set(id, [object]);
@@ -32,25 +41,21 @@ export function chooseRegistry(asked: string | undefined, found: readonly string
   );
 }
 
-export function transferSpec(selector: string, volumes: readonly Volume[], registry: string): RelabelSpec {
+/** Finds the volume that `--transfer volume:NAME` means, among those that the registry has not adopted yet. */
+export function volumeToTransfer(selector: string, volumes: readonly Volume[], registry: string): Adoptable {
   const refuse = (message: string, next: string): BosnError => new BosnError("adopt.failed", message, next);
   const name = /^volume:(.+)$/.exec(selector)?.[1];
   if (name === undefined) {
-    throw refuse(`Cannot transfer "${selector}": only a volume can be relabelled.`, "Write it as volume:NAME.");
+    throw refuse(`Cannot transfer "${selector}": only a volume can be transferred.`, "Write it as volume:NAME.");
   }
   const volume = volumes.find(({ id }) => id === name);
-  if (!volume) throw refuse(`There is no volume ${name}.`, "See what there is with `docker volume ls`.");
-  const owner = ownLabels(volume)?.registry;
-  if (owner === undefined) {
+  if (!volume) throw refuse(`No volume ${name} is left to adopt.`, "See what there is with `bosn scan --all`.");
+  const metadata = ownLabels(volume);
+  if (!metadata) {
     throw refuse(`${name} lacks a full set of bosn's labels.`, "If clud, soldr or zccache made it, use --legacy.");
   }
-  if (owner === registry) throw refuse(`${name} belongs to this registry already.`, "Nothing needs transferring.");
-  return reownSpec(volume, registry);
-}
-
-/** Moves a volume of another registry to ours. It gets the `name` label, or it would still look like Python bosn's. */
-export function reownSpec({ id: name, labels }: Volume, registry: string): RelabelSpec {
-  const metadata = bosnLabelsOf(labels);
-  if (!metadata) throw new Error(`${name} has no bosn labels`);
-  return { volume: name, from: labels, to: { ...labels, ...labelsOf({ ...metadata, registry, name }) } };
+  if (metadata.registry === registry) {
+    throw refuse(`${name} belongs to this registry already.`, "Nothing needs transferring.");
+  }
+  return { volume, metadata, source: metadata.registry };
 }

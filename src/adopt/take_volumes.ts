@@ -1,101 +1,101 @@
-import { BosnError, type Failure, hasCode } from "../base/errors.ts";
-import type { Container, Listing, Volume } from "../engine/objects.ts";
-import { podmanObstacle } from "../engine/volume_copy.ts";
-import { isOwnedBy } from "../model/labels.ts";
-import { backingObstacle, useObstacle } from "./decisions.ts";
-import { journalsIn, type RelabelSpec, volumesBefore } from "./journal.ts";
-import { assertIdle, removeIdleContainers } from "./make_way.ts";
-import { type Adopter, Relabel, throwIfBlocked } from "./relabel.ts";
-import { relabelsOf, Reservation } from "./reservation.ts";
+// Takes volumes over in place. Their labels cannot change, so the row proves ownership by the volume's creation time.
+import type { Failure } from "../base/errors.ts";
+import { shellWord } from "../base/text.ts";
+import { type Container, isRunning, nameOf, type Volume } from "../engine/objects.ts";
+import { decodeResource } from "../model/decode.ts";
+import type { BosnLabels } from "../model/labels.ts";
+import { pinnedVolume, secondName } from "../model/names.ts";
+import { type NewResource, resourceKey } from "../model/resource.ts";
+import { recordAdoption } from "../registry/adoption.ts";
+import { registerObject, replaceRow } from "../resources/rows.ts";
+import type { ResourceStore } from "../resources/store.ts";
+import { recordUseInLabels } from "../resources/workspace_labels.ts";
+import { refreshWorkspaces } from "../scope/known_workspaces.ts";
+
+export interface Adoptable {
+  readonly volume: Volume;
+  /** What its labels say of it, or would say if bosn had made it. */
+  readonly metadata: BosnLabels;
+  /** The registry or tool that it comes from. */
+  readonly source: string;
+}
 
 export interface Taken {
   readonly volumes: readonly string[];
   readonly failures: readonly (Failure & { readonly volume: string })[];
 }
 
-/** The volumes to choose from, with those of an interrupted command as that command saw them. */
-export function candidates({ store }: Adopter, listing: Listing): Volume[] {
-  const present = new Set(listing.volumes.map(({ id }) => id));
-  return volumesBefore(listing.volumes, [
-    ...[...relabelsOf(store).unreported.values()].filter(({ volume }) => present.has(volume)),
-    ...journalsIn(listing).filter(({ registry }) => registry === store.registry.id),
-  ]);
-}
-
-/** Why a relabel of the volume cannot begin. */
+/** Returns why the volume cannot be adopted now. `isHarmless` accepts a running container that writes nothing. */
 export async function obstacleTo(
-  { store, store: { engine } }: Adopter,
-  volume: string,
-  listing: Listing,
+  { registry, engine: { objects } }: ResourceStore,
+  { id: name, createdAt }: Volume,
+  isHarmless: (container: Container) => Promise<boolean> = () => Promise.resolve(false),
 ): Promise<Failure | undefined> {
-  const journal = journalsIn(listing).find((one) => one.volume === volume);
-  if (journal?.registry === store.registry.id || relabelsOf(store).unreported.has(volume)) return undefined;
-  if (journal) {
+  if (!createdAt) {
     return {
-      code: "adopt.in_use",
-      message: `The registry ${journal.registry} has not finished relabelling ${volume}.`,
-      next: `Let it finish or, if it is lost, run \`bosn adopt --from-registry ${journal.registry}\`.`,
+      code: "adopt.failed",
+      message:
+        `The driver of ${name} does not say when the volume was made, so bosn could not tell it from a later one.`,
+      next: "Leave it as it is, or copy its files into a plain volume.",
     };
   }
-  if (!engine.info.copiesVolumesExactly) return podmanObstacle(volume);
-  const backing = await engine.objects.volume(volume);
-  return (backing && backingObstacle(volume, backing)) ?? useObstacle(volume, listing.containers);
+  for (const container of await objects.containers()) {
+    if (!isRunning(container) || !container.volumes.includes(name) || await isHarmless(container)) continue;
+    return {
+      code: "adopt.in_use",
+      message: `${name} is in use by the running container ${nameOf(container)}.`,
+      next: `Run \`docker stop ${shellWord(nameOf(container))}\`, then try again.`,
+    };
+  }
+  // bosn made the stand-in because the usual name was taken. Commands would turn away from its data in silence.
+  const standIn = secondName(name, registry.id);
+  if (registry.resources.withPurpose("pin").some((pin) => pinnedVolume(pin.name) === standIn)) {
+    return {
+      code: "adopt.in_use",
+      message: `Commands would use ${name} in place of ${standIn}, which is pinned.`,
+      next: "If its content can go, run `bosn done --pinned` in its workspace, then try again.",
+    };
+  }
 }
 
-/** One volume's failure does not stop the rest. Containers that are `expendable` are removed if they are idle. */
+/** Registers each volume that has no obstacle. Nothing in the engine is changed. */
 export async function takeVolumes(
-  adopter: Adopter,
-  specs: readonly RelabelSpec[],
-  expendable: (container: Container) => boolean = () => false,
+  store: ResourceStore,
+  wanted: readonly Adoptable[],
+  isHarmless?: (container: Container) => Promise<boolean>,
 ): Promise<Taken> {
+  const { registry, clock, locks } = store;
   const volumes: string[] = [];
   const failures: Taken["failures"][number][] = [];
-  for (const spec of specs) {
-    try {
-      adopter.signal?.throwIfAborted();
-      await takeVolume(adopter, spec, expendable);
-      volumes.push(spec.volume);
-    } catch (error) {
-      if (!(error instanceof BosnError)) throw error;
-      failures.push({ volume: spec.volume, code: error.code, message: error.message, next: error.next });
-      if (adopter.signal?.aborted || hasCode(error, "engine.unreachable", "engine.timeout")) break;
+  for (const { volume, metadata, source } of wanted) {
+    const obstacle = await obstacleTo(store, volume, isHarmless);
+    if (obstacle) {
+      failures.push({ ...obstacle, volume: volume.id });
+      continue;
     }
+    const resource = resourceOf(volume, metadata);
+    using _lock = await locks.acquire(resourceKey("volume", volume.id));
+    registry.transaction(() => {
+      replaceRow(registry, resource.key, clock.now(), () => registerObject(registry, resource, volume.id, clock.now()));
+      recordUseInLabels(registry, resource.key, metadata, 0);
+      refreshWorkspaces(registry);
+      recordAdoption(registry, [resource.key], source, clock.now());
+    });
+    volumes.push(volume.id);
   }
   return { volumes, failures };
 }
 
-async function takeVolume(
-  adopter: Adopter,
-  spec: RelabelSpec,
-  expendable: (container: Container) => boolean,
-): Promise<void> {
-  const { store, store: { engine } } = adopter;
-  const { volume } = spec;
-  using reservation = new Reservation(store, volume);
-  const listing = await engine.objects.list();
-  const resumed = relabelsOf(store).unreported.delete(volume);
-  if (resumed && isOurs(adopter, listing, volume)) return;
-
-  const journal = journalsIn(listing).find((one) => one.volume === volume && one.registry === store.registry.id);
-  if (journal) {
-    const unfinished = new Relabel(adopter, journal);
-    if (await reservation.run(unfinished, () => unfinished.resume())) return;
-    throw new BosnError(
-      "adopt.failed",
-      `${volume} was removed before it had been copied.`,
-      "Nothing is left to adopt.",
-    );
-  }
-
-  const staying = listing.containers.filter((container) => !expendable(container));
-  throwIfBlocked(await obstacleTo(adopter, volume, { ...listing, containers: staying }));
-  const leaving = listing.containers.filter((container) => container.volumes.includes(volume));
-  await assertIdle(adopter, leaving);
-  await removeIdleContainers(adopter, leaving);
-  const relabel = Relabel.of(adopter, spec);
-  await reservation.run(relabel, () => relabel.start());
-}
-
-function isOurs({ store }: Adopter, { volumes }: Listing, name: string): boolean {
-  return volumes.some((volume) => volume.id === name && isOwnedBy(store.registry.id, volume));
+function resourceOf(volume: Volume, metadata: BosnLabels): NewResource {
+  const labelled = decodeResource(volume, metadata);
+  return {
+    ...labelled,
+    proof: "created",
+    generation: String(volume.createdAt),
+    // The row has no digest that a later one could supersede, so the volume expires only by being idle.
+    scope: labelled.scope === "spec" ? "stack" : labelled.scope,
+    // Whether the other registry held it disposable is no evidence for this one.
+    evidence: {},
+    sandbox: null,
+  };
 }

@@ -1,16 +1,15 @@
+// The `adopt` use case, in its five forms. None of them changes anything in the engine.
 import * as v from "valibot";
-import { journalsIn } from "../adopt/journal.ts";
 import { familyNamed, planLegacy } from "../adopt/legacy.ts";
 import { isPythons, pythonRegistryId, warmPythonVolumes } from "../adopt/python.ts";
-import { chooseRegistry, objectsByRegistry, reownSpec, transferSpec } from "../adopt/registries.ts";
-import { type Adopter, throwIfBlocked } from "../adopt/relabel.ts";
+import { chooseRegistry, objectsByRegistry, volumeToTransfer, withoutAdopted } from "../adopt/registries.ts";
 import type { AdoptReport, Refusal } from "../adopt/report.ts";
-import { relabelsOf } from "../adopt/reservation.ts";
-import { resumeListed } from "../adopt/resume.ts";
-import { candidates, obstacleTo, type Taken, takeVolumes } from "../adopt/take_volumes.ts";
+import { obstacleTo, type Taken, takeVolumes } from "../adopt/take_volumes.ts";
 import { BosnError, type Code } from "../base/errors.ts";
 import { plural } from "../base/text.ts";
 import { adoptProject, projectsBelow, projectsLeftBy } from "../compose/adoption.ts";
+import { type Container, isRunning, type Listing, nameOf } from "../engine/objects.ts";
+import { isOwnedBy } from "../model/labels.ts";
 import type { Host } from "../platform/host.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { RequestOf } from "../protocol/requests.ts";
@@ -20,40 +19,18 @@ import { readRecords } from "../resources/records.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 import { realPath } from "../scope/workspace.ts";
-import type { Needs, Sender } from "./app.ts";
+import type { Needs } from "./app.ts";
 
 type Outcome = Partial<Omit<AdoptReport, "registryId">>;
 
-/** It goes on if the caller leaves, since a relabel is better finished than undone. */
-export async function adopt(
-  app: Needs<"link" | "log" | "work" | "clock" | "registry" | "paths" | "policy">,
-  request: RequestOf<"adopt">,
-  sender: Sender,
-): Promise<AdoptReport> {
-  const { store, disk, watch } = await app.link.forCaller(request.caller.host);
-  if (request.compose !== undefined) return await adoptCompose(store, request.compose);
-  const stopped = new AbortController();
-  const note = (text: string): void => {
-    app.log(text);
-    sender.show({ type: "note", text });
-  };
-  const outcome = adoptAsAsked(app.paths, { store, disk, note, signal: stopped.signal }, request);
-  using _ = app.work.add({
-    description: "an adoption",
-    startedAt: app.clock.now(),
-    stop: async (reason) => {
-      stopped.abort(reason);
-      await outcome.catch(() => {});
-    },
-  });
-  watch();
-  return { adopted: [], transferred: [], refused: [], ...await outcome, registryId: app.registry.id };
+export async function adopt(app: Needs<"link" | "paths">, request: RequestOf<"adopt">): Promise<AdoptReport> {
+  const { store } = await app.link.forCaller(request.caller.host);
+  const outcome = await adoptAsAsked(app.paths, store, request);
+
+  return { adopted: [], transferred: [], refused: [], ...outcome, registryId: store.registry.id };
 }
 
-async function adoptCompose(
-  { registry, engine, clock }: ResourceStore,
-  path: string,
-): Promise<AdoptReport> {
+async function adoptCompose({ registry, engine, clock }: ResourceStore, path: string): Promise<Outcome> {
   const [directory, listing] = [realPath(path), await engine.objects.list()];
   const below = projectsBelow(listing, [directory]);
   const projects = below.length > 0 ? below : projectsLeftBy(listing, directory);
@@ -65,79 +42,104 @@ async function adoptCompose(
     );
   }
   const adopted = projects.flatMap((project) => adoptProject(registry, listing, project, clock.now()));
-  return { registryId: registry.id, adopted, transferred: [], refused: [] };
+  return { adopted };
 }
 
-function adoptAsAsked(paths: StatePaths, adopter: Adopter, request: RequestOf<"adopt">): Promise<Outcome> {
-  if (request.legacy !== undefined) return adoptLegacy(adopter, request.legacy, request.yes);
-  if (request.transfers.length > 0) return transfer(adopter, request.transfers);
-  if (request.python && request.fromRegistry === undefined) return adoptPython(paths, adopter, request.caller.host);
-  return adoptRegistry(paths, adopter, request.fromRegistry);
+function adoptAsAsked(paths: StatePaths, store: ResourceStore, request: RequestOf<"adopt">): Promise<Outcome> {
+  if (request.compose !== undefined) return adoptCompose(store, request.compose);
+  if (request.legacy !== undefined) return adoptLegacy(store, request.legacy, request.yes);
+  if (request.transfers.length > 0) return transfer(store, request.transfers);
+  if (request.python && request.fromRegistry === undefined) return adoptPython(paths, store, request.caller.host);
+  return adoptRegistry(paths, store, request);
 }
 
-async function adoptLegacy(adopter: Adopter, name: string, applied: boolean): Promise<Outcome> {
-  const { registry, clock } = adopter.store;
-  const family = familyNamed(name);
-  const listing = await adopter.store.engine.objects.list();
-  const volumes = candidates(adopter, listing);
-  const { specs, refused, skippedImmutable } = planLegacy(family, { ...listing, volumes }, registry.id, clock.now());
+async function listUnadopted({ engine, registry }: ResourceStore): Promise<Listing> {
+  return withoutAdopted(await engine.objects.list(), registry);
+}
+
+async function adoptLegacy(store: ResourceStore, name: string, applied: boolean): Promise<Outcome> {
+  const listing = await listUnadopted(store);
+  const { adoptable, refused, skippedImmutable } = planLegacy(
+    familyNamed(name),
+    listing,
+    store.registry.id,
+    store.clock.now(),
+  );
   const legacy = { family: name, applied, skippedImmutable, wouldAdopt: [] };
   if (applied) {
-    const taken = await takeVolumes(adopter, specs);
+    const taken = await takeVolumes(store, adoptable);
     const failed = failuresOf(taken, "adopt.legacy_relabel_failed");
     return { adopted: taken.volumes, refused: [...refused, ...failed.refused], failure: failed.failure, legacy };
   }
 
   const wouldAdopt: string[] = [];
   const obstructed: Refusal[] = [];
-  for (const { volume } of specs) {
-    const obstacle = await obstacleTo(adopter, volume, listing);
-    if (obstacle) obstructed.push({ name: volume, reason: obstacle.message });
-    else wouldAdopt.push(volume);
+  for (const { volume } of adoptable) {
+    const obstacle = await obstacleTo(store, volume);
+    if (obstacle) obstructed.push({ name: volume.id, reason: obstacle.message });
+    else wouldAdopt.push(volume.id);
   }
   const failure = {
     code: "adopt.confirmation_required",
     message: `Nothing was changed; ${plural(wouldAdopt.length, "volume")} of ${name} would be adopted.`,
-    next: `To relabel them, run \`bosn adopt --legacy ${name} --yes\`.`,
+    next: `To adopt them, run \`bosn adopt --legacy ${name} --yes\`.`,
   } as const;
   return { refused: [...refused, ...obstructed], failure, legacy: { ...legacy, wouldAdopt } };
 }
 
-async function transfer(adopter: Adopter, selectors: readonly string[]): Promise<Outcome> {
-  const listing = await adopter.store.engine.objects.list();
-  const volumes = candidates(adopter, listing);
-  const specs = [...new Set(selectors)].map((one) => transferSpec(one, volumes, adopter.store.registry.id));
-  for (const { volume } of specs) throwIfBlocked(await obstacleTo(adopter, volume, listing));
-  const taken = await takeVolumes(adopter, specs);
+async function transfer(store: ResourceStore, selectors: readonly string[]): Promise<Outcome> {
+  const { volumes } = await listUnadopted(store);
+  const wanted = [...new Set(selectors)].map((selector) => volumeToTransfer(selector, volumes, store.registry.id));
+  for (const { volume } of wanted) {
+    const obstacle = await obstacleTo(store, volume);
+    if (obstacle) throw BosnError.from(obstacle);
+  }
+  const taken = await takeVolumes(store, wanted);
   return { transferred: taken.volumes, ...failuresOf(taken) };
 }
 
-/** It relabels even for an empty registry: under a shared id, Python's daemon could still collect the volumes. */
-async function adoptPython(paths: StatePaths, adopter: Adopter, host: Host): Promise<Outcome> {
-  const { registry } = adopter.store;
+async function adoptPython(paths: StatePaths, store: ResourceStore, host: Host): Promise<Outcome> {
+  const { registry, engine } = store;
   const identities = { ours: registry.id, python: pythonRegistryId(host, paths) };
-  const volumes = warmPythonVolumes(candidates(adopter, await adopter.store.engine.objects.list()), identities);
-  const specs = volumes.map((volume) => reownSpec(volume, registry.id));
-  const taken = await takeVolumes(adopter, specs, (container) => isPythons(container, identities));
+  const { volumes } = await listUnadopted(store);
+  const wanted = warmPythonVolumes(volumes, identities)
+    .map(({ id }) => volumeToTransfer(`volume:${id}`, volumes, registry.id));
+  const isIdleSandbox = async (container: Container): Promise<boolean> =>
+    isPythons(container, identities) && !await engine.objects.hasOthersExec(container.id);
+  const taken = await takeVolumes(store, wanted, isIdleSandbox);
   return { transferred: taken.volumes, ...failuresOf(taken) };
 }
 
-async function adoptRegistry(paths: StatePaths, adopter: Adopter, asked?: string): Promise<Outcome> {
-  const { registry, clock } = adopter.store;
+/** Takes another registry's id, and with it every object that is labelled with that id. */
+async function adoptRegistry(
+  paths: StatePaths,
+  store: ResourceStore,
+  { fromRegistry, yes }: RequestOf<"adopt">,
+): Promise<Outcome> {
+  const { registry, clock } = store;
   const records = readRecords(registry);
-  const listing = await adopter.store.engine.objects.list();
+  const listing = await listUnadopted(store);
   const found = objectsByRegistry(listing);
-  const id = chooseRegistry(asked, [...found.keys()].filter((one) => v.is(v.pipe(v.string(), v.uuid()), one)));
+  const id = chooseRegistry(fromRegistry, [...found.keys()].filter((one) => v.is(v.pipe(v.string(), v.uuid()), one)));
   if (id === undefined) return {};
 
-  // Nothing waits from here until the unfinished relabels are reserved, so no command sees a part of the change.
+  // Nothing is awaited from here on, so no command sees a part of the change.
   if (id !== registry.id) {
-    if (!mayChangeId(registry) || found.has(registry.id) || relabelsOf(adopter.store).underWay.size > 0) {
+    if (!mayChangeId(registry) || found.has(registry.id)) {
       throw new BosnError(
         "adopt.failed",
         `This registry has resources or leases under its own id, ${registry.id}, so it cannot become ${id}.`,
         "Take volumes with `bosn adopt --transfer volume:NAME`, or Python bosn's with `bosn adopt --python`.",
       );
+    }
+    const running = listing.containers.filter((one) => isRunning(one) && isOwnedBy(id, one)).map(nameOf);
+    if (running.length > 0 && fromRegistry === undefined && !yes) {
+      const failure = {
+        code: "adopt.confirmation_required",
+        message: `The registry ${id} may still be in use, since it is running ${running.join(", ")}.`,
+        next: "If its state directory is lost, run `bosn adopt --yes`.",
+      } as const;
+      return { failure };
     }
     registry.setId(paths, id);
   }
@@ -147,10 +149,7 @@ async function adoptRegistry(paths: StatePaths, adopter: Adopter, asked?: string
     refreshWorkspaces(registry);
     recordAdoption(registry, unregistered.map(({ resource }) => resource.key), id, clock.now());
   });
-  await resumeListed(adopter, listing);
-  const resumed = journalsIn(listing).map(({ volume }) => volume)
-    .filter((volume) => relabelsOf(adopter.store).unreported.delete(volume));
-  return { adopted: [...new Set([...unregistered.map(({ resource }) => resource.name), ...resumed])].sort() };
+  return { adopted: [...new Set(unregistered.map(({ resource }) => resource.name))].sort() };
 }
 
 function failuresOf({ failures }: Taken, code?: Code): Pick<AdoptReport, "refused" | "failure"> {

@@ -10,6 +10,7 @@ import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
 import { writeMarkers } from "../resources/markers.ts";
 import { everyObject } from "../resources/proof.ts";
+import { forgetRemoved } from "../resources/rows.ts";
 import { ResourceStore } from "../resources/store.ts";
 import { hasOwnData } from "../resources/trash/archiver.ts";
 import { keepAge } from "../resources/trash/describe.ts";
@@ -165,7 +166,7 @@ async function moveToTrash(store: ResourceStore, occupant: EngineObject, archive
   };
   const how = { archive: { ...archive, tell }, onlyIdle: kind === "container" };
   if (await remover.removeAsSeen(occupant, { by: "consent" }, how) !== "done") throw refusal;
-  registry.resources.forget(key);
+  forgetRemoved(registry, key);
 }
 
 /** Deletes entries for good. */

@@ -35,6 +35,7 @@ export class RunningWork {
   all(): (Work & Writer)[] {
     const builds = this.#jobs.unfinished().filter(({ state }) => state === "running").map((job): Work & Writer => ({
       key: job,
+      isBuild: true,
       description: `job ${job.id} for ${job.request.stack} in ${job.request.workspace}`,
       startedAt: job.startedAt ?? job.createdAt,
       stop: (reason) => this.#jobs.cancel(job, reason),

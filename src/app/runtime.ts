@@ -1,5 +1,5 @@
 // All that works on the engine, built once for the daemon's life. The simulation builds it too.
-import { resumeListed } from "../adopt/resume.ts";
+
 import type { Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { totalBytes } from "../base/units.ts";
@@ -199,7 +199,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
 
 /** Finishes what the last daemon left half done. Nothing else may use the runtime until this has succeeded. */
 export async function recover(
-  { store, disk, collector, writers, sandbox: { services }, watch, settle }: EngineRuntime,
+  { store, collector, writers, sandbox: { services }, watch, settle }: EngineRuntime,
   { paths, log }: Pick<RuntimeDeps, "paths" | "log">,
 ): Promise<void> {
   const { registry, engine, clock } = store;
@@ -220,5 +220,4 @@ export async function recover(
   if (writers.all().length + services.running().length > 0) watch();
   await removeLeftHelpers(store, listing);
   removeStoredSecrets(store.trash.directory);
-  await resumeListed({ store, disk, note: log }, listing);
 }

@@ -93,7 +93,7 @@ export const EXIT_BY_CODE = {
   "adopt.legacy_relabel_failed": 1,
   "adopt.confirmation_required": 1,
   "adopt.in_use": 1,
-  "adopt.no_space": 1,
+
   "trash.unknown": 1,
   "trash.overflow": 1,
   "restore.taken": 1,

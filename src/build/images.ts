@@ -15,6 +15,7 @@ import type { Host } from "../platform/host.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { knownImages, recordBuildCost, recordPull } from "../resources/images.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
+import { confirmObject } from "../resources/rows.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import { buildxArguments } from "./buildx_arguments.ts";
 import { contextTar } from "./context_tar.ts";
@@ -85,7 +86,7 @@ async function holdExternal(lease: Lease, id: string, forgottenBefore: number): 
   if (inDoubt && !await engine.objects.image(id)) return false;
   if (pulledByUs) {
     lease.claim(pulledByUs);
-    store.registry.resources.markLive(key, id);
+    confirmObject(store.registry, key, id);
   }
   return true;
 }
@@ -142,7 +143,7 @@ async function build(
   if (store.registry.resources.get(key)?.state === "live") return;
   // The row can lag behind the engine, and a second build would leave the first untagged and untraceable.
   const made = await engine.objects.image(name);
-  if (made && isOwnedBy(store.registry.id, made)) return store.registry.resources.markLive(key, made.id);
+  if (made && isOwnedBy(store.registry.id, made)) return confirmObject(store.registry, key, made.id);
   const buildx = buildxArguments(source, host.env);
   job.emit({ type: "note", text: `building ${stack.name} (job ${job.id}): ${await cause()}` });
   const buildId = `bosn-${store.registry.id.slice(0, 8)}-${job.id}`;
@@ -178,7 +179,7 @@ async function build(
       await store.remover.removeAsSeen(stale, { by: "incomplete" });
       throw new BosnError("context.changed", "A file changed during the build.", "Run the command again.");
     }
-    store.registry.resources.markLive(key, imageId);
+    confirmObject(store.registry, key, imageId);
     recordBuildCost(lease, key, startedAt);
     outcome = "built";
   } finally {

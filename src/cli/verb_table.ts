@@ -377,10 +377,10 @@ export const VERBS: readonly Verb[] = [
     flags: {
       compose: { help: "Take the Compose projects in this directory or in DIR, as they are" },
       "from-registry": { value: "ID", help: "Take that registry's id and objects, in place of an empty registry" },
-      transfer: { value: "volume:NAME", help: "Relabel one of another registry's volumes as ours; may be repeated" },
+      transfer: { value: "volume:NAME", help: "Take over one of another registry's volumes; may be repeated" },
       python: { help: "Keep the warm machine and stack volumes of this user's Python bosn" },
       legacy: { value: "FAMILY", help: "Report the volumes of clud, soldr or zccache" },
-      yes: { help: "With --legacy, relabel them" },
+      yes: { help: "Adopt without asking" },
     },
     examples: [
       "bosn adopt --compose",

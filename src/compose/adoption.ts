@@ -13,6 +13,7 @@ import type { Registry } from "../registry/registry.ts";
 import { isWorktree } from "../registry/workspaces.ts";
 import { noteMounts } from "../resources/observations.ts";
 import { matchObjects } from "../resources/proof.ts";
+import { registerObject } from "../resources/rows.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";
 import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { mainCheckoutSharing } from "./checkouts.ts";
@@ -87,8 +88,7 @@ export function adoptProject(
   return registry.transaction(() => {
     const keys = fresh.flatMap((object) => {
       const resource = resourceOf(object, project, isWorktree(owner));
-      if (!resources.intend(resource, now)) return [];
-      resources.markLive(resource.key, object.id);
+      if (!registerObject(registry, resource, object.id, now)) return [];
       resources.describe(resource.key, { project: object.kind === "image" ? "" : project, keeper: null });
       if (object.kind === "image") resources.rename(resource.key, resource.name, object.names);
       uses.record(resource.key, { workspace: owner.id, stack: clientOwnerName() }, 0);

@@ -206,6 +206,7 @@ export const createVolume: Create = async (exchange, creation, body) => {
   const existing = VOLUME_NAME.test(wanted) && await objects.volume(wanted);
   const labels = labelsFor(creation, "volume");
   if (!existing) mergeAt(body, "Labels", labels);
+  if (!existing && VOLUME_NAME.test(wanted)) await expectVolume(creation, wanted, labels);
   const answer = await forward(exchange, creation, body);
   const name = createdAs(answer, "Name");
   await logErrors(creation, async () => {
@@ -216,6 +217,12 @@ export const createVolume: Create = async (exchange, creation, body) => {
   if (name && !existing) await seedIfListed(creation, creation.lease, name, original);
   return answer;
 };
+
+/** Leases a volume before it exists. Otherwise a prune could find it by its labels, and take it before its first use. */
+async function expectVolume({ lease }: Creation, name: string, labels: Labels): Promise<void> {
+  const metadata = bosnLabelsOf(labels);
+  if (metadata) await lease.expect(decodeResource({ kind: "volume", id: name, names: [name], labels }, metadata));
+}
 
 /** Creating a volume whose name is taken succeeds too, so only our nonce on it shows that it is new. */
 async function registerVolume(creation: Creation, name: string, labels: Labels): Promise<Resource | undefined> {
@@ -348,6 +355,7 @@ async function provideVolumes(creation: Creation, named: ReadonlyMap<string, Jso
     if (await objects.volume(name)) continue;
     const labels = labelsFor(creation, "volume");
     const json = { ...spec, Name: name, Labels: { ...objectAt(spec, "Labels"), ...labels } };
+    await expectVolume(creation, name, labels);
     // The engine repeats any refusal when it is asked for the container.
     await api.call({ method: "POST", path: "/volumes/create", json, tolerate: [400, 404, 409, 500] });
     const row = await registerVolume(creation, name, labels);

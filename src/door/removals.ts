@@ -6,6 +6,7 @@ import { isMarker, isUsedWithoutLease, type Resource, resourceKey } from "../mod
 import { REMOVED_BY_USER } from "../registry/history.ts";
 import { isWorktree } from "../registry/workspaces.ts";
 import { subjectOf } from "../resources/keeping.ts";
+import { forgetRemoved } from "../resources/rows.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -84,7 +85,7 @@ async function recordRemoval(request: DoorRequest, object: EngineObject, withVol
         });
       }
       // A marker is written again, since removing it is not how a pin ends.
-      if (!left && row && !isMarker(row) && kind !== "image") registry.resources.forget(key);
+      if (!left && row && !isMarker(row) && kind !== "image") forgetRemoved(registry, key);
     });
     // The last object of a project may have left a marker with nothing to keep.
     if (

@@ -17,6 +17,7 @@ import { writeMarkers } from "../resources/markers.ts";
 import { noteMounts } from "../resources/observations.ts";
 import { heldBy } from "../resources/proof.ts";
 import { reconcile } from "../resources/reconcile.ts";
+import { replaceRow } from "../resources/rows.ts";
 import { type Client, isKeeping } from "./owners.ts";
 
 /** A client can use a stack's volume or a pulled image too, but a sandbox is used only through its commands. */
@@ -37,9 +38,9 @@ async function registerIfNew({ store, requestId }: Lease, kind: ObjectKind, id: 
   const metadata = object && ownLabels(object);
   if (!object || !metadata || !pending.some((creation) => creation.id === object.labels[CREATION_LABEL])) return;
   const resource = decodeResource(object, metadata);
-  registry.transaction(() => {
-    if (resources.get(resource.key)?.generation === resource.generation) return;
-    resources.forget(resource.key);
+  const known = resources.get(resource.key);
+  if (known?.generation === resource.generation && known.state !== "creating") return;
+  replaceRow(registry, resource.key, clock.now(), () => {
     reconcile(registry, { unregistered: [{ object, metadata, resource }] }, clock.now());
     resources.describe(resource.key, describedBy(object));
   });

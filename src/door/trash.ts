@@ -4,7 +4,7 @@ import { shellWord } from "../base/text.ts";
 import { type Container, type EngineObject, isRunning, type Volume } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
-import { resourceKey } from "../model/resource.ts";
+import { isIncomplete, resourceKey } from "../model/resource.ts";
 import { exists } from "../platform/files.ts";
 import { lookOnceMore } from "../resources/observations.ts";
 import { pinCheck } from "../resources/pinned.ts";
@@ -21,7 +21,7 @@ function isData({ store, policy, lookAtWorkspaces }: DoorRequest, volume: Volume
   const row = registry.resources.get(resourceKey("volume", volume.id));
   const classifier = store.classifier(policy);
   if (row && isProven(row, volume, registry.id)) {
-    return row.state !== "removing" && !classifier.groundOf(row, volume, pinCheck(registry, lookAtWorkspaces())(row));
+    return !isIncomplete(row) && !classifier.groundOf(row, volume, pinCheck(registry, lookAtWorkspaces())(row));
   }
   const mountedAt = container?.mounts.filter((mount) => mount.volume === volume.id).map(({ path }) => path);
   return !classifier.groundOfForeign(volume, { mountedAt });

@@ -91,13 +91,14 @@ export class Emergency {
         if (stillFalling) {
           await this.meter.sample(writers().filter(({ key }) => !this.#frozen.has(key)), () => clock.now());
         }
-        // A build cannot be frozen, so it is stopped if it reaches the reserve before room is made.
-        const build = now && stillFalling && roomAboveReserve(now, policy) < this.alarm.burstPerMs * KILL_MS
+        // A build or a sandbox's preparation cannot be frozen, so it is stopped if it reaches the reserve before room is made.
+        const fastest = now && stillFalling && roomAboveReserve(now, policy) < this.alarm.burstPerMs * KILL_MS
           ? this.#choose(true)
           : undefined;
-        if (now && build && !build.freeze) {
+        if (now && fastest && !fastest.freeze) {
           this.parts.onStop?.();
-          return void await build.stop(exhausted("The build was stopped", now, "no room could be made in time"));
+          const what = fastest.isBuild ? "The build was stopped" : "Preparing the sandbox was stopped";
+          return void await fastest.stop(exhausted(what, now, "no room could be made in time"));
         }
         await clock.sleep(SHORTEST_LOOK_MS, evicted.signal);
       } while (!evicted.signal.aborted);

@@ -3,7 +3,7 @@ import type { EngineObject, Listing } from "../engine/objects.ts";
 import { PROBE_LABEL } from "../model/labels.ts";
 import { packNames } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
-import { hasFiles, resourceKey } from "../model/resource.ts";
+import { hasFiles, isIncomplete, resourceKey } from "../model/resource.ts";
 import type { ProcessProbe } from "../platform/process.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
@@ -80,7 +80,7 @@ export function takeInventory(
       ...(purpose === "image" && object?.names.length === 0
         ? { untagged: resource.tags.length > 0 ? "replaced" : "always" }
         : {}),
-      halfRemoved: resource.state === "removing",
+      halfRemoved: isIncomplete(resource),
       holders: holders.filter((holder) => holder !== undefined),
       otherUsers: !object ? "unknown" : retagged || holders.includes(undefined) ? "some" : "none",
       bytes,

@@ -10,6 +10,7 @@ export interface Writer {
   readonly startedAt: number;
   /** Freezing it disturbs its clients and is slow, so that is done only if it seems to be writing. */
   readonly isContainer?: boolean;
+  readonly isBuild?: boolean;
   /** Gets ready to be frozen at short notice. */
   arm?(): void;
   /** Left out by what cannot be frozen or measured, such as a build. */

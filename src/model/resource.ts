@@ -56,8 +56,8 @@ export const RESOURCE = v.object({
   generation: v.string(),
   /** The key of the scope whose sandbox it belongs to. */
   sandbox: v.nullable(v.string()),
-  /** `creating` and `removing` are written before the engine is asked, so that a crash leaves a trace. */
-  state: v.picklist(["creating", "live", "removing"]),
+  /** All but `live` are written before the engine is asked, so that a crash leaves a trace. `filling`: a copy goes into it. */
+  state: v.picklist(["creating", "filling", "live", "removing"]),
   createdAt: v.number(),
   lastUsedAt: v.number(),
   /** It does not expire before this, because it was adopted recently. */
@@ -115,6 +115,11 @@ export function isMarker({ purpose }: { readonly purpose: string }): boolean {
 /** Whether it is in use between requests too, when no lease holds it. */
 export function isUsedWithoutLease({ purpose }: { readonly purpose: string }): boolean {
   return ["service", "data", "unnamed-data", "builder-state", "image", "network"].includes(purpose);
+}
+
+/** Whether its filling or its removal has begun and not ended, so that it may lack files. */
+export function isIncomplete(resource: Pick<Resource, "state"> | undefined): boolean {
+  return resource?.state === "filling" || resource?.state === "removing";
 }
 
 /** Whether its size can change, and is found by walking its files. */

@@ -24,8 +24,7 @@ export type PausePoint =
   | "measuring"
   | "planned"
   | "condemned"
-  | "removed"
-  | `relabel-${string}`;
+  | "removed";
 
 export type Pause = (point: PausePoint) => Promise<void>;
 

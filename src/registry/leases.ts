@@ -75,6 +75,13 @@ export class Leases {
   }
 
   /** Lets go of a resource that the request turned out not to need. */
+  /** The ids of the requests that hold a resource. */
+  holdersOf(resource: string): number[] {
+    return this.database.all(v.object({ lease: v.number() }), "SELECT lease FROM holds WHERE resource = :resource", {
+      resource,
+    }).map(({ lease }) => lease);
+  }
+
   drop(requestId: number, resource: string): void {
     this.database.run("DELETE FROM holds WHERE resource = :resource AND lease = :requestId", { resource, requestId });
   }

@@ -3,8 +3,10 @@ import type { EngineObject } from "../engine/objects.ts";
 import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";
 import { secondName } from "../model/names.ts";
 import type { Owner } from "../model/owner.ts";
-import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
+import { isIncomplete, type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
 import type { Workspace } from "../registry/workspaces.ts";
+import { isProven } from "./proof.ts";
+import { replaceRow } from "./rows.ts";
 import type { ResourceStore } from "./store.ts";
 import { settleAbandoned } from "./trash/settle.ts";
 
@@ -86,10 +88,20 @@ export class Lease implements Disposable {
     registry.transaction(() => {
       // An earlier volume of that name has left its evidence in the row.
       const earlier = registry.resources.get(resource.key);
-      if (earlier && earlier.generation !== resource.generation) registry.resources.forget(resource.key);
+      if (earlier && earlier.generation !== resource.generation) this.#replaceRow(resource);
       this.claim(resource);
       registry.resources.markLive(resource.key, engineId);
       more?.();
+    });
+  }
+
+  /** Holds the name of an object that this request is about to create, so that nothing removes it before `register`. */
+  async expect(resource: NewResource): Promise<void> {
+    const { registry, locks, clock } = this.store;
+    using _lock = await locks.acquire(resource.key);
+    registry.ifWritable(() => {
+      registry.resources.intend(resource, clock.now());
+      registry.leases.hold(this.requestId, resource.key, clock.now());
     });
   }
 
@@ -110,8 +122,9 @@ export class Lease implements Disposable {
     const { registry } = this.store;
     const { kind, name: usual } = wanted.resource;
     const own = secondName(usual, registry.id);
-    // Once the second name is in use it stays so, or a cache would go cold when the first came free.
-    const names = registry.resources.get(resourceKey(kind, own)) ? [own, usual] : [usual, own];
+    // Once the second name is in use it stays so, or a cache would go cold when the first came free. Adoption ends that.
+    const isAdopted = registry.resources.get(resourceKey(kind, usual))?.proof === "created";
+    const names = registry.resources.get(resourceKey(kind, own)) && !isAdopted ? [own, usual] : [usual, own];
     let displacedBy: string | undefined;
     for (const name of names) {
       const result = await this.#obtainAs(name, wanted);
@@ -136,6 +149,11 @@ export class Lease implements Disposable {
     if (!this.#abandoned) registry.ifWritable(() => registry.leases.release(this.requestId, clock.now()));
   }
 
+  #replaceRow(resource: NewResource): void {
+    const { registry, clock } = this.store;
+    replaceRow(registry, resource.key, clock.now(), () => registry.resources.intend(resource, clock.now()));
+  }
+
   async #obtainAs<T extends EngineObject>(name: string, wanted: Wanted<T>): Promise<Obtained<T> | { heldBy?: string }> {
     const { registry, locks, pause, remover } = this.store;
     const { kind } = wanted.resource;
@@ -145,14 +163,18 @@ export class Lease implements Disposable {
     if (kind === "volume") await settleAbandoned(this.store);
     using _lock = await locks.acquire(key);
     let object = await wanted.find(name);
-    if (object && !isOurs(object)) return { heldBy: bosnLabelsOf(object.labels)?.registry };
+    const row = registry.resources.get(key);
+    const isAdopted = row?.proof === "created" && object !== undefined && isProven(row, object, registry.id);
+    if (object && !isOurs(object) && !isAdopted) return { heldBy: bosnLabelsOf(object.labels)?.registry };
     // A removal that was cut short may have taken half the files. An image goes whole or not at all.
-    const halfRemoved = (kind !== "image" && registry.resources.get(key)?.state === "removing") ||
+    const halfRemoved = (kind !== "image" && isIncomplete(row)) ||
       (object?.kind === "container" && object.state === "broken");
     if (object && halfRemoved) {
       if (await remover.removeAsSeen(object, { by: "incomplete" }) === "done") object = undefined;
       else if (kind === "volume") throw halfRemovedVolume(name);
     }
+    // The adopted volume has gone, and its proof would not fit the one that takes its name.
+    if (row?.proof === "created" && !(isAdopted && object)) this.#replaceRow(resource);
     this.claim(resource);
     if (!object) registry.resources.setState(key, "creating");
     await pause("claimed");

@@ -7,7 +7,7 @@ import { LONGEST_STOP_WAIT_MS } from "../engine/api.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import { DELETER } from "../engine/deleter.ts";
 import { type Container, type EngineObject, isRunning, type Removal, type Volume } from "../engine/objects.ts";
-import { type Resource, resourceKey } from "../model/resource.ts";
+import { isIncomplete, type Resource, resourceKey } from "../model/resource.ts";
 import { lookOnceMore, noteInspection } from "./observations.ts";
 import { volumesOf } from "./operations.ts";
 import { hasOthersTag, heldBy, isProven } from "./proof.ts";
@@ -32,7 +32,7 @@ export type Authority =
   | { readonly by: "plan"; readonly reason: RemoveReason; readonly asData?: boolean }
   /** The caller made it, and nobody else has used it. Only the caller's own lease may hold it. */
   | { readonly by: "creator"; readonly requestId?: number }
-  /** The user asked for it, as with `clean`, `adopt` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
+  /** The user asked for it, as with `clean` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
   | { readonly by: "consent"; readonly onlyIdle?: boolean }
   /** It is half deleted or half filled, so no request has been given it. One that waits for it may hold a lease. */
   | { readonly by: "incomplete" };
@@ -83,7 +83,7 @@ export class Remover {
       if (authority.by === "creator") return await this.#removeAndForget(resource, object);
       const reason = authority.by === "plan" ? authority.reason : "cleaned";
       // A removal that was cut short has its entry from before that, unless the volume has got its files back since.
-      if (!object || resources.get(resource.key)?.state === "removing") {
+      if (!object || isIncomplete(resources.get(resource.key))) {
         return await this.#removeAndForget(resource, object, reason);
       }
 
@@ -232,7 +232,7 @@ export class Remover {
     const { registry: { resources }, engine: { objects }, trash, locks } = this.#store;
     const { tag, archive, onlyIdle } = how;
     if (this.#store.isSuperseded) return "leased";
-    // A volume that is being adopted has no row and no lease. Only its lock shows that it is in use.
+    // A volume that is being restored has no row and no lease. Only its lock shows that it is in use.
     const needsLock = onlyIdle && seen.kind === "volume";
     using lock = needsLock ? await locks.tryAcquire(resourceKey("volume", seen.id)) : undefined;
     if (needsLock && !lock) return "leased";

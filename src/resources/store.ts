@@ -3,7 +3,7 @@ import { KeyedLock } from "../base/keyed_lock.ts";
 import type { Engine } from "../engine/engine.ts";
 import { createdLabel, type Labels, labelsOf } from "../model/labels.ts";
 import { stackOf } from "../model/owner.ts";
-import { type NewResource, resourceKey } from "../model/resource.ts";
+import { isIncomplete, type NewResource, resourceKey } from "../model/resource.ts";
 import type { Pause } from "../platform/pause_points.ts";
 import type { ProcessIdentity } from "../platform/process.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -48,7 +48,7 @@ export interface StoreParts {
  *
  * 1. A job: `build`, `pack` or `setup`.
  * 2. A container.
- * 3. A volume, image or network. Adoption takes a volume before ours with the suffixed name.
+ * 3. A volume, image or network.
  * 4. The collector's pass.
  * 5. Markers, the measurement, the build-cache ledger, the probe and the trash.
  *
@@ -129,7 +129,7 @@ export class ResourceStore {
       if (isUnsettled()) await settleAbandoned(this);
       if (isUnsettled()) throw halfRemovedVolume(name);
       const row = resources.get(key);
-      if (row?.state !== "removing") return;
+      if (!row || !isIncomplete(row)) return;
       outcome = resources.isLeased(key) ? "in-use" : await remover.remove(row, { by: "plan", reason: "interrupted" });
       if (outcome === "in-use") throw halfRemovedVolume(name);
     }

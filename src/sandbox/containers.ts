@@ -9,6 +9,7 @@ import { scratchName } from "../model/names.ts";
 import { type NewResource, newResource } from "../model/resource.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
 import type { Lease } from "../resources/lease.ts";
+import { confirmObject } from "../resources/rows.ts";
 import { type Bind, declaredBinds } from "./binds.ts";
 
 // The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to
@@ -87,7 +88,7 @@ export async function claimContainer(
   for (const name of object.volumes.filter((name) => !named.has(name))) {
     const volume = newResource("anonymous", name, resource.generation, { proof: "id" });
     lease.claim(volume);
-    registry.resources.markLive(volume.key, name);
+    confirmObject(registry, volume.key, name);
   }
   return { key, container: object };
 }

@@ -76,11 +76,11 @@ Deno.test("bosn on Podman", async (t) => {
     await project.docker("rmi", "someone/child", "parent");
   });
 
-  await t.step("relabelling a volume is refused before anything changes", async () => {
+  await t.step("another registry's volume is adopted in place", async () => {
     const [volume] = (await project.owned("volume")).filter((name) => name.endsWith("-cache"));
     const labels = { ...(await objects.volume(volume))!.labels, [`${LABEL}.registry`]: crypto.randomUUID() };
     await objects.createVolume("anothers", labels);
-    await project.fails("engine.unsupported", ["adopt", "--transfer", "volume:anothers"]);
+    assert.deepEqual((await project.json(["adopt", "--transfer", "volume:anothers"])).transferred, ["anothers"]);
     assert.deepEqual((await objects.volume("anothers"))?.labels, labels);
     await objects.removeVolume("anothers");
   });

@@ -7,8 +7,7 @@ import type { Run } from "./oracle.ts";
 
 export interface Actor {
   readonly call?: DoorCall;
-  /** An `adopt`, or a daemon's start, which finishes one. */
-  readonly adopts?: boolean;
+
   /** What the user asked `clean` or `reset` to remove. */
   readonly consent?: Consent;
   /** Gives the run that a new lease belongs to. */

@@ -1,7 +1,6 @@
 // `clean` and `reset` act on the user's word, which covers only what was there when it was given.
 import assert from "node:assert/strict";
 import { stage } from "./stage.ts";
-import { adoptable } from "./users.ts";
 
 Deno.test("clean leaves a sandbox that was started after it listed the engine", async () => {
   using it = await stage();
@@ -18,19 +17,6 @@ Deno.test("clean leaves a sandbox that was started after it listed the engine", 
   await listed();
   assert.ok(engine.things.has(sandbox));
   assert.equal(sandbox.state, "running");
-});
-
-Deno.test("clean leaves a volume that is being adopted", async () => {
-  using it = await stage();
-  const { engine, journal } = it.world;
-  await it.run("pulled");
-  const source = adoptable(it.world)!;
-  const recorded = it.holdAt("relabel-recorded");
-  await it.act(() => it.daemon.adopt(source));
-  await it.act(() => it.daemon.clean([`volume:${source.id}`]));
-  assert.ok(engine.things.has(source));
-  await recorded();
-  assert.ok(journal.counts.has("adopted"));
 });
 
 Deno.test("reset leaves a stranger's volume that has taken the name, and the sandbox that mounts it", async () => {

@@ -1,8 +1,7 @@
-// Forks and adoptions, which copy volumes: scripted races, and a crash at every step.
+// Forks and adoptions: scripted races, and a crash at every step.
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
-import { isAdoptionHelper } from "./adoption_oracle.ts";
-import { HALF_WRITTEN, refusal } from "./model_engine.ts";
+import { refusal } from "./model_engine.ts";
 import { stage } from "./stage.ts";
 import { adoptable } from "./users.ts";
 import { DISK_BYTES } from "./world.ts";
@@ -65,47 +64,29 @@ Deno.test("the daemon may crash at every step of a fork", async () => {
   }
 });
 
-Deno.test("the daemon may crash at every step of an adoption, and the volume keeps its content", async () => {
+Deno.test("the daemon may crash at every step of an adoption, and the next command gets the volume", async () => {
   for (let step = 0, wasBusy = true; wasBusy; step++) {
     using it = await stage();
-    const { engine, journal } = it.world;
+    const { engine } = it.world;
     await it.run("pulled");
     const source = adoptable(it.world)!;
-    // It makes a stand-in, which the adoption must replace.
+    // This makes a stand-in, which the adopted volume must displace.
     await it.run("pulled");
     wasBusy = await it.crashDuring(() => it.daemon.adopt(source), step);
-    assert.equal(engine.find("volume", source.id)?.content, source.content, `after a crash at step ${step}`);
-    assert.deepEqual([...engine.things].filter(isAdoptionHelper), []);
-    if (engine.things.has(source)) await it.act(() => it.daemon.adopt(source));
-    assert.equal(journal.counts.get("adopted"), 1);
+    await it.act(() => it.daemon.adopt(source));
     await it.run("pulled");
-    assert.ok(engine.all("container")[0]?.mounts?.some(({ content }) => content === source.content));
+    assert.ok(engine.all("container").some(({ mounts }) => mounts?.includes(source)), `after a crash at step ${step}`);
   }
 });
 
-Deno.test("an adoption that fails halfway does not wait for a command that is waiting for its volume", async () => {
-  using it = await stage();
-  await it.run("pulled");
-  const source = adoptable(it.world)!;
-  const filled = it.holdAt("relabel-filled");
-  await it.act(() => it.daemon.adopt(source));
-  it.world.engine.find("volume", source.id)!.content = HALF_WRITTEN;
-  // The pass records the new volume from its labels, and so the command can reserve it.
-  await it.passAfter(0);
-  await it.run("pulled");
-  await filled();
-  assert.equal(it.daemon.tasks, 0);
-  assert.equal(it.world.journal.counts.get("command"), 2);
-});
-
-Deno.test("an adoption whose copy comes out wrong leaves the source alone", async () => {
+Deno.test("a stranger's volume that takes the name of an adopted one is left alone", async () => {
   using it = await stage();
   const { engine } = it.world;
   await it.run("pulled");
   const source = adoptable(it.world)!;
-  const copied = it.holdAt("relabel-copied");
   await it.act(() => it.daemon.adopt(source));
-  engine.all("volume").find(isAdoptionHelper)!.content = "something else";
-  await copied();
-  assert.ok(engine.things.has(source));
+  engine.remove("volume", source.id, false);
+  const strangers = engine.createVolume("user", source.id, source.labels);
+  await it.passAfter(30 * DAY);
+  assert.ok(engine.things.has(strangers));
 });

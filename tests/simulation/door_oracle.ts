@@ -73,8 +73,7 @@ export class DoorOracle {
   /** Its labels, if it has any, say whose it is from this moment. */
   made(call: DoorCall, thing: Thing, isData: boolean, project = thing.labels[COMPOSE_PROJECT]) {
     call.made.push(thing);
-    // Until the call has recorded it, a prune can find it by its labels and take it.
-    if (call.names.includes(thing.id)) call.needs.push(thing);
+
     this.#makers.set(thing, call);
     if (project) this.#projects.set(thing, project);
     this.#claims.set(thing, [{ call, keeps: isData && !call.workspace.linked }]);

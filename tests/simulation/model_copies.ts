@@ -1,4 +1,4 @@
-// The engine calls that move a volume's bytesfor adoption. A tree is one string.
+// The engine calls that move a volume's bytes. A tree is one string.
 import { packTar, unpackTar } from "modern-tar";
 import { decode, encode } from "../../src/base/text.ts";
 import type { Call } from "../../src/engine/api.ts";

@@ -2,7 +2,6 @@
 import { DAY, MINUTE } from "../../src/base/clock.ts";
 import type { ProcessIdentity } from "../../src/platform/process.ts";
 import type { Actor } from "./actor.ts";
-import { AdoptionOracle } from "./adoption_oracle.ts";
 import type { Consent } from "./consent.ts";
 import { DoorOracle } from "./door_oracle.ts";
 import { HALF_WRITTEN, type Thing } from "./model_engine.ts";
@@ -56,7 +55,8 @@ export class Oracle {
   readonly untraceable = new Set<Thing>();
   readonly prunedKeepMarkers = new Set<Thing>();
   readonly door: DoorOracle;
-  readonly adoptions: AdoptionOracle;
+  /** The other registries' volumes that the user has asked bosn to take over. */
+  readonly adopted = new Set<Thing>();
   readonly #pins = [] as Pins[];
   readonly #warm = new Map<Thing, { workspace: Workspace; since: number }>();
   /** The user asked for their removal and it has begun, so anyone may finish it. */
@@ -68,7 +68,6 @@ export class Oracle {
 
   constructor(readonly world: World) {
     this.door = new DoorOracle(world);
-    this.adoptions = new AdoptionOracle(world);
   }
 
   /** The last argument is the manifest as the request read it. */
@@ -193,7 +192,7 @@ export class Oracle {
     if (verb === "inspect") actor.lastInspected = thing;
     if (verb === "inspect" && thing && actor.call) this.door.reached(actor.call, thing);
     if (verb === "stop" && (thing?.state === "running" || thing?.state === "paused")) this.judge("stop", thing, actor);
-    if (verb === "remove" && thing && tookNameOf(actor.lastInspected, thing)) this.adoptions.giveUp(thing);
+
     const result = effect();
     if (verb === "remove" && thing && result === "removed") {
       const gone = [thing, ...thing.ownVolumes ?? []].filter((one) => !engine.things.has(one));
@@ -202,7 +201,7 @@ export class Oracle {
         this.judge("remove", thing, actor);
       }
     }
-    this.adoptions.check();
+
     return result;
   }
 
@@ -212,13 +211,14 @@ export class Oracle {
       : thing.maker === "client"
       ? !tookNameOf(actor.lastInspected, thing) && this.door.objection(verb, thing, actor.call)
       : this.#objection(thing, actor);
-    if (actor.consent && verb === "remove" && thing.archives) this.adoptions.giveUp(thing);
+
     if (objection) this.world.journal.violation(`${verb} of ${nameOf(thing)}, which is ${objection}`);
   }
 
-  #objection(thing: Thing, { call, adopts, lastInspected }: Actor) {
-    if (adopts && this.adoptions.isSource(thing)) return undefined;
-    if (thing.maker === "user") return tookNameOf(lastInspected, thing) ? undefined : "foreign";
+  #objection(thing: Thing, { call, lastInspected }: Actor) {
+    if (thing.maker === "user" && !this.adopted.has(thing)) {
+      return tookNameOf(lastInspected, thing) ? undefined : "foreign";
+    }
     if (isBusy(thing) && this.#lastSeen.get(thing.id)?.busy !== false) return "in use";
     const holder = this.#holderOf(thing);
     if (holder) return `leased by run ${holder.serial}`;
@@ -228,7 +228,7 @@ export class Oracle {
       return isOwn || thing.anonymous ? undefined : "not the pruner's";
     }
     if (this.#surrendered.has(thing)) return undefined;
-    if (!this.world.roomy || (adopts && this.adoptions.replaces(thing))) return undefined;
+    if (!this.world.roomy) return undefined;
     // `done --pinned` moves even a machine volume to the trash.
     if (thing.id.startsWith("bosn-m-")) return thing.archives ? undefined : "a machine cache under no pressure";
     const warmth = this.#warm.get(thing);
@@ -242,7 +242,8 @@ export class Oracle {
     const holder = !this.#isUnrecordedImage(thing) && this.#holderOf(thing);
     if (holder) return `leased by run ${holder.serial}`;
     if (this.#isPinned(thing) && !takesPins) return "pinned";
-    const isData = thing.kind === "volume" && (thing.maker === "user" || this.#isPinned(thing));
+    const isData = thing.kind === "volume" &&
+      ((thing.maker === "user" && !this.adopted.has(thing)) || this.#isPinned(thing));
     if ((isData && !thing.archives) || this.door.lacksArchive(thing, undefined)) return "data, and has no archive";
   }
 

@@ -1,6 +1,5 @@
 // What may be left once everything is done and every clock has run out.
 import type { Resource } from "../../src/model/resource.ts";
-import { isAdoptionHelper } from "./adoption_oracle.ts";
 import type { Thing } from "./model_engine.ts";
 import { isBusy, nameOf, type Oracle } from "./oracle.ts";
 import type { Workspace, World } from "./world.ts";
@@ -30,7 +29,7 @@ export function judgeRest(world: World, rows: readonly Resource[], unpinned: rea
   const isMarker = (name: string) => name.startsWith("bosn-p-");
   const mayStay = (thing: Thing): boolean => {
     if (isLost(oracle, thing) || thing.id.startsWith("bosn-m-")) return true;
-    if (isAdoptionHelper(thing)) return oracle.adoptions.awaitsUser(thing);
+
     // The engine keeps what a container uses, and an image that another was committed on.
     if (engine.usersOf(thing).some((user) => user.maker === "user" || mayStay(user))) return true;
     if (thing.kind === "image") return isBusy(thing) && !thing.names.some((name) => name.startsWith("bosn/"));
@@ -40,7 +39,7 @@ export function judgeRest(world: World, rows: readonly Resource[], unpinned: rea
   for (const thing of ours) {
     if (!mayStay(thing)) journal.violation(`leaked ${nameOf(thing)}`);
     const hasRow = rows.some(({ engineId }) => engineId === thing.id);
-    const needsRow = thing.kind === "volume" && !thing.anonymous && !isAdoptionHelper(thing) && !isLost(oracle, thing);
+    const needsRow = thing.kind === "volume" && !thing.anonymous && !isLost(oracle, thing);
     if (needsRow && !hasRow) journal.violation(`no row for ${nameOf(thing)}`);
   }
   for (const { key, name, engineId, state } of rows) {

@@ -1,7 +1,6 @@
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import { defaultPolicy } from "../../src/policy/policy_keys.ts";
 import { keyOf } from "../../src/scope/scope.ts";
-import { isAdoptionHelper } from "./adoption_oracle.ts";
 import { namesToClean } from "./consent.ts";
 import { COMMANDS } from "./docker_clients.ts";
 import { label, nameOf } from "./oracle.ts";
@@ -100,18 +99,15 @@ class Simulation {
 
   async comeToRest() {
     const { world } = this;
-    const { random, journal, engine, workspaces } = world;
+    const { random, journal, workspaces } = world;
     journal.trace("coming to rest");
     world.faultRate = 0;
     // Pressure would hide a leak.
     world.policy = { ...defaultPolicy(4), ...ROOMY_POLICY };
-    // An adoption waits for as long as a user's container has its half-filled volume.
+
     usersLeave(world);
     await this.#drain();
-    // One that failed is taken up by the next daemon.
-    if ([...engine.things].some(isAdoptionHelper)) this.#restart();
-    await this.#drain();
-    world.oracle.adoptions.lastAttemptBegins();
+
     if (!this.#daemon.ready) this.#daemon.start();
     await this.#drain();
     for (const pid of [...world.processes.keys()]) this.#reuse(pid);

@@ -47,12 +47,12 @@ export class SimulatedDaemon {
 
   start() {
     this.#spawn("start", async () => {
-      await recover(this.parts.adopting, {
+      await recover(this.parts.unwatched, {
         paths: this.parts.sandbox.packs.paths,
         log: (text) => this.world.journal.trace(`  log: ${text}`),
       });
       this.ready = true;
-    }, { adopts: true });
+    });
   }
 
   crash() {
@@ -95,13 +95,14 @@ export class SimulatedDaemon {
   }
 
   adopt(source: Thing) {
-    const { adoptingApp, caller, sender } = this.parts;
+    const { app, caller } = this.parts;
     const request = { caller, transfers: [`volume:${source.id}`] } as Parameters<typeof adopt>[1];
-    this.world.oracle.adoptions.asked(source);
+    this.world.oracle.adopted.add(source);
     this.#spawn(`adopt ${source.id}`, async () => {
-      const { failure } = await adopt(adoptingApp, request, sender);
+      const { failure } = await adopt(app, request);
+      if (!failure) this.world.journal.count("adopted", source.id);
       if (failure) this.world.journal.trace(`  ${failure.message}`);
-    }, { adopts: true });
+    });
   }
 
   done(workspace: Workspace, unpin: boolean) {

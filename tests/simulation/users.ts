@@ -1,5 +1,4 @@
 // What people and other programs do on the same engine, behind bosn's back.
-import { isAdoptionHelper } from "./adoption_oracle.ts";
 import { VOLUME_NAMES } from "./docker_clients.ts";
 import type { Thing } from "./model_engine.ts";
 import { isBusy, label, USERS_TAG } from "./oracle.ts";
@@ -9,7 +8,7 @@ import { CLIENTS_TAG, PULLED_TAG, type World } from "./world.ts";
 type Deed = (world: World) => Thing | undefined;
 
 function ours({ engine, random }: World, kind: Thing["kind"], fits = (_: Thing) => true) {
-  const known = engine.all(kind).filter((thing) => thing.maker === "bosn" && !isAdoptionHelper(thing));
+  const known = engine.all(kind).filter((thing) => thing.maker === "bosn");
   return random.pick(known.filter((thing) => !thing.damaged && fits(thing)));
 }
 
@@ -40,7 +39,7 @@ export const DEEDS: Record<string, Deed> = {
   },
   "user mounts our volume"(world) {
     const { engine, journal, random } = world;
-    const volume = random.pick(engine.all("volume").filter((one) => one.maker === "bosn" && !isAdoptionHelper(one)));
+    const volume = random.pick(engine.all("volume").filter((one) => one.maker === "bosn"));
     if (!volume) return undefined;
     exposeAnonymous(world, [volume], engine.usersOf(volume).find(({ maker }) => maker === "bosn"));
     return engine.createContainer("user", {
@@ -138,7 +137,6 @@ export function adoptable(world: World) {
   if (!source) {
     const volume = ours(world, "volume", ({ id }) => /^bosn-[sm]-.*(data|cache)$/.test(id));
     for (const sandbox of volume ? engine.usersOf(volume) : []) {
-      if (isAdoptionHelper(sandbox)) return undefined;
       exposeAnonymous(world, sandbox.mounts ?? [], sandbox);
       remove(world, sandbox, false);
     }

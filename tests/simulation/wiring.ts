@@ -151,8 +151,7 @@ export function assemble(wire: Wire, database: Database) {
   Object.assign(runtime.store, { clock: { ...clock, sleep: () => wire.wait(0.2) } });
 
   const unwatched = { ...runtime, watch() {} };
-  // An adoption wants more spare room than the model's whole disk.
-  const adopting = { ...unwatched, disk: { ...runtime.disk, space: () => Promise.resolve(undefined) } };
+
   const appOn = (linked: EngineRuntime) =>
     ({
       ...deps,
@@ -162,10 +161,10 @@ export function assemble(wire: Wire, database: Database) {
 
   return {
     ...runtime,
-    adopting,
+    unwatched,
     /** What use cases are given. */
     app: appOn(unwatched),
-    adoptingApp: appOn(adopting),
+
     caller: { host: HOST, pid: 0, cwd: "/", overrides: [] } as unknown as Caller,
     sender: { gone: new AbortController().signal, show() {} } as unknown as Sender,
     files,

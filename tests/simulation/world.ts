@@ -136,7 +136,6 @@ export class World {
     this.journal.count(`half-deleted ${thing.kind}`, thing.id);
     thing.damaged = true;
     if (thing.kind === "container") thing.state = "broken";
-    this.oracle.adoptions.check();
   }
 
   /** Takes the lowest free PID, so PIDs are reused all the time. */

@@ -1,12 +1,12 @@
 // What `doctor` says about objects that `adopt` could take.
-import { type Journal, journalsIn } from "../../adopt/journal.ts";
+
 import { FAMILIES, planLegacy } from "../../adopt/legacy.ts";
 import { pythonRegistryId, warmPythonVolumes } from "../../adopt/python.ts";
-import { objectsByRegistry } from "../../adopt/registries.ts";
+import { objectsByRegistry, withoutAdopted } from "../../adopt/registries.ts";
 import { BosnError } from "../../base/errors.ts";
 import { plural, shellWord } from "../../base/text.ts";
-import type { EngineObject, Listing } from "../../engine/objects.ts";
-import { bosnLabelsOf, ownLabels } from "../../model/labels.ts";
+import type { EngineObject, Listing, Volume } from "../../engine/objects.ts";
+import { ownLabels } from "../../model/labels.ts";
 import { mayChangeId } from "../../registry/adoption.ts";
 import { keptId, type Registry } from "../../registry/registry.ts";
 import type { Call } from "../call.ts";
@@ -14,9 +14,7 @@ import { bosnCommand, type Finding, finding } from "./finding.ts";
 
 export function adoptionFindings(call: Call, listing: Listing, registry: Registry | undefined): Finding[] {
   const ours = registry?.id ?? keptId(call.paths);
-  const unfinished = journalsIn(listing).filter((journal) => journal.registry === ours);
-  const volumes = listing.volumes.filter(({ id }) => !unfinished.some(({ volume }) => volume === id));
-  const settled = { ...listing, volumes };
+  const settled = withoutAdopted(listing, registry);
   const python = pythonsPart(call, settled, ours);
   const registries = objectsByRegistry(settled);
   const empty = (!registry || mayChangeId(registry)) && !registries.has(ours ?? "");
@@ -27,19 +25,20 @@ export function adoptionFindings(call: Call, listing: Listing, registry: Registr
     return id === ours || covered ? [] : [otherRegistry(call, id, objects, empty)];
   });
   const legacy = FAMILIES.flatMap((family) => {
-    const { length } = planLegacy(family, settled, ours ?? "", 0).specs;
+    const { length } = planLegacy(family, settled, ours ?? "", 0).adoptable;
     const detail = `${family.name} left ${plural(length, "volume")} that nothing counts or collects.`;
     const adopt = bosnCommand(call, "adopt", "--legacy", family.name, "--yes");
     return length > 0 ? [finding("legacy", "warn", detail, adopt)] : [];
   });
-  return [...unfinished.map((journal) => unfinishedRelabel(call, journal)), ...python.findings, ...others, ...legacy];
+  return [...listing.volumes.flatMap(stagingFinding), ...python.findings, ...others, ...legacy];
 }
 
-function unfinishedRelabel(call: Call, { volume, staging, from }: Journal): Finding {
-  const family = FAMILIES.find(({ prefix }) => from[`${prefix}managed`] === "true");
-  const form = family && !bosnLabelsOf(from) ? ["--legacy", family.name, "--yes"] : ["--transfer", `volume:${volume}`];
-  const detail = `Relabelling ${volume} has not finished. ${staging} may hold its only whole copy.`;
-  return finding("relabel", "warn", detail, bosnCommand(call, "adopt", ...form));
+/** Formats 1 and 2 adopted a volume by way of a staging volume, which a crash could leave as the only whole copy. */
+function stagingFinding({ id, labels }: Volume): Finding[] {
+  if (labels["com.zackees.bosn.relabel.staging"] !== id) return [];
+  const detail =
+    `An earlier release left the copy of a volume in the directory \`data\` of ${id}. bosn never removes it.`;
+  return [finding("relabel", "warn", detail, `docker volume inspect ${shellWord(id)}`)];
 }
 
 function pythonsPart(
@@ -64,14 +63,10 @@ function pythonsPart(
 function otherRegistry(call: Call, id: string, objects: readonly EngineObject[], empty: boolean): Finding {
   const namesOf = (kind: EngineObject["kind"]): string[] =>
     objects.filter((object) => object.kind === kind).map((object) => ownLabels(object)?.name ?? object.id);
-  const has = objects.length > 0 ? plural(objects.length, "object") : "an unfinished relabel";
+  const has = plural(objects.length, "object");
   const fix = (advice: string, command: string): Finding =>
     finding("registries", "warn", `The registry ${id} has ${has} here. If it is no longer in use, ${advice}.`, command);
   if (empty) return fix("take its place", bosnCommand(call, "adopt", "--from-registry", id));
-  if (objects.length === 0) {
-    const elsewhere = ["bosn", "--state-dir", `${call.paths.root}-${id.slice(0, 8)}`, "adopt", "--from-registry", id];
-    return fix("finish that from a new state directory", elsewhere.map(shellWord).join(" "));
-  }
 
   // Its containers go first, since they reference its volumes and images.
   const [containers, volumes, images] = [namesOf("container"), namesOf("volume"), namesOf("image")];

@@ -31,7 +31,7 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     !info.canPause && "With no cgroups a sandbox cannot be paused, so `pack save` and `fork` need `bosn down` first.",
     !local && "Free space is read in a container that has `sh` and `stat`, so the engine needs an image with those.",
     product === "Podman" &&
-    "Cache mounts are counted but never removed (they are in /var/tmp/buildah-cache*), and `adopt` cannot relabel volumes.",
+    "Cache mounts are counted but never removed (they are in /var/tmp/buildah-cache*).",
     hasOwnProxies &&
     "A build through the door gets the `default` proxies of Docker's config.json, not this engine's own.",
   ].filter((limit) => limit !== false && limit !== undefined);

@@ -1,5 +1,6 @@
 import { familyNamed } from "../../adopt/legacy.ts";
 import type { AdoptReport } from "../../adopt/report.ts";
+import { printable } from "../../base/text.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
@@ -15,8 +16,8 @@ export async function main(call: Call): Promise<number> {
   }
   const other = ["from-registry", "transfer", "python", "legacy"].find((flag) => call.has(flag));
   if (call.has("compose") && other) throw usageError(`--compose cannot go with --${other}.`, call.verb);
-  const report = await askDaemon(call, {
-    verb: "adopt",
+  const request = {
+    verb: "adopt" as const,
     caller: { pid: Deno.pid, cwd: "", host: call.host, overrides: call.overrides },
     fromRegistry: call.value("from-registry"),
     transfers: [...call.values("transfer")],
@@ -24,7 +25,13 @@ export async function main(call: Call): Promise<number> {
     compose: call.has("compose") ? call.absolute(directory ?? ".") : undefined,
     yes: call.has("yes"),
     legacy,
-  });
+  };
+  let report = await askDaemon(call, request);
+  const canAsk = !call.has("json") && Deno.stdin.isTerminal() && Deno.stdout.isTerminal();
+  const isDoubtful = report.failure?.code === "adopt.confirmation_required" && legacy === undefined;
+  if (isDoubtful && canAsk && confirm(printable(`${report.failure?.message} Take it over?`))) {
+    report = await askDaemon(call, { ...request, yes: true });
+  }
   if (!report.failure) return call.report(fieldsOf(report), () => textOf(report) || "Nothing to adopt was found.");
   if (!call.has("json")) print(textOf(report));
   return printFailure(report.failure, call.has("json"), fieldsOf(report));
@@ -50,7 +57,7 @@ function textOf({ registryId, adopted, transferred, refused, legacy, failure }: 
     ...adopted.map((name) => `adopted ${name}`),
     ...transferred.map((name) => `transferred ${name}`),
     ...(legacy?.wouldAdopt ?? []).map((name) => `would adopt ${name}`),
-    ...(legacy?.skippedImmutable ?? []).map((name) => `skipped ${name}: only volumes can be relabelled`),
+    ...(legacy?.skippedImmutable ?? []).map((name) => `skipped ${name}: only volumes are adopted`),
     ...unexplained.map(({ name, reason }) => `refused ${name}: ${reason}`),
     ...(changed ? [`They belong to the registry ${registryId} now, and do not expire in the next 24 hours.`] : []),
   ].join("\n");

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { MINUTE } from "../../base/clock.ts";
 import type { Container } from "../../engine/objects.ts";
 import { isHelper } from "../../model/labels.ts";
-import { resourceKey } from "../../model/resource.ts";
+import { isIncomplete, resourceKey } from "../../model/resource.ts";
 import { removeLeftHelpers } from "../helpers.ts";
 import { type OpenOperation, type Operation, type OperationOf, volumesOf } from "../operations.ts";
 import { ResourceStore } from "../store.ts";
@@ -88,7 +88,7 @@ export async function settleRemoval(
     }
     // Otherwise a pass would take the volume for half removed.
     const key = resourceKey("volume", name);
-    if (registry.resources.get(key)?.state === "removing") registry.resources.setState(key, "live");
+    if (isIncomplete(registry.resources.get(key))) registry.resources.setState(key, "live");
     await files.move(vaultName(id), name);
     await renewProof(store, entry, name);
     await trash.delete(entry);
@@ -111,7 +111,7 @@ export async function settleFill(
   if (volume && source !== undefined && await files?.contentOf(vaultName(source)) === "missing") {
     if (entry !== undefined) await trash.delete({ id: entry, path: join(trash.directory, entry) });
     const key = resourceKey("volume", name);
-    if (registry.resources.get(key)?.state === "removing") registry.resources.setState(key, "live");
+    if (isIncomplete(registry.resources.get(key))) registry.resources.setState(key, "live");
   } else if (volume && Math.abs(Date.parse(volume.createdAt ?? "") - startedAt) < CREATED_WITHIN_MS) {
     // Someone may have written to the volume since, past the door.
     const isEmpty = files && isMovable(store.engine, volume) && await files.contentOf(name) !== "files";

@@ -217,7 +217,7 @@ export class Trash {
         if (wanted.includes(object)) kept.set(object, await this.archive(object, { ...how, policy, id }));
       }
     };
-    
+
     try {
       // A volume cannot be mounted while its files are out, so the slow work comes first.
       await archive(objects.filter((object) => !removal || !movable.some((one) => one.object === object)));

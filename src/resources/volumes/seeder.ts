@@ -46,7 +46,7 @@ export class Seeder {
     const key = resourceKey("volume", target.id);
     const { id: workspace, directory } = lease.workspace;
     // Until the copy is whole, the row keeps the volume from being handed out.
-    resources.setState(key, "removing");
+    resources.setState(key, "filling");
     using abandonOnFailure = new DisposableStack();
     const fill = abandonOnFailure.use(
       operations.begin<OperationOf<"fill">>({
