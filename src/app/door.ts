@@ -152,7 +152,7 @@ async function firstNaming(
   call: ComposeCall,
 ): Promise<PreparedCall["naming"]> {
   const worktree = linkedWorktreeOf(here);
-  if (!worktree || registry.moves.of(worktree.token).some(({ kind }) => kind === "project")) return undefined;
+  if (!worktree || registry.isolation.projectsOf(worktree.token).length > 0) return undefined;
   const isolates = attempt(() => composeSettings(here.directory, policy).isolation === "always");
   const place = isolates ? findProject(call.cwd, call.host.env, []) : undefined;
   const naming = place &&

@@ -45,6 +45,7 @@ export function usesNothing(args: readonly string[]): boolean {
   return USES_NOTHING.test(args[leadingFlags(args).verbAt] ?? "");
 }
 
+/** Chooses the call's project name and, in an isolated worktree, starts to work out the names of its objects. */
 export function prepareCall(
   registry: Registry,
   listing: Listing,
@@ -84,7 +85,7 @@ export function prepareCall(
   const mainProject = mainProjectOf(registry, worktree, call, directory) ?? project;
   const owner = { worktree: worktree.token, project };
   registry.ifWritable(() => {
-    registry.moves.remember({ ...owner, kind: "project", original: "", moved: mainProject, detail: directory });
+    registry.isolation.rememberProject({ ...owner, mainProject, directory });
     if (!isolates) forgetUnusedNames(registry, listing, owner);
   });
   if (!isolates || others.length > 0) return { project, chosenName, warnings };
@@ -107,7 +108,7 @@ export function prepareCall(
     });
     registry.transaction(() => {
       forgetUnusedNames(registry, listing, owner);
-      for (const move of moves) registry.moves.remember({ ...owner, ...move });
+      for (const move of moves) registry.isolation.rememberName({ ...owner, ...move });
     });
   });
   return { project, chosenName, warnings, naming: { worktree: worktree.token, done } };
@@ -161,8 +162,7 @@ function isOnlyUsedBy(
 
 /** A name stays moved for as long as its object exists, so that a change of mode or of the file orphans nothing. */
 function forgetUnusedNames(registry: Registry, listing: Listing, owner: { worktree: string; project: string }): void {
-  for (const move of registry.moves.of(owner.worktree)) {
-    const isName = ["container", "volume", "network", "image"].includes(move.kind);
-    if (isName && move.project === owner.project && !named(listing, move.kind, move.moved)) registry.moves.forget(move);
+  for (const move of registry.isolation.namesOf(owner.worktree)) {
+    if (move.project === owner.project && !named(listing, move.kind, move.moved)) registry.isolation.forgetName(move);
   }
 }

@@ -13,7 +13,6 @@ import { whereIs } from "../scope/known_workspaces.ts";
 import { locate, locateManifest, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
 import { linkedWorktreeOf, mainCheckoutOf } from "../scope/worktree.ts";
 import { findProject, projectNameIn } from "./files.ts";
-import { SHARED } from "./own_names.ts";
 
 export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isolation = "always" in the policy.';
 
@@ -72,10 +71,8 @@ export function checkoutsUsing(registry: Registry, rows: readonly Resource[]): s
 
 /** The worktrees that have a project of their own, and take from this one only what is listed as shared. */
 function guestsOf(registry: Registry, project: string, rows: readonly Resource[]): string[] {
-  const tokens = [...registry.moves.ofKind("volume"), ...registry.moves.ofKind("network")]
-    .filter((move) =>
-      move.detail === SHARED && move.project !== project && rows.some(({ name }) => name === move.moved)
-    )
+  const tokens = [...registry.isolation.namesOfKind("volume"), ...registry.isolation.namesOfKind("network")]
+    .filter((move) => move.isShared && move.project !== project && rows.some(({ name }) => name === move.moved))
     .map(({ worktree }) => worktree);
   return tokens.length === 0 ? [] : registry.workspaces.all()
     .filter(({ id, checkout }) => tokens.includes(checkout?.token ?? id))

@@ -2,12 +2,10 @@
 import { familiarName } from "../engine/pull/reference.ts";
 import { isMadeUp } from "../model/names.ts";
 import type { ObjectKind } from "../model/resource.ts";
-import type { Move } from "../registry/moves.ts";
+import type { NameMove } from "../registry/isolation.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Worktree } from "../scope/worktree.ts";
 import type { DeclaredNames } from "./config.ts";
-
-export const SHARED = "shared";
 
 export interface NamingFacts {
   readonly project: string;
@@ -21,23 +19,24 @@ export interface NamingFacts {
   isWritten(name: string): boolean;
 }
 
-export type NameMove = Pick<Move, "original" | "moved" | "detail"> & { readonly kind: ObjectKind };
+type PlannedName = Omit<NameMove, "worktree" | "project">;
 
-export function planNames({ services, volumes, networks }: DeclaredNames, facts: NamingFacts): NameMove[] {
+/** Returns each name in the project's files that means another object in this worktree. */
+export function planNames({ services, volumes, networks }: DeclaredNames, facts: NamingFacts): PlannedName[] {
   const { project, mainProject, suffix, shared, isAlreadyOwn, isWritten } = facts;
   // A worktree called `redis` may have a file that names a volume `redis_data`.
   const followsProject = (name: string): boolean => isMadeUp(name, project) && !isWritten(name.replace(/:[^/]*$/, ""));
-  const own = (kind: ObjectKind, original: string): NameMove[] =>
+  const own = (kind: ObjectKind, original: string): PlannedName[] =>
     followsProject(original) || isAlreadyOwn(kind, original)
       ? []
-      : [{ kind, original, moved: `${original}-${suffix}`, detail: "" }];
-  const declared = (kind: ObjectKind, all: DeclaredNames["volumes"]): NameMove[] =>
+      : [{ kind, original, moved: `${original}-${suffix}`, isShared: false }];
+  const declared = (kind: ObjectKind, all: DeclaredNames["volumes"]): PlannedName[] =>
     Object.entries(all).flatMap(([key, { name = `${project}_${key}`, external }]) => {
       if (external) return [];
       if (!shared.includes(key) && !shared.includes(name)) return own(kind, name);
       const isUnnamed = name === `${project}_${key}` && followsProject(name);
       if (isUnnamed && isAlreadyOwn(kind, name)) return [];
-      return [{ kind, original: name, moved: isUnnamed ? `${mainProject}_${key}` : name, detail: SHARED }];
+      return [{ kind, original: name, moved: isUnnamed ? `${mainProject}_${key}` : name, isShared: true }];
     });
   const ofServices = Object.entries(services).flatMap(([service, { image, build, container_name: name }]) => [
     ...name === undefined ? [] : own("container", name),
@@ -50,7 +49,7 @@ export function planNames({ services, volumes, networks }: DeclaredNames, facts:
 /** What a name means in a worktree. */
 export function resolveName(registry: Registry, { token, suffix }: Worktree, kind: ObjectKind, name: string): string {
   const original = kind === "image" ? familiarName(name) : name;
-  const move = registry.moves.of(token).find((one) => one.kind === kind && one.original === original);
+  const move = registry.isolation.namesOf(token).find((one) => one.kind === kind && one.original === original);
   // The object itself is proof of a move that a lost database has forgotten.
   const own = `${name}-${suffix}`;
   return move?.moved ?? (registry.resources.idsNamed(kind, own).length > 0 ? own : name);

@@ -78,9 +78,8 @@ export function mainCheckoutOwning(
   const project = labels[COMPOSE_PROJECT];
   if (disposable || !isWorktree(workspace) || project === undefined) return undefined;
 
-  const paired = registry.moves.of(workspace.checkout?.token ?? workspace.id)
-    .find((move) => move.kind === "project" && move.project === project);
-  const directory = projectDirectory(labels, registry) ?? paired?.detail ?? workspace.directory;
+  const paired = registry.isolation.project(workspace.checkout?.token ?? workspace.id, project);
+  const directory = projectDirectory(labels, registry) ?? paired?.directory ?? workspace.directory;
   // With the worktree's files gone, a name that says nothing of the worktree may have been written in those files.
   const hints = [workspace.directory, workspace.checkout?.root ?? workspace.directory].map(usualName);
   const mayBeFixed = !exists(directory) && !/-[0-9a-f]{8}$/.test(project) &&

@@ -27,11 +27,11 @@ export function forgetFinished(store: ResourceStore, policy: Policy): void {
   const groups = records.measurement?.cacheGroups ?? [];
   registry.uses.forget(records.resources.flatMap((resource) => claims.needlessUses(resource)));
   // A worktree keeps its ports for as long as it exists, even while it has nothing in the engine.
-  const withMoves = registry.workspaces.all().filter(({ checkout }) =>
-    registry.moves.of(checkout?.token ?? "").length > 0
-  )
+  const recorded = registry.isolation.worktrees();
+  const withMoves = registry.workspaces.all()
+    .filter(({ checkout }) => checkout?.token && recorded.includes(checkout.token))
     .filter((workspace) => awaited.includes(workspace.id) || mayReturn(whereIs(workspace)));
-  registry.moves.forgetAllBut(withMoves.flatMap(({ checkout }) => checkout?.token ?? []));
+  registry.isolation.forgetAllBut(withMoves.flatMap(({ checkout }) => checkout?.token ?? []));
   registry.workspaces.forgetUnused([
     ...withMoves.map(({ id }) => id),
     ...awaited,

@@ -172,6 +172,45 @@ export const MIGRATIONS: readonly string[] = [
   -- The name of a build step has the values of build arguments in it.
   UPDATE build_cache SET value = json_set(value, '$.steps', json_array()) WHERE part = 'builds';
   `,
+  `
+  CREATE TABLE worktree_projects (
+    worktree TEXT NOT NULL,
+    project TEXT NOT NULL,
+    main_project TEXT NOT NULL,
+    directory TEXT NOT NULL,
+    PRIMARY KEY (worktree, project)
+  ) STRICT;
+  CREATE TABLE worktree_names (
+    worktree TEXT NOT NULL,
+    project TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    original TEXT NOT NULL,
+    moved TEXT NOT NULL,
+    is_shared INTEGER NOT NULL,
+    PRIMARY KEY (worktree, kind, original, project)
+  ) STRICT;
+  CREATE TABLE worktree_ports (
+    worktree TEXT NOT NULL,
+    project TEXT NOT NULL,
+    original TEXT NOT NULL,
+    moved TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    service TEXT NOT NULL,
+    exposed TEXT NOT NULL,
+    PRIMARY KEY (worktree, original, project)
+  ) STRICT;
+  CREATE TABLE worktree_copies (worktree TEXT NOT NULL, subject TEXT NOT NULL, PRIMARY KEY (worktree, subject)) STRICT;
+
+  INSERT INTO worktree_projects SELECT worktree, project, moved, detail FROM moves WHERE kind = 'project';
+  INSERT INTO worktree_names SELECT worktree, project, kind, original, moved, detail = 'shared' FROM moves
+    WHERE kind IN ('container', 'volume', 'network', 'image');
+  INSERT INTO worktree_ports
+    SELECT worktree, project, original, moved, 1,
+      substr(detail, 1, instr(detail, ' ') - 1), substr(detail, instr(detail, ' ') + 1)
+    FROM moves WHERE kind = 'port';
+  INSERT OR IGNORE INTO worktree_copies SELECT worktree, original FROM moves WHERE kind = 'copy';
+  DROP TABLE moves;
+  `,
 ];
 
 /** Refuses a schema from a later release before anything is written. */

@@ -11,7 +11,7 @@ import { Database } from "./database.ts";
 import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
 import { migrate, migratedCopy, MIGRATIONS, schemaVersion } from "./migrations.ts";
-import { Moves } from "./moves.ts";
+import { IsolationRecords } from "./isolation.ts";
 import { dropReserveFile } from "./reserve_file.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
@@ -42,7 +42,7 @@ export class Registry implements Disposable {
   readonly uses: Uses;
   readonly workspaces: Workspaces;
   readonly composeProjects: ComposeProjects;
-  readonly moves: Moves;
+  readonly isolation: IsolationRecords;
   readonly creations: Creations;
   readonly leases: Leases;
   readonly history: History;
@@ -55,7 +55,7 @@ export class Registry implements Disposable {
     this.uses = new Uses(database);
     this.workspaces = new Workspaces(database);
     this.composeProjects = new ComposeProjects(database);
-    this.moves = new Moves(database);
+    this.isolation = new IsolationRecords(database);
     this.creations = new Creations(database);
     this.leases = new Leases(database);
     this.history = new History(database);

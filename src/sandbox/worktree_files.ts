@@ -16,19 +16,19 @@ async function copyWorktreeFiles(
   workspace: string,
   patterns: readonly string[],
 ): Promise<string[]> {
-  const [source, earlier] = [inMainCheckout(worktree, workspace), registry.moves.of(worktree.token)];
+  const source = inMainCheckout(worktree, workspace);
   if (source === undefined) return [];
   const place = pathBelow(worktree.root, workspace) ?? "";
   const copied: string[] = [];
   for (const pattern of patterns) {
     const original = `./${join(place, pattern)}`;
-    if (earlier.some((move) => move.kind === "copy" && move.original === original)) continue;
+    if (registry.isolation.hasCopied(worktree.token, original)) continue;
     const found = globSync(pattern, { cwd: source });
     if (found.length === 0) continue;
     for (const path of await untracked(source, found)) {
       if (await copyIfMissing(join(source, path), join(workspace, path), worktree.root)) copied.push(path);
     }
-    registry.moves.remember({ worktree: worktree.token, kind: "copy", original, project: "", moved: "", detail: "" });
+    registry.isolation.rememberCopy(worktree.token, original);
   }
   return copied;
 }

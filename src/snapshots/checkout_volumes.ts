@@ -125,8 +125,8 @@ function findProjects(
   if (!place) return projects;
   const { directory, externalNames } = place;
   const written = place.name ?? projectNameFor(directory, listing, registry)?.name ?? usualName(directory);
-  const isolated = registry.moves.of(linkedWorktreeOf(workspace)?.token ?? workspace.id)
-    .find(({ kind, detail }) => kind === "project" && realPath(detail) === realPath(directory))?.project;
+  const isolated = registry.isolation.projectsOf(linkedWorktreeOf(workspace)?.token ?? workspace.id)
+    .find((pair) => realPath(pair.directory) === realPath(directory))?.project;
   const name = isolated ?? written;
   return projects.set(name, { directory, externalNames, sharedWith: mainCheckoutSharing(workspace, directory, name) });
 }

@@ -49,13 +49,13 @@ export async function readLeftovers(reader: Reader): Promise<Leftovers> {
   };
 }
 
-function renamedProjects({ composeProjects, moves, resources }: Registry): RenamedProject[] {
+function renamedProjects({ composeProjects, isolation, resources }: Registry): RenamedProject[] {
   const named = [
     ...composeProjects.all(),
-    ...moves.ofKind("project").map(({ project, detail }) => ({ name: project, directory: detail })),
+    ...isolation.projects().map(({ project, directory }) => ({ name: project, directory })),
   ];
   return [...new Map(named.map((one) => [one.name, one])).values()].flatMap(({ name, directory }) => {
-    const volumes = moves.ofKind("volume").filter(({ project, original, moved }) =>
+    const volumes = isolation.namesOfKind("volume").filter(({ project, original, moved }) =>
       project === name && moved !== original
     )
       .map(({ original, moved }) => ({ inFile: original, inEngine: moved }));

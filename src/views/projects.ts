@@ -42,7 +42,8 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
     registry?.resources.all().filter(({ project }) => project) ?? [],
     ({ project }) => project ?? "",
   );
-  const [moved, pairs] = [registry?.moves.ofKind("port") ?? [], registry?.moves.ofKind("project") ?? []];
+  const moved = registry?.isolation.ports() ?? [];
+  const pairs = registry?.isolation.projects() ?? [];
   const names = new Set([...containers.keys(), ...rows.keys(), ...moved.map(({ project }) => project)]);
 
   return [...names].map((name): ProjectView => {
@@ -50,11 +51,12 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
     const [use] = own?.flatMap(({ key }) => registry?.uses.on(key) ?? []) ?? [];
     const workspace = use && registry?.workspaces.get(use.workspace);
     const directory = realPath(
-      members[0]?.labels[COMPOSE_DIRECTORY] ?? pairs.find(({ project }) => project === name)?.detail ??
+      members[0]?.labels[COMPOSE_DIRECTORY] ?? pairs.find(({ project }) => project === name)?.directory ??
         (workspace ? whereIs(workspace).directory : "/"),
     );
     const kept = moved.filter(({ project }) => project === name).map((move): ServicePort => {
-      const [[service = "", exposed = ""], { port: host, protocol }] = [move.detail.split(" "), parsePort(move.moved)];
+      const { service, exposed } = move;
+      const { port: host, protocol } = parsePort(move.moved);
       const original = parsePort(move.original).port;
       return { service, container: parsePort(exposed).port, host, protocol, ...original === host ? {} : { original } };
     });

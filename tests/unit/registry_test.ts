@@ -6,6 +6,7 @@ import { statePaths } from "../../src/platform/state_paths.ts";
 import { PLAIN_LAYER, readLedger } from "../../src/registry/build_cache.ts";
 import { Database } from "../../src/registry/database.ts";
 import { EVENTS_KEPT } from "../../src/registry/history.ts";
+import { IsolationRecords } from "../../src/registry/isolation.ts";
 import { migrate, MIGRATIONS, schemaVersion } from "../../src/registry/migrations.ts";
 import { Registry } from "../../src/registry/registry.ts";
 import { Claims } from "../../src/resources/claims.ts";
@@ -65,6 +66,25 @@ Deno.test("registry: format 1's ledger of Podman steps becomes part of the one l
     "attempt": { ...common, imageKey: null, records: ["b"] },
     "image:x": { ...common, imageKey: "image:x", records: ["a"] },
   });
+});
+
+Deno.test("registry: format 2's moves become a worktree's projects, names, ports and copies", () => {
+  using database = new Database(":memory:", false);
+  migrate(database, 0, MIGRATIONS.slice(0, -1));
+  database.script(`INSERT INTO moves VALUES
+    ('w', 'project', '', 'shop-1', 'shop', '/src/fix'), ('w', 'volume', 'shop-1_npm', 'shop-1', 'shop_npm', 'shared'),
+    ('w', 'port', '5432/tcp', 'shop-1', '20001/tcp', 'db 5432/tcp'), ('w', 'copy', './.env', '', '', '')`);
+  migrate(database, MIGRATIONS.length - 1);
+  const records = new IsolationRecords(database);
+  const owner = { worktree: "w", project: "shop-1" };
+  assert.deepEqual(records.projects(), [{ ...owner, mainProject: "shop", directory: "/src/fix" }]);
+  assert.deepEqual(records.namesOf("w"), [
+    { ...owner, kind: "volume", original: "shop-1_npm", moved: "shop_npm", isShared: true },
+  ]);
+  assert.deepEqual(records.ports(), [
+    { ...owner, original: "5432/tcp", moved: "20001/tcp", count: 1, service: "db", exposed: "5432/tcp" },
+  ]);
+  assert.ok(records.hasCopied("w", "./.env"));
 });
 
 Deno.test("registry: the finished uses of a resource are trimmed, and its claim stays the same", () => {

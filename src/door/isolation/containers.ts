@@ -62,8 +62,8 @@ async function serviceOf(
   const mode = composeSettings(realPath(stated), policy, store.registry).isolation;
   if (mode === "off") return undefined;
   // The main checkout also counts as a user of a project whose volume it mounts by a fixed name.
-  const pair = store.registry.moves.of(worktree.token).find((one) => one.kind === "project" && one.project === project);
-  const isMains = (pair?.moved ?? project) === project &&
+  const pair = store.registry.isolation.project(worktree.token, project);
+  const isMains = (pair?.mainProject ?? project) === project &&
     checkoutsOfProject(store.registry, await store.engine.objects.containers(), project)
       .includes(worktree.mainRoot ?? "");
   return isMains ? undefined : { worktree, project, mode, name: textAt(labels, COMPOSE_SERVICE) };
@@ -98,10 +98,11 @@ async function decideName(request: DoorRequest, { worktree, project, mode }: Ser
   if (!name || REPLACEMENT.test(name) || nameFor(request, "container", name) !== name) return;
   const holder = await objects.container(name);
   const isTaken = (holder?.names.includes(name) && holder.labels[COMPOSE_PROJECT] !== project) ||
-    registry.moves.ofKind("container").some((one) => one.moved === name && one.project !== project);
+    registry.isolation.namesOfKind("container").some((one) => one.moved === name && one.project !== project);
   if (!isTaken && isMadeUp(name, project)) return;
   const moved = isTaken || mode === "always" ? `${name}-${worktree.suffix}` : name;
-  registry.moves.remember({ worktree: worktree.token, kind: "container", original: name, project, moved, detail: "" });
+  const move = { worktree: worktree.token, kind: "container", original: name, project, moved } as const;
+  registry.isolation.rememberName({ ...move, isShared: false });
 }
 
 async function movePorts({ store }: DoorRequest, service: Service, host: JsonObject): Promise<string[]> {
@@ -126,19 +127,27 @@ async function movePorts({ store }: DoorRequest, service: Service, host: JsonObj
       port: parseInt(written),
       protocol: parsePort(exposed).protocol,
     };
-    const move = { worktree: token, kind: "port", project, original: portText(wanted) } as const;
+    const move = { worktree: token, project, original: portText(wanted), service: service.name, exposed };
+    // A range leaves room for the service's replicas.
+    const count = Number(written.split("-").at(-1)) - wanted.port + 1;
+    const rangeFrom = (first: HostPort, length: number): HostPort[] =>
+      Array.from({ length }, (_, offset) => ({ ...first, port: first.port + offset }));
     const { mine: [remembered] = [], others = [] } = Object.groupBy(
-      registry.moves.ofKind("port"),
+      registry.isolation.ports(),
       (one) => one.worktree === token && one.project === project && one.original === move.original ? "mine" : "others",
     );
+    const reserved = others.flatMap((other) => rangeFrom(parsePort(other.moved), other.count));
     const isFree = async (candidate: HostPort): Promise<boolean> => {
-      if (others.some(({ moved }) => overlap(parsePort(moved), candidate))) return false;
+      if (reserved.some((one) => overlap(one, candidate))) return false;
       const holders = published.filter((one) => overlap(one, candidate));
       // The container that this one replaces still runs.
       if (holders.length > 0) return holders.every(({ labels }) => labels[COMPOSE_PROJECT] === project);
       return !await isBound(candidate);
     };
-    const isRange = written.includes("-");
+    const isRangeFree = async (port: number): Promise<boolean> => {
+      for (const candidate of rangeFrom({ ...wanted, port }, count)) if (!await isFree(candidate)) return false;
+      return true;
+    };
     for (
       const port of candidatePorts(
         wanted.port,
@@ -147,10 +156,9 @@ async function movePorts({ store }: DoorRequest, service: Service, host: JsonObj
         remembered && parsePort(remembered.moved).port,
       )
     ) {
-      if (!await isFree({ ...wanted, port })) continue;
-      registry.moves.remember({ ...move, moved: portText({ ...wanted, port }), detail: `${service.name} ${exposed}` });
-      // A range leaves room for the service's replicas.
-      const moved = isRange ? `${port}-${port + Number(written.split("-")[1]) - wanted.port}` : String(port);
+      if (!await isRangeFree(port)) continue;
+      registry.isolation.rememberPort({ ...move, moved: portText({ ...wanted, port }), count });
+      const moved = count > 1 ? `${port}-${port + count - 1}` : String(port);
       setAt(binding, "HostPort", moved);
       if (port !== wanted.port) {
         notes.add(`port ${written}${wanted.protocol === "tcp" ? "" : `/${wanted.protocol}`} is ${moved}`);

@@ -1,10 +1,10 @@
 // In a linked worktree, the names in a Compose file mean that worktree's own objects.
 import { decode, encode } from "../../base/text.ts";
-import { resolveName, SHARED } from "../../compose/own_names.ts";
+import { resolveName } from "../../compose/own_names.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import { COMPOSE_PROJECT, CONFIG_HASH } from "../../model/labels.ts";
 import { type ObjectKind, resourceKey } from "../../model/resource.ts";
-import type { Move } from "../../registry/moves.ts";
+import type { NameMove } from "../../registry/isolation.ts";
 import { useImage } from "../../resources/images.ts";
 import { type Answer, type Exchange, jsonAnswer } from "../exchange.ts";
 import { referenceOf } from "../images.ts";
@@ -18,25 +18,24 @@ export function nameFor({ store, worktree }: DoorRequest, kind: ObjectKind, name
   return worktree && name ? resolveName(store.registry, worktree, kind, name) : name;
 }
 
-export function movesOf({ store, worktree }: DoorRequest, kind: Move["kind"]): Move[] {
-  return worktree ? store.registry.moves.of(worktree.token).filter((move) => move.kind === kind) : [];
+export function movesOf({ store, worktree }: DoorRequest, kind: ObjectKind): NameMove[] {
+  return worktree ? store.registry.isolation.namesOf(worktree.token).filter((move) => move.kind === kind) : [];
 }
 
 /** The move of a volume or network that all checkouts share, by its name in the engine. */
-export function sharedAs(request: DoorRequest, kind: ObjectKind, name: string): Move | undefined {
-  return movesOf(request, kind).find(({ moved, detail }) => moved === name && detail === SHARED);
+export function sharedAs(request: DoorRequest, kind: ObjectKind, name: string): NameMove | undefined {
+  return movesOf(request, kind).find(({ moved, isShared }) => moved === name && isShared);
 }
 
 /** For the main checkout: its project, if a worktree made this shared volume first and so gave it none. */
 export function madeForMain(
   { store: { registry }, worktree }: DoorRequest,
   name: string,
-): Pick<Move, "project"> | undefined {
+): Pick<NameMove, "project"> | undefined {
   if (worktree || registry.resources.get(resourceKey("volume", name))?.project !== "") return undefined;
-  const move = registry.moves.ofKind("volume").find(({ moved, detail }) => moved === name && detail === SHARED);
-  const pair = move &&
-    registry.moves.of(move.worktree).find(({ kind, project }) => kind === "project" && project === move.project);
-  return pair && { project: pair.moved };
+  const move = registry.isolation.namesOfKind("volume").find(({ moved, isShared }) => moved === name && isShared);
+  const pair = move && registry.isolation.project(move.worktree, move.project);
+  return pair && { project: pair.mainProject };
 }
 
 function isOwnImage(request: DoorRequest, reference: string): boolean {
@@ -83,7 +82,7 @@ export function translateTarget(exchange: Exchange, request: DoorRequest): Answe
 }
 
 /** Compose warns of what another project made. */
-export function showAsOwn(object: JsonObject, { project }: Pick<Move, "project">): void {
+export function showAsOwn(object: JsonObject, { project }: Pick<NameMove, "project">): void {
   const { [CONFIG_HASH]: _, ...labels } = objectAt(object, "Labels");
   setAt(object, "Labels", { ...labels, [COMPOSE_PROJECT]: project });
 }
@@ -101,7 +100,7 @@ export async function showNetworks(exchange: Exchange, request: DoorRequest, nam
   const shown = (network: JsonObject): JsonObject[] => {
     const actual = textAt(network, "Name");
     const move = moves.find(({ moved }) => moved === actual);
-    if (move?.detail === SHARED) showAsOwn(network, move);
+    if (move?.isShared) showAsOwn(network, move);
     const original = move?.original ?? (actual.endsWith(suffix) ? actual.slice(0, -suffix.length) : actual);
     return nameFor(request, "network", original) === actual || name ? [{ ...network, Name: original }] : [];
   };

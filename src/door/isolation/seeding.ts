@@ -6,22 +6,21 @@ import { REMOVED_BY_USER } from "../../registry/history.ts";
 import type { Lease } from "../../resources/lease.ts";
 import { settleAbandoned } from "../../resources/trash/settle.ts";
 import type { DoorRequest } from "../request.ts";
-import { movesOf } from "./names.ts";
 
 /** Fills a volume that Compose has just made in a worktree, if the manifest lists it. `original` is its name in the file. */
 export async function seedIfListed(request: DoorRequest, lease: Lease, name: string, original: string): Promise<void> {
   const { store: { registry, engine: { objects }, locks }, worktree, policy, seeder } = request;
   const target = worktree && await objects.volume(name);
   const { [COMPOSE_PROJECT]: project = "", [COMPOSE_VOLUME]: key = "" } = target?.labels ?? {};
-  const pair = movesOf(request, "project").find((move) => move.project === project);
+  const pair = worktree && registry.isolation.project(worktree.token, project);
   if (!worktree || !target || !pair) return;
-  const { seed } = composeSettings(pair.detail, policy);
+  const { seed } = composeSettings(pair.directory, policy);
   // With options it may be a host directory, and the very one that the main checkout has.
   if (![key, original].some((one) => seed.includes(one)) || !isPlain(target)) return;
   // After `down -v` the user wants an empty one. One that bosn evicted is filled again.
-  const wasSeeded = movesOf(request, "copy").some((move) => move.original === name);
+  const wasSeeded = registry.isolation.hasCopied(worktree.token, name);
   if (wasSeeded && registry.history.lastOf(name)?.kind === REMOVED_BY_USER) return;
-  const source = await objects.volume(original === name ? `${pair.moved}_${key}` : original);
+  const source = await objects.volume(original === name ? `${pair.mainProject}_${key}` : original);
   if (!source || source.id === name) return;
 
   const { volumes } = await objects.list();
@@ -31,7 +30,7 @@ export async function seedIfListed(request: DoorRequest, lease: Lease, name: str
   const usedKeys = ofProject(project).filter(({ id }) =>
     containers.some((one) => one.volumes.includes(id)) || !isJustMade(request, id)
   ).map(({ labels }) => labels[COMPOSE_VOLUME]);
-  const pending = ofProject(source.labels[COMPOSE_PROJECT] ?? pair.moved).filter((other) => {
+  const pending = ofProject(source.labels[COMPOSE_PROJECT] ?? pair.mainProject).filter((other) => {
     const otherKey = other.labels[COMPOSE_VOLUME];
     return seed.some((one) => one === otherKey || one === other.id) && isPlain(other) && !usedKeys.includes(otherKey);
   });
@@ -44,14 +43,7 @@ export async function seedIfListed(request: DoorRequest, lease: Lease, name: str
     await settleAbandoned(request.store).catch(() => {});
     throw error;
   }
-  registry.moves.remember({
-    worktree: worktree.token,
-    kind: "copy",
-    original: name,
-    project,
-    moved: source.id,
-    detail: "",
-  });
+  registry.isolation.rememberCopy(worktree.token, name);
 }
 
 function isPlain({ driver, options = {} }: Volume): boolean {
