@@ -80,6 +80,8 @@ export async function openDoor(
     const directory = realPath(place.directory);
     if (!composeCall?.usesNothing) doors.tickets.noteProject(prepared.project, directory);
     if (naming && subject) markOwnNames(paths, subject.root, "");
+    const adminDir = (naming || project) && subject && owningCheckout(subject.root)?.adminDir;
+    if (adminDir) markOwnNames(paths, adminDir, "");
     if (project) markOwnNames(paths, directory, project);
     else if (!place.isFlagged && !naming && !composeCall?.usesNothing) unmarkOwnNames(paths, directory);
   }

@@ -1,9 +1,11 @@
 // Decides where one call of Docker goes: through a door, or straight to an engine.
 
 import { attempt, BosnError, type Failure, failureOf, hasCode } from "../base/errors.ts";
+import { findProject } from "../compose/files.ts";
 import { findOwnNames } from "../compose/own_name_marks.ts";
 import { type DockerCall, readDockerCall } from "../integrations/docker_arguments.ts";
 import type { Environment } from "../platform/host.ts";
+import { realPath } from "../scope/workspace.ts";
 import { Call } from "./call.ts";
 import { leavingDoor, openDoor, type OpenedDoor } from "./door.ts";
 
@@ -38,9 +40,18 @@ export async function routeCall(
   }
 }
 
-function directRoute(call: Call, { onlyReads }: DockerCall, direct: Route, { code, message, next }: Failure): Route {
+function directRoute(
+  call: Call,
+  { onlyReads, compose }: DockerCall,
+  direct: Route,
+  { code, message, next }: Failure,
+): Route {
   const cause = `[${code}] ${message.replace(/\s*\n\s*/g, " ")}`;
-  const ownNames = attempt(() => findOwnNames(call.paths, call.cwd));
+  const ownNames = attempt(() => {
+    // `-f` or `--project-directory` may point into another checkout than the current one.
+    const project = compose && findProject(call.cwd, call.host.env, compose)?.directory;
+    return findOwnNames(call.paths, project ? realPath(project) : call.cwd);
+  });
   if (ownNames && !onlyReads) {
     throw new BosnError(
       "docker.unserved",

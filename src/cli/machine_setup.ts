@@ -8,7 +8,7 @@ import { COMMAND_ENDING, withHook, withoutHook } from "../integrations/hook/sett
 import { editSettings } from "../integrations/hook/settings_file.ts";
 import { addMarkedLine, hasMarkedLine, removeMarkedLines } from "../integrations/marked_lines.ts";
 import { programsOnPath } from "../integrations/shims/lookup.ts";
-import { pathLine, shimDirectory } from "../integrations/shims/shim_text.ts";
+import { FORGET_REMOVED_SHIMS, pathLine, shimDirectory } from "../integrations/shims/shim_text.ts";
 import { inspectShims, installShims, removeShims } from "../integrations/shims/shims.ts";
 import { upFrom } from "../manifest/manifest_file.ts";
 import { exists, replaceFile } from "../platform/files.ts";
@@ -109,7 +109,7 @@ function profilesOf({ host, host: { env } }: Call, shell: string, directory: str
   const fish = join(env.XDG_CONFIG_HOME || join(home, ".config"), "fish", "conf.d", "bosn.fish");
   return [
     ...shell === "fish" ? [{ file: fish, line: `set -gx PATH ${shellWord(directory)} $PATH` }] : [],
-    ...files.map((file) => ({ file, line: pathLine(directory) })),
+    ...files.map((file) => ({ file, line: `${pathLine(directory)}; ${FORGET_REMOVED_SHIMS}` })),
   ];
 }
 

@@ -252,7 +252,7 @@ export const VERBS: readonly Verb[] = [
     summary: "Write a bosn.toml from a Dockerfile, a Compose file or a devcontainer.json",
     takes: 0,
     flags: {
-      compose: { value: "FILE", help: "Start from this Compose file" },
+      compose: { value: "FILE", help: "Start this Compose file's services beside the sandbox" },
       devcontainer: { help: "Start from the devcontainer.json" },
       output: { value: "FILE", help: "Write this file, not bosn.toml" },
     },

@@ -1,6 +1,7 @@
 // Marks the directories whose Compose project bosn has renamed or isolated. There the real Docker would act on another
 // checkout's objects. The marks are plain files, so that a shim can find them when bosn itself cannot run.
 
+import { resolve } from "node:path";
 import { attempt } from "../base/errors.ts";
 import { exists, namesIn, replaceFile } from "../platform/files.ts";
 import type { StatePaths } from "../platform/state_paths.ts";
@@ -26,7 +27,11 @@ export function findOwnNames({ ownNames }: StatePaths, start: string): { readonl
   for (let directory = start; directory !== ""; directory = directory.slice(0, directory.lastIndexOf("/"))) {
     const project = attempt(() => Deno.readTextFileSync(`${ownNames}${directory}/${OWN_NAME_MARK}`).trim());
     if (project !== undefined) return { project };
-    if (exists(`${directory}/.git`)) return undefined;
+    if (!exists(`${directory}/.git`)) continue;
+    // A worktree that was moved is still known by git's directory for it.
+    const adminDir = attempt(() => /^gitdir: (.*)/.exec(Deno.readTextFileSync(`${directory}/.git`))?.[1]);
+    const isMarked = adminDir && exists(`${ownNames}${resolve(directory, adminDir)}/${OWN_NAME_MARK}`);
+    return isMarked ? { project: "" } : undefined;
   }
 }
 

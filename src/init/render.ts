@@ -4,11 +4,10 @@ import type { Entry, StackDraft, Value } from "./draft.ts";
 export interface Proposal {
   /** What it was made from, for people. */
   readonly origin: string;
-  /** The first is the default. */
+  /** The first is the default. With none, the manifest means the devcontainer.json beside it. */
   readonly stacks: readonly StackDraft[];
   /** Omissions that belong to no single stack. */
   readonly omissions: readonly string[];
-  readonly prep?: readonly string[];
 }
 
 /** Keys that come last, each in a paragraph of its own. */
@@ -53,12 +52,12 @@ function stackParagraphs({ name, entries, omissions }: StackDraft, isDefault: bo
   ];
 }
 
-export function renderManifest({ origin, stacks, omissions, prep = [] }: Proposal): string {
+export function renderManifest({ origin, stacks, omissions }: Proposal): string {
   const paragraphs = [
     [`Written by \`bosn init\` from ${origin}.`, "Run a command with `bosn run -- CMD`."].map(commentLine),
     omissionLines(omissions),
     ...stacks.flatMap((stack, index) => stackParagraphs(stack, index === 0 && stacks.length > 1)),
-    prep.length > 0 ? ["[prep]", `commands = ${valueText(prep)}`] : [],
+    stacks.length === 0 ? [commentLine(`This file declares no stack, so commands run as ${origin} describes.`)] : [],
     ["A task names a command; `bosn test` would run this one.", "[task.test]", 'cmd = "make test"'].map(commentLine),
   ];
   return `${paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n")}\n`;

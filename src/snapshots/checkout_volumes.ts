@@ -28,6 +28,8 @@ export interface CheckoutVolume {
   /** The same in every checkout: the volume's key in its file or manifest, or its service and path. */
   readonly role: string;
   readonly project?: string;
+  /** Its project was started under another name than Compose would give that directory now, as with `-p`. */
+  readonly isOfSideProject?: boolean;
   /** Where the project's directory is in the checkout, if that is known. */
   readonly projectPath?: string;
   /** The container that has the volume, if the volume is anonymous. */
@@ -48,6 +50,8 @@ export interface CheckoutContents {
 
 interface OwnProject {
   readonly directory?: string;
+  /** Compose would choose this project in the caller's directory. */
+  readonly isUsual?: boolean;
   readonly externalNames?: readonly string[];
   /** The main checkout, if this worktree's project is also that checkout's. */
   readonly sharedWith?: string;
@@ -90,9 +94,11 @@ export function readCheckout(
     const otherProject = holders.flatMap(({ labels }) => labels[COMPOSE_DIRECTORY] ?? []).find((one) =>
       !isHere(one) && exists(one)
     );
+    const usual = projects.values().find(({ isUsual }) => isUsual);
     return [{
       ...found,
       volume,
+      isOfSideProject: own?.directory !== undefined && own !== usual && own.directory === usual?.directory,
       projectPath: own?.directory && pathBelow(root, realPath(own.directory)),
       isData: ground === undefined,
       isExternal: found.isExternal || !hasOwnData(volume) || (own?.externalNames?.includes(volume.id) ?? false),
@@ -128,7 +134,12 @@ function findProjects(
   const isolated = registry.isolation.projectsOf(linkedWorktreeOf(workspace)?.token ?? workspace.id)
     .find((pair) => realPath(pair.directory) === realPath(directory))?.project;
   const name = isolated ?? written;
-  return projects.set(name, { directory, externalNames, sharedWith: mainCheckoutSharing(workspace, directory, name) });
+  return projects.set(name, {
+    directory,
+    isUsual: true,
+    externalNames,
+    sharedWith: mainCheckoutSharing(workspace, directory, name),
+  });
 }
 
 type Role = Pick<CheckoutVolume, "role" | "project" | "container" | "isExternal">;

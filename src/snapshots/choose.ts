@@ -4,6 +4,7 @@ import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { oneLine } from "../base/text.ts";
 import { checkoutRootOf } from "../compose/checkouts.ts";
+import { COMPOSE_PROJECT } from "../model/labels.ts";
 import { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import type { SnapshotPart } from "../resources/trash/entries.ts";
@@ -70,15 +71,22 @@ export function chooseSnapshot(all: readonly SnapshotPlace[], nameOrId: string |
   );
 }
 
-/** The volume of this checkout that has the part's role. Undefined if the checkout has none. */
+/**
+ * The volume of this checkout that has the part's role. Undefined if the checkout has none. A checkout's own snapshot
+ * goes only into the project that it was taken from, and another checkout's never into a side project.
+ */
 export function counterpartOf(
   part: SnapshotPart,
   parts: readonly SnapshotPart[],
   volumes: readonly CheckoutVolume[],
+  isOwn: boolean,
 ): CheckoutVolume | undefined {
   const same = volumes.find(({ volume }) => volume.id === part.volume);
   if (same) return same;
-  const candidates = volumes.filter(({ role, volume, projectPath }) =>
+  const takenFrom = part.labels[COMPOSE_PROJECT] ?? part.row?.project;
+  const fitsProject = ({ project, isOfSideProject }: CheckoutVolume): boolean =>
+    project === takenFrom || (isOwn && takenFrom ? false : !isOfSideProject);
+  const candidates = volumes.filter(fitsProject).filter(({ role, volume, projectPath }) =>
     role === part.role && !parts.some((other) => other.volume === volume.id) &&
     (projectPath === undefined || part.projectPath === undefined || projectPath === part.projectPath)
   );

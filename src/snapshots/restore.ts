@@ -26,7 +26,7 @@ export async function restoreSnapshot(
 ): Promise<{ volumes: string[]; notes: string[] }> {
   const { engine: { objects }, trash } = store;
   const { parts, name } = snapshot.snapshot;
-  const targets = parts.map((part) => ({ part, counterpart: counterpartOf(part, parts, contents.volumes) }));
+  const targets = parts.map((part) => ({ part, counterpart: counterpartOf(part, parts, contents.volumes, isOwn) }));
   for (const { part, counterpart } of targets) {
     if (counterpart) requireOwn(counterpart, "snapshot restore");
     else await requireRecreatable(store, part, isOwn);

@@ -37,10 +37,7 @@ Deno.test("a devcontainer.json is a manifest, and init converts it", async () =>
 
   await project.ok(["init"], { env: { T_HOST: "given" } });
   assert.doesNotMatch(Deno.readTextFileSync(project.path("bosn.toml")), /given/);
-  assert.match(
-    await described(project),
-    /^root; \/workspaces\/app; .*\/m\/config ro; .*create; update; post; start; attach$/,
-  );
+  assert.match(await described(project), /^root; \/workspaces\/app; .*\/m\/config ro; .*create; update; post; start/);
 });
 
 Deno.test("features, local and from a registry, are installed once for all worktrees", async () => {

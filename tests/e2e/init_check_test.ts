@@ -5,18 +5,13 @@ import { Project } from "../support/project.ts";
 Deno.test(
   dockerOnly(
     "Compose is not tested there",
-    "init chooses the stage, stack and paths that run in any worktree",
+    "init chooses the stage that has the tools, and says what will not run",
     async () => {
       await using project = await Project.create({
         "Dockerfile":
           "FROM $BASE AS test\nFROM $BASE AS app_dev\nADD https://example.com/v1.tgz /\nFROM $BASE AS app_prod\nFROM scratch\n",
       });
-      project.write({
-        "../shared/file": "",
-        "compose.yaml": `services:
-  schema: { build: . }
-  app: { build: ., volumes: ["${project.root}/shared:/shared"], depends_on: { schema: { condition: service_completed_successfully } } }`,
-      });
+      project.write({ "compose.yaml": "services: {}", "compose.override.yaml": "" });
       const written = async (...flags: string[]) => {
         await project.ok(["init", "--output=new.toml", ...flags]);
         const text = Deno.readTextFileSync(project.path("new.toml"));
@@ -25,8 +20,7 @@ Deno.test(
       };
       assert.match(await written(), /target = "app_dev"[^]*allow_unpinned = true/);
       const fromCompose = await written("--compose=compose.yaml");
-      assert.match(fromCompose, /\[stack.app\]\ndefault = true[^[]*target = "app_dev"/);
-      assert.ok(fromCompose.includes(`source = "${project.root}/shared"`), fromCompose);
+      assert.match(fromCompose, /target = "app_dev"[^]*compose_file = \["compose.yaml", "compose.override.yaml"\]/);
       project.append("Dockerfile", "FROM $BASE AS dev\nCOPY absent /\n");
       assert.match(await written(), /it will not run yet: .*"absent" is not in the build context/);
     },

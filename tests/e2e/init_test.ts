@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { installPlugin } from "../../tools/engine/clients.ts";
 import { Project } from "../support/project.ts";
 
 Deno.test("a Dockerfile becomes a manifest that runs, with its language's caches", async () => {
@@ -28,54 +27,20 @@ Deno.test("a failure writes nothing", async () => {
   assert.ok(!existsSync(project.path("bosn.toml")));
 });
 
-const COMPOSE = `
-include: [db/compose.yaml]
-x-shared: &shared
-  restart: always
-services:
-  web:
-    <<: *shared
-    profiles: [dev]
-    build: { context: ../web, args: [GREETING=hello, FROM_SHELL] }
-    working_dir: /src
-    env_file: web.env
-    environment:
-      ODD: "a \\"b\\"\\n[task.x] $$c"
-      LEVEL: \${LEVEL:-info}
-      FROM_SHELL:
-      ALIAS: \${FROM_DOTENV}
-      API_TOKEN: sesame-literal
-    ports: ["3000"]
-    volumes: ["\${SOURCE:-../web}:/src:ro", "data:/data", "/anonymous"]
-    tmpfs: /scratch
-volumes:
-  data:
-`;
-
-Deno.test("a Compose file becomes a manifest that runs, and holds no secret", async () => {
+Deno.test("a Compose file is pointed at, so that a command reaches its services by name", async () => {
   await using project = await Project.create({
-    "deploy/compose.yaml": COMPOSE,
-    "deploy/.env": "FROM_DOTENV=sesame-dotenv\nLEVEL=sesame-level\n",
-    "deploy/web.env": "FROM_FILE=sesame-file\n",
-    "deploy/db/compose.yaml": "services:\n  db:\n    image: $BASE\n    environment: [INNER, PATH]\n",
-    "deploy/db/.env": "INNER=sesame-inner\n",
-    "web/Dockerfile": "FROM $BASE\nARG GREETING\nRUN echo $GREETING >/greeting\n",
+    "Dockerfile": "FROM $BASE\n",
+    "deploy/compose.yaml": `services:
+  web:
+    image: $BASE
+    stop_signal: SIGKILL
+    environment: { API_TOKEN: sesame }
+    command: sh -c 'echo served >/tmp/index.html; httpd -f -h /tmp'
+    healthcheck: { test: "wget -q -O- localhost", interval: 100ms, retries: 100 }
+`,
   });
-  await installPlugin("compose5", project.env.DOCKER_CONFIG);
-  const env = { FROM_SHELL: "sesame-shell" };
-  const report = await project.json(["init", "--compose", "deploy/compose.yaml"], { env });
-  const written = Deno.readTextFileSync(project.path("bosn.toml"));
-  assert.deepEqual(report.stacks, ["web", "db"]);
-  assert.match(report.not_carried.join("\n"), /web: profiles, restart/);
-  assert.doesNotMatch(written + JSON.stringify(report), /sesame|env\.PATH/);
-
-  const line =
-    'cat /greeting; ls; echo "$ODD"; echo $LEVEL $API_TOKEN $FROM_FILE; touch /data/a /anonymous/a /scratch/a';
-  assert.equal(
-    await project.sh(line, { env: { API_TOKEN: "t", FROM_FILE: "f" } }),
-    'hello\nDockerfile\na "b"\n[task.x] $c\ninfo t f',
-  );
-
-  project.write({ "deploy/compose.yaml": "services: [" });
-  await project.fails("init.failed", ["init", "--compose", "deploy/compose.yaml", "--output", "b.toml"], { env });
+  await project.ok(["init", "--compose", "deploy/compose.yaml"]);
+  assert.doesNotMatch(Deno.readTextFileSync(project.path("bosn.toml")), /sesame/);
+  assert.equal(await project.sh("wget -q -O- web"), "served");
+  await project.ok(["done", "--data", "--no-trash"]);
 });

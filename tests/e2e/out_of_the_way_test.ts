@@ -52,6 +52,32 @@ test("the usual calls start no Deno, and a change of their files is seen", ISOLA
   assert.match(await project.docker("ps", "--format={{.Names}}"), /^store-\w{8}-db-1\nshop-\w{8}-db-1$/);
 });
 
+for (const swap of ["mv other.env .env", "cp -p other.env .env", "ln -sf other.env .env"]) {
+  const files = { ...APP, ".env": "COMPOSE_PROJECT_NAME=\n", "other.env": "COMPOSE_PROJECT_NAME=scratch\n" };
+  test(`after \`${swap}\`, a call reaches the project that the older file names`, files, async (project, sh) => {
+    await ageFiles(project);
+    await sh("touch -d '-2 hours' other.env; docker compose ps; docker compose ps");
+    await expectOutput(sh(`${WITHOUT_DENO} docker compose ps -q 2>&1`), "");
+    // The refusal to use the ticket shows in the attempt to start bosn.
+    assert.match((await sh(`${swap}; ${WITHOUT_DENO} docker compose ps`)).stderr, /cannot start here/);
+  });
+}
+
+test("an open bash still finds Docker after disable", {}, async (project) => {
+  const HOME = `${project.root}/home`;
+  project.write({ ".profile": "" }, "../home");
+  const env = {
+    HOME,
+    BOSN,
+    SHELL: "/bin/bash",
+    BOSN_SHIM_DIR: "",
+    XDG_RUNTIME_DIR: HOME,
+    DBUS_SESSION_BUS_ADDRESS: "",
+  };
+  const line = '"$BOSN" enable; . ~/.profile; docker ps && hash -t docker && "$BOSN" disable && docker ps';
+  assert.match(await project.ok(["-c", line], { program: "bash", env }), /shims\/docker\n/);
+});
+
 const FAULTS = {
   "a typo in the policy": 'echo "warm_volume_tl = 1" >"$BOSN_CONFIG"; "$BOSN" daemon stop >/dev/null;',
   "a damaged database": '"$BOSN" daemon stop >/dev/null; yes | head -c 9999 >"$BOSN_STATE_DIR/bosn.sqlite3";',
@@ -78,6 +104,19 @@ for (const [fault, line] of Object.entries(FAULTS)) {
         stderr,
         /^bosn: .*straight to Docker.*\nbosn: .*straight to Docker.*\nbosn: \[docker\.unserved\].*\n(next: .*\n)?$/,
       );
+      assert.equal((await contents(project.engine)).containers.length, 2);
+    },
+  );
+  if (!/frozen|memory/.test(fault)) continue;
+  test(
+    `with ${fault}, a worktree is protected when it is named by -f, and after it has moved`,
+    ISOLATED,
+    async (project, sh) => {
+      await project.addWorktrees("tree");
+      for (const cwd of [".", "../tree"]) await expectOutput(sh("docker compose up -d 2>/dev/null", cwd), "");
+      const calls = `docker compose -f ../tree/compose.yaml down -v; echo $?
+      git worktree move ../tree ../moved; cd ../moved; docker compose down -v; echo $?`;
+      await expectOutput(sh(`${line} ${calls}`), "1\n1");
       assert.equal((await contents(project.engine)).containers.length, 2);
     },
   );

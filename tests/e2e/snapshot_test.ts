@@ -48,6 +48,17 @@ const TREE = { cwd: "../tree" };
 const listed = async (project: Project) => (await project.json(["snapshot", "ls"])).snapshots;
 const names = async (project: Project) => (await listed(project)).map(({ name }) => name);
 
+test("a snapshot goes back into its own project, and not into another of the same directory", APP, async (project) => {
+  await addRow(project, "dev");
+  await project.ok(["snapshot", "save", "s"]);
+  await door(project, "compose down -v");
+  await addRow(project, "side", {}, ["-p", "side"]);
+  await project.ok(["snapshot", "restore", "s"]);
+  assert.equal(await rowsIn(project, "side_data"), "side");
+  assert.equal(await rows(project), "dev");
+  await door(project, "compose -p side down");
+});
+
 /** The write-ahead log is on a second volume, so a copy starts only if both are of one instant. */
 const BUSY_POSTGRES = `services:
   db:

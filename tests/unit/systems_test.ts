@@ -6,7 +6,6 @@ import { decode, encode } from "../../src/base/text.ts";
 import { requireDoor } from "../../src/cli/door.ts";
 import { locate } from "../../src/disk/location.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
-import { splitMount } from "../../src/init/compose_mounts.ts";
 import { absolute, currentHost, environmentOn, type Host, killCommandLine } from "../../src/platform/host.ts";
 import { hasEnded, heardSignals, processProbe } from "../../src/platform/process.ts";
 import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/platform/self.ts";
@@ -90,10 +89,6 @@ Deno.test("Windows paths: state, arguments, worktrees inside and Compose's mount
   assert.deepEqual(
     ["C:\\Src\\my app", "\\\\server\\share\\a", "/home/a\\b"].map(ownPathInside),
     ["/c/Src/my app", "/server/share/a", "/home/a\\b"],
-  );
-  assert.deepEqual(
-    ["C:\\a:/b:ro", "c:/a:/b", "a:/b", "a:/b:ro", "./a:/b", "/b"].map(splitMount),
-    [["C:\\a", "/b", "ro"], ["c:/a", "/b"], ["a", "/b"], ["a", "/b", "ro"], ["./a", "/b"], ["/b"]],
   );
 });
 

@@ -2,8 +2,7 @@ import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
 import { checked } from "../../init/check.ts";
-import { proposeFromDevContainer } from "../../init/from_devcontainer.ts";
-import { proposeFromCompose, proposeFromDirectory } from "../../init/propose.ts";
+import { proposeFromCompose, proposeFromDevContainer, proposeFromDirectory } from "../../init/propose.ts";
 import { type Proposal, renderManifest } from "../../init/render.ts";
 import { MANIFEST_NAME } from "../../manifest/manifest_file.ts";
 import { ifExists } from "../../platform/files.ts";
@@ -20,7 +19,7 @@ export async function main(call: Call): Promise<number> {
     const next = error instanceof BosnError ? error.next : "Check that the path exists, and its permissions.";
     throw new BosnError("init.failed", `${path} was not written: ${messageOf(error)}`, next, error);
   });
-  const names = stacks.map(({ name }) => name);
+  const names = stacks.length > 0 ? stacks.map(({ name }) => name) : ["default"];
   const notCarried = [...omissions, ...stacks.flatMap(({ name, omissions }) => omissions.map((o) => `${name}: ${o}`))];
   return call.report({ path, from: origin, stacks: names, not_carried: notCarried }, () =>
     [
@@ -38,10 +37,10 @@ async function writeManifest(call: Call, path: string): Promise<Proposal> {
   const directory = realPath(dirname(path));
   const compose = call.value("compose");
   const drafted = call.has("devcontainer")
-    ? await proposeFromDevContainer(call.host, realPath(call.cwd), directory)
+    ? proposeFromDevContainer(call.cwd, directory)
     : compose === undefined
-    ? await proposeFromDirectory(call.host, call.cwd, directory)
-    : await proposeFromCompose(call.host, resolve(call.cwd, compose), directory);
+    ? proposeFromDirectory(call.cwd, directory)
+    : proposeFromCompose(call.cwd, compose, directory);
   const proposal = await checked(drafted, path, directory, call.paths);
   Deno.writeTextFileSync(path, renderManifest(proposal), { createNew: true });
   return proposal;

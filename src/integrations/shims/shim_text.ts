@@ -65,7 +65,17 @@ const GO_DIRECT = `_bosn_direct() {
   ).join(" ")
 }
   esac
-  _bosn_place=$(pwd -P 2>/dev/null) || _bosn_place=
+  _bosn_place=. _bosn_rest=$_bosn_flags _bosn_last=
+  while [ -n "$_bosn_rest" ]; do
+    _bosn_word=\${_bosn_rest%%"$_bosn_newline"*}; _bosn_rest=\${_bosn_rest#*"$_bosn_newline"}
+    case $_bosn_last=$_bosn_word in
+      --project-directory=*|*=--project-directory=*) _bosn_place=\${_bosn_word#--project-directory=}; break ;;
+      -f=*/*|--file=*/*|*=--file=*/*)
+        _bosn_word=\${_bosn_word#--file=}; [ "$_bosn_place" = . ] && _bosn_place=\${_bosn_word%/*} ;;
+    esac
+    _bosn_last=$_bosn_word
+  done
+  _bosn_place=$(CDPATH= cd -- "$_bosn_place" 2>/dev/null && pwd -P 2>/dev/null) || _bosn_place=
   while [ -n "$_bosn_place" ]; do
     if read -r _bosn_project 2>/dev/null <"$_bosn_state/own-names$_bosn_place/${OWN_NAME_MARK}"; then
       case $_bosn_verb in ${READING_VERBS.join("|")}|context|help|login|logout) ;; *)
@@ -74,6 +84,11 @@ const GO_DIRECT = `_bosn_direct() {
       esac
       [ -z "$_bosn_project" ] || export COMPOSE_PROJECT_NAME="$_bosn_project"
       break
+    fi
+    # A worktree that was moved is still known by git's directory for it.
+    case $_bosn_place in */.git/worktrees/*) break ;; esac
+    if [ -f "$_bosn_place/.git" ] && read -r _bosn_word _bosn_place <"$_bosn_place/.git"; then
+      case $_bosn_place in /*/worktrees/*) continue ;; *) break ;; esac
     fi
     [ -e "$_bosn_place/.git" ] && break
     _bosn_place=\${_bosn_place%/*}
@@ -122,6 +137,9 @@ esac
 exec "$_bosn_real" "$@"
 `;
 }
+
+/** Without this, an open bash goes on calling a shim's path after `bosn disable` has removed the shim. */
+export const FORGET_REMOVED_SHIMS = '[ -z "${BASH_VERSION-}" ] || shopt -s checkhash';
 
 /** The shell line that puts the shims first. */
 export function pathLine(directory: string): string {

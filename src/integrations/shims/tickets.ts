@@ -2,11 +2,12 @@
 // ticket: a few lines of shell that check that the answer still holds, and then set the variables. A shim or the hook
 // reads the ticket without starting any program. The daemon revokes all tickets by deleting their directory.
 
+import { dirname } from "node:path";
 import { attempt } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
 import type { TicketTerms } from "../../door/tickets.ts";
 import { ENGINE_VARIABLES, isDoorAddress, OUTER } from "../../engine/client_variables.ts";
-import { exists } from "../../platform/files.ts";
+import { exists, ifExists } from "../../platform/files.ts";
 import type { Environment, Host } from "../../platform/host.ts";
 import type { StatePaths } from "../../platform/state_paths.ts";
 import { POLICY_KEYS, variableOf } from "../../policy/policy_keys.ts";
@@ -54,7 +55,35 @@ export const READ_TICKET = `_bosn_ticket() {
   if [ -n "\${ZSH_VERSION-}" ]; then . "$_bosn_file"; else command . "$_bosn_file"; fi 2>/dev/null
 }`;
 
-function ticketText({ cwd, expected, terms, socket, action }: Ticket, { env }: Host): string {
+/** Returns the path of an empty file that was last modified at that time, for the shell to compare with. */
+function stampAt({ tickets }: StatePaths, ms: number): string {
+  const path = `${tickets}/.at.${ms}`;
+  if (exists(path)) return path;
+  const partial = `${path}.${Deno.pid}`;
+  Deno.writeTextFileSync(partial, "");
+  Deno.utimeSync(partial, new Date(ms), new Date(ms));
+  Deno.renameSync(partial, path);
+  return path;
+}
+
+/**
+ * The shell test that a file is as it is now. Its time must be the same, since `cp -p` can make it older. Its directory
+ * must be unchanged too, since `mv` can put another file with the same time in its place.
+ */
+function unchangedTest(paths: StatePaths, path: string): string {
+  const file = shellWord(path);
+  const modifiedAt = ifExists(() => Deno.statSync(path))?.mtime?.getTime();
+  if (modifiedAt === undefined) return `[ ! -e ${file} ]`;
+  const places = new Set([path, dirname(path), dirname(Deno.realPathSync(path))]);
+  return [
+    `[ -e ${file} ]`,
+    ...places.values().map((place) => `[ ${shellWord(place)} -ot "$_bosn_file" ]`),
+    `! [ ${file} -ot ${shellWord(stampAt(paths, modifiedAt - 1))} ]`,
+    `! [ ${file} -nt ${shellWord(stampAt(paths, modifiedAt + 1))} ]`,
+  ].join(" && ");
+}
+
+function ticketText(paths: StatePaths, { cwd, expected, terms, socket, action }: Ticket, { env }: Host): string {
   const variables = [
     ...DECIDING_VARIABLES.map((name) => [name, env[name] ?? ""] as const),
     ...Object.entries(expected),
@@ -64,11 +93,7 @@ function ticketText({ cwd, expected, terms, socket, action }: Ticket, { env }: H
     `[ -e ${shellWord(terms.token)} ] && [ -S ${shellWord(socket)} ] && [ . -ef ${shellWord(cwd)} ]`,
     `[ -z "${unset.map(([name]) => `\${${name}-}`).join("")}" ]`,
     ...set.map(([name, value]) => `[ "\${${name}-}" = ${shellWord(value)} ]`),
-    ...[...new Set(terms.files)].map((path) =>
-      exists(path)
-        ? `[ -e ${shellWord(path)} ] && [ ${shellWord(path)} -ot "$_bosn_file" ]`
-        : `[ ! -e ${shellWord(path)} ]`
-    ),
+    ...[...new Set(terms.files)].map((path) => unchangedTest(paths, path)),
   ];
   return `${conditions.join(" &&\n")} || return 1\n${action}\n`;
 }
@@ -80,7 +105,7 @@ export function writeTicket(paths: StatePaths, host: Host, ticket: Ticket): void
   attempt(() => {
     const partial = `${directory}/.${Deno.pid}.new`;
     Deno.mkdirSync(directory, { recursive: true });
-    Deno.writeTextFileSync(partial, ticketText(ticket, host));
+    Deno.writeTextFileSync(partial, ticketText(paths, ticket, host));
     Deno.utimeSync(partial, ticket.askedAt, ticket.askedAt);
     Deno.renameSync(partial, `${directory}/.${ticket.kind}.${under}`);
   });
