@@ -1,10 +1,10 @@
 // All that must happen on the host before a sandbox is prepared: trust, `[prep]`, features, the door and Compose.
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
+import { DOOR_DESTINATION } from "../model/names.ts";
 import { load } from "../platform/load.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { bindOf } from "../sandbox/binds.ts";
-import { DOOR_DESTINATION } from "../sandbox/mount_plan.ts";
 import { type Target, withFreePorts, withRefetch } from "../sandbox/target.ts";
 import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../trust/grants.ts";
 import { exposedRecord, TrustRecord } from "../trust/record.ts";

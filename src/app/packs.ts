@@ -4,7 +4,7 @@ import { randomHex } from "../base/text.ts";
 import { namedPackTag } from "../model/names.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { copyVolumes, INEXACT_COPY_NOTE, type VolumeCopy } from "../resources/volumes/copy.ts";
 import { namedPack, takeSnapshot } from "../sandbox/packs/snapshots.ts";
 import { prepareImage } from "../sandbox/prepare.ts";

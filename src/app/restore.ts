@@ -11,7 +11,7 @@ import type { Caller, RequestOf } from "../protocol/requests.ts";
 import { writeMarkers } from "../resources/markers.ts";
 import { everyObject } from "../resources/proof.ts";
 import { forgetRemoved } from "../resources/rows.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { hasOwnData } from "../resources/trash/archiver.ts";
 import { keepAge } from "../resources/trash/describe.ts";
 import { type Entry, findEntries, listEntries, readEntry } from "../resources/trash/entries.ts";

@@ -7,7 +7,7 @@ import { resourceKey } from "../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
 import type { Workspace } from "../registry/workspaces.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { restoreReturned } from "../resources/trash/returns.ts";
 import { settleAbandoned } from "../resources/trash/settle.ts";
 import { type Snapshot, trashSnapshot } from "../resources/trash/snapshot_entries.ts";

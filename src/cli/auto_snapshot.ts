@@ -5,7 +5,7 @@ import { SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { loadPolicy, policyPath } from "../policy/policy.ts";
-import { Call } from "./call.ts";
+import type { Call } from "./call.ts";
 import { askDaemon } from "./client.ts";
 
 /** Claude Code ends a hook after a minute. A snapshot that takes longer goes on in the daemon. */

@@ -6,7 +6,7 @@ import { findOwnNames } from "../compose/own_name_marks.ts";
 import { type DockerCall, readDockerCall } from "../integrations/docker_arguments.ts";
 import type { Environment } from "../platform/host.ts";
 import { realPath } from "../scope/workspace.ts";
-import { Call } from "./call.ts";
+import type { Call } from "./call.ts";
 import { leavingDoor, openDoor, type OpenedDoor } from "./door.ts";
 
 export interface Route {

@@ -25,7 +25,7 @@ import { NEXT_MAINTENANCE, type Registry } from "../registry/registry.ts";
 import { restoreReserveFile } from "../registry/reserve_file.ts";
 import { engineLookups } from "../resources/engine_lookups.ts";
 import { recordedIds } from "../resources/recorded_ids.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { FILE_ARCHIVER } from "../resources/trash/archiver.ts";
 import { restoreAllReturned } from "../resources/trash/returns.ts";
 import { settleAbandoned } from "../resources/trash/settle.ts";

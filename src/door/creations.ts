@@ -14,6 +14,7 @@ import {
   CREATION_LABEL,
   DOOR_SCOPES,
   type Labels,
+  serviceSlot,
 } from "../model/labels.ts";
 import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
 import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
@@ -39,7 +40,7 @@ import {
   textAt,
   textsAt,
 } from "./json_body.ts";
-import { composeEvidence, containerEvidence, noteReplacedVolumes, serviceSlot } from "./new_evidence.ts";
+import { composeEvidence, containerEvidence, noteReplacedVolumes } from "./new_evidence.ts";
 import { type Client, hasFixedName, mainCheckoutOwning, owningClient } from "./owners.ts";
 import { withEngineProxies } from "./proxies.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";

@@ -5,14 +5,14 @@ import { familiarName } from "../engine/pull/reference.ts";
 import type { Evidence } from "../model/evidence.ts";
 import {
   COMPOSE_DIRECTORY,
-  COMPOSE_NUMBER,
   COMPOSE_ONE_OFF,
   COMPOSE_PROJECT,
   COMPOSE_SERVICE,
   COMPOSE_VOLUME,
   type Labels,
+  serviceSlot,
 } from "../model/labels.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { branchOf } from "../scope/git.ts";
 import { flagAt, type JsonObject, objectAt, textAt } from "./json_body.ts";
@@ -49,12 +49,6 @@ export function containerEvidence(name: string, body: JsonObject): Evidence {
   const isUnnamed = name === "" ||
     (textAt(objectAt(body, "Labels"), COMPOSE_ONE_OFF) === "True" && UNNAMED_RUN.test(name));
   return { restarts, oneShot: isUnnamed && !restarts && !flagAt(body, "Tty") ? "created" : undefined };
-}
-
-/** One replica of a Compose service, as `service/number`. Undefined for any other container. */
-export function serviceSlot(labels: Labels): string | undefined {
-  const isService = COMPOSE_DIRECTORY in labels && labels[COMPOSE_ONE_OFF] !== "True";
-  return isService ? `${labels[COMPOSE_SERVICE]}/${labels[COMPOSE_NUMBER]}` : undefined;
 }
 
 /** Marks the anonymous volumes that the container's service had at the same paths before. */

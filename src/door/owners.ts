@@ -8,7 +8,7 @@ import { isMadeUp } from "../model/names.ts";
 import { clientOwnerName, isWrapOwner, type Owner } from "../model/owner.ts";
 import { exists } from "../platform/files.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { owningCheckout } from "../scope/git.ts";
 import { recordWorkspace } from "../scope/known_workspaces.ts";

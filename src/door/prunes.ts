@@ -8,7 +8,7 @@ import { isHelper, SETTINGS_LABEL } from "../model/labels.ts";
 import { isMarkerName, shortName } from "../model/names.ts";
 import { resourceKey } from "../model/resource.ts";
 import { everyObject, heldBy, matchObjects } from "../resources/proof.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type Prunable, selectionOf } from "./prune_filters.ts";
 import { type DoorRequest, trashWishesOf } from "./request.ts";

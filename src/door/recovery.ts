@@ -7,7 +7,7 @@ import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, isFromDoor } from "..
 import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { isWorktree } from "../registry/workspaces.ts";
 import { describedBy, keepFor, spreadKeeping, subjectOf } from "../resources/keeping.ts";
 import { matchObjects } from "../resources/proof.ts";

@@ -8,7 +8,7 @@ import type { DoorVariant } from "../registry/doors.ts";
 import type { Lease } from "../resources/lease.ts";
 import type { ResourceStore } from "../resources/store.ts";
 import type { Disposal, TrashWishes } from "../resources/trash/trash.ts";
-import { Seeder } from "../resources/volumes/seeder.ts";
+import type { Seeder } from "../resources/volumes/seeder.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import type { Worktree } from "../scope/worktree.ts";
 import type { ClientWriters } from "./client_writers.ts";

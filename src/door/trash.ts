@@ -3,17 +3,16 @@ import { dirname } from "node:path";
 import { shellWord } from "../base/text.ts";
 import { type Container, type EngineObject, isRunning, type Volume } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, serviceSlot } from "../model/labels.ts";
 import { isIncomplete, resourceKey } from "../model/resource.ts";
 import { exists } from "../platform/files.ts";
 import { lookOnceMore } from "../resources/observations.ts";
 import { pinCheck } from "../resources/pinned.ts";
 import { isProven } from "../resources/proof.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { type Entry, listEntries } from "../resources/trash/entries.ts";
 import { settleAbandoned } from "../resources/trash/settle.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
-import { serviceSlot } from "./new_evidence.ts";
 import { type DoorRequest, trashWishesOf } from "./request.ts";
 
 function isData({ store, policy, lookAtWorkspaces }: DoorRequest, volume: Volume, container?: Container): boolean {

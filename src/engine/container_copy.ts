@@ -1,7 +1,7 @@
 // Reads what a container has beyond its image, and makes such a container again.
 
 import * as v from "valibot";
-import { BULK_TIMEOUT_MS, EngineApi, EngineRefusal } from "./api.ts";
+import { BULK_TIMEOUT_MS, type EngineApi, EngineRefusal } from "./api.ts";
 import { strings } from "./object_replies.ts";
 import { filterTar } from "./tar_filter.ts";
 

@@ -6,7 +6,7 @@ import { sha256 } from "../base/hash.ts";
 import { decode, encode } from "../base/text.ts";
 import { KIB } from "../base/units.ts";
 import type { Labels } from "../model/labels.ts";
-import { bodyOf, EngineApi, parseReply } from "./api.ts";
+import { bodyOf, type EngineApi, parseReply } from "./api.ts";
 import type { Engine } from "./engine.ts";
 import { hostAccess } from "./host_access.ts";
 import { loadImage } from "./image_transfer.ts";

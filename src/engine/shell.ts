@@ -3,7 +3,7 @@
 import { onAbort } from "../base/abort.ts";
 import { attempt } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { EngineApi } from "./api.ts";
+import type { EngineApi } from "./api.ts";
 import { Exec, scriptArgv } from "./exec.ts";
 
 export interface ScriptOptions {

@@ -4,7 +4,7 @@ import { MINUTE } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
 import type { Labels } from "../model/labels.ts";
-import { type Call, type EngineApi, type OpenReply, type Reply } from "./api.ts";
+import type { Call, EngineApi, OpenReply, Reply } from "./api.ts";
 
 /** A path in a container. */
 export interface ContainerPath {

@@ -22,7 +22,7 @@ import { settleAbandoned } from "../resources/trash/settle.ts";
 import { trashAbandonedSnapshots } from "../resources/trash/snapshot_entries.ts";
 import { tidyTrash } from "../resources/trash/tidy.ts";
 import type { TrashWishes } from "../resources/trash/trash.ts";
-import { TrashUpkeep } from "../resources/trash/upkeep.ts";
+import type { TrashUpkeep } from "../resources/trash/upkeep.ts";
 import type { WorkspaceFiles } from "../resources/workspace_files.ts";
 import { advisories } from "./advisories.ts";
 import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";

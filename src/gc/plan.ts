@@ -8,7 +8,7 @@ import { MINUTE, SECOND } from "../base/clock.ts";
 import type { CacheGround } from "../model/cache_or_data.ts";
 import { isUsedWithoutLease, type Purpose, type Resource } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import type { CacheGroup } from "../registry/measurement.ts";
+import { type BuildCachePurpose, traitsOf } from "../model/traits.ts";
 import type { Abandonment, ClaimStatus } from "../resources/claims.ts";
 import type { RemoveReason } from "../resources/remover.ts";
 import { worthOf } from "./worth.ts";
@@ -18,7 +18,7 @@ export interface ResourceFacts {
   readonly key: string;
   readonly name: string;
   readonly kind: Resource["kind"] | "build-cache";
-  readonly purpose: Purpose | `${CacheGroup["purpose"]}-cache`;
+  readonly purpose: Purpose | BuildCachePurpose;
   /** `kept` is data, which goes to the trash if it goes at all. */
   readonly retention: "cache" | "kept" | "pinned";
   /** Why it is a cache. */
@@ -104,9 +104,10 @@ function protection(facts: ResourceFacts, policy: Policy, now: number): Protecti
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
   if (facts.retention === "kept" && now < (facts.unfitUntil ?? 0)) return "kept-data";
   if (facts.claim === "done") return undefined;
-  if (facts.purpose === "keep" || (facts.retention === "kept" && !isBoundForTrash(facts))) return "kept-data";
+  const { standsForData, runsUsersProgram } = traitsOf(facts);
+  if (standsForData || (facts.retention === "kept" && !isBoundForTrash(facts))) return "kept-data";
   const isAwaited = facts.claim !== "gone" || now < awaitedUntil(facts, policy);
-  if (facts.purpose === "service" && facts.running && isAwaited) return "running";
+  if (runsUsersProgram && facts.running && isAwaited) return "running";
 }
 
 /** The data that goes to the trash with no `done`. */
@@ -141,16 +142,19 @@ export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, p
 
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
 export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
-  const { retention, purpose, leased, otherUsers, running, holders } = facts;
-  const isCache = retention === "cache" &&
-    (isUsedWithoutLease(facts) || ["sandbox", "volume", "built", "attempt-cache"].includes(purpose));
+  const { retention, leased, otherUsers, running, holders } = facts;
+  const isCache = retention === "cache" && traitsOf(facts).isPrunable === true;
   // Nobody can come back to these by name, so a prune sends them to the trash.
-  const isNameless = retention === "kept" && (purpose === "unnamed-data" || facts.isOneShot === true);
+  const isNameless = retention === "kept" && (isClientsAnonymousVolume(facts) || facts.isOneShot === true);
   const isIdle = !leased && otherUsers === "none" && !running && holders.length === 0 &&
     facts.invalidatedBytes === undefined;
   const isOwn = (users.length > 0 && users.every((user) => user === workspace)) ||
     (isNameless && facts.claim === "gone");
   return (isCache || isNameless) && isIdle && !facts.machineWide && isOwn;
+}
+
+function isClientsAnonymousVolume(facts: ResourceFacts): boolean {
+  return traitsOf(facts).isAnonymous === true && isUsedWithoutLease(facts);
 }
 
 /** The networks that may go when the engine has no address left, oldest first. */
@@ -161,9 +165,13 @@ export function emptyNetworks(inventory: readonly ResourceFacts[], policy: Polic
   ).sort((a, b) => Number(!a.project) - Number(!b.project) || a.lastUsedAt - b.lastUsedAt);
 }
 
-/** The verdict by the clocks alone. `surplus` is for one beyond the number that is kept of its purpose, or that `gc --all` asks for. */
+/**
+ * Returns the verdict by the clocks alone, with no regard to pressure. `surplus` says that more of its purpose exist
+ * than are kept, or that `gc --all` asks for it.
+ */
 export function decide(facts: ResourceFacts, policy: Policy, now: number, surplus: boolean = false): Verdict {
-  const { purpose, claim, lastUsedAt } = facts;
+  const { claim, lastUsedAt } = facts;
+  const { expiry, mayBeWantedAgain } = traitsOf(facts);
   const remove = (reason: RemoveReason): Verdict => ({ action: "remove", reason });
   const after = (seconds: number, reason: RemoveReason): Verdict => {
     const until = lastUsedAt + seconds * SECOND;
@@ -179,35 +187,35 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
 
   const { neededByTrashUntil = 0 } = facts;
   if (now < neededByTrashUntil) return { action: "keep", reason: "warm", until: neededByTrashUntil };
-  if (purpose === "pulled") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
+  if (expiry === "as-pull") return after(Math.max(policy.pulled_image_ttl, PULL_GRACE_MS / SECOND), "idle");
   if (facts.halfRemoved) return remove("interrupted");
-  if (purpose === "anonymous" || purpose === "scratch" || purpose === "snapshot") return remove("orphaned");
+  if (expiry === "when-orphaned") return remove("orphaned");
   if (facts.ground === "older-build") return { action: "keep", reason: "older-build" };
   // No later container can get an anonymous volume that none has now.
-  const isStranded = purpose === "unnamed-data" && facts.ground === "recognised" && facts.holders.length === 0;
+  const isStranded = isClientsAnonymousVolume(facts) && facts.ground === "recognised" && facts.holders.length === 0;
   if (isStranded && claim !== "done") return remove("orphaned");
   if (facts.invalidatedBytes !== undefined && !facts.machineWide) return { action: "keep", reason: "awaits-pressure" };
-  if (purpose === "spent-cache" || purpose === "pin") return remove("superseded");
+  if (expiry === "at-once") return remove("superseded");
   if (facts.machineWide) return { action: "keep", reason: "machine-scope" };
   if (claim === "done") return remove("workspace-done");
   if (now < facts.quietUntil) return { action: "keep", reason: "quiet-period", until: facts.quietUntil };
 
-  if (purpose === "service" || purpose === "network") {
+  if (expiry === "as-service") {
     if (surplus) return remove("surplus");
     return claim === "gone" ? remove("workspace-gone") : after(policy.container_remove, "idle");
   }
   if (facts.untagged === "replaced") return after(CLIENT_GRACE_MS / SECOND, "superseded");
   if (claim === "superseded" || claim === "dropped") {
     // A branch that has the volume or the stack may be checked out again soon.
-    return purpose === "volume" || claim === "dropped"
+    return mayBeWantedAgain || claim === "dropped"
       ? after(Math.min(policy.superseded_cap, policy.warm_volume_ttl), "superseded")
       : remove("superseded");
   }
   if (surplus) return remove("surplus");
-  const isCurrentImage = (purpose === "built" || purpose === "image") && !facts.untagged && claim === "active";
+  const isCurrentImage = expiry === "when-replaced" && !facts.untagged && claim === "active";
   if (isCurrentImage) return { action: "keep", reason: "warm" };
   const isCostly = claim === "active" && (facts.costMs ?? 0) >= COSTLY_MS;
-  if (purpose !== "sandbox") {
+  if (expiry !== "as-sandbox") {
     return after(Math.max(policy.warm_volume_ttl, isCostly ? policy.costly_cache_ttl : 0), "idle");
   }
 
@@ -234,23 +242,26 @@ export const TIERS = [
 export type Tier = typeof TIERS[number];
 
 function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: number): Tier {
+  const { expiry, isSpent, isOthers, isAnonymous } = traitsOf(facts);
   if (verdict.reason === "quiet-period") return "quiet";
   if (verdict.reason === "awaits-pressure") {
-    // It is worth as much as what would go cold with it.
-    const isJunk = facts.purpose === "spent-cache" || facts.claim !== "active";
+    // Removing this cache invalidates other cache, so it ranks low only if it is larger than what would be lost.
+    const isJunk = isSpent || facts.claim !== "active";
     return isJunk && (facts.bytes ?? 0) >= (facts.invalidatedBytes ?? 0) ? "expired" : "old-machine";
   }
   if (verdict.reason === "machine-scope") {
     if (now < facts.quietUntil) return "quiet";
     const young = now - facts.lastUsedAt < policy.warm_volume_ttl * SECOND;
-    return young && facts.purpose !== "others-cache" ? "young-machine" : "old-machine";
+    return young && !isOthers ? "young-machine" : "old-machine";
   }
-  if (facts.purpose === "spent-cache" || facts.untagged === "replaced") return "superseded-image";
-  if (facts.purpose !== "pulled") {
+  if (isSpent || facts.untagged === "replaced") return "superseded-image";
+  if (expiry !== "as-pull") {
     if (facts.claim === "superseded") return facts.kind === "image" ? "superseded-image" : "superseded";
     if (facts.claim !== "active") return facts.claim === "dropped" ? "gone" : facts.claim;
   }
-  return verdict.action === "remove" && facts.purpose !== "anonymous" ? "expired" : "warm";
+  // A sandbox's anonymous volume is due only in name while its sandbox is warm.
+  const followsSandbox = isAnonymous && expiry === "when-orphaned";
+  return verdict.action === "remove" && !followsSandbox ? "expired" : "warm";
 }
 
 function yieldsToPressure(facts: ResourceFacts, policy: Policy, now: number): boolean {
@@ -258,7 +269,7 @@ function yieldsToPressure(facts: ResourceFacts, policy: Policy, now: number): bo
     return false;
   }
   return !protection(facts, policy, now) && !facts.serving &&
-    !(facts.purpose === "pulled" && now < facts.lastUsedAt + PULL_GRACE_MS);
+    !(traitsOf(facts).expiry === "as-pull" && now < facts.lastUsedAt + PULL_GRACE_MS);
 }
 
 export interface Step {
@@ -282,17 +293,17 @@ export interface Plan {
 }
 
 function surplusKeys(inventory: readonly ResourceFacts[], policy: Policy, now: number, all: boolean): Set<string> {
-  const packs = inventory.filter(({ purpose, claim }) =>
-    purpose === "pack" && claim !== "superseded" && claim !== "done"
+  const packs = inventory.filter((facts) =>
+    traitsOf(facts).isCounted && facts.claim !== "superseded" && facts.claim !== "done"
   );
   return new Set([
     ...packs.sort((a, b) => b.lastUsedAt - a.lastUsedAt).slice(all ? 0 : policy.packs_keep_last),
     ...emptyNetworks(inventory, policy, now).filter(({ project }) => project).slice(0, -EMPTY_NETWORKS_KEPT),
-    ...inventory.filter(({ purpose, running }) => all && purpose === "sandbox" && !running),
+    ...inventory.filter((facts) => all && traitsOf(facts).expiry === "as-sandbox" && !facts.running),
   ].map(({ key }) => key));
 }
 
-/** With `all`, every stopped sandbox and every pack is due too. */
+/** Gives each object a verdict, and orders those that may go. With `all`, stopped sandboxes and packs are due too. */
 export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: number, all: boolean = false): Plan {
   const surplus = surplusKeys(inventory, policy, now, all);
   const verdictOn = (facts: ResourceFacts): Verdict => decide(facts, policy, now, surplus.has(facts.key));
@@ -330,12 +341,13 @@ export function reasonFor(facts: ResourceFacts, cause: RemoveReason): RemoveReas
   return facts.retention === "kept" && cause === "pressure" && isAbandoned(facts) ? "workspace-gone" : cause;
 }
 
-export function isWaitingCache({ invalidatedBytes, purpose, claim }: ResourceFacts): boolean {
-  return invalidatedBytes !== undefined &&
-    (purpose === "spent-cache" || (purpose === "attempt-cache" && claim === "done"));
+/** Whether it is useless build cache that stays only because removing it would invalidate other cache. */
+export function isWaitingCache(facts: ResourceFacts): boolean {
+  const { isSpent = false, isAttempt = false } = traitsOf(facts);
+  return facts.invalidatedBytes !== undefined && (isSpent || (isAttempt && facts.claim === "done"));
 }
 
-/** What runs may write, and what was to go and did not is tried again. The rest has only its clock. */
+/** Returns when another pass could find work: now if something runs or failed to go, or else at the next expiry. */
 export function nextDueAt(kept: readonly ResourceFacts[], { verdicts }: Plan, now: number): number {
   return kept.reduce((earliest, { key, running, leased }) => {
     const verdict = verdicts.get(key);
@@ -343,7 +355,7 @@ export function nextDueAt(kept: readonly ResourceFacts[], { verdicts }: Plan, no
   }, Infinity);
 }
 
-/** What one command used is equally old. Of those the container is cheapest, and the largest spares the most others. */
+/** Orders steps from least to most valuable. Among equals, containers go first as the cheapest, and then the largest. */
 function byValue({ facts: a, ...stepA }: Step, { facts: b, ...stepB }: Step): number {
   return TIERS.indexOf(stepA.tier) - TIERS.indexOf(stepB.tier) ||
     stepA.worth - stepB.worth ||

@@ -2,6 +2,7 @@
 import { SECOND } from "../base/clock.ts";
 import { totalBytes } from "../base/units.ts";
 import { hasFiles, isMarker } from "../model/resource.ts";
+import { traitsOf } from "../model/traits.ts";
 import { spaceLimits } from "../policy/policy.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import type { DiskSpace, Space } from "../registry/measurement.ts";
@@ -46,10 +47,12 @@ export function isCounted(facts: ResourceFacts): boolean {
 /** Pins, running services and the data that is not on its way to the trash, with all that they hold. */
 export function dataIn(inventory: readonly ResourceFacts[]): ResourceFacts[] {
   const stays = (facts: ResourceFacts): boolean => {
-    const { retention, claim, purpose, running } = facts;
+    const { retention, claim, running } = facts;
     if (retention === "pinned") return true;
     if (claim === "done") return false;
-    return retention === "kept" ? !isBoundForTrash(facts) : purpose === "service" && running && claim !== "gone";
+    return retention === "kept"
+      ? !isBoundForTrash(facts)
+      : traitsOf(facts).runsUsersProgram === true && running && claim !== "gone";
   };
   const roots = new Set(inventory.filter(stays).map(({ key }) => key));
   return inventory.filter(({ key, holders }) => roots.has(key) || holders.some((holder) => roots.has(holder)));

@@ -60,6 +60,12 @@ export function isFromDoor(metadata: BosnLabels | undefined): boolean {
   return Object.values(DOOR_SCOPES).some((scope) => scope === metadata?.scope);
 }
 
+/** One replica of a Compose service, as `service/number`. Undefined for any other container. */
+export function serviceSlot(labels: Labels): string | undefined {
+  const isService = COMPOSE_DIRECTORY in labels && labels[COMPOSE_ONE_OFF] !== "True";
+  return isService ? `${labels[COMPOSE_SERVICE]}/${labels[COMPOSE_NUMBER]}` : undefined;
+}
+
 export function isBosnLabel(name: string): boolean {
   return name.startsWith(PREFIX);
 }

@@ -3,6 +3,9 @@ import { sha256 } from "../base/hash.ts";
 import { randomHex } from "../base/text.ts";
 import type { Resource } from "./resource.ts";
 
+/** Where a sandbox has its door. It is a directory, since the socket in it is new after each restart of the daemon. */
+export const DOOR_DESTINATION = "/bosn/.door";
+
 export function volumeName(
   stack: { readonly name: string; readonly family?: string },
   volume: Pick<Resource, "name" | "scope">,

@@ -1,49 +1,14 @@
 // A resource is a container, volume, image or network that bosn manages, however it came to be.
 import * as v from "valibot";
 import { EVIDENCE } from "./evidence.ts";
+import { ALL_PURPOSES, kindOf, OBJECT_KINDS, type ObjectKind, type Purpose, traitsOf } from "./traits.ts";
 
-const OBJECT_KINDS = ["container", "volume", "image", "network"] as const;
-export type ObjectKind = typeof OBJECT_KINDS[number];
-
-/** What a resource is for, which decides when it expires (gc/plan.ts). */
-const KIND_BY_PURPOSE = {
-  "sandbox": "container",
-  /** Exists only while a pack or a copy is made in it. */
-  "scratch": "container",
-  /** Runs a user's own program, such as a Compose service. */
-  "service": "container",
-  /** Declared by a stack. */
-  "volume": "volume",
-  /** Made for a `VOLUME` line of a sandbox's image. */
-  "anonymous": "volume",
-  /** A service's named volume, which may be a database. */
-  "data": "volume",
-  /** A service's anonymous volume. */
-  "unnamed-data": "volume",
-  /** The cache of a buildx builder that runs in a container of its own. */
-  "builder-state": "volume",
-  /** The marker of a pin. */
-  "pin": "volume",
-  /** The marker by which a workspace keeps other resources as data. */
-  "keep": "volume",
-  /** A stack's image. */
-  "built": "image",
-  /** An image that a user built under tags of their own. */
-  "image": "image",
-  "pulled": "image",
-  /** An image after `image_setup`. */
-  "pack": "image",
-  /** An image of a sandbox as it was: a named pack, or the start of a fork. */
-  "snapshot": "image",
-  "network": "network",
-} as const satisfies Record<string, ObjectKind>;
-
-export type Purpose = keyof typeof KIND_BY_PURPOSE;
+export type { ObjectKind, Purpose };
 
 export const RESOURCE = v.object({
   key: v.string(),
   kind: v.picklist(OBJECT_KINDS),
-  purpose: v.picklist(Object.keys(KIND_BY_PURPOSE) as Purpose[]),
+  purpose: v.picklist(ALL_PURPOSES),
   /** Only shown to users. No decision reads it. */
   origin: v.picklist(["manifest", "door", "adopted"]),
   evidence: v.pipe(v.string(), v.parseJson(), EVIDENCE),
@@ -90,16 +55,21 @@ export type Resource = Readonly<v.InferOutput<typeof RESOURCE>>;
 /** The generation of what a client made and that can take no labels. */
 export const UNLABELLED = "unlabelled";
 
-type Traits = Pick<Resource, "key" | "origin" | "evidence" | "proof" | "scope" | "sandbox">;
+type Particulars = Pick<Resource, "key" | "origin" | "evidence" | "proof" | "scope" | "sandbox">;
 
 /** What is known of a resource before it exists. */
-export type NewResource = Traits & Pick<Resource, "kind" | "purpose" | "name" | "generation">;
+export type NewResource = Particulars & Pick<Resource, "kind" | "purpose" | "name" | "generation">;
 
-/** Unless `traits` differ, a stack asked for it, and it is known by its name. */
-export function newResource(purpose: Purpose, name: string, generation: string, traits?: Partial<Traits>): NewResource {
-  const kind = KIND_BY_PURPOSE[purpose];
+/** Describes a resource that has no row yet. Unless `more` differs, a stack asked for it, and its name proves it. */
+export function newResource(
+  purpose: Purpose,
+  name: string,
+  generation: string,
+  more?: Partial<Particulars>,
+): NewResource {
+  const kind = kindOf(purpose);
   const usual = { origin: "manifest", evidence: {}, proof: "name", scope: "stack", sandbox: null } as const;
-  return { ...usual, key: resourceKey(kind, name), kind, purpose, name, generation, ...traits };
+  return { ...usual, key: resourceKey(kind, name), kind, purpose, name, generation, ...more };
 }
 
 /** `identity` is the name or, for what has no lasting name, the id. */
@@ -108,13 +78,13 @@ export function resourceKey(kind: ObjectKind, identity: string): string {
 }
 
 /** Labels cannot change, so a later fact about a resource is stored in the labels of an empty volume: a marker. */
-export function isMarker({ purpose }: { readonly purpose: string }): boolean {
-  return purpose === "pin" || purpose === "keep";
+export function isMarker(resource: Parameters<typeof traitsOf>[0]): boolean {
+  return traitsOf(resource).isMarker === true;
 }
 
 /** Whether it is in use between requests too, when no lease holds it. */
-export function isUsedWithoutLease({ purpose }: { readonly purpose: string }): boolean {
-  return ["service", "data", "unnamed-data", "builder-state", "image", "network"].includes(purpose);
+export function isUsedWithoutLease(resource: Parameters<typeof traitsOf>[0]): boolean {
+  return traitsOf(resource).isUsedWithoutLease === true;
 }
 
 /** Whether its filling or its removal has begun and not ended, so that it may lack files. */

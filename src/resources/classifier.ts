@@ -8,7 +8,7 @@ import { COMPOSE_PROJECT } from "../model/labels.ts";
 import { isWrapOwner } from "../model/owner.ts";
 import { type Purpose, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import type { Use } from "../registry/uses.ts";
 import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { hasOthersTag } from "./proof.ts";

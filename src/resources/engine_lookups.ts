@@ -9,7 +9,7 @@ import type { Resource } from "../model/resource.ts";
 import { canList } from "../platform/files.ts";
 import type { Host } from "../platform/host.ts";
 import { withHelper } from "./helpers.ts";
-import { ResourceStore } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 
 export interface EngineLookups {
   /** The keys of those volumes whose root has a cache mark. A volume that cannot be read has none. */

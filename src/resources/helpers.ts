@@ -5,7 +5,7 @@ import type { EngineInfo } from "../engine/engine.ts";
 import type { Listing, Volume } from "../engine/objects.ts";
 import { type ContainerPath, importEmptyImage } from "../engine/volume_copy.ts";
 import { isVault, TRASH_LABEL } from "../model/labels.ts";
-import { ResourceStore } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 
 /** Gives a name for one helper container and one helper image. Disposing of the result removes both. */
 export function reserveHelper(store: ResourceStore): { readonly name: string } & AsyncDisposable {

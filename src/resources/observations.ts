@@ -5,12 +5,12 @@ import type { CacheGround } from "../model/cache_or_data.ts";
 import { bosnLabelsOf, COMPOSE_DIRECTORY, isHelper } from "../model/labels.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../policy/policy_keys.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { isWorktree } from "../registry/workspaces.ts";
 import { Claims } from "./claims.ts";
 import { heldBy } from "./proof.ts";
 import { readRecords } from "./records.ts";
-import { ResourceStore } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 import type { WorkspaceFiles } from "./workspace_files.ts";
 
 /** The registry is asked again about an image that it did not confirm after this long. */

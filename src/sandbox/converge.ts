@@ -9,7 +9,7 @@ import type { ImageDetails } from "../engine/objects.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
 import { resourceKey } from "../model/resource.ts";
 import { reviewPins } from "../resources/pins.ts";
-import { Seeder } from "../resources/volumes/seeder.ts";
+import type { Seeder } from "../resources/volumes/seeder.ts";
 import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
 export interface ConvergeDeps {

@@ -1,14 +1,12 @@
 // What a sandbox shows of the host. Under `repo` isolation that is every worktree of the repository.
 import { join } from "node:path";
+import { DOOR_DESTINATION } from "../model/names.ts";
 import { exists } from "../platform/files.ts";
 import type { SandboxRecord } from "../registry/sandbox_records.ts";
 import { checkoutAround, linkedWorktrees } from "../scope/git.ts";
 import { pathBelow } from "../scope/workspace.ts";
 import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./binds.ts";
 import type { Target } from "./target.ts";
-
-/** A directory, since the socket in it is another after each restart of the daemon. */
-export const DOOR_DESTINATION = "/bosn/.door";
 
 export interface MountPlan {
   /** The binds in which a host directory is looked up, to find its path in the sandbox. */

@@ -4,7 +4,7 @@ import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { Stack, Volume } from "../manifest/stack.ts";
 import { forkVolumeName, isRepositoryVolume, secondName, volumeName } from "../model/names.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { pinnedName } from "../resources/pins.ts";
 import { checkoutAround } from "../scope/git.ts";
 import { whereIs } from "../scope/known_workspaces.ts";

@@ -11,7 +11,7 @@ import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
 import type { Registry } from "../registry/registry.ts";
 import type { Lease, Obtained } from "../resources/lease.ts";
 import { noteMount } from "../resources/observations.ts";
-import { Seeder } from "../resources/volumes/seeder.ts";
+import type { Seeder } from "../resources/volumes/seeder.ts";
 import { workspaceInLabels } from "../resources/workspace_labels.ts";
 import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { inMainCheckout, linkedWorktreeOf } from "../scope/worktree.ts";

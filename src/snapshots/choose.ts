@@ -5,7 +5,7 @@ import { nearest } from "../base/nearest.ts";
 import { oneLine } from "../base/text.ts";
 import { checkoutRootOf } from "../compose/checkouts.ts";
 import { COMPOSE_PROJECT } from "../model/labels.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import type { SnapshotPart } from "../resources/trash/entries.ts";
 import { listSnapshots, type Snapshot, workspaceOfSnapshot } from "../resources/trash/snapshot_entries.ts";

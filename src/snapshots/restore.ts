@@ -5,7 +5,7 @@ import type { Volume } from "../engine/objects.ts";
 import { COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { writeMarkers } from "../resources/markers.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import type { SnapshotPart } from "../resources/trash/entries.ts";
 import { registerRestored } from "../resources/trash/register.ts";
 import { replaceFiles, type Replacement } from "../resources/trash/replace.ts";

@@ -8,7 +8,7 @@ import type { Volume } from "../engine/objects.ts";
 import type { Policy } from "../policy/policy_keys.ts";
 import { isWorktree, type Workspace } from "../registry/workspaces.ts";
 import { saveRow } from "../resources/saved_row.ts";
-import { ResourceStore } from "../resources/store.ts";
+import type { ResourceStore } from "../resources/store.ts";
 import { outlineOf, provenRow } from "../resources/trash/describe.ts";
 import {
   beginEntry,

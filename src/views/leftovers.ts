@@ -6,10 +6,10 @@ import { takeInventory } from "../gc/inventory.ts";
 import { isMarker } from "../model/resource.ts";
 import { exists } from "../platform/files.ts";
 import { defaultPolicy } from "../policy/policy_keys.ts";
-import { Registry } from "../registry/registry.ts";
+import type { Registry } from "../registry/registry.ts";
 import { readRecords } from "../resources/records.ts";
 import { lookAtWorkspaces } from "../resources/workspace_files.ts";
-import { Reader } from "./reader.ts";
+import type { Reader } from "./reader.ts";
 import { type TrashView, trashView } from "./trash.ts";
 
 export interface RenamedProject {

@@ -1,7 +1,7 @@
 import { lookUpWorkspace } from "../scope/known_workspaces.ts";
 import { workspaceInCheckout } from "../scope/workspace.ts";
 import { placeSnapshots } from "../snapshots/choose.ts";
-import { Reader } from "./reader.ts";
+import type { Reader } from "./reader.ts";
 
 export interface SnapshotView {
   readonly id: string;

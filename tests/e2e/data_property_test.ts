@@ -20,7 +20,7 @@ import {
 } from "../support/database.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 
 const STEPS = 28;
 const PROJECTS = {

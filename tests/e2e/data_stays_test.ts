@@ -22,7 +22,7 @@ import {
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
-import { type CallOptions, Project } from "../support/project.ts";
+import type { CallOptions, Project } from "../support/project.ts";
 
 const ownEngine = engineForThisFile({}, importPostgres);
 

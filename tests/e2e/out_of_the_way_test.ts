@@ -9,7 +9,7 @@ import { waitFor } from "../../tools/engine/wait_for.ts";
 import { addRow, composeFile, composeProject, READ } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile, startQuickEngine } from "../support/engine.ts";
-import { BOSN, Project } from "../support/project.ts";
+import { BOSN, type Project } from "../support/project.ts";
 import { ageFiles, installShimsFor, installZsh } from "../support/shims.ts";
 
 // With the shims, the hook or `wrap` on, Docker works whenever it would without them, and on the same objects.

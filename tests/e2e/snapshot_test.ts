@@ -18,7 +18,7 @@ import {
 } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile, startQuickEngine } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 import {
   DESCRIBE_FILES,
   installAttributeTools,

@@ -5,7 +5,7 @@ import { waitFor } from "../../tools/engine/wait_for.ts";
 import { composeProject, rowsIn, trashed } from "../support/database.ts";
 import { allVolumes, collectUntil, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 import { inVolume } from "../support/volumes.ts";
 
 // The client, the daemon and the engine are each killed at each step of a move, a packing, a restore and a snapshot.

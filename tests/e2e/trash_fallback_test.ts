@@ -15,7 +15,7 @@ import {
 } from "../support/database.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 import { inVolume, keepOnlyBuiltImage, NO_FLOOR, trashEntries } from "../support/volumes.ts";
 
 // The trash on an engine in a virtual machine, whose only image was made by a workspace. No volume can be moved there.

@@ -20,7 +20,7 @@ import {
 } from "../support/database.ts";
 import { allVolumes, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import type { Project } from "../support/project.ts";
 import {
   DESCRIBE_FILES,
   editEntries,

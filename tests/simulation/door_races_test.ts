@@ -1,7 +1,7 @@
 // Docker clients that meet a collection, a prune or each other at the door.
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
-import { DockerClient } from "./docker_clients.ts";
+import type { DockerClient } from "./docker_clients.ts";
 import { PACKAGES_VOLUME } from "./model_objects.ts";
 import { stage } from "./stage.ts";
 import { CLIENTS_TAG } from "./world.ts";

@@ -9,7 +9,7 @@ import type { Registry } from "../../src/registry/registry.ts";
 import type { Archiver } from "../../src/resources/trash/archiver.ts";
 import type { Entry } from "../../src/resources/trash/entries.ts";
 import type { VolumeAccess } from "../../src/resources/volumes/access.ts";
-import { type Place, VolumeFiles } from "../../src/resources/volumes/files.ts";
+import type { Place, VolumeFiles } from "../../src/resources/volumes/files.ts";
 import { currentActor } from "./actor.ts";
 import { modelCopies } from "./model_copies.ts";
 import { type CreateBody, provideVolume } from "./model_door.ts";

@@ -1,6 +1,6 @@
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
-import { CHECKOUT, Project } from "./project.ts";
+import { CHECKOUT, type Project } from "./project.ts";
 
 /** Installs the shims. Returns the options with which the project's calls are calls of `docker` through them. */
 export async function installShimsFor(project: Project) {

@@ -5,7 +5,7 @@ import { namesIn } from "../../src/platform/files.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { run } from "../../tools/engine/run.ts";
-import { Project } from "./project.ts";
+import type { Project } from "./project.ts";
 
 export const NO_FLOOR = "free_space_floor = 0\nfree_space_reserve = 0\n";
 

@@ -9,7 +9,7 @@ import { callShimVariables, shellVariables } from "../../integrations/shims/call
 import { type Ticket, writeTicket } from "../../integrations/shims/tickets.ts";
 import type { Environment } from "../../platform/host.ts";
 import { currentInstallation } from "../../platform/self.ts";
-import { Call } from "../call.ts";
+import type { Call } from "../call.ts";
 import { routeCall } from "../docker_route.ts";
 import { asShellNamesIt, openDoor, type OpenedDoor } from "../door.ts";
 import { ownCommand } from "./own_command.ts";

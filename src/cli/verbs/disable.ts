@@ -6,7 +6,7 @@ import { shortName } from "../../model/names.ts";
 import { exists } from "../../platform/files.ts";
 import { homeDirectory } from "../../platform/host.ts";
 import { type Leftovers, readLeftovers, type RenamedProject } from "../../views/leftovers.ts";
-import { Call } from "../call.ts";
+import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { findChanges, removeCreated, undo, writeChanges } from "../machine_setup.ts";
 import { abridged, shortPath, table, wrapped } from "../output.ts";

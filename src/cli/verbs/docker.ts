@@ -3,7 +3,7 @@ import { realDocker } from "../../engine/real_docker.ts";
 import { readDockerCall } from "../../integrations/docker_arguments.ts";
 import { load } from "../../platform/load.ts";
 import type { Results } from "../../protocol/replies.ts";
-import { Call } from "../call.ts";
+import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { routeCall } from "../docker_route.ts";
 import { requireDoor, runThroughDoor } from "../door.ts";

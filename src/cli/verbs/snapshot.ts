@@ -5,7 +5,7 @@ import { homeDirectory } from "../../platform/host.ts";
 import { snapshotViews } from "../../views/snapshots.ts";
 import { usageError } from "../arguments.ts";
 import { headCommit } from "../auto_snapshot.ts";
-import { Call } from "../call.ts";
+import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { shortPath, table, warn } from "../output.ts";
 import { disposalFields, restoreCommand } from "../screens/disposals.ts";

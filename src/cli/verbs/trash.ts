@@ -4,7 +4,7 @@ import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
 import { deleteEntry, type Entry, findEntries, listDamaged, listEntries } from "../../resources/trash/entries.ts";
 import { trashView } from "../../views/trash.ts";
 import { usageError } from "../arguments.ts";
-import { Call } from "../call.ts";
+import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { table } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";

@@ -14,7 +14,7 @@ import { shortName } from "../../model/names.ts";
 import { spaceAt } from "../../platform/disk_space.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
 import { withHolder } from "../helpers.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { ARCHIVE_FILE, readArchive, writeArchive } from "./archive_file.ts";
 import { saveSettings } from "./containers.ts";
 import { describeRemoval, outlineOf } from "./describe.ts";

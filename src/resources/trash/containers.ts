@@ -28,7 +28,7 @@ import {
   SETTINGS_LABEL,
 } from "../../model/labels.ts";
 import { exists } from "../../platform/files.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { listEntries, type Outline, settingsTag } from "./entries.ts";
 
 const SAVED_SETTINGS = v.object({

@@ -9,7 +9,7 @@ import { isWorktree } from "../../registry/workspaces.ts";
 import { describedBy } from "../keeping.ts";
 import { isProven } from "../proof.ts";
 import { saveRow } from "../saved_row.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import type { NewDescription, Outline } from "./entries.ts";
 import type { Archiving } from "./trash.ts";
 import { withoutSecrets } from "./volume_options.ts";

@@ -7,7 +7,7 @@ import { isUsedWithoutLease, resourceKey } from "../../model/resource.ts";
 import { isWorktree } from "../../registry/workspaces.ts";
 import { describedBy, keepFor, subjectOf } from "../keeping.ts";
 import { registerSavedRow, type SavedRow } from "../saved_row.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { recordUseInLabels } from "../workspace_labels.ts";
 
 /** What was ours comes back as data of the workspaces that had it, whatever they have declared since. */

@@ -8,10 +8,10 @@ import { type Container, isRunning, nameOf, type Volume } from "../../engine/obj
 import { resourceKey } from "../../model/resource.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { isMovable } from "../volumes/access.ts";
 import { copyVolumes, noShellImage, writersOf } from "../volumes/copy.ts";
-import { VolumeFiles } from "../volumes/files.ts";
+import type { VolumeFiles } from "../volumes/files.ts";
 import { vaultName } from "../volumes/vaults.ts";
 import { keepAge } from "./describe.ts";
 import { newEntryId, readEntry } from "./entries.ts";

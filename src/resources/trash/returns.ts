@@ -1,7 +1,7 @@
 // A worktree that was moved with `mv` looks deleted until it turns up. It then gets its data back with no command.
 import { ignoring } from "../../base/errors.ts";
 import { exists } from "../../platform/files.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
 import { type Entry, listEntries, readEntry } from "./entries.ts";
 import { checkArchive, restoreEntry } from "./restore.ts";

@@ -2,9 +2,9 @@
 
 import { SECOND } from "../../base/clock.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
-import { Registry } from "../../registry/registry.ts";
+import type { Registry } from "../../registry/registry.ts";
 import type { Workspace } from "../../registry/workspaces.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
 import { describeEntry, type Entry, listEntries, readEntry, renameEntry, type SnapshotFacts } from "./entries.ts";
 

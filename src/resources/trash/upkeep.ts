@@ -10,7 +10,7 @@ import { spaceAt } from "../../platform/disk_space.ts";
 import { ifExists } from "../../platform/files.ts";
 import { spaceLimits, trashCeiling } from "../../policy/policy.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { removeVault, vaultName } from "../volumes/vaults.ts";
 import { ARCHIVE_FILE, writeArchive } from "./archive_file.ts";
 import { readVolume, withProgress } from "./archiver.ts";

@@ -13,7 +13,7 @@ import { COMPOSE_PROJECT, isBosnsOwn, isVault, TRASH_LABEL } from "../../model/l
 import { exists } from "../../platform/files.ts";
 import type { Host } from "../../platform/host.ts";
 import { helperMount, reserveHelper } from "../helpers.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { CHECK_TOOLS, VolumeFiles } from "./files.ts";
 import { usualMountpoint } from "./vaults.ts";
 

@@ -10,9 +10,9 @@ import { isHelper } from "../../model/labels.ts";
 import { spaceLimits } from "../../policy/policy.ts";
 import type { Policy } from "../../policy/policy_keys.ts";
 import { withHolder } from "../helpers.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { isMovable } from "./access.ts";
-import { type Place, VolumeFiles } from "./files.ts";
+import type { Place, VolumeFiles } from "./files.ts";
 import { type CopyFacts, planUpdate } from "./stale_files.ts";
 
 export interface VolumeCopy {

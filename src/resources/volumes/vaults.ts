@@ -5,7 +5,7 @@ import { EngineRefusal } from "../../engine/api.ts";
 import type { EngineInfo } from "../../engine/engine.ts";
 import type { Volume } from "../../engine/objects.ts";
 import { isVault, VAULT_LABEL } from "../../model/labels.ts";
-import { ResourceStore } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 
 const PREFIX = "bosn-vault-";
 /** Has the description of the vault's entry, so that the entry outlives the loss of its directory. */
