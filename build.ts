@@ -5,7 +5,7 @@ import { MINUTE } from "./src/base/clock.ts";
 import { messageOf } from "./src/base/errors.ts";
 import { sha256 } from "./src/base/hash.ts";
 import { decode, encode } from "./src/base/text.ts";
-import { exists, ifExists } from "./src/platform/files.ts";
+import { exists, ifExists } from "./src/base/platform/files.ts";
 import { cacheDirectory } from "./tools/engine/debian.ts";
 import { COMPILE_FLAGS } from "./tools/release/compile_flags.ts";
 import { run } from "./tools/engine/run.ts";

@@ -3,7 +3,7 @@
 import { systemClock } from "../src/base/clock.ts";
 import { encode } from "../src/base/text.ts";
 import { formatBytes, formatDuration, GIB } from "../src/base/units.ts";
-import { SETTLE_MS } from "../src/digest/file_tree.ts";
+import { SETTLE_MS } from "../src/sandbox/digest/file_tree.ts";
 import { Fixture } from "../tools/digest_fixture.ts";
 
 const FILES_PER_DIRECTORY = 25;

@@ -1,10 +1,10 @@
 // A seeded week of several projects under one ceiling, through the real plan and sweep. The times are the model's.
 import { DAY, HOUR, MINUTE, SECOND } from "../src/base/clock.ts";
 import { GIB, MIB, totalBytes } from "../src/base/units.ts";
-import { plan, type ResourceFacts } from "../src/gc/plan.ts";
-import { usageOf } from "../src/gc/pressure.ts";
-import { dryRun } from "../src/gc/sweep.ts";
-import { defaultPolicy } from "../src/policy/policy_keys.ts";
+import { plan, type ResourceFacts } from "../src/cleanup/gc/plan.ts";
+import { usageOf } from "../src/cleanup/gc/pressure.ts";
+import { dryRun } from "../src/cleanup/gc/sweep.ts";
+import { defaultPolicy } from "../src/config/policy/policy_keys.ts";
 import { seededRandom } from "./support/random.ts";
 import { formatRatio, table } from "./support/report.ts";
 import { median } from "./support/timing.ts";

@@ -5,7 +5,7 @@ import { GIB } from "../src/base/units.ts";
 import { engineCandidates } from "../src/engine/discovery.ts";
 import { connectEngine } from "../src/engine/engine.ts";
 import { createdLabel, labelsOf } from "../src/model/labels.ts";
-import { currentHost } from "../src/platform/host.ts";
+import { currentHost } from "../src/base/platform/host.ts";
 import { startPrivateEngine } from "../tools/engine/mod.ts";
 import { FORMAT_1, unpackRelease } from "../tools/released.ts";
 import { BOSN, IGNORE_FREE_SPACE, Trial } from "../tools/trial.ts";

@@ -3,7 +3,7 @@
 import { MINUTE, SECOND } from "../src/base/clock.ts";
 import { formatBytes, GIB, MIB } from "../src/base/units.ts";
 import { table } from "../src/cli/output.ts";
-import { spaceAt } from "../src/platform/disk_space.ts";
+import { spaceAt } from "../src/base/platform/disk_space.ts";
 import { type PrivateEngine, startPrivateEngine } from "../tools/engine/private_engine.ts";
 import { run } from "../tools/engine/run.ts";
 import { Trial } from "../tools/trial.ts";

@@ -1,9 +1,9 @@
 // A workspace in a temporary directory, for the digest's tests and benchmark.
 
 import { type Clock, systemClock } from "../src/base/clock.ts";
-import { Digester, type ImageFacts, type InputsOptions, type StackInputs } from "../src/digest/inputs.ts";
-import { imageStack } from "../src/manifest/manifest.ts";
-import type { BuildSource, Stack } from "../src/manifest/stack.ts";
+import { Digester, type ImageFacts, type InputsOptions, type StackInputs } from "../src/sandbox/digest/inputs.ts";
+import { imageStack } from "../src/config/manifest/manifest.ts";
+import type { BuildSource, Stack } from "../src/config/manifest/stack.ts";
 
 /** Contents by path. A path that ends in a slash is a directory, and contents of `-> target` make a link. */
 export type Files = Readonly<Record<string, string>>;

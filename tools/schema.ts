@@ -1,7 +1,7 @@
 // `deno task schema`: writes bosn.schema.json from the validator of bosn.toml.
 import { type JsonSchema, type OverrideSchemaContext, toJsonSchema } from "@valibot/to-json-schema";
 import type * as v from "valibot";
-import { MANIFEST } from "../src/manifest/manifest_schema.ts";
+import { MANIFEST } from "../src/config/manifest/manifest_schema.ts";
 
 export const SCHEMA_FILE = new URL("../bosn.schema.json", import.meta.url);
 

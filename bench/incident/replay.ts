@@ -2,7 +2,7 @@ import { statfsSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND, systemClock } from "../../src/base/clock.ts";
 import { GIB, totalBytes } from "../../src/base/units.ts";
-import { listEntries } from "../../src/resources/trash/entries.ts";
+import { listEntries } from "../../src/store/trash/entries.ts";
 import { startPrivateEngine } from "../../tools/engine/mod.ts";
 import { Trial } from "../../tools/trial.ts";
 import { engineVersion, progress } from "../support/report.ts";

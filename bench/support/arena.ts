@@ -1,5 +1,5 @@
 import { systemClock } from "../../src/base/clock.ts";
-import { SETTLE_MS } from "../../src/digest/file_tree.ts";
+import { SETTLE_MS } from "../../src/sandbox/digest/file_tree.ts";
 import { BOSN, Trial } from "../../tools/trial.ts";
 import { type Cells, engineVersion, formatMs, formatRatio, verdict } from "./report.ts";
 import { type Contender, timed } from "./timing.ts";

@@ -2,7 +2,7 @@ import { MINUTE } from "../../src/base/clock.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
 import { createdLabel, labelsOf } from "../../src/model/labels.ts";
-import { currentHost } from "../../src/platform/host.ts";
+import { currentHost } from "../../src/base/platform/host.ts";
 import type { Trial } from "../../tools/trial.ts";
 
 const VOLUMES_PER_WORKSPACE = 5;

@@ -1,5 +1,5 @@
 import { MINUTE, systemClock } from "../../src/base/clock.ts";
-import { SETTLE_MS } from "../../src/digest/file_tree.ts";
+import { SETTLE_MS } from "../../src/sandbox/digest/file_tree.ts";
 import { afterPause, type Arena, type Comparison, comparisonCells, NO_OP, projectFiles } from "./arena.ts";
 import { type Cells, formatMs } from "./report.ts";
 import { interleave } from "./timing.ts";

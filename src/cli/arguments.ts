@@ -1,7 +1,7 @@
 // Flags are never abbreviated, and may follow positionals up to `--`.
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
-import { flagOf, POLICY_KEYS } from "../policy/policy_keys.ts";
+import { flagOf, POLICY_KEYS } from "../config/policy/policy_keys.ts";
 import { type Flags, GLOBAL_FLAGS, SCOPING_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
 
 export const COMMON_FLAGS: Flags = {

@@ -4,7 +4,7 @@ import { within } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { loadPolicy, policyPath } from "../policy/policy.ts";
+import { loadPolicy, policyPath } from "../config/policy/policy.ts";
 import type { Call } from "./call.ts";
 import { askDaemon } from "./client.ts";
 

@@ -1,9 +1,9 @@
 import { BosnError } from "../base/errors.ts";
-import { absolute, currentHost, type Host } from "../platform/host.ts";
-import { pidNamespace } from "../platform/process.ts";
-import { defaultStateDirectory, type StatePaths, statePaths } from "../platform/state_paths.ts";
-import { overridesOf } from "../policy/policy_keys.ts";
-import type { Caller } from "../protocol/requests.ts";
+import { absolute, currentHost, type Host } from "../base/platform/host.ts";
+import { pidNamespace } from "../base/platform/process.ts";
+import { defaultStateDirectory, type StatePaths, statePaths } from "../base/platform/state_paths.ts";
+import { overridesOf } from "../config/policy/policy_keys.ts";
+import type { Caller } from "../daemon/protocol/requests.ts";
 import type { Selector } from "../sandbox/target.ts";
 import { type Arguments, usageError } from "./arguments.ts";
 import { jsonLine, textLines, writeTo } from "./output.ts";

@@ -1,4 +1,4 @@
-import { ifExists } from "../platform/files.ts";
+import { ifExists } from "../base/platform/files.ts";
 import type { Call } from "./call.ts";
 
 const FOLLOW_EVERY_MS = 250;

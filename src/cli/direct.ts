@@ -1,9 +1,9 @@
 // Inside a sandbox there is no engine and no need of one: the command is simply run.
 import { resolve } from "node:path";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { loadManifest, selectTask } from "../manifest/manifest.ts";
+import { loadManifest, selectTask } from "../config/manifest/manifest.ts";
 import { taskArgv } from "../sandbox/target.ts";
-import { requireManifest } from "../scope/workspace.ts";
+import { requireManifest } from "../store/scope/workspace.ts";
 import type { Call } from "./call.ts";
 import type { CommandLine } from "./execute.ts";
 import { warn } from "./output.ts";

@@ -2,10 +2,10 @@
 
 import { attempt, BosnError, type Failure, failureOf, hasCode } from "../base/errors.ts";
 import { findProject } from "../compose/files.ts";
-import { findOwnNames } from "../compose/own_name_marks.ts";
-import { type DockerCall, readDockerCall } from "../integrations/docker_arguments.ts";
-import type { Environment } from "../platform/host.ts";
-import { realPath } from "../scope/workspace.ts";
+import { findOwnNames } from "../door/isolation/own_name_marks.ts";
+import { type DockerCall, readDockerCall } from "./integrations/docker_arguments.ts";
+import type { Environment } from "../base/platform/host.ts";
+import { realPath } from "../store/scope/workspace.ts";
 import type { Call } from "./call.ts";
 import { leavingDoor, openDoor, type OpenedDoor } from "./door.ts";
 

@@ -1,5 +1,5 @@
 import { BosnError, EXIT_BY_CODE, failureOf, messageOf } from "../base/errors.ts";
-import { load } from "../platform/load.ts";
+import { load } from "../base/platform/load.ts";
 import type { Call } from "./call.ts";
 import { ask, connectDaemon } from "./client.ts";
 import { writeTo } from "./output.ts";

@@ -1,6 +1,6 @@
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
-import { load } from "../platform/load.ts";
+import { load } from "../base/platform/load.ts";
 import type { Call } from "./call.ts";
 import { table } from "./output.ts";
 import { type Flags, GLOBAL_FLAGS, TASK, type Verb, VERBS } from "./verb_table.ts";
@@ -55,7 +55,9 @@ function helpFor(verb: Verb): string {
 async function subjectOf(call: Call, word: string): Promise<Verb> {
   const verb = [...VERBS, TASK].find(({ name }) => name === word.replace(/^:/, ""));
   if (verb) return verb;
-  const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
+  const { declaredTaskNames } = await load<typeof import("../config/manifest/manifest_file.ts")>(
+    "config/manifest/manifest_file.ts",
+  );
   const tasks = declaredTaskNames(call.cwd, call.value("manifest"));
   if (tasks.includes(word)) return TASK;
   const close = nearest(word, [...tasks, ...VERBS.map(({ name }) => name)]);

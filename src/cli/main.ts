@@ -2,7 +2,7 @@ import { attempt, failureOf } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { MIB } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
-import { load } from "../platform/load.ts";
+import { load } from "../base/platform/load.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
 import { Call } from "./call.ts";
 import { printFailure } from "./output.ts";
@@ -56,7 +56,9 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
     positionals: [],
   });
   if (!probe.has("manifest") && !mayBeTask(probe.cwd, word)) return verb;
-  const { declaredTaskNames } = await load<typeof import("../manifest/manifest_file.ts")>("manifest/manifest_file.ts");
+  const { declaredTaskNames } = await load<typeof import("../config/manifest/manifest_file.ts")>(
+    "config/manifest/manifest_file.ts",
+  );
   return declaredTaskNames(probe.cwd, probe.value("manifest")).includes(word) ? TASK : verb;
 }
 

@@ -1,6 +1,6 @@
-import { owningCheckout } from "../scope/git.ts";
-import { pathBelow, realPath } from "../scope/workspace.ts";
-import { listProjects, type ServicePort } from "../views/projects.ts";
+import { owningCheckout } from "../store/scope/git.ts";
+import { pathBelow, realPath } from "../store/scope/workspace.ts";
+import { listProjects, type ServicePort } from "../daemon/views/projects.ts";
 import type { Call } from "./call.ts";
 import { openReader } from "./views.ts";
 

@@ -2,9 +2,9 @@ import { within } from "../base/abort.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import { load } from "../platform/load.ts";
-import { currentInstallation, selfCommand, withoutInheritedFiles } from "../platform/self.ts";
-import { prepareStateDirectory, type StatePaths, unwritableState } from "../platform/state_paths.ts";
+import { load } from "../base/platform/load.ts";
+import { currentInstallation, selfCommand, withoutInheritedFiles } from "../base/platform/self.ts";
+import { prepareStateDirectory, type StatePaths, unwritableState } from "../base/platform/state_paths.ts";
 import type { Call } from "./call.ts";
 import { ask, type Connection, dial, isUsable } from "./client.ts";
 
@@ -66,7 +66,8 @@ async function spawn(call: Call): Promise<void> {
   ]);
   const [program = "", ...args] = withoutInheritedFiles(host, self);
   if (host.os === "windows") {
-    (await load<typeof import("../platform/windows_handles.ts")>("platform/windows_handles.ts")).keepStandardHandles();
+    (await load<typeof import("../base/platform/windows_handles.ts")>("base/platform/windows_handles.ts"))
+      .keepStandardHandles();
   }
   const child = new Deno.Command(program, {
     args,

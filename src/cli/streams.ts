@@ -1,13 +1,13 @@
 // This process's end of a running command: its stdio, terminal and signals.
 import { writeAll } from "../base/byte_stream.ts";
 import type { TerminalSize } from "../engine/exec.ts";
-import type { GroupSignal } from "../exec/control.ts";
+import type { GroupSignal } from "../sandbox/exec/control.ts";
 
-import type { Host } from "../platform/host.ts";
-import { heardSignals, isBackgroundJob } from "../platform/process.ts";
-import type { Channel, Stream } from "../protocol/channel.ts";
-import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
-import type { ClientMessage } from "../protocol/requests.ts";
+import type { Host } from "../base/platform/host.ts";
+import { heardSignals, isBackgroundJob } from "../base/platform/process.ts";
+import type { Channel, Stream } from "../daemon/protocol/channel.ts";
+import { STDIN_WINDOW_BYTES } from "../daemon/protocol/replies.ts";
+import type { ClientMessage } from "../daemon/protocol/requests.ts";
 import type { CommandHandlers } from "./client.ts";
 
 const SIGNAL_NUMBERS: Readonly<Record<GroupSignal, number>> = { HUP: 1, INT: 2, QUIT: 3, TERM: 15 };

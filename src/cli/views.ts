@@ -1,6 +1,6 @@
-import { processProbe } from "../platform/process.ts";
-import { readEndpoint } from "../protocol/endpoint.ts";
-import { Reader } from "../views/reader.ts";
+import { processProbe } from "../base/platform/process.ts";
+import { readEndpoint } from "../daemon/protocol/endpoint.ts";
+import { Reader } from "../daemon/views/reader.ts";
 import type { Call } from "./call.ts";
 
 /** Opens the read model in this process, so that looking needs no daemon. A running daemon's policy is respected. */

@@ -7,15 +7,15 @@ import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, ownLabels } from ".
 import { isMadeUp } from "../model/names.ts";
 import { clientOwnerName } from "../model/owner.ts";
 import { type NewResource, newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { recordAdoption } from "../registry/adoption.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree } from "../registry/workspaces.ts";
-import { noteMounts } from "../resources/observations.ts";
-import { matchObjects } from "../resources/proof.ts";
-import { registerObject } from "../resources/rows.ts";
-import { recordWorkspace } from "../scope/known_workspaces.ts";
-import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import { recordAdoption } from "../store/registry/adoption.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree } from "../store/registry/workspaces.ts";
+import { noteMounts } from "../store/observations.ts";
+import { matchObjects } from "../store/proof.ts";
+import { registerObject } from "../store/rows.ts";
+import { recordWorkspace } from "../store/scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../store/scope/workspace.ts";
 import { mainCheckoutSharing } from "./checkouts.ts";
 import { projectNameIn } from "./files.ts";
 

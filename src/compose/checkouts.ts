@@ -1,17 +1,17 @@
 // Which checkouts have to do with a resource or a project.
 import { join } from "node:path";
 import type { Container } from "../engine/objects.ts";
-import { readWorktreeSettings, type WorktreeSettings } from "../manifest/worktree_settings.ts";
+import { readWorktreeSettings, type WorktreeSettings } from "../config/manifest/worktree_settings.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
-import { exists } from "../platform/files.ts";
-import type { ComposeIsolation, Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree, type Workspace } from "../registry/workspaces.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
-import { locate, locateManifest, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { linkedWorktreeOf, mainCheckoutOf } from "../scope/worktree.ts";
+import { exists } from "../base/platform/files.ts";
+import type { ComposeIsolation, Policy } from "../config/policy/policy_keys.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree, type Workspace } from "../store/registry/workspaces.ts";
+import { owningCheckout } from "../store/scope/git.ts";
+import { whereIs } from "../store/scope/known_workspaces.ts";
+import { locate, locateManifest, pathBelow, realPath, workspaceInCheckout } from "../store/scope/workspace.ts";
+import { linkedWorktreeOf, mainCheckoutOf } from "../store/scope/worktree.ts";
 import { findProject, projectNameIn } from "./files.ts";
 
 export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isolation = "always" in the policy.';

@@ -4,7 +4,7 @@ import { MINUTE } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { decode, oneLine } from "../base/text.ts";
 import { realDocker } from "../engine/real_docker.ts";
-import type { Host } from "../platform/host.ts";
+import type { Host } from "../base/platform/host.ts";
 
 const text = v.optional(v.string());
 const named = v.nullish(

@@ -4,9 +4,9 @@ import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { CHOSEN_PROJECT } from "../engine/client_variables.ts";
-import { interpolate, parseDotenv } from "../manifest/dotenv.ts";
-import { upFrom } from "../manifest/manifest_file.ts";
-import type { Environment } from "../platform/host.ts";
+import { interpolate, parseDotenv } from "../config/manifest/dotenv.ts";
+import { upFrom } from "../config/manifest/manifest_file.ts";
+import type { Environment } from "../base/platform/host.ts";
 
 import { type Document as YamlDocument, parseAllDocuments } from "yaml";
 

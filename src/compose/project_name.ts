@@ -5,12 +5,12 @@ import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree, type KnownWorkspace, type Workspace } from "../registry/workspaces.ts";
-import { workspaceInLabels } from "../resources/workspace_labels.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { recordWorkspace, refreshWorkspaces, whereIs } from "../scope/known_workspaces.ts";
-import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree, type KnownWorkspace, type Workspace } from "../store/registry/workspaces.ts";
+import { workspaceInLabels } from "../store/workspace_labels.ts";
+import { owningCheckout } from "../store/scope/git.ts";
+import { recordWorkspace, refreshWorkspaces, whereIs } from "../store/scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../store/scope/workspace.ts";
 import { findProject, projectNameIn, unnamedProjectDirectory, usualName } from "./files.ts";
 
 /** Which directory owns a Compose project. Volumes do not record their directory, so alone they give only `perhaps`. */

@@ -5,9 +5,9 @@ import { attempt, BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { suggest } from "../base/nearest.ts";
 import type { EngineApi } from "../engine/api.ts";
-import type { ComposeServices } from "../manifest/stack.ts";
+import type { ComposeServices } from "../config/manifest/stack.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../model/labels.ts";
-import type { Host } from "../platform/host.ts";
+import type { Host } from "../base/platform/host.ts";
 import { readConfig } from "./config.ts";
 
 const text = v.optional(v.string());

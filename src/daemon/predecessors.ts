@@ -1,7 +1,7 @@
 // The daemons that have handed over to this one, and still relay commands and builds. Their leases are not orphans.
 import * as v from "valibot";
-import { hasEnded, identify, type ProcessProbe } from "../platform/process.ts";
-import type { MetaKey, Registry } from "../registry/registry.ts";
+import { hasEnded, identify, type ProcessProbe } from "../base/platform/process.ts";
+import type { MetaKey, Registry } from "../store/registry/registry.ts";
 
 const PREDECESSOR = v.object({ pid: v.number(), startedAt: v.nullable(v.string()), leases: v.array(v.number()) });
 type Predecessor = v.InferOutput<typeof PREDECESSOR>;

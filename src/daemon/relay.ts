@@ -1,9 +1,9 @@
 import { onAbort, unlessAborted } from "../base/abort.ts";
 import { Batch } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
-import type { Command } from "../exec/command.ts";
+import type { Command } from "../sandbox/exec/command.ts";
 
-import { STDIN_WINDOW_BYTES } from "../protocol/replies.ts";
+import { STDIN_WINDOW_BYTES } from "./protocol/replies.ts";
 import type { Session } from "./session.ts";
 
 /** Starts the command, carries its streams and signals between it and the client, and returns its exit code. */

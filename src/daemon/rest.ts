@@ -3,9 +3,9 @@
 import * as v from "valibot";
 import { DAY } from "../base/clock.ts";
 import { sha256 } from "../base/hash.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { MetaKey, Registry } from "../registry/registry.ts";
-import { lookAtWorkspaces } from "../resources/workspace_files.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import type { MetaKey, Registry } from "../store/registry/registry.ts";
+import { lookAtWorkspaces } from "../store/workspace_files.ts";
 
 /** Passes are skipped for no longer than this, because changes that others make on the engine go unseen meanwhile. */
 const LONGEST_SKIP_MS = DAY;

@@ -1,6 +1,6 @@
-import { currentInstallation, selfCommand } from "../platform/self.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { whenKilled } from "../platform/when_killed.ts";
+import { currentInstallation, selfCommand } from "../base/platform/self.ts";
+import type { StatePaths } from "../base/platform/state_paths.ts";
+import { whenKilled } from "../base/platform/when_killed.ts";
 
 /**
  * While the daemon has paused a container, is moving a volume or serves a Docker client, its death would leave that

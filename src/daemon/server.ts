@@ -1,16 +1,16 @@
 import { timingSafeEqual } from "node:crypto";
 import * as v from "valibot";
-import { handle } from "../app/use_cases.ts";
+import { handle } from "./app/use_cases.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, failureOf } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { encode } from "../base/text.ts";
 import { VERSION } from "../base/version.ts";
-import type { Socket } from "../platform/socket.ts";
-import { Channel } from "../protocol/channel.ts";
-import type { Endpoint } from "../protocol/endpoint.ts";
-import type { DaemonMessage, Results } from "../protocol/replies.ts";
-import { HELLO, REQUEST, type Request } from "../protocol/requests.ts";
+import type { Socket } from "../base/platform/socket.ts";
+import { Channel } from "./protocol/channel.ts";
+import type { Endpoint } from "./protocol/endpoint.ts";
+import type { DaemonMessage, Results } from "./protocol/replies.ts";
+import { HELLO, REQUEST, type Request } from "./protocol/requests.ts";
 import type { Daemon } from "./daemon.ts";
 import { Session } from "./session.ts";
 

@@ -1,13 +1,13 @@
 import * as v from "valibot";
-import type { Sender } from "../app/app.ts";
+import type { Sender } from "./app/app.ts";
 
 import { BosnError } from "../base/errors.ts";
 import { MIB } from "../base/units.ts";
 import type { BuildEvent } from "../engine/build_event.ts";
-import type { Command } from "../exec/command.ts";
-import type { Channel } from "../protocol/channel.ts";
-import type { DaemonMessage } from "../protocol/replies.ts";
-import { CLIENT_CONTROL, type ClientControl } from "../protocol/requests.ts";
+import type { Command } from "../sandbox/exec/command.ts";
+import type { Channel } from "./protocol/channel.ts";
+import type { DaemonMessage } from "./protocol/replies.ts";
+import { CLIENT_CONTROL, type ClientControl } from "./protocol/requests.ts";
 import { relay } from "./relay.ts";
 
 export interface Listener {

@@ -3,10 +3,10 @@ import { dirname } from "node:path";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { encode } from "../base/text.ts";
-import { ifExists } from "../platform/files.ts";
-import type { Address } from "../platform/socket.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { readEndpoint } from "../protocol/endpoint.ts";
+import { ifExists } from "../base/platform/files.ts";
+import type { Address } from "../base/platform/socket.ts";
+import type { StatePaths } from "../base/platform/state_paths.ts";
+import { readEndpoint } from "./protocol/endpoint.ts";
 
 /** Long enough for a daemon that is shutting down to exit. */
 const LOCK_WAIT_MS = SECOND;

@@ -1,6 +1,6 @@
 // Containers, volumes and networks get our labels on their way in.
 import { decode, randomHex } from "../base/text.ts";
-import { offerForProbes } from "../disk/probe.ts";
+import { offerForProbes } from "../cleanup/disk/probe.ts";
 import { cappedLog } from "../engine/engine.ts";
 import type { Container, EngineObject, ImageDetails, Objects } from "../engine/objects.ts";
 import { cacheGround } from "../model/cache_or_data.ts";
@@ -18,10 +18,10 @@ import {
 } from "../model/labels.ts";
 import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
 import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
-import { isWorktree } from "../registry/workspaces.ts";
-import { useImage } from "../resources/images.ts";
-import { type Described, describedBy, projectSubject, spreadKeeping } from "../resources/keeping.ts";
-import type { Lease } from "../resources/lease.ts";
+import { isWorktree } from "../store/registry/workspaces.ts";
+import { useImage } from "../store/images.ts";
+import { type Described, describedBy, projectSubject, spreadKeeping } from "../store/keeping.ts";
+import type { Lease } from "../store/lease.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { explainClash, sharingWarnings, withWarnings } from "./isolation/clashes.ts";
 import { isolateContainer } from "./isolation/containers.ts";

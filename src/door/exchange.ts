@@ -8,7 +8,7 @@ import { decode, encode } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
 import { MalformedHttp, readBody, readHead, readHeaders } from "../engine/http.ts";
-import { type Address, connect, type Socket } from "../platform/socket.ts";
+import { type Address, connect, type Socket } from "../base/platform/socket.ts";
 
 /** An answer that was read whole. */
 export interface Answer {

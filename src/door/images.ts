@@ -2,14 +2,14 @@
 // the result of a client's request, and did not have it when that request began.
 import type { BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
-import type { BuildWatch } from "../buildcache/build_cache.ts";
+import type { BuildWatch } from "../cleanup/buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
 import { familiarName } from "../engine/pull/reference.ts";
 import { newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
-import { isWorktree } from "../registry/workspaces.ts";
-import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../resources/images.ts";
-import type { Lease } from "../resources/lease.ts";
+import { isWorktree } from "../store/registry/workspaces.ts";
+import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../store/images.ts";
+import type { Lease } from "../store/lease.ts";
 import type { Exchange } from "./exchange.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
 import { isNamedByCompose } from "./new_evidence.ts";

@@ -4,7 +4,7 @@
 import { decode, encode } from "../base/text.ts";
 import { isBosnsOwn, PROBE_LABEL, TRASH_LABEL, VAULT_LABEL } from "../model/labels.ts";
 import { isMarkerName } from "../model/names.ts";
-import type { Address } from "../platform/socket.ts";
+import type { Address } from "../base/platform/socket.ts";
 import type { Exchange } from "./exchange.ts";
 import { isJsonObject, labelsAt, textAt } from "./json_body.ts";
 

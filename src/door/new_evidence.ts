@@ -12,9 +12,9 @@ import {
   type Labels,
   serviceSlot,
 } from "../model/labels.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree, type Workspace } from "../registry/workspaces.ts";
-import { branchOf } from "../scope/git.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree, type Workspace } from "../store/registry/workspaces.ts";
+import { branchOf } from "../store/scope/git.ts";
 import { flagAt, type JsonObject, objectAt, textAt } from "./json_body.ts";
 import type { Client } from "./owners.ts";
 import type { DoorRequest } from "./request.ts";

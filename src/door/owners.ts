@@ -6,14 +6,14 @@ import { findProject, usualName } from "../compose/files.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_FILES, COMPOSE_PROJECT, COMPOSE_VOLUME, type Labels } from "../model/labels.ts";
 import { isMadeUp } from "../model/names.ts";
 import { clientOwnerName, isWrapOwner, type Owner } from "../model/owner.ts";
-import { exists } from "../platform/files.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree, type Workspace } from "../registry/workspaces.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { recordWorkspace } from "../scope/known_workspaces.ts";
-import { locate, pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { linkedWorktreeOf } from "../scope/worktree.ts";
+import { exists } from "../base/platform/files.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree, type Workspace } from "../store/registry/workspaces.ts";
+import { owningCheckout } from "../store/scope/git.ts";
+import { recordWorkspace } from "../store/scope/known_workspaces.ts";
+import { locate, pathBelow, realPath, workspaceInCheckout } from "../store/scope/workspace.ts";
+import { linkedWorktreeOf } from "../store/scope/worktree.ts";
 
 export interface Client {
   readonly workspace: Workspace;

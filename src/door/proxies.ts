@@ -1,6 +1,6 @@
 // Docker's clients choose the `proxies` of their configuration by the engine's address. At a door they find no entry
 // for it, and send those of `default`.
-import type { Environment } from "../platform/host.ts";
+import type { Environment } from "../base/platform/host.ts";
 
 export interface Proxies {
   /** The engine's own entry, and the one that a client falls back on. */

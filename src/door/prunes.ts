@@ -2,13 +2,13 @@
 import { plural } from "../base/text.ts";
 import { totalBytes } from "../base/units.ts";
 import { type EngineObject, isRunning, type Listing, nameOf } from "../engine/objects.ts";
-import { type ResourceFacts, yieldsToPrune } from "../gc/plan.ts";
+import { type ResourceFacts, yieldsToPrune } from "../cleanup/gc/plan.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
 import { isHelper, SETTINGS_LABEL } from "../model/labels.ts";
 import { isMarkerName, shortName } from "../model/names.ts";
 import { resourceKey } from "../model/resource.ts";
-import { everyObject, heldBy, matchObjects } from "../resources/proof.ts";
-import type { ResourceStore } from "../resources/store.ts";
+import { everyObject, heldBy, matchObjects } from "../store/proof.ts";
+import type { ResourceStore } from "../store/store.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type Prunable, selectionOf } from "./prune_filters.ts";
 import { type DoorRequest, trashWishesOf } from "./request.ts";

@@ -1,10 +1,10 @@
 // The few requests that the door looks into. Every other is copied through untouched.
 import { isBosnLabel } from "../model/labels.ts";
 import { resourceKey } from "../model/resource.ts";
-import { useImage } from "../resources/images.ts";
+import { useImage } from "../store/images.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
 import type { Answer, Exchange } from "./exchange.ts";
-import { watchGrpcBuilds } from "./grpc_builds.ts";
+import { watchGrpcBuilds } from "./buildkit/grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
 import { connectContainer, loadImages, showNetworks, translateTarget } from "./isolation/names.ts";
 import { prune } from "./prunes.ts";

@@ -11,13 +11,13 @@ import {
   projectSubject,
   type Subject,
   subjectOf,
-} from "../resources/keeping.ts";
-import type { Lease } from "../resources/lease.ts";
-import { writeMarkers } from "../resources/markers.ts";
-import { noteMounts } from "../resources/observations.ts";
-import { heldBy } from "../resources/proof.ts";
-import { reconcile } from "../resources/reconcile.ts";
-import { replaceRow } from "../resources/rows.ts";
+} from "../store/keeping.ts";
+import type { Lease } from "../store/lease.ts";
+import { writeMarkers } from "../store/markers.ts";
+import { noteMounts } from "../store/observations.ts";
+import { heldBy } from "../store/proof.ts";
+import { reconcile } from "../store/reconcile.ts";
+import { replaceRow } from "../store/rows.ts";
 import { type Client, isKeeping } from "./owners.ts";
 
 /** A client can use a stack's volume or a pulled image too, but a sandbox is used only through its commands. */

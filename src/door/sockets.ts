@@ -5,11 +5,11 @@ import { encode } from "../base/text.ts";
 import { DOOR_ENGINE_FILE } from "../engine/discovery.ts";
 import { DOOR_DESTINATION } from "../model/names.ts";
 import type { Owner } from "../model/owner.ts";
-import { exists, ifExists, replaceFile } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
-import type { Address } from "../platform/socket.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import type { DoorVariant } from "../registry/doors.ts";
+import { exists, ifExists, replaceFile } from "../base/platform/files.ts";
+import type { Host } from "../base/platform/host.ts";
+import type { Address } from "../base/platform/socket.ts";
+import type { StatePaths } from "../base/platform/state_paths.ts";
+import type { DoorVariant } from "../store/registry/doors.ts";
 
 /** With a socket's name this stays under the 103 bytes that macOS allows. */
 const LONGEST_DIRECTORY = 78;

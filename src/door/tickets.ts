@@ -1,9 +1,9 @@
-// The daemon's side of the tickets with which a shim finds an open door by itself. See integrations/shims/tickets.ts.
+// The daemon's side of the tickets with which a shim finds an open door by itself. See cli/integrations/shims/tickets.ts.
 
 import { MINUTE, SECOND } from "../base/clock.ts";
 import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
+import type { StatePaths } from "../base/platform/state_paths.ts";
 
 export interface TicketTerms {
   /** A file that exists until the ticket is revoked. */

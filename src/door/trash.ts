@@ -5,13 +5,13 @@ import { type Container, type EngineObject, isRunning, type Volume } from "../en
 import { RANDOM_NAME } from "../model/decode.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, serviceSlot } from "../model/labels.ts";
 import { isIncomplete, resourceKey } from "../model/resource.ts";
-import { exists } from "../platform/files.ts";
-import { lookOnceMore } from "../resources/observations.ts";
-import { pinCheck } from "../resources/pinned.ts";
-import { isProven } from "../resources/proof.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import { type Entry, listEntries } from "../resources/trash/entries.ts";
-import { settleAbandoned } from "../resources/trash/settle.ts";
+import { exists } from "../base/platform/files.ts";
+import { lookOnceMore } from "../store/observations.ts";
+import { pinCheck } from "../store/pinned.ts";
+import { isProven } from "../store/proof.ts";
+import type { ResourceStore } from "../store/store.ts";
+import { type Entry, listEntries } from "../store/trash/entries.ts";
+import { settleAbandoned } from "../store/trash/settle.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
 import { type DoorRequest, trashWishesOf } from "./request.ts";
 

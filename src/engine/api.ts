@@ -4,7 +4,7 @@ import { MINUTE, SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode, encode } from "../base/text.ts";
 import { formatDuration } from "../base/units.ts";
-import { type Address, connect, describeAddress, type Socket } from "../platform/socket.ts";
+import { type Address, connect, describeAddress, type Socket } from "../base/platform/socket.ts";
 import type { DELETE } from "./deleter.ts";
 import { type HttpHead, readBody, readHead, writeRequest } from "./http.ts";
 import { inDockersTerms, type PodmanVersion, podmanVersionOf } from "./podman/version.ts";

@@ -1,6 +1,6 @@
 import { BosnError } from "../base/errors.ts";
-import type { Host } from "../platform/host.ts";
-import { load } from "../platform/load.ts";
+import type { Host } from "../base/platform/host.ts";
+import { load } from "../base/platform/load.ts";
 import type { EngineApi } from "./api.ts";
 import type { BuildEvent } from "./build_event.ts";
 import { inspectedImage } from "./object_replies.ts";

@@ -1,5 +1,5 @@
 // The variables that tell Docker's clients where to go. Each call through a shim loads this, so it imports next to nothing.
-import { below, type Environment, homeDirectory, type Host } from "../platform/host.ts";
+import { below, type Environment, homeDirectory, type Host } from "../base/platform/host.ts";
 
 /** Holds the project name that bosn chose, so that a nested bosn does not take it for the user's. */
 export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";

@@ -1,5 +1,5 @@
 // The engine's delete calls. They can be reached only with the keys in this file, and outside engine/ only
-// resources/remover.ts imports it. tests/unit/layers_test.ts checks that.
+// store/remover.ts imports it. tests/unit/layers_test.ts checks that.
 import type { CacheRecord } from "./buildkit/cache_records.ts";
 import type { Network, Removal } from "./objects.ts";
 

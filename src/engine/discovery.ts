@@ -1,9 +1,9 @@
 // Where an engine may be: first what Docker's own CLI would use, then the sockets that the usual products make.
 import * as v from "valibot";
 import { BosnError, messageOf } from "../base/errors.ts";
-import { ifExists } from "../platform/files.ts";
-import { below, homeDirectory, type Host } from "../platform/host.ts";
-import type { Address, TlsFiles } from "../platform/socket.ts";
+import { ifExists } from "../base/platform/files.ts";
+import { below, homeDirectory, type Host } from "../base/platform/host.ts";
+import type { Address, TlsFiles } from "../base/platform/socket.ts";
 import { configDirectory } from "./client_variables.ts";
 import { contextFile } from "./docker_config.ts";
 import { podmanSockets } from "./podman/sockets.ts";

@@ -4,8 +4,8 @@ import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { decode } from "../base/text.ts";
-import { exists, ifExists } from "../platform/files.ts";
-import { below, type Environment, type Host } from "../platform/host.ts";
+import { exists, ifExists } from "../base/platform/files.ts";
+import { below, type Environment, type Host } from "../base/platform/host.ts";
 import { configDirectory, isDoorAddress, outerEngineVariables } from "./client_variables.ts";
 
 const text = v.nullish(v.string(), "");

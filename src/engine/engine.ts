@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { BosnError, hasCode, messageOf } from "../base/errors.ts";
-import { type Address, describeAddress } from "../platform/socket.ts";
+import { type Address, describeAddress } from "../base/platform/socket.ts";
 import { EngineApi } from "./api.ts";
 import { DELETER, type EngineDeleter } from "./deleter.ts";
 import type { Candidate } from "./discovery.ts";

@@ -3,7 +3,7 @@
 import { type ByteReader, concat, writeAll } from "../base/byte_stream.ts";
 import { encode } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
-import type { Socket } from "../platform/socket.ts";
+import type { Socket } from "../base/platform/socket.ts";
 
 export interface HttpRequest {
   readonly method: string;

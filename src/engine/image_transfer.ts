@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { SECOND } from "../base/clock.ts";
 import { encode } from "../base/text.ts";
-import type { Host } from "../platform/host.ts";
+import type { Host } from "../base/platform/host.ts";
 import { BULK_TIMEOUT_MS, type EngineApi, EngineRefusal } from "./api.ts";
 import { jsonLines } from "./json_lines.ts";
 import type { Image } from "./objects.ts";

@@ -1,8 +1,8 @@
 // Finds Docker's own programs, behind any shims of ours.
 import { BosnError } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
-import type { Host } from "../platform/host.ts";
-import { currentInstallation, isBosnExecutable } from "../platform/self.ts";
+import type { Host } from "../base/platform/host.ts";
+import { currentInstallation, isBosnExecutable } from "../base/platform/self.ts";
 import { configDirectory, SHIM_DEPTH } from "./client_variables.ts";
 
 export interface RealProgram {

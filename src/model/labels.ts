@@ -8,7 +8,7 @@ const PREFIX = "com.zackees.bosn.";
 const REQUIRED = ["registry", "kind", "stack", "generation", "scope", "workspace", "created"] as const;
 const OPTIONAL = ["name", "sandbox", "workspace-id", "checkout"] as const;
 
-/** Names the call through the door that created the object. See registry/creations.ts. */
+/** Names the call through the door that created the object. See store/registry/creations.ts. */
 export const CREATION_LABEL = `${PREFIX}creation`;
 /** On the containers that read sizes for us, and on those through which the trash reaches a volume. Each has the registry's id. */
 export const PROBE_LABEL = `${PREFIX}probe`;

@@ -12,7 +12,7 @@ export const RESOURCE = v.object({
   /** Only shown to users. No decision reads it. */
   origin: v.picklist(["manifest", "door", "adopted"]),
   evidence: v.pipe(v.string(), v.parseJson(), EVIDENCE),
-  /** What must match for an engine object to be this resource. See resources/proof.ts. */
+  /** What must match for an engine object to be this resource. See store/proof.ts. */
   proof: v.picklist(["name", "nonce", "id", "created"]),
   name: v.string(),
   engineId: v.nullable(v.string()),

@@ -1,9 +1,9 @@
 // Which host paths a sandbox sees, and where.
 import { join, posix, resolve } from "node:path";
 import { BosnError, messageOf } from "../base/errors.ts";
-import type { Mount } from "../manifest/stack.ts";
-import { ifExists } from "../platform/files.ts";
-import { type Checkout, checkoutAt } from "../scope/git.ts";
+import type { Mount } from "../config/manifest/stack.ts";
+import { ifExists } from "../base/platform/files.ts";
+import { type Checkout, checkoutAt } from "../store/scope/git.ts";
 
 export interface Bind {
   /** With links resolved. */

@@ -3,13 +3,13 @@ import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
-import { HEARTBEAT_DESTINATION } from "../manifest/written_stack.ts";
+import { HEARTBEAT_DESTINATION } from "../config/manifest/written_stack.ts";
 import { bosnLabelsOf, type Labels, labelsOf } from "../model/labels.ts";
 import { scratchName } from "../model/names.ts";
 import { type NewResource, newResource } from "../model/resource.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import type { Lease } from "../resources/lease.ts";
-import { confirmObject } from "../resources/rows.ts";
+import type { StatePaths } from "../base/platform/state_paths.ts";
+import type { Lease } from "../store/lease.ts";
+import { confirmObject } from "../store/rows.ts";
 import { type Bind, declaredBinds } from "./binds.ts";
 
 // The container's first process. Waiting reaps orphans. It stops only on a signal that no `pkill` inside is likely to

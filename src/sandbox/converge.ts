@@ -2,14 +2,14 @@ import { posix } from "node:path";
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
-import { type BuildDeps, builtImage, externalImage, type Requester } from "../build/images.ts";
-import { changesSince, describeChanges } from "../digest/changes.ts";
-import { type Digester, generationOf, type StackInputs } from "../digest/inputs.ts";
+import { type BuildDeps, builtImage, externalImage, type Requester } from "./build/images.ts";
+import { changesSince, describeChanges } from "./digest/changes.ts";
+import { type Digester, generationOf, type StackInputs } from "./digest/inputs.ts";
 import type { ImageDetails } from "../engine/objects.ts";
-import type { Stack, Volume } from "../manifest/stack.ts";
+import type { Stack, Volume } from "../config/manifest/stack.ts";
 import { resourceKey } from "../model/resource.ts";
-import { reviewPins } from "../resources/pins.ts";
-import type { Seeder } from "../resources/volumes/seeder.ts";
+import { reviewPins } from "../store/pins.ts";
+import type { Seeder } from "../store/volumes/seeder.ts";
 import { type AttachedVolume, attachVolume, volumeKeys } from "./volumes.ts";
 
 export interface ConvergeDeps {

@@ -4,12 +4,12 @@ import { concat } from "../base/byte_stream.ts";
 import { sha256 } from "../base/hash.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { decode } from "../base/text.ts";
-import type { Watcher } from "../build/job.ts";
+import type { Watcher } from "./build/job.ts";
 import { Exec, runToEnd, scriptArgv } from "../engine/exec.ts";
 import type { Container } from "../engine/objects.ts";
-import { type ExecContext, runSteps } from "../exec/step.ts";
-import type { Lifecycle } from "../manifest/stack.ts";
-import type { Environment } from "../platform/host.ts";
+import { type ExecContext, runSteps } from "./exec/step.ts";
+import type { Lifecycle } from "../config/manifest/stack.ts";
+import type { Environment } from "../base/platform/host.ts";
 
 /** /dev is made afresh at each start. */
 const MARKERS = {

@@ -1,11 +1,11 @@
-import type { Requester } from "../build/images.ts";
+import type { Requester } from "./build/images.ts";
 import type { TerminalSize } from "../engine/exec.ts";
-import type { Command } from "../exec/command.ts";
-import { commandEnvironment, keepingOddVariables, passedEnvironment } from "../exec/environment.ts";
-import { openFeed } from "../exec/input_feed.ts";
-import type { Spares } from "../exec/spares.ts";
-import { startDirectory } from "../exec/workdir.ts";
-import type { Environment } from "../platform/host.ts";
+import type { Command } from "./exec/command.ts";
+import { commandEnvironment, keepingOddVariables, passedEnvironment } from "./exec/environment.ts";
+import { openFeed } from "./exec/input_feed.ts";
+import type { Spares } from "./exec/spares.ts";
+import { startDirectory } from "./exec/workdir.ts";
+import type { Environment } from "../base/platform/host.ts";
 import { prepare, type PrepareDeps, retryIfVanished } from "./prepare.ts";
 import type { Target } from "./target.ts";
 

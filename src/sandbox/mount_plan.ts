@@ -1,10 +1,10 @@
 // What a sandbox shows of the host. Under `repo` isolation that is every worktree of the repository.
 import { join } from "node:path";
 import { DOOR_DESTINATION } from "../model/names.ts";
-import { exists } from "../platform/files.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { checkoutAround, linkedWorktrees } from "../scope/git.ts";
-import { pathBelow } from "../scope/workspace.ts";
+import { exists } from "../base/platform/files.ts";
+import type { SandboxRecord } from "../store/registry/sandbox_records.ts";
+import { checkoutAround, linkedWorktrees } from "../store/scope/git.ts";
+import { pathBelow } from "../store/scope/workspace.ts";
 import { type Bind, bindOf, declaredBinds, gitBinds, ownPathInside } from "./binds.ts";
 import type { Target } from "./target.ts";
 

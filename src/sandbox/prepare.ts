@@ -1,26 +1,26 @@
 // From a target to a sandbox that is ready for commands: image, pack, container, setup, services.
 import { attempt, BosnError } from "../base/errors.ts";
-import type { Requester } from "../build/images.ts";
+import type { Requester } from "./build/images.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import { UnmountedContainer } from "../engine/exec.ts";
 import type { ImageDetails } from "../engine/objects.ts";
-import { readEnvFiles } from "../exec/env_files.ts";
+import { readEnvFiles } from "./exec/env_files.ts";
 import {
   commandEnvironment,
   type EnvSources,
   keepingOddVariables,
   passedEnvironment,
   proxiesFor,
-} from "../exec/environment.ts";
-import { LaunchFailure } from "../exec/launcher.ts";
-import { endOrphans } from "../exec/orphans.ts";
-import type { ExecContext } from "../exec/step.ts";
-import { sandboxUser } from "../exec/user.ts";
-import { shownAt, startDirectory, type WorkdirInputs } from "../exec/workdir.ts";
-import type { Stack } from "../manifest/stack.ts";
+} from "./exec/environment.ts";
+import { LaunchFailure } from "./exec/launcher.ts";
+import { endOrphans } from "./exec/orphans.ts";
+import type { ExecContext } from "./exec/step.ts";
+import { sandboxUser } from "./exec/user.ts";
+import { shownAt, startDirectory, type WorkdirInputs } from "./exec/workdir.ts";
+import type { Stack } from "../config/manifest/stack.ts";
 import { DOOR_DESTINATION } from "../model/names.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import type { Lease } from "../resources/lease.ts";
+import type { SandboxRecord } from "../store/registry/sandbox_records.ts";
+import type { Lease } from "../store/lease.ts";
 import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, type ConvergeDeps, convergeOn } from "./converge.ts";

@@ -2,8 +2,8 @@ import { unlessAborted } from "../base/abort.ts";
 import { type Clock, MINUTE, SECOND } from "../base/clock.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
 import { formatDuration } from "../base/units.ts";
-import type { Command } from "../exec/command.ts";
-import { type ExecContext, followStep, startStep, Tail } from "../exec/step.ts";
+import type { Command } from "./exec/command.ts";
+import { type ExecContext, followStep, startStep, Tail } from "./exec/step.ts";
 
 export const SERVICE_LINES_KEPT = 1000;
 const FIRST_RESTART_MS = SECOND / 4;

@@ -3,17 +3,17 @@ import * as v from "valibot";
 import { BosnError } from "../base/errors.ts";
 import { suggest } from "../base/nearest.ts";
 import type { ImageDetails } from "../engine/objects.ts";
-import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../manifest/manifest.ts";
-import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../manifest/stack.ts";
+import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../config/manifest/manifest.ts";
+import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../config/manifest/stack.ts";
 import { ownerNameOfScope } from "../model/owner.ts";
-import type { Environment } from "../platform/host.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import { lookUpWorkspace } from "../scope/known_workspaces.ts";
-import { agentIds, type Resolution, resolveScope } from "../scope/scope.ts";
-import { scopeName } from "../scope/scope_name.ts";
-import { requireManifest, workspaceOf } from "../scope/workspace.ts";
+import type { Environment } from "../base/platform/host.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import type { SandboxRecord } from "../store/registry/sandbox_records.ts";
+import type { Workspace } from "../store/registry/workspaces.ts";
+import { lookUpWorkspace } from "../store/scope/known_workspaces.ts";
+import { agentIds, type Resolution, resolveScope } from "../store/scope/scope.ts";
+import { scopeName } from "../store/scope/scope_name.ts";
+import { requireManifest, workspaceOf } from "../store/scope/workspace.ts";
 
 const text = v.optional(v.string());
 

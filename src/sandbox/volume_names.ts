@@ -2,13 +2,13 @@
 import { dirname } from "node:path";
 import { BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
-import type { Stack, Volume } from "../manifest/stack.ts";
+import type { Stack, Volume } from "../config/manifest/stack.ts";
 import { forkVolumeName, isRepositoryVolume, secondName, volumeName } from "../model/names.ts";
-import type { Registry } from "../registry/registry.ts";
-import { pinnedName } from "../resources/pins.ts";
-import { checkoutAround } from "../scope/git.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
-import { realPath } from "../scope/workspace.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import { pinnedName } from "../store/pins.ts";
+import { checkoutAround } from "../store/scope/git.ts";
+import { whereIs } from "../store/scope/known_workspaces.ts";
+import { realPath } from "../store/scope/workspace.ts";
 
 /** A `fork` has its own volumes, except for those with machine scope. */
 export interface VolumeOwner {

@@ -1,20 +1,20 @@
 // Finding, making and pinning the volumes of a stack.
 import { formatDuration } from "../base/units.ts";
-import type { Requester } from "../build/images.ts";
+import type { Requester } from "./build/images.ts";
 import type { Volume as EngineVolume } from "../engine/objects.ts";
-import type { Stack, Volume } from "../manifest/stack.ts";
+import type { Stack, Volume } from "../config/manifest/stack.ts";
 import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";
 import { pinName } from "../model/names.ts";
 import { newResource, type Purpose, resourceKey } from "../model/resource.ts";
-import { exists } from "../platform/files.ts";
-import { type HistoryEvent, REMOVED_BY_USER } from "../registry/history.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Lease, Obtained } from "../resources/lease.ts";
-import { noteMount } from "../resources/observations.ts";
-import type { Seeder } from "../resources/volumes/seeder.ts";
-import { workspaceInLabels } from "../resources/workspace_labels.ts";
-import { lookUpWorkspace } from "../scope/known_workspaces.ts";
-import { inMainCheckout, linkedWorktreeOf } from "../scope/worktree.ts";
+import { exists } from "../base/platform/files.ts";
+import { type HistoryEvent, REMOVED_BY_USER } from "../store/registry/history.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import type { Lease, Obtained } from "../store/lease.ts";
+import { noteMount } from "../store/observations.ts";
+import type { Seeder } from "../store/volumes/seeder.ts";
+import { workspaceInLabels } from "../store/workspace_labels.ts";
+import { lookUpWorkspace } from "../store/scope/known_workspaces.ts";
+import { inMainCheckout, linkedWorktreeOf } from "../store/scope/worktree.ts";
 import { namesOf, type VolumeOwner } from "./volume_names.ts";
 
 export interface AttachedVolume extends Pick<Volume, "scope"> {

@@ -3,11 +3,11 @@ import { globSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../base/errors.ts";
 import { decode, plural, randomHex } from "../base/text.ts";
-import { readWorktreeSettings } from "../manifest/worktree_settings.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import { locateManifest, pathBelow, realPath } from "../scope/workspace.ts";
-import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../scope/worktree.ts";
+import { readWorktreeSettings } from "../config/manifest/worktree_settings.ts";
+import type { Registry } from "../store/registry/registry.ts";
+import type { Workspace } from "../store/registry/workspaces.ts";
+import { locateManifest, pathBelow, realPath } from "../store/scope/workspace.ts";
+import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../store/scope/worktree.ts";
 
 /** Each pattern is copied once, so a file that the user deletes stays deleted. Returns the paths that were copied. */
 async function copyWorktreeFiles(

@@ -1,10 +1,10 @@
 // Whether anyone still has a claim on a resource.
 import { isClientOwner, isWrapOwner, stackOf } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import type { Use } from "../registry/uses.ts";
-import { isWorktree, type KnownWorkspace } from "../registry/workspaces.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import type { SandboxRecord } from "./registry/sandbox_records.ts";
+import type { Use } from "./registry/uses.ts";
+import { isWorktree, type KnownWorkspace } from "./registry/workspaces.ts";
 import { Classifier, type Rows } from "./classifier.ts";
 import { Declarations, type DeclaredRecords } from "./declarations.ts";
 import { subjectOf } from "./keeping.ts";

@@ -1,16 +1,16 @@
 // Gathers the facts on which model/cache_or_data.ts decides, from the registry or from a copy of its rows.
 import type { Container, EngineObject } from "../engine/objects.ts";
-import { isDevContainerFile } from "../manifest/manifest_file.ts";
+import { isDevContainerFile } from "../config/manifest/manifest_file.ts";
 import { type CacheGround, cacheGround, type ClassFacts } from "../model/cache_or_data.ts";
 import { clientPurposeOf, RANDOM_NAME } from "../model/decode.ts";
 import type { Evidence } from "../model/evidence.ts";
 import { COMPOSE_PROJECT } from "../model/labels.ts";
 import { isWrapOwner } from "../model/owner.ts";
 import { type Purpose, type Resource, resourceKey } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Use } from "../registry/uses.ts";
-import { isWorktree, type Workspace } from "../registry/workspaces.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import type { Registry } from "./registry/registry.ts";
+import type { Use } from "./registry/uses.ts";
+import { isWorktree, type Workspace } from "./registry/workspaces.ts";
 import { hasOthersTag } from "./proof.ts";
 import type { WorkspaceFiles } from "./workspace_files.ts";
 

@@ -2,8 +2,8 @@
 import { pinnedVolume } from "../model/names.ts";
 import { isClientOwner, stackOf } from "../model/owner.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
-import type { Use } from "../registry/uses.ts";
-import type { KnownWorkspace } from "../registry/workspaces.ts";
+import type { Use } from "./registry/uses.ts";
+import type { KnownWorkspace } from "./registry/workspaces.ts";
 import { pinSetting } from "./pins.ts";
 import type { ManifestReading, WorkspaceFiles } from "./workspace_files.ts";
 

@@ -6,8 +6,8 @@ import { isStillServed } from "../engine/image_transfer.ts";
 import type { Image } from "../engine/objects.ts";
 import { cacheMarksFor } from "../model/cache_places.ts";
 import type { Resource } from "../model/resource.ts";
-import { canList } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
+import { canList } from "../base/platform/files.ts";
+import type { Host } from "../base/platform/host.ts";
 import { withHelper } from "./helpers.ts";
 import type { ResourceStore } from "./store.ts";
 

@@ -14,8 +14,8 @@ import {
 import { keepMarkerName, opaqueWorkspaceId } from "../model/names.ts";
 import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
 import { newResource, type Resource, resourceKey } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree } from "../registry/workspaces.ts";
+import type { Registry } from "./registry/registry.ts";
+import { isWorktree } from "./registry/workspaces.ts";
 import { workspaceInLabels } from "./workspace_labels.ts";
 
 /** What is kept as one: `project:NAME`, or one object as `KIND:ID:GENERATION`. A marker has it as its generation. */

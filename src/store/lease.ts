@@ -4,7 +4,7 @@ import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";
 import { secondName } from "../model/names.ts";
 import type { Owner } from "../model/owner.ts";
 import { isIncomplete, type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
-import type { Workspace } from "../registry/workspaces.ts";
+import type { Workspace } from "./registry/workspaces.ts";
 import { isProven } from "./proof.ts";
 import { replaceRow } from "./rows.ts";
 import type { ResourceStore } from "./store.ts";

@@ -4,7 +4,7 @@ import { isOwnedBy } from "../model/labels.ts";
 import { pinName } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
 import { newResource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Registry } from "./registry/registry.ts";
 import { type Pin, unlistedSince } from "./declarations.ts";
 import type { ResourceStore } from "./store.ts";
 

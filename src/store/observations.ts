@@ -4,9 +4,9 @@ import { type Container, type EngineObject, isRunning, type Listing } from "../e
 import type { CacheGround } from "../model/cache_or_data.ts";
 import { bosnLabelsOf, COMPOSE_DIRECTORY, isHelper } from "../model/labels.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { isWorktree } from "../registry/workspaces.ts";
+import type { Policy } from "../config/policy/policy_keys.ts";
+import type { Registry } from "./registry/registry.ts";
+import { isWorktree } from "./registry/workspaces.ts";
 import { Claims } from "./claims.ts";
 import { heldBy } from "./proof.ts";
 import { readRecords } from "./records.ts";

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
-import { replaceFileDurably } from "../platform/durable_files.ts";
-import { ifExists, namesIn } from "../platform/files.ts";
+import { replaceFileDurably } from "../base/platform/durable_files.ts";
+import { ifExists, namesIn } from "../base/platform/files.ts";
 
 const OPERATION = v.variant("kind", [
   /** The files of these volumes are moved into the vaults of their entries, and the volumes are then removed. */

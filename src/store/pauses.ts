@@ -3,7 +3,7 @@ import * as v from "valibot";
 import { ignoring } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Objects } from "../engine/objects.ts";
-import type { MetaKey, Registry } from "../registry/registry.ts";
+import type { MetaKey, Registry } from "./registry/registry.ts";
 
 export const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
 

@@ -1,5 +1,5 @@
 import type { Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Registry } from "./registry/registry.ts";
 import { Declarations } from "./declarations.ts";
 import { readRecords } from "./records.ts";
 import type { WorkspaceFiles } from "./workspace_files.ts";

@@ -1,10 +1,10 @@
 // A pin is a row and a marker volume, one for each stack that asks. It is in force for as long as it has a use.
-import type { Stack, Volume } from "../manifest/stack.ts";
+import type { Stack, Volume } from "../config/manifest/stack.ts";
 import { isRepositoryVolume, pinnedVolume, secondName, volumeName } from "../model/names.ts";
 import { stackOf } from "../model/owner.ts";
 import type { Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Use } from "../registry/uses.ts";
+import type { Registry } from "./registry/registry.ts";
+import type { Use } from "./registry/uses.ts";
 
 const VOLUME_KEY = "volume:";
 const ANY_GENERATION = `sha256:${"?".repeat(12)}`;

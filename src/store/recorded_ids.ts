@@ -4,7 +4,7 @@ import * as v from "valibot";
 import { attempt } from "../base/errors.ts";
 import type { Listing } from "../engine/objects.ts";
 import type { Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Registry } from "./registry/registry.ts";
 import { everyObject } from "./proof.ts";
 import { registerSavedRow, SAVED_ROW, SAVED_WORKSPACE, saveRow } from "./saved_row.ts";
 import { workspaceInLabels, workspaceLabels } from "./workspace_labels.ts";

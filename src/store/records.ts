@@ -1,6 +1,6 @@
-import type { LeaseRow } from "../registry/leases.ts";
-import { MEASUREMENT, type Measurement } from "../registry/measurement.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { LeaseRow } from "./registry/leases.ts";
+import { MEASUREMENT, type Measurement } from "./registry/measurement.ts";
+import type { Registry } from "./registry/registry.ts";
 import type { ClaimRecords } from "./claims.ts";
 
 /** The registry at one instant. */

@@ -1,6 +1,6 @@
 // The ways in which code outside the store may add or drop a resource's row. A layers test holds it to these.
 import type { NewResource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Registry } from "./registry/registry.ts";
 
 /** Gives a row to an object that exists. Returns false, and changes nothing, if its key has a row already. */
 export function registerObject({ resources }: Registry, resource: NewResource, engineId: string, now: number): boolean {

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { EVIDENCE } from "../model/evidence.ts";
 import { RESOURCE, type Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
+import type { Registry } from "./registry/registry.ts";
 import { workspaceInLabels, workspaceLabels } from "./workspace_labels.ts";
 
 const optionalText = v.optional(v.string());

@@ -1,13 +1,13 @@
 // What collection reads from the workspaces themselves: where each is, and what its manifest says now.
 import { attempt, hasCode } from "../base/errors.ts";
-import { parseManifest } from "../manifest/manifest.ts";
-import { isDevContainerFile, readManifestText } from "../manifest/manifest_file.ts";
-import type { Stack } from "../manifest/stack.ts";
-import { readWorktreeSettings } from "../manifest/worktree_settings.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import { CheckoutFinder } from "../scope/checkout_identity.ts";
-import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
-import { locate, locateManifest, workspaceOf } from "../scope/workspace.ts";
+import { parseManifest } from "../config/manifest/manifest.ts";
+import { isDevContainerFile, readManifestText } from "../config/manifest/manifest_file.ts";
+import type { Stack } from "../config/manifest/stack.ts";
+import { readWorktreeSettings } from "../config/manifest/worktree_settings.ts";
+import type { Workspace } from "./registry/workspaces.ts";
+import { CheckoutFinder } from "./scope/checkout_identity.ts";
+import { type Whereabouts, whereIs } from "./scope/known_workspaces.ts";
+import { locate, locateManifest, workspaceOf } from "./scope/workspace.ts";
 
 /** `mayPin`: its text mentions a pin, or cannot be seen at all. */
 export type ManifestReading =

@@ -3,8 +3,8 @@ import { dirname, relative, sep } from "node:path";
 import * as v from "valibot";
 import type { BosnLabels } from "../model/labels.ts";
 import { opaqueWorkspaceId } from "../model/names.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
+import type { Registry } from "./registry/registry.ts";
+import type { CheckoutIdentity, Workspace } from "./registry/workspaces.ts";
 
 type WorkspaceLabels = Pick<BosnLabels, "workspace" | "workspace-id" | "checkout">;
 

@@ -7,8 +7,8 @@ import { sha256 } from "../../src/base/hash.ts";
 import { MIB } from "../../src/base/units.ts";
 import { adoptionFindings } from "../../src/cli/doctor/adoption_findings.ts";
 import { connectEngine } from "../../src/engine/engine.ts";
-import { statePaths } from "../../src/platform/state_paths.ts";
-import { Registry } from "../../src/registry/registry.ts";
+import { statePaths } from "../../src/base/platform/state_paths.ts";
+import { Registry } from "../../src/store/registry/registry.ts";
 import { dockerOnly, type PrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { LABEL, Project, waitFor } from "../support/project.ts";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { VERSION } from "../../src/base/version.ts";
-import { connect } from "../../src/platform/socket.ts";
-import { Channel } from "../../src/protocol/channel.ts";
+import { connect } from "../../src/base/platform/socket.ts";
+import { Channel } from "../../src/daemon/protocol/channel.ts";
 import { BOSN, isAlive, Project, waitFor } from "../support/project.ts";
 import { newerBosn } from "../support/shims.ts";
 

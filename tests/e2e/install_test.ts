@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { MINUTE } from "../../src/base/clock.ts";
-import { namesIn } from "../../src/platform/files.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
 import { sharedEngine } from "../support/engine.ts";
 import manifest from "../../package.json" with { type: "json" };

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { encode, shellWord } from "../../src/base/text.ts";
-import { namesIn } from "../../src/platform/files.ts";
-import { statePaths } from "../../src/platform/state_paths.ts";
-import { HELD_DOORS } from "../../src/registry/doors.ts";
-import { Registry } from "../../src/registry/registry.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
+import { statePaths } from "../../src/base/platform/state_paths.ts";
+import { HELD_DOORS } from "../../src/store/registry/doors.ts";
+import { Registry } from "../../src/store/registry/registry.ts";
 import { run } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { addRow, composeFile, composeProject, READ } from "../support/database.ts";

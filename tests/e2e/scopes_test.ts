@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { resolveScope } from "../../src/scope/scope.ts";
-import { scopeName } from "../../src/scope/scope_name.ts";
+import { resolveScope } from "../../src/store/scope/scope.ts";
+import { scopeName } from "../../src/store/scope/scope_name.ts";
 import { Project } from "../support/project.ts";
 
 const manifest = (keys: string) => ({

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { shimText } from "../../src/integrations/shims/shim_text.ts";
+import { shimText } from "../../src/cli/integrations/shims/shim_text.ts";
 import { Project } from "../support/project.ts";
 
 /** A home whose name needs quoting. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { GIB } from "../../src/base/units.ts";
-import { namesIn } from "../../src/platform/files.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";

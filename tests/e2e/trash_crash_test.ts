@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { namesIn } from "../../src/platform/files.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { composeProject, rowsIn, trashed } from "../support/database.ts";

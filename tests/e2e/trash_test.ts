@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { DAY, HOUR } from "../../src/base/clock.ts";
-import { namesIn } from "../../src/platform/files.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { run } from "../../tools/engine/run.ts";

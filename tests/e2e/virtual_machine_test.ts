@@ -1,8 +1,8 @@
 // An engine whose disk bosn cannot read, as under Docker Desktop.
 import assert from "node:assert/strict";
 import { statfsSync } from "node:fs";
-import { statePaths } from "../../src/platform/state_paths.ts";
-import { NEXT_MAINTENANCE, Registry } from "../../src/registry/registry.ts";
+import { statePaths } from "../../src/base/platform/state_paths.ts";
+import { NEXT_MAINTENANCE, Registry } from "../../src/store/registry/registry.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import { startEngineFront } from "../support/engine_front.ts";

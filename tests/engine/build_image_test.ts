@@ -2,14 +2,14 @@
 import assert from "node:assert/strict";
 import { BosnError } from "../../src/base/errors.ts";
 import { randomHex } from "../../src/base/text.ts";
-import { contextTar } from "../../src/build/context_tar.ts";
-import type { BuildInputs } from "../../src/digest/inputs.ts";
+import { contextTar } from "../../src/sandbox/build/context_tar.ts";
+import type { BuildInputs } from "../../src/sandbox/digest/inputs.ts";
 import { EngineApi } from "../../src/engine/api.ts";
 import { buildImage, type BuildRequest } from "../../src/engine/build.ts";
 import type { BuildEvent } from "../../src/engine/build_event.ts";
 import { listCacheRecords } from "../../src/engine/buildkit/cache_records.ts";
 import { pullImage } from "../../src/engine/pull/pull.ts";
-import { currentHost } from "../../src/platform/host.ts";
+import { currentHost } from "../../src/base/platform/host.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { inputsOf } from "../support/build_inputs.ts";
 import { ENGINE_KINDS, ON_PODMAN, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { hasCode } from "../../src/base/errors.ts";
 import { sha256 } from "../../src/base/hash.ts";
-import type { InputEntry } from "../../src/digest/inputs.ts";
+import type { InputEntry } from "../../src/sandbox/digest/inputs.ts";
 import { type Files, Fixture } from "../../tools/digest_fixture.ts";
 import { type DevEngine, sharedEngine } from "../support/engine.ts";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { EngineLink } from "../../src/app/engine_link.ts";
-import { currentHost } from "../../src/platform/host.ts";
-import { statePaths } from "../../src/platform/state_paths.ts";
-import { Registry } from "../../src/registry/registry.ts";
+import { EngineLink } from "../../src/daemon/app/engine_link.ts";
+import { currentHost } from "../../src/base/platform/host.ts";
+import { statePaths } from "../../src/base/platform/state_paths.ts";
+import { Registry } from "../../src/store/registry/registry.ts";
 import { sharedEngine } from "../support/engine.ts";
 
 Deno.test("a new engine_timeout reaches the one runtime, and makes no second one", async () => {

@@ -1,6 +1,6 @@
 // `bosn clean` and `bosn reset`, through the product's own use cases, and what the user's word lets each take.
-import { clean } from "../../src/app/clean.ts";
-import { reset } from "../../src/app/reset.ts";
+import { clean } from "../../src/daemon/app/clean.ts";
+import { reset } from "../../src/daemon/app/reset.ts";
 import { COMPOSE_PROJECT } from "../../src/model/labels.ts";
 import { actAs } from "./actor.ts";
 import { withManifest } from "./manifest.ts";

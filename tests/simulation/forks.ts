@@ -1,6 +1,6 @@
 // `bosn fork`, through the product's own use case.
-import { fork } from "../../src/app/packs.ts";
-import { keyOf } from "../../src/scope/scope.ts";
+import { fork } from "../../src/daemon/app/packs.ts";
+import { keyOf } from "../../src/store/scope/scope.ts";
 import { actAs } from "./actor.ts";
 import { withManifest } from "./manifest.ts";
 import type { Thing } from "./model_engine.ts";

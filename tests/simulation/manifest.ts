@@ -1,8 +1,8 @@
 // A real manifest for the use cases that read one.
 import { tmpdir } from "node:os";
-import type { Registry } from "../../src/registry/registry.ts";
+import type { Registry } from "../../src/store/registry/registry.ts";
 import type { Selector } from "../../src/sandbox/target.ts";
-import { keyOf } from "../../src/scope/scope.ts";
+import { keyOf } from "../../src/store/scope/scope.ts";
 import { stackOf, type Workspace } from "./world.ts";
 
 const MANIFEST = `${tmpdir()}/bosn-simulation-${crypto.randomUUID()}.toml`;

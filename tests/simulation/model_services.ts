@@ -1,15 +1,15 @@
 // Stand-ins for the disk, the digester, and the few engine calls that do not go through `Objects`.
 import { hasCode } from "../../src/base/errors.ts";
 import { sha256 } from "../../src/base/hash.ts";
-import type { InputsOptions } from "../../src/digest/inputs.ts";
+import type { InputsOptions } from "../../src/sandbox/digest/inputs.ts";
 import type { Call, EngineApi } from "../../src/engine/api.ts";
 import { familiarName } from "../../src/engine/pull/reference.ts";
-import type { Stack } from "../../src/manifest/stack.ts";
-import type { Registry } from "../../src/registry/registry.ts";
-import type { Archiver } from "../../src/resources/trash/archiver.ts";
-import type { Entry } from "../../src/resources/trash/entries.ts";
-import type { VolumeAccess } from "../../src/resources/volumes/access.ts";
-import type { Place, VolumeFiles } from "../../src/resources/volumes/files.ts";
+import type { Stack } from "../../src/config/manifest/stack.ts";
+import type { Registry } from "../../src/store/registry/registry.ts";
+import type { Archiver } from "../../src/store/trash/archiver.ts";
+import type { Entry } from "../../src/store/trash/entries.ts";
+import type { VolumeAccess } from "../../src/store/volumes/access.ts";
+import type { Place, VolumeFiles } from "../../src/store/volumes/files.ts";
 import { currentActor } from "./actor.ts";
 import { modelCopies } from "./model_copies.ts";
 import { type CreateBody, provideVolume } from "./model_door.ts";

@@ -1,6 +1,6 @@
 // Judges each deletion by what commands were given and what users did. It never reads the registry.
 import { DAY, MINUTE } from "../../src/base/clock.ts";
-import type { ProcessIdentity } from "../../src/platform/process.ts";
+import type { ProcessIdentity } from "../../src/base/platform/process.ts";
 import type { Actor } from "./actor.ts";
 import type { Consent } from "./consent.ts";
 import { DoorOracle } from "./door_oracle.ts";

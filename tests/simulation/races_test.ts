@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { DAY } from "../../src/base/clock.ts";
 import { BosnError } from "../../src/base/errors.ts";
-import type { Pause } from "../../src/platform/pause_points.ts";
+import type { Pause } from "../../src/base/platform/pause_points.ts";
 import { refusal } from "./model_engine.ts";
 import { stage } from "./stage.ts";
 

@@ -1,6 +1,6 @@
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import { defaultPolicy } from "../../src/policy/policy_keys.ts";
-import { keyOf } from "../../src/scope/scope.ts";
+import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
+import { keyOf } from "../../src/store/scope/scope.ts";
 import { namesToClean } from "./consent.ts";
 import { COMMANDS } from "./docker_clients.ts";
 import { label, nameOf } from "./oracle.ts";

@@ -1,15 +1,15 @@
-// One daemon's life. Its requests follow src/app/run.ts and gc.ts, less the sockets and the real timers.
-import { adopt } from "../../src/app/adopt.ts";
-import { markDone } from "../../src/app/done.ts";
-import { recover } from "../../src/app/runtime.ts";
+// One daemon's life. Its requests follow src/daemon/app/run.ts and gc.ts, less the sockets and the real timers.
+import { adopt } from "../../src/daemon/app/adopt.ts";
+import { markDone } from "../../src/daemon/app/done.ts";
+import { recover } from "../../src/daemon/app/runtime.ts";
 import { failureOf } from "../../src/base/errors.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
-import { endOrphans } from "../../src/exec/orphans.ts";
-import type { Stack } from "../../src/manifest/stack.ts";
-import type { Database } from "../../src/registry/database.ts";
-import type { Lease } from "../../src/resources/lease.ts";
+import { endOrphans } from "../../src/sandbox/exec/orphans.ts";
+import type { Stack } from "../../src/config/manifest/stack.ts";
+import type { Database } from "../../src/store/registry/database.ts";
+import type { Lease } from "../../src/store/lease.ts";
 import { converge } from "../../src/sandbox/converge.ts";
-import { keyOf } from "../../src/scope/scope.ts";
+import { keyOf } from "../../src/store/scope/scope.ts";
 import { actAs, type Actor, currentActor } from "./actor.ts";
 import { cleanUp, resetVolume } from "./consent.ts";
 import { DockerClient } from "./docker_clients.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import type { Pause, PausePoint } from "../../src/platform/pause_points.ts";
-import { defaultPolicy } from "../../src/policy/policy_keys.ts";
+import type { Pause, PausePoint } from "../../src/base/platform/pause_points.ts";
+import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
 import type { DockerClient } from "./docker_clients.ts";
 import { SimulatedDaemon } from "./simulated_daemon.ts";
 import { emptyDatabase } from "./wiring.ts";

@@ -1,7 +1,7 @@
 // Everything that outlives a daemon: the engine, its disk, the clock, processes and workspaces.
-import type { Stack } from "../../src/manifest/stack.ts";
-import type { ProcessStatus } from "../../src/platform/process.ts";
-import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
+import type { Stack } from "../../src/config/manifest/stack.ts";
+import type { ProcessStatus } from "../../src/base/platform/process.ts";
+import { defaultPolicy, type Policy } from "../../src/config/policy/policy_keys.ts";
 import type { Actor } from "./actor.ts";
 import { Journal } from "./journal.ts";
 import { ModelEngine, type Thing } from "./model_engine.ts";

@@ -1,6 +1,6 @@
 import { sha256 } from "../../src/base/hash.ts";
 import { encode } from "../../src/base/text.ts";
-import type { BuildInputs } from "../../src/digest/inputs.ts";
+import type { BuildInputs } from "../../src/sandbox/digest/inputs.ts";
 
 /** A path that ends in "/" is a directory. Parents must be listed. */
 export type Tree = Record<string, string | { link: string } | { text: string; mode: number }>;

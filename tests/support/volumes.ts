@@ -1,7 +1,7 @@
 // Reads and writes the files of volumes from the host, past the engine and past bosn.
 
 import { existsSync } from "node:fs";
-import { namesIn } from "../../src/platform/files.ts";
+import { namesIn } from "../../src/base/platform/files.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { run } from "../../tools/engine/run.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 
-import { familyNamed, planLegacy } from "../../src/adopt/legacy.ts";
-import { warmPythonVolumes } from "../../src/adopt/python.ts";
-import { chooseRegistry } from "../../src/adopt/registries.ts";
+import { familyNamed, planLegacy } from "../../src/store/adopt/legacy.ts";
+import { warmPythonVolumes } from "../../src/store/adopt/python.ts";
+import { chooseRegistry } from "../../src/store/adopt/registries.ts";
 
 import { type Labels, labelsOf } from "../../src/model/labels.ts";
 

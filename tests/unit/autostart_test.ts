@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { autostartOn, launcherText } from "../../src/integrations/autostart.ts";
-import { crontabLine, launchdAgent, targetOf } from "../../src/integrations/autostart_text.ts";
+import { autostartOn, launcherText } from "../../src/cli/integrations/autostart.ts";
+import { crontabLine, launchdAgent, targetOf } from "../../src/cli/integrations/autostart_text.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
 

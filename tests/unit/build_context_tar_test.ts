@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { unpackTar } from "modern-tar";
 import { concat } from "../../src/base/byte_stream.ts";
-import { contextTar } from "../../src/build/context_tar.ts";
-import type { BuildInputs } from "../../src/digest/inputs.ts";
+import { contextTar } from "../../src/sandbox/build/context_tar.ts";
+import type { BuildInputs } from "../../src/sandbox/digest/inputs.ts";
 import { inputsOf } from "../support/build_inputs.ts";
 
 const tarOf = async (inputs: BuildInputs) => concat(await Array.fromAsync(contextTar(inputs).chunks));

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { encode } from "../../src/base/text.ts";
-import { BuildLog } from "../../src/build/progress.ts";
+import { BuildLog } from "../../src/sandbox/build/progress.ts";
 import { type BuildOutputOptions, createBuildOutput } from "../../src/cli/screens/build_output.ts";
 import type { BuildEvent, StepState } from "../../src/engine/build_event.ts";
 import { StatusReader } from "../../src/engine/buildkit/status.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { type CacheGround, cacheGround, type ClassFacts } from "../../src/model/cache_or_data.ts";
 import { isCachePlace } from "../../src/model/cache_places.ts";
 import type { Evidence } from "../../src/model/evidence.ts";
-import { withoutSecrets } from "../../src/resources/trash/volume_options.ts";
+import { withoutSecrets } from "../../src/store/trash/volume_options.ts";
 
 const PLACES: Record<string, boolean> = {
   "/app/node_modules": true,

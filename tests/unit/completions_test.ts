@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { offerFor } from "../../src/cli/completions/candidates.ts";
 import { SHELLS as SYNTAXES } from "../../src/cli/completions/shells.ts";
 import { readTypedLine } from "../../src/cli/completions/typed_line.ts";
-import { parseManifest } from "../../src/manifest/manifest.ts";
+import { parseManifest } from "../../src/config/manifest/manifest.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { parseBytes, parseSeconds } from "../../src/base/units.ts";
-import { loadManifest, parseManifest } from "../../src/manifest/manifest.ts";
-import { loadPolicy, resolvePolicy, spaceLimits } from "../../src/policy/policy.ts";
-import { defaultPolicy } from "../../src/policy/policy_keys.ts";
+import { loadManifest, parseManifest } from "../../src/config/manifest/manifest.ts";
+import { loadPolicy, resolvePolicy, spaceLimits } from "../../src/config/policy/policy.ts";
+import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
 
 const parse = (text: string) => parseManifest("/w/bosn.toml", text, "/w");
 const refusal = (work: () => unknown) => {

@@ -5,13 +5,13 @@ import { VERSION } from "../../src/base/version.ts";
 import { LOG_LIMIT_BYTES, logTo } from "../../src/daemon/log.ts";
 import { waitAfter } from "../../src/daemon/maintenance.ts";
 import { noticingJumps } from "../../src/daemon/steady_clock.ts";
-import { pathsToOwn } from "../../src/exec/user.ts";
-import { startDirectory } from "../../src/exec/workdir.ts";
-import { alarmFor, nextLookMs } from "../../src/gc/disk_guard.ts";
+import { pathsToOwn } from "../../src/sandbox/exec/user.ts";
+import { startDirectory } from "../../src/sandbox/exec/workdir.ts";
+import { alarmFor, nextLookMs } from "../../src/cleanup/guard/disk_guard.ts";
 import { pinName, pinnedVolume, volumeName } from "../../src/model/names.ts";
-import { defaultPolicy } from "../../src/policy/policy_keys.ts";
-import { hasLapsed } from "../../src/registry/leases.ts";
-import { isGone, locate } from "../../src/scope/workspace.ts";
+import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
+import { hasLapsed } from "../../src/store/registry/leases.ts";
+import { isGone, locate } from "../../src/store/scope/workspace.ts";
 
 Deno.test("the package and the program have one version", () => {
   assert.equal(JSON.parse(Deno.readTextFileSync(new URL("../../package.json", import.meta.url))).version, VERSION);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { DAY, systemClock } from "../../src/base/clock.ts";
 import { sha256 } from "../../src/base/hash.ts";
-import { changesSince, describeChanges } from "../../src/digest/changes.ts";
-import { SETTLE_MS } from "../../src/digest/file_tree.ts";
-import { generationOf } from "../../src/digest/inputs.ts";
+import { changesSince, describeChanges } from "../../src/sandbox/digest/changes.ts";
+import { SETTLE_MS } from "../../src/sandbox/digest/file_tree.ts";
+import { generationOf } from "../../src/sandbox/digest/inputs.ts";
 import { Fixture, type Settings } from "../../tools/digest_fixture.ts";
 
 const FILES = { Dockerfile: "FROM base\nCOPY site /site", "site/css/a.css": "a", "site/l": "-> x", other: "" };

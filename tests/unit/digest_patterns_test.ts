@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { BosnError } from "../../src/base/errors.ts";
-import { expand } from "../../src/digest/expand.ts";
-import { parseIgnoreFile } from "../../src/digest/ignore.ts";
-import { Pacer } from "../../src/digest/pacer.ts";
-import { reachOf } from "../../src/digest/reach.ts";
+import { expand } from "../../src/sandbox/digest/expand.ts";
+import { parseIgnoreFile } from "../../src/sandbox/digest/ignore.ts";
+import { Pacer } from "../../src/sandbox/digest/pacer.ts";
+import { reachOf } from "../../src/sandbox/digest/reach.ts";
 
 function scopeOf(rules: string, path: string) {
   return path.split("/").reduce((scope, name) => scope.inside(name), parseIgnoreFile(rules, ".dockerignore"));

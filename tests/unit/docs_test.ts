@@ -6,9 +6,9 @@ import { Validator } from "@cfworker/json-schema";
 import { parse } from "smol-toml";
 import { EXIT_BY_CODE } from "../../src/base/errors.ts";
 import { GLOBAL_FLAGS, RESERVED, SCOPING_FLAGS, VERBS } from "../../src/cli/verb_table.ts";
-import { parseManifest } from "../../src/manifest/manifest.ts";
-import { resolvePolicy } from "../../src/policy/policy.ts";
-import { defaultPolicy, POLICY_KEYS } from "../../src/policy/policy_keys.ts";
+import { parseManifest } from "../../src/config/manifest/manifest.ts";
+import { resolvePolicy } from "../../src/config/policy/policy.ts";
+import { defaultPolicy, POLICY_KEYS } from "../../src/config/policy/policy_keys.ts";
 import { manifestSchema, SCHEMA_FILE } from "../../tools/schema.ts";
 
 const ROOT = join(import.meta.dirname!, "../..");

@@ -4,7 +4,7 @@ import { concat } from "../../src/base/byte_stream.ts";
 import { encode } from "../../src/base/text.ts";
 import { unnamedProjectDirectory } from "../../src/compose/files.ts";
 import { chooseName } from "../../src/compose/project_name.ts";
-import { FrameReader, MessageReader } from "../../src/door/grpc_frames.ts";
+import { FrameReader, MessageReader } from "../../src/door/buildkit/grpc_frames.ts";
 import { mergeAt, parseObject } from "../../src/door/json_body.ts";
 import { selectionOf } from "../../src/door/prune_filters.ts";
 

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join, resolve } from "node:path";
 import { decode } from "../../src/base/text.ts";
 import { VERSION } from "../../src/base/version.ts";
-import { selfCommand } from "../../src/platform/self.ts";
+import { selfCommand } from "../../src/base/platform/self.ts";
 
 const given = Deno.env.get("TEST_BOSN");
 const [program, ...leading] = selfCommand({

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { patchJson } from "../../src/integrations/hook/json_patch.ts";
-import { preamble, toAppend } from "../../src/integrations/hook/preamble.ts";
-import { isSettings, withHook, withoutHook } from "../../src/integrations/hook/settings.ts";
+import { patchJson } from "../../src/cli/integrations/hook/json_patch.ts";
+import { preamble, toAppend } from "../../src/cli/integrations/hook/preamble.ts";
+import { isSettings, withHook, withoutHook } from "../../src/cli/integrations/hook/settings.ts";
 
 const COMMAND = "bosn :hook || true";
 const theirs = { type: "command", command: "echo bosn hook" };

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { StackDraft } from "../../src/init/draft.ts";
-import { stackFromDockerfile, stackFromImage } from "../../src/init/from_dockerfile.ts";
-import { renderManifest } from "../../src/init/render.ts";
-import { parseManifest } from "../../src/manifest/manifest.ts";
+import { StackDraft } from "../../src/cli/init/draft.ts";
+import { stackFromDockerfile, stackFromImage } from "../../src/cli/init/from_dockerfile.ts";
+import { renderManifest } from "../../src/cli/init/render.ts";
+import { parseManifest } from "../../src/config/manifest/manifest.ts";
 
 function load(stacks: readonly StackDraft[], origin = "a test") {
   const text = renderManifest({ origin, stacks, omissions: [] });

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { planNames } from "../../src/compose/own_names.ts";
-import { candidatePorts, overlap, parsePort } from "../../src/compose/ports.ts";
-import { freeSubnet, parseRoutes } from "../../src/compose/subnets.ts";
+import { planNames } from "../../src/door/isolation/own_names.ts";
+import { candidatePorts, overlap, parsePort } from "../../src/door/isolation/ports.ts";
+import { freeSubnet, parseRoutes } from "../../src/door/isolation/subnets.ts";
 import { withTags } from "../../src/door/isolation/solve.ts";
 import { mapOf, message } from "../../src/engine/buildkit/wire.ts";
-import { parseDotenv } from "../../src/manifest/dotenv.ts";
+import { parseDotenv } from "../../src/config/manifest/dotenv.ts";
 
 Deno.test("a worktree gets its own of each name that is not made up, external, shared or its own already", () => {
   const moves = planNames({

@@ -3,8 +3,8 @@ import * as fc from "fast-check";
 import { onAbort } from "../../src/base/abort.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import { BosnError } from "../../src/base/errors.ts";
-import type { Job } from "../../src/build/job.ts";
-import { JobQueue } from "../../src/build/job_queue.ts";
+import type { Job } from "../../src/sandbox/build/job.ts";
+import { JobQueue } from "../../src/sandbox/build/job_queue.ts";
 
 const CANCELLED = new BosnError("build.cancelled", "cancelled", "again");
 

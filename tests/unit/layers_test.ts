@@ -1,55 +1,86 @@
+// The rules about which code may reach which. docs/architecture.md explains them.
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 
 const SOURCE = resolve(import.meta.dirname!, "../../src");
-const LAYERS =
-  "cli init integrations daemon app protocol views trust devcontainer scan snapshots door compose gc adopt sandbox exec build disk buildcache resources digest scope manifest registry policy engine model platform base"
-    .split(
-      " ",
-    );
+/** A folder imports only from the rows below its own. */
+const LAYERS = [
+  ["cli"],
+  ["daemon"],
+  ["sandbox", "door"],
+  ["cleanup"],
+  ["compose"],
+  ["store"],
+  ["config"],
+  ["engine"],
+  ["model"],
+  ["base"],
+];
 
 const files = readdirSync(SOURCE, { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".ts"));
+const textOf = (file: string) => Deno.readTextFileSync(resolve(SOURCE, file));
+const folderOf = (file: string) => file.split("/")[0];
 
-function importsOf(file: string): string[] {
-  const specifiers = Deno.readTextFileSync(resolve(SOURCE, file)).matchAll(/(?:from |import |import\()"(\.[^"]+)"/g);
-  return [...specifiers].map(([, path]) => relative(SOURCE, resolve(SOURCE, dirname(file), path)));
+function targetsOf(file: string, pattern: RegExp): string[] {
+  return [...textOf(file).matchAll(pattern)].map(([, path]) =>
+    path.startsWith(".") ? relative(SOURCE, resolve(SOURCE, dirname(file), path)) : path
+  );
 }
 
-Deno.test("imports point down the layers, never up", () => {
-  const depth = (file: string) => LAYERS.indexOf(file.split("/")[0]);
+const importsOf = (file: string) => targetsOf(file, /(?:from |import |import\()"(\.[^"]+)"/g);
+/** What must be loaded before the file can run, libraries included. */
+const loadedBy = (file: string) => targetsOf(file, /^import (?!type )[^"]*"(.*)";/gm);
+
+Deno.test("imports point down the layers, and neither front end imports the other", () => {
+  const depth = (file: string) => LAYERS.findIndex((row) => row.includes(folderOf(file)));
   assert.deepEqual(files.filter((file) => depth(file) < 0), []);
   const edges = files.flatMap((file) => importsOf(file).map((target) => ({ file, target })));
   assert.ok(edges.length > files.length);
-  assert.deepEqual(edges.filter(({ file, target }) => depth(target) < depth(file)), []);
+  const wrong = edges.filter(({ file, target }) => folderOf(target) !== folderOf(file) && depth(target) <= depth(file));
+  assert.deepEqual(wrong, []);
+});
+
+Deno.test("no module needs itself in order to load", () => {
+  const cleared = new Set<string>();
+  const visit = (file: string, path: string[]) => {
+    assert.ok(!path.includes(file), [...path.slice(path.indexOf(file)), file].join(" -> "));
+    if (cleared.has(file) || !files.includes(file)) return;
+    for (const target of loadedBy(file)) visit(target, [...path, file]);
+    cleared.add(file);
+  };
+  for (const file of files) visit(file, []);
+});
+
+Deno.test("each module that is loaded on demand is the one whose type the caller names", () => {
+  const calls = files.flatMap((file) =>
+    [...textOf(file).matchAll(/load<typeof import\("(.*?)"\)>\(\s*"(.*?)"/g)].map(([, typed, loaded]) => ({
+      typed: relative(SOURCE, resolve(SOURCE, dirname(file), typed)),
+      loaded,
+    }))
+  );
+  assert.ok(calls.length > 20);
+  assert.deepEqual(calls.filter(({ typed, loaded }) => typed !== loaded || !existsSync(resolve(SOURCE, loaded))), []);
 });
 
 Deno.test("outside engine/, only the remover can reach the engine's delete calls", () => {
   const outside = files.filter((file) => !file.startsWith("engine/"));
   const keys = ["engine/deleter.ts", "engine/docker_objects.ts", "engine/podman/objects.ts"];
   assert.deepEqual(outside.filter((file) => importsOf(file).some((target) => keys.includes(target))), [
-    "resources/remover.ts",
+    "store/remover.ts",
   ]);
   // A prune is a POST, which the types cannot tell from any other.
-  const prunes = files.filter((file) => /path: [`"][^`"]*\/prune/.test(Deno.readTextFileSync(resolve(SOURCE, file))));
-  assert.deepEqual(prunes, ["engine/docker_objects.ts"]);
+  assert.deepEqual(files.filter((file) => /path: [`"][^`"]*\/prune/.test(textOf(file))), ["engine/docker_objects.ts"]);
 });
 
-Deno.test("the plan cannot see where a resource came from", () => {
-  const reading = files.filter((file) => file.startsWith("gc/"))
-    .filter((file) => /\borigin\b|"door"|"adopted"/.test(Deno.readTextFileSync(resolve(SOURCE, file))));
-  assert.deepEqual(reading, []);
+Deno.test("only the store adds a row, drops one or changes its state", () => {
+  const writers = files.filter((file) => /resources\.(intend|forget|markLive|setState)\(/.test(textOf(file)));
+  assert.deepEqual(new Set(writers.map(folderOf)), new Set(["store"]));
 });
 
 Deno.test("a warm `bosn run` loads no library, since `node:fs` alone takes longer than the rest of its start", () => {
   const loaded = new Set(["cli/main.ts", "cli/verbs/run.ts"]);
-  const libraries = [];
-  for (const file of loaded) {
-    for (const [, path] of Deno.readTextFileSync(resolve(SOURCE, file)).matchAll(/^import (?!type )[^"]*"(.*)";/gm)) {
-      if (path.startsWith(".")) loaded.add(relative(SOURCE, resolve(SOURCE, dirname(file), path)));
-      else libraries.push(`${file}: ${path}`);
-    }
-  }
+  for (const file of loaded) if (files.includes(file)) { for (const target of loadedBy(file)) loaded.add(target); }
   assert.ok(loaded.has("cli/client.ts"));
-  assert.deepEqual(libraries, []);
+  assert.deepEqual([...loaded].filter((one) => !files.includes(one)), []);
 });

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import { decide, plan, type ResourceFacts, TIERS } from "../../src/gc/plan.ts";
-import { type EvictionGoal, usageOf } from "../../src/gc/pressure.ts";
-import { dryRun, sweep } from "../../src/gc/sweep.ts";
-import { resolvePolicy } from "../../src/policy/policy.ts";
-import { defaultPolicy, type Policy } from "../../src/policy/policy_keys.ts";
-import type { Space } from "../../src/registry/measurement.ts";
+import { decide, plan, type ResourceFacts, TIERS } from "../../src/cleanup/gc/plan.ts";
+import { type EvictionGoal, usageOf } from "../../src/cleanup/gc/pressure.ts";
+import { dryRun, sweep } from "../../src/cleanup/gc/sweep.ts";
+import { resolvePolicy } from "../../src/config/policy/policy.ts";
+import { defaultPolicy, type Policy } from "../../src/config/policy/policy_keys.ts";
+import type { Space } from "../../src/store/registry/measurement.ts";
 
 const NOW = 1000 * DAY;
 const POLICY = defaultPolicy(4);

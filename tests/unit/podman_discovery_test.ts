@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { engineCandidates } from "../../src/engine/discovery.ts";
-import type { Host } from "../../src/platform/host.ts";
-import { describeAddress } from "../../src/platform/socket.ts";
+import type { Host } from "../../src/base/platform/host.ts";
+import { describeAddress } from "../../src/base/platform/socket.ts";
 
 function tried(env: Host["env"], change: Partial<Host> = {}): string[] {
   const host: Host = { os: "linux", uid: 1000, gid: 1000, env: { HOME: "/no/home", ...env }, ...change };

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { encode } from "../../src/base/text.ts";
-import { attributeSteps, stepRecords } from "../../src/buildcache/buildah.ts";
-import { reach } from "../../src/buildcache/graph.ts";
-import { planCache } from "../../src/buildcache/plan.ts";
+import { attributeSteps, stepRecords } from "../../src/cleanup/buildcache/buildah.ts";
+import { reach } from "../../src/cleanup/buildcache/graph.ts";
+import { planCache } from "../../src/cleanup/buildcache/plan.ts";
 import { cacheMayBeStale, labelledDockerfile } from "../../src/engine/podman/build.ts";
 import { BuildahOutput } from "../../src/engine/podman/buildah_output.ts";
 import { inDockersTerms, podmanVersionOf } from "../../src/engine/podman/version.ts";
-import { PLAIN_LAYER } from "../../src/registry/build_cache.ts";
+import { PLAIN_LAYER } from "../../src/store/registry/build_cache.ts";
 
 Deno.test("Podman is known by its ping, and refused before 4.3", () => {
   const versionOf = (text: string) => podmanVersionOf(new Map([["libpod-api-version", text]]));

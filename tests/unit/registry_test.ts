@@ -2,15 +2,15 @@ import assert from "node:assert/strict";
 import * as v from "valibot";
 import { DAY, MINUTE } from "../../src/base/clock.ts";
 import { newResource } from "../../src/model/resource.ts";
-import { statePaths } from "../../src/platform/state_paths.ts";
-import { PLAIN_LAYER, readLedger } from "../../src/registry/build_cache.ts";
-import { Database } from "../../src/registry/database.ts";
-import { EVENTS_KEPT } from "../../src/registry/history.ts";
-import { IsolationRecords } from "../../src/registry/isolation.ts";
-import { migrate, MIGRATIONS, schemaVersion } from "../../src/registry/migrations.ts";
-import { Registry } from "../../src/registry/registry.ts";
-import { Claims } from "../../src/resources/claims.ts";
-import { readRecords } from "../../src/resources/records.ts";
+import { statePaths } from "../../src/base/platform/state_paths.ts";
+import { PLAIN_LAYER, readLedger } from "../../src/store/registry/build_cache.ts";
+import { Database } from "../../src/store/registry/database.ts";
+import { EVENTS_KEPT } from "../../src/store/registry/history.ts";
+import { IsolationRecords } from "../../src/store/registry/isolation.ts";
+import { migrate, MIGRATIONS, schemaVersion } from "../../src/store/registry/migrations.ts";
+import { Registry } from "../../src/store/registry/registry.ts";
+import { Claims } from "../../src/store/claims.ts";
+import { readRecords } from "../../src/store/records.ts";
 
 const freshPaths = () => statePaths({ os: "linux" }, Deno.makeTempDirSync());
 

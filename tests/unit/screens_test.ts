@@ -10,8 +10,8 @@ import { statusMetrics } from "../../src/cli/screens/status_metrics.ts";
 import { statusText } from "../../src/cli/screens/status_text.ts";
 import { whyScreen } from "../../src/cli/screens/why.ts";
 import { titleOf } from "../../src/model/names.ts";
-import { resolvePolicy } from "../../src/policy/policy.ts";
-import { totalsOf } from "../../src/views/totals.ts";
+import { resolvePolicy } from "../../src/config/policy/policy.ts";
+import { totalsOf } from "../../src/daemon/views/totals.ts";
 
 const [now, home] = [Date.UTC(2030, 0, 10), "/home/ada"];
 const [shop, fix, parser] = ["shop", "shop-fix", "parser"].map((name) => `${home}/src/${name}`);

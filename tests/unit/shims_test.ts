@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { judgeShims } from "../../src/cli/doctor/shims_finding.ts";
-import { shimDirectory } from "../../src/integrations/shims/shim_text.ts";
+import { shimDirectory } from "../../src/cli/integrations/shims/shim_text.ts";
 
 Deno.test("where the shims go", () => {
   const cases = [

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { withStep } from "../../src/buildcache/build_steps.ts";
-import { reconcile } from "../../src/buildcache/buildkit/reconcile.ts";
-import { describesResult } from "../../src/buildcache/buildkit/step_text.ts";
-import { certainlyMade } from "../../src/buildcache/graph.ts";
-import { planCache } from "../../src/buildcache/plan.ts";
+import { withStep } from "../../src/cleanup/buildcache/build_steps.ts";
+import { reconcile } from "../../src/cleanup/buildcache/buildkit/reconcile.ts";
+import { describesResult } from "../../src/cleanup/buildcache/buildkit/step_text.ts";
+import { certainlyMade } from "../../src/cleanup/buildcache/graph.ts";
+import { planCache } from "../../src/cleanup/buildcache/plan.ts";
 import { DockerObjects } from "../../src/engine/docker_objects.ts";
 
 const SEED = { seed: 20_251, numRuns: 300 };

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { parse } from "valibot";
-import { chainsOf, chargeLayers, layersOf } from "../../src/disk/layers.ts";
-import { locate } from "../../src/disk/location.ts";
-import { parseStat } from "../../src/disk/space_shell.ts";
+import { chainsOf, chargeLayers, layersOf } from "../../src/cleanup/disk/layers.ts";
+import { locate } from "../../src/cleanup/disk/location.ts";
+import { parseStat } from "../../src/cleanup/disk/space_shell.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { readDiskUsage } from "../../src/engine/disk_usage.ts";
 

@@ -4,14 +4,14 @@ import { createServer } from "node:net";
 import { ByteReader, writeAll } from "../../src/base/byte_stream.ts";
 import { decode, encode } from "../../src/base/text.ts";
 import { requireDoor } from "../../src/cli/door.ts";
-import { locate } from "../../src/disk/location.ts";
+import { locate } from "../../src/cleanup/disk/location.ts";
 import { engineCandidates } from "../../src/engine/discovery.ts";
-import { absolute, currentHost, environmentOn, type Host, killCommandLine } from "../../src/platform/host.ts";
-import { hasEnded, heardSignals, processProbe } from "../../src/platform/process.ts";
-import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/platform/self.ts";
-import { connect, describeAddress } from "../../src/platform/socket.ts";
-import { defaultStateDirectory, statePaths } from "../../src/platform/state_paths.ts";
-import { type Kernel, probeOnWindows } from "../../src/platform/windows_process.ts";
+import { absolute, currentHost, environmentOn, type Host, killCommandLine } from "../../src/base/platform/host.ts";
+import { hasEnded, heardSignals, processProbe } from "../../src/base/platform/process.ts";
+import { argumentsFor, selfCommand, withoutInheritedFiles } from "../../src/base/platform/self.ts";
+import { connect, describeAddress } from "../../src/base/platform/socket.ts";
+import { defaultStateDirectory, statePaths } from "../../src/base/platform/state_paths.ts";
+import { type Kernel, probeOnWindows } from "../../src/base/platform/windows_process.ts";
 import { bindOf, gitBinds, ownPathInside } from "../../src/sandbox/binds.ts";
 
 const WINDOWS = { os: "windows" } as const;
@@ -106,7 +106,7 @@ Deno.test("git's pointers are followed inside unless they name a drive", { ignor
 });
 
 Deno.test("a background job is told from a foreground one", { ignore: HERE.os !== "linux" }, async () => {
-  const code = `import { isBackgroundJob } from "${import.meta.resolve("../../src/platform/process.ts")}";
+  const code = `import { isBackgroundJob } from "${import.meta.resolve("../../src/base/platform/process.ts")}";
     console.log(["linux", "darwin", "windows"].map((os) => isBackgroundJob({ os })).join());`;
   const { stdout } = await new Deno.Command("script", {
     args: ["-qec", `sh -mc '"$DENO" eval "$CODE"; "$DENO" eval "$CODE" & wait'`, "/dev/null"],

@@ -3,10 +3,10 @@ import { concat } from "../../src/base/byte_stream.ts";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
 import { sha256 } from "../../src/base/hash.ts";
 import { GIB, MIB } from "../../src/base/units.ts";
-import { defaultPolicy } from "../../src/policy/policy_keys.ts";
-import { verifyArchive, writeArchive } from "../../src/resources/trash/archive_file.ts";
-import { makeRoom, planTrash } from "../../src/resources/trash/room.ts";
-import { directoryState } from "../../src/scan/directories.ts";
+import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
+import { verifyArchive, writeArchive } from "../../src/store/trash/archive_file.ts";
+import { makeRoom, planTrash } from "../../src/store/trash/room.ts";
+import { directoryState } from "../../src/cleanup/scan/directories.ts";
 
 const POLICY = {
   ...defaultPolicy(2),

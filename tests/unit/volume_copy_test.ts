@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { decode } from "../../src/base/text.ts";
 import { localShell } from "../../src/engine/shell.ts";
-import { VolumeFiles } from "../../src/resources/volumes/files.ts";
-import { planUpdate } from "../../src/resources/volumes/stale_files.ts";
+import { VolumeFiles } from "../../src/store/volumes/files.ts";
+import { planUpdate } from "../../src/store/volumes/stale_files.ts";
 
 const PATHS = ["a", "b", "d", "d/a", "d/e", "d/e/f", "-odd name", "$(printf 'x\\377')"];
 const path = fc.constantFrom(...PATHS).map((name) => `"./${name}"`);

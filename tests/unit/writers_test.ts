@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { replayWeek } from "../../bench/eviction.ts";
-import { mayHaveChanged } from "../../src/disk/changes.ts";
-import { bytesUntilKilled } from "../../src/gc/emergency.ts";
-import { chooseWriter } from "../../src/gc/writers.ts";
+import { mayHaveChanged } from "../../src/cleanup/disk/changes.ts";
+import { bytesUntilKilled } from "../../src/cleanup/guard/emergency.ts";
+import { chooseWriter } from "../../src/cleanup/guard/writers.ts";
 
 const measured = (writer: string, bytesPerMs: number, cpuShare = 0) => ({
   writer,

@@ -1,4 +1,4 @@
-import { SMALL_HEAP } from "../../src/platform/self.ts";
+import { SMALL_HEAP } from "../../src/base/platform/self.ts";
 
 export const COMPILE_FLAGS = [
   "compile",

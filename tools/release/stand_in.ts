@@ -4,7 +4,7 @@
 import { dirname, resolve } from "node:path";
 import { MINUTE } from "../../src/base/clock.ts";
 import { encode, shellWord } from "../../src/base/text.ts";
-import { OPEN_FILES_WANTED, selfCommand } from "../../src/platform/self.ts";
+import { OPEN_FILES_WANTED, selfCommand } from "../../src/base/platform/self.ts";
 import { run } from "../engine/run.ts";
 import { COMPILE_FLAGS } from "./compile_flags.ts";
 import { readEmbedded } from "./embedded.ts";

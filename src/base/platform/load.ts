@@ -4,5 +4,5 @@
  * must therefore be told to include src/.
  */
 export function load<Module>(path: string): Promise<Module> {
-  return import(new URL(`../${path}`, import.meta.url).href);
+  return import(new URL(`../../${path}`, import.meta.url).href);
 }

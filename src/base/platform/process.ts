@@ -1,5 +1,5 @@
-import { attempt } from "../base/errors.ts";
-import { decode } from "../base/text.ts";
+import { attempt } from "../errors.ts";
+import { decode } from "../text.ts";
 import { ifExists } from "./files.ts";
 import type { Host } from "./host.ts";
 import { load } from "./load.ts";
@@ -41,7 +41,9 @@ export function processProbe({ os }: Pick<Host, "os">): ProcessProbe {
     try {
       if (os === "darwin") return await probeWithPs(pid);
       if (os === "windows") {
-        return (await load<typeof import("./windows_process.ts")>("platform/windows_process.ts")).probeOnWindows(pid);
+        return (await load<typeof import("./windows_process.ts")>("base/platform/windows_process.ts")).probeOnWindows(
+          pid,
+        );
       }
       const fields = statFields(pid);
       if (!fields || fields[0] === "Z") return { state: "gone" };

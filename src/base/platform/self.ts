@@ -11,7 +11,7 @@ export interface Installation {
 
 /** Linux adds " (deleted)" to the path of a program that an upgrade has replaced. */
 export function currentInstallation(): Installation {
-  const root = (import.meta.dirname ?? "").replace(/[\\/]src[\\/]platform$/, "");
+  const root = (import.meta.dirname ?? "").replace(/[\\/]src[\\/]base[\\/]platform$/, "");
   return { compiled: Deno.build.standalone, executable: Deno.execPath().replace(/ \(deleted\)$/, ""), root };
 }
 

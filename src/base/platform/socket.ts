@@ -1,4 +1,4 @@
-import type { Sink, Source } from "../base/byte_stream.ts";
+import type { Sink, Source } from "../byte_stream.ts";
 import { load } from "./load.ts";
 
 export interface Socket extends Source, Sink {
@@ -35,7 +35,7 @@ export function socketOf(connection: Deno.Conn): Socket {
 export async function connect(address: Address): Promise<Socket> {
   if (address.transport === "unix") return socketOf(await Deno.connect({ transport: "unix", path: address.path }));
   if (address.transport === "pipe") {
-    return await (await load<typeof import("./pipe.ts")>("platform/pipe.ts")).connectPipe(address.path);
+    return await (await load<typeof import("./pipe.ts")>("base/platform/pipe.ts")).connectPipe(address.path);
   }
   const { hostname, port, tls } = address;
   if (!tls) return socketOf(await Deno.connect({ hostname, port }));

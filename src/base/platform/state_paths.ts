@@ -1,4 +1,4 @@
-import { BosnError, messageOf } from "../base/errors.ts";
+import { BosnError, messageOf } from "../errors.ts";
 import { below, homeDirectory, type Host } from "./host.ts";
 
 /** Everything in a state directory. No name is shared with Python bosn's files, so both can use one directory. */

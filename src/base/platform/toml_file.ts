@@ -1,6 +1,6 @@
 import { parse, TomlError } from "smol-toml";
-import { BosnError, type Code, messageOf } from "../base/errors.ts";
-import { formatBytes } from "../base/units.ts";
+import { BosnError, type Code, messageOf } from "../errors.ts";
+import { formatBytes } from "../units.ts";
 import { ifExists } from "./files.ts";
 
 export interface TomlFormat {

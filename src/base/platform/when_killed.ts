@@ -1,4 +1,4 @@
-import { attempt } from "../base/errors.ts";
+import { attempt } from "../errors.ts";
 
 /**
  * Until the result is disposed of, a shell waits beside this process, and runs the script if this process dies. The

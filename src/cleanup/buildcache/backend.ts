@@ -1,6 +1,6 @@
-import type { StepEvent } from "../engine/build_event.ts";
-import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
-import type { Build, Ledger } from "../registry/build_cache.ts";
+import type { StepEvent } from "../../engine/build_event.ts";
+import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
+import type { Build, Ledger } from "../../store/registry/build_cache.ts";
 
 /** By id. */
 export type CacheRecords = ReadonlyMap<string, CacheRecord>;

@@ -1,6 +1,6 @@
 // Works out which of our records a build needs. A cached step does not say which record it hit, and may touch none.
-import type { Owner } from "../model/owner.ts";
-import type { Build, Claim, Need, Step } from "../registry/build_cache.ts";
+import type { Owner } from "../../model/owner.ts";
+import type { Build, Claim, Need, Step } from "../../store/registry/build_cache.ts";
 import type { CacheRecords } from "./backend.ts";
 import { type Finding, startOf } from "./buildkit/evidence.ts";
 import { instructionOf, isBaseStep } from "./buildkit/step_text.ts";

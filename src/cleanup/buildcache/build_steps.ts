@@ -1,5 +1,5 @@
-import type { StepEvent } from "../engine/build_event.ts";
-import type { Build, Step } from "../registry/build_cache.ts";
+import type { StepEvent } from "../../engine/build_event.ts";
+import type { Build, Step } from "../../store/registry/build_cache.ts";
 
 /** A step may be reported many times, and start again. It is kept from its first start to its last end. */
 export function withStep(build: Build, { id, name, inputs, state, startedAt, endedAt, image }: StepEvent): Build {

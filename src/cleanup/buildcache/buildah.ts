@@ -1,10 +1,10 @@
 // Podman's build cache is an untagged image for each step. One is ours if a build of ours named it, and the engine
 // did not have it before.
-import { readHistory } from "../engine/disk_usage.ts";
-import type { Image } from "../engine/objects.ts";
-import type { Resource } from "../model/resource.ts";
-import { type Build, type Ledger, type Need, PLAIN_LAYER } from "../registry/build_cache.ts";
-import type { ResourceStore } from "../resources/store.ts";
+import { readHistory } from "../../engine/disk_usage.ts";
+import type { Image } from "../../engine/objects.ts";
+import type { Resource } from "../../model/resource.ts";
+import { type Build, type Ledger, type Need, PLAIN_LAYER } from "../../store/registry/build_cache.ts";
+import type { ResourceStore } from "../../store/store.ts";
 import type { CacheBackend, CacheRecords } from "./backend.ts";
 import { withNeed } from "./build_needs.ts";
 import { reach } from "./graph.ts";

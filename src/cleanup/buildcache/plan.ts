@@ -1,9 +1,9 @@
 // Sorts the engine's cache records into what stays with an image, what may go, and what is not ours.
-import { totalBytes } from "../base/units.ts";
-import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Ledger, Need } from "../registry/build_cache.ts";
-import type { CacheGroup } from "../registry/measurement.ts";
+import { totalBytes } from "../../base/units.ts";
+import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Ledger, Need } from "../../store/registry/build_cache.ts";
+import type { CacheGroup } from "../../store/registry/measurement.ts";
 import type { CacheRecords } from "./backend.ts";
 import { isBaseRecord } from "./buildkit/step_text.ts";
 import { reach } from "./graph.ts";

@@ -1,6 +1,6 @@
-import { MINUTE } from "../base/clock.ts";
-import { decode } from "../base/text.ts";
-import { KIB } from "../base/units.ts";
+import { MINUTE } from "../../base/clock.ts";
+import { decode } from "../../base/text.ts";
+import { KIB } from "../../base/units.ts";
 
 const PATHS_PER_CALL = 500;
 const WALK_TIMEOUT_MS = 20 * MINUTE;

@@ -1,5 +1,5 @@
 // Walking files is slow, so a container or volume is measured again only if it may have changed.
-import type { Resource } from "../model/resource.ts";
+import type { Resource } from "../../model/resource.ts";
 
 /** What could be writing to it: nothing, only a sandbox that has no command, or a command or service. */
 export type Use = "none" | "idle-sandbox" | "running";

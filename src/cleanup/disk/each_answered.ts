@@ -1,4 +1,4 @@
-import { hasCode } from "../base/errors.ts";
+import { hasCode } from "../../base/errors.ts";
 
 const CALLS_AT_ONCE = 4;
 

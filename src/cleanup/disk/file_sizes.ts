@@ -1,8 +1,8 @@
 // Measures containers and volumes, which means walking their files.
 import { posix } from "node:path";
-import type { Clock } from "../base/clock.ts";
-import { estimateLogBytes, keepsLog, readDiskUsage, readLayerSizes } from "../engine/disk_usage.ts";
-import type { Engine } from "../engine/engine.ts";
+import type { Clock } from "../../base/clock.ts";
+import { estimateLogBytes, keepsLog, readDiskUsage, readLayerSizes } from "../../engine/disk_usage.ts";
+import type { Engine } from "../../engine/engine.ts";
 import { FILES, walkLocally } from "./allocated.ts";
 import { eachAnswered } from "./each_answered.ts";
 import type { Probe } from "./probe.ts";

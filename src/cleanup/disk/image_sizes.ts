@@ -1,8 +1,8 @@
-import { totalBytes } from "../base/units.ts";
-import { readHistory, readImageContent } from "../engine/disk_usage.ts";
-import type { Engine } from "../engine/engine.ts";
-import type { Image } from "../engine/objects.ts";
-import type { Resource } from "../model/resource.ts";
+import { totalBytes } from "../../base/units.ts";
+import { readHistory, readImageContent } from "../../engine/disk_usage.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { Image } from "../../engine/objects.ts";
+import type { Resource } from "../../model/resource.ts";
 import { eachAnswered } from "./each_answered.ts";
 import { chainsOf, chargeLayers, type Layer, type LayeredImage, layersOf } from "./layers.ts";
 

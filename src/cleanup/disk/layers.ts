@@ -1,6 +1,6 @@
 // Which image each layer is counted with.
-import { sha256 } from "../base/hash.ts";
-import type { HistoryEntry } from "../engine/disk_usage.ts";
+import { sha256 } from "../../base/hash.ts";
+import type { HistoryEntry } from "../../engine/disk_usage.ts";
 
 export interface Layer {
   /** Stands for the layer and all below it, which is what the engine stores once. */

@@ -1,8 +1,8 @@
 // Where the engine's data is, as seen from this process.
-import type { Engine, EngineInfo } from "../engine/engine.ts";
-import { spaceAt } from "../platform/disk_space.ts";
-import { homeDirectory, type Host } from "../platform/host.ts";
-import type { Address } from "../platform/socket.ts";
+import type { Engine, EngineInfo } from "../../engine/engine.ts";
+import { spaceAt } from "../../base/platform/disk_space.ts";
+import { homeDirectory, type Host } from "../../base/platform/host.ts";
+import type { Address } from "../../base/platform/socket.ts";
 
 export interface LocationFacts
   extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {

@@ -1,9 +1,9 @@
 // The sizes of cache mounts, where the engine gets them wrong. Podman does not report them at all.
 // With overlay2, BuildKit measures a cache mount after its first use and reports that size ever after.
-import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
-import type { Engine } from "../engine/engine.ts";
-import { cacheMountDirectories } from "../engine/podman/cache_mounts.ts";
-import type { Host } from "../platform/host.ts";
+import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
+import type { Engine } from "../../engine/engine.ts";
+import { cacheMountDirectories } from "../../engine/podman/cache_mounts.ts";
+import type { Host } from "../../base/platform/host.ts";
 import type { Probe } from "./probe.ts";
 import { treeSizes } from "./tree_sizes.ts";
 

@@ -1,13 +1,13 @@
 // Runs `stat` or `du` where the engine's files are, for an engine whose disk this process cannot read.
 import * as v from "valibot";
-import { MINUTE } from "../base/clock.ts";
-import { ignoring } from "../base/errors.ts";
-import { KeyedLock } from "../base/keyed_lock.ts";
-import { EngineRefusal } from "../engine/api.ts";
-import { hostAccess } from "../engine/host_access.ts";
-import { COMPOSE_PROJECT, PROBE_LABEL } from "../model/labels.ts";
-import type { MetaKey, Registry } from "../registry/registry.ts";
-import type { ResourceStore } from "../resources/store.ts";
+import { MINUTE } from "../../base/clock.ts";
+import { ignoring } from "../../base/errors.ts";
+import { KeyedLock } from "../../base/keyed_lock.ts";
+import { EngineRefusal } from "../../engine/api.ts";
+import { hostAccess } from "../../engine/host_access.ts";
+import { COMPOSE_PROJECT, PROBE_LABEL } from "../../model/labels.ts";
+import type { MetaKey, Registry } from "../../store/registry/registry.ts";
+import type { ResourceStore } from "../../store/store.ts";
 
 const IMAGES_TRIED = 3;
 const TIME_LIMIT_MS = 10 * MINUTE;

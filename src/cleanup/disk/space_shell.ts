@@ -1,11 +1,11 @@
 // Reads free space inside a container, for an engine whose disk this process cannot read.
-import { within } from "../base/abort.ts";
-import { SECOND } from "../base/clock.ts";
-import { decode, encode, shellWord } from "../base/text.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv } from "../engine/exec.ts";
-import { spaceOf } from "../platform/disk_space.ts";
-import type { DiskSpace } from "../registry/measurement.ts";
+import { within } from "../../base/abort.ts";
+import { SECOND } from "../../base/clock.ts";
+import { decode, encode, shellWord } from "../../base/text.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { Exec, scriptArgv } from "../../engine/exec.ts";
+import { spaceOf } from "../../base/platform/disk_space.ts";
+import type { DiskSpace } from "../../store/registry/measurement.ts";
 
 export const STAT = ["stat", "-f", "-c", "%S %b %a %c %d", "/"] as const;
 const LOOP = `while read -r _; do ${STAT.map(shellWord).join(" ")} || exit; done`;

@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { ignoring } from "../base/errors.ts";
+import { ignoring } from "../../base/errors.ts";
 import { BYTES, parseWalk, type Walker, walkLocally } from "./allocated.ts";
 import type { Probe } from "./probe.ts";
 

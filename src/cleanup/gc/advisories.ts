@@ -1,8 +1,8 @@
 // What eviction could not or should not fix, with its cause and the command that would.
-import { oneLine, shellWord } from "../base/text.ts";
-import { formatBytes, totalBytes } from "../base/units.ts";
-import { spaceLimits } from "../policy/policy.ts";
-import type { Policy } from "../policy/policy_keys.ts";
+import { oneLine, shellWord } from "../../base/text.ts";
+import { formatBytes, totalBytes } from "../../base/units.ts";
+import { spaceLimits } from "../../config/policy/policy.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { ResourceFacts } from "./plan.ts";
 import { dataIn, isShortOfInodes, pressureOf, type Usage, WORKING_SHARE } from "./pressure.ts";
 

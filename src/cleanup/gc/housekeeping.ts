@@ -1,15 +1,15 @@
 // What each pass does for the registry itself.
-import { MINUTE } from "../base/clock.ts";
-import type { ProcessProbe } from "../platform/process.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { HELD_DOORS } from "../registry/doors.ts";
-import { Claims } from "../resources/claims.ts";
-import { readRecords } from "../resources/records.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import { awaitedWorkspaces } from "../resources/trash/returns.ts";
-import { listSnapshots, workspaceOfSnapshot } from "../resources/trash/snapshot_entries.ts";
-import { type Whereabouts, whereIs } from "../scope/known_workspaces.ts";
-import { locate } from "../scope/workspace.ts";
+import { MINUTE } from "../../base/clock.ts";
+import type { ProcessProbe } from "../../base/platform/process.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { HELD_DOORS } from "../../store/registry/doors.ts";
+import { Claims } from "../../store/claims.ts";
+import { readRecords } from "../../store/records.ts";
+import type { ResourceStore } from "../../store/store.ts";
+import { awaitedWorkspaces } from "../../store/trash/returns.ts";
+import { listSnapshots, workspaceOfSnapshot } from "../../store/trash/snapshot_entries.ts";
+import { type Whereabouts, whereIs } from "../../store/scope/known_workspaces.ts";
+import { locate } from "../../store/scope/workspace.ts";
 import { lapsedLeases } from "./inventory.ts";
 
 /** Keeps the registry bounded on a host where workspaces and sessions come and go. */

@@ -1,19 +1,19 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
-import type { EngineObject, Listing } from "../engine/objects.ts";
-import { PROBE_LABEL } from "../model/labels.ts";
-import { packNames } from "../model/names.ts";
-import { stackOf } from "../model/owner.ts";
-import { hasFiles, isIncomplete, resourceKey } from "../model/resource.ts";
-import type { ProcessProbe } from "../platform/process.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { hasLapsed, type LeaseRow } from "../registry/leases.ts";
-import type { CacheGroup } from "../registry/measurement.ts";
-import { isWorktree } from "../registry/workspaces.ts";
-import { Claims } from "../resources/claims.ts";
-import { unlistedSince } from "../resources/declarations.ts";
-import { hasOthersTag, heldBy, matchObjects } from "../resources/proof.ts";
-import type { RegistryState } from "../resources/records.ts";
-import type { WorkspaceFiles } from "../resources/workspace_files.ts";
+import type { EngineObject, Listing } from "../../engine/objects.ts";
+import { PROBE_LABEL } from "../../model/labels.ts";
+import { packNames } from "../../model/names.ts";
+import { stackOf } from "../../model/owner.ts";
+import { hasFiles, isIncomplete, resourceKey } from "../../model/resource.ts";
+import type { ProcessProbe } from "../../base/platform/process.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { hasLapsed, type LeaseRow } from "../../store/registry/leases.ts";
+import type { CacheGroup } from "../../store/registry/measurement.ts";
+import { isWorktree } from "../../store/registry/workspaces.ts";
+import { Claims } from "../../store/claims.ts";
+import { unlistedSince } from "../../store/declarations.ts";
+import { hasOthersTag, heldBy, matchObjects } from "../../store/proof.ts";
+import type { RegistryState } from "../../store/records.ts";
+import type { WorkspaceFiles } from "../../store/workspace_files.ts";
 import type { ResourceFacts } from "./plan.ts";
 
 export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessProbe, now: number): Promise<LeaseRow[]> {

@@ -1,16 +1,16 @@
-// What may go, and why. model/cache_or_data.ts says what is a cache, and resources/claims.ts who still wants it.
+// What may go, and why. model/cache_or_data.ts says what is a cache, and store/claims.ts who still wants it.
 //
 // 1. Facts exist only for objects that are ours (inventory.ts), so nothing else can be planned.
 // 2. `protection` comes before every clock and every kind of pressure.
 // 3. Nothing goes while a container that stays still holds it.
-// 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (resources/remover.ts).
-import { MINUTE, SECOND } from "../base/clock.ts";
-import type { CacheGround } from "../model/cache_or_data.ts";
-import { isUsedWithoutLease, type Purpose, type Resource } from "../model/resource.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { type BuildCachePurpose, traitsOf } from "../model/traits.ts";
-import type { Abandonment, ClaimStatus } from "../resources/claims.ts";
-import type { RemoveReason } from "../resources/remover.ts";
+// 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (store/remover.ts).
+import { MINUTE, SECOND } from "../../base/clock.ts";
+import type { CacheGround } from "../../model/cache_or_data.ts";
+import { isUsedWithoutLease, type Purpose, type Resource } from "../../model/resource.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { type BuildCachePurpose, traitsOf } from "../../model/traits.ts";
+import type { Abandonment, ClaimStatus } from "../../store/claims.ts";
+import type { RemoveReason } from "../../store/remover.ts";
 import { worthOf } from "./worth.ts";
 
 /** All that the plan may know of a resource or a group of build cache. Where it came from is left out on purpose. */

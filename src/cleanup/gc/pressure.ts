@@ -1,11 +1,11 @@
 // Whether a ceiling is crossed, and how far down the eviction order each one may reach.
-import { SECOND } from "../base/clock.ts";
-import { totalBytes } from "../base/units.ts";
-import { hasFiles, isMarker } from "../model/resource.ts";
-import { traitsOf } from "../model/traits.ts";
-import { spaceLimits } from "../policy/policy.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { DiskSpace, Space } from "../registry/measurement.ts";
+import { SECOND } from "../../base/clock.ts";
+import { totalBytes } from "../../base/units.ts";
+import { hasFiles, isMarker } from "../../model/resource.ts";
+import { traitsOf } from "../../model/traits.ts";
+import { spaceLimits } from "../../config/policy/policy.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { DiskSpace, Space } from "../../store/registry/measurement.ts";
 import { isBoundForTrash, type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
 
 export interface Usage {

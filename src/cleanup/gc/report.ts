@@ -1,5 +1,5 @@
-import { titleOf } from "../model/names.ts";
-import type { RemoveReason } from "../resources/remover.ts";
+import { titleOf } from "../../model/names.ts";
+import type { RemoveReason } from "../../store/remover.ts";
 import type { ResourceFacts } from "./plan.ts";
 
 export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspace" | "bytes"> {

@@ -1,6 +1,6 @@
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Space } from "../registry/measurement.ts";
-import type { RemoveReason } from "../resources/remover.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Space } from "../../store/registry/measurement.ts";
+import type { RemoveReason } from "../../store/remover.ts";
 import { type Plan, reasonFor, type ResourceFacts, type Step } from "./plan.ts";
 import {
   afterFreeing,

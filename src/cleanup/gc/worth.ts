@@ -1,6 +1,6 @@
 // Which of two caches is the greater loss for the room that it frees.
-import { MINUTE, SECOND } from "../base/clock.ts";
-import { MIB } from "../base/units.ts";
+import { MINUTE, SECOND } from "../../base/clock.ts";
+import { MIB } from "../../base/units.ts";
 
 /** Assumed for a cache whose cost was not measured, so that such caches go least recently used first. */
 const USUAL_MS_PER_BYTE = SECOND / (10 * MIB);

@@ -1,18 +1,18 @@
 // The containers and builds of Docker's clients, as the disk guard sees them.
 import * as v from "valibot";
-import { MINUTE } from "../base/clock.ts";
-import type { BosnError } from "../base/errors.ts";
-import { KeyedLock } from "../base/keyed_lock.ts";
+import { MINUTE } from "../../base/clock.ts";
+import type { BosnError } from "../../base/errors.ts";
+import { KeyedLock } from "../../base/keyed_lock.ts";
 import type { Disk } from "../disk/disk.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { readActivity } from "../engine/container_activity.ts";
-import { listedContainer, strings } from "../engine/object_replies.ts";
-import type { Container } from "../engine/objects.ts";
-import type { Writer } from "../gc/writers.ts";
-import { resourceKey } from "../model/resource.ts";
-import { STOPPED_WRITER } from "../registry/history.ts";
-import { HELD_WRITERS } from "../registry/registry.ts";
-import type { ResourceStore } from "../resources/store.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { readActivity } from "../../engine/container_activity.ts";
+import { listedContainer, strings } from "../../engine/object_replies.ts";
+import type { Container } from "../../engine/objects.ts";
+import type { Writer } from "./writers.ts";
+import { resourceKey } from "../../model/resource.ts";
+import { STOPPED_WRITER } from "../../store/registry/history.ts";
+import { HELD_WRITERS } from "../../store/registry/registry.ts";
+import type { ResourceStore } from "../../store/store.ts";
 
 /** Why a stream is about to end. */
 export interface StopNotice {

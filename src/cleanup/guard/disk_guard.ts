@@ -1,8 +1,8 @@
-import { SECOND } from "../base/clock.ts";
-import { GIB } from "../base/units.ts";
-import { spaceLimits } from "../policy/policy.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Space } from "../registry/measurement.ts";
+import { SECOND } from "../../base/clock.ts";
+import { GIB } from "../../base/units.ts";
+import { spaceLimits } from "../../config/policy/policy.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Space } from "../../store/registry/measurement.ts";
 import {
   ALL_EVICTED,
   Emergency,
@@ -12,7 +12,7 @@ import {
   NOISE_BYTES,
   SHORTEST_LOOK_MS,
 } from "./emergency.ts";
-import { type EvictionGoal, NEAR_CEILING, pressureOf, roomAboveReserve } from "./pressure.ts";
+import { type EvictionGoal, NEAR_CEILING, pressureOf, roomAboveReserve } from "../gc/pressure.ts";
 import { WINDOW_MS, WriteMeter, type Writer } from "./writers.ts";
 
 export interface GuardParts extends EmergencyParts {

@@ -1,13 +1,13 @@
 // Free space is about to reach the reserve. Writers wait, frozen, while room is made. If there is none to make, the one
 // that is writing is stopped or, if it holds data, stays frozen.
-import { type Clock, SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { formatBytes, MIB } from "../base/units.ts";
+import { type Clock, SECOND } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { formatBytes, MIB } from "../../base/units.ts";
 import type { Freshness } from "../disk/space_gauge.ts";
-import { spaceLimits } from "../policy/policy.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Space } from "../registry/measurement.ts";
-import { type EvictionGoal, isShortOfInodes, roomAboveReserve, usableBytes } from "./pressure.ts";
+import { spaceLimits } from "../../config/policy/policy.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Space } from "../../store/registry/measurement.ts";
+import { type EvictionGoal, isShortOfInodes, roomAboveReserve, usableBytes } from "../gc/pressure.ts";
 import { chooseWriter, seemsActive, type WriteMeter, type Writer } from "./writers.ts";
 
 export interface EmergencyParts {

@@ -1,7 +1,7 @@
 // What can fill the disk, and which of them is doing so.
-import { SECOND } from "../base/clock.ts";
-import type { BosnError } from "../base/errors.ts";
-import type { Activity } from "../engine/container_activity.ts";
+import { SECOND } from "../../base/clock.ts";
+import type { BosnError } from "../../base/errors.ts";
+import type { Activity } from "../../engine/container_activity.ts";
 
 /** A running command, build or container. */
 export interface Writer {

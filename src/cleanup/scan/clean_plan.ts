@@ -1,13 +1,13 @@
 // What `clean` takes. It is the user's own decision about things that may not be ours, so it is the narrowest reading
 // of what they asked: nothing that runs, and nothing that a container which stays refers to.
-import { HOUR } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { nearest } from "../base/nearest.ts";
+import { HOUR } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { nearest } from "../../base/nearest.ts";
 import { reach } from "../buildcache/graph.ts";
-import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
-import { type EngineObject, isRunning, nameOf } from "../engine/objects.ts";
-import { RANDOM_NAME } from "../model/decode.ts";
-import { isMadeUp, isMarkerName } from "../model/names.ts";
+import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
+import { type EngineObject, isRunning, nameOf } from "../../engine/objects.ts";
+import { RANDOM_NAME } from "../../model/decode.ts";
+import { isMadeUp, isMarkerName } from "../../model/names.ts";
 import type { Group, Member } from "./groups.ts";
 
 export const BUILD_CACHE = "build-cache";

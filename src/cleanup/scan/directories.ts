@@ -1,11 +1,11 @@
 // Whether the directory of a Compose project that bosn did not see being made has been deleted. No device was recorded
 // for it, so it could as well be on a disk that is unplugged.
 import { dirname, isAbsolute, join } from "node:path";
-import { SECOND } from "../base/clock.ts";
-import { attempt } from "../base/errors.ts";
-import { upFrom } from "../manifest/manifest_file.ts";
-import { checkoutAround, pointerIn, worktreeOf } from "../scope/git.ts";
-import { locate, pathBelow } from "../scope/workspace.ts";
+import { SECOND } from "../../base/clock.ts";
+import { attempt } from "../../base/errors.ts";
+import { upFrom } from "../../config/manifest/manifest_file.ts";
+import { checkoutAround, pointerIn, worktreeOf } from "../../store/scope/git.ts";
+import { locate, pathBelow } from "../../store/scope/workspace.ts";
 
 import { spawnSync } from "node:child_process";
 

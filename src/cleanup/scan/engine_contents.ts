@@ -1,20 +1,20 @@
 // Reads all that the engine stores, whoever made it. It changes nothing, so it starts no container either.
-import { SECOND } from "../base/clock.ts";
-import { ignoring } from "../base/errors.ts";
-import { totalBytes } from "../base/units.ts";
-import { waitAtMost } from "../base/wait_at_most.ts";
+import { SECOND } from "../../base/clock.ts";
+import { ignoring } from "../../base/errors.ts";
+import { totalBytes } from "../../base/units.ts";
+import { waitAtMost } from "../../base/wait_at_most.ts";
 import { isBaseRecord } from "../buildcache/buildkit/step_text.ts";
 import { walkLocally } from "../disk/allocated.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
 import { findLocation } from "../disk/location.ts";
-import { type CacheRecord, listCacheRecords } from "../engine/buildkit/cache_records.ts";
-import { estimateLogBytes } from "../engine/disk_usage.ts";
-import type { Engine } from "../engine/engine.ts";
-import { readLastActivity, readUsage } from "../engine/inventory_usage.ts";
-import type { EngineObject, Listing } from "../engine/objects.ts";
-import { canList } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
-import { everyObject } from "../resources/proof.ts";
+import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_records.ts";
+import { estimateLogBytes } from "../../engine/disk_usage.ts";
+import type { Engine } from "../../engine/engine.ts";
+import { readLastActivity, readUsage } from "../../engine/inventory_usage.ts";
+import type { EngineObject, Listing } from "../../engine/objects.ts";
+import { canList } from "../../base/platform/files.ts";
+import type { Host } from "../../base/platform/host.ts";
+import { everyObject } from "../../store/proof.ts";
 
 export interface Item {
   readonly object: EngineObject;

@@ -1,8 +1,8 @@
 // Sorts all that the engine stores into groups that people know: Compose projects, bosn's workspaces, and the rest.
 import { join } from "node:path";
-import { projectNameIn, usualName } from "../compose/files.ts";
-import { type Container, type EngineObject, isRunning } from "../engine/objects.ts";
-import { RANDOM_NAME } from "../model/decode.ts";
+import { projectNameIn, usualName } from "../../compose/files.ts";
+import { type Container, type EngineObject, isRunning } from "../../engine/objects.ts";
+import { RANDOM_NAME } from "../../model/decode.ts";
 import {
   bosnLabelsOf,
   COMPOSE_DIRECTORY,
@@ -10,12 +10,12 @@ import {
   ownLabels,
   SETTINGS_LABEL,
   VAULT_LABEL,
-} from "../model/labels.ts";
-import { isBuilderState } from "../model/names.ts";
-import type { Resource } from "../model/resource.ts";
-import type { Registry } from "../registry/registry.ts";
-import { heldBy, matchObjects } from "../resources/proof.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
+} from "../../model/labels.ts";
+import { isBuilderState } from "../../model/names.ts";
+import type { Resource } from "../../model/resource.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import { heldBy, matchObjects } from "../../store/proof.ts";
+import { whereIs } from "../../store/scope/known_workspaces.ts";
 import { type DirectoryState, Repositories } from "./directories.ts";
 import type { Contents, Item } from "./engine_contents.ts";
 

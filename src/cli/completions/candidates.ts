@@ -1,6 +1,6 @@
 // What may come next on a command line.
-import type { Manifest } from "../../manifest/stack.ts";
-import { flagOf, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
+import type { Manifest } from "../../config/manifest/stack.ts";
+import { flagOf, POLICY_KEYS, POLICY_SETTINGS } from "../../config/policy/policy_keys.ts";
 import { COMMON_FLAGS } from "../arguments.ts";
 import { type Flags, RESERVED, SCOPING_FLAGS, TASK, type Verb, VERBS } from "../verb_table.ts";
 import type { TypedLine } from "./typed_line.ts";

@@ -1,11 +1,11 @@
 // Tab must be quick and silent: nothing here asks the daemon or the engine, and a broken file offers nothing.
-import { FAMILIES } from "../../adopt/legacy.ts";
+import { FAMILIES } from "../../store/adopt/legacy.ts";
 import { BosnError } from "../../base/errors.ts";
-import { loadManifest } from "../../manifest/manifest.ts";
-import { homeDirectory } from "../../platform/host.ts";
-import { scopeName } from "../../scope/scope_name.ts";
-import { requireManifest } from "../../scope/workspace.ts";
-import { Reader } from "../../views/reader.ts";
+import { loadManifest } from "../../config/manifest/manifest.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { scopeName } from "../../store/scope/scope_name.ts";
+import { requireManifest } from "../../store/scope/workspace.ts";
+import { Reader } from "../../daemon/views/reader.ts";
 import { Call } from "../call.ts";
 import type { Candidate, Lookups } from "./candidates.ts";
 

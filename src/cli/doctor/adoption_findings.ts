@@ -1,14 +1,14 @@
 // What `doctor` says about objects that `adopt` could take.
 
-import { FAMILIES, planLegacy } from "../../adopt/legacy.ts";
-import { pythonRegistryId, warmPythonVolumes } from "../../adopt/python.ts";
-import { objectsByRegistry, withoutAdopted } from "../../adopt/registries.ts";
+import { FAMILIES, planLegacy } from "../../store/adopt/legacy.ts";
+import { pythonRegistryId, warmPythonVolumes } from "../../store/adopt/python.ts";
+import { objectsByRegistry, withoutAdopted } from "../../store/adopt/registries.ts";
 import { BosnError } from "../../base/errors.ts";
 import { plural, shellWord } from "../../base/text.ts";
 import type { EngineObject, Listing, Volume } from "../../engine/objects.ts";
 import { ownLabels } from "../../model/labels.ts";
-import { mayChangeId } from "../../registry/adoption.ts";
-import { keptId, type Registry } from "../../registry/registry.ts";
+import { mayChangeId } from "../../store/registry/adoption.ts";
+import { keptId, type Registry } from "../../store/registry/registry.ts";
 import type { Call } from "../call.ts";
 import { bosnCommand, type Finding, finding } from "./finding.ts";
 

@@ -1,10 +1,10 @@
 // What `doctor` says of the engine: what it is, and what bosn cannot do on it.
-import { findLocation } from "../../disk/location.ts";
+import { findLocation } from "../../cleanup/disk/location.ts";
 import { proxyVariables } from "../../engine/docker_config.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { PLATFORM_MINOR } from "../../engine/object_replies.ts";
-import type { Host } from "../../platform/host.ts";
-import { describeAddress } from "../../platform/socket.ts";
+import type { Host } from "../../base/platform/host.ts";
+import { describeAddress } from "../../base/platform/socket.ts";
 import type { Finding } from "./finding.ts";
 
 export async function engineFindings(engine: Engine, host: Host): Promise<Finding[]> {

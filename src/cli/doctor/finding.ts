@@ -1,7 +1,7 @@
 // What each of `doctor`'s checks returns.
 import type { Code } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
-import { defaultStateDirectory } from "../../platform/state_paths.ts";
+import { defaultStateDirectory } from "../../base/platform/state_paths.ts";
 import type { Call } from "../call.ts";
 
 export interface Finding {

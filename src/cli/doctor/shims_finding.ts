@@ -1,6 +1,6 @@
 import { failureOf } from "../../base/errors.ts";
-import { pathLine } from "../../integrations/shims/shim_text.ts";
-import { inspectShims, type Shims } from "../../integrations/shims/shims.ts";
+import { pathLine } from "../integrations/shims/shim_text.ts";
+import { inspectShims, type Shims } from "../integrations/shims/shims.ts";
 import type { Call } from "../call.ts";
 import { type Finding, finding } from "./finding.ts";
 

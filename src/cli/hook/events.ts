@@ -4,9 +4,9 @@ import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { attempt, failureOf } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
-import { preamble, toAppend } from "../../integrations/hook/preamble.ts";
-import { exists, ifExists } from "../../platform/files.ts";
-import { withoutInheritedFiles } from "../../platform/self.ts";
+import { preamble, toAppend } from "../integrations/hook/preamble.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
+import { withoutInheritedFiles } from "../../base/platform/self.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ownCommand } from "./own_command.ts";
@@ -68,7 +68,7 @@ async function startSession(call: Call, { session_id, cwd }: HookEvent): Promise
 async function adviceOnPorts(call: Call, cwd: string): Promise<Answer | undefined> {
   const [{ composeSettings }, { loadPolicy, policyPath }] = await Promise.all([
     import("../../compose/checkouts.ts"),
-    import("../../policy/policy.ts"),
+    import("../../config/policy/policy.ts"),
   ]);
   const { values } = loadPolicy(call.absolute(policyPath(call.host)), call.overrides);
   if ((attempt(() => composeSettings(cwd, values).isolation) ?? "off") === "off") return undefined;
@@ -80,10 +80,10 @@ async function adviceOnPorts(call: Call, cwd: string): Promise<Answer | undefine
 
 /** A subagent has no variables of its own, and a rewritten command would match other permission rules. */
 async function startSubagent(call: Call, { agent_id, cwd }: HookEvent): Promise<Answer | undefined> {
-  const { findManifest } = await import("../../manifest/manifest_file.ts");
+  const { findManifest } = await import("../../config/manifest/manifest_file.ts");
   const path = findManifest(cwd ?? call.cwd, undefined);
   if (agent_id === undefined || path === undefined) return undefined;
-  const { loadManifest } = await import("../../manifest/manifest.ts");
+  const { loadManifest } = await import("../../config/manifest/manifest.ts");
   if (loadManifest({ path }).isolation !== "subagent") return undefined;
   const flag = `--agent ${shellWord(agent_id)}`;
   const additionalContext = `This project gives each subagent its own bosn sandbox. ` +

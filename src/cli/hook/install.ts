@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { shellWord } from "../../base/text.ts";
-import { COMMAND_ENDING, withHook, withoutHook } from "../../integrations/hook/settings.ts";
-import { editSettings } from "../../integrations/hook/settings_file.ts";
-import { homeDirectory } from "../../platform/host.ts";
-import { checkoutAround } from "../../scope/git.ts";
+import { COMMAND_ENDING, withHook, withoutHook } from "../integrations/hook/settings.ts";
+import { editSettings } from "../integrations/hook/settings_file.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { checkoutAround } from "../../store/scope/git.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ownCommand, stateFlags } from "./own_command.ts";

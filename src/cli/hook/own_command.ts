@@ -1,4 +1,4 @@
-import { currentInstallation, selfCommand } from "../../platform/self.ts";
+import { currentInstallation, selfCommand } from "../../base/platform/self.ts";
 import type { Call } from "../call.ts";
 
 /** What a later process needs to reach the state directory and the engine that this call was told to use. */

@@ -3,12 +3,12 @@
 import { failureOf } from "../../base/errors.ts";
 import { printable, shellWord } from "../../base/text.ts";
 import { realDocker } from "../../engine/real_docker.ts";
-import { readDockerCall } from "../../integrations/docker_arguments.ts";
-import { exportLine } from "../../integrations/hook/preamble.ts";
-import { callShimVariables, shellVariables } from "../../integrations/shims/call_shims.ts";
-import { type Ticket, writeTicket } from "../../integrations/shims/tickets.ts";
-import type { Environment } from "../../platform/host.ts";
-import { currentInstallation } from "../../platform/self.ts";
+import { readDockerCall } from "../integrations/docker_arguments.ts";
+import { exportLine } from "../integrations/hook/preamble.ts";
+import { callShimVariables, shellVariables } from "../integrations/shims/call_shims.ts";
+import { type Ticket, writeTicket } from "../integrations/shims/tickets.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import { currentInstallation } from "../../base/platform/self.ts";
 import type { Call } from "../call.ts";
 import { routeCall } from "../docker_route.ts";
 import { asShellNamesIt, openDoor, type OpenedDoor } from "../door.ts";

@@ -1,10 +1,10 @@
 // Tries a proposal as far as can be done without an engine.
-import { systemClock } from "../base/clock.ts";
-import { BosnError, hasCode } from "../base/errors.ts";
-import { Digester } from "../digest/inputs.ts";
-import { parseManifest } from "../manifest/manifest.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { declaredBinds } from "../sandbox/binds.ts";
+import { systemClock } from "../../base/clock.ts";
+import { BosnError, hasCode } from "../../base/errors.ts";
+import { Digester } from "../../sandbox/digest/inputs.ts";
+import { parseManifest } from "../../config/manifest/manifest.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { declaredBinds } from "../../sandbox/binds.ts";
 import { type Proposal, renderManifest } from "./render.ts";
 
 /** Fixes what a key can fix, and adds the rest to the omissions. The default stack is one without a fault, if any is. */

@@ -1,9 +1,9 @@
 // A stack that `init` is drafting. Whatever a manifest would refuse becomes an omission, not an error.
 import { posix, relative, sep } from "node:path";
 import * as v from "valibot";
-import { hasMountOptions, STACK_ENTRIES } from "../manifest/manifest_schema.ts";
-import type { Volume } from "../manifest/stack.ts";
-import { HEARTBEAT_DESTINATION, isWithin } from "../manifest/written_stack.ts";
+import { hasMountOptions, STACK_ENTRIES } from "../../config/manifest/manifest_schema.ts";
+import type { Volume } from "../../config/manifest/stack.ts";
+import { HEARTBEAT_DESTINATION, isWithin } from "../../config/manifest/written_stack.ts";
 
 export type Value = string | boolean | readonly string[] | { readonly [key: string]: Value | undefined };
 

@@ -1,8 +1,8 @@
-import { BosnError } from "../base/errors.ts";
-import { flagValues, type Instruction, parseDirectives, parseInstructions } from "../digest/dockerfile.ts";
-import { type Stage, Stages } from "../digest/stages.ts";
-import { platformArguments, Variables } from "../digest/variables.ts";
-import { jsonWords, quotedWords, unquote } from "../digest/words.ts";
+import { BosnError } from "../../base/errors.ts";
+import { flagValues, type Instruction, parseDirectives, parseInstructions } from "../../sandbox/digest/dockerfile.ts";
+import { type Stage, Stages } from "../../sandbox/digest/stages.ts";
+import { platformArguments, Variables } from "../../sandbox/digest/variables.ts";
+import { jsonWords, quotedWords, unquote } from "../../sandbox/digest/words.ts";
 import { proposeCaches } from "./caches.ts";
 import { StackDraft } from "./draft.ts";
 

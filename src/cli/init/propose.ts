@@ -1,12 +1,12 @@
 // Looks at the project, and chooses what its manifest says. A Compose file or a devcontainer.json is pointed at, not
 // translated, since bosn runs both as they are.
 import { basename, dirname, join, resolve } from "node:path";
-import { attempt, BosnError } from "../base/errors.ts";
-import { decode } from "../base/text.ts";
-import { USUAL_FILES } from "../compose/files.ts";
-import { devContainerIn } from "../manifest/manifest_file.ts";
-import { namesIn } from "../platform/files.ts";
-import { realPath } from "../scope/workspace.ts";
+import { attempt, BosnError } from "../../base/errors.ts";
+import { decode } from "../../base/text.ts";
+import { USUAL_FILES } from "../../compose/files.ts";
+import { devContainerIn } from "../../config/manifest/manifest_file.ts";
+import { namesIn } from "../../base/platform/files.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import { languagesOf } from "./caches.ts";
 import { spelledFrom, type StackDraft } from "./draft.ts";
 import { stackFromDockerfile, stackFromImage } from "./from_dockerfile.ts";

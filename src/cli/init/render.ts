@@ -1,4 +1,4 @@
-import { escapeControls, printable } from "../base/text.ts";
+import { escapeControls, printable } from "../../base/text.ts";
 import type { Entry, StackDraft, Value } from "./draft.ts";
 
 export interface Proposal {

@@ -1,6 +1,6 @@
 // Where each system keeps its launcher, and the commands that turn it on and off.
-import { decode, encode } from "../base/text.ts";
-import { below, homeDirectory, type Host } from "../platform/host.ts";
+import { decode, encode } from "../../base/text.ts";
+import { below, homeDirectory, type Host } from "../../base/platform/host.ts";
 import {
   AGENT_LABEL,
   crontabLine,

@@ -1,9 +1,9 @@
 // What each system's launcher says. Every format has its own quoting, and any path must survive it.
 import * as v from "valibot";
-import { attempt } from "../base/errors.ts";
-import { escapeControls, shellWord } from "../base/text.ts";
-import type { Environment } from "../platform/host.ts";
-import { OPEN_FILES_WANTED } from "../platform/self.ts";
+import { attempt } from "../../base/errors.ts";
+import { escapeControls, shellWord } from "../../base/text.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import { OPEN_FILES_WANTED } from "../../base/platform/self.ts";
 
 const target = v.object({ programs: v.array(v.string()), stateDirectory: v.string() });
 

@@ -1,6 +1,6 @@
 // What bosn needs to know of the arguments of a `docker` command.
 
-import type { Environment } from "../platform/host.ts";
+import type { Environment } from "../../base/platform/host.ts";
 
 const FLAGS_WITH_VALUE = /^(-[Hcl]|--(host|context|config|log-level|tlscacert|tlscert|tlskey|builder))$/;
 /** These make nothing. At a door some would show, or store, its address in place of the user's own choice. */

@@ -1,7 +1,7 @@
 // Lines that bosn adds to a user's file, and can take out again leaving every other byte as it was.
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { ifExists } from "../platform/files.ts";
+import { ifExists } from "../../base/platform/files.ts";
 
 const MARK = " # added by `bosn enable`";
 

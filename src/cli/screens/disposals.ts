@@ -1,8 +1,8 @@
 // What became of the data volumes that a command removed, and the command that undoes it.
 import { attempt } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
-import { declaredTaskNames } from "../../manifest/manifest_file.ts";
-import type { Disposal } from "../../resources/trash/trash.ts";
+import { declaredTaskNames } from "../../config/manifest/manifest_file.ts";
+import type { Disposal } from "../../store/trash/trash.ts";
 import type { Call } from "../call.ts";
 
 export function restoreCommand(call: Call, names: readonly string[]): string {

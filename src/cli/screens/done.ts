@@ -1,5 +1,5 @@
 import { shortName } from "../../model/names.ts";
-import type { Results } from "../../protocol/replies.ts";
+import type { Results } from "../../daemon/protocol/replies.ts";
 import { shortPath, wrapped } from "../output.ts";
 import { removalLines } from "./pass.ts";
 

@@ -1,8 +1,8 @@
 import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
-import type { PassReport, Removed } from "../../gc/report.ts";
+import type { PassReport, Removed } from "../../cleanup/gc/report.ts";
 import { isMarkerName } from "../../model/names.ts";
-import { totalsOf } from "../../views/totals.ts";
+import { totalsOf } from "../../daemon/views/totals.ts";
 import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
 import { REASONS } from "./reasons.ts";
 import { sizeOf } from "./status_text.ts";

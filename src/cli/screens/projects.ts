@@ -1,5 +1,5 @@
 import { formatBytes } from "../../base/units.ts";
-import type { ProjectView } from "../../views/projects.ts";
+import type { ProjectView } from "../../daemon/views/projects.ts";
 import { fitted, shortPath, table } from "../output.ts";
 
 /** A project's further ports each get a line, so that it fits 80 columns. */

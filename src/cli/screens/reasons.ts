@@ -1,7 +1,7 @@
 import { DAY } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
-import type { KeepReason } from "../../gc/plan.ts";
-import type { RemoveReason } from "../../resources/remover.ts";
+import type { KeepReason } from "../../cleanup/gc/plan.ts";
+import type { RemoveReason } from "../../store/remover.ts";
 
 /** For each reason, a few words for a table and a sentence for `why`. */
 export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief: string, whole: string]>> = {

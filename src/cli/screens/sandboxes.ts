@@ -1,6 +1,6 @@
 // Sandboxes as `ls`, `up` and `status` show them.
-import { scopeName } from "../../scope/scope_name.ts";
-import type { SandboxSummary, ScopeHere } from "../../views/sandboxes.ts";
+import { scopeName } from "../../store/scope/scope_name.ts";
+import type { SandboxSummary, ScopeHere } from "../../daemon/views/sandboxes.ts";
 import { fitted, shortPath, table } from "../output.ts";
 
 export function sandboxFields({ record, state, container, ports }: SandboxSummary): object {

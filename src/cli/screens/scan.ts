@@ -1,6 +1,6 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
-import type { ScanGroup, ScanView } from "../../views/scan.ts";
+import type { ScanGroup, ScanView } from "../../daemon/views/scan.ts";
 import { fitted, shortPath, table } from "../output.ts";
 
 /** With the heading and the summary, these fill a screen of 24 lines. */

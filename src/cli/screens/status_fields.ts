@@ -1,8 +1,8 @@
 // `status --json`.
-import type { ResolvedPolicy } from "../../policy/policy.ts";
-import { POLICY_KEYS } from "../../policy/policy_keys.ts";
-import type { ResourceView, StatusView } from "../../views/status.ts";
-import { totalsOf } from "../../views/totals.ts";
+import type { ResolvedPolicy } from "../../config/policy/policy.ts";
+import { POLICY_KEYS } from "../../config/policy/policy_keys.ts";
+import type { ResourceView, StatusView } from "../../daemon/views/status.ts";
+import { totalsOf } from "../../daemon/views/totals.ts";
 
 export function configFields({ values, origins }: ResolvedPolicy, disk?: StatusView["disk"]): object {
   const shown = disk ? { ...values, free_space_floor: disk.floor, free_space_reserve: disk.reserve } : values;

@@ -1,5 +1,5 @@
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import type { Sample } from "../../registry/history.ts";
+import type { Sample } from "../../store/registry/history.ts";
 
 const COLUMNS = 64;
 const ROWS = 8;

@@ -1,5 +1,5 @@
-import type { Policy } from "../../policy/policy_keys.ts";
-import type { StatusView } from "../../views/status.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { StatusView } from "../../daemon/views/status.ts";
 
 type Series = readonly [labels: Readonly<Record<string, string>>, value: number];
 

@@ -3,11 +3,11 @@ import { SECOND } from "../../base/clock.ts";
 import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
 import { shortName } from "../../model/names.ts";
-import type { ResolvedPolicy } from "../../policy/policy.ts";
-import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
-import type { KeptNote } from "../../views/kept_data.ts";
-import type { ResourceView, StatusView } from "../../views/status.ts";
-import { type Totals, totalsOf } from "../../views/totals.ts";
+import type { ResolvedPolicy } from "../../config/policy/policy.ts";
+import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../config/policy/policy_keys.ts";
+import type { KeptNote } from "../../daemon/views/kept_data.ts";
+import type { ResourceView, StatusView } from "../../daemon/views/status.ts";
+import { type Totals, totalsOf } from "../../daemon/views/totals.ts";
 import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
 import { pinGraceText, REASONS } from "./reasons.ts";
 

@@ -1,7 +1,7 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
-import { type HistoryEvent, REMOVED_BY_USER } from "../../registry/history.ts";
-import type { WhyView } from "../../views/why.ts";
+import { type HistoryEvent, REMOVED_BY_USER } from "../../store/registry/history.ts";
+import type { WhyView } from "../../daemon/views/why.ts";
 import { fitted, shortPath, table, wrapped } from "../output.ts";
 import { pinGraceText, REASONS } from "./reasons.ts";
 import { resourceFields } from "./status_fields.ts";

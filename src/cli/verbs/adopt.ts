@@ -1,5 +1,5 @@
-import { familyNamed } from "../../adopt/legacy.ts";
-import type { AdoptReport } from "../../adopt/report.ts";
+import { familyNamed } from "../../store/adopt/legacy.ts";
+import type { AdoptReport } from "../../store/adopt/report.ts";
 import { printable } from "../../base/text.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";

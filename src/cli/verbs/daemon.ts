@@ -1,8 +1,8 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError, ignoring } from "../../base/errors.ts";
-import { killCommandLine } from "../../platform/host.ts";
-import { load } from "../../platform/load.ts";
+import { killCommandLine } from "../../base/platform/host.ts";
+import { load } from "../../base/platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { ask, connectDaemon, dial } from "../client.ts";
@@ -65,7 +65,7 @@ async function start(call: Call): Promise<number> {
   const spawnedBy = call.value("spawned-by");
   const [{ serve }, { policyPath }] = await Promise.all([
     load<typeof import("../../daemon/serve.ts")>("daemon/serve.ts"),
-    load<typeof import("../../policy/policy.ts")>("policy/policy.ts"),
+    load<typeof import("../../config/policy/policy.ts")>("config/policy/policy.ts"),
   ]);
   const served = serve({
     paths,

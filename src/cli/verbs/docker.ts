@@ -1,8 +1,8 @@
 import { SECOND } from "../../base/clock.ts";
 import { realDocker } from "../../engine/real_docker.ts";
-import { readDockerCall } from "../../integrations/docker_arguments.ts";
-import { load } from "../../platform/load.ts";
-import type { Results } from "../../protocol/replies.ts";
+import { readDockerCall } from "../integrations/docker_arguments.ts";
+import { load } from "../../base/platform/load.ts";
+import type { Results } from "../../daemon/protocol/replies.ts";
 import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { routeCall } from "../docker_route.ts";

@@ -1,4 +1,4 @@
-import { homeDirectory } from "../../platform/host.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";

@@ -1,7 +1,7 @@
 import { attempt, failureOf } from "../../base/errors.ts";
-import { ifExists } from "../../platform/files.ts";
-import { homeDirectory } from "../../platform/host.ts";
-import { prepareStateDirectory } from "../../platform/state_paths.ts";
+import { ifExists } from "../../base/platform/files.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { prepareStateDirectory } from "../../base/platform/state_paths.ts";
 import type { Call } from "../call.ts";
 import { type Change, changeFor, type Part, partsOf, readChanges, writeChanges } from "../machine_setup.ts";
 import { print, printFailure, shortPath, table, wrapped } from "../output.ts";

@@ -1,6 +1,6 @@
 import { failureOf, messageOf } from "../../base/errors.ts";
-import { exportLine } from "../../integrations/hook/preamble.ts";
-import { load } from "../../platform/load.ts";
+import { exportLine } from "../integrations/hook/preamble.ts";
+import { load } from "../../base/platform/load.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { printFailure, printJson, warn, writeTo } from "../output.ts";

@@ -1,12 +1,12 @@
 import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
-import { checked } from "../../init/check.ts";
-import { proposeFromCompose, proposeFromDevContainer, proposeFromDirectory } from "../../init/propose.ts";
-import { type Proposal, renderManifest } from "../../init/render.ts";
-import { MANIFEST_NAME } from "../../manifest/manifest_file.ts";
-import { ifExists } from "../../platform/files.ts";
-import { realPath } from "../../scope/workspace.ts";
+import { checked } from "../init/check.ts";
+import { proposeFromCompose, proposeFromDevContainer, proposeFromDirectory } from "../init/propose.ts";
+import { type Proposal, renderManifest } from "../init/render.ts";
+import { MANIFEST_NAME } from "../../config/manifest/manifest_file.ts";
+import { ifExists } from "../../base/platform/files.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import type { Call } from "../call.ts";
 import { abridged } from "../output.ts";
 

@@ -1,9 +1,9 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes } from "../../base/units.ts";
-import { changesSince, describeChanges } from "../../digest/changes.ts";
-import { loadManifest, selectStack } from "../../manifest/manifest.ts";
-import { requireManifest } from "../../scope/workspace.ts";
-import { offlineDigester } from "../../views/offline_digest.ts";
+import { changesSince, describeChanges } from "../../sandbox/digest/changes.ts";
+import { loadManifest, selectStack } from "../../config/manifest/manifest.ts";
+import { requireManifest } from "../../store/scope/workspace.ts";
+import { offlineDigester } from "../../daemon/views/offline_digest.ts";
 import type { Call } from "../call.ts";
 import { abridged, table } from "../output.ts";
 

@@ -1,6 +1,6 @@
 import { EXIT_BY_CODE } from "../../base/errors.ts";
 import { formatDuration } from "../../base/units.ts";
-import type { JobSummary } from "../../build/job.ts";
+import type { JobSummary } from "../../sandbox/build/job.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { print, printJson, table } from "../output.ts";

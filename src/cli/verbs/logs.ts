@@ -1,6 +1,6 @@
 import { ignoring } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
-import type { Results } from "../../protocol/replies.ts";
+import type { Results } from "../../daemon/protocol/replies.ts";
 import { SERVICE_LINES_KEPT } from "../../sandbox/service.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";

@@ -1,6 +1,6 @@
-import { homeDirectory } from "../../platform/host.ts";
-import { listProjects } from "../../views/projects.ts";
-import { listSandboxes } from "../../views/sandboxes.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { listProjects } from "../../daemon/views/projects.ts";
+import { listSandboxes } from "../../daemon/views/sandboxes.ts";
 import type { Call } from "../call.ts";
 import { projectTable } from "../screens/projects.ts";
 import { sandboxFields, sandboxTable } from "../screens/sandboxes.ts";

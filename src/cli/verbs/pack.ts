@@ -1,7 +1,7 @@
 import { suggest } from "../../base/nearest.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import { scopeName } from "../../scope/scope_name.ts";
-import { listPacks } from "../../views/sandboxes.ts";
+import { scopeName } from "../../store/scope/scope_name.ts";
+import { listPacks } from "../../daemon/views/sandboxes.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";

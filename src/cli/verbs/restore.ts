@@ -1,7 +1,7 @@
 import { SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import type { Results } from "../../protocol/replies.ts";
+import type { Results } from "../../daemon/protocol/replies.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";

@@ -1,6 +1,6 @@
 import { attempt } from "../../base/errors.ts";
-import { homeDirectory } from "../../platform/host.ts";
-import { scanEngine } from "../../views/scan.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { scanEngine } from "../../daemon/views/scan.ts";
 import type { Call } from "../call.ts";
 import { writeTo } from "../output.ts";
 import { scanText } from "../screens/scan.ts";

@@ -1,5 +1,5 @@
 import { suggest } from "../../base/nearest.ts";
-import { inspectShims, installShims, removeShims } from "../../integrations/shims/shims.ts";
+import { inspectShims, installShims, removeShims } from "../integrations/shims/shims.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { judgeShims } from "../doctor/shims_finding.ts";

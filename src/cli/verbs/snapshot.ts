@@ -1,8 +1,8 @@
 import { SECOND } from "../../base/clock.ts";
 import { shellWord } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
-import { homeDirectory } from "../../platform/host.ts";
-import { snapshotViews } from "../../views/snapshots.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { snapshotViews } from "../../daemon/views/snapshots.ts";
 import { usageError } from "../arguments.ts";
 import { headCommit } from "../auto_snapshot.ts";
 import type { Call } from "../call.ts";

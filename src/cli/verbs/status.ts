@@ -1,6 +1,6 @@
-import { homeDirectory } from "../../platform/host.ts";
-import { scopeHere } from "../../views/sandboxes.ts";
-import { survey } from "../../views/status.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { scopeHere } from "../../daemon/views/sandboxes.ts";
+import { survey } from "../../daemon/views/status.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { restoreCommand } from "../screens/disposals.ts";

@@ -1,4 +1,4 @@
-import { listTasks } from "../../views/tasks.ts";
+import { listTasks } from "../../daemon/views/tasks.ts";
 import type { Call } from "../call.ts";
 import { table } from "../output.ts";
 import { openReader } from "../views.ts";

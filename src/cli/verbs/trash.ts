@@ -1,8 +1,8 @@
 import { hasCode } from "../../base/errors.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
-import { deleteEntry, type Entry, findEntries, listDamaged, listEntries } from "../../resources/trash/entries.ts";
-import { trashView } from "../../views/trash.ts";
+import { deleteEntry, type Entry, findEntries, listDamaged, listEntries } from "../../store/trash/entries.ts";
+import { trashView } from "../../daemon/views/trash.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";

@@ -1,11 +1,11 @@
 import { BosnError, hasCode } from "../../base/errors.ts";
 import { printable } from "../../base/text.ts";
-import { completeStack } from "../../devcontainer/complete.ts";
-import { loadManifest } from "../../manifest/manifest.ts";
-import { prepareStateDirectory } from "../../platform/state_paths.ts";
-import { requireManifest } from "../../scope/workspace.ts";
-import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../../trust/grants.ts";
-import { exposedRecord, TrustRecord } from "../../trust/record.ts";
+import { completeStack } from "../../sandbox/devcontainer/complete.ts";
+import { loadManifest } from "../../config/manifest/manifest.ts";
+import { prepareStateDirectory } from "../../base/platform/state_paths.ts";
+import { requireManifest } from "../../store/scope/workspace.ts";
+import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../../sandbox/trust/grants.ts";
+import { exposedRecord, TrustRecord } from "../../sandbox/trust/record.ts";
 import type { Call } from "../call.ts";
 import { print, printFailure, warn } from "../output.ts";
 

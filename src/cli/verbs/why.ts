@@ -1,5 +1,5 @@
-import { homeDirectory } from "../../platform/host.ts";
-import { explain } from "../../views/why.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
+import { explain } from "../../daemon/views/why.ts";
 import type { Call } from "../call.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 import { whyScreen } from "../screens/why.ts";

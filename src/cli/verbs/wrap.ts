@@ -1,6 +1,6 @@
 import { SECOND, systemClock } from "../../base/clock.ts";
 import { attempt, failureOf, messageOf } from "../../base/errors.ts";
-import { callShimVariables } from "../../integrations/shims/call_shims.ts";
+import { callShimVariables } from "../integrations/shims/call_shims.ts";
 import { usageError } from "../arguments.ts";
 import { takeAutomaticSnapshot } from "../auto_snapshot.ts";
 import type { Call } from "../call.ts";

@@ -1,26 +1,26 @@
 // Finds the volumes of one checkout's Compose projects and stacks, and whether each is that checkout's alone.
 
-import { BosnError } from "../base/errors.ts";
-import { checkoutRootOf, checkoutsUsing, mainCheckoutSharing } from "../compose/checkouts.ts";
-import { findProject, type ProjectPlace, usualName } from "../compose/files.ts";
-import { projectNameFor } from "../compose/project_name.ts";
-import type { Container, Listing, Volume } from "../engine/objects.ts";
-import { RANDOM_NAME } from "../model/decode.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, isHelper, serviceSlot } from "../model/labels.ts";
-import { titleOf } from "../model/names.ts";
-import { isClientOwner, stackOf } from "../model/owner.ts";
-import type { Resource } from "../model/resource.ts";
-import { exists } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import { pinCheck } from "../resources/pinned.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import { hasOwnData } from "../resources/trash/archiver.ts";
-import { provenRow } from "../resources/trash/describe.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { pathBelow, realPath } from "../scope/workspace.ts";
-import { linkedWorktreeOf } from "../scope/worktree.ts";
+import { BosnError } from "../../base/errors.ts";
+import { checkoutRootOf, checkoutsUsing, mainCheckoutSharing } from "../checkouts.ts";
+import { findProject, type ProjectPlace, usualName } from "../files.ts";
+import { projectNameFor } from "../project_name.ts";
+import type { Container, Listing, Volume } from "../../engine/objects.ts";
+import { RANDOM_NAME } from "../../model/decode.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, isHelper, serviceSlot } from "../../model/labels.ts";
+import { titleOf } from "../../model/names.ts";
+import { isClientOwner, stackOf } from "../../model/owner.ts";
+import type { Resource } from "../../model/resource.ts";
+import { exists } from "../../base/platform/files.ts";
+import type { Host } from "../../base/platform/host.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import type { Workspace } from "../../store/registry/workspaces.ts";
+import { pinCheck } from "../../store/pinned.ts";
+import type { ResourceStore } from "../../store/store.ts";
+import { hasOwnData } from "../../store/trash/archiver.ts";
+import { provenRow } from "../../store/trash/describe.ts";
+import { owningCheckout } from "../../store/scope/git.ts";
+import { pathBelow, realPath } from "../../store/scope/workspace.ts";
+import { linkedWorktreeOf } from "../../store/scope/worktree.ts";
 
 export interface CheckoutVolume {
   readonly volume: Volume;

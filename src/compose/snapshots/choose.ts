@@ -1,17 +1,17 @@
 // Which snapshot a name means, and which volume each part of a snapshot goes into.
 
-import { BosnError } from "../base/errors.ts";
-import { nearest } from "../base/nearest.ts";
-import { oneLine } from "../base/text.ts";
-import { checkoutRootOf } from "../compose/checkouts.ts";
-import { COMPOSE_PROJECT } from "../model/labels.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Workspace } from "../registry/workspaces.ts";
-import type { SnapshotPart } from "../resources/trash/entries.ts";
-import { listSnapshots, type Snapshot, workspaceOfSnapshot } from "../resources/trash/snapshot_entries.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
-import { realPath } from "../scope/workspace.ts";
+import { BosnError } from "../../base/errors.ts";
+import { nearest } from "../../base/nearest.ts";
+import { oneLine } from "../../base/text.ts";
+import { checkoutRootOf } from "../checkouts.ts";
+import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import type { Workspace } from "../../store/registry/workspaces.ts";
+import type { SnapshotPart } from "../../store/trash/entries.ts";
+import { listSnapshots, type Snapshot, workspaceOfSnapshot } from "../../store/trash/snapshot_entries.ts";
+import { owningCheckout } from "../../store/scope/git.ts";
+import { whereIs } from "../../store/scope/known_workspaces.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import type { CheckoutVolume } from "./checkout_volumes.ts";
 
 export interface SnapshotPlace {

@@ -1,19 +1,19 @@
 // Brings a snapshot's files back into a checkout's volumes. The snapshot stays.
 
-import { BosnError, messageOf } from "../base/errors.ts";
-import type { Volume } from "../engine/objects.ts";
-import { COMPOSE_PROJECT } from "../model/labels.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { writeMarkers } from "../resources/markers.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import type { SnapshotPart } from "../resources/trash/entries.ts";
-import { registerRestored } from "../resources/trash/register.ts";
-import { replaceFiles, type Replacement } from "../resources/trash/replace.ts";
-import { checkArchive, restoreCarrier, stage } from "../resources/trash/restore.ts";
-import { holdersOf } from "../resources/trash/settle.ts";
-import type { Archiving } from "../resources/trash/trash.ts";
-import { copyVolumes, INEXACT_COPY_NOTE, requireRoom } from "../resources/volumes/copy.ts";
-import { vaultName } from "../resources/volumes/vaults.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import type { Volume } from "../../engine/objects.ts";
+import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { writeMarkers } from "../../store/markers.ts";
+import type { ResourceStore } from "../../store/store.ts";
+import type { SnapshotPart } from "../../store/trash/entries.ts";
+import { registerRestored } from "../../store/trash/register.ts";
+import { replaceFiles, type Replacement } from "../../store/trash/replace.ts";
+import { checkArchive, restoreCarrier, stage } from "../../store/trash/restore.ts";
+import { holdersOf } from "../../store/trash/settle.ts";
+import type { Archiving } from "../../store/trash/trash.ts";
+import { copyVolumes, INEXACT_COPY_NOTE, requireRoom } from "../../store/volumes/copy.ts";
+import { vaultName } from "../../store/volumes/vaults.ts";
 import { type CheckoutContents, requireOwn } from "./checkout_volumes.ts";
 import { counterpartOf, type SnapshotPlace } from "./choose.ts";
 

@@ -1,15 +1,15 @@
 // Takes a snapshot: one copy of a checkout's data volumes, in one vault.
 
 import { join } from "node:path";
-import { BosnError, messageOf } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { EngineRefusal } from "../engine/api.ts";
-import type { Volume } from "../engine/objects.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { isWorktree, type Workspace } from "../registry/workspaces.ts";
-import { saveRow } from "../resources/saved_row.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import { outlineOf, provenRow } from "../resources/trash/describe.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { EngineRefusal } from "../../engine/api.ts";
+import type { Volume } from "../../engine/objects.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { isWorktree, type Workspace } from "../../store/registry/workspaces.ts";
+import { saveRow } from "../../store/saved_row.ts";
+import type { ResourceStore } from "../../store/store.ts";
+import { outlineOf, provenRow } from "../../store/trash/describe.ts";
 import {
   beginEntry,
   descriptionText,
@@ -18,12 +18,12 @@ import {
   type NewDescription,
   newEntryId,
   type SnapshotPart,
-} from "../resources/trash/entries.ts";
-import { packEntry } from "../resources/trash/upkeep.ts";
-import { copyVolumes, requireRoom, writersOf } from "../resources/volumes/copy.ts";
-import { createVault } from "../resources/volumes/vaults.ts";
-import { workspaceLabels } from "../resources/workspace_labels.ts";
-import { branchOf, owningCheckout } from "../scope/git.ts";
+} from "../../store/trash/entries.ts";
+import { packEntry } from "../../store/trash/upkeep.ts";
+import { copyVolumes, requireRoom, writersOf } from "../../store/volumes/copy.ts";
+import { createVault } from "../../store/volumes/vaults.ts";
+import { workspaceLabels } from "../../store/workspace_labels.ts";
+import { branchOf, owningCheckout } from "../../store/scope/git.ts";
 import type { CheckoutVolume } from "./checkout_volumes.ts";
 import { repositoryOf } from "./choose.ts";
 

@@ -1,10 +1,10 @@
 import { dirname, posix } from "node:path";
 import * as v from "valibot";
-import { BosnError } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { suggest } from "../base/nearest.ts";
-import type { Environment } from "../platform/host.ts";
-import { parseToml } from "../platform/toml_file.ts";
+import { BosnError } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { suggest } from "../../base/nearest.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import { parseToml } from "../../base/platform/toml_file.ts";
 import { devContainerStack, readDevContainer } from "./devcontainer/translate.ts";
 import {
   devContainerIn,

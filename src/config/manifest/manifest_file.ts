@@ -1,8 +1,8 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { attempt, BosnError, messageOf } from "../base/errors.ts";
-import { KIB } from "../base/units.ts";
-import { exists, ifExists } from "../platform/files.ts";
-import { isTable, parseToml, readTomlText, type TomlFormat } from "../platform/toml_file.ts";
+import { attempt, BosnError, messageOf } from "../../base/errors.ts";
+import { KIB } from "../../base/units.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
+import { isTable, parseToml, readTomlText, type TomlFormat } from "../../base/platform/toml_file.ts";
 
 export const MANIFEST_NAME = "bosn.toml";
 export const MANIFEST_FORMAT: TomlFormat = { code: "manifest.invalid", limitBytes: 256 * KIB };

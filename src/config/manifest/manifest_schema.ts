@@ -1,8 +1,8 @@
 // The shape of bosn.toml. Rules that span several keys are in manifest.ts.
 // Descriptions and metadata are for bosn.schema.json, which `deno task schema` writes from this.
 import * as v from "valibot";
-import { encode } from "../base/text.ts";
-import { KIB, parseSeconds } from "../base/units.ts";
+import { encode } from "../../base/text.ts";
+import { KIB, parseSeconds } from "../../base/units.ts";
 import { COMPOSE_ISOLATIONS, POLICY_KEYS } from "../policy/policy_keys.ts";
 import { RUN_ENTRIES } from "./run_options.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";

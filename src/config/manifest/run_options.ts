@@ -1,7 +1,7 @@
 // The keys of a stack that limit its sandbox or give it more of the host.
 import * as v from "valibot";
-import { MIB, parseBytes } from "../base/units.ts";
-import type { RunOptions } from "../engine/objects.ts";
+import { MIB, parseBytes } from "../../base/units.ts";
+import type { RunOptions } from "../../engine/objects.ts";
 import { fault, flag, list, matching, named, oneOf, optional, text } from "./schema_parts.ts";
 
 function scalar<T>(

@@ -1,7 +1,7 @@
 // Building blocks for file schemas. Each message is a problem and its remedy, which `explain` takes apart again.
 import * as v from "valibot";
-import { suggest } from "../base/nearest.ts";
-import { isTable } from "../platform/toml_file.ts";
+import { suggest } from "../../base/nearest.ts";
+import { isTable } from "../../base/platform/toml_file.ts";
 
 const SEPARATOR = "\0";
 

@@ -1,5 +1,5 @@
 // A manifest once it is validated: defaults are filled in, and host paths are absolute.
-import type { RunOptions } from "../engine/objects.ts";
+import type { RunOptions } from "../../engine/objects.ts";
 import type { DevContainer } from "./devcontainer/translate.ts";
 
 export const VOLUME_SCOPES = ["spec", "stack", "machine"] as const;

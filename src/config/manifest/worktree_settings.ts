@@ -1,7 +1,7 @@
 // What a manifest says about linked worktrees. A mistake in a stack must not stop `docker`, so the rest is not read.
 import * as v from "valibot";
-import { BosnError } from "../base/errors.ts";
-import { parseToml } from "../platform/toml_file.ts";
+import { BosnError } from "../../base/errors.ts";
+import { parseToml } from "../../base/platform/toml_file.ts";
 import type { ComposeIsolation } from "../policy/policy_keys.ts";
 import { MANIFEST_FORMAT, readManifestText } from "./manifest_file.ts";
 import { WORKTREE_ENTRIES } from "./manifest_schema.ts";

@@ -1,9 +1,9 @@
 // From a stack as it is written to one with its defaults filled in. The rules that span several keys are here.
 import { posix, resolve } from "node:path";
-import { SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { exists } from "../platform/files.ts";
-import { floatSpellings } from "../platform/toml_file.ts";
+import { SECOND } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { exists } from "../../base/platform/files.ts";
+import { floatSpellings } from "../../base/platform/toml_file.ts";
 import { fitsOneArgument, type Scalar, TOO_LONG, type WrittenStack } from "./manifest_schema.ts";
 import { runOptionsOf } from "./run_options.ts";
 import type { BuildSource, Mount, Port, Stack, Volume } from "./stack.ts";

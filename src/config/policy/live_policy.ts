@@ -1,4 +1,4 @@
-import { messageOf } from "../base/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 import { loadPolicy } from "./policy.ts";
 import type { Override, Policy } from "./policy_keys.ts";
 

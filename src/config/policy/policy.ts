@@ -1,8 +1,8 @@
-import { BosnError } from "../base/errors.ts";
-import { suggest } from "../base/nearest.ts";
-import { disambiguation, GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../base/units.ts";
-import { below, homeDirectory, type Host } from "../platform/host.ts";
-import { floatSpellings, isTable, parseToml, readTomlText, type TomlFormat } from "../platform/toml_file.ts";
+import { BosnError } from "../../base/errors.ts";
+import { suggest } from "../../base/nearest.ts";
+import { disambiguation, GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../../base/units.ts";
+import { below, homeDirectory, type Host } from "../../base/platform/host.ts";
+import { floatSpellings, isTable, parseToml, readTomlText, type TomlFormat } from "../../base/platform/toml_file.ts";
 import {
   defaultPolicy,
   flagOf,

@@ -1,4 +1,4 @@
-import { GIB } from "../base/units.ts";
+import { GIB } from "../../base/units.ts";
 
 /** A unit, or the words that are allowed. */
 export type PolicyForm =

@@ -1,13 +1,13 @@
-import type { Clock } from "../base/clock.ts";
-import type { JobQueue } from "../build/job_queue.ts";
-import type { Doors } from "../door/doors.ts";
-import type { BuildEvent } from "../engine/build_event.ts";
-import type { Command } from "../exec/command.ts";
-import type { ProcessProbe } from "../platform/process.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import type { LivePolicy } from "../policy/live_policy.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { ServiceKeeper } from "../sandbox/services.ts";
+import type { Clock } from "../../base/clock.ts";
+import type { JobQueue } from "../../sandbox/build/job_queue.ts";
+import type { Doors } from "../../door/doors.ts";
+import type { BuildEvent } from "../../engine/build_event.ts";
+import type { Command } from "../../sandbox/exec/command.ts";
+import type { ProcessProbe } from "../../base/platform/process.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import type { LivePolicy } from "../../config/policy/live_policy.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import type { ServiceKeeper } from "../../sandbox/services.ts";
 import type { EngineLink } from "./engine_link.ts";
 import type { RunningWork } from "./running_work.ts";
 

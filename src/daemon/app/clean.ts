@@ -1,6 +1,6 @@
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { applyClean } from "../scan/clean.ts";
+import { applyClean } from "../../cleanup/scan/clean.ts";
 import type { Needs, Sender } from "./app.ts";
 
 export async function clean(

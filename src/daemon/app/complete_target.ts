@@ -1,13 +1,13 @@
 // All that must happen on the host before a sandbox is prepared: trust, `[prep]`, features, the door and Compose.
-import { BosnError } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { DOOR_DESTINATION } from "../model/names.ts";
-import { load } from "../platform/load.ts";
+import { BosnError } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { DOOR_DESTINATION } from "../../model/names.ts";
+import { load } from "../../base/platform/load.ts";
 import type { Caller } from "../protocol/requests.ts";
-import { bindOf } from "../sandbox/binds.ts";
-import { type Target, withFreePorts, withRefetch } from "../sandbox/target.ts";
-import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../trust/grants.ts";
-import { exposedRecord, TrustRecord } from "../trust/record.ts";
+import { bindOf } from "../../sandbox/binds.ts";
+import { type Target, withFreePorts, withRefetch } from "../../sandbox/target.ts";
+import { bindsOf, type Grant, hostCommandGrants, stackGrants } from "../../sandbox/trust/grants.ts";
+import { exposedRecord, TrustRecord } from "../../sandbox/trust/record.ts";
 import type { ComposeNeeds } from "./compose_services.ts";
 import type { OpenRequest } from "./open_request.ts";
 
@@ -52,7 +52,7 @@ export async function completeTarget(
 
   const declared = target.effectiveStack;
   const more = (declared.compose ?? declared.devContainer) &&
-    await load<typeof import("../devcontainer/complete.ts")>("devcontainer/complete.ts");
+    await load<typeof import("../../sandbox/devcontainer/complete.ts")>("sandbox/devcontainer/complete.ts");
   const complete =
     await more?.completeStack(declared, worktree, host, { directory: paths.features, refresh: rebuild }) ??
       { stack: declared, features: [] };
@@ -63,7 +63,9 @@ export async function completeTarget(
 
   let completed = target;
   if (stack.devContainer) {
-    const { withImage } = await load<typeof import("../devcontainer/merge.ts")>("devcontainer/merge.ts");
+    const { withImage } = await load<typeof import("../../sandbox/devcontainer/merge.ts")>(
+      "sandbox/devcontainer/merge.ts",
+    );
     completed = withRefetch({
       ...target,
       stack,
@@ -83,7 +85,7 @@ export async function completeTarget(
   }
   if (stack.compose && project && !imageOnly) {
     const { ensureServices, networkOptions } = await load<typeof import("./compose_services.ts")>(
-      "app/compose_services.ts",
+      "daemon/app/compose_services.ts",
     );
     const containers = await ensureServices(app, opened, caller, target, { compose: stack.compose, project }, stop);
     const network = networkOptions(stack.compose, project, containers);
@@ -114,7 +116,7 @@ async function runPrep(
   const last = registry.sandboxes.setupOf(worktree, PREP);
   if (last?.commands === state.commands && last.directory === state.directory) return false;
   const { host: { env, os }, watcher } = requester;
-  const { runOnHost } = await load<typeof import("../exec/host_program.ts")>("exec/host_program.ts");
+  const { runOnHost } = await load<typeof import("../../sandbox/exec/host_program.ts")>("sandbox/exec/host_program.ts");
   for (const [index, line] of prep.entries()) {
     const name = `[prep ${index + 1}/${prep.length}] ${line.trim()}`;
     const argv = os === "windows" ? ["cmd", "/c", line] : ["/bin/sh", "-c", line];

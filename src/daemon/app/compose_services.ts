@@ -1,16 +1,16 @@
 // Starts and stops the Compose project of a stack.
-import { SECOND } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { formatDuration } from "../base/units.ts";
-import { findProject, usualName } from "../compose/files.ts";
-import { type DeclaredProject, fileFlags, listServices, type ServiceContainer } from "../compose/services.ts";
-import type { RunOptions } from "../engine/objects.ts";
-import { realDocker } from "../engine/real_docker.ts";
-import { runOnHost } from "../exec/host_program.ts";
-import type { ComposeServices } from "../manifest/stack.ts";
+import { SECOND } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { formatDuration } from "../../base/units.ts";
+import { findProject, usualName } from "../../compose/files.ts";
+import { type DeclaredProject, fileFlags, listServices, type ServiceContainer } from "../../compose/services.ts";
+import type { RunOptions } from "../../engine/objects.ts";
+import { realDocker } from "../../engine/real_docker.ts";
+import { runOnHost } from "../../sandbox/exec/host_program.ts";
+import type { ComposeServices } from "../../config/manifest/stack.ts";
 import type { Caller } from "../protocol/requests.ts";
-import type { Target } from "../sandbox/target.ts";
+import type { Target } from "../../sandbox/target.ts";
 import type { Needs } from "./app.ts";
 import { openDoor } from "./door.ts";
 import type { OpenRequest } from "./open_request.ts";

@@ -1,5 +1,5 @@
-import { KeyedLock } from "../base/keyed_lock.ts";
-import { type Candidate, engineCandidates } from "../engine/discovery.ts";
+import { KeyedLock } from "../../base/keyed_lock.ts";
+import { type Candidate, engineCandidates } from "../../engine/discovery.ts";
 import {
   connectEngine,
   type Engine,
@@ -7,11 +7,11 @@ import {
   identityOf,
   isSameEngine,
   refreshEngine,
-} from "../engine/engine.ts";
-import { isOwnedBy } from "../model/labels.ts";
-import type { Host } from "../platform/host.ts";
-import { BOUND_ENGINE, type Registry } from "../registry/registry.ts";
-import { everyObject } from "../resources/proof.ts";
+} from "../../engine/engine.ts";
+import { isOwnedBy } from "../../model/labels.ts";
+import type { Host } from "../../base/platform/host.ts";
+import { BOUND_ENGINE, type Registry } from "../../store/registry/registry.ts";
+import { everyObject } from "../../store/proof.ts";
 import type { EngineRuntime } from "./runtime.ts";
 
 /** A restarted engine makes a new socket. Undefined where that cannot be seen. */

@@ -1,10 +1,10 @@
-import { within } from "../base/abort.ts";
-import { MINUTE, SECOND } from "../base/clock.ts";
-import { BosnError, hasCode } from "../base/errors.ts";
-import type { Doors } from "../door/doors.ts";
-import { endOrphans } from "../exec/orphans.ts";
-import type { PassOptions } from "../gc/collector.ts";
-import type { PassReport } from "../gc/report.ts";
+import { within } from "../../base/abort.ts";
+import { MINUTE, SECOND } from "../../base/clock.ts";
+import { BosnError, hasCode } from "../../base/errors.ts";
+import type { Doors } from "../../door/doors.ts";
+import { endOrphans } from "../../sandbox/exec/orphans.ts";
+import type { PassOptions } from "../../cleanup/gc/collector.ts";
+import type { PassReport } from "../../cleanup/gc/report.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Needs } from "./app.ts";

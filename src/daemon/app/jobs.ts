@@ -1,5 +1,5 @@
-import { unlessAborted } from "../base/abort.ts";
-import { BosnError } from "../base/errors.ts";
+import { unlessAborted } from "../../base/abort.ts";
+import { BosnError } from "../../base/errors.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
 import type { Needs, Sender } from "./app.ts";

@@ -1,17 +1,17 @@
 // `bosn reset`: removes one volume of a stack or of its Compose project, so that the next command starts with an empty one.
-import { BosnError } from "../base/errors.ts";
-import { suggest } from "../base/nearest.ts";
-import { endOrphans } from "../exec/orphans.ts";
-import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../model/labels.ts";
-import { type Resource, resourceKey } from "../model/resource.ts";
+import { BosnError } from "../../base/errors.ts";
+import { suggest } from "../../base/nearest.ts";
+import { endOrphans } from "../../sandbox/exec/orphans.ts";
+import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../../model/labels.ts";
+import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { RequestOf } from "../protocol/requests.ts";
-import { pinCheck } from "../resources/pinned.ts";
-import { isProven } from "../resources/proof.ts";
-import { type Disposal, TrashOverflow, type TrashWishes } from "../resources/trash/trash.ts";
-import { ownerNameOf } from "../sandbox/target.ts";
-import { namesOf } from "../sandbox/volume_names.ts";
-import { readCheckout, requireOwn } from "../snapshots/checkout_volumes.ts";
+import { pinCheck } from "../../store/pinned.ts";
+import { isProven } from "../../store/proof.ts";
+import { type Disposal, TrashOverflow, type TrashWishes } from "../../store/trash/trash.ts";
+import { ownerNameOf } from "../../sandbox/target.ts";
+import { namesOf } from "../../sandbox/volume_names.ts";
+import { readCheckout, requireOwn } from "../../compose/snapshots/checkout_volumes.ts";
 import type { Needs, Sender } from "./app.ts";
 import { targetOf } from "./open_request.ts";
 

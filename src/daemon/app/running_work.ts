@@ -1,10 +1,10 @@
-import { type Clock, SECOND } from "../base/clock.ts";
-import { type BosnError, hasCode } from "../base/errors.ts";
-import type { JobQueue } from "../build/job_queue.ts";
-import type { EngineApi } from "../engine/api.ts";
-import type { Activity } from "../engine/container_activity.ts";
-import type { Writer } from "../gc/writers.ts";
-import type { ServiceKeeper } from "../sandbox/services.ts";
+import { type Clock, SECOND } from "../../base/clock.ts";
+import { type BosnError, hasCode } from "../../base/errors.ts";
+import type { JobQueue } from "../../sandbox/build/job_queue.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import type { Activity } from "../../engine/container_activity.ts";
+import type { Writer } from "../../cleanup/guard/writers.ts";
+import type { ServiceKeeper } from "../../sandbox/services.ts";
 
 export interface Work extends Omit<Writer, "key"> {
   /** For people. */

@@ -1,4 +1,4 @@
-import { load } from "../platform/load.ts";
+import { load } from "../../base/platform/load.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Request, RequestOf } from "../protocol/requests.ts";
 import type { Needs, Sender } from "./app.ts";
@@ -12,31 +12,31 @@ type UseCase<V extends UseCaseVerb> = (
 
 /** Each is loaded when it is first asked for, since code that a daemon never runs would still take its memory. */
 const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
-  "run": async () => (await load<typeof import("./run.ts")>("app/run.ts")).run,
-  "ensure": async () => (await load<typeof import("./run.ts")>("app/run.ts")).ensure,
-  "up": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).up,
-  "down": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).down,
-  "logs": async () => (await load<typeof import("./lifecycle.ts")>("app/lifecycle.ts")).logs,
-  "fork": async () => (await load<typeof import("./packs.ts")>("app/packs.ts")).fork,
-  "done": async () => (await load<typeof import("./done.ts")>("app/done.ts")).done,
-  "gc": async () => (await load<typeof import("./gc.ts")>("app/gc.ts")).gc,
-  "adopt": async () => (await load<typeof import("./adopt.ts")>("app/adopt.ts")).adopt,
-  "restore": async () => (await load<typeof import("./restore.ts")>("app/restore.ts")).restore,
-  "trash-rm": async () => (await load<typeof import("./restore.ts")>("app/restore.ts")).removeEntries,
-  "snapshot-save": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).save,
-  "snapshot-restore": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).restoreOne,
-  "snapshot-rm": async () => (await load<typeof import("./snapshots.ts")>("app/snapshots.ts")).remove,
-  "reset": async () => (await load<typeof import("./reset.ts")>("app/reset.ts")).reset,
-  "clean": async () => (await load<typeof import("./clean.ts")>("app/clean.ts")).clean,
-  "attach": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).attach,
-  "cancel": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).cancel,
-  "jobs": async () => (await load<typeof import("./jobs.ts")>("app/jobs.ts")).listJobs,
-  "pack-save": async () => (await load<typeof import("./packs.ts")>("app/packs.ts")).savePack,
-  "pack-rm": async () => (await load<typeof import("./packs.ts")>("app/packs.ts")).removePack,
-  "door": async () => (await load<typeof import("./door.ts")>("app/door.ts")).openDoor,
-  "door-hold": async () => (await load<typeof import("./door.ts")>("app/door.ts")).holdDoor,
-  "door-done": async () => (await load<typeof import("./door.ts")>("app/door.ts")).endWrap,
-  "door-report": async () => (await load<typeof import("./door.ts")>("app/door.ts")).reportOfDoor,
+  "run": async () => (await load<typeof import("./run.ts")>("daemon/app/run.ts")).run,
+  "ensure": async () => (await load<typeof import("./run.ts")>("daemon/app/run.ts")).ensure,
+  "up": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).up,
+  "down": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).down,
+  "logs": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).logs,
+  "fork": async () => (await load<typeof import("./packs.ts")>("daemon/app/packs.ts")).fork,
+  "done": async () => (await load<typeof import("./done.ts")>("daemon/app/done.ts")).done,
+  "gc": async () => (await load<typeof import("./gc.ts")>("daemon/app/gc.ts")).gc,
+  "adopt": async () => (await load<typeof import("./adopt.ts")>("daemon/app/adopt.ts")).adopt,
+  "restore": async () => (await load<typeof import("./restore.ts")>("daemon/app/restore.ts")).restore,
+  "trash-rm": async () => (await load<typeof import("./restore.ts")>("daemon/app/restore.ts")).removeEntries,
+  "snapshot-save": async () => (await load<typeof import("./snapshots.ts")>("daemon/app/snapshots.ts")).save,
+  "snapshot-restore": async () => (await load<typeof import("./snapshots.ts")>("daemon/app/snapshots.ts")).restoreOne,
+  "snapshot-rm": async () => (await load<typeof import("./snapshots.ts")>("daemon/app/snapshots.ts")).remove,
+  "reset": async () => (await load<typeof import("./reset.ts")>("daemon/app/reset.ts")).reset,
+  "clean": async () => (await load<typeof import("./clean.ts")>("daemon/app/clean.ts")).clean,
+  "attach": async () => (await load<typeof import("./jobs.ts")>("daemon/app/jobs.ts")).attach,
+  "cancel": async () => (await load<typeof import("./jobs.ts")>("daemon/app/jobs.ts")).cancel,
+  "jobs": async () => (await load<typeof import("./jobs.ts")>("daemon/app/jobs.ts")).listJobs,
+  "pack-save": async () => (await load<typeof import("./packs.ts")>("daemon/app/packs.ts")).savePack,
+  "pack-rm": async () => (await load<typeof import("./packs.ts")>("daemon/app/packs.ts")).removePack,
+  "door": async () => (await load<typeof import("./door.ts")>("daemon/app/door.ts")).openDoor,
+  "door-hold": async () => (await load<typeof import("./door.ts")>("daemon/app/door.ts")).holdDoor,
+  "door-done": async () => (await load<typeof import("./door.ts")>("daemon/app/door.ts")).endWrap,
+  "door-report": async () => (await load<typeof import("./door.ts")>("daemon/app/door.ts")).reportOfDoor,
 };
 
 export async function handle<V extends UseCaseVerb>(verb: V, ...args: Parameters<UseCase<V>>): Promise<Results[V]> {

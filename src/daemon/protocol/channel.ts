@@ -1,7 +1,7 @@
 // Frames between the CLI and the daemon: a type byte, a 32-bit length, and a JSON message or raw bytes.
-import { Batch, ByteReader, writeAll } from "../base/byte_stream.ts";
-import { decode, encode } from "../base/text.ts";
-import type { Socket } from "../platform/socket.ts";
+import { Batch, ByteReader, writeAll } from "../../base/byte_stream.ts";
+import { decode, encode } from "../../base/text.ts";
+import type { Socket } from "../../base/platform/socket.ts";
 
 const TYPES = ["message", "stdin", "stdout", "stderr"] as const;
 export type Stream = Exclude<typeof TYPES[number], "message">;

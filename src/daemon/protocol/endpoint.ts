@@ -1,8 +1,8 @@
-import { attempt } from "../base/errors.ts";
-import { replaceFile } from "../platform/files.ts";
-import type { Address } from "../platform/socket.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import type { Override } from "../policy/policy_keys.ts";
+import { attempt } from "../../base/errors.ts";
+import { replaceFile } from "../../base/platform/files.ts";
+import type { Address } from "../../base/platform/socket.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import type { Override } from "../../config/policy/policy_keys.ts";
 
 /** How to reach the running daemon, in a file that only its user can read. */
 export interface Endpoint {

@@ -1,15 +1,15 @@
 // What the daemon sends. `welcome`, `failure` and an empty `result` cross between versions, so their form never changes.
-import type { AdoptReport } from "../adopt/report.ts";
-import type { Failure } from "../base/errors.ts";
-import type { JobSummary } from "../build/job.ts";
-import type { DoorReport } from "../door/request.ts";
-import type { TicketTerms } from "../door/tickets.ts";
-import type { BuildEvent } from "../engine/build_event.ts";
-import type { PassReport } from "../gc/report.ts";
-import type { ObjectKind } from "../model/resource.ts";
-import type { Entry } from "../resources/trash/entries.ts";
-import type { Disposal } from "../resources/trash/trash.ts";
-import type { CleanReport } from "../scan/clean.ts";
+import type { AdoptReport } from "../../store/adopt/report.ts";
+import type { Failure } from "../../base/errors.ts";
+import type { JobSummary } from "../../sandbox/build/job.ts";
+import type { DoorReport } from "../../door/request.ts";
+import type { TicketTerms } from "../../door/tickets.ts";
+import type { BuildEvent } from "../../engine/build_event.ts";
+import type { PassReport } from "../../cleanup/gc/report.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import type { Entry } from "../../store/trash/entries.ts";
+import type { Disposal } from "../../store/trash/trash.ts";
+import type { CleanReport } from "../../cleanup/scan/clean.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
 
 export interface Results {

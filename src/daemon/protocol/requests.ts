@@ -1,8 +1,8 @@
 // What a client may send. `hello`, `retire` and `stop` cross between versions, so their form never changes.
 import * as v from "valibot";
-import { GROUP_SIGNALS } from "../exec/control.ts";
-import { OVERRIDE } from "../registry/doors.ts";
-import { SELECTOR } from "../sandbox/target.ts";
+import { GROUP_SIGNALS } from "../../sandbox/exec/control.ts";
+import { OVERRIDE } from "../../store/registry/doors.ts";
+import { SELECTOR } from "../../sandbox/target.ts";
 
 export const HELLO = v.object({ token: v.string() });
 

@@ -1,14 +1,14 @@
 // What stays when bosn is turned off, and how plain Docker reaches it.
-import { attempt, ignoring } from "../base/errors.ts";
-import { totalBytes } from "../base/units.ts";
-import { projectNameIn, usualName } from "../compose/files.ts";
-import { takeInventory } from "../gc/inventory.ts";
-import { isMarker } from "../model/resource.ts";
-import { exists } from "../platform/files.ts";
-import { defaultPolicy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { readRecords } from "../resources/records.ts";
-import { lookAtWorkspaces } from "../resources/workspace_files.ts";
+import { attempt, ignoring } from "../../base/errors.ts";
+import { totalBytes } from "../../base/units.ts";
+import { projectNameIn, usualName } from "../../compose/files.ts";
+import { takeInventory } from "../../cleanup/gc/inventory.ts";
+import { isMarker } from "../../model/resource.ts";
+import { exists } from "../../base/platform/files.ts";
+import { defaultPolicy } from "../../config/policy/policy_keys.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import { readRecords } from "../../store/records.ts";
+import { lookAtWorkspaces } from "../../store/workspace_files.ts";
 import type { Reader } from "./reader.ts";
 import { type TrashView, trashView } from "./trash.ts";
 

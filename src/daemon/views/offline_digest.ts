@@ -1,8 +1,8 @@
-import { systemClock } from "../base/clock.ts";
-import { Digester, type Remembered, type StackInputs } from "../digest/inputs.ts";
-import type { Stack } from "../manifest/stack.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { realPath } from "../scope/workspace.ts";
+import { systemClock } from "../../base/clock.ts";
+import { Digester, type Remembered, type StackInputs } from "../../sandbox/digest/inputs.ts";
+import type { Stack } from "../../config/manifest/stack.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 
 /** Digests without the engine or the daemon. What is known of base images comes from each stack's last build. */
 export function offlineDigester(

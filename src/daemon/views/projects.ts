@@ -1,11 +1,11 @@
 // The Compose projects that bosn knows, with their ports.
-import { totalBytes } from "../base/units.ts";
-import { parsePort } from "../compose/ports.ts";
-import { readPublishedPorts } from "../engine/addresses.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../model/labels.ts";
-import { branchOf, owningCheckout } from "../scope/git.ts";
-import { whereIs } from "../scope/known_workspaces.ts";
-import { realPath } from "../scope/workspace.ts";
+import { totalBytes } from "../../base/units.ts";
+import { parsePort } from "../../door/isolation/ports.ts";
+import { readPublishedPorts } from "../../engine/addresses.ts";
+import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
+import { branchOf, owningCheckout } from "../../store/scope/git.ts";
+import { whereIs } from "../../store/scope/known_workspaces.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ServicePort {

@@ -1,16 +1,16 @@
 // Every view is read through this, from the registry and the engine directly. The CLI can do that by itself, so that a
 // frozen daemon cannot hold it up.
-import { SECOND } from "../base/clock.ts";
-import { hasCode } from "../base/errors.ts";
-import { engineCandidates } from "../engine/discovery.ts";
-import { connectEngine, type Engine, engineMismatch, identityOf, isSameEngine } from "../engine/engine.ts";
-import type { Listing } from "../engine/objects.ts";
-import type { Host } from "../platform/host.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { loadPolicy, policyPath, type ResolvedPolicy } from "../policy/policy.ts";
-import type { Override } from "../policy/policy_keys.ts";
-import { BOUND_ENGINE, Registry } from "../registry/registry.ts";
-import type { resolveTarget, Selector } from "../sandbox/target.ts";
+import { SECOND } from "../../base/clock.ts";
+import { hasCode } from "../../base/errors.ts";
+import { engineCandidates } from "../../engine/discovery.ts";
+import { connectEngine, type Engine, engineMismatch, identityOf, isSameEngine } from "../../engine/engine.ts";
+import type { Listing } from "../../engine/objects.ts";
+import type { Host } from "../../base/platform/host.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { loadPolicy, policyPath, type ResolvedPolicy } from "../../config/policy/policy.ts";
+import type { Override } from "../../config/policy/policy_keys.ts";
+import { BOUND_ENGINE, Registry } from "../../store/registry/registry.ts";
+import type { resolveTarget, Selector } from "../../sandbox/target.ts";
 
 /** Views are for when things are wrong, so they do not wait long for an engine that hangs. */
 const ENGINE_WITHIN_MS = 5 * SECOND;

@@ -1,11 +1,11 @@
-import { hasCode } from "../base/errors.ts";
-import type { Container, Listing } from "../engine/objects.ts";
-import { packNames } from "../model/names.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { SandboxRecord } from "../registry/sandbox_records.ts";
-import { containersOf } from "../sandbox/sandboxes.ts";
-import type { Target } from "../sandbox/target.ts";
-import { resolveTarget } from "../sandbox/target.ts";
+import { hasCode } from "../../base/errors.ts";
+import type { Container, Listing } from "../../engine/objects.ts";
+import { packNames } from "../../model/names.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import type { SandboxRecord } from "../../store/registry/sandbox_records.ts";
+import { containersOf } from "../../sandbox/sandboxes.ts";
+import type { Target } from "../../sandbox/target.ts";
+import { resolveTarget } from "../../sandbox/target.ts";
 import type { Reader } from "./reader.ts";
 
 export interface SandboxSummary {

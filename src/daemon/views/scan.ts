@@ -1,13 +1,13 @@
 // All that the engine stores, ours or not, each byte in one group.
-import { shellWord } from "../base/text.ts";
-import { totalBytes } from "../base/units.ts";
-import { findLocation } from "../disk/location.ts";
-import { isRunning, nameOf } from "../engine/objects.ts";
-import type { ObjectKind } from "../model/resource.ts";
-import { type FilesystemSpace, spaceAt } from "../platform/disk_space.ts";
-import { BUILD_CACHE, planClean } from "../scan/clean_plan.ts";
-import { readContents } from "../scan/engine_contents.ts";
-import { type Group, groupContents, type GroupKind } from "../scan/groups.ts";
+import { shellWord } from "../../base/text.ts";
+import { totalBytes } from "../../base/units.ts";
+import { findLocation } from "../../cleanup/disk/location.ts";
+import { isRunning, nameOf } from "../../engine/objects.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import { type FilesystemSpace, spaceAt } from "../../base/platform/disk_space.ts";
+import { BUILD_CACHE, planClean } from "../../cleanup/scan/clean_plan.ts";
+import { readContents } from "../../cleanup/scan/engine_contents.ts";
+import { type Group, groupContents, type GroupKind } from "../../cleanup/scan/groups.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ScanGroup extends Pick<Group, "name" | "running" | "directory" | "directoryState"> {

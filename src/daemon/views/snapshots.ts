@@ -1,6 +1,6 @@
-import { lookUpWorkspace } from "../scope/known_workspaces.ts";
-import { workspaceInCheckout } from "../scope/workspace.ts";
-import { placeSnapshots } from "../snapshots/choose.ts";
+import { lookUpWorkspace } from "../../store/scope/known_workspaces.ts";
+import { workspaceInCheckout } from "../../store/scope/workspace.ts";
+import { placeSnapshots } from "../../compose/snapshots/choose.ts";
 import type { Reader } from "./reader.ts";
 
 export interface SnapshotView {

@@ -1,10 +1,10 @@
-import { BosnError } from "../base/errors.ts";
-import { defaultStack, loadManifest } from "../manifest/manifest.ts";
-import type { Manifest, Task } from "../manifest/stack.ts";
-import { load } from "../platform/load.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { lookUpWorkspace } from "../scope/known_workspaces.ts";
-import { requireManifest } from "../scope/workspace.ts";
+import { BosnError } from "../../base/errors.ts";
+import { defaultStack, loadManifest } from "../../config/manifest/manifest.ts";
+import type { Manifest, Task } from "../../config/manifest/stack.ts";
+import { load } from "../../base/platform/load.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { lookUpWorkspace } from "../../store/scope/known_workspaces.ts";
+import { requireManifest } from "../../store/scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 
 interface Readiness {
@@ -79,7 +79,7 @@ export async function listTasks(reader: Reader, withDigests: boolean): Promise<T
 }
 
 async function contentDigests(paths: StatePaths, { workspace, stacks }: Manifest): Promise<string[]> {
-  const { offlineDigester } = await load<typeof import("./offline_digest.ts")>("views/offline_digest.ts");
+  const { offlineDigester } = await load<typeof import("./offline_digest.ts")>("daemon/views/offline_digest.ts");
   const digest = offlineDigester(paths, workspace);
   const digests: string[] = [];
   for (const stack of stacks.values()) {

@@ -1,4 +1,4 @@
-import { totalBytes } from "../base/units.ts";
+import { totalBytes } from "../../base/units.ts";
 
 export interface Totals {
   readonly count: number;

@@ -1,11 +1,11 @@
-import { totalBytes } from "../base/units.ts";
-import type { ObjectKind } from "../model/resource.ts";
-import { spaceAt } from "../platform/disk_space.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { trashCeiling } from "../policy/policy.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import { type Entry, isPacked, listDamaged, listEntries } from "../resources/trash/entries.ts";
-import { expiresAt } from "../resources/trash/room.ts";
+import { totalBytes } from "../../base/units.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import { spaceAt } from "../../base/platform/disk_space.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { trashCeiling } from "../../config/policy/policy.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { type Entry, isPacked, listDamaged, listEntries } from "../../store/trash/entries.ts";
+import { expiresAt } from "../../store/trash/room.ts";
 
 export interface TrashRow extends Pick<Entry, "id" | "name" | "from" | "removedAt" | "bytes"> {
   readonly kind: ObjectKind | "snapshot" | "damaged";

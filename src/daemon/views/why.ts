@@ -1,14 +1,14 @@
 import { basename } from "node:path";
-import { attempt, BosnError } from "../base/errors.ts";
-import { nearest } from "../base/nearest.ts";
-import type { EngineObject } from "../engine/objects.ts";
-import { familiarName } from "../engine/pull/reference.ts";
-import { COMPOSE_PROJECT } from "../model/labels.ts";
-import type { Resource } from "../model/resource.ts";
-import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../registry/history.ts";
-import { everyObject } from "../resources/proof.ts";
-import { listEntries } from "../resources/trash/entries.ts";
-import { realPath } from "../scope/workspace.ts";
+import { attempt, BosnError } from "../../base/errors.ts";
+import { nearest } from "../../base/nearest.ts";
+import type { EngineObject } from "../../engine/objects.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
+import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import type { Resource } from "../../model/resource.ts";
+import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../../store/registry/history.ts";
+import { everyObject } from "../../store/proof.ts";
+import { listEntries } from "../../store/trash/entries.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 import { type ResourceView, type Survey, survey } from "./status.ts";
 

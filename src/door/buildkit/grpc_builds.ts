@@ -1,11 +1,11 @@
 // buildx and Compose talk to BuildKit over /grpc, or over plain HTTP/2. The door reads each Solve's result and its
 // Status, which is the evidence that our own builds give, and answers a Prune itself. All else passes untouched.
-import { concat } from "../base/byte_stream.ts";
-import { SECOND } from "../base/clock.ts";
-import { hasCode, messageOf } from "../base/errors.ts";
-import { waitAtMost } from "../base/wait_at_most.ts";
-import { Fields, message } from "../engine/buildkit/wire.ts";
-import { type Exchange, failureText, type Filter } from "./exchange.ts";
+import { concat } from "../../base/byte_stream.ts";
+import { SECOND } from "../../base/clock.ts";
+import { hasCode, messageOf } from "../../base/errors.ts";
+import { waitAtMost } from "../../base/wait_at_most.ts";
+import { Fields, message } from "../../engine/buildkit/wire.ts";
+import { type Exchange, failureText, type Filter } from "../exchange.ts";
 import {
   cancellation,
   type Frame,
@@ -15,11 +15,11 @@ import {
   httpRefusal,
   MessageReader,
 } from "./grpc_frames.ts";
-import { ClientBuild } from "./images.ts";
-import { movesOf, nameFor } from "./isolation/names.ts";
-import { HeldRequest, withTags } from "./isolation/solve.ts";
-import { pruneCaches } from "./prunes.ts";
-import type { DoorRequest } from "./request.ts";
+import { ClientBuild } from "../images.ts";
+import { movesOf, nameFor } from "../isolation/names.ts";
+import { HeldRequest, withTags } from "../isolation/solve.ts";
+import { pruneCaches } from "../prunes.ts";
+import type { DoorRequest } from "../request.ts";
 
 interface Solve {
   /** Undefined if the build goes unaccounted for. */

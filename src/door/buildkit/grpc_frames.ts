@@ -1,9 +1,9 @@
 // Splits one direction of an HTTP/2 connection into frames, and makes the few frames with which the door answers a call.
 import { Buffer } from "node:buffer";
 import hpack from "hpack.js";
-import { concat } from "../base/byte_stream.ts";
-import { MIB } from "../base/units.ts";
-import { framed } from "../engine/buildkit/wire.ts";
+import { concat } from "../../base/byte_stream.ts";
+import { MIB } from "../../base/units.ts";
+import { framed } from "../../engine/buildkit/wire.ts";
 
 export interface Frame {
   /** As it came. */

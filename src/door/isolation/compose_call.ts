@@ -1,20 +1,26 @@
 // Before a call of Compose reaches the door: its project's name and, in a linked worktree, the names that it gets.
-import { sha256 } from "../base/hash.ts";
-import type { EngineObject, Listing } from "../engine/objects.ts";
-import { COMPOSE_PROJECT } from "../model/labels.ts";
-import type { ObjectKind } from "../model/resource.ts";
-import type { Host } from "../platform/host.ts";
-import type { Policy } from "../policy/policy_keys.ts";
-import type { Registry } from "../registry/registry.ts";
-import { everyObject } from "../resources/proof.ts";
-import { recordWorkspace } from "../scope/known_workspaces.ts";
-import { pathBelow, realPath, workspaceInCheckout } from "../scope/workspace.ts";
-import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../scope/worktree.ts";
-import { checkoutRootOf, checkoutsOfProject, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from "./checkouts.ts";
-import { readDeclaredNames } from "./config.ts";
-import { findProject, leadingFlags, type ProjectPlace, usualName } from "./files.ts";
+import { sha256 } from "../../base/hash.ts";
+import type { EngineObject, Listing } from "../../engine/objects.ts";
+import { COMPOSE_PROJECT } from "../../model/labels.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import type { Host } from "../../base/platform/host.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import { everyObject } from "../../store/proof.ts";
+import { recordWorkspace } from "../../store/scope/known_workspaces.ts";
+import { pathBelow, realPath, workspaceInCheckout } from "../../store/scope/workspace.ts";
+import { inMainCheckout, linkedWorktreeOf, type Worktree } from "../../store/scope/worktree.ts";
+import {
+  checkoutRootOf,
+  checkoutsOfProject,
+  checkoutsUsing,
+  composeSettings,
+  HOW_TO_ISOLATE,
+} from "../../compose/checkouts.ts";
+import { readDeclaredNames } from "../../compose/config.ts";
+import { findProject, leadingFlags, type ProjectPlace, usualName } from "../../compose/files.ts";
 import { planNames } from "./own_names.ts";
-import { projectNameFor } from "./project_name.ts";
+import { projectNameFor } from "../../compose/project_name.ts";
 
 export interface ComposeCall {
   readonly cwd: string;

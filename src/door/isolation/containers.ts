@@ -1,13 +1,13 @@
 // Changes a container on its way in, so that it is its worktree's own.
 import { checkoutsOfProject, composeSettings } from "../../compose/checkouts.ts";
-import { candidatePorts, type HostPort, isBound, overlap, parsePort, portText } from "../../compose/ports.ts";
+import { candidatePorts, type HostPort, isBound, overlap, parsePort, portText } from "./ports.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
 import { isMadeUp } from "../../model/names.ts";
 import type { ObjectKind } from "../../model/resource.ts";
-import type { ComposeIsolation } from "../../policy/policy_keys.ts";
-import { pathBelow, realPath } from "../../scope/workspace.ts";
-import type { Worktree } from "../../scope/worktree.ts";
+import type { ComposeIsolation } from "../../config/policy/policy_keys.ts";
+import { pathBelow, realPath } from "../../store/scope/workspace.ts";
+import type { Worktree } from "../../store/scope/worktree.ts";
 import type { Exchange } from "../exchange.ts";
 import { type JsonObject, objectAt, objectsAt, setAt, textAt, textsAt } from "../json_body.ts";
 import type { DoorRequest } from "../request.ts";

@@ -1,5 +1,5 @@
 import { decode } from "../../base/text.ts";
-import { freeSubnet, hostSubnets } from "../../compose/subnets.ts";
+import { freeSubnet, hostSubnets } from "./subnets.ts";
 import { readSubnets } from "../../engine/addresses.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, objectAt, objectsAt, setAt, textAt } from "../json_body.ts";

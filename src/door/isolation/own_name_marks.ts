@@ -2,9 +2,9 @@
 // checkout's objects. The marks are plain files, so that a shim can find them when bosn itself cannot run.
 
 import { resolve } from "node:path";
-import { attempt } from "../base/errors.ts";
-import { exists, namesIn, replaceFile } from "../platform/files.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
+import { attempt } from "../../base/errors.ts";
+import { exists, namesIn, replaceFile } from "../../base/platform/files.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
 
 export const OWN_NAME_MARK = ".project";
 

@@ -1,11 +1,11 @@
 // Which names in a Compose file a worktree gets its own of.
-import { familiarName } from "../engine/pull/reference.ts";
-import { isMadeUp } from "../model/names.ts";
-import type { ObjectKind } from "../model/resource.ts";
-import type { NameMove } from "../registry/isolation.ts";
-import type { Registry } from "../registry/registry.ts";
-import type { Worktree } from "../scope/worktree.ts";
-import type { DeclaredNames } from "./config.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
+import { isMadeUp } from "../../model/names.ts";
+import type { ObjectKind } from "../../model/resource.ts";
+import type { NameMove } from "../../store/registry/isolation.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import type { Worktree } from "../../store/scope/worktree.ts";
+import type { DeclaredNames } from "../../compose/config.ts";
 
 export interface NamingFacts {
   readonly project: string;

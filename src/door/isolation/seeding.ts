@@ -2,9 +2,9 @@ import { composeSettings } from "../../compose/checkouts.ts";
 import type { Volume } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../../model/labels.ts";
 import { resourceKey } from "../../model/resource.ts";
-import { REMOVED_BY_USER } from "../../registry/history.ts";
-import type { Lease } from "../../resources/lease.ts";
-import { settleAbandoned } from "../../resources/trash/settle.ts";
+import { REMOVED_BY_USER } from "../../store/registry/history.ts";
+import type { Lease } from "../../store/lease.ts";
+import { settleAbandoned } from "../../store/trash/settle.ts";
 import type { DoorRequest } from "../request.ts";
 
 /** Fills a volume that Compose has just made in a worktree, if the manifest lists it. `original` is its name in the file. */

@@ -2,7 +2,7 @@
 import { concat } from "../../base/byte_stream.ts";
 import { KIB } from "../../base/units.ts";
 import { edited, Fields, framed, message } from "../../engine/buildkit/wire.ts";
-import { dataFrames, type Frame } from "../grpc_frames.ts";
+import { dataFrames, type Frame } from "../buildkit/grpc_frames.ts";
 
 /** The client stops sending at 64 KiB that the engine has not acknowledged. A Solve from buildx has a few hundred bytes. */
 const LONGEST_HELD_BYTES = 48 * KIB;

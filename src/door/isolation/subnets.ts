@@ -1,5 +1,5 @@
 // Docker gives each network a 65,000-address subnet, and so runs out at 31. A worktree's get 256 addresses each.
-import { attempt } from "../base/errors.ts";
+import { attempt } from "../../base/errors.ts";
 
 /** From Docker's own default pools, which a company's network has had to avoid already; the last is for when all are taken. */
 const POOLS = ["172.27.0.0/16", "172.26.0.0/16", "172.23.0.0/16", "172.22.0.0/16", "10.213.0.0/16"];

@@ -3,7 +3,7 @@
 import { SECOND, systemClock } from "../../base/clock.ts";
 import { BosnError, hasCode, messageOf } from "../../base/errors.ts";
 import { printable, randomHex } from "../../base/text.ts";
-import { describeAddress } from "../../platform/socket.ts";
+import { describeAddress } from "../../base/platform/socket.ts";
 import { type EngineApi, EngineRefusal } from "../api.ts";
 import type { BuildRequest } from "../build.ts";
 import { pinFrontend } from "./frontend.ts";

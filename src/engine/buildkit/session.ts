@@ -1,6 +1,6 @@
 // The session is how BuildKit calls back to its client: for uploads, for logins, and to see that it is still there.
 import { ignoring } from "../../base/errors.ts";
-import type { Host } from "../../platform/host.ts";
+import type { Host } from "../../base/platform/host.ts";
 import type { EngineApi } from "../api.ts";
 import { findCredentials } from "../pull/credentials.ts";
 import { type GrpcMethod, type IncomingCall, serveGrpc, UPGRADE_HEADERS } from "./grpc.ts";

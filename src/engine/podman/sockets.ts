@@ -1,4 +1,4 @@
-import { homeDirectory, type Host } from "../../platform/host.ts";
+import { homeDirectory, type Host } from "../../base/platform/host.ts";
 
 const MACHINE = "podman-machine-default";
 

@@ -4,7 +4,7 @@ import { SECOND } from "../../base/clock.ts";
 import { attempt, BosnError, messageOf } from "../../base/errors.ts";
 import { decode, encode } from "../../base/text.ts";
 import { formatDuration } from "../../base/units.ts";
-import { below, type Host } from "../../platform/host.ts";
+import { below, type Host } from "../../base/platform/host.ts";
 import { configDirectory } from "../client_variables.ts";
 import { DOCKER_HUB } from "./reference.ts";
 

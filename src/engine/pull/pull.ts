@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { MINUTE } from "../../base/clock.ts";
 import { BosnError, hasCode } from "../../base/errors.ts";
 import { encode } from "../../base/text.ts";
-import type { Host } from "../../platform/host.ts";
+import type { Host } from "../../base/platform/host.ts";
 import { type EngineApi, EngineRefusal } from "../api.ts";
 import { type BuildEvent, startedStep } from "../build_event.ts";
 import { jsonLines } from "../json_lines.ts";

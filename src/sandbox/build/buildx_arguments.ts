@@ -1,7 +1,7 @@
-import { BosnError } from "../base/errors.ts";
-import type { BuildSource } from "../manifest/stack.ts";
-import { exists } from "../platform/files.ts";
-import type { Environment } from "../platform/host.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { BuildSource } from "../../config/manifest/stack.ts";
+import { exists } from "../../base/platform/files.ts";
+import type { Environment } from "../../base/platform/host.ts";
 
 /** Undefined for a build that bosn can run itself. A secret is only named here; buildx reads its value. */
 export function buildxArguments(source: BuildSource, env: Environment): string[] | undefined {

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { createTarPacker, type TarHeader, type TarPackController } from "modern-tar";
-import { concat } from "../base/byte_stream.ts";
-import { SECOND } from "../base/clock.ts";
-import { BosnError, messageOf } from "../base/errors.ts";
+import { concat } from "../../base/byte_stream.ts";
+import { SECOND } from "../../base/clock.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
 import type { BuildInputs } from "../digest/inputs.ts";
 import { Pacer } from "../digest/pacer.ts";
-import type { BuildContext } from "../engine/build.ts";
+import type { BuildContext } from "../../engine/build.ts";
 
 type Entry = BuildInputs["entries"][number];
 

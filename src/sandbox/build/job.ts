@@ -1,6 +1,6 @@
-import { type BosnError, type Failure, failureOf, hasCode } from "../base/errors.ts";
-import type { BuildEvent } from "../engine/build_event.ts";
-import type { Owner } from "../model/owner.ts";
+import { type BosnError, type Failure, failureOf, hasCode } from "../../base/errors.ts";
+import type { BuildEvent } from "../../engine/build_event.ts";
+import type { Owner } from "../../model/owner.ts";
 import { BuildLog } from "./progress.ts";
 
 /** `pending` waits for its own stack's build to end, and `queued` for one of the machine's slots. */

@@ -1,8 +1,8 @@
-import type { Clock } from "../base/clock.ts";
-import { BosnError } from "../base/errors.ts";
-import { randomHex } from "../base/text.ts";
-import { formatDuration } from "../base/units.ts";
-import { isSameOwner } from "../buildcache/build_needs.ts";
+import type { Clock } from "../../base/clock.ts";
+import { BosnError } from "../../base/errors.ts";
+import { randomHex } from "../../base/text.ts";
+import { formatDuration } from "../../base/units.ts";
+import { isSameOwner } from "../../cleanup/buildcache/build_needs.ts";
 import { Job, type JobRequest } from "./job.ts";
 
 const FINISHED_JOBS_KEPT = 50;

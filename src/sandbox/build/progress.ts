@@ -1,4 +1,4 @@
-import type { BuildEvent } from "../engine/build_event.ts";
+import type { BuildEvent } from "../../engine/build_event.ts";
 
 const KEPT_LINES = 5000;
 const KEPT_REMARKS = 200;

@@ -1,6 +1,6 @@
-import { type DeclaredProject, readProject } from "../compose/services.ts";
-import type { Stack } from "../manifest/stack.ts";
-import type { Host } from "../platform/host.ts";
+import { type DeclaredProject, readProject } from "../../compose/services.ts";
+import type { Stack } from "../../config/manifest/stack.ts";
+import type { Host } from "../../base/platform/host.ts";
 import { withService } from "./compose_service.ts";
 import { type Feature, type FeatureCache, findFeatures } from "./features.ts";
 import { withFeatures } from "./merge.ts";

@@ -1,7 +1,7 @@
 // The sandbox of a dev container that uses Compose stands in for one service, and takes its settings.
 import { relative, resolve } from "node:path";
-import type { DeclaredProject } from "../compose/services.ts";
-import { type DevContainer, withMounts, writtenOf } from "../manifest/devcontainer/translate.ts";
+import type { DeclaredProject } from "../../compose/services.ts";
+import { type DevContainer, withMounts, writtenOf } from "../../config/manifest/devcontainer/translate.ts";
 
 const AS_IN_A_MANIFEST = ["platform", "cpus", "shm_size", "cap_add", "cap_drop", "extra_hosts"];
 const TAKEN = [

@@ -6,15 +6,15 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { gunzipSync } from "node:zlib";
 import { packTar, unpackTar } from "modern-tar/fs";
-import { attempt, BosnError, hasCode, messageOf } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { randomHex } from "../base/text.ts";
-import { parseJsonc, validated } from "../manifest/devcontainer/jsonc.ts";
-import { FEATURE, type FeatureFile } from "../manifest/devcontainer/schema.ts";
-import type { DevContainer } from "../manifest/devcontainer/translate.ts";
-import { readManifestText } from "../manifest/manifest_file.ts";
-import { exists } from "../platform/files.ts";
-import type { Host } from "../platform/host.ts";
+import { attempt, BosnError, hasCode, messageOf } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { randomHex } from "../../base/text.ts";
+import { parseJsonc, validated } from "../../config/manifest/devcontainer/jsonc.ts";
+import { FEATURE, type FeatureFile } from "../../config/manifest/devcontainer/schema.ts";
+import type { DevContainer } from "../../config/manifest/devcontainer/translate.ts";
+import { readManifestText } from "../../config/manifest/manifest_file.ts";
+import { exists } from "../../base/platform/files.ts";
+import type { Host } from "../../base/platform/host.ts";
 import { downloadFeature } from "./registry.ts";
 
 export interface Feature {

@@ -1,14 +1,14 @@
 // The image's label, the features and devcontainer.json each give a part of the settings. A later part wins.
 import * as v from "valibot";
-import { attempt } from "../base/errors.ts";
-import { shellWord } from "../base/text.ts";
-import type { ImageDetails } from "../engine/objects.ts";
-import { substitute, validated } from "../manifest/devcontainer/jsonc.ts";
-import { PART, type Part } from "../manifest/devcontainer/schema.ts";
-import { type DevContainer, devContainerStack, withMounts } from "../manifest/devcontainer/translate.ts";
-import { interpolate } from "../manifest/dotenv.ts";
-import type { Lifecycle, Stack } from "../manifest/stack.ts";
-import type { Environment, Host } from "../platform/host.ts";
+import { attempt } from "../../base/errors.ts";
+import { shellWord } from "../../base/text.ts";
+import type { ImageDetails } from "../../engine/objects.ts";
+import { substitute, validated } from "../../config/manifest/devcontainer/jsonc.ts";
+import { PART, type Part } from "../../config/manifest/devcontainer/schema.ts";
+import { type DevContainer, devContainerStack, withMounts } from "../../config/manifest/devcontainer/translate.ts";
+import { interpolate } from "../../config/manifest/dotenv.ts";
+import type { Lifecycle, Stack } from "../../config/manifest/stack.ts";
+import type { Environment, Host } from "../../base/platform/host.ts";
 import { archiveOf, type Feature } from "./features.ts";
 
 const PROBE_FLAGS = { none: undefined, loginShell: "-lc", interactiveShell: "-ic", loginInteractiveShell: "-lic" };

@@ -1,12 +1,12 @@
 // Downloads a feature from an OCI registry. The engine cannot, since a feature is not an image.
 import { createHash } from "node:crypto";
 import * as v from "valibot";
-import { MINUTE } from "../base/clock.ts";
-import { decode, encode } from "../base/text.ts";
-import { MIB } from "../base/units.ts";
-import { findCredentials } from "../engine/pull/credentials.ts";
-import { parseReference } from "../engine/pull/reference.ts";
-import type { Host } from "../platform/host.ts";
+import { MINUTE } from "../../base/clock.ts";
+import { decode, encode } from "../../base/text.ts";
+import { MIB } from "../../base/units.ts";
+import { findCredentials } from "../../engine/pull/credentials.ts";
+import { parseReference } from "../../engine/pull/reference.ts";
+import type { Host } from "../../base/platform/host.ts";
 
 const LARGEST_BYTES = 64 * MIB;
 const MANIFEST = v.object({

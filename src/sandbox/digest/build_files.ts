@@ -1,10 +1,10 @@
 // Reads the files that steer a build, and locates its context.
 
-import { attempt, BosnError, type Code, messageOf } from "../base/errors.ts";
-import { decode } from "../base/text.ts";
-import { formatBytes } from "../base/units.ts";
-import type { BuildSource } from "../manifest/stack.ts";
-import { pathBelow } from "../scope/workspace.ts";
+import { attempt, BosnError, type Code, messageOf } from "../../base/errors.ts";
+import { decode } from "../../base/text.ts";
+import { formatBytes } from "../../base/units.ts";
+import type { BuildSource } from "../../config/manifest/stack.ts";
+import { pathBelow } from "../../store/scope/workspace.ts";
 import type { Request } from "./context.ts";
 import { MOST_DOCKERFILE_BYTES, MOST_IGNORE_FILE_BYTES } from "./limits.ts";
 import { refusal } from "./refusal.ts";

@@ -1,10 +1,10 @@
 // Lists of records kept on disk. A file that is missing, damaged or unwritable is only a cache miss.
 
-import { ByteReader, writeAll } from "../base/byte_stream.ts";
-import { type Clock, HOUR } from "../base/clock.ts";
-import { sha256 } from "../base/hash.ts";
-import { decode, encode, randomHex } from "../base/text.ts";
-import { MIB } from "../base/units.ts";
+import { ByteReader, writeAll } from "../../base/byte_stream.ts";
+import { type Clock, HOUR } from "../../base/clock.ts";
+import { sha256 } from "../../base/hash.ts";
+import { decode, encode, randomHex } from "../../base/text.ts";
+import { MIB } from "../../base/units.ts";
 
 /** Part of every file's name, so that a change of format reads as a miss. */
 const FORMAT = "1";

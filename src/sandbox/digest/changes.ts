@@ -1,6 +1,6 @@
 // Explains why a stack's inputs differ from those of its last build.
 
-import { printable } from "../base/text.ts";
+import { printable } from "../../base/text.ts";
 import { type Fingerprints, imageKey, type InputEntry, type Remembered, type StackInputs } from "./types.ts";
 
 export interface Change {

@@ -1,6 +1,6 @@
 // Collects the entries that a build's sources reach.
 
-import { BosnError } from "../base/errors.ts";
+import { BosnError } from "../../base/errors.ts";
 import type { Scan, TreeNode } from "./file_tree.ts";
 import { hasWildcard } from "./glob.ts";
 import { IGNORE_NOTHING, type IgnoreScope } from "./ignore.ts";

@@ -1,7 +1,7 @@
 // Runs the scans of one build context, one at a time, and caches their results.
 
 import { createHash } from "node:crypto";
-import { sha256 } from "../base/hash.ts";
+import { sha256 } from "../../base/hash.ts";
 import type { CacheFiles } from "./cache_files.ts";
 import { closureOf } from "./closure.ts";
 import { Scan, type TreeNode } from "./file_tree.ts";

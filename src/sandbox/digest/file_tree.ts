@@ -1,11 +1,11 @@
 // A context as last seen. Listings and hashes are reused while the metadata of their directory or file is unchanged.
 
 import { createHash } from "node:crypto";
-import { systemClock } from "../base/clock.ts";
-import { BosnError, messageOf } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { printable } from "../base/text.ts";
-import { KIB, MIB } from "../base/units.ts";
+import { systemClock } from "../../base/clock.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { printable } from "../../base/text.ts";
+import { KIB, MIB } from "../../base/units.ts";
 import { Pacer } from "./pacer.ts";
 import type { InputEntry } from "./types.ts";
 

@@ -1,7 +1,7 @@
 // The formulas of the content digest and the generation. Changing one costs every user a rebuild.
 
-import { sha256 } from "../base/hash.ts";
-import type { BuildSource, Stack } from "../manifest/stack.ts";
+import { sha256 } from "../../base/hash.ts";
+import type { BuildSource, Stack } from "../../config/manifest/stack.ts";
 import type { Fingerprints, StackInputs } from "./types.ts";
 
 type Setting = readonly [key: string, value: unknown];

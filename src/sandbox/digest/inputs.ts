@@ -1,9 +1,9 @@
 // What a stack is made from, and the digest of it.
 
-import type { Clock } from "../base/clock.ts";
-import { sha256 } from "../base/hash.ts";
-import { decode } from "../base/text.ts";
-import type { BuildSource, Stack } from "../manifest/stack.ts";
+import type { Clock } from "../../base/clock.ts";
+import { sha256 } from "../../base/hash.ts";
+import { decode } from "../../base/text.ts";
+import type { BuildSource, Stack } from "../../config/manifest/stack.ts";
 import { locateContext, pathsInside, readDockerfile, readIgnoreFile } from "./build_files.ts";
 import { CacheFiles } from "./cache_files.ts";
 import { Context } from "./context.ts";

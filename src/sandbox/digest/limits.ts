@@ -1,4 +1,4 @@
-import { KIB, MIB } from "../base/units.ts";
+import { KIB, MIB } from "../../base/units.ts";
 
 export const MOST_DOCKERFILE_BYTES = MIB;
 export const MOST_STAGES = 1000;

@@ -1,8 +1,8 @@
 // Follows a Dockerfile from its target stage to the sources and images that it can reach.
 
-import { hasCode } from "../base/errors.ts";
-import { familiarName } from "../engine/pull/reference.ts";
-import type { BuildSource } from "../manifest/stack.ts";
+import { hasCode } from "../../base/errors.ts";
+import { familiarName } from "../../engine/pull/reference.ts";
+import type { BuildSource } from "../../config/manifest/stack.ts";
 import { flagValues, type Instruction, parseDirectives, parseInstructions } from "./dockerfile.ts";
 import { LONGEST_PATTERN, MOST_SOURCES } from "./limits.ts";
 import type { Pacer } from "./pacer.ts";

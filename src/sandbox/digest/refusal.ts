@@ -1,5 +1,5 @@
-import { BosnError, type Code } from "../base/errors.ts";
-import { printable } from "../base/text.ts";
+import { BosnError, type Code } from "../../base/errors.ts";
+import { printable } from "../../base/text.ts";
 
 const LONGEST_QUOTE = 120;
 

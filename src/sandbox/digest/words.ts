@@ -1,5 +1,5 @@
 // The ways a Dockerfile instruction is cut into words. None of them expands variables.
-import { attempt } from "../base/errors.ts";
+import { attempt } from "../../base/errors.ts";
 
 const SPACE = /\s/;
 

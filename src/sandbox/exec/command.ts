@@ -1,7 +1,7 @@
-import type { EngineApi } from "../engine/api.ts";
-import type { Activity } from "../engine/container_activity.ts";
-import type { Exec } from "../engine/exec.ts";
-import type { RunningCommand } from "../registry/leases.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import type { Activity } from "../../engine/container_activity.ts";
+import type { Exec } from "../../engine/exec.ts";
+import type { RunningCommand } from "../../store/registry/leases.ts";
 import { Control, type ControlAction, killCommand } from "./control.ts";
 import type { Feed } from "./input_feed.ts";
 import {

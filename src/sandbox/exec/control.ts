@@ -1,10 +1,10 @@
 // The engine cannot signal an exec, and hanging up does not stop one. A second exec does it from inside.
-import { within } from "../base/abort.ts";
-import { BosnError } from "../base/errors.ts";
-import { decode, encode } from "../base/text.ts";
-import { type EngineApi, EngineRefusal } from "../engine/api.ts";
-import { Exec, scriptArgv } from "../engine/exec.ts";
-import type { RunningCommand } from "../registry/leases.ts";
+import { within } from "../../base/abort.ts";
+import { BosnError } from "../../base/errors.ts";
+import { decode, encode } from "../../base/text.ts";
+import { type EngineApi, EngineRefusal } from "../../engine/api.ts";
+import { Exec, scriptArgv } from "../../engine/exec.ts";
+import type { RunningCommand } from "../../store/registry/leases.ts";
 import { isRoot } from "./user.ts";
 
 export const MARKER_VARIABLE = "BOSN_RUN";

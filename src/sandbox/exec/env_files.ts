@@ -1,8 +1,8 @@
-import { BosnError, messageOf } from "../base/errors.ts";
-import { KIB } from "../base/units.ts";
-import { parseDotenv } from "../manifest/dotenv.ts";
-import type { Environment } from "../platform/host.ts";
-import { readTomlText } from "../platform/toml_file.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import { KIB } from "../../base/units.ts";
+import { parseDotenv } from "../../config/manifest/dotenv.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import { readTomlText } from "../../base/platform/toml_file.ts";
 
 const FORMAT = { code: "env_file.invalid", limitBytes: 128 * KIB } as const;
 

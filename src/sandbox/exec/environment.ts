@@ -1,6 +1,6 @@
-import { proxyVariables } from "../engine/docker_config.ts";
-import type { Stack } from "../manifest/stack.ts";
-import type { Environment, Host } from "../platform/host.ts";
+import { proxyVariables } from "../../engine/docker_config.ts";
+import type { Stack } from "../../config/manifest/stack.ts";
+import type { Environment, Host } from "../../base/platform/host.ts";
 import type { SandboxUser } from "./user.ts";
 
 export interface EnvSources {

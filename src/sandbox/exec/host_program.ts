@@ -1,14 +1,14 @@
 // A program that the daemon runs on the host for a caller, shown like a step of a build.
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
-import { onAbort, unlessAborted } from "../base/abort.ts";
-import { SECOND } from "../base/clock.ts";
-import { attempt } from "../base/errors.ts";
-import { randomHex } from "../base/text.ts";
-import { waitAtMost } from "../base/wait_at_most.ts";
+import { onAbort, unlessAborted } from "../../base/abort.ts";
+import { SECOND } from "../../base/clock.ts";
+import { attempt } from "../../base/errors.ts";
+import { randomHex } from "../../base/text.ts";
+import { waitAtMost } from "../../base/wait_at_most.ts";
 import type { Watcher } from "../build/job.ts";
-import { startedStep } from "../engine/build_event.ts";
-import type { Environment } from "../platform/host.ts";
+import { startedStep } from "../../engine/build_event.ts";
+import type { Environment } from "../../base/platform/host.ts";
 import { Tail } from "./step.ts";
 
 export async function runOnHost(

@@ -1,10 +1,10 @@
 // Over a named pipe an exec never hears that its input has ended, short of our hanging up and losing its output. So
 // there a command reads from a second exec, the feed, which has no output to lose.
-import { onAbort } from "../base/abort.ts";
-import { decode } from "../base/text.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv, throwIfUnmounted } from "../engine/exec.ts";
-import { canHalfClose } from "../platform/socket.ts";
+import { onAbort } from "../../base/abort.ts";
+import { decode } from "../../base/text.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { Exec, scriptArgv, throwIfUnmounted } from "../../engine/exec.ts";
+import { canHalfClose } from "../../base/platform/socket.ts";
 import { LaunchFailure, type ShellContext } from "./launcher.ts";
 
 // The sleeper keeps the pipe, and what is in it, until the command has opened it. The feed must then stay silent: the

@@ -1,11 +1,11 @@
 // The shell that becomes a command. It is started on demand, or ahead of time as a spare.
-import { onAbort } from "../base/abort.ts";
-import { BosnError } from "../base/errors.ts";
-import { decode, encode, randomHex, shellWord } from "../base/text.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv, type TerminalSize, throwIfUnmounted } from "../engine/exec.ts";
-import type { Environment } from "../platform/host.ts";
-import type { RunningCommand } from "../registry/leases.ts";
+import { onAbort } from "../../base/abort.ts";
+import { BosnError } from "../../base/errors.ts";
+import { decode, encode, randomHex, shellWord } from "../../base/text.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { Exec, scriptArgv, type TerminalSize, throwIfUnmounted } from "../../engine/exec.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import type { RunningCommand } from "../../store/registry/leases.ts";
 import { MARKER_VARIABLE } from "./control.ts";
 import type { StartDirectory } from "./workdir.ts";
 

@@ -1,5 +1,5 @@
-import type { EngineApi } from "../engine/api.ts";
-import { runToEnd, scriptArgv } from "../engine/exec.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 
 const READ = `for file in memory.events memory/memory.oom_control; do
   while read -r name count; do [ "$name" = oom_kill ] && echo "$count"; done </sys/fs/cgroup/$file

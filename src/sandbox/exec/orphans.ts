@@ -1,5 +1,5 @@
-import { hasCode } from "../base/errors.ts";
-import type { ResourceStore } from "../resources/store.ts";
+import { hasCode } from "../../base/errors.ts";
+import type { ResourceStore } from "../../store/store.ts";
 import { killCommand } from "./control.ts";
 
 /** Ends the commands of a daemon that died, or that could not reach the engine to end them, and frees their leases. */

@@ -1,7 +1,7 @@
 // Nobody can attach to an exec a second time. So a service writes to a named pipe, which the next daemon can read too.
-import type { EngineApi } from "../engine/api.ts";
-import { Exec, scriptArgv } from "../engine/exec.ts";
-import type { RunningCommand } from "../registry/leases.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { Exec, scriptArgv } from "../../engine/exec.ts";
+import type { RunningCommand } from "../../store/registry/leases.ts";
 import { Command } from "./command.ts";
 import { Control, MARKER_VARIABLE } from "./control.ts";
 

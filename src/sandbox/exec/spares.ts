@@ -1,7 +1,7 @@
 // Starting an exec is most of a short command's time, so one shell is started ahead to become the next command.
-import { MINUTE, SECOND, systemClock } from "../base/clock.ts";
-import { hasCode } from "../base/errors.ts";
-import type { EngineApi } from "../engine/api.ts";
+import { MINUTE, SECOND, systemClock } from "../../base/clock.ts";
+import { hasCode } from "../../base/errors.ts";
+import type { EngineApi } from "../../engine/api.ts";
 import { Command } from "./command.ts";
 import {
   awaitLauncher,

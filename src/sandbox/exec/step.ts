@@ -1,11 +1,11 @@
 // The manifest's own shell commands, such as `setup`, `start` and `ready`.
-import { unlessAborted } from "../base/abort.ts";
-import { BosnError, type Code } from "../base/errors.ts";
-import { randomHex } from "../base/text.ts";
+import { unlessAborted } from "../../base/abort.ts";
+import { BosnError, type Code } from "../../base/errors.ts";
+import { randomHex } from "../../base/text.ts";
 import type { Watcher } from "../build/job.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { startedStep } from "../engine/build_event.ts";
-import type { Environment } from "../platform/host.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { startedStep } from "../../engine/build_event.ts";
+import type { Environment } from "../../base/platform/host.ts";
 import { Command } from "./command.ts";
 import { withoutInput } from "./input_feed.ts";
 import { throughFifo } from "./service_output.ts";

@@ -1,10 +1,10 @@
 // Running as someone other than root, with volumes and a home that they can write.
 import { posix } from "node:path";
-import { BosnError } from "../base/errors.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { runToEnd, scriptArgv } from "../engine/exec.ts";
-import { isWithin } from "../manifest/written_stack.ts";
-import type { Host } from "../platform/host.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { runToEnd, scriptArgv } from "../../engine/exec.ts";
+import { isWithin } from "../../config/manifest/written_stack.ts";
+import type { Host } from "../../base/platform/host.ts";
 
 const HOST_USER_HOME = "/home/bosn";
 

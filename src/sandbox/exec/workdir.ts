@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import { isWithin } from "../manifest/written_stack.ts";
-import { pathBelow } from "../scope/workspace.ts";
+import { isWithin } from "../../config/manifest/written_stack.ts";
+import { pathBelow } from "../../store/scope/workspace.ts";
 
 export interface WorkdirInputs {
   readonly workspace: string;

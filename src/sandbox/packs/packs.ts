@@ -1,21 +1,21 @@
 // Images made by committing a container: a pack after `image_setup`, and a snapshot of a sandbox as it stands.
 import { sha256 } from "../../base/hash.ts";
 import { formatBytes, GIB } from "../../base/units.ts";
-import { type BuildDeps, type Requester, runJob } from "../../build/images.ts";
-import type { Job, Watcher } from "../../build/job.ts";
-import type { Disk } from "../../disk/disk.ts";
+import { type BuildDeps, type Requester, runJob } from "../build/images.ts";
+import type { Job, Watcher } from "../build/job.ts";
+import type { Disk } from "../../cleanup/disk/disk.ts";
 import type { EngineApi } from "../../engine/api.ts";
 import { runToEnd, scriptArgv } from "../../engine/exec.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
 import { importTree } from "../../engine/volume_copy.ts";
-import { type ExecContext, runSteps } from "../../exec/step.ts";
-import type { Stack } from "../../manifest/stack.ts";
+import { type ExecContext, runSteps } from "../exec/step.ts";
+import type { Stack } from "../../config/manifest/stack.ts";
 import { committedTag } from "../../model/names.ts";
 import { newResource, type Resource } from "../../model/resource.ts";
-import type { Environment } from "../../platform/host.ts";
-import type { StatePaths } from "../../platform/state_paths.ts";
-import type { Lease } from "../../resources/lease.ts";
-import { pathBelow } from "../../scope/workspace.ts";
+import type { Environment } from "../../base/platform/host.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import type { Lease } from "../../store/lease.ts";
+import { pathBelow } from "../../store/scope/workspace.ts";
 import { declaredBinds } from "../binds.ts";
 import { withScratch } from "../containers.ts";
 

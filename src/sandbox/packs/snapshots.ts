@@ -1,11 +1,11 @@
 // A sandbox as it stands, for a named pack or for forks.
 import { BosnError } from "../../base/errors.ts";
 import { suggest } from "../../base/nearest.ts";
-import type { Volume } from "../../manifest/stack.ts";
+import type { Volume } from "../../config/manifest/stack.ts";
 import { namedPackTag, packNames } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
-import type { Lease } from "../../resources/lease.ts";
-import type { ResourceStore } from "../../resources/store.ts";
+import type { Lease } from "../../store/lease.ts";
+import type { ResourceStore } from "../../store/store.ts";
 import { containersOf } from "../sandboxes.ts";
 import type { Target } from "../target.ts";
 import { namesOf } from "../volume_names.ts";

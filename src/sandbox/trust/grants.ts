@@ -1,12 +1,12 @@
 // What a project asks for that gives it power over the host.
 import { createHash } from "node:crypto";
 import { dirname, resolve } from "node:path";
-import { attempt } from "../base/errors.ts";
-import type { DeclaredProject } from "../compose/services.ts";
+import { attempt } from "../../base/errors.ts";
+import type { DeclaredProject } from "../../compose/services.ts";
 import type { CompleteStack } from "../devcontainer/complete.ts";
-import type { RunOptions } from "../engine/objects.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { pathBelow, realPath } from "../scope/workspace.ts";
+import type { RunOptions } from "../../engine/objects.ts";
+import { owningCheckout } from "../../store/scope/git.ts";
+import { pathBelow, realPath } from "../../store/scope/workspace.ts";
 
 export interface Grant {
   /** For people. It is the same in every worktree. */

@@ -1,13 +1,13 @@
 // What the user has trusted, for each repository. It is outside the worktree, which a sandbox can write.
 import { join } from "node:path";
 import * as v from "valibot";
-import { attempt, BosnError } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import { oneLine } from "../base/text.ts";
-import { replaceFile } from "../platform/files.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
-import { owningCheckout } from "../scope/git.ts";
-import { pathBelow, realPath } from "../scope/workspace.ts";
+import { attempt, BosnError } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import { oneLine } from "../../base/text.ts";
+import { replaceFile } from "../../base/platform/files.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { owningCheckout } from "../../store/scope/git.ts";
+import { pathBelow, realPath } from "../../store/scope/workspace.ts";
 import type { Grant } from "./grants.ts";
 
 /** Branches differ, so earlier answers are kept too. */

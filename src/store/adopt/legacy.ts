@@ -1,7 +1,7 @@
 // The tools that made volumes before bosn did. Only their labels qualify a volume, never its name.
-import { BosnError } from "../base/errors.ts";
-import type { Listing } from "../engine/objects.ts";
-import { bosnLabelsOf, createdLabel, type Labels } from "../model/labels.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { Listing } from "../../engine/objects.ts";
+import { bosnLabelsOf, createdLabel, type Labels } from "../../model/labels.ts";
 import type { Adoptable } from "./take_volumes.ts";
 import type { Refusal } from "./report.ts";
 

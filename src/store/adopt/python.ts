@@ -1,11 +1,11 @@
 // Recognises what Python bosn made.
 import * as v from "valibot";
-import { BosnError, messageOf } from "../base/errors.ts";
-import type { EngineObject, Volume } from "../engine/objects.ts";
-import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
-import { exists, ifExists } from "../platform/files.ts";
-import { below, type Host } from "../platform/host.ts";
-import { defaultStateDirectory, type StatePaths } from "../platform/state_paths.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
+import type { EngineObject, Volume } from "../../engine/objects.ts";
+import { bosnLabelsOf, ownLabels } from "../../model/labels.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
+import { below, type Host } from "../../base/platform/host.ts";
+import { defaultStateDirectory, type StatePaths } from "../../base/platform/state_paths.ts";
 import { Database } from "../registry/database.ts";
 import { LEGACY_GENERATION } from "./legacy.ts";
 

@@ -1,9 +1,9 @@
 // What other bosn registries have on the engine, and which of it may be taken.
-import { BosnError } from "../base/errors.ts";
-import type { EngineObject, Listing, Volume } from "../engine/objects.ts";
-import { ownLabels } from "../model/labels.ts";
+import { BosnError } from "../../base/errors.ts";
+import type { EngineObject, Listing, Volume } from "../../engine/objects.ts";
+import { ownLabels } from "../../model/labels.ts";
 import type { Registry } from "../registry/registry.ts";
-import { matchObjects } from "../resources/proof.ts";
+import { matchObjects } from "../proof.ts";
 import type { Adoptable } from "./take_volumes.ts";
 
 /** The listing without the volumes that the registry has adopted, which still carry their old labels. */

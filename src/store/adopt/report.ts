@@ -1,4 +1,4 @@
-import type { Failure } from "../base/errors.ts";
+import type { Failure } from "../../base/errors.ts";
 
 export interface Refusal {
   readonly name: string;

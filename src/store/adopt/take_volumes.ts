@@ -1,15 +1,15 @@
 // Takes volumes over in place. Their labels cannot change, so the row proves ownership by the volume's creation time.
-import type { Failure } from "../base/errors.ts";
-import { shellWord } from "../base/text.ts";
-import { type Container, isRunning, nameOf, type Volume } from "../engine/objects.ts";
-import { decodeResource } from "../model/decode.ts";
-import type { BosnLabels } from "../model/labels.ts";
-import { pinnedVolume, secondName } from "../model/names.ts";
-import { type NewResource, resourceKey } from "../model/resource.ts";
+import type { Failure } from "../../base/errors.ts";
+import { shellWord } from "../../base/text.ts";
+import { type Container, isRunning, nameOf, type Volume } from "../../engine/objects.ts";
+import { decodeResource } from "../../model/decode.ts";
+import type { BosnLabels } from "../../model/labels.ts";
+import { pinnedVolume, secondName } from "../../model/names.ts";
+import { type NewResource, resourceKey } from "../../model/resource.ts";
 import { recordAdoption } from "../registry/adoption.ts";
-import { registerObject, replaceRow } from "../resources/rows.ts";
-import type { ResourceStore } from "../resources/store.ts";
-import { recordUseInLabels } from "../resources/workspace_labels.ts";
+import { registerObject, replaceRow } from "../rows.ts";
+import type { ResourceStore } from "../store.ts";
+import { recordUseInLabels } from "../workspace_labels.ts";
 import { refreshWorkspaces } from "../scope/known_workspaces.ts";
 
 export interface Adoptable {

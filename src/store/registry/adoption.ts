@@ -1,4 +1,4 @@
-import { DAY } from "../base/clock.ts";
+import { DAY } from "../../base/clock.ts";
 import type { Registry } from "./registry.ts";
 
 const QUIET_PERIOD_MS = DAY;

@@ -1,7 +1,7 @@
 // The creates that the door has passed on and not yet recorded. If the daemon dies meanwhile, the engine still makes
 // the object, and this tells the next daemon which request it belongs to.
 import * as v from "valibot";
-import { RESOURCE } from "../model/resource.ts";
+import { RESOURCE } from "../../model/resource.ts";
 import type { Database } from "./database.ts";
 
 const creation = v.object({

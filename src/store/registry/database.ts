@@ -1,6 +1,6 @@
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import * as v from "valibot";
-import { BosnError, messageOf } from "../base/errors.ts";
+import { BosnError, messageOf } from "../../base/errors.ts";
 
 export type Parameters = Readonly<Record<string, SQLInputValue>>;
 

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { POLICY_KEYS } from "../policy/policy_keys.ts";
+import { POLICY_KEYS } from "../../config/policy/policy_keys.ts";
 import type { MetaKey } from "./registry.ts";
 
 const holder = v.object({

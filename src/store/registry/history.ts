@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { DAY, HOUR } from "../base/clock.ts";
+import { DAY, HOUR } from "../../base/clock.ts";
 import type { Database } from "./database.ts";
 
 export const EVENTS_KEPT = 10_000;

@@ -1,7 +1,7 @@
 // What each linked worktree has of its own in place of what its Compose files say: projects, names, ports and copies.
 // Every row names its worktree by the worktree's token.
 import * as v from "valibot";
-import { RESOURCE } from "../model/resource.ts";
+import { RESOURCE } from "../../model/resource.ts";
 import type { Database } from "./database.ts";
 
 const PROJECT = v.object({

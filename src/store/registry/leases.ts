@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { MINUTE } from "../base/clock.ts";
-import { hasEnded, type ProcessIdentity, type ProcessStatus } from "../platform/process.ts";
+import { MINUTE } from "../../base/clock.ts";
+import { hasEnded, type ProcessIdentity, type ProcessStatus } from "../../base/platform/process.ts";
 import type { Database } from "./database.ts";
 
 export const LEASE_TTL_MS = 15 * MINUTE;

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { BosnError } from "../base/errors.ts";
+import { BosnError } from "../../base/errors.ts";
 import { Database } from "./database.ts";
 
 /** Step N takes the schema from version N to N + 1. A released step never changes. Times are epoch milliseconds. */

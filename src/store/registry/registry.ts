@@ -1,10 +1,10 @@
 import { pathToFileURL } from "node:url";
 import * as v from "valibot";
-import { attempt, BosnError, hasCode } from "../base/errors.ts";
-import { ADDRESS } from "../engine/discovery.ts";
-import type { EngineIdentity } from "../engine/engine.ts";
-import { exists, ifExists, replaceFile } from "../platform/files.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
+import { attempt, BosnError, hasCode } from "../../base/errors.ts";
+import { ADDRESS } from "../../engine/discovery.ts";
+import type { EngineIdentity } from "../../engine/engine.ts";
+import { exists, ifExists, replaceFile } from "../../base/platform/files.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
 import { ComposeProjects } from "./compose_projects.ts";
 import { Creations } from "./creations.ts";
 import { Database } from "./database.ts";

@@ -1,7 +1,7 @@
 // Space held back in the state directory, so that the registry can still be written when the disk is full.
-import { MIB } from "../base/units.ts";
-import { exists, ifExists } from "../platform/files.ts";
-import type { StatePaths } from "../platform/state_paths.ts";
+import { MIB } from "../../base/units.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
+import type { StatePaths } from "../../base/platform/state_paths.ts";
 
 const RESERVE_FILE_BYTES = 4 * MIB;
 

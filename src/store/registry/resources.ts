@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
-import { type Evidence, voidsPlans } from "../model/evidence.ts";
-import { type NewResource, type Purpose, RESOURCE, type Resource } from "../model/resource.ts";
+import { type Evidence, voidsPlans } from "../../model/evidence.ts";
+import { type NewResource, type Purpose, RESOURCE, type Resource } from "../../model/resource.ts";
 import type { Database } from "./database.ts";
 
 const SELECT = `

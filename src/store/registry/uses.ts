@@ -1,7 +1,7 @@
 // Who uses what. Each request gets a higher id than the one before. Whether a use is current, superseded or done
 // follows from comparing ids, so the order in which requests finish cannot matter.
 import * as v from "valibot";
-import type { Owner } from "../model/owner.ts";
+import type { Owner } from "../../model/owner.ts";
 import type { Database } from "./database.ts";
 
 const use = v.object({

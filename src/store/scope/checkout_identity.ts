@@ -4,10 +4,10 @@
 // a new worktree gets an empty one. A main checkout is known by its path, so a fresh clone keeps what the last one had.
 // Any checkout is also found again by the inode of its root after a rename, and that outranks the path.
 import { dirname, join, relative } from "node:path";
-import { attempt } from "../base/errors.ts";
-import { randomHex } from "../base/text.ts";
-import { upFrom } from "../manifest/manifest_file.ts";
-import { exists, ifExists, replaceFile } from "../platform/files.ts";
+import { attempt } from "../../base/errors.ts";
+import { randomHex } from "../../base/text.ts";
+import { upFrom } from "../../config/manifest/manifest_file.ts";
+import { exists, ifExists, replaceFile } from "../../base/platform/files.ts";
 import type { CheckoutIdentity, Workspace } from "../registry/workspaces.ts";
 import { type Checkout, checkoutAt, owningCheckout, pointerIn, standsForMain, worktreeOf } from "./git.ts";
 import { isGone, locate, pathBelow, realPath } from "./workspace.ts";

@@ -1,7 +1,7 @@
 // Reads git's own files rather than running git, which may be missing and costs a process on every command.
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
-import { attempt } from "../base/errors.ts";
-import { upFrom } from "../manifest/manifest_file.ts";
+import { attempt } from "../../base/errors.ts";
+import { upFrom } from "../../config/manifest/manifest_file.ts";
 
 export interface Checkout {
   readonly root: string;

@@ -1,6 +1,6 @@
 // From a directory to its workspace in the registry, wherever that was when it was last seen.
 import { join, relative, sep } from "node:path";
-import { sha256 } from "../base/hash.ts";
+import { sha256 } from "../../base/hash.ts";
 import type { Registry } from "../registry/registry.ts";
 import { type CheckoutIdentity, isWorktree, type KnownWorkspace, type Workspace } from "../registry/workspaces.ts";
 import {

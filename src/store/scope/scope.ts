@@ -1,9 +1,9 @@
 // Which sandbox a command belongs in.
 import { basename, dirname, join, relative } from "node:path";
-import { BosnError } from "../base/errors.ts";
-import { sha256 } from "../base/hash.ts";
-import type { Isolation, Scoping } from "../manifest/stack.ts";
-import type { Environment } from "../platform/host.ts";
+import { BosnError } from "../../base/errors.ts";
+import { sha256 } from "../../base/hash.ts";
+import type { Isolation, Scoping } from "../../config/manifest/stack.ts";
+import type { Environment } from "../../base/platform/host.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { checkoutAround } from "./git.ts";
 import { realPath } from "./workspace.ts";

@@ -1,5 +1,5 @@
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
-import { BosnError } from "../base/errors.ts";
+import { BosnError } from "../../base/errors.ts";
 import {
   devContainerIn,
   findManifest,
@@ -8,8 +8,8 @@ import {
   MANIFEST_NAME,
   type ManifestLocation,
   upFrom,
-} from "../manifest/manifest_file.ts";
-import { exists, ifExists } from "../platform/files.ts";
+} from "../../config/manifest/manifest_file.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
 import { checkoutAround, owningCheckout } from "./git.ts";
 
 /** A linked worktree is a workspace of its own, so it takes only the text of another checkout's manifest. */

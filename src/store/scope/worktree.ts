@@ -1,5 +1,5 @@
 import { basename, dirname, join, relative } from "node:path";
-import { sha256 } from "../base/hash.ts";
+import { sha256 } from "../../base/hash.ts";
 import type { Workspace } from "../registry/workspaces.ts";
 import { checkoutAt, isBare, linkedWorktrees, standsForMain } from "./git.ts";
 import { realPath } from "./workspace.ts";

@@ -11,8 +11,8 @@ import { type Container, type EngineObject, nameOf, type Volume } from "../../en
 import { type ContainerPath, exportTree, importTree } from "../../engine/volume_copy.ts";
 import { isHelper } from "../../model/labels.ts";
 import { shortName } from "../../model/names.ts";
-import { spaceAt } from "../../platform/disk_space.ts";
-import type { Policy } from "../../policy/policy_keys.ts";
+import { spaceAt } from "../../base/platform/disk_space.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
 import { withHolder } from "../helpers.ts";
 import type { ResourceStore } from "../store.ts";
 import { ARCHIVE_FILE, readArchive, writeArchive } from "./archive_file.ts";

@@ -27,7 +27,7 @@ import {
   labelsOf,
   SETTINGS_LABEL,
 } from "../../model/labels.ts";
-import { exists } from "../../platform/files.ts";
+import { exists } from "../../base/platform/files.ts";
 import type { ResourceStore } from "../store.ts";
 import { listEntries, type Outline, settingsTag } from "./entries.ts";
 

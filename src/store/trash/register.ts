@@ -4,7 +4,7 @@ import { type EngineObject, nameOf } from "../../engine/objects.ts";
 import { decodeResource } from "../../model/decode.ts";
 import { ownLabels } from "../../model/labels.ts";
 import { isUsedWithoutLease, resourceKey } from "../../model/resource.ts";
-import { isWorktree } from "../../registry/workspaces.ts";
+import { isWorktree } from "../registry/workspaces.ts";
 import { describedBy, keepFor, subjectOf } from "../keeping.ts";
 import { registerSavedRow, type SavedRow } from "../saved_row.ts";
 import type { ResourceStore } from "../store.ts";

@@ -6,7 +6,7 @@ import { BosnError } from "../../base/errors.ts";
 import { EngineRefusal } from "../../engine/api.ts";
 import { type Container, isRunning, nameOf, type Volume } from "../../engine/objects.ts";
 import { resourceKey } from "../../model/resource.ts";
-import type { Policy } from "../../policy/policy_keys.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
 import type { ResourceStore } from "../store.ts";
 import { isMovable } from "../volumes/access.ts";

@@ -1,6 +1,6 @@
 // A worktree that was moved with `mv` looks deleted until it turns up. It then gets its data back with no command.
 import { ignoring } from "../../base/errors.ts";
-import { exists } from "../../platform/files.ts";
+import { exists } from "../../base/platform/files.ts";
 import type { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
 import { type Entry, listEntries, readEntry } from "./entries.ts";

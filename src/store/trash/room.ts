@@ -2,9 +2,9 @@
 
 import { DAY, MINUTE, SECOND } from "../../base/clock.ts";
 import { formatBytes, MIB, totalBytes } from "../../base/units.ts";
-import { spaceLimits, trashCeiling } from "../../policy/policy.ts";
-import { type Policy, POLICY_SETTINGS } from "../../policy/policy_keys.ts";
-import type { DiskSpace } from "../../registry/measurement.ts";
+import { spaceLimits, trashCeiling } from "../../config/policy/policy.ts";
+import { type Policy, POLICY_SETTINGS } from "../../config/policy/policy_keys.ts";
+import type { DiskSpace } from "../registry/measurement.ts";
 import { SHORT_LIFE_MS } from "./describe.ts";
 import type { Entry } from "./entries.ts";
 

@@ -1,9 +1,9 @@
 // A snapshot is kept as an entry of the trash is, but in a directory of its own, where it never expires.
 
 import { SECOND } from "../../base/clock.ts";
-import type { Policy } from "../../policy/policy_keys.ts";
-import type { Registry } from "../../registry/registry.ts";
-import type { Workspace } from "../../registry/workspaces.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import type { Registry } from "../registry/registry.ts";
+import type { Workspace } from "../registry/workspaces.ts";
 import type { ResourceStore } from "../store.ts";
 import { workspaceInLabels } from "../workspace_labels.ts";
 import { describeEntry, type Entry, listEntries, readEntry, renameEntry, type SnapshotFacts } from "./entries.ts";

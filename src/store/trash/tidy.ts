@@ -3,7 +3,7 @@
 import { dirname, join } from "node:path";
 import type { Image, Listing, Volume } from "../../engine/objects.ts";
 import { SETTINGS_LABEL, VAULT_LABEL } from "../../model/labels.ts";
-import { exists, ifExists } from "../../platform/files.ts";
+import { exists, ifExists } from "../../base/platform/files.ts";
 import type { ResourceStore } from "../store.ts";
 import { descriptionIn, entryIdOf, removeVault, vaultName } from "../volumes/vaults.ts";
 import { ARCHIVE_FILE } from "./archive_file.ts";

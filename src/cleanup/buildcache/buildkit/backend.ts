@@ -1,6 +1,6 @@
-import { systemClock } from "../../base/clock.ts";
-import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_records.ts";
-import type { ResourceStore } from "../../resources/store.ts";
+import { systemClock } from "../../../base/clock.ts";
+import { type CacheRecord, listCacheRecords } from "../../../engine/buildkit/cache_records.ts";
+import type { ResourceStore } from "../../../store/store.ts";
 import type { CacheBackend, CacheRecords } from "../backend.ts";
 import { acceptParentUses, reconcile } from "./reconcile.ts";
 import { buildIdOf, describesResult, isTransferStep } from "./step_text.ts";

@@ -1,7 +1,7 @@
 // Which cache records our builds made. Anyone may have been building at the same time.
-import { SECOND } from "../../base/clock.ts";
-import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
-import type { Build, Claim, Step } from "../../registry/build_cache.ts";
+import { SECOND } from "../../../base/clock.ts";
+import type { CacheRecord } from "../../../engine/buildkit/cache_records.ts";
+import type { Build, Claim, Step } from "../../../store/registry/build_cache.ts";
 import type { CacheRecords } from "../backend.ts";
 import { certainlyMade, reach } from "../graph.ts";
 import {

@@ -1,7 +1,7 @@
 // Brings the ledger up to date with the engine's records.
-import { MINUTE } from "../../base/clock.ts";
-import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
-import type { Build, Claim, Ledger, Need } from "../../registry/build_cache.ts";
+import { MINUTE } from "../../../base/clock.ts";
+import type { CacheRecord } from "../../../engine/buildkit/cache_records.ts";
+import type { Build, Claim, Ledger, Need } from "../../../store/registry/build_cache.ts";
 import type { CacheRecords } from "../backend.ts";
 import { isSameOwner, neededRecords, resolveSteps, withNeed } from "../build_needs.ts";
 import { reach } from "../graph.ts";

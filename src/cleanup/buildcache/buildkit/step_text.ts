@@ -1,8 +1,8 @@
 // How the name of a build step relates to the description of the record that it makes.
-import { attempt } from "../../base/errors.ts";
-import { sha256 } from "../../base/hash.ts";
-import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
-import type { Step } from "../../registry/build_cache.ts";
+import { attempt } from "../../../base/errors.ts";
+import { sha256 } from "../../../base/hash.ts";
+import type { CacheRecord } from "../../../engine/buildkit/cache_records.ts";
+import type { Step } from "../../../store/registry/build_cache.ts";
 
 const POSITION = /^\[[^\]]*\]\s*/;
 const RUN = /^RUN\s+(?:--\S+\s+)*/i;

@@ -1,6 +1,6 @@
 // Claude Code runs the file CLAUDE_ENV_FILE in the shell of each Bash command, just before the command.
-import { shellWord } from "../../base/text.ts";
-import type { Environment } from "../../platform/host.ts";
+import { shellWord } from "../../../base/text.ts";
+import type { Environment } from "../../../base/platform/host.ts";
 import { READ_TICKET } from "../shims/tickets.ts";
 
 const OPENING = ": bosn hook;";

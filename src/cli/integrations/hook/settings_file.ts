@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { BosnError, messageOf } from "../../base/errors.ts";
-import { randomHex } from "../../base/text.ts";
-import { ifExists } from "../../platform/files.ts";
-import { realPath } from "../../scope/workspace.ts";
+import { BosnError, messageOf } from "../../../base/errors.ts";
+import { randomHex } from "../../../base/text.ts";
+import { ifExists } from "../../../base/platform/files.ts";
+import { realPath } from "../../../store/scope/workspace.ts";
 import { patchJson } from "./json_patch.ts";
 import { isSettings, type Settings } from "./settings.ts";
 

@@ -1,10 +1,10 @@
 // `wrap` and the hook set their variables once, but a program under them may call Docker from any directory, with any
 // Compose file and for any engine. So they put shims first on its PATH, which decide for each call.
 
-import { ifExists, replaceFile } from "../../platform/files.ts";
-import type { Environment, Host } from "../../platform/host.ts";
-import { currentInstallation } from "../../platform/self.ts";
-import type { StatePaths } from "../../platform/state_paths.ts";
+import { ifExists, replaceFile } from "../../../base/platform/files.ts";
+import type { Environment, Host } from "../../../base/platform/host.ts";
+import { currentInstallation } from "../../../base/platform/self.ts";
+import type { StatePaths } from "../../../base/platform/state_paths.ts";
 import { programsOnPath } from "./lookup.ts";
 import { SHIM_NAMES, shimText } from "./shim_text.ts";
 

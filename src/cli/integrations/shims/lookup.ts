@@ -1,7 +1,7 @@
-import { attempt } from "../../base/errors.ts";
-import { decode } from "../../base/text.ts";
-import { below, type Host } from "../../platform/host.ts";
-import { currentInstallation, isBosnExecutable } from "../../platform/self.ts";
+import { attempt } from "../../../base/errors.ts";
+import { decode } from "../../../base/text.ts";
+import { below, type Host } from "../../../base/platform/host.ts";
+import { currentInstallation, isBosnExecutable } from "../../../base/platform/self.ts";
 
 /** A shim is a few lines, and the real Docker CLI tens of megabytes. */
 const LARGEST_SHIM_BYTES = 16 * 1024;

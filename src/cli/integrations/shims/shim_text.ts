@@ -1,10 +1,10 @@
 // The script that stands in for `docker` on PATH. It ends by becoming the real Docker, whatever has become of bosn.
 
-import { shellWord } from "../../base/text.ts";
-import { OWN_NAME_MARK } from "../../compose/own_name_marks.ts";
-import { ENGINE_VARIABLES, OUTER, SHIM_DEPTH } from "../../engine/client_variables.ts";
-import { homeDirectory, type Host } from "../../platform/host.ts";
-import { type Installation, selfCommand } from "../../platform/self.ts";
+import { shellWord } from "../../../base/text.ts";
+import { OWN_NAME_MARK } from "../../../door/isolation/own_name_marks.ts";
+import { ENGINE_VARIABLES, OUTER, SHIM_DEPTH } from "../../../engine/client_variables.ts";
+import { homeDirectory, type Host } from "../../../base/platform/host.ts";
+import { type Installation, selfCommand } from "../../../base/platform/self.ts";
 import { COMPOSE_SWITCHES, NOUNS, READING_VERBS } from "../docker_arguments.ts";
 import { markerOf } from "./lookup.ts";
 import { READ_TICKET } from "./tickets.ts";

@@ -1,7 +1,7 @@
-import { BosnError, messageOf } from "../../base/errors.ts";
-import { ifExists, replaceFile } from "../../platform/files.ts";
-import { below, type Host } from "../../platform/host.ts";
-import { currentInstallation } from "../../platform/self.ts";
+import { BosnError, messageOf } from "../../../base/errors.ts";
+import { ifExists, replaceFile } from "../../../base/platform/files.ts";
+import { below, type Host } from "../../../base/platform/host.ts";
+import { currentInstallation } from "../../../base/platform/self.ts";
 import { isShim, programsOnPath, readShim } from "./lookup.ts";
 import { SHIM_NAMES, shimDirectory, type ShimName, shimText } from "./shim_text.ts";
 

@@ -3,14 +3,14 @@
 // reads the ticket without starting any program. The daemon revokes all tickets by deleting their directory.
 
 import { dirname } from "node:path";
-import { attempt } from "../../base/errors.ts";
-import { shellWord } from "../../base/text.ts";
-import type { TicketTerms } from "../../door/tickets.ts";
-import { ENGINE_VARIABLES, isDoorAddress, OUTER } from "../../engine/client_variables.ts";
-import { exists, ifExists } from "../../platform/files.ts";
-import type { Environment, Host } from "../../platform/host.ts";
-import type { StatePaths } from "../../platform/state_paths.ts";
-import { POLICY_KEYS, variableOf } from "../../policy/policy_keys.ts";
+import { attempt } from "../../../base/errors.ts";
+import { shellWord } from "../../../base/text.ts";
+import type { TicketTerms } from "../../../door/tickets.ts";
+import { ENGINE_VARIABLES, isDoorAddress, OUTER } from "../../../engine/client_variables.ts";
+import { exists, ifExists } from "../../../base/platform/files.ts";
+import type { Environment, Host } from "../../../base/platform/host.ts";
+import type { StatePaths } from "../../../base/platform/state_paths.ts";
+import { POLICY_KEYS, variableOf } from "../../../config/policy/policy_keys.ts";
 
 /** A ticket holds only while these variables have the values that it was issued for. None is a secret. */
 const DECIDING_VARIABLES = [

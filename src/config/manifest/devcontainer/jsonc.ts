@@ -1,6 +1,6 @@
 import defer * as jsonc from "jsonc-parser";
 import * as v from "valibot";
-import { BosnError } from "../../base/errors.ts";
+import { BosnError } from "../../../base/errors.ts";
 
 export type Variables = (name: string, argument?: string, fallback?: string) => string | undefined;
 

@@ -1,6 +1,6 @@
 // The usual flags of `docker run`, as the keys of a stack.
 import { parseArgs } from "node:util";
-import type { RunOptions } from "../../engine/objects.ts";
+import type { RunOptions } from "../../../engine/objects.ts";
 import { type DevMount, parseMount } from "./schema.ts";
 
 const WITH_VALUE = (

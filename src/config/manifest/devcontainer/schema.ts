@@ -1,6 +1,6 @@
 // The shape of devcontainer.json, and of the parts of it that features and images carry too.
 import * as v from "valibot";
-import { shellWord } from "../../base/text.ts";
+import { shellWord } from "../../../base/text.ts";
 
 const text = v.optional(v.string());
 const texts = v.optional(v.array(v.string()), []);

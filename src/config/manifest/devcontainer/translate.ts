@@ -1,11 +1,11 @@
 // devcontainer.json as a stack. What needs Compose, a registry or the image is added later, in devcontainer/.
 import { basename, dirname, join, posix, relative, resolve, sep } from "node:path";
 import * as v from "valibot";
-import { attempt } from "../../base/errors.ts";
-import { sha256 } from "../../base/hash.ts";
-import type { RunOptions } from "../../engine/objects.ts";
-import { exists } from "../../platform/files.ts";
-import type { Environment } from "../../platform/host.ts";
+import { attempt } from "../../../base/errors.ts";
+import { sha256 } from "../../../base/hash.ts";
+import type { RunOptions } from "../../../engine/objects.ts";
+import { exists } from "../../../base/platform/files.ts";
+import type { Environment } from "../../../base/platform/host.ts";
 import { readManifestText, upFrom } from "../manifest_file.ts";
 import { STACK, type WrittenStack } from "../manifest_schema.ts";
 import { explain } from "../schema_parts.ts";
