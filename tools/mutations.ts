@@ -20,7 +20,7 @@ const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "half-removed": ["store/lease.ts", "if (object && halfRemoved)", "if (false)"],
   "door-kept-data": ["cleanup/gc/plan.ts", '(facts.retention === "kept" && !isBoundForTrash(facts))', "false"],
   "data-in-live-worktree": ["model/cache_or_data.ts", "onlyWorktrees ? recognised", 'onlyWorktrees ? "recognised"'],
-  "door-running-service": ["cleanup/gc/plan.ts", 'facts.purpose === "service" && facts.running && isAwaited', "false"],
+  "door-running-service": ["cleanup/gc/plan.ts", "runsUsersProgram && facts.running && isAwaited", "false"],
   "door-started-since-plan": ["store/remover.ts", "isRunning(object) && !mayStop", "false"],
 
   "door-project-stays-kept": ["door/creations.ts", "if (described.project)", "if (false)"],

@@ -60,7 +60,8 @@ function hasTwinInMainCheckout(directory: string, usual: string): boolean {
 
 /** Whether another directory still gives its project this name. A worktree never takes a name from its main checkout. */
 function isRival(other: string, directory: string, name: string): boolean {
-  const [theirs, ours] = [owningCheckout(other), owningCheckout(directory)];
+  const theirs = owningCheckout(other);
+  const ours = owningCheckout(directory);
   if (theirs?.linked && ours && realPath(theirs.commonDir) === realPath(ours.commonDir)) return false;
   const files = attempt(() => [...Deno.readDirSync(other)]);
   const hasComposeFile = files?.some((file) => /\.(ya?ml|json)$/.test(file.name)) ?? true;
@@ -76,7 +77,8 @@ export function projectNameFor(
   listing: Listing,
   registry: Registry,
 ): { name: string; cause?: string } | undefined {
-  const [directory, usual] = [realPath(path), usualName(path)];
+  const directory = realPath(path);
+  const usual = usualName(path);
   if (usual === "" || !locate(directory)?.exists) return undefined;
   const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
   refreshWorkspaces(registry);
@@ -219,7 +221,8 @@ class Projects {
 
   /** A container's project directory, moved along with the workspace that made it. */
   #directoryOf({ labels }: EngineObject): string | undefined {
-    const [stated, metadata] = [labels[COMPOSE_DIRECTORY], bosnLabelsOf(labels)];
+    const stated = labels[COMPOSE_DIRECTORY];
+    const metadata = bosnLabelsOf(labels);
     if (stated === undefined) return undefined;
     const [subpath, place] = metadata ? [pathBelow(metadata.workspace, realPath(stated)), this.#placeOf(metadata)] : [];
     return subpath !== undefined && place !== undefined ? join(place, subpath) : realPath(stated);

@@ -47,7 +47,8 @@ import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { shareContainer, shareVolume } from "./sharing.ts";
 import { trashWarnings } from "./trash.ts";
 
-const [LOG_FILE_SIZE, LOG_FILES] = ["20m", 3];
+const LOG_FILE_SIZE = "20m";
+const LOG_FILES = 3;
 const VOLUME_NAME = /^[a-zA-Z0-9][\w.-]+$/;
 const NO_SUBNET_LEFT = /fully subnetted|non-overlapping IPv\d address pool|could not find free subnet/;
 
@@ -79,7 +80,8 @@ export function creating(
     if (!body) return jsonAnswer(400, { message: `bosn: the body of this create ${excess ?? "is not a JSON object"}` });
     const ownership = await ownerOf(request, kind, body);
     using lease = leaseFor(request, ownership.owner);
-    const [id, host] = [randomHex(8), objectAt(body, "HostConfig")];
+    const id = randomHex(8);
+    const host = objectAt(body, "HostConfig");
     const named = textsAt(host, "VolumesFrom").length > 0 ? null : [...namedVolumes(host).keys()];
     registry.ifWritable(() =>
       registry.creations.begin({ id, kind, requestId: lease.requestId, at: clock.now(), namedVolumes: named })

@@ -91,7 +91,8 @@ export async function pruneCaches(
       const usesOf = Map.groupBy(uses, ({ resource }) => resource);
       const builders = new Map(measurement?.cacheGroups.map(({ key, builder }) => [key, builder?.workspace]));
       return inventory.filter((facts) => {
-        const [row, object] = [rows.get(facts.key), seen.get(facts.key)];
+        const row = rows.get(facts.key);
+        const object = seen.get(facts.key);
         const users = row
           ? (usesOf.get(facts.key) ?? []).map(({ workspace }) => workspace)
           : [builders.get(facts.key) ?? ""];

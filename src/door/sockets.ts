@@ -37,7 +37,8 @@ export class DoorSockets {
 
   /** Returns a directory that holds the socket as `docker.sock`, for a sandbox to mount. */
   share(path: string): string {
-    const [directory, link] = [`${path}.d`, `${path}.d/docker.sock`];
+    const directory = `${path}.d`;
+    const link = `${path}.d/docker.sock`;
     if (ifExists(() => Deno.lstatSync(link))?.ino === Deno.lstatSync(path).ino) return directory;
     Deno.mkdirSync(directory, { recursive: true });
     // Any user in the sandbox may use it. On the host, the directory above keeps others out.
@@ -59,7 +60,8 @@ export class DoorSockets {
       if (!isDirectory || uid !== this.#uid || ((mode ?? 0) & 0o077) !== 0) {
         throw new Error("its directory is not private to this user");
       }
-      const [sign, text] = [`${this.#directory}/${DOOR_ENGINE_FILE}`, JSON.stringify(engine)];
+      const sign = `${this.#directory}/${DOOR_ENGINE_FILE}`;
+      const text = JSON.stringify(engine);
       // A prune must get through on a full disk.
       if (ifExists(() => Deno.readTextFileSync(sign)) !== text) replaceFile(sign, text);
       // The rename takes the path from a daemon that is handing over, with no moment in which nobody listens.

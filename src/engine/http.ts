@@ -64,7 +64,8 @@ export async function readHeaders(reader: ByteReader): Promise<Map<string, strin
     }
     left -= line.length;
     const colon = line.indexOf(":");
-    const [name, value] = [line.slice(0, colon).toLowerCase(), line.slice(colon + 1).trim()];
+    const name = line.slice(0, colon).toLowerCase();
+    const value = line.slice(colon + 1).trim();
     headers.set(name, headers.has(name) ? `${headers.get(name)}\n${value}` : value);
   }
 }
@@ -72,7 +73,8 @@ export async function readHeaders(reader: ByteReader): Promise<Map<string, strin
 /** Each chunk is valid only until the next. A body cut short throws: half a list must never pass for a whole one. */
 export async function* readBody(reader: ByteReader, { status, headers }: HttpHead): AsyncGenerator<Uint8Array> {
   if (status === 204 || status === 304) return;
-  const [length, encoding] = [headers.get("content-length"), headers.get("transfer-encoding")?.toLowerCase()];
+  const length = headers.get("content-length");
+  const encoding = headers.get("transfer-encoding")?.toLowerCase();
   if (encoding !== undefined && encoding !== "chunked") throw new MalformedHttp(400, "unknown Transfer-Encoding");
   if (length !== undefined && !/^\d+$/.test(length)) throw new MalformedHttp(400, "Content-Length is not a length");
   if (encoding === undefined) {

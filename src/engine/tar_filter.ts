@@ -4,7 +4,9 @@ import { ByteReader, concat, sourceOf } from "../base/byte_stream.ts";
 import { decode } from "../base/text.ts";
 
 const BLOCK_BYTES = 512;
-const [PAX_HEADER, GNU_LONG_NAME, GNU_LONG_LINK] = ["x", "L", "K"];
+const PAX_HEADER = "x";
+const GNU_LONG_NAME = "L";
+const GNU_LONG_LINK = "K";
 
 function field(block: Uint8Array, start: number, length: number): string {
   return decode(block.subarray(start, start + length)).replace(/\0.*/s, "");

@@ -239,7 +239,8 @@ export async function prepare(
 
 /** Where a command would start in the main worktree, moved to the same place in the caller's. */
 function workdirAtHostPath(main: WorkdirInputs, worktree: string): WorkdirInputs {
-  const [root, usual] = [shownAt(main.workspace, main), startDirectory(main).path];
+  const root = shownAt(main.workspace, main);
+  const usual = startDirectory(main).path;
   const subpath = root !== undefined && `${usual}/`.startsWith(`${root}/`) ? usual.slice(root.length) : "";
   return { ...main, workspace: worktree, stackWorkdir: `${ownPathInside(worktree)}${subpath}` };
 }

@@ -212,7 +212,8 @@ export async function awaitReady(
   const deadline = AbortSignal.any([stop, AbortSignal.timeout(readyTimeoutMs)]);
   let last = new Tail();
   while (!deadline.aborted && !services.some(({ failures }) => failures >= HOPELESS_FAILURES)) {
-    const [tail, before] = [new Tail(), state()];
+    const tail = new Tail();
+    const before = state();
     try {
       using command = await startStep(context, ready, deadline);
       if (await followStep(command, (line) => tail.add(line), deadline) === 0) {

@@ -77,7 +77,8 @@ export function keepFor(
   for (const { key } of members) uses.record(key, owner, requestId);
   for (const { key } of data) resources.endDisposable(key);
 
-  const [key, name] = [keepMarkerKey(subject, workspace), keepMarkerName(subject, workspace)];
+  const key = keepMarkerKey(subject, workspace);
+  const name = keepMarkerName(subject, workspace);
   // What has no labels is known by its recorded id, whose copy has its uses too.
   const labelsSuffice = data.every((row) => isKeeper(row, workspace) || row.proof !== "nonce");
   if (labelsSuffice && !resources.get(key)) return undefined;

@@ -16,7 +16,9 @@ async function shareBosn(home: string) {
   const { npmCache } = JSON.parse((await run(Deno.execPath(), ["info", "--json"])).stdout);
   Deno.mkdirSync(`${home}/.cache/deno`, { recursive: true });
   await run("cp", ["-r", npmCache, `${home}/.cache/deno`]);
-  await run("cp", ["-r", "bin", "src", "main.ts", "deno.json", "deno.lock", Deno.execPath(), home], { cwd: CHECKOUT });
+  await run("cp", ["-r", "bin", "src", "main.ts", "deno.json", "deno.lock", "package.json", Deno.execPath(), home], {
+    cwd: CHECKOUT,
+  });
   return `${home}/bin/bosn`;
 }
 

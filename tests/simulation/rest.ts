@@ -25,7 +25,8 @@ function isLost(oracle: Oracle, thing: Thing) {
 /** `unpinned` have said `done --pinned`. */
 export function judgeRest(world: World, rows: readonly Resource[], unpinned: readonly Workspace[]) {
   const { engine, oracle, journal } = world;
-  const ours = [...engine.things].filter(({ maker }) => maker !== "user");
+  const isAdopted = (thing: Thing) => oracle.adopted.has(thing) && rows.some(({ engineId }) => engineId === thing.id);
+  const ours = [...engine.things].filter((thing) => thing.maker !== "user" || isAdopted(thing));
   const isMarker = (name: string) => name.startsWith("bosn-p-");
   const mayStay = (thing: Thing): boolean => {
     if (isLost(oracle, thing) || thing.id.startsWith("bosn-m-")) return true;

@@ -33,7 +33,7 @@ export async function newerBosn(project: Project, version = "99.0.0") {
   Deno.mkdirSync(newer);
   await run("cp", [
     "-r",
-    ...["bin", "src", "main.ts", "deno.json", "deno.lock"].map((name) => `${CHECKOUT}/${name}`),
+    ...["bin", "src", "main.ts", "deno.json", "deno.lock", "package.json"].map((name) => `${CHECKOUT}/${name}`),
     newer,
   ]);
   Deno.writeTextFileSync(`${newer}/src/base/version.ts`, `export const VERSION = "${version}";`);

@@ -29,7 +29,8 @@ export function probeOnWindows(pid: number, kernel: Kernel = systemKernel()): Pr
   try {
     // A process that has ended can be opened for as long as anyone holds a handle on it.
     if (kernel.WaitForSingleObject(handle, 0) === HAS_EXITED) return { state: "gone" };
-    const [created, unwanted] = [new BigUint64Array(1), new BigUint64Array(1)];
+    const created = new BigUint64Array(1);
+    const unwanted = new BigUint64Array(1);
     // In UTC, so that a change of time zone does not make it another process.
     const known = kernel.GetProcessTimes(handle, created, unwanted, unwanted, unwanted) !== 0;
     return known ? { state: "running", startedAt: String(created[0]) } : { state: "unknown" };
@@ -39,7 +40,8 @@ export function probeOnWindows(pid: number, kernel: Kernel = systemKernel()): Pr
 }
 
 function isUnlisted(pid: number, kernel: Kernel): boolean {
-  const [pids, usedBytes] = [new Uint32Array(MOST_PROCESSES), new Uint32Array(1)];
+  const pids = new Uint32Array(MOST_PROCESSES);
+  const usedBytes = new Uint32Array(1);
   // A list that fills the buffer may have been cut short.
   const whole = kernel.K32EnumProcesses(pids, pids.byteLength, usedBytes) !== 0 && usedBytes[0] !== pids.byteLength;
   return whole && !pids.includes(pid);

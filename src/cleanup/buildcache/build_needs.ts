@@ -73,7 +73,8 @@ export function withNeed(
 ): Map<string, Need> {
   const { builder, imageKey, at: usedAt } = build;
   const keyOf = (which: string): string => JSON.stringify([which, builder.workspace, builder.stack]);
-  const [latest, furthest] = [keyOf("latest"), keyOf("furthest")];
+  const latest = keyOf("latest");
+  const furthest = keyOf("furthest");
   const next = new Map(needs);
   if (build.state === "built") {
     for (const key of [latest, furthest]) {

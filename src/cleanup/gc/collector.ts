@@ -371,7 +371,8 @@ export class Collector {
     const mode = wishes.policy.build_cache;
 
     return async ({ key, purpose, name, retention }, reason) => {
-      const [resource, group] = [resources.get(key), groups.get(key)];
+      const resource = resources.get(key);
+      const group = groups.get(key);
       if (resource) {
         if (resource.kind === "image") await disk.releaseImages(resource.engineId ?? undefined);
         const outcome = await remover.remove(resource, { by: "plan", reason, asData: retention === "kept" }, wishes);

@@ -136,7 +136,10 @@ export class DiskGuard {
     const space = await this.#parts.space(anyRuns ? "watching" : "passive");
     // A client that has started nothing yet is about to.
     if (!space) return anyRuns ? SECOND : QUIET_LOOK_MS;
-    const [at, free, passed, writers] = [clock.now(), freeBytesOf(space), lastPass(), this.#parts.writers()];
+    const at = clock.now();
+    const free = freeBytesOf(space);
+    const passed = lastPass();
+    const writers = this.#parts.writers();
     const policy = this.#parts.policy();
     const last = this.#looks.at(-1) ?? { at, free };
     this.#looks = [...this.#looks.filter((look) => at - look.at <= WINDOW_MS), { at, free }];
@@ -144,7 +147,9 @@ export class DiskGuard {
     const lossSince = (look: { at: number; free: number }): number =>
       Math.max(0, look.free - free) / Math.max(SHORTEST_LOOK_MS, at - look.at);
     const peak = this.#looks.reduce((best, look) => look.free > best.free ? look : best);
-    const [burstPerMs, lostPerMs, isFalling] = [lossSince(last), lossSince(peak), peak.free - free >= NOISE_BYTES];
+    const burstPerMs = lossSince(last);
+    const lostPerMs = lossSince(peak);
+    const isFalling = peak.free - free >= NOISE_BYTES;
     const { level, goal } = alarmFor({
       space,
       fallenBytes: this.#highest - free,

@@ -82,7 +82,8 @@ export class Emergency {
       await this.#freezeSuspects();
       void evict(goal).finally(() => evicted.abort());
       await this.meter.sample(writers(), () => clock.now());
-      let [highest, stillFalling] = [0, false];
+      let highest = 0;
+      let stillFalling = false;
       do {
         if (await this.#freezeSuspects()) highest = 0;
         const now = await space("watching");

@@ -80,7 +80,8 @@ export class WriteMeter {
   /** Undefined until it has been sampled. */
   rateOf({ key }: Writer): Rate | undefined {
     const samples = this.#samples.get(key) ?? [];
-    const [first, last] = [samples[0], samples.at(-1)];
+    const first = samples[0];
+    const last = samples.at(-1);
     if (!first || !last) return undefined;
     const ms = Math.max(1, last.at - first.at);
     const bytes = Math.max(0, last.writtenBytes - first.writtenBytes, last.cachedBytes - first.cachedBytes);

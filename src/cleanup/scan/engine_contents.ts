@@ -50,7 +50,9 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
   const logPath = (id: string): string => `${info.dataRoot}/containers/${id}`;
   const walk = (paths: string[]): Promise<Map<string, number>> => walkLocally(isReadable ? paths : []);
 
-  const [activity, logs, stopLogs] = [new Map<string, number>(), new Map<string, number>(), new AbortController()];
+  const activity = new Map<string, number>();
+  const logs = new Map<string, number>();
+  const stopLogs = new AbortController();
   let logsComplete = isReadable && !api.podman;
   const readingLogs = eachAnswered(logsComplete ? [] : containers, async ({ id }) => {
     if (!stopLogs.signal.aborted) await estimateLogBytes(api, id, stopLogs.signal, (bytes) => logs.set(id, bytes));

@@ -98,7 +98,8 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
     const { kind, id, names } = item.object;
     const handles = new Set([id, ...kind === "network" ? names : []]);
     const users = [...handles].flatMap((handle) => usersOf.get(`${kind}:${handle}`) ?? []).map(({ user }) => user);
-    const [row, owner] = [rowOf.get(item.object), ownLabels(item.object)?.registry];
+    const row = rowOf.get(item.object);
+    const owner = ownLabels(item.object)?.registry;
     return { ...item, users, row, isAnothers: owner !== undefined && owner !== registry?.id };
   });
   const workspaceOf = ({ row, object }: Member): string | undefined => {

@@ -69,7 +69,9 @@ function otherRegistry(call: Call, id: string, objects: readonly EngineObject[],
   if (empty) return fix("take its place", bosnCommand(call, "adopt", "--from-registry", id));
 
   // Its containers go first, since they reference its volumes and images.
-  const [containers, volumes, images] = [namesOf("container"), namesOf("volume"), namesOf("image")];
+  const containers = namesOf("container");
+  const volumes = namesOf("volume");
+  const images = namesOf("image");
   const steps = [
     containers.length > 0 && `docker rm -f ${containers.map(shellWord).join(" ")}`,
     volumes.length > 0 && bosnCommand(call, "adopt", ...volumes.flatMap((name) => ["--transfer", `volume:${name}`])),

@@ -27,7 +27,8 @@ export function hookCommand(call: Call): string {
 }
 
 export function installHook(call: Call): number {
-  const [path, command] = [settingsPath(call), hookCommand(call)];
+  const path = settingsPath(call);
+  const command = hookCommand(call);
   const changed = editSettings(path, (settings) => withHook(settings, command));
   return call.report(
     { path, changed, command },

@@ -47,7 +47,8 @@ function systemd(host: Host): Autostart {
   // The user's manager seldom has the shell's XDG_CONFIG_HOME. If it has, enabling by path links the units there.
   const usual = `${homeDirectory(host)}/.config`;
   const timer = "bosn-daemon.timer";
-  const [servicePath, timerPath] = [`${usual}/systemd/user/bosn-daemon.service`, `${usual}/systemd/user/${timer}`];
+  const servicePath = `${usual}/systemd/user/bosn-daemon.service`;
+  const timerPath = `${usual}/systemd/user/${timer}`;
   const systemctl = (...args: string[]): Step => ({ argv: ["systemctl", "--user", ...args] });
   return {
     files: [

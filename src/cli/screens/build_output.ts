@@ -92,7 +92,11 @@ const TAIL_LINES = 6;
 /** The cursor cannot go back to lines that have scrolled away, so the live part stays small. */
 const LIVE_LINES = 12;
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
-const [DIM, RED, GREEN, YELLOW, CYAN] = [2, 31, 32, 33, 36];
+const DIM = 2;
+const RED = 31;
+const GREEN = 32;
+const YELLOW = 33;
+const CYAN = 36;
 
 /** Finished steps scroll up and stay; running ones are redrawn below them. */
 class LiveView implements BuildOutput {
@@ -224,7 +228,8 @@ const WIDE =
   /[\u1100-\u115f\u2e80-\ud7ff\uf900-\ufaff\ufe30-\ufe6f\uff00-\uffe6\u{10000}-\u{10ffff}\p{Emoji_Presentation}]/u;
 
 function fit(text: string, columns: number): { text: string; width: number } {
-  let [kept, width] = ["", 0];
+  let kept = "";
+  let width = 0;
   let cut = { text: "…", width: 1 };
   for (const character of text.replace(/[\t\n]/g, " ")) {
     width += WIDE.test(character) ? 2 : 1;

@@ -61,7 +61,8 @@ function projectLines(removed: readonly Removed[]): string[] {
 export function removalLines(report: PassReport, applied: boolean, home: string): string[] {
   const removed = report.removed.filter(({ kind, name }) => kind !== "volume" || !isMarkerName(name));
   const unmeasured = removed.some(({ bytes }) => bytes === null) ? "at least " : "";
-  const [objects, size] = [plural(removed.length, "object"), unmeasured + formatBytes(totalBytes(report.removed))];
+  const objects = plural(removed.length, "object");
+  const size = unmeasured + formatBytes(totalBytes(report.removed));
   const projects = [...Map.groupBy(removed, ({ workspace }) => workspace)].sort(([, a], [, b]) =>
     totalBytes(b) - totalBytes(a)
   );

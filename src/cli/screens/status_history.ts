@@ -8,7 +8,8 @@ const EIGHTHS = [..." ▁▂▃▄▅▆▇█"];
 /** Managed bytes over time. Each column shows the peak of its span, or the last known value if it has no sample. */
 export function historyChart(samples: readonly Sample[], ceiling: number, now: number): string {
   const known = samples.flatMap(({ at, managedBytes }) => managedBytes === null ? [] : [{ at, bytes: managedBytes }]);
-  const [first, last] = [known[0], known.at(-1)];
+  const first = known[0];
+  const last = known.at(-1);
   if (!first || !last) return "No history yet: each collection adds a sample.";
   const span = Math.max(1, now - first.at);
   const byColumn = Map.groupBy(known, ({ at }) => Math.min(COLUMNS - 1, Math.floor(COLUMNS * (at - first.at) / span)));

@@ -33,7 +33,8 @@ export function sizeOf({ count, bytes, unmeasured }: Totals): string {
 /** The values that are not defaults, each in its unit. */
 export function changedPolicy({ values, origins }: ResolvedPolicy): { key: string; shown: string; origin: string }[] {
   return POLICY_KEYS.filter((key) => origins[key] !== "default").map((key) => {
-    const [value, form] = [values[key], POLICY_SETTINGS[key].form];
+    const value = values[key];
+    const form = POLICY_SETTINGS[key].form;
     const shown = form === "duration" || form === "duration or zero"
       ? formatDuration(Number(value) * SECOND)
       : form === "size" || form === "size or zero"

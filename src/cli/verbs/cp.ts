@@ -77,7 +77,9 @@ async function runTar(
   using connection = await connectDaemon(call);
   const { channel } = connection;
   const failure = Promise.withResolvers<never>();
-  let [unconsumed, errors, roomMade] = [0, "", (): void => {}];
+  let unconsumed = 0;
+  let errors = "";
+  let roomMade = (): void => {};
   const send = async (): Promise<void> => {
     for await (const chunk of input ?? []) {
       while (unconsumed >= STDIN_WINDOW_BYTES) await new Promise<void>((resolve) => roomMade = resolve);

@@ -7,7 +7,9 @@ import { doneText } from "../screens/done.ts";
 import { passFields } from "../screens/pass.ts";
 
 export async function main(call: Call): Promise<number> {
-  const [session, scope, dryRun] = [call.value("session"), call.value("scope"), call.has("dry-run")];
+  const session = call.value("session");
+  const scope = call.value("scope");
+  const dryRun = call.has("dry-run");
   const given = ["session", "scope", "pinned", "keep-data", ...call.has("pinned") ? [] : ["data"]].filter((flag) =>
     call.has(flag)
   );

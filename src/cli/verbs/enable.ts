@@ -32,7 +32,8 @@ async function enable(call: Call, part: Part, change: Change, dryRun: boolean): 
 }
 
 export async function main(call: Call): Promise<number> {
-  const [dryRun, parts] = [call.has("dry-run"), partsOf(call)];
+  const dryRun = call.has("dry-run");
+  const parts = partsOf(call);
   if (!dryRun) prepareStateDirectory(call.host, call.paths);
   if (!dryRun) ifExists(() => Deno.removeSync(call.paths.disabled));
   const outcomes: Outcome[] = [];

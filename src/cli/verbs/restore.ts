@@ -9,7 +9,8 @@ import { warn } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 
 export async function main(call: Call): Promise<number> {
-  const [names, as] = [[...call.positionals], call.value("as")];
+  const names = [...call.positionals];
+  const as = call.value("as");
   if (names.length === 0) throw usageError("restore needs a NAME. `bosn trash` lists them.", call.verb);
   if (as !== undefined && names.length > 1) throw usageError("--as goes with one NAME.", call.verb);
   if (as !== undefined && !/^[a-zA-Z0-9][\w.-]{1,254}$/.test(as)) {

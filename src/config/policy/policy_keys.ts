@@ -92,7 +92,8 @@ export function overridesOf(
   flag: (name: string) => string | undefined,
 ): Override[] {
   return POLICY_KEYS.flatMap((key) => {
-    const [variable, flagged] = [env[variableOf(key)], flag(flagOf(key))];
+    const variable = env[variableOf(key)];
+    const flagged = flag(flagOf(key));
     return [
       ...(variable ? [{ key, text: variable, from: "environment" } as const] : []),
       ...(flagged === undefined ? [] : [{ key, text: flagged, from: "flag" } as const]),

@@ -31,7 +31,8 @@ export async function adopt(app: Needs<"link" | "paths">, request: RequestOf<"ad
 }
 
 async function adoptCompose({ registry, engine, clock }: ResourceStore, path: string): Promise<Outcome> {
-  const [directory, listing] = [realPath(path), await engine.objects.list()];
+  const directory = realPath(path);
+  const listing = await engine.objects.list();
   const below = projectsBelow(listing, [directory]);
   const projects = below.length > 0 ? below : projectsLeftBy(listing, directory);
   if (projects.length === 0) {

@@ -47,7 +47,8 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
   const names = new Set([...containers.keys(), ...rows.keys(), ...moved.map(({ project }) => project)]);
 
   return [...names].map((name): ProjectView => {
-    const [members = [], own] = [containers.get(name), rows.get(name)];
+    const members = containers.get(name) ?? [];
+    const own = rows.get(name);
     const [use] = own?.flatMap(({ key }) => registry?.uses.on(key) ?? []) ?? [];
     const workspace = use && registry?.workspaces.get(use.workspace);
     const directory = realPath(

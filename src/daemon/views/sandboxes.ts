@@ -97,7 +97,8 @@ export interface PackView {
 export async function listPacks(reader: Reader): Promise<PackView[]> {
   const { registry } = reader;
   if (!registry) return [];
-  const [resources, records] = [registry.resources.all(), registry.sandboxes.all()];
+  const resources = registry.resources.all();
+  const records = registry.sandboxes.all();
   return (await (await reader.engine()).objects.images()).flatMap(({ id, names }) =>
     packNames(registry.id, names).map((name) => {
       const { key, bytes = null, createdAt = null } = resources.find(({ engineId }) => engineId === id) ?? {};

@@ -111,7 +111,9 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
   );
   const resources = inventory.map((facts): ResourceView => {
     const { key, name, kind, purpose, workspace, stack, bytes, lastUsedAt } = facts;
-    const [verdict, going, lapsesAt] = [decided.verdicts.get(key), removed.get(key), pinLapsesAt(facts, policy) ?? 0];
+    const verdict = decided.verdicts.get(key);
+    const going = removed.get(key);
+    const lapsesAt = pinLapsesAt(facts, policy) ?? 0;
     // Its clock starts again at every pass for as long as the service runs.
     const isServing = verdict?.reason === "warm" && facts.holders.some((holder) => services.has(holder));
     return {

@@ -65,7 +65,8 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
   if (resource && records) {
     const holders = records.holds.filter((hold) => hold.resource === resource.key).map(({ lease }) => lease);
     const leases = records.leases.filter(({ requestId }) => holders.includes(requestId)).map(({ purpose }) => purpose);
-    const [row, last] = [registry?.resources.get(resource.key), stopOf(resource.name)];
+    const row = registry?.resources.get(resource.key);
+    const last = stopOf(resource.name);
     const stopped = last && row && last.at >= row.createdAt ? last : undefined;
     return { state: "present", resource, origin: row?.origin, leases, stopped };
   }

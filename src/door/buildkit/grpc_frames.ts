@@ -31,8 +31,14 @@ interface Codec {
 const FRAME_HEADER_BYTES = 9;
 const MESSAGE_HEADER_BYTES = 5;
 const LARGEST_MESSAGE_BYTES = 16 * MIB;
-const [DATA, HEADERS, RST_STREAM, CONTINUATION] = [0, 1, 3, 9];
-const [END_STREAM, END_HEADERS, PADDED, PRIORITY] = [1, 4, 8, 32];
+const DATA = 0;
+const HEADERS = 1;
+const RST_STREAM = 3;
+const CONTINUATION = 9;
+const END_STREAM = 1;
+const END_HEADERS = 4;
+const PADDED = 8;
+const PRIORITY = 32;
 const PRIORITY_BYTES = 5;
 const CANCEL = 8;
 const HEADER_TABLE = { table: { size: 4096 } };
@@ -88,7 +94,9 @@ export class FrameReader {
       const length = FRAME_HEADER_BYTES + (uint32(this.#unread, 0) >>> 8);
       if (this.#unread.length < length) return;
       const bytes = this.#take(length);
-      const [type, flags = 0, stream] = [bytes[3], bytes[4], uint32(bytes, 5) & 0x7fffffff];
+      const type = bytes[3];
+      const flags = bytes[4] ?? 0;
+      const stream = uint32(bytes, 5) & 0x7fffffff;
       const whole = bytes.subarray(FRAME_HEADER_BYTES);
       const payload = flags & PADDED ? whole.subarray(1, whole.length - (whole[0] ?? 0)) : whole;
       const ends = Boolean(flags & END_STREAM);

@@ -35,10 +35,8 @@ function adviceOn({ store, worktree, caller, policy }: DoorRequest, what: string
     store.registry.workspaces.all().find(({ id, directory }) =>
       [directory, opaqueWorkspaceId(id)].includes(labelled ?? "")
     )?.directory;
-  const [there, here] = [
-    directory && checkoutRootOf(directory),
-    worktree?.root ?? checkoutRootOf(caller.workspace.directory),
-  ];
+  const there = directory && checkoutRootOf(directory);
+  const here = worktree?.root ?? checkoutRootOf(caller.workspace.directory);
   if (!there || there === here) return undefined;
   const isolation = composeSettings(here, policy).isolation;
   const next = !worktree

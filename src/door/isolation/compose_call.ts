@@ -142,7 +142,8 @@ function mainProjectOf(
   call: ComposeCall,
   directory: string,
 ): string | undefined {
-  const [cwd, twin] = [inMainCheckout(worktree, realPath(call.cwd)), inMainCheckout(worktree, directory)];
+  const cwd = inMainCheckout(worktree, realPath(call.cwd));
+  const twin = inMainCheckout(worktree, directory);
   if (cwd === undefined || twin === undefined) return undefined;
   return findProject(cwd, call.host.env, call.args)?.name ??
     registry.composeProjects.all().find((one) => one.directory === twin)?.name ?? usualName(twin);

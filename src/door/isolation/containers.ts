@@ -57,7 +57,8 @@ async function serviceOf(
   worktree: Worktree,
   labels: JsonObject,
 ): Promise<Service | undefined> {
-  const [project, stated] = [textAt(labels, COMPOSE_PROJECT), textAt(labels, COMPOSE_DIRECTORY)];
+  const project = textAt(labels, COMPOSE_PROJECT);
+  const stated = textAt(labels, COMPOSE_DIRECTORY);
   if (!project || !stated || pathBelow(worktree.root, realPath(stated)) === undefined) return undefined;
   const mode = composeSettings(realPath(stated), policy, store.registry).isolation;
   if (mode === "off") return undefined;

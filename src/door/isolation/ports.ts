@@ -9,7 +9,8 @@ export interface HostPort {
 }
 
 /** Below the ports that Linux and macOS give to outgoing connections. */
-const [FIRST_PORT, PORT_COUNT] = [20_000, 12_000];
+const FIRST_PORT = 20_000;
+const PORT_COUNT = 12_000;
 /** It shares no factor with the count, so the steps reach every port. */
 const STEP = 1009;
 

@@ -10,10 +10,8 @@ const WIDEST_PREFIX = 8;
 function rangeOf(cidr: string): { start: number; end: number; prefix: number } | undefined {
   const [, address, bits] = /^(\d+\.\d+\.\d+\.\d+)\/(\d+)$/.exec(cidr) ?? [];
   if (address === undefined) return undefined;
-  const [number, size] = [
-    address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0),
-    2 ** (32 - Number(bits)),
-  ];
+  const number = address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
+  const size = 2 ** (32 - Number(bits));
   const start = number - number % size;
   return { start, end: start + size, prefix: Number(bits) };
 }

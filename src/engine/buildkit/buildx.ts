@@ -71,7 +71,8 @@ export async function runBuildx(address: Address, request: BuildRequest, operand
     stderr: "piped",
   }).spawn();
   using _ = onAbort(signal, () => attempt(() => child.kill("SIGTERM")));
-  const [status, said] = [new StatusReader(), [] as string[]];
+  const status = new StatusReader();
+  const said: string[] = [];
   for await (const line of createInterface({ input: Readable.from(child.stderr) })) {
     const parsed = v.safeParse(STATUS, line);
     if (parsed.success) status.read(statusResponse(parsed.output)).forEach(onEvent);

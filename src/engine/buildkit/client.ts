@@ -90,7 +90,8 @@ async function watch(control: GrpcClient, id: string, status: StatusReader, { on
 
 /** If reading the context fails, the build is cancelled and the upload also ends with an error status. */
 async function* sendContext(request: BuildRequest, step: string, stop: AbortController): AsyncGenerator<Uint8Array> {
-  let [current, reportedAt] = [0, 0];
+  let current = 0;
+  let reportedAt = 0;
   try {
     for await (const chunk of request.context.chunks) {
       yield chunk;

@@ -67,8 +67,11 @@ export class StatusReader {
   }
 
   #step(vertex: Fields): StepEvent[] {
-    const [id, name, error] = [vertex.text(1), vertex.text(3), vertex.text(7)];
-    const [startedAt, endedAt] = [vertex.time(5), vertex.time(6)];
+    const id = vertex.text(1);
+    const name = vertex.text(3);
+    const error = vertex.text(7);
+    const startedAt = vertex.time(5);
+    const endedAt = vertex.time(6);
     const state = stateOf({ error, cached: vertex.number(4) !== 0, startedAt, endedAt });
     if (state === undefined) return [];
     const step: StepEvent = {
@@ -133,14 +136,16 @@ function stateOf(
 
 function isNews(step: StepEvent, known: StepEvent | undefined): boolean {
   if (!known) return true;
-  const [start, knownStart] = [step.startedAt ?? 0, known.startedAt ?? 0];
+  const start = step.startedAt ?? 0;
+  const knownStart = known.startedAt ?? 0;
   // A step that is done and starts again has a later start; a message that is merely late does not.
   if (step.state === "started") return known.state !== "started" && start > knownStart;
   return step.state !== known.state || (step.state === "done" && start > knownStart);
 }
 
 function progressOf(transfer: Fields): BuildEvent[] {
-  const [current, total] = [transfer.number(4), transfer.number(5)];
+  const current = transfer.number(4);
+  const total = transfer.number(5);
   if (current <= 0) return [];
   const action = transfer.text(3) || "transferring";
   return [{ type: "progress", step: transfer.text(2), action, current, ...(total > 0 ? { total } : {}) }];

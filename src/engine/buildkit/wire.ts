@@ -74,7 +74,8 @@ export function framed(message: Uint8Array): Uint8Array {
 
 /** The message with each value of one length-delimited field changed, and every other byte as it was. */
 export function edited(encoded: Uint8Array, field: number, edit: (value: Uint8Array) => Uint8Array): Uint8Array {
-  const [reader, writer] = [new BinaryReader(encoded), new BinaryWriter()];
+  const reader = new BinaryReader(encoded);
+  const writer = new BinaryWriter();
   while (reader.pos < reader.len) {
     const [number, type] = reader.tag();
     writer.tag(number, type);

@@ -17,7 +17,8 @@ export async function runOnHost(
   watcher: Watcher,
   stop: AbortSignal,
 ): Promise<{ exitCode: number; tail: Tail }> {
-  const [step, tail] = [startedStep(randomHex(6), name), new Tail()];
+  const step = startedStep(randomHex(6), name);
+  const tail = new Tail();
   watcher(step);
   const streams = { stdin: "null", stdout: "piped", stderr: "piped" } as const;
   // In a group of its own, so that its children end with it.

@@ -109,7 +109,8 @@ export async function runSteps(
   stop: AbortSignal,
 ): Promise<void> {
   for (const [index, line] of lines.entries()) {
-    const [id, tail] = [randomHex(6), new Tail()];
+    const id = randomHex(6);
+    const tail = new Tail();
     const name = `[${list} ${index + 1}/${lines.length}] ${line.trim()}`;
     const step = startedStep(id, name);
     watcher(step);

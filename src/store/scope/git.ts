@@ -34,7 +34,8 @@ export function checkoutAt(root: string): Checkout | undefined {
   const toEntry = /^gitdir: (.+)/s.exec(pointerIn(dotGit) ?? "")?.[1];
   if (toEntry === undefined) return undefined;
   const entry = resolve(root, toEntry);
-  const [toCommon, toWorktree] = [pointerIn(join(entry, "commondir")), pointerIn(join(entry, "gitdir"))];
+  const toCommon = pointerIn(join(entry, "commondir"));
+  const toWorktree = pointerIn(join(entry, "gitdir"));
   // A submodule has a `.git` file too, but its directory is a whole repository.
   if (toCommon === undefined || toWorktree === undefined) {
     const linked = basename(dirname(entry)) === "worktrees" && pointerIn(join(entry, "HEAD")) === undefined;

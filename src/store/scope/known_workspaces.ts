@@ -81,7 +81,8 @@ export function lookUpWorkspace(
 export function recordWorkspace(registry: Registry, directory: string): Workspace {
   const { workspaces } = registry;
   const workspace = lookUpWorkspace(registry, directory, withToken(seeCheckout(directory)));
-  const [from, to] = [workspaces.get(workspace.id)?.checkout?.root, workspace.checkout?.root];
+  const from = workspaces.get(workspace.id)?.checkout?.root;
+  const to = workspace.checkout?.root;
   registry.ifWritable(() => {
     for (const other of workspaces.at(directory).filter(({ id }) => id !== workspace.id)) {
       const checkout = other.checkout ?? { root: directory, kind: "directory" };

@@ -50,7 +50,8 @@ export function reconcile(ledger: Ledger, { records, hasImage, now }: Observatio
 export function acceptParentUses(ledger: Ledger, removed: readonly CacheRecord[], records: CacheRecords): Ledger {
   const claims = new Map(ledger.claims);
   for (const id of reach(removed.flatMap(({ parents }) => parents), (id) => records.get(id)?.parents ?? [])) {
-    const [claim, record] = [claims.get(id), records.get(id)];
+    const claim = claims.get(id);
+    const record = records.get(id);
     if (claim && record && record.uses > claim.uses) claims.set(id, { ...claim, uses: record.uses });
   }
   return { ...ledger, claims };
@@ -110,7 +111,8 @@ function settle(
   needs: ReadonlyMap<string, Need>,
 ): Map<string, Need> {
   const change = (id: string, changes: (claim: Claim, record: CacheRecord) => Partial<Claim>): void => {
-    const [claim, record] = [claims.get(id), records.get(id)];
+    const claim = claims.get(id);
+    const record = records.get(id);
     if (claim && record) claims.set(id, { ...claim, ...changes(claim, record) });
   };
   const earlier = [...needs.values()].filter(({ builder }) => isSameOwner(builder, build.builder));

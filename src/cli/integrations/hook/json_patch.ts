@@ -40,7 +40,9 @@ function append(text: string, path: Path, value: unknown, key?: string): string 
 function remove(text: string, path: Path, step: string | number): string {
   const { members } = membersAt(text, path);
   const index = typeof step === "number" ? step : members.findLastIndex((one) => one.children?.[0]?.value === step);
-  const [previous, member, next] = [members[index - 1], members[index], members[index + 1]];
+  const previous = members[index - 1];
+  const member = members[index];
+  const next = members[index + 1];
   if (!member) return text;
   const end = previous || !next ? endOf(member) : next.offset;
   return text.slice(0, previous ? endOf(previous) : member.offset) + text.slice(end);

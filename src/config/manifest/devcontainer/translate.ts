@@ -56,7 +56,8 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
   const { path, workspace } = source;
   const raw = parseJsonc(path, readManifestText(path));
   const root = gitRootOf(workspace);
-  const [rootInside, below] = [`/workspaces/${basename(root)}`, relative(root, workspace).replaceAll(sep, "/")];
+  const rootInside = `/workspaces/${basename(root)}`;
+  const below = relative(root, workspace).replaceAll(sep, "/");
   const first = validated(path, raw, CONFIG, variablesFor(workspace, "", env));
   const folder = first.workspaceFolder ?? (first.dockerComposeFile ? "/" : posix.join(rootInside, below));
   const variables = variablesFor(workspace, folder, env);
