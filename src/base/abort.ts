@@ -1,3 +1,4 @@
+// Helpers for ending work early: abort signals and time limits.
 /** Calls `listener` when the signal aborts, at once if it has, until disposed. */
 export function onAbort(signal: AbortSignal, listener: () => void): Disposable {
   if (signal.aborted) listener();

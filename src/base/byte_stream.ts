@@ -1,3 +1,4 @@
+// Buffered reading and writing of bytes.
 import { decode } from "./text.ts";
 
 export interface Source {

@@ -1,3 +1,4 @@
+// Time as a value that tests can replace, and the usual durations.
 /** Time as decisions and schedules see it, so that a test can cross days without waiting. */
 export interface Clock {
   /** Milliseconds since the epoch. */

@@ -1,3 +1,4 @@
+// The error that users see, and the table of its codes and exit statuses.
 import { messageLines } from "./text.ts";
 
 /** Every failure's stable code, with the exit status it gives. Codes are added, never renamed. */

@@ -1,3 +1,4 @@
+// One lock for each key, within this process.
 /** Mutual exclusion per key within one process, in order of arrival. */
 export class KeyedLock {
   readonly #tails = new Map<string, Promise<void>>();

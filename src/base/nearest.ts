@@ -1,3 +1,4 @@
+// Finds the word that a user probably meant.
 const LONGEST_TYPO = 64;
 
 /** Edits, counting a swap of neighbours as one. */

@@ -1,3 +1,4 @@
+// Encoding, quoting and cleaning of text, so that users' text stays text.
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 

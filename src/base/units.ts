@@ -1,3 +1,4 @@
+// Parses and formats sizes and durations.
 import { DAY, HOUR, MINUTE, SECOND } from "./clock.ts";
 
 export const KIB = 1024;

@@ -1,3 +1,4 @@
+// Installs, removes and checks the launcher that starts the daemon at login.
 import { dirname } from "node:path";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// The context that every verb gets: its arguments, its directory and the state directory.
 import { BosnError } from "../base/errors.ts";
 import { absolute, currentHost, type Host } from "../base/platform/host.ts";
 import { pidNamespace } from "../base/platform/process.ts";
@@ -93,7 +94,7 @@ export class Call {
     return { caller: this.caller, selector: this.selector };
   }
 
-  /** Those of `--env`. A name alone passes on the caller's value, if it has one. */
+  /** The variables given with `--env`. A name alone passes on the caller's value, if the caller has one. */
   get variables(): Record<string, string> {
     return Object.fromEntries(
       this.values("env").flatMap((given) => {

@@ -1,3 +1,4 @@
+// Connects to the daemon, sends one request, and reads the answer.
 import { within } from "../base/abort.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";

@@ -1,3 +1,4 @@
+// Asks the daemon for a door, and returns the variables that send a Docker client there.
 import { within } from "../base/abort.ts";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// The CLI's side of `run`, `shell` and tasks.
 import { BosnError, EXIT_BY_CODE, failureOf, messageOf } from "../base/errors.ts";
 import { load } from "../base/platform/load.ts";
 import type { Call } from "./call.ts";

@@ -1,3 +1,4 @@
+// Renders `--help` from the table of verbs.
 import { BosnError } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { load } from "../base/platform/load.ts";

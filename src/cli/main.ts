@@ -1,3 +1,4 @@
+// The CLI's entry: decides whether the first word is a verb or a task, and loads only that code.
 import { attempt, failureOf } from "../base/errors.ts";
 import { nearest } from "../base/nearest.ts";
 import { MIB } from "../base/units.ts";
@@ -49,7 +50,7 @@ async function verbNamed(word: string, leading: Arguments, rest: readonly string
   }
   if (!verb) return TASK;
   if (forced || RESERVED.includes(word)) return verb;
-  // Whose flags follow is not known yet, but only --manifest matters here.
+  // The flags that follow may be the verb's or the task's, and only --manifest matters here.
   const either: Verb = { ...TASK, flags: { ...TASK.flags, ...verb.flags }, takes: verb.takes };
   const probe = new Call(either, word, {
     flags: new Map([...leading.flags, ...parseArguments(rest, either).flags]),

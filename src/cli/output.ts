@@ -1,3 +1,4 @@
+// Prints results, warnings and failures, as text or JSON.
 import { BosnError, EXIT_BY_CODE, type Failure, messageOf } from "../base/errors.ts";
 import { encode, escapeControls, messageLines, oneLine, printable } from "../base/text.ts";
 

@@ -4,7 +4,7 @@ import { listProjects, type ServicePort } from "../daemon/views/projects.ts";
 import type { Call } from "./call.ts";
 import { openReader } from "./views.ts";
 
-/** Those of this checkout's Compose projects. The project that holds the working directory comes first. */
+/** Lists the ports of this checkout's Compose projects. The project that holds the working directory comes first. */
 export async function portsHere(call: Call): Promise<ServicePort[]> {
   const cwd = realPath(call.cwd);
   const root = owningCheckout(cwd)?.root;

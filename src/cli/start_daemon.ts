@@ -1,3 +1,4 @@
+// Starts a daemon, or has one of another version hand over to a new one.
 import { within } from "../base/abort.ts";
 import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
@@ -12,7 +13,7 @@ const START_WITHIN_MS = 60 * SECOND;
 /** How long a busy daemon of another version is waited for. Most commands are over sooner. */
 const HANDOVER_WITHIN_MS = 3 * SECOND;
 
-/** Such a daemon takes data for caches, so it must not run on beside its successor. */
+/** A daemon of these versions takes data for caches, so it must not run on beside its successor. */
 const DELETES_BY_OLD_RULE = /^0\.[12]\./;
 
 /** Holds a file lock, so that many clients at once start only one daemon. */
@@ -71,7 +72,7 @@ async function spawn(call: Call): Promise<void> {
   }
   const child = new Deno.Command(program, {
     args,
-    // It must not keep the caller's directory busy, so a relative path is resolved first.
+    // The daemon must not keep the caller's directory busy, so it runs in the state directory.
     cwd: paths.root,
     env: { ...host.env, ...host.env.BOSN_CONFIG ? { BOSN_CONFIG: call.absolute(host.env.BOSN_CONFIG) } : {} },
     detached: true,

@@ -61,7 +61,7 @@ export class Streams implements CommandHandlers, Disposable {
       Deno.stdin.setRaw(true);
       // The sandbox's terminal has already turned newlines into what the screen needs, and raw mode leaves that on here.
       if (this.#posix) new Deno.Command("/bin/sh", { args: ["-c", "stty -opost"], stdin: "inherit" }).outputSync();
-      // It may have been resized during a build.
+      // The terminal may have been resized during a build.
       this.#sendSize();
     }
     void this.#forwardInput();

@@ -5,7 +5,7 @@ import type { EngineObject, Listing } from "../engine/objects.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, ownLabels } from "../model/labels.ts";
 import { isMadeUp } from "../model/names.ts";
-import { clientOwnerName } from "../model/owner.ts";
+import { CLIENTS } from "../model/owner.ts";
 import { type NewResource, newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
 import { recordAdoption } from "../store/registry/adoption.ts";
@@ -24,7 +24,7 @@ export interface FoundProject {
   readonly directory: string;
 }
 
-/** Those whose containers name a directory that exists, at or below one of `roots`. */
+/** Finds the projects whose containers name an existing directory at or below one of `roots`. */
 export function projectsBelow({ containers }: Listing, roots: readonly string[]): FoundProject[] {
   const stated = new Set(
     containers.map(({ labels }) => JSON.stringify([labels[COMPOSE_PROJECT], labels[COMPOSE_DIRECTORY]])),
@@ -60,7 +60,7 @@ function resourceOf(object: EngineObject, project: string, inWorktree: boolean):
   // Other checkouts may have used a volume with a fixed name before bosn could see it.
   const isFixed = !isMadeUp(id, project) || undefined;
   const evidence = { composeKey: labels[COMPOSE_VOLUME], fixedName: isFixed, outlived: isFixed };
-  return newResource("data", id, object.createdAt ?? "", { ...traits, proof: "created", evidence });
+  return newResource("data", id, String(object.createdAt), { ...traits, proof: "created", evidence });
 }
 
 /** Returns the names of what became ours. External volumes, and what any bosn has already, are left out. */
@@ -81,7 +81,9 @@ export function adoptProject(
     ...listing.images.filter((image) => isMember(image) && containers.some(({ imageId }) => imageId === image.id)),
   ];
   const ours = new Set(matchObjects(resources.all(), listing, registry.id).values());
-  const fresh = members.filter((object) => !ours.has(object) && !ownLabels(object));
+  // Without its creation time, a named volume could not be told from a later one of the same name.
+  const isProvable = (object: EngineObject): boolean => object.kind !== "volume" || Boolean(object.createdAt);
+  const fresh = members.filter((object) => !ours.has(object) && !ownLabels(object) && isProvable(object));
   const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
   const main = mainCheckoutSharing(workspace, directory, project);
   const owner = main === undefined ? workspace : recordWorkspace(registry, main);
@@ -91,7 +93,7 @@ export function adoptProject(
       if (!registerObject(registry, resource, object.id, now)) return [];
       resources.describe(resource.key, { project: object.kind === "image" ? "" : project, keeper: null });
       if (object.kind === "image") resources.rename(resource.key, resource.name, object.names);
-      uses.record(resource.key, { workspace: owner.id, stack: clientOwnerName() }, 0);
+      uses.record(resource.key, { workspace: owner.id, stack: CLIENTS }, 0);
       return [resource.key];
     });
     for (const container of containers) noteMounts(registry, container);
@@ -99,7 +101,7 @@ export function adoptProject(
     // A second directory with the same project shares its data, which must outlast the first.
     for (const { key } of resources.ofProject(project)) {
       if (uses.on(key).every((use) => use.workspace !== workspace.id)) {
-        uses.record(key, { workspace: workspace.id, stack: clientOwnerName() }, registry.leases.newRequestId(now));
+        uses.record(key, { workspace: workspace.id, stack: CLIENTS }, registry.leases.newRequestId(now));
       }
     }
     return keys.flatMap((key) => resources.get(key)?.name ?? []);

@@ -11,7 +11,8 @@ const named = v.nullish(
   v.record(v.string(), v.nullish(v.object({ name: text, external: v.optional(v.unknown()) }), {})),
   {},
 );
-const NAMES = v.object({
+/** The names that a project gives to engine objects. */
+export const DECLARED_NAMES = v.object({
   services: v.record(
     v.string(),
     v.object({
@@ -23,13 +24,35 @@ const NAMES = v.object({
   volumes: named,
   networks: named,
 });
-export type DeclaredNames = v.InferOutput<typeof NAMES>;
+export type DeclaredNames = v.InferOutput<typeof DECLARED_NAMES>;
 
 /** The first also works if a service that is not wanted lacks its `env_file`, but needs a recent Compose. */
 const WAYS = [["--profile", "*", "config", "--no-env-resolution"], ["--profile", "*", "config"], ["config"]];
 
-/** `flags` are those before Compose's verb. What Compose prints holds secrets, so only `schema`'s part leaves here. */
+const READINGS_KEPT = 200;
+/** Earlier answers, by schema and then by fingerprint. A reading costs as much as Compose's own start. */
+const readings = new Map<unknown, Map<string, unknown>>();
+
+/**
+ * Returns the part of a project's configuration that `schema` describes. The rest may hold secrets, and is dropped.
+ * `flags` are those before Compose's verb. A `fingerprint` of the project's inputs lets an earlier answer be used again.
+ */
 export async function readConfig<T>(
+  host: Host,
+  cwd: string,
+  flags: readonly string[],
+  schema: v.GenericSchema<unknown, T>,
+  fingerprint: string | undefined,
+): Promise<T> {
+  const known = readings.getOrInsertComputed(schema, () => new Map()) as Map<string, T>;
+  const key = `${fingerprint} ${host.env.COMPOSE_PROJECT_NAME}`;
+  const answer = known.get(key) ?? await askCompose(host, cwd, flags, schema);
+  if (known.size >= READINGS_KEPT) known.clear();
+  if (fingerprint !== undefined) known.set(key, answer);
+  return answer;
+}
+
+async function askCompose<T>(
   host: Host,
   cwd: string,
   flags: readonly string[],
@@ -45,21 +68,4 @@ export async function readConfig<T>(
     cause = oneLine(decode(stderr).trim().split("\n").at(-1) || "its answer has a form that bosn does not know");
   }
   throw new BosnError("compose.failed", `Compose cannot read the project: ${cause}`, "Check `docker compose config`.");
-}
-
-const READINGS_KEPT = 200;
-/** By fingerprint. A reading costs as much as Compose's own start. */
-const readings = new Map<string, DeclaredNames>();
-
-export async function readDeclaredNames(
-  host: Host,
-  cwd: string,
-  flags: readonly string[],
-  fingerprint?: string,
-): Promise<DeclaredNames> {
-  const key = `${fingerprint} ${host.env.COMPOSE_PROJECT_NAME}`;
-  const names = readings.get(key) ?? await readConfig(host, cwd, flags, NAMES);
-  if (readings.size >= READINGS_KEPT) readings.clear();
-  if (fingerprint) readings.set(key, names);
-  return names;
 }

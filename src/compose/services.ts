@@ -48,12 +48,11 @@ export type DeclaredService = v.InferOutput<typeof service>;
 export interface DeclaredProject extends v.InferOutput<typeof PROJECT> {
   /** Changes with the files, those that they name, and the variables that they use. */
   readonly fingerprint: string;
-  /** Those that `up` starts. */
+  /** The services that `up` starts. */
   readonly wanted: readonly string[];
 }
 
 const MOST_FILES = 100;
-const projects = new Map<string, v.InferOutput<typeof PROJECT>>();
 
 function fingerprintOf(files: readonly string[], { env }: Host): string {
   const texts = new Map<string, string>();
@@ -76,11 +75,10 @@ export function fileFlags({ files }: ComposeServices): string[] {
   return files.flatMap((file) => ["--file", file]);
 }
 
+/** Reads a stack's Compose project, and works out which of its services to start. */
 export async function readProject(compose: ComposeServices, cwd: string, host: Host): Promise<DeclaredProject> {
   const fingerprint = fingerprintOf(compose.files, host);
-  const project = projects.get(fingerprint) ?? await readConfig(host, cwd, fileFlags(compose), PROJECT);
-  if (projects.size >= MOST_FILES) projects.clear();
-  projects.set(fingerprint, project);
+  const project = await readConfig(host, cwd, fileFlags(compose), PROJECT, fingerprint);
 
   const { services } = project;
   const unknown = [...compose.services, compose.replaced].find((name) =>

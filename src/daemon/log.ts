@@ -1,3 +1,4 @@
+// The daemon's log file, which is kept small.
 import { messageLines, printable } from "../base/text.ts";
 import { MIB } from "../base/units.ts";
 

@@ -1,3 +1,4 @@
+// Schedules the passes that nobody asked for, and backs off after a failure.
 import { type Clock, HOUR, SECOND } from "../base/clock.ts";
 
 const FIRST_RETRY_MS = 30 * SECOND;

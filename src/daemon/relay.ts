@@ -1,3 +1,4 @@
+// Carries a running command's input, output and signals between the sandbox and the CLI.
 import { onAbort, unlessAborted } from "../base/abort.ts";
 import { Batch } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// Accepts the CLI's connections, checks each token, and hands each request to its use case.
 import { timingSafeEqual } from "node:crypto";
 import * as v from "valibot";
 import { handle } from "./app/use_cases.ts";
@@ -17,7 +18,7 @@ import { Session } from "./session.ts";
 const HELLO_WITHIN_MS = 10 * SECOND;
 const LARGEST_HELLO_BYTES = 1024;
 
-/** These move or delete data under locks that only one daemon knows of, so a handover waits for them. */
+/** These verbs move or delete data under locks that only one daemon knows of, so a handover waits for them. */
 const CHANGING_DATA: readonly Request["verb"][] = [
   ...["done", "door-done", "gc", "clean", "reset", "restore", "trash-rm", "adopt"] as const,
   ...["fork", "pack-save", "pack-rm", "snapshot-save", "snapshot-restore", "snapshot-rm"] as const,

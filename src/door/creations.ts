@@ -16,7 +16,7 @@ import {
   type Labels,
   serviceSlot,
 } from "../model/labels.ts";
-import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
+import { CLIENTS, roleNamed } from "../model/owner.ts";
 import { type NewResource, type ObjectKind, type Resource, resourceKey } from "../model/resource.ts";
 import { isWorktree } from "../store/registry/workspaces.ts";
 import { useImage } from "../store/images.ts";
@@ -55,13 +55,13 @@ const NO_SUBNET_LEFT = /fully subnetted|non-overlapping IPv\d address pool|could
 /** A call that creates something. */
 interface Creation extends DoorRequest {
   readonly lease: Lease;
-  /** Whose the new objects are. */
+  /** The client that will own the new objects. */
   readonly owner: Client;
-  /** It creates a Compose volume that has one name for all checkouts. */
+  /** The call creates a Compose volume that has one name for all checkouts. */
   readonly isFixedVolume: boolean;
   /** `owner` is the main checkout only because the name is the same in every checkout. */
   readonly heldForMain?: true;
-  /** That of its record in the registry's `creations`. */
+  /** The id of the call's record in the registry's `creations`. */
   readonly id: string;
 }
 
@@ -103,11 +103,11 @@ async function ownerOf(
   let owner = owningClient(labels, caller, registry, policy);
 
   // A container that replaces another keeps that one's class, so a `wrap --done` does not get to remove it.
-  const slot = kind === "container" && isWrapOwner(owner.ownerName) ? serviceSlot(labels) : undefined;
+  const slot = kind === "container" && roleNamed(owner.ownerName).kind === "wrap" ? serviceSlot(labels) : undefined;
   const replaced = slot === undefined ? undefined : (await objects.containers())
     .find((one) => one.labels[COMPOSE_PROJECT] === labels[COMPOSE_PROJECT] && serviceSlot(one.labels) === slot);
   if (replaced && !registry.resources.get(resourceKey("container", replaced.id))?.evidence.disposable) {
-    owner = { workspace: owner.workspace, ownerName: clientOwnerName(), disposable: false };
+    owner = { workspace: owner.workspace, ownerName: CLIENTS, disposable: false };
   }
 
   const name = kind === "volume" ? nameFor(request, kind, textAt(body, "Name")) : "";
@@ -367,7 +367,7 @@ async function provideVolumes(creation: Creation, named: ReadonlyMap<string, Jso
   return made;
 }
 
-/** Those that it took from other containers. If one of those has gone, any of its volumes may be. */
+/** The volumes that a container took from others with `--volumes-from`. If a lender has gone, any volume may be borrowed. */
 async function borrowedVolumes(objects: Objects, { volumes }: Container, host: JsonObject): Promise<string[]> {
   const lenders = await Promise.all(
     textsAt(host, "VolumesFrom").map((lender) => objects.container(lender.replace(/:.*/, ""))),

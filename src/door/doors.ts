@@ -4,7 +4,7 @@ import { hasCode, messageOf } from "../base/errors.ts";
 import { waitAtMost } from "../base/wait_at_most.ts";
 import { findOwnNames } from "./isolation/own_name_marks.ts";
 import { MalformedHttp } from "../engine/http.ts";
-import { clientOwnerName } from "../model/owner.ts";
+import { CLIENTS } from "../model/owner.ts";
 import { ifExists } from "../base/platform/files.ts";
 import type { Host } from "../base/platform/host.ts";
 import { load } from "../base/platform/load.ts";
@@ -63,7 +63,7 @@ const SUCCESSOR_WITHIN_MS = 30 * SECOND;
 const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
 function isWrap({ owner: { stack } }: Door): boolean {
-  return stack !== clientOwnerName();
+  return stack !== CLIENTS;
 }
 
 function refusalOf(error: unknown): Answer {
@@ -152,7 +152,7 @@ export class Doors {
 
   /** Opens the workspace's door, and returns the directory through which a sandbox gets it. */
   openForSandbox(workspace: Workspace, engine: Address): string {
-    return this.#sockets.share(this.open(workspace, clientOwnerName(), [], engine));
+    return this.#sockets.share(this.open(workspace, CLIENTS, [], engine));
   }
 
   hold(path: string, holders: readonly Holder[]): void {

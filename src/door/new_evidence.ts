@@ -55,7 +55,8 @@ export function containerEvidence(name: string, body: JsonObject): Evidence {
 export function noteReplacedVolumes({ resources }: Registry, container: Container): void {
   const service = serviceSlot(container.labels);
   if (service === undefined) return;
-  for (const { key, name, purpose, evidence } of resources.ofProject(container.labels[COMPOSE_PROJECT] ?? "")) {
+  const project = container.labels[COMPOSE_PROJECT];
+  for (const { key, name, purpose, evidence } of project ? resources.ofProject(project) : []) {
     if (purpose !== "unnamed-data") continue;
     if (container.volumes.includes(name)) resources.note(key, { service, replaced: undefined });
     else if (evidence.service === service && container.mounts.some(({ path }) => evidence.mountedAt?.includes(path))) {

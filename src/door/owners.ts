@@ -5,7 +5,7 @@ import { findProject, usualName } from "../compose/files.ts";
 
 import { COMPOSE_DIRECTORY, COMPOSE_FILES, COMPOSE_PROJECT, COMPOSE_VOLUME, type Labels } from "../model/labels.ts";
 import { isMadeUp } from "../model/names.ts";
-import { clientOwnerName, isWrapOwner, type Owner } from "../model/owner.ts";
+import { CLIENTS, type Owner, roleNamed } from "../model/owner.ts";
 import { exists } from "../base/platform/files.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
 import type { Registry } from "../store/registry/registry.ts";
@@ -18,12 +18,12 @@ import { linkedWorktreeOf } from "../store/scope/worktree.ts";
 export interface Client {
   readonly workspace: Workspace;
   readonly ownerName: string;
-  /** It runs under `wrap --done` or `door_data = "cache"`, so all that it makes is a cache. */
+  /** The client runs under `wrap --done` or `door_data = "cache"`, so all that it makes is a cache. */
   readonly disposable: boolean;
 }
 
 export function clientOf(workspace: Workspace, ownerName: string, policy: Policy): Client {
-  return { workspace, ownerName, disposable: isWrapOwner(ownerName) || policy.door_data === "cache" };
+  return { workspace, ownerName, disposable: roleNamed(ownerName).kind === "wrap" || policy.door_data === "cache" };
 }
 
 /** Whether what the client uses must outlast every linked worktree. */
@@ -47,10 +47,8 @@ export function owningClient(labels: Labels, caller: Client, registry: Registry,
   const root = owningCheckout(directory)?.root;
   // Outside git it may be a temporary directory of a `wrap --done`, which is to give back all that it makes.
   const isCallers = (root === undefined || root === caller.workspace.checkout?.root) &&
-    (isWrapOwner(caller.ownerName) || pathBelow(caller.workspace.directory, directory) !== undefined);
-  return isCallers
-    ? caller
-    : clientOf(recordWorkspace(registry, workspaceInCheckout(directory)), clientOwnerName(), policy);
+    (roleNamed(caller.ownerName).kind === "wrap" || pathBelow(caller.workspace.directory, directory) !== undefined);
+  return isCallers ? caller : clientOf(recordWorkspace(registry, workspaceInCheckout(directory)), CLIENTS, policy);
 }
 
 /** Whether every checkout gets this same Compose volume, since the file gives it a `name`. */
@@ -88,7 +86,7 @@ export function mainCheckoutOwning(
   const main = twin
     ? workspaceInCheckout(twin)
     : mainCheckoutSharing(workspace, directory, project, labels[COMPOSE_FILES]?.split(","));
-  return main === undefined ? undefined : clientOf(recordWorkspace(registry, main), clientOwnerName(), policy);
+  return main === undefined ? undefined : clientOf(recordWorkspace(registry, main), CLIENTS, policy);
 }
 
 export function ownerOfClient({ workspace, ownerName }: Client): Owner {

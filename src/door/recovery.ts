@@ -4,7 +4,7 @@ import { isAbsolute } from "node:path";
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { evidenceInLabels } from "../model/decode.ts";
 import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, isFromDoor } from "../model/labels.ts";
-import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
+import { CLIENTS } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
 import type { Registry } from "../store/registry/registry.ts";
@@ -63,12 +63,12 @@ function readDoorLabels(
   const { resources, uses, workspaces, leases } = registry;
   const { key } = row;
   const maker = workspaces.get(workspaceInLabels(metadata).id);
-  const users = uses.on(key).filter(({ stack }) => !isWrapOwner(stack));
+  const users = uses.on(key).filter(({ role }) => role.kind !== "wrap");
   const { disposable } = evidenceInLabels(object, metadata);
   if (disposable && row.evidence.labelledCache && users.length === 0) resources.note(key, { disposable });
   if (!maker || disposable) return;
 
-  const caller = clientOf(maker, clientOwnerName(), policy);
+  const caller = clientOf(maker, CLIENTS, policy);
   const owner = owningClient(object.labels, caller, registry, policy);
   const fixedName = object.kind === "volume" && hasFixedName(object.id, object.labels, owner, registry);
   const main = mainCheckoutOwning(object.labels, fixedName, owner, registry, policy);
@@ -80,7 +80,7 @@ function readDoorLabels(
     users.every((use) => use.requestId <= (workspaces.get(use.workspace)?.doneRequestId ?? -1));
   const subject = subjectOf(resources.get(key) ?? row);
   const others = users.flatMap(({ workspace }) => workspaces.get(workspace) ?? []).map((user) =>
-    clientOf(user, clientOwnerName(), policy)
+    clientOf(user, CLIENTS, policy)
   );
   if (main && !others.some(isKeeping)) resources.note(key, { heldForMain: true });
   for (const keeper of isFinished ? [] : [main ?? owner, ...others].filter(isKeeping)) {
@@ -101,7 +101,7 @@ export function noteOutsideUses(registry: Registry, { containers }: Listing, now
     const workspace = recordWorkspace(registry, workspaceInCheckout(directory));
     for (const row of rows.filter(({ key }) => uses.on(key).every((use) => use.workspace !== workspace.id))) {
       const requestId = leases.newRequestId(now);
-      if (isWorktree(workspace)) uses.record(row.key, { workspace: workspace.id, stack: clientOwnerName() }, requestId);
+      if (isWorktree(workspace)) uses.record(row.key, { workspace: workspace.id, stack: CLIENTS }, requestId);
       else keepFor(registry, subjectOf(row), workspace.id, requestId, now);
     }
   }

@@ -1,3 +1,4 @@
+// What every handler at the door is given with a request.
 import { messageOf } from "../base/errors.ts";
 import type { BuildCache } from "../cleanup/buildcache/build_cache.ts";
 import type { Disk } from "../cleanup/disk/disk.ts";
@@ -15,7 +16,7 @@ import type { ClientWriters } from "../cleanup/guard/client_writers.ts";
 import type { Client } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 
-/** One call through the door: whose it is, and what serves it. */
+/** One call through the door: the workspace that made it, and the parts that serve it. */
 export interface DoorRequest extends DoorBackend {
   readonly caller: Client;
   readonly policy: Policy;

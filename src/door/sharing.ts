@@ -95,7 +95,9 @@ export async function share(lease: Lease, clients: readonly Client[], subjects: 
   const { store, store: { registry, locks, clock }, requestId } = lease;
   const keepers = [...new Set(clients)].filter(isKeeping);
   for (const subject of new Set(subjects)) {
-    for (const { kind, engineId } of membersOf(registry, subject)) await use(lease, kind, engineId ?? "");
+    for (const { kind, engineId } of membersOf(registry, subject)) {
+      if (engineId !== null) await use(lease, kind, engineId);
+    }
     if (keepers.some(({ workspace }) => workspace.id === lease.workspace.id)) {
       for (const { key } of membersOf(registry, subject)) registry.resources.note(key, { heldForMain: undefined });
     }

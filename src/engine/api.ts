@@ -1,3 +1,4 @@
+// The client of the Engine API: requests, version negotiation, time limits and coded errors.
 import * as v from "valibot";
 import { ByteReader, concat } from "../base/byte_stream.ts";
 import { MINUTE, SECOND } from "../base/clock.ts";

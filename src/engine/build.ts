@@ -1,3 +1,4 @@
+// Builds an image through the Engine API.
 import { BosnError } from "../base/errors.ts";
 import type { Host } from "../base/platform/host.ts";
 import { load } from "../base/platform/load.ts";

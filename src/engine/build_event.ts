@@ -1,3 +1,4 @@
+// The events by which any builder reports its progress.
 /** "cancelled" is a step that was cut short because another one failed. */
 export type StepState = "started" | "cached" | "done" | "failed" | "cancelled";
 

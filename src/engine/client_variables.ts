@@ -6,7 +6,7 @@ export const CHOSEN_PROJECT = "BOSN_COMPOSE_PROJECT";
 /** Counts the shims that a call has passed, one letter each. A call that has passed one goes to the real Docker. */
 export const SHIM_DEPTH = "BOSN_SHIM_DEPTH";
 
-/** These choose an engine. A program at a door has their former values under the prefix. */
+/** The variables that choose an engine. Behind a door, their former values are kept under the prefix `OUTER`. */
 export const ENGINE_VARIABLES = [
   "DOCKER_HOST",
   "DOCKER_CONTEXT",

@@ -1,3 +1,4 @@
+// Lists, inspects, creates and deletes objects through Docker's API.
 import * as v from "valibot";
 import { SECOND } from "../base/clock.ts";
 import { BosnError, ignoring } from "../base/errors.ts";

@@ -1,3 +1,4 @@
+// Connects to an engine, and finds out what it can do.
 import * as v from "valibot";
 import { BosnError, hasCode, messageOf } from "../base/errors.ts";
 import { type Address, describeAddress } from "../base/platform/socket.ts";
@@ -34,7 +35,7 @@ const engineInfo = v.pipe(
     /** Root in its containers is the user who runs it. */
     rootless: info.SecurityOptions.some((option) => option.includes("name=rootless")),
     selinux: info.SecurityOptions.some((option) => option.includes("name=selinux")),
-    /** It maps its containers' users to others, by `userns-remap`. */
+    /** The engine maps its containers' users to other host users, by `userns-remap`. */
     remapsUsers: info.SecurityOptions.some((option) => option.includes("name=userns")),
     canPause: info.CgroupDriver !== "none",
     /** Empty unless they were configured. */

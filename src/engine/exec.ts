@@ -1,3 +1,4 @@
+// Starts a process in a container, and carries its streams.
 import * as v from "valibot";
 import { Batch, writeAll } from "../base/byte_stream.ts";
 import { SECOND, systemClock } from "../base/clock.ts";

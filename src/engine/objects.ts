@@ -25,9 +25,9 @@ export interface ContainerDetails {
   readonly startedAt: string;
   readonly stoppedAt: number;
   readonly hasRestartPolicy: boolean;
-  /** It was run with `--rm`, so the engine deletes it and its anonymous volumes as soon as it stops. */
+  /** The container was run with `--rm`, so the engine deletes it and its anonymous volumes as soon as it stops. */
   readonly removesItself: boolean;
-  /** It was made for a client that reads its output, and has no terminal. */
+  /** The container was made for a client that reads its output, and has no terminal. */
   readonly isBatch: boolean;
   /** Negative for no limit. */
   readonly stopTimeoutSeconds: number;

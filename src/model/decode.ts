@@ -2,7 +2,7 @@
 import type { Evidence } from "./evidence.ts";
 import { type BosnLabels, DOOR_SCOPES, isFromDoor, type Labelled } from "./labels.ts";
 import { isBuilderState, pinnedVolume, SCRATCH_PREFIX } from "./names.ts";
-import { isWrapOwner } from "./owner.ts";
+import { roleNamed } from "./owner.ts";
 import { type NewResource, newResource, type ObjectKind, type Purpose, resourceKey, UNLABELLED } from "./resource.ts";
 
 export const RANDOM_NAME = /^[0-9a-f]{64}$/;
@@ -41,7 +41,7 @@ export function evidenceInLabels({ labels }: Labelled, { scope, stack }: BosnLab
   if (scope === DOOR_SCOPES.disposable) return { disposable: true };
   if (scope !== DOOR_SCOPES.formerCache) return {};
   // Formats 1 and 2 gave a `wrap --done` even the containers that only replaced earlier ones.
-  const isNewInWrap = isWrapOwner(stack) && !("com.docker.compose.replace" in labels);
+  const isNewInWrap = roleNamed(stack).kind === "wrap" && !("com.docker.compose.replace" in labels);
   return isNewInWrap ? { disposable: true } : { labelledCache: true };
 }
 

@@ -25,7 +25,7 @@ export const RESOURCE = v.object({
   state: v.picklist(["creating", "filling", "live", "removing"]),
   createdAt: v.number(),
   lastUsedAt: v.number(),
-  /** It does not expire before this, because it was adopted recently. */
+  /** A resource that was adopted recently does not expire before this time. */
   quietUntil: v.number(),
   /** Rises whenever a lease takes or releases it, which shows that an earlier decision is out of date. */
   revision: v.number(),

@@ -76,7 +76,7 @@ function bindsForCheckout({ root, commonDir, link }: Checkout, { target, readonl
     bindOf(commonDir, common, readonly),
     bindOf(entries, posix.join(common, "worktrees"), true),
     bindOf(resolve(root, link.toEntry), entry, readonly),
-    // Its own entry must stay writable, so it is shown that its worktree is still where the entry says.
+    // The worktree's entry in git's directory stays writable, so git must find the worktree where that entry says.
     bindOf(join(root, ".git"), pointer, true),
   ];
 }

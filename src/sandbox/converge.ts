@@ -1,3 +1,4 @@
+// Makes sure that a stack's image and volumes exist, under the request's lease.
 import { posix } from "node:path";
 import { allFinished } from "../base/abort.ts";
 import { hasCode } from "../base/errors.ts";

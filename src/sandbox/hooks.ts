@@ -51,7 +51,7 @@ export class Hooks {
     if (!await asRoot('read -r done <"$1" && [ "$done" = "$2" ]')) {
       await runSteps(context, marker === "after-ready" ? "after_ready" : "lifecycle", lines, watcher, stop);
       await asRoot('echo "$2" >"$1"');
-      // They may have changed the shell's start-up files.
+      // The hook's commands may have changed the shell's start-up files.
       for (const probed of this.#probed.keys()) if (probed.startsWith(id)) this.#probed.delete(probed);
     }
     for (const done of this.#done) {

@@ -1,3 +1,4 @@
+// The last step of a command: from a prepared sandbox to a shell that is about to become the command.
 import type { Requester } from "./build/images.ts";
 import type { TerminalSize } from "../engine/exec.ts";
 import type { Command } from "./exec/command.ts";

@@ -25,6 +25,7 @@ import { ownPathInside } from "./binds.ts";
 import { type ClaimedContainer, noShell } from "./containers.ts";
 import { converge, type Converged, type ConvergeDeps, convergeOn } from "./converge.ts";
 import type { Hooks } from "./hooks.ts";
+import { runLifecycle } from "./lifecycle.ts";
 import { planMounts } from "./mount_plan.ts";
 import { claimImage, ensurePack, type PackDeps, type PackSpec, setUpInPlace } from "./packs/packs.ts";
 import { containersOf, type Sandboxes } from "./sandboxes.ts";
@@ -118,19 +119,45 @@ export async function prepareImage(
   return pack ? { ...unpacked, imageId: pack.id } : { ...unpacked, unpacked: spec };
 }
 
+/** A sandbox whose container runs, with the final form of its stack. */
+interface Started {
+  readonly claimed: ClaimedContainer;
+  readonly record: SandboxRecord;
+  readonly stack: Stack;
+  readonly converged: Converged;
+  readonly mountPlan: ReturnType<typeof planMounts>;
+  readonly user: EnvSources["user"];
+}
+
+/** Brings the sandbox into being, and runs all that must precede a command: the lifecycle, `setup` and the services. */
 export async function prepare(
   deps: PrepareDeps,
   requester: Requester,
   target: Target,
-  { stop, rebuild }: PrepareOptions,
+  options: PrepareOptions,
 ): Promise<Prepared> {
-  const { sandboxes, services, hooks } = deps;
-  const { lease, lease: { store }, host, watcher } = requester;
-  const { engine: { api, objects, info }, registry, clock } = store;
-  const { worktree, bare } = target;
+  const { host } = requester;
+  const { bare } = target;
+  // A fault in an env file is reported before anything is built.
   const fromFiles = bare
     ? attempt(() => readEnvFiles(target.stack.envFiles, host.env))
     : readEnvFiles(target.stack.envFiles, host.env);
+  const started = await startSandbox(deps, requester, target, options);
+  await requester.lease.store.pause("converged");
+  return await makeReady(deps, requester, target, { ...started, fromFiles }, options.stop);
+}
+
+/** Converges the image and the volumes, and then finds or creates the container and starts it. */
+async function startSandbox(
+  deps: PrepareDeps,
+  requester: Requester,
+  target: Target,
+  { stop, rebuild }: PrepareOptions,
+): Promise<Started> {
+  const { sandboxes, services } = deps;
+  const { lease, host, watcher } = requester;
+  const { engine: { api, info }, registry, clock } = lease.store;
+  const { bare } = target;
   const mountPlan = planMounts(target);
   const { record } = target;
   if (record.parent) registry.resources.touchScope(record.parent, clock.now());
@@ -145,7 +172,7 @@ export async function prepare(
   const claimed = await sandboxes.claim(lease, spec);
   if (mountPlan.stale && claimed.container.state !== "running") {
     registry.uses.demote(claimed.key);
-    return await prepare(deps, requester, { ...target, record: { ...record, shown: [] } }, { stop });
+    return await startSandbox(deps, requester, { ...target, record: { ...record, shown: [] } }, { stop });
   }
   const containerId = claimed.container.id;
   registry.sandboxes.update(record, {
@@ -171,8 +198,20 @@ export async function prepare(
     spec,
     unpacked && (() => setUpInPlace(api, containerId, unpacked, watcher, stop)),
   );
-  await store.pause("converged");
+  return { claimed, record, stack, converged, mountPlan, user };
+}
 
+async function makeReady(
+  { services, hooks }: PrepareDeps,
+  { lease: { store }, host, watcher }: Requester,
+  target: Target,
+  { claimed, record, stack, converged, mountPlan, user, fromFiles }: Started & Pick<EnvSources, "fromFiles">,
+  stop: AbortSignal,
+): Promise<Prepared> {
+  const { engine: { api, objects }, clock } = store;
+  const { worktree, bare = false } = target;
+  const { image, volumes } = converged;
+  const containerId = claimed.container.id;
   const sources = {
     stack,
     fromFiles,
@@ -212,17 +251,8 @@ export async function prepare(
     directory: { path: "/", create: false },
   };
   if (stack.docker) await hooks.once("door", container, { context: asRoot, lines: [LINK_DOOR] }, () => {}, stop);
-  if (lifecycle) {
-    await hooks.once("root-create", container, { context: asRoot, lines: lifecycle.onCreate.asRoot }, () => {}, stop);
-  }
-  if (lifecycle && !bare) {
-    await hooks.once("root-start", container, { context: asRoot, lines: lifecycle.onStart.asRoot }, watcher, stop);
-    for (const [marker, { asUser: lines }] of [["create", lifecycle.onCreate], ["start", lifecycle.onStart]] as const) {
-      if (lines.length > 0) {
-        await hooks.once(marker, container, { context: contextOf(await currentSources()), lines }, watcher, stop);
-      }
-    }
-  }
+  const asUser = async (): Promise<ExecContext> => contextOf(await currentSources());
+  if (lifecycle) await runLifecycle(lifecycle, { hooks, container, watcher, stop, asRoot, asUser }, bare);
   const envSources = await currentSources();
   const prepared = { ...claimed, record, converged, envSources, workdirInputs };
   if (bare) return prepared;

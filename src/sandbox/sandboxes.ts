@@ -1,3 +1,4 @@
+// Finds, creates and starts the container of a sandbox.
 import { posix } from "node:path";
 import type { MountSpec } from "../engine/objects.ts";
 import { pathsToOwn, prepareUser, type SandboxUser } from "./exec/user.ts";

@@ -92,7 +92,7 @@ export class Service {
     const followed = followStep(command, (line) => this.log.add(line), new AbortController().signal);
     try {
       const exitCode = await unlessAborted(followed, signal);
-      // One that puts itself in the background has not ended, and must not be started beside itself.
+      // A service that puts itself in the background has not ended, and must not be started a second time.
       while ((takenOver || exitCode === 0) && !signal.aborted && await command.hasProcesses()) {
         await clock.sleep(2 * SECOND, signal);
       }

@@ -1,10 +1,11 @@
+// Keeps each sandbox's `start` commands running, and waits for `ready`.
 import { type Clock, SECOND } from "../base/clock.ts";
 import { BosnError, ignoring } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import { formatDuration } from "../base/units.ts";
 import type { Engine } from "../engine/engine.ts";
-import type { Objects } from "../engine/objects.ts";
+import { isRunning, type Objects } from "../engine/objects.ts";
 import type { Command } from "./exec/command.ts";
 import { takeOver } from "./exec/service_output.ts";
 import { type ExecContext, followStep, startStep, Tail } from "./exec/step.ts";
@@ -145,7 +146,7 @@ export class ServiceKeeper {
     const containerRuns = async (): Promise<boolean> =>
       this.#isReleased
         ? await new Promise(() => {})
-        : ["running", "paused"].includes((await objects.container(containerId))?.state ?? "");
+        : await objects.container(containerId).then((container) => container !== undefined && isRunning(container));
     const onStart = (): void => {
       const started = services.map(({ hash, command }) => ({
         hash,

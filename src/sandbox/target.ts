@@ -5,7 +5,7 @@ import { suggest } from "../base/nearest.ts";
 import type { ImageDetails } from "../engine/objects.ts";
 import { defaultStack, imageStack, loadManifest, selectStack, selectTask } from "../config/manifest/manifest.ts";
 import { DEFAULT_SCOPING, type Scoping, type Stack, type Task } from "../config/manifest/stack.ts";
-import { ownerNameOfScope } from "../model/owner.ts";
+import { nameOfRole } from "../model/owner.ts";
 import type { Environment } from "../base/platform/host.ts";
 import type { Registry } from "../store/registry/registry.ts";
 import type { SandboxRecord } from "../store/registry/sandbox_records.ts";
@@ -58,7 +58,7 @@ export interface Target extends Omit<Resolution, "scope"> {
 }
 
 export function ownerNameOf({ record: { stack, key, snapshot } }: Target): string {
-  return snapshot ? ownerNameOfScope(stack, key) : stack;
+  return snapshot ? nameOfRole({ kind: "stack", stack, scope: key }) : stack;
 }
 
 /** `registry` is undefined while there is none. */

@@ -1,5 +1,5 @@
 // Whether anyone still has a claim on a resource.
-import { isClientOwner, isWrapOwner, stackOf } from "../model/owner.ts";
+import { roleNamed, stackOf } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource } from "../model/resource.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
 import type { SandboxRecord } from "./registry/sandbox_records.ts";
@@ -121,8 +121,8 @@ export class Claims {
 
     const finished = Map.groupBy(uses, (use) => {
       if (!isUsedWithoutLease(resource) && purpose !== "keep") return this.#ofUse(resource, use);
-      if (isWrapOwner(use.stack)) return this.#ofUse(resource, use);
-      // It may be data, or become so, and a deleted main checkout still keeps its data.
+      if (use.role.kind === "wrap") return this.#ofUse(resource, use);
+      // The resource may be data or become data, and a deleted main checkout still keeps its data.
       const claim = this.ofRequest(use, false, true);
       const workspace = this.#workspaces.get(use.workspace);
       return claim === "gone" && !(workspace && isWorktree(workspace)) ? "active" : claim;
@@ -143,7 +143,7 @@ export class Claims {
     if (superseded) return "superseded";
     // The door's objects belong to the checkout, so a branch that lacks their directory does not end them.
     const state = this.#stateOf(workspace);
-    return state === "gone" || (state === "missing" && !isClientOwner(stack)) ? "gone" : "active";
+    return state === "gone" || (state === "missing" && roleNamed(stack).kind === "stack") ? "gone" : "active";
   }
 
   /** Whether no command will come to this scope again. */
@@ -176,12 +176,12 @@ export class Claims {
 
   /** The uses that no `done` has ended. */
   #openUses(key: string, isData: boolean): Use[] {
-    return this.usesOf(key).filter((use) => !isWrapOwner(use.stack) && this.ofRequest(use, false, isData) !== "done");
+    return this.usesOf(key).filter((use) => use.role.kind !== "wrap" && this.ofRequest(use, false, isData) !== "done");
   }
 
   /** Only `done` ends a claim on data. A deleted worktree cannot run `done`, so it counts as done once the other users are. */
   #ofData(resource: Resource): ClaimStatus {
-    const all = this.usesOf(resource.key).filter(({ stack }) => !isWrapOwner(stack));
+    const all = this.usesOf(resource.key).filter(({ role }) => role.kind !== "wrap");
     const open = this.#openUses(resource.key, true);
     if (all.length === 0 || open.some(({ workspace }) => this.#stateOf(workspace) !== "gone")) return "active";
     const isGivenUp = ({ workspace }: Use): boolean => {

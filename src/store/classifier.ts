@@ -5,7 +5,6 @@ import { type CacheGround, cacheGround, type ClassFacts } from "../model/cache_o
 import { clientPurposeOf, RANDOM_NAME } from "../model/decode.ts";
 import type { Evidence } from "../model/evidence.ts";
 import { COMPOSE_PROJECT } from "../model/labels.ts";
-import { isWrapOwner } from "../model/owner.ts";
 import { type Purpose, type Resource, resourceKey } from "../model/resource.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
 import type { Registry } from "./registry/registry.ts";
@@ -99,7 +98,7 @@ export class Classifier {
 
   /** The workspaces that have used the resource. A `wrap --done` gives up what it used, so its uses do not count. */
   usersOf(key: string): Workspace[] {
-    return this.rows.usesOf(key).filter(({ stack }) => !isWrapOwner(stack))
+    return this.rows.usesOf(key).filter(({ role }) => role.kind !== "wrap")
       .map(({ workspace: id }) => this.rows.workspace(id) ?? { id, directory: id, device: null, checkout: null });
   }
 

@@ -1,6 +1,6 @@
 // What the manifests say now about the stacks and volumes in the registry. An edit counts before any command has run.
 import { pinnedVolume } from "../model/names.ts";
-import { isClientOwner, stackOf } from "../model/owner.ts";
+import { stackOf } from "../model/owner.ts";
 import { type Resource, resourceKey } from "../model/resource.ts";
 import type { Use } from "./registry/uses.ts";
 import type { KnownWorkspace } from "./registry/workspaces.ts";
@@ -56,7 +56,7 @@ export class Declarations {
         const statement = this.#statementOn(use, volume);
         const pointless = statement === "unlisted" && !rows.has(resourceKey("volume", volume));
         if (!pointless) recorded.push({ volume, use, statement, marker: row });
-      } else if (row?.purpose === "volume" && row.state === "live" && !isClientOwner(use.stack)) {
+      } else if (row?.purpose === "volume" && row.state === "live" && use.role.kind === "stack") {
         // `done --pinned` outranks the manifest, until a later command uses the volume.
         if (use.requestId <= (this.#workspaces.get(use.workspace)?.unpinnedRequestId ?? -1)) continue;
         const statement = this.#statementOn(use, row.name);

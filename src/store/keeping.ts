@@ -12,7 +12,7 @@ import {
   isFromDoor,
 } from "../model/labels.ts";
 import { keepMarkerName, opaqueWorkspaceId } from "../model/names.ts";
-import { clientOwnerName, isWrapOwner } from "../model/owner.ts";
+import { CLIENTS, roleNamed } from "../model/owner.ts";
 import { newResource, type Resource, resourceKey } from "../model/resource.ts";
 import type { Registry } from "./registry/registry.ts";
 import { isWorktree } from "./registry/workspaces.ts";
@@ -44,10 +44,10 @@ export function describedBy({ kind, labels }: EngineObject): Described {
     (COMPOSE_DIRECTORY in labels && labels[COMPOSE_ONE_OFF] !== "True");
   return {
     project: belongs && kind !== "image" ? labels[COMPOSE_PROJECT] ?? "" : "",
-    keeper:
-      metadata && isFromDoor(metadata) && metadata.scope !== DOOR_SCOPES.disposable && !isWrapOwner(metadata.stack)
-        ? workspaceInLabels(metadata).id
-        : null,
+    keeper: metadata && isFromDoor(metadata) && metadata.scope !== DOOR_SCOPES.disposable &&
+        roleNamed(metadata.stack).kind !== "wrap"
+      ? workspaceInLabels(metadata).id
+      : null,
   };
 }
 
@@ -73,7 +73,7 @@ export function keepFor(
   const { resources, uses } = registry;
 
   const data = members.filter(({ kind }) => kind !== "network");
-  const owner = { workspace, stack: clientOwnerName() };
+  const owner = { workspace, stack: CLIENTS };
   for (const { key } of members) uses.record(key, owner, requestId);
   for (const { key } of data) resources.endDisposable(key);
 

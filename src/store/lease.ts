@@ -1,3 +1,4 @@
+// How a request takes resources: each is claimed under its lock, and stays until the request ends.
 import { BosnError } from "../base/errors.ts";
 import type { EngineObject } from "../engine/objects.ts";
 import { bosnLabelsOf, isOwnedBy, type Labels } from "../model/labels.ts";

@@ -79,7 +79,7 @@ export class Operations {
     return this.#take(name, operation, this.restartIfKilled());
   }
 
-  /** Those that nobody is working on. `take` gives undefined if someone has taken the operation since. */
+  /** Lists the operations that nobody is working on. `take` gives undefined if someone has taken the operation since. */
   abandoned(): { readonly value: Operation; take(): OpenOperation | undefined }[] {
     return [...this.#all].filter(([name]) => !this.#open.has(name)).map(([name, value]) => ({
       value,

@@ -1,3 +1,4 @@
+// Decides whether an object in the engine is the one that a row describes.
 import type { Container, EngineObject, Listing } from "../engine/objects.ts";
 import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
@@ -5,7 +6,7 @@ import type { Resource } from "../model/resource.ts";
 /** Whether the engine's own account of an object shows it to be the one in our row. A name alone proves nothing. */
 export function isProven(resource: Resource, object: EngineObject, registryId: string): boolean {
   if (object.kind !== resource.kind) return false;
-  // It can take no labels. Its id was recorded when we made it, and is never used again.
+  // Such an object can take no labels. Its id was recorded when bosn made it, and the engine never reuses an id.
   if (resource.proof === "id") return object.id === resource.engineId;
   // A volume's id is its name, which may have been used again.
   if (resource.proof === "created") {

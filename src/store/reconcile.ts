@@ -36,10 +36,12 @@ export function compare(records: RegistryState, listing: Listing): Differences {
   // Someone's `docker volume prune` takes the empty marker and may leave the data, which must stay protected.
   const used = new Set(records.uses.map(({ resource }) => resource));
   const subjects = new Set(records.resources.filter(({ key }) => objects.has(key)).map(subjectOf));
+  const hasVolume = (name: string | undefined): boolean =>
+    name !== undefined && objects.has(resourceKey("volume", name));
   const isNeeded = ({ key, purpose, name, generation, state }: Resource): boolean =>
     used.has(key) &&
     (purpose === "pin"
-      ? objects.has(resourceKey("volume", pinnedVolume(name) ?? ""))
+      ? hasVolume(pinnedVolume(name))
       : purpose === "keep" && state !== "removing" && subjects.has(generation));
   const missing = idle.filter(({ key }) => !objects.has(key));
   const services = new Set(
@@ -86,7 +88,8 @@ export function reconcile(registry: Registry, differences: Partial<Differences>,
       // How long it has been idle is lost, so its clock starts afresh.
       if (!resources.intend(resource, now)) continue;
       resources.markLive(resource.key, object.id);
-      const creation = creations.get(object.labels[CREATION_LABEL] ?? "");
+      const creationId = object.labels[CREATION_LABEL];
+      const creation = creationId === undefined ? undefined : creations.get(creationId);
       // Otherwise it may be newer than all that the registry remembers, so no earlier `done` counts against data.
       const isData = isUsedWithoutLease(resource) || isMarker(resource);
       const requestId = creation?.requestId ?? (isData ? registry.leases.newRequestId(now) : 0);

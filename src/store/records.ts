@@ -1,3 +1,4 @@
+// Reads the rows that a decision needs, as one consistent copy.
 import type { LeaseRow } from "./registry/leases.ts";
 import { MEASUREMENT, type Measurement } from "./registry/measurement.ts";
 import type { Registry } from "./registry/registry.ts";

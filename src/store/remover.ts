@@ -34,7 +34,7 @@ export type Authority =
   | { readonly by: "creator"; readonly requestId?: number }
   /** The user asked for it, as with `clean` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
   | { readonly by: "consent"; readonly onlyIdle?: boolean }
-  /** It is half deleted or half filled, so no request has been given it. One that waits for it may hold a lease. */
+  /** The object is half deleted or half filled, so no request has been given it. A waiting request may hold a lease. */
   | { readonly by: "incomplete" };
 
 type By<Name extends Authority["by"]> = Extract<Authority, { by: Name }>;
@@ -45,7 +45,7 @@ export type Outcome = "done" | "leased" | "in-use" | "unproven" | "unfit";
 export interface HowToRemove {
   /** An image that has other tags only loses this one. */
   readonly tag?: string;
-  /** It goes to the trash first. */
+  /** If set, the object goes to the trash before it is removed. */
   readonly archive?: Archiving;
   /**
    * For what is not ours: it must not run, be newer or have a new name, and a container leaves its volumes.
@@ -125,7 +125,7 @@ export class Remover {
     if (!along) return "leased";
 
     const [use] = registry.uses.on(row.key).sort((a, b) => b.requestId - a.requestId);
-    const from = registry.workspaces.get(use?.workspace ?? "")?.directory ?? "";
+    const from = (use && registry.workspaces.get(use.workspace)?.directory) ?? "";
     const remove = async (): Promise<Outcome> => {
       const now = object.kind === "container" ? await objects.container(object.id) : undefined;
       if (object.kind === "container" && now && now.details?.startedAt !== object.details?.startedAt) return "in-use";
@@ -367,7 +367,7 @@ export class Remover {
     }
     for (let poll = 0; poll < SELF_REMOVAL_POLLS; poll++) {
       if (await deleter.removeContainer(object.id, volumes) === "removed") return "removed";
-      // One that was run with --rm is refused while it removes itself.
+      // The engine refuses the call while a container that was run with --rm removes itself.
       if ((await objects.container(object.id))?.state === "running") break;
       await clock.sleep(SELF_REMOVAL_POLL_MS);
     }

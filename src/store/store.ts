@@ -1,3 +1,4 @@
+// Holds together the parts through which resources are leased, trashed and removed.
 import type { Clock } from "../base/clock.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
 import type { Engine } from "../engine/engine.ts";

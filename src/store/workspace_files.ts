@@ -22,7 +22,7 @@ export interface WorkspaceFiles {
   declaredCaches(directory: string): readonly string[];
 }
 
-/** It reads each thing once, so take a new one for each decision. */
+/** Returns a view of the workspaces' files that reads each file once. Take a new view for each decision. */
 export function lookAtWorkspaces(): WorkspaceFiles {
   const finder = new CheckoutFinder();
   const places = new Map<string, Whereabouts>();
@@ -37,7 +37,7 @@ export function lookAtWorkspaces(): WorkspaceFiles {
     whereIs: (workspace) => places.getOrInsertComputed(workspace.id, () => whereIs(workspace, finder)),
     manifests: (directory, lastUsed) =>
       readings.getOrInsertComputed(`${directory}\0${lastUsed}`, () => {
-        // It may be on an unplugged disk.
+        // The workspace may be on an unplugged disk.
         if (!locate(directory)?.exists) return [{ state: "unreadable", mayPin: false }];
         const own = attempt(() =>
           workspaceOf(directory, undefined) === directory && locateManifest(directory, undefined)

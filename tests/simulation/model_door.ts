@@ -6,7 +6,7 @@ import type { DoorRequest } from "../../src/door/request.ts";
 import { handlerOf } from "../../src/door/routes.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { COMPOSE_PROJECT, type Labels } from "../../src/model/labels.ts";
-import { clientOwnerName } from "../../src/model/owner.ts";
+import { CLIENTS } from "../../src/model/owner.ts";
 import { actAs } from "./actor.ts";
 import type { DoorCall } from "./door_oracle.ts";
 import { refusal, type Thing } from "./model_engine.ts";
@@ -33,7 +33,7 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
   registry.workspaces.save(place);
   return {
     ...parts,
-    caller: clientOf(place, clientOwnerName(), world.policy),
+    caller: clientOf(place, CLIENTS, world.policy),
     policy: world.policy,
     compose: { usesNothing: false },
     mountable: (path) => path,

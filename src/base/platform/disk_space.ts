@@ -1,3 +1,4 @@
+// Reads the free bytes and inodes of a filesystem.
 import { statfs } from "node:fs/promises";
 
 export interface FilesystemSpace {

@@ -1,3 +1,4 @@
+// Small file operations that treat a missing file as an ordinary result.
 /** The result of a file operation, or undefined if the path does not exist. Any other failure is thrown. */
 export function ifExists<T>(operation: () => T): T | undefined {
   try {

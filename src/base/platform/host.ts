@@ -1,3 +1,4 @@
+// The caller's system and environment as a value, so that code for any system can be tested anywhere.
 export type Environment = Readonly<Record<string, string>>;
 
 /** What differs between machines, passed as a value so that every branch can be tested anywhere. */

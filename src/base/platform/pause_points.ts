@@ -1,3 +1,4 @@
+// Named points at which a test can hold the daemon, to stage a race.
 /** Places where a race can happen. A test holds the daemon at one, acts, and lets it go on. */
 export type PausePoint =
   | "claimed"

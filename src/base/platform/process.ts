@@ -1,3 +1,4 @@
+// Identifies other processes, and tells whether they still run.
 import { attempt } from "../errors.ts";
 import { decode } from "../text.ts";
 import { ifExists } from "./files.ts";

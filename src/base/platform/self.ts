@@ -1,3 +1,4 @@
+// Where this program is installed, and how to start it again.
 import { exists, ifExists } from "./files.ts";
 import type { Host } from "./host.ts";
 

@@ -1,3 +1,4 @@
+// One interface over Unix sockets, TCP, TLS and named pipes.
 import type { Sink, Source } from "../byte_stream.ts";
 import { load } from "./load.ts";
 

@@ -1,3 +1,4 @@
+// Where each file of the state directory is.
 import { BosnError, messageOf } from "../errors.ts";
 import { below, homeDirectory, type Host } from "./host.ts";
 

@@ -1,3 +1,4 @@
+// Reads a TOML file that a user wrote, with errors that name the line and a remedy.
 import { parse, TomlError } from "smol-toml";
 import { BosnError, type Code, messageOf } from "../errors.ts";
 import { formatBytes } from "../units.ts";

@@ -1,3 +1,4 @@
+// What the ledger of build cache needs from a builder. BuildKit and Buildah each have an implementation.
 import type { StepEvent } from "../../engine/build_event.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import type { Build, Ledger } from "../../store/registry/build_cache.ts";

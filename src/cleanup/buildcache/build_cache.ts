@@ -1,3 +1,4 @@
+// The ledger of build cache: watches bosn's builds, records which cache they made, and removes that cache.
 import { SECOND } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";

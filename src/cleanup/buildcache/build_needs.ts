@@ -48,7 +48,7 @@ export function resolveSteps(
   return resolved;
 }
 
-/** These records and their ancestors, except for uploads, which the next build sends again. */
+/** Returns the given records and their ancestors, except for uploads, which the next build sends again. */
 export function neededRecords(
   ids: Iterable<string>,
   records: CacheRecords,

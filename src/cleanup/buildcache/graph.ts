@@ -1,3 +1,4 @@
+// Walks the parent links between records of build cache.
 /** `starts` and all that `next` leads to, short of what is in `seen`. It adds what it finds to `seen`. */
 export function reach<T>(starts: Iterable<T>, next: (node: T) => Iterable<T>, seen: Set<T> = new Set()): T[] {
   const found: T[] = [];

@@ -1,3 +1,4 @@
+// Measures directory trees by the blocks or the inodes that they take.
 import { MINUTE } from "../../base/clock.ts";
 import { decode } from "../../base/text.ts";
 import { KIB } from "../../base/units.ts";

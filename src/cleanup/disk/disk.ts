@@ -1,3 +1,4 @@
+// Measures what bosn's resources take, and how much room the engine's disk has left.
 import * as v from "valibot";
 import { HOUR } from "../../base/clock.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
@@ -148,7 +149,9 @@ export class Disk {
     ]);
     registry.ifWritable(() => {
       for (const row of due) {
-        const bytes = (row.kind === "volume" ? volume : container).get(row.engineId ?? "") ?? null;
+        const bytes = row.engineId === null
+          ? null
+          : (row.kind === "volume" ? volume : container).get(row.engineId) ?? null;
         registry.resources.setMeasured(row, bytes, useOf(row) !== "none");
         if (row.purpose === "service") {
           registry.resources.note(row.key, { logBytes: logs.get(row.engineId ?? row.name) });
@@ -175,7 +178,7 @@ export class Disk {
     const serving = new Set(sandboxes.all().map(({ servingIn }) => servingIn));
     const idle = new Set(
       rows.filter(({ purpose, key, engineId }) =>
-        purpose === "sandbox" && !leased.has(key) && !serving.has(engineId ?? "")
+        purpose === "sandbox" && !leased.has(key) && !(engineId !== null && serving.has(engineId))
       )
         .map(({ engineId }) => engineId),
     );
@@ -188,7 +191,7 @@ export class Disk {
     return ({ key, engineId }) => leased.has(key) ? "running" : uses.get(engineId) ?? "none";
   }
 
-  /** Their sizes are only shown, so one is measured when it is new and when everything is. */
+  /** Measures objects that are not bosn's. Their sizes are only shown, so only new ones are measured, or all in a full pass. */
   async #measureOthers(source: FileSource, listing: Listing, rows: readonly Resource[], all: boolean): Promise<void> {
     const { registry, engine, clock } = this.store;
     const ours = new Set(rows.map(({ engineId }) => engineId));

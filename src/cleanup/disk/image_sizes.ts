@@ -1,3 +1,4 @@
+// Works out the sizes of images, which share layers.
 import { totalBytes } from "../../base/units.ts";
 import { readHistory, readImageContent } from "../../engine/disk_usage.ts";
 import type { Engine } from "../../engine/engine.ts";

@@ -35,7 +35,7 @@ export class Probe {
     this.#store = store;
   }
 
-  /** Its output, from a container of one of the images that we use. `shown` are the engine's own paths, read-only. */
+  /** Runs a program in a helper container and returns its output. `shown` are paths of the engine's host, mounted read-only. */
   async run(argv: Argv, shown: readonly string[] = []): Promise<string | undefined> {
     const { api } = this.#store.engine;
     const name = this.#nameOf(argv);

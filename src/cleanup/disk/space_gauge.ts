@@ -1,3 +1,4 @@
+// Reads the free space of the engine's disk, from this host or through a helper container.
 import * as v from "valibot";
 import { SECOND } from "../../base/clock.ts";
 import { ignoring } from "../../base/errors.ts";
@@ -89,7 +90,7 @@ export class SpaceGauge {
   async #fromInside(freshness: Freshness): Promise<DiskSpace | undefined> {
     const ageMs = Math.abs(this.source.clock.now() - this.#readAt);
     if (freshness === "now") {
-      // One that is under way may have begun before the last removal.
+      // A reading that is under way may have begun before the last removal, so a new one follows it.
       await this.#asking;
       await this.#ask(freshness);
     } else if (freshness === "watching" && !this.#shell && this.#isRoomy() && ageMs < PROBE_EVERY_MS) {

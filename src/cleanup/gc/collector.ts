@@ -1,3 +1,4 @@
+// Runs collection passes: reconcile, measure, plan, and then remove what the plan allows.
 import { hasCode, ignoring, messageOf } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { MIB, totalBytes } from "../../base/units.ts";

@@ -62,7 +62,7 @@ export interface ResourceFacts {
   readonly bytes: number | null;
   /** How many files it has, where those were counted. */
   readonly files?: number;
-  /** It may have been written to since it was measured. */
+  /** The object may have been written to since it was measured. */
   readonly mayHaveGrown?: boolean;
   /** How long it took to make, where that was measured. */
   readonly costMs?: number;
@@ -284,7 +284,7 @@ export interface Step {
 }
 
 export interface Plan {
-  /** One for every object. */
+  /** The verdict on every object, by its key. */
   readonly verdicts: ReadonlyMap<string, Verdict>;
   /** What goes whatever the pressure, least valuable first. */
   readonly due: readonly Step[];

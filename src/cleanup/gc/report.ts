@@ -1,3 +1,4 @@
+// What a collection pass tells its caller.
 import { titleOf } from "../../model/names.ts";
 import type { RemoveReason } from "../../store/remover.ts";
 import type { ResourceFacts } from "./plan.ts";
@@ -6,7 +7,7 @@ export interface Removed extends Pick<ResourceFacts, "name" | "kind" | "workspac
   readonly reason: RemoveReason;
   /** What people call it. */
   readonly title: string;
-  /** It was data, and not a cache. */
+  /** The object was data, and not a cache. */
   readonly data: boolean;
 }
 
@@ -27,7 +28,7 @@ export interface PassReport {
   readonly nextDueAt: number;
 }
 
-/** Its `bytes` are what came back, so they leave out what stays on the disk as build cache. */
+/** Describes one removal. `bytes` is the room that came back, which leaves out what stays as build cache. */
 export function removalOf(facts: ResourceFacts, reason: RemoveReason, leftAsCache: number = 0): Removed {
   const { name, kind, retention, workspace } = facts;
   const bytes = facts.bytes === null ? null : Math.max(0, facts.bytes - leftAsCache);

@@ -1,3 +1,4 @@
+// Carries a plan out: removes what is due, then evicts for as long as pressure lasts.
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { Space } from "../../store/registry/measurement.ts";
 import type { RemoveReason } from "../../store/remover.ts";

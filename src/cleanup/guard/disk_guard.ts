@@ -1,3 +1,4 @@
+// Watches free space while work runs, and starts a pass or an emergency before the disk is full.
 import { SECOND } from "../../base/clock.ts";
 import { GIB } from "../../base/units.ts";
 import { spaceLimits } from "../../config/policy/policy.ts";
@@ -54,7 +55,7 @@ export interface Trend {
   readonly bytesPerMs: number;
   /** At the end of the last pass. */
   readonly measuredBytes: number;
-  /** That, plus all that the disk has lost since. */
+  /** What bosn managed at the last pass, plus all that the disk has lost since. */
   readonly managedBytes: number;
   readonly hasContainers?: boolean;
 }
@@ -134,7 +135,7 @@ export class DiskGuard {
     const anyRuns = this.#parts.writers().length > 0;
     if (!anyRuns) await this.#parts.rest();
     const space = await this.#parts.space(anyRuns ? "watching" : "passive");
-    // A client that has started nothing yet is about to.
+    // Look again soon: a connected client may be about to start a container.
     if (!space) return anyRuns ? SECOND : QUIET_LOOK_MS;
     const at = clock.now();
     const free = freeBytesOf(space);

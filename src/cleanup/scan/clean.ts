@@ -30,7 +30,7 @@ export interface Cleaned {
   readonly name: string;
   readonly bytes: number | null;
   readonly reason: string;
-  /** It goes to the trash, unless that is declined. */
+  /** The object is data, so it goes to the trash unless the user declines that. */
   readonly data: boolean;
 }
 

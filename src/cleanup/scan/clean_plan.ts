@@ -21,7 +21,7 @@ export interface Removal {
   readonly member: Member;
   /** The project's name, or why else it goes. */
   readonly reason: string;
-  /** Its project's. */
+  /** The directory of the object's Compose project. */
   readonly directory?: string;
 }
 
@@ -67,7 +67,7 @@ function named(groups: readonly Group[], typed: string): { members: readonly Mem
   );
 }
 
-/** Such a volume has the label of whichever checkout started first. A name that bosn moved ends in eight digits. */
+/** Whether all checkouts give the volume one name. Its label then names only the checkout that started first. */
 function hasFixedName({ object: { kind, id }, row }: Member, project: string): boolean {
   return kind === "volume" && !RANDOM_NAME.test(id) && !isMadeUp(id, project) && !(row && /-[0-9a-f]{8}$/.test(id));
 }

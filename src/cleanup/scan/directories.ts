@@ -17,7 +17,7 @@ const MOUNT_PLACE = /^\/(mnt|Volumes|(run\/)?media(\/[^/]+)?)?$/;
 export interface Surroundings {
   readonly exists: boolean;
   readonly parent: "missing" | "empty" | "filled";
-  /** It is, or is in, a worktree that git knows and cannot find, and that is not locked. */
+  /** The directory is in an unlocked worktree that git knows and cannot find. */
   readonly inMissingWorktree: boolean;
 }
 

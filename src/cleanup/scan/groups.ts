@@ -1,16 +1,10 @@
 // Sorts all that the engine stores into groups that people know: Compose projects, bosn's workspaces, and the rest.
 import { join } from "node:path";
 import { projectNameIn, usualName } from "../../compose/files.ts";
+import { knownProjects, projectOf } from "../../compose/known_projects.ts";
 import { type Container, type EngineObject, isRunning } from "../../engine/objects.ts";
 import { RANDOM_NAME } from "../../model/decode.ts";
-import {
-  bosnLabelsOf,
-  COMPOSE_DIRECTORY,
-  COMPOSE_PROJECT,
-  ownLabels,
-  SETTINGS_LABEL,
-  VAULT_LABEL,
-} from "../../model/labels.ts";
+import { bosnLabelsOf, ownLabels, SETTINGS_LABEL, VAULT_LABEL } from "../../model/labels.ts";
 import { isBuilderState } from "../../model/names.ts";
 import type { Resource } from "../../model/resource.ts";
 import type { Registry } from "../../store/registry/registry.ts";
@@ -52,11 +46,6 @@ export interface Group {
   readonly namesake?: string;
 }
 
-/** A container may only have inherited the project's label from its image. */
-function projectOf({ kind, labels }: EngineObject): string | undefined {
-  return kind === "container" && !(COMPOSE_DIRECTORY in labels) ? undefined : labels[COMPOSE_PROJECT] || undefined;
-}
-
 function placeOf(
   { object, users, row }: Pick<Member, "object" | "users" | "row">,
   projects: ReadonlySet<string>,
@@ -67,8 +56,8 @@ function placeOf(
   const isNameless = kind === "image" ? object.names.length === 0 : kind === "volume" && RANDOM_NAME.test(id);
   // An image inherits the label too, so it must have the project's name or containers.
   const isBuilt = kind !== "image" || users.some((user) => projectOf(user) === project) ||
-    (projects.has(project ?? "") &&
-      object.names.some((tag) => new RegExp(`^${RegExp.escape(project ?? "")}[-_]`).test(tag)));
+    (project !== undefined && projects.has(project) &&
+      object.names.some((tag) => new RegExp(`^${RegExp.escape(project)}[-_]`).test(tag)));
   if (project && isBuilt) return ["project", project];
   const [user] = users;
   if (kind === "volume" && isNameless && user) return placeOf({ object: user, users: [] }, projects, workspace);
@@ -85,13 +74,14 @@ function placeOf(
   return isNameless ? ["dangling-images", "dangling images"] : ["image", name];
 }
 
+/** Puts each object into one group, and finds the directory of each project and workspace. */
 export function groupContents({ listing, items }: Contents, registry: Registry | undefined, cwd: string): Group[] {
   const rows = registry?.resources.all() ?? [];
   const matched = matchObjects(rows, listing, registry?.id ?? "");
   const rowOf = new Map(rows.flatMap((row) => matched.has(row.key) ? [[matched.get(row.key), row]] : []));
   const links = listing.containers.flatMap((user) => heldBy(user).map((held) => ({ held, user })));
   const usersOf = Map.groupBy(links, ({ held }) => held);
-  // These go with their entries in the trash. Another registry's vaults are shown, since its trash may be lost.
+  // The trash's own objects go with their entries. Another registry's vaults are shown, since that trash may be lost.
   const isOfTrash = ({ labels }: EngineObject): boolean =>
     SETTINGS_LABEL in labels || (registry !== undefined && labels[VAULT_LABEL] === registry.id);
   const members = items.filter(({ object }) => !isOfTrash(object)).map((item): Member => {
@@ -107,12 +97,11 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
     const known = use && registry?.workspaces.get(use.workspace);
     return known ? whereIs(known).directory : row ? "(machine)" : ownLabels(object)?.workspace;
   };
+  const known = knownProjects(listing, registry);
   const projects = new Set([...listing.containers, ...listing.volumes].flatMap((object) => projectOf(object) ?? []));
-  const directoriesOf = (some: readonly Member[]): string[] => [
-    ...new Set(some.flatMap(({ object }) => object.kind === "container" && object.labels[COMPOSE_DIRECTORY] || [])),
-  ];
-  const repositories = new Repositories([cwd, ...directoriesOf(members)]);
-  const present = [...new Set([...repositories.checkouts, ...directoriesOf(members)])]
+  const stated = [...known.values()].flatMap(({ statedDirectories }) => statedDirectories);
+  const repositories = new Repositories([cwd, ...stated]);
+  const present = [...new Set([...repositories.checkouts, ...stated])]
     .filter((directory) => repositories.stateOf(directory) === "present");
 
   const placed = Map.groupBy(members, (member) => JSON.stringify(placeOf(member, projects, workspaceOf(member))));
@@ -124,14 +113,17 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
     }
     if (kind !== "project") return group;
     const namesake = present.find((directory) => usualName(directory) === name || projectNameIn(directory) === name);
-    const directories = directoriesOf(own).map((directory) => ({ directory, state: stateOf(directory, own) }));
+    const { statedDirectories = [], rememberedDirectory } = known.get(name) ?? {};
+    const directories = statedDirectories.map((directory) => ({ directory, state: stateOf(directory, own) }));
     const [shown] = directories.toSorted((a, b) => Number(a.state === "gone") - Number(b.state === "gone"));
     if (shown) return { ...group, namesake, directory: shown.directory, directoryState: shown.state };
-    const remembered = registry?.composeProjects.all().find((project) => project.name === name)?.directory;
+
     const sibling = present.map((directory) => join(directory, "..", name)).find((path) =>
       repositories.stateOf(path) === "present"
     );
-    const directory = remembered ?? own.map(({ object }) => bosnLabelsOf(object.labels)?.workspace).find(Boolean) ??
+    const directory = rememberedDirectory ?? own.map(({ object }) =>
+      bosnLabelsOf(object.labels)?.workspace
+    ).find(Boolean) ??
       namesake ?? sibling;
     return { ...group, directory, directoryState: "likely" };
   });

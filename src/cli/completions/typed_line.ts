@@ -9,7 +9,7 @@ export interface TypedLine {
   readonly current: string;
   /** The quote that is still open. */
   readonly quote: Quote;
-  /** It ends in a backslash that has nothing to escape yet. */
+  /** The line ends in a backslash that has nothing to escape yet. */
   readonly dangling: boolean;
 }
 

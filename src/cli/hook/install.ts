@@ -1,3 +1,4 @@
+// Adds bosn's hook to Claude Code's settings, and takes it out again.
 import { join } from "node:path";
 import { shellWord } from "../../base/text.ts";
 import { COMMAND_ENDING, withHook, withoutHook } from "../integrations/hook/settings.ts";

@@ -5,7 +5,7 @@ import type { StackDraft } from "./draft.ts";
 interface Cache {
   readonly name: string;
   readonly scope: "machine" | "stack";
-  /** These point the tool at the volume, which then works in any image and for any user. */
+  /** The variables that point the tool at the volume, so that the cache works in any image and for any user. */
   readonly variables?: readonly string[];
   /** For a tool that cannot be pointed: the directory in the project that the volume covers. */
   readonly covers?: string;

@@ -1,3 +1,4 @@
+// Drafts a stack from a Dockerfile or an image.
 import { BosnError } from "../../base/errors.ts";
 import { flagValues, type Instruction, parseDirectives, parseInstructions } from "../../sandbox/digest/dockerfile.ts";
 import { type Stage, Stages } from "../../sandbox/digest/stages.ts";

@@ -1,3 +1,4 @@
+// Writes a proposed manifest as commented TOML.
 import { escapeControls, printable } from "../../base/text.ts";
 import type { Entry, StackDraft, Value } from "./draft.ts";
 

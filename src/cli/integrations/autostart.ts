@@ -27,7 +27,7 @@ export interface Autostart {
   readonly files: readonly [LauncherFile, ...LauncherFile[]];
   /** Python bosn's launchers that are not among `files`. */
   readonly replaces: readonly string[];
-  /** One of these exists while it is enabled. Absent where the files alone decide. */
+  /** One of these links exists while the launcher is enabled. Absent where the launcher's files alone decide. */
   readonly enabledLinks?: readonly string[];
   /** A command that succeeds while it is enabled, where no file shows that. */
   readonly isLoaded?: Step["argv"];

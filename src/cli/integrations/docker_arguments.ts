@@ -3,7 +3,7 @@
 import type { Environment } from "../../base/platform/host.ts";
 
 const FLAGS_WITH_VALUE = /^(-[Hcl]|--(host|context|config|log-level|tlscacert|tlscert|tlskey|builder))$/;
-/** These make nothing. At a door some would show, or store, its address in place of the user's own choice. */
+/** Calls that create nothing. Through a door, some would show or store the door's address in place of the engine's. */
 const WITHOUT_DOOR = /^(|(context|help|completion|login|logout) .*|(buildx|builder) (use|ls)|compose version)$/;
 
 /** Words that only read, as a verb or after a noun such as `volume`. The shim's script has the same list. */

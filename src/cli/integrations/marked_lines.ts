@@ -14,7 +14,7 @@ export function hasMarkedLine(path: string): boolean {
   return textOf(path).includes(MARK);
 }
 
-/** It appends in place, since the file may be a link. */
+/** Appends a line that bosn can find again. The file is changed in place, since it may be a link. */
 export function addMarkedLine(path: string, line: string): void {
   const text = textOf(path);
   const ending = text.includes("\r\n") ? "\r\n" : "\n";

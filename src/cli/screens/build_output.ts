@@ -1,3 +1,4 @@
+// Shows a build's progress: live at a terminal, and as plain lines elsewhere.
 import { printable } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { BuildEvent, ProgressEvent, StepEvent } from "../../engine/build_event.ts";

@@ -1,3 +1,4 @@
+// Renders what a collection pass did or would do.
 import { oneLine, plural } from "../../base/text.ts";
 import { formatBytes, totalBytes } from "../../base/units.ts";
 import type { PassReport, Removed } from "../../cleanup/gc/report.ts";

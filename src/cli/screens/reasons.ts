@@ -1,3 +1,4 @@
+// The plain words for each reason why an object stays or goes.
 import { DAY } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import type { KeepReason } from "../../cleanup/gc/plan.ts";

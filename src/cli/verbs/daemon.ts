@@ -45,7 +45,7 @@ async function stop(call: Call): Promise<number> {
   using connection = await dial(call.paths);
   if (!connection) return call.report({ stopped: false }, () => "No daemon is running.");
   const { pid, channel } = connection;
-  // Its end of the connection closes when it exits.
+  // The connection closes when the daemon has exited.
   const exited = ask(connection, { verb: "stop" }).then(() => channel.receive(), ignoring("daemon.lost"));
   await within(
     STOP_WITHIN_MS,

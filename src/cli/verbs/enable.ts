@@ -18,7 +18,7 @@ async function enable(call: Call, part: Part, change: Change, dryRun: boolean): 
   if (dryRun) return { name, files, result: "would change", detail: summary };
   const earlier = readChanges(call);
   const isRecorded = earlier.some((one) => one.name === name && files.every((file) => one.files.includes(file)));
-  // It is recorded first, so that `disable` can undo one that was cut short.
+  // A change is recorded before it is made, so that `disable` can undo a change that was cut short.
   writeChanges(call, isRecorded ? earlier : [...earlier, change]);
   try {
     await part.turnOn();

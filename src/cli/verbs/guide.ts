@@ -1,6 +1,6 @@
 import type { Call } from "../call.ts";
 
-// It is pasted into files that nobody updates, so it names no task and no default.
+// Users paste the guide into files that nobody updates, so the guide names no task and no default.
 const GUIDE = `## Docker, through bosn
 
 This project runs its containers with bosn, which keeps their caches warm and cleans up after them.

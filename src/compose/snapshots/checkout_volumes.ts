@@ -8,7 +8,6 @@ import type { Container, Listing, Volume } from "../../engine/objects.ts";
 import { RANDOM_NAME } from "../../model/decode.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_VOLUME, isHelper, serviceSlot } from "../../model/labels.ts";
 import { titleOf } from "../../model/names.ts";
-import { isClientOwner, stackOf } from "../../model/owner.ts";
 import type { Resource } from "../../model/resource.ts";
 import { exists } from "../../base/platform/files.ts";
 import type { Host } from "../../base/platform/host.ts";
@@ -169,7 +168,7 @@ function composeRole(
 }
 
 function stackRole({ uses }: Registry, row: Resource): Role | undefined {
-  const stack = uses.on(row.key).map((use) => stackOf(use.stack)).find((name) => !isClientOwner(name));
+  const stack = uses.on(row.key).map(({ role }) => role).find((role) => role.kind === "stack")?.stack;
   if (row.purpose !== "volume" || row.sandbox !== null || stack === undefined) return undefined;
   return { role: `${titleOf({ ...row, stack }).replace(/^volume /, "")} of the stack ${stack}`, isExternal: false };
 }

@@ -2,7 +2,7 @@
 
 type Lookup = (name: string) => string | undefined;
 
-/** It names the line and never quotes it, since that may hold a secret. */
+/** An error in an env file. The message names the line and never quotes it, since the line may hold a secret. */
 export class DotenvError extends Error {}
 
 const ESCAPES: Readonly<Record<string, string>> = {

@@ -1,3 +1,4 @@
+// Turns a bosn.toml or a devcontainer.json into stacks and tasks, and selects among them.
 import { dirname, posix } from "node:path";
 import * as v from "valibot";
 import { BosnError } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Finds and reads a manifest's file, without validating it.
 import { basename, dirname, join, resolve } from "node:path";
 import { attempt, BosnError, messageOf } from "../../base/errors.ts";
 import { KIB } from "../../base/units.ts";

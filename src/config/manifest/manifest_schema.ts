@@ -8,7 +8,7 @@ import { RUN_ENTRIES } from "./run_options.ts";
 import { described, fault, flag, list, matching, named, oneOf, optional, table, text } from "./schema_parts.ts";
 import { ISOLATIONS, type Port, VOLUME_SCOPES } from "./stack.ts";
 
-/** These become parts of engine names, which allow no more. */
+/** A name becomes part of an engine object's name, where no other characters are allowed. */
 const name = matching(/^\w[\w.-]{0,62}$/, "test", "at most 63 letters, digits, dots, hyphens and underscores");
 const taskName = matching(/^[^\s\p{Cc}:-][^\p{Cc}]*$/u, "unit", "a name that does not start with a hyphen or colon");
 const variable = matching(/^[^=]+$/, "RUST_LOG", 'a name without "="');

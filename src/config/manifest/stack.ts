@@ -67,7 +67,7 @@ export interface Lifecycle {
   /** Shell commands: once in each container, and once each time it starts. */
   readonly onCreate: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
   readonly onStart: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
-  /** They go to each command and not to the container, since they may hold the caller's secrets. */
+  /** These variables go to each command and not to the container, since they may hold the caller's secrets. */
   readonly containerEnv: Readonly<Record<string, string>>;
   readonly remoteEnv: Readonly<Record<string, string>>;
   /** The flags with which the user's shell is asked for its variables. */

@@ -1,3 +1,4 @@
+// The daemon's policy, which follows edits to the policy file.
 import { messageOf } from "../../base/errors.ts";
 import { loadPolicy } from "./policy.ts";
 import type { Override, Policy } from "./policy_keys.ts";

@@ -1,3 +1,4 @@
+// Resolves the machine's policy from its file, the environment and flags.
 import { BosnError } from "../../base/errors.ts";
 import { suggest } from "../../base/nearest.ts";
 import { disambiguation, GIB, KIB, parseBytes, parseNumber, parseSeconds } from "../../base/units.ts";

@@ -1,3 +1,4 @@
+// The table of policy keys, with their forms and defaults.
 import { GIB } from "../../base/units.ts";
 
 /** A unit, or the words that are allowed. */
@@ -23,7 +24,7 @@ export const POLICY_SETTINGS = {
   container_idle_stop: { form: "duration", default: HOUR_SECONDS },
   container_remove: { form: "duration", default: DAY_SECONDS },
   warm_volume_ttl: { form: "duration", default: 3 * DAY_SECONDS },
-  /** It follows `warm_volume_ttl` if only that is set. */
+  /** Follows `warm_volume_ttl` if the policy sets only that key. */
   costly_cache_ttl: { form: "duration", default: 7 * DAY_SECONDS },
   superseded_cap: { form: "duration", default: DAY_SECONDS },
   pulled_image_ttl: { form: "duration", default: 14 * DAY_SECONDS },

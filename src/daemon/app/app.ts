@@ -1,3 +1,4 @@
+// What a use case is given: the daemon's parts that it names, and the client that sent the request.
 import type { Clock } from "../../base/clock.ts";
 import type { JobQueue } from "../../sandbox/build/job_queue.ts";
 import type { Doors } from "../../door/doors.ts";

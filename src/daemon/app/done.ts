@@ -99,7 +99,7 @@ function endRecords({ sandboxes }: Registry, records: readonly SandboxRecord[]):
   for (const record of records) sandboxes.update(record, { done: true, snapshot: record.parent && record.snapshot });
 }
 
-/** One session's sandboxes, wherever they are, or one scope's. Their workspaces' caches stay. */
+/** Ends the sandboxes of one session, in any workspace, or of one scope. The workspaces' caches stay. */
 function endScopes(registry: Registry, { session, scope }: RequestOf<"done">): Ended | undefined {
   if (session === undefined && scope === undefined) return undefined;
   const all = registry.sandboxes.all();

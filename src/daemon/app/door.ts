@@ -1,3 +1,4 @@
+// The use cases that open a door for a Docker client, hold it, and end a `wrap`.
 import { isDeepStrictEqual } from "node:util";
 import { onAbort } from "../../base/abort.ts";
 import { attempt, BosnError } from "../../base/errors.ts";
@@ -11,7 +12,7 @@ import { engineCandidates } from "../../engine/discovery.ts";
 import { chosenBuilder, engineChoiceFiles, proxyVariables } from "../../engine/docker_config.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { upFrom } from "../../config/manifest/manifest_file.ts";
-import { clientOwnerName } from "../../model/owner.ts";
+import { CLIENTS, nameOfRole } from "../../model/owner.ts";
 import { exists } from "../../base/platform/files.ts";
 import type { Environment, Host } from "../../base/platform/host.ts";
 import { identify } from "../../base/platform/process.ts";
@@ -49,7 +50,7 @@ export async function openDoor(
   const isSameCheckout = here.checkout?.kind === "directory" || here.checkout?.root === outer?.workspace.checkout?.root;
   const kept = outer?.isWrap || (inherit && isSameCheckout) ? outer : undefined;
   const { workspace, ownerName } = kept ??
-    { workspace: here, ownerName: clientOwnerName(cache ? randomHex(4) : undefined) };
+    { workspace: here, ownerName: cache ? nameOfRole({ kind: "wrap", id: randomHex(4) }) : CLIENTS };
 
   const notes = (await restoreReturned(store, here.id)).map((name) =>
     `this worktree has turned up again, so ${name} is back from the trash`

@@ -1,3 +1,4 @@
+// Connects the daemon to its one engine, and refuses any other.
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { type Candidate, engineCandidates } from "../../engine/discovery.ts";
 import {

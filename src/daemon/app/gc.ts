@@ -1,3 +1,4 @@
+// The `gc` use case, and the pass that other use cases wait for.
 import { within } from "../../base/abort.ts";
 import { MINUTE, SECOND } from "../../base/clock.ts";
 import { BosnError, hasCode } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// The use cases that list, follow and cancel builds.
 import { unlessAborted } from "../../base/abort.ts";
 import { BosnError } from "../../base/errors.ts";
 import type { Results } from "../protocol/replies.ts";

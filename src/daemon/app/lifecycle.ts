@@ -1,3 +1,4 @@
+// The use cases that bring a sandbox up or down, restart its services and show their logs.
 import { BosnError } from "../../base/errors.ts";
 import { sha256 } from "../../base/hash.ts";
 import { listServices } from "../../compose/services.ts";

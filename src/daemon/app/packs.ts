@@ -1,3 +1,4 @@
+// The use cases that save or remove a pack, and fork a sandbox.
 import { allFinished } from "../../base/abort.ts";
 import { BosnError, hasCode, messageOf } from "../../base/errors.ts";
 import { randomHex } from "../../base/text.ts";
@@ -40,7 +41,7 @@ export async function removePack(
   const { registry, policy } = app;
   const { store, pass } = await app.link.forCaller(caller.host);
   const { key, engineId } = await namedPack(store, name);
-  const image = await store.engine.objects.image(engineId ?? "");
+  const image = engineId === null ? undefined : await store.engine.objects.image(engineId);
   if (image) await store.remover.removeAsSeen(image, { by: "consent" }, { tag: namedPackTag(registry.id, name) });
   await pass({ policy: policy.current(), apply: true });
   return {

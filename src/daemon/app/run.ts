@@ -1,3 +1,4 @@
+// The use cases `run` and `ensure`. A command takes four steps: resolve, complete, converge and start.
 import { onAbort } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError, hasCode } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// Lists the commands and builds that run, so that the guard or a shutdown can stop them.
 import { type Clock, SECOND } from "../../base/clock.ts";
 import { type BosnError, hasCode } from "../../base/errors.ts";
 import type { JobQueue } from "../../sandbox/build/job_queue.ts";
@@ -63,7 +64,7 @@ export class RunningWork {
   }
 
   async stopAll(reason: BosnError, reasonForJobs: BosnError = reason): Promise<void> {
-    // Those that have not started go first, or they would start as the others end.
+    // Queued jobs are cancelled first, or they would start as the running ones end.
     const jobs = this.#jobs.unfinished().toReversed().map((job) => this.#jobs.cancel(job, reasonForJobs));
     await Promise.allSettled([...jobs, ...[...this.#commands].map((command) => command.stop(reason))]);
   }

@@ -2,7 +2,7 @@
 
 import { MINUTE } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
-import { clientOwnerName } from "../../model/owner.ts";
+import { CLIENTS } from "../../model/owner.ts";
 import { resourceKey } from "../../model/resource.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Caller, RequestOf } from "../protocol/requests.ts";
@@ -39,7 +39,7 @@ async function openCheckout(app: Needs<"link">, caller: Caller): Promise<Opened>
   const workspace = recordWorkspace(registry, workspaceInCheckout(caller.cwd, caller.manifest));
   using held = new DisposableStack();
   held.use(await locks.acquire(`snapshots of ${workspace.checkout?.root ?? workspace.id}`));
-  const lease = held.use(store.lease({ pid: Deno.pid, startedAt: null }, workspace, clientOwnerName(), "a snapshot"));
+  const lease = held.use(store.lease({ pid: Deno.pid, startedAt: null }, workspace, CLIENTS, "a snapshot"));
   await settleAbandoned(store);
   await restoreReturned(store, workspace.id);
   const contents = readCheckout(store, await collector.reconcile(), workspace, caller);

@@ -1,3 +1,4 @@
+// Maps each request to its use case.
 import { load } from "../../base/platform/load.ts";
 import type { Results } from "../protocol/replies.ts";
 import type { Request, RequestOf } from "../protocol/requests.ts";

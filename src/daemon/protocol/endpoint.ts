@@ -1,3 +1,4 @@
+// The file that tells a CLI where the daemon listens, and the secrets by which each knows the other.
 import { attempt } from "../../base/errors.ts";
 import { replaceFile } from "../../base/platform/files.ts";
 import type { Address } from "../../base/platform/socket.ts";

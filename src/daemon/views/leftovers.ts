@@ -26,7 +26,7 @@ export interface Leftovers {
   readonly renamed: readonly RenamedProject[];
 }
 
-/** It needs no engine, and then counts each container and image as data. */
+/** Reads what would stay behind without bosn. With no engine, each container and image counts as data. */
 export async function readLeftovers(reader: Reader): Promise<Leftovers> {
   const { registry, viewer: { paths } } = reader;
   const policy = attempt(() => reader.policy().values) ?? defaultPolicy(1);

@@ -1,8 +1,9 @@
 // The Compose projects that bosn knows, with their ports.
 import { totalBytes } from "../../base/units.ts";
+import { knownProjects } from "../../compose/known_projects.ts";
 import { parsePort } from "../../door/isolation/ports.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
-import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
+import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
 import { branchOf, owningCheckout } from "../../store/scope/git.ts";
 import { whereIs } from "../../store/scope/known_workspaces.ts";
 import { realPath } from "../../store/scope/workspace.ts";
@@ -30,30 +31,22 @@ export interface ProjectView {
   readonly unmeasured: number;
 }
 
+/** Lists the projects that have containers, or of which bosn keeps anything. */
 export async function listProjects(reader: Reader): Promise<ProjectView[]> {
   const { registry } = reader;
   const { engine, listing } = await reader.list();
   const published = engine ? await readPublishedPorts(engine.api) : [];
-  const containers = Map.groupBy(
-    listing?.containers.filter(({ labels }) => COMPOSE_DIRECTORY in labels) ?? [],
-    ({ labels }) => labels[COMPOSE_PROJECT] ?? "",
-  );
-  const rows = Map.groupBy(
-    registry?.resources.all().filter(({ project }) => project) ?? [],
-    ({ project }) => project ?? "",
-  );
   const moved = registry?.isolation.ports() ?? [];
-  const pairs = registry?.isolation.projects() ?? [];
-  const names = new Set([...containers.keys(), ...rows.keys(), ...moved.map(({ project }) => project)]);
+  const listed = [...knownProjects(listing, registry).values()].filter(({ name, containers, rows }) =>
+    containers.length > 0 || rows.length > 0 || moved.some(({ project }) => project === name)
+  );
 
-  return [...names].map((name): ProjectView => {
-    const members = containers.get(name) ?? [];
-    const own = rows.get(name);
-    const [use] = own?.flatMap(({ key }) => registry?.uses.on(key) ?? []) ?? [];
+  return listed.map(({ name, containers: members, rows, statedDirectories, rememberedDirectory }): ProjectView => {
+    const own = rows.length > 0 ? rows : undefined;
+    const [use] = rows.flatMap(({ key }) => registry?.uses.on(key) ?? []);
     const workspace = use && registry?.workspaces.get(use.workspace);
     const directory = realPath(
-      members[0]?.labels[COMPOSE_DIRECTORY] ?? pairs.find(({ project }) => project === name)?.directory ??
-        (workspace ? whereIs(workspace).directory : "/"),
+      statedDirectories[0] ?? rememberedDirectory ?? (workspace ? whereIs(workspace).directory : "/"),
     );
     const kept = moved.filter(({ project }) => project === name).map((move): ServicePort => {
       const { service, exposed } = move;

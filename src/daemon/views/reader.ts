@@ -46,7 +46,7 @@ export class Reader implements Disposable {
     return daemon ? loadPolicy(daemon.path, [...daemon.overrides, ...viewer.overrides]) : own;
   }
 
-  /** It must be the engine of the registry, if that has been opened. */
+  /** Connects to the engine. Throws if the registry has been opened and belongs to another engine. */
   async engine(): Promise<Engine> {
     const engine = await connectEngine(engineCandidates(this.viewer.host), ENGINE_WITHIN_MS);
     const bound = this.#opened?.registry?.get(BOUND_ENGINE);

@@ -1,3 +1,4 @@
+// The sandboxes, as `ls` and `status` show them.
 import { hasCode } from "../../base/errors.ts";
 import type { Container, Listing } from "../../engine/objects.ts";
 import { packNames } from "../../model/names.ts";

@@ -32,7 +32,7 @@ export interface ResourceView
   readonly isMarker: boolean;
   /** What people call it. */
   readonly title: string;
-  /** It belongs to the machine and not to one workspace. */
+  /** The object belongs to the machine, and not to one workspace. */
   readonly shared: boolean;
   /** What a pass would do now, pressure included. */
   readonly goes: boolean;
@@ -114,7 +114,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     const verdict = decided.verdicts.get(key);
     const going = removed.get(key);
     const lapsesAt = pinLapsesAt(facts, policy) ?? 0;
-    // Its clock starts again at every pass for as long as the service runs.
+    // An object that a running service holds gets a new last use at every pass, so no expiry is shown.
     const isServing = verdict?.reason === "warm" && facts.holders.some((holder) => services.has(holder));
     return {
       ...{ key, name, kind, workspace, stack, bytes, lastUsedAt },

@@ -1,3 +1,4 @@
+// A manifest's tasks and stacks, as `bosn tasks` shows them.
 import { BosnError } from "../../base/errors.ts";
 import { defaultStack, loadManifest } from "../../config/manifest/manifest.ts";
 import type { Manifest, Task } from "../../config/manifest/stack.ts";

@@ -1,9 +1,10 @@
+// Finds what a name means, and why that object stays or went.
 import { basename } from "node:path";
 import { attempt, BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
+import { knownProjects } from "../../compose/known_projects.ts";
 import type { EngineObject } from "../../engine/objects.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
-import { COMPOSE_PROJECT } from "../../model/labels.ts";
 import type { Resource } from "../../model/resource.ts";
 import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../../store/registry/history.ts";
 import { everyObject } from "../../store/proof.ts";
@@ -73,7 +74,7 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
 
   const owner = [...census?.foreign ?? []].find(([, all]) => all.some((one) => one === object))?.[0];
   if (object) return { state: "not-ours", registry: owner };
-  const ofProject = objects.filter(({ labels }) => labels[COMPOSE_PROJECT] === name);
+  const ofProject = knownProjects(listing, registry).get(name)?.objects ?? [];
   const keys = records?.resources.filter(({ engineId }) => ofProject.some(({ id }) => id === engineId)).map((row) =>
     row.key
   );

@@ -24,7 +24,7 @@ import type { DoorRequest } from "../request.ts";
 interface Solve {
   /** Undefined if the build goes unaccounted for. */
   readonly build: Promise<ClientBuild | undefined>;
-  /** Those that it asks for. Docker 20.10 does not repeat them in its answer. */
+  /** The tags that the build asks for. Docker 20.10 does not repeat them in its answer. */
   readonly tags: readonly string[];
   readonly statusEnded: PromiseWithResolvers<void>;
 }
@@ -91,7 +91,7 @@ class BuildKitConnection {
   async #fromClient(frame: Frame): Promise<Uint8Array> {
     const { bytes, stream, path, data } = frame;
     if (path !== undefined && REST_PRUNE.test(path)) {
-      // Its headers alone would set it off, and the connection cannot go on without them.
+      // The call's headers alone would start the prune, and the connection cannot go on without them.
       await this.exchange.send(httpRefusal(stream));
       this.exchange.cancel();
       return NOTHING;

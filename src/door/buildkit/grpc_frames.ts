@@ -151,7 +151,7 @@ function frame(type: number, flags: number, stream: number, payload: Uint8Array)
   return concat([new Uint8Array(header.buffer), payload]);
 }
 
-/** They leave the client's table of headers as the engine believes it to be. */
+/** Encodes header frames that leave the client's header table as the engine believes it to be. */
 function headers(stream: number, flags: number, fields: Readonly<Record<string, string>>): Uint8Array {
   const codec = hpack.compressor.create(HEADER_TABLE) as unknown as Codec;
   codec.write(Object.entries(fields).map(([name, value]) => ({ name, value, neverIndex: true })));
@@ -180,7 +180,7 @@ export function grpcAnswer(stream: number, messages: readonly Uint8Array[]): Uin
   return concat([headers(stream, 0, GRPC_HEAD), ...data, headers(stream, END_STREAM, { "grpc-status": "0" })]);
 }
 
-/** It ends a call whether or not its answer has begun. */
+/** Encodes a failure that ends a gRPC call, whether or not its answer has begun. */
 export function grpcFailure(stream: number, text: string): Uint8Array {
   const status = { "grpc-status": RESOURCE_EXHAUSTED, "grpc-message": encodeURIComponent(text) };
   return headers(stream, END_STREAM, { ...GRPC_HEAD, ...status });

@@ -17,7 +17,7 @@ import {
   composeSettings,
   HOW_TO_ISOLATE,
 } from "../../compose/checkouts.ts";
-import { readDeclaredNames } from "../../compose/config.ts";
+import { DECLARED_NAMES, readConfig } from "../../compose/config.ts";
 import { findProject, leadingFlags, type ProjectPlace, usualName } from "../../compose/files.ts";
 import { planNames } from "./own_names.ts";
 import { projectNameFor } from "../../compose/project_name.ts";
@@ -25,7 +25,7 @@ import { projectNameFor } from "../../compose/project_name.ts";
 export interface ComposeCall {
   readonly cwd: string;
   readonly host: Host;
-  /** Those after `compose`. */
+  /** The arguments after `compose`. */
   readonly args: readonly string[];
 }
 
@@ -39,7 +39,7 @@ export interface PreparedCall {
   readonly naming?: { readonly worktree: string; readonly done: Promise<void> };
 }
 
-/** These use only what exists, whose names are remembered. */
+/** These verbs of Compose use only objects that exist, so the names that are on record suffice. */
 const MAKES_NOTHING =
   /^(|ps|logs|exec|ls|top|port|config|version|stop|kill|events|cp|pause|unpause|stats|wait|attach)$/;
 
@@ -103,7 +103,8 @@ export function prepareCall(
     };
   }
   const host = { ...call.host, env: { ...call.host.env, COMPOSE_PROJECT_NAME: project } };
-  const done = readDeclaredNames(host, call.cwd, call.args.slice(0, verbAt), place.fingerprint).then((declared) => {
+  const flags = call.args.slice(0, verbAt);
+  const done = readConfig(host, call.cwd, flags, DECLARED_NAMES, place.fingerprint).then((declared) => {
     const moves = planNames(declared, {
       project,
       mainProject,

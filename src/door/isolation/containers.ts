@@ -66,7 +66,7 @@ async function serviceOf(
   const pair = store.registry.isolation.project(worktree.token, project);
   const isMains = (pair?.mainProject ?? project) === project &&
     checkoutsOfProject(store.registry, await store.engine.objects.containers(), project)
-      .includes(worktree.mainRoot ?? "");
+      .some((root) => root === worktree.mainRoot);
   return isMains ? undefined : { worktree, project, mode, name: textAt(labels, COMPOSE_SERVICE) };
 }
 

@@ -1,3 +1,4 @@
+// Gives a worktree's networks small subnets, so that the engine does not run out of addresses.
 import { decode } from "../../base/text.ts";
 import { freeSubnet, hostSubnets } from "./subnets.ts";
 import { readSubnets } from "../../engine/addresses.ts";

@@ -11,7 +11,7 @@ export interface HostPort {
 /** Below the ports that Linux and macOS give to outgoing connections. */
 const FIRST_PORT = 20_000;
 const PORT_COUNT = 12_000;
-/** It shares no factor with the count, so the steps reach every port. */
+/** The step shares no factor with the number of ports, so stepping reaches every port. */
 const STEP = 1009;
 
 export function portText({ address, port, protocol }: HostPort): string {

@@ -1,3 +1,4 @@
+// Fills a worktree's new Compose volume from the main checkout's, if the manifest lists it under `seed`.
 import { composeSettings } from "../../compose/checkouts.ts";
 import type { Volume } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_VOLUME } from "../../model/labels.ts";

@@ -1,3 +1,4 @@
+// Turns BuildKit's status messages into build events.
 import type { BuildEvent, LogEvent, StepEvent, StepState } from "../build_event.ts";
 import { Fields } from "./wire.ts";
 

@@ -13,7 +13,7 @@ import { BuildahOutput } from "./buildah_output.ts";
 import { PodmanObjects, qualifiedTag } from "./objects.ts";
 import { isBefore, type PodmanVersion } from "./version.ts";
 
-/** It has to travel inside the context, and is excluded from what COPY sees. */
+/** The Dockerfile travels inside the context under this name, and is hidden from COPY. */
 const DOCKERFILE = ".bosn-build.Dockerfile";
 const TAR_BLOCK_BYTES = 512;
 const LONGEST_QUOTE = 500;

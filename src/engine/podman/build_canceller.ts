@@ -50,7 +50,7 @@ async function startOn(api: EngineApi, name: string, imageId: string): Promise<B
   let input: OpenReply | undefined;
   const release = async (): Promise<void> => {
     input?.[Symbol.dispose]();
-    // It removes itself anyway. This is so that it has gone, and the steps with it, when the build is said to have ended.
+    // The container removes itself anyway. Waiting here ensures that the build's steps have ended when the build does.
     await api.call({ method: DELETE, path: `/libpod${path}`, query: { force: "true", timeout: "0" } }).catch(
       () => {},
     );

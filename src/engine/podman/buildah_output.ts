@@ -1,3 +1,4 @@
+// Turns the text of a Podman build into build events.
 import { type BuildEvent, startedStep, type StepEvent, type StepState } from "../build_event.ts";
 
 const LAST_LINES = 10;

@@ -1,3 +1,4 @@
+// Parses the names of images.
 export interface Reference {
   /** A host with an optional port; `docker.io` when the text names none. */
   readonly registry: string;

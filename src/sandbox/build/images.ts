@@ -1,3 +1,4 @@
+// Finds, pulls or builds the image of a stack.
 import { SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import type { BuildCache } from "../../cleanup/buildcache/build_cache.ts";

@@ -1,3 +1,4 @@
+// Queues builds and pulls, so that requests for the same image share one job.
 import type { Clock } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { randomHex } from "../../base/text.ts";

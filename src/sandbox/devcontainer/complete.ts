@@ -1,3 +1,4 @@
+// Completes a stack with what its Compose files and dev container features add.
 import { type DeclaredProject, readProject } from "../../compose/services.ts";
 import type { Stack } from "../../config/manifest/stack.ts";
 import type { Host } from "../../base/platform/host.ts";

@@ -68,7 +68,7 @@ export function locateContext({ contextPath }: BuildSource): string {
   throw new BosnError("context.unreadable", message, "Set the stack's context to a directory.");
 }
 
-/** Those of `paths` that exist inside the context, relative to it. */
+/** Returns the paths that exist inside the context, made relative to the context. */
 export function pathsInside(context: string, paths: readonly string[]): string[] {
   return paths.flatMap((path) => attempt(() => pathBelow(context, Deno.realPathSync(path))) || []);
 }

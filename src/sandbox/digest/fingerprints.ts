@@ -16,7 +16,7 @@ export function hashedSettings(settings: readonly Setting[]): Record<string, str
 /** The parts of a declaration that shape the image, the container or the volumes, and are alike in every checkout. */
 export function declarationOf(stack: Stack): Setting[] {
   const { name, family, platform, source } = stack;
-  // Those of a devcontainer.json have the checkout's own name in them.
+  // The settings of a devcontainer.json contain the checkout's own name, so they are left out.
   const { env, volumes, mounts, tmpfs } = stack.devContainer ? { env: {}, volumes: [], mounts: [], tmpfs: [] } : stack;
   const { contexts = [], refetchedAt }: Partial<BuildSource> = source.from === "dockerfile" ? source : {};
   return [

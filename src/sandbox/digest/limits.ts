@@ -1,3 +1,4 @@
+// The limits past which a build's inputs are refused.
 import { KIB, MIB } from "../../base/units.ts";
 
 export const MOST_DOCKERFILE_BYTES = MIB;

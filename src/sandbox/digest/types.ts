@@ -1,3 +1,4 @@
+// The values that go into a build's digest.
 export interface ImageRef {
   readonly reference: string;
   readonly platform?: string;

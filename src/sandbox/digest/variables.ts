@@ -1,3 +1,4 @@
+// Expands a Dockerfile's `ARG` and `ENV` variables as the builder does.
 import type { Instruction } from "./dockerfile.ts";
 import { expand } from "./expand.ts";
 import type { ImageFacts } from "./types.ts";

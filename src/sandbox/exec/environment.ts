@@ -1,3 +1,4 @@
+// Decides which variables a command gets.
 import { proxyVariables } from "../../engine/docker_config.ts";
 import type { Stack } from "../../config/manifest/stack.ts";
 import type { Environment, Host } from "../../base/platform/host.ts";
@@ -27,7 +28,7 @@ function declared({ stack, imageEnv }: EnvSources): Environment {
   return { ...Object.fromEntries(pairs), ...stack.env };
 }
 
-/** These go to the command and nowhere else: they may be secrets. */
+/** Returns the variables that go to the command and nowhere else, since they may be secrets. */
 export function passedEnvironment({ stack, caller, fromFiles = {}, ofDevContainer = {} }: EnvSources): Environment {
   return Object.fromEntries([
     ...Object.entries(fromFiles).filter(([name]) => !(name in stack.env) && !(name in ofDevContainer)),

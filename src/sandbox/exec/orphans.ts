@@ -11,7 +11,7 @@ export async function endOrphans(store: ResourceStore): Promise<void> {
         if (command) await killCommand(api, command);
         registry.ifWritable(() => registry.leases.release(requestId, clock.now()));
       } catch (error) {
-        // Its processes may still run, so the lease is left to lapse.
+        // The command's processes may still run, so its lease is left to lapse.
         if (!hasCode(error, "engine.refused")) throw error;
       }
     }),

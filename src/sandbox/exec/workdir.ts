@@ -1,3 +1,4 @@
+// Decides in which directory of the sandbox a command starts.
 import { posix } from "node:path";
 import { isWithin } from "../../config/manifest/written_stack.ts";
 import { pathBelow } from "../../store/scope/workspace.ts";

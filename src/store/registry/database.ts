@@ -1,3 +1,4 @@
+// A thin, validating wrapper over SQLite.
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import * as v from "valibot";
 import { BosnError, messageOf } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// What the registry stores about open doors, so that the next daemon can open them again.
 import * as v from "valibot";
 import { POLICY_KEYS } from "../../config/policy/policy_keys.ts";
 import type { MetaKey } from "./registry.ts";
@@ -24,7 +25,7 @@ const heldDoor = v.object({
   compose: v.optional(v.object({
     /** The project that they are expected to name. */
     project: v.optional(v.string()),
-    /** They only read or stop their project, as `ps`, `logs` and `down` do. */
+    /** The door's calls only read or stop their project, as `ps`, `logs` and `down` do. */
     usesNothing: v.boolean(),
   })),
   /** The policy variables and flags of the commands that use this door. */

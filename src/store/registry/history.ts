@@ -1,3 +1,4 @@
+// The bounded record of what happened to objects, and of disk use over time.
 import * as v from "valibot";
 import { DAY, HOUR } from "../../base/clock.ts";
 import type { Database } from "./database.ts";

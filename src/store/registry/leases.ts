@@ -1,3 +1,4 @@
+// The rows of leases, and of the resources that each lease holds.
 import * as v from "valibot";
 import { MINUTE } from "../../base/clock.ts";
 import { hasEnded, type ProcessIdentity, type ProcessStatus } from "../../base/platform/process.ts";

@@ -1,3 +1,4 @@
+// What the last measurement of the disk found.
 import * as v from "valibot";
 import type { MetaKey } from "./registry.ts";
 

@@ -1,3 +1,4 @@
+// The database's schema, as the steps that lead to it. A released step never changes.
 import * as v from "valibot";
 import { BosnError } from "../../base/errors.ts";
 import { Database } from "./database.ts";

@@ -1,3 +1,4 @@
+// Opens the database, and gives access to its tables.
 import { pathToFileURL } from "node:url";
 import * as v from "valibot";
 import { attempt, BosnError, hasCode } from "../../base/errors.ts";

@@ -1,3 +1,4 @@
+// The rows of resources.
 import { isDeepStrictEqual } from "node:util";
 import * as v from "valibot";
 import { type Evidence, voidsPlans } from "../../model/evidence.ts";

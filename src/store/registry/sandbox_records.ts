@@ -1,3 +1,4 @@
+// What the registry remembers of each sandbox, and of its `setup`.
 import * as v from "valibot";
 import type { Database } from "./database.ts";
 
@@ -35,7 +36,7 @@ const sandboxRecord = v.object({
     volumes: v.array(v.string()),
     services: v.array(v.object({ hash: v.string(), marker: v.string(), user: v.string(), leader: v.number() })),
   })),
-  /** Its Compose project, and a hash of how that was when it had last come up. */
+  /** The sandbox's Compose project, and a hash of the project's state when it last came up. */
   compose: v.optional(v.object({ directory: v.string(), project: v.string(), state: v.string() })),
   /** Whether it has its workspace's door mounted. */
   hasDoor: v.optional(v.boolean()),

@@ -1,10 +1,10 @@
 // Who uses what. Each request gets a higher id than the one before. Whether a use is current, superseded or done
 // follows from comparing ids, so the order in which requests finish cannot matter.
 import * as v from "valibot";
-import type { Owner } from "../../model/owner.ts";
+import { type Owner, roleNamed } from "../../model/owner.ts";
 import type { Database } from "./database.ts";
 
-const use = v.object({
+const row = v.object({
   resource: v.string(),
   workspace: v.string(),
   stack: v.string(),
@@ -16,6 +16,8 @@ const use = v.object({
   /** The manifest that declared the stack then. */
   manifest: v.nullable(v.string()),
 });
+
+const use = v.pipe(row, v.transform((stored) => ({ ...stored, role: roleNamed(stored.stack) })));
 
 export type Use = Readonly<v.InferOutput<typeof use>>;
 

@@ -21,7 +21,7 @@ export type CheckoutIdentity = Readonly<v.InferOutput<typeof checkoutIdentity>>;
 
 const requestId = v.nullable(v.number());
 const knownWorkspace = v.object({
-  /** Its first directory, with a suffix if another workspace had that id. Volume names and scope keys come from it. */
+  /** The workspace's first directory, with a suffix if that id was taken. Volume names and scope keys come from the id. */
   id: v.string(),
   directory: v.string(),
   /** The device that it was on, by which its deletion is told from an unplugged disk. */

@@ -106,7 +106,7 @@ export function refreshWorkspaces(registry: Registry): void {
   const finder = new CheckoutFinder();
   for (const known of registry.workspaces.all()) {
     const { state, directory } = whereIs(known, finder);
-    // One that was rebuilt from labels has no device yet.
+    // A workspace that was rebuilt from labels has no device yet.
     const outdated = directory !== known.directory || !known.checkout || known.device === null || hasNewRole(known);
     if (state === "present" && outdated && locate(directory)?.exists) recordWorkspace(registry, directory);
   }

@@ -1,3 +1,4 @@
+// Decides which manifest and which workspace a directory belongs to.
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { BosnError } from "../../base/errors.ts";
 import {

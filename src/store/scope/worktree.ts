@@ -1,3 +1,4 @@
+// A linked git worktree, and the same places in its main checkout.
 import { basename, dirname, join, relative } from "node:path";
 import { sha256 } from "../../base/hash.ts";
 import type { Workspace } from "../registry/workspaces.ts";
@@ -7,7 +8,7 @@ import { realPath } from "./workspace.ts";
 /** A linked worktree. */
 export interface Worktree {
   readonly root: string;
-  /** It stays through `git worktree move`, and a new worktree at the same path has another. */
+  /** Identifies the worktree through `git worktree move`. A new worktree at the same path has another token. */
   readonly token: string;
   /** Ends the names that are its own. */
   readonly suffix: string;

@@ -145,7 +145,7 @@ export async function createAgain(
     if (!saved || !(error instanceof EngineRefusal) || error.status === 409) throw error;
     return error;
   });
-  // Its files and volumes matter more than its settings, such as a link to a container that is gone.
+  // The container's files and volumes matter more than its settings, such as a link to a container that is gone.
   if (created instanceof EngineRefusal) {
     const plain = await createAgain(store, outline, name);
     return { ...plain, differences: [...plain.differences, `the engine refused its own settings (${created.detail})`] };

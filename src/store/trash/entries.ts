@@ -69,7 +69,7 @@ const DESCRIPTION = v.object({
   removedAt: v.number(),
   /** When the volume was first made, even if it has been restored since. */
   bornAt: v.optional(v.number()),
-  /** It is a one-shot container, or a volume of one. */
+  /** The object is a one-shot container, or a volume of such a container. */
   isOneShot: v.optional(v.boolean(), false),
   /** Only linked worktrees have used it. */
   isOfWorktree: v.optional(v.boolean(), false),
@@ -77,7 +77,7 @@ const DESCRIPTION = v.object({
   from: v.string(),
   /** `docker` for the user's own Docker command, and otherwise bosn's reason. */
   by: v.optional(v.string(), "docker"),
-  /** Its row, if it was bosn's. */
+  /** The object's row in the registry, if the object was bosn's. */
   row: v.optional(SAVED_ROW),
   /** The container itself or, for an anonymous volume, the Compose container that was removed with the volume. */
   container: v.optional(OUTLINE),
@@ -112,7 +112,7 @@ export interface Entry extends Description {
 /** A directory of the trash whose description cannot be read. */
 export type DamagedEntry = Pick<Entry, "id" | "path" | "bytes" | "removedAt">;
 
-/** It has this name whatever the kind of object. */
+/** An entry's description has this file name, whatever the kind of object. */
 const DESCRIPTION_FILE = "volume.json";
 /** Ends the name of a directory that is being written or deleted. */
 const UNFINISHED = ".partial";
@@ -182,7 +182,7 @@ export function listDamaged(directory: string): DamagedEntry[] {
   });
 }
 
-/** Those with that name, newest first, or the one with that id. */
+/** Returns the entries with that name, newest first, or the entry with that id. */
 export function findEntries(trash: string, nameOrId: string): [Entry, ...Entry[]] {
   const all = listEntries(trash);
   const [first, ...rest] = all.filter(({ name, id }) => name === nameOrId || id === nameOrId);

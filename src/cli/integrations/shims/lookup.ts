@@ -1,3 +1,4 @@
+// Tells bosn's shims from real programs on PATH.
 import { attempt } from "../../../base/errors.ts";
 import { decode } from "../../../base/text.ts";
 import { below, type Host } from "../../../base/platform/host.ts";

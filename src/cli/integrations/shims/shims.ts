@@ -1,3 +1,4 @@
+// Installs, inspects and removes the shims.
 import { BosnError, messageOf } from "../../../base/errors.ts";
 import { ifExists, replaceFile } from "../../../base/platform/files.ts";
 import { below, type Host } from "../../../base/platform/host.ts";

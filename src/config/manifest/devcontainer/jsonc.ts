@@ -1,3 +1,4 @@
+// Parses a devcontainer.json, and fills in its variables.
 import defer * as jsonc from "jsonc-parser";
 import * as v from "valibot";
 import { BosnError } from "../../../base/errors.ts";

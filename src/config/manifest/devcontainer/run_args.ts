@@ -13,7 +13,7 @@ const NEEDLESS = ["init", "rm", "interactive", "i", "tty", "t"];
 export interface RunArgs {
   /** To be validated as a stack's are. */
   readonly keys: Readonly<Record<string, unknown>>;
-  /** Those that a manifest has no key for. */
+  /** The run options for which a manifest has no key. */
   readonly options: RunOptions;
   readonly mounts: readonly DevMount[];
   readonly ports: readonly string[];

@@ -133,7 +133,7 @@ export const CONFIG = v.looseObject({
 });
 export type Config = v.InferOutput<typeof CONFIG>;
 
-/** They concern an editor, or ask for what a sandbox does anyway. */
+/** These keys concern an editor, or ask for what a sandbox does anyway. */
 export const IGNORED_KEYS: readonly string[] = (
   "$schema name customizations settings extensions devPort portsAttributes otherPortsAttributes waitFor shutdownAction init"
 ).split(" ");
