@@ -10,7 +10,7 @@ import { scratchDirectory } from "./engine/scratch_directory.ts";
 /** Text that occurs once in a file below src/, and what stands there without the check. */
 type Mutation = readonly [file: string, check: string, without: string];
 
-const MUTATIONS: Readonly<Record<string, Mutation>> = {
+export const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "lease-in-plan": ["cleanup/gc/plan.ts", 'if (facts.leased) return "leased";', ""],
   "use-since-plan": ["store/remover.ts", " || !registry.resources.isUntouched(resource, ownRequestId)", ""],
   "proof-before-removal": ["store/remover.ts", "!isProven(resource, object, registry.id)", "false"],
@@ -101,4 +101,6 @@ async function countSurvivors(names: readonly string[]): Promise<number> {
   return survivors;
 }
 
-Deno.exit(await countSurvivors(Deno.args.length > 0 ? Deno.args : Object.keys(MUTATIONS)) > 0 ? 1 : 0);
+if (import.meta.main) {
+  Deno.exit(await countSurvivors(Deno.args.length > 0 ? Deno.args : Object.keys(MUTATIONS)) > 0 ? 1 : 0);
+}

@@ -41,8 +41,17 @@ function namedPaths(args: readonly string[]): string[] {
   return own.filter((arg, index) => !arg.startsWith("-") && !FLAGS_WITH_VALUE.includes(own[index - 1] ?? ""));
 }
 
+/** The tests in these directories use no engine. */
+const ENGINELESS = [`${TESTS}/unit/`, `${TESTS}/simulation/`];
+/** All of those but the long random histories. */
+const QUICK_TESTS = [
+  "unit",
+  ...["races", "door_races", "copies", "consent"].map((name) => `simulation/${name}_test.ts`),
+]
+  .map((path) => `${TESTS}/${path}`);
+
 function needsEngine(paths: readonly string[]): boolean {
-  return paths.length === 0 || paths.some((path) => !`${resolve(path)}/`.startsWith(`${TESTS}/unit/`));
+  return paths.length === 0 || paths.some((path) => !ENGINELESS.some((one) => `${resolve(path)}/`.startsWith(one)));
 }
 
 /** Counts tests as Deno's own summary does: a step, reported as "test > step", is part of its test. */
@@ -110,10 +119,12 @@ async function runAll(args: readonly string[]): Promise<Outcome> {
   return { code: outcomes.find(({ code }) => code !== 0)?.code ?? 0, passed: total("passed"), failed: total("failed") };
 }
 
-const { code, passed, failed } = await runAll(Deno.args).catch((error: unknown): Outcome => {
-  Deno.stderr.writeSync(encode(`${messageOf(error)}\n`));
-  return { code: 1, passed: 0, failed: 0 };
-});
+const { code, passed, failed } = await runAll(Deno.args.flatMap((arg) => arg === "--quick" ? QUICK_TESTS : arg)).catch(
+  (error: unknown): Outcome => {
+    Deno.stderr.writeSync(encode(`${messageOf(error)}\n`));
+    return { code: 1, passed: 0, failed: 0 };
+  },
+);
 // A run that crashed or found no tests counts as one failure, so that the last line never reads as success.
 const failures = failed || (code !== 0 || passed === 0 ? 1 : 0);
 Deno.stdout.writeSync(encode(`${passed} passed, ${failures} failed\n`));

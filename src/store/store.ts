@@ -44,14 +44,12 @@ export interface StoreParts {
 /**
  * Where requests take resources and where they are deleted. Both hold the resource's lock while they talk to the
  * engine, so a request that arrives during a removal waits for it and then makes a new object.
- *
- * Locks are taken in this order, and a task never waits for an earlier one while it holds a later one:
+ * Locks on resources are taken in this order:
  *
  * 1. A job: `build`, `pack` or `setup`.
  * 2. A container.
  * 3. A volume, image or network.
  * 4. The collector's pass.
- * 5. Markers, the measurement, the build-cache ledger, the probe and the trash.
  *
  * The remover runs under 3 and 4, so it only tries a resource's lock and never waits for it.
  */

@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 
+import { MUTATIONS } from "../../tools/mutations.ts";
+
 const SOURCE = resolve(import.meta.dirname!, "../../src");
 /** A folder imports only from the rows below its own. */
 const LAYERS = [
@@ -83,4 +85,9 @@ Deno.test("a warm `bosn run` loads no library, since `node:fs` alone takes longe
   for (const file of loaded) if (files.includes(file)) { for (const target of loadedBy(file)) loaded.add(target); }
   assert.ok(loaded.has("cli/client.ts"));
   assert.deepEqual([...loaded].filter((one) => !files.includes(one)), []);
+});
+
+Deno.test("each mutation still finds the one check that it removes", () => {
+  const stale = Object.entries(MUTATIONS).filter(([, [file, check]]) => textOf(file).split(check).length !== 2);
+  assert.deepEqual(stale.map(([name]) => name), []);
 });
