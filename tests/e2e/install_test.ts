@@ -79,9 +79,8 @@ for (const [route, source] of [["npm pack", packed], ["a git URL", gitUrl]] as c
       path.endsWith(".ts") && !path.includes("windows")
     )
       .map((path) => `await import(${JSON.stringify(resolve(root, "src", path))});`).join("\n");
-    await run(`${root}/node_modules/@deno/${deno}/deno`, ["eval", `--config=${root}/npm/nested.json`, loadAll], {
-      env,
-    });
+    const flags = ["--no-config", "--unstable-detect-cjs", `--import-map=${root}/npm/nested.json`];
+    await run(`${root}/node_modules/@deno/${deno}/deno`, ["eval", ...flags, loadAll], { env });
     const tasks = await bosn("tasks", "--json");
     assert.deepEqual([JSON.parse(tasks.stdout).ok, tasks.stderr], [true, ""]);
     try {

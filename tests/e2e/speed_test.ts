@@ -34,13 +34,18 @@ Deno.test("a command is the same with and without the spare, for any text and in
       fc.uint8Array(),
       fc.constantFrom(".", "it's a\ndir"),
       async (args, VALUE, stdin, cwd) => {
-        const spare = await spareOf(project);
+        const earlier = await spareOf(project);
         const runWith = (env: object) =>
           project.bosn(["run", "--", "sh", "-c", report, "sh", ...args], { cwd, stdin, env: { VALUE, ...env } });
         // A passed variable that shells treat specially rules the spare out.
         const fresh = await runWith({ LC_FRESH: "1" });
+        assert.notEqual(fresh.stderr, `${earlier}\n`);
+        const spare = await waitFor("a new spare", async () => {
+          const now = await spareOf(project);
+          return now !== earlier && now;
+        });
         const warm = await runWith({});
-        assert.deepEqual([fresh.stderr === `${spare}\n`, warm.stderr === `${spare}\n`], [false, true]);
+        assert.equal(warm.stderr, `${spare}\n`);
         assert.deepEqual([warm.code, warm.stdoutBytes], [fresh.code, fresh.stdoutBytes]);
         assert.ok(
           warm.code === args.length && warm.stdout.startsWith(`<${args.join("><")}>`) &&

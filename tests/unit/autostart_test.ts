@@ -35,6 +35,7 @@ Deno.test("a real parser reads every path back from the launchd agent", async ()
     EnvironmentVariables: launch.env,
     ProcessType: "Interactive",
     RunAtLoad: true,
+    SoftResourceLimits: { NumberOfFiles: 10240 },
     StartInterval: 300,
   });
 });

@@ -58,11 +58,15 @@ export function isBosnExecutable(path: string, { compiled, executable }: Install
  */
 export const SMALL_HEAP = "--v8-flags=--optimize-for-size";
 
-/** The Deno configuration that finds the libraries: where npm has installed them, or else in Deno's own cache. */
-function configurationOf(root: string): string {
-  if (["hpack.js", "valibot"].every((name) => exists(`${root}/node_modules/${name}`))) return `${root}/npm/nested.json`;
+/**
+ * The flags by which Deno finds the libraries: where npm has installed them, or else in its own cache. The import map
+ * is no configuration file, since Deno would then download the packages that package.json names.
+ */
+function libraryFlags(root: string): string[] {
+  const isNested = ["hpack.js", "valibot"].every((name) => exists(`${root}/node_modules/${name}`));
   const isBeside = root.includes("/node_modules/") && !exists(`${root}/node_modules`) && exists(`${root}/../hpack.js`);
-  return isBeside ? `${root}/npm/beside.json` : `${root}/deno.json`;
+  if (!isNested && !isBeside) return ["--config", `${root}/deno.json`];
+  return ["--no-config", "--unstable-detect-cjs", "--import-map", `${root}/npm/${isNested ? "nested" : "beside"}.json`];
 }
 
 /** The argv that starts bosn again with `args`. */
@@ -76,8 +80,7 @@ export function selfCommand({ compiled, executable, root }: Installation, args: 
     "--no-check",
     "--frozen",
     SMALL_HEAP,
-    "--config",
-    configurationOf(root),
+    ...libraryFlags(root),
     `${root}/main.ts`,
     ...args,
   ];

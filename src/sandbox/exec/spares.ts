@@ -1,4 +1,5 @@
 // Starting an exec is most of a short command's time, so one shell is started ahead to become the next command.
+import { isDeepStrictEqual } from "node:util";
 import { MINUTE, SECOND, systemClock } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import type { EngineApi } from "../../engine/api.ts";
@@ -19,8 +20,8 @@ const ANSWER_WITHIN_MS = 2 * SECOND;
 const START_AFTER_MS = 5;
 
 interface Spare {
-  /** The `ShellContext` as JSON. A command can use the spare only if its own context is the same. */
-  readonly context: string;
+  /** A command can use the spare only if its own context is the same. */
+  readonly shell: ShellContext;
   readonly launcher: Promise<Launcher | undefined>;
   readonly expiry: ReturnType<typeof setTimeout>;
 }
@@ -41,8 +42,9 @@ export class Spares {
       await Command.prepare(this.api, shell, spec, stop);
     // The command may change the user's groups, so only a shell that starts after it is as good as a new one.
     command.afterEnd = () => {
+      const next = input ? shell : this.#byContainer.get(shell.containerId)?.shell;
       this.#discard(shell.containerId);
-      if (input) this.#start(shell);
+      if (next) this.#start(next);
     };
     return command;
   }
@@ -53,7 +55,7 @@ export class Spares {
     spec: CommandSpec,
     stop: AbortSignal,
   ): Promise<Command | undefined> {
-    if (this.#byContainer.get(shell.containerId)?.context !== JSON.stringify(shell)) return undefined;
+    if (!isDeepStrictEqual(this.#byContainer.get(shell.containerId)?.shell, shell)) return undefined;
     const spare = await this.#take(shell.containerId);
     if (!spare) return undefined;
     try {
@@ -69,7 +71,7 @@ export class Spares {
     const expiry = setTimeout(() => this.#discard(shell.containerId), SPARE_KEPT_MS);
     Deno.unrefTimer(expiry);
     const launcher = systemClock.sleep(START_AFTER_MS).then(() => startSpare(this.api, shell)).catch(() => undefined);
-    this.#byContainer.set(shell.containerId, { context: JSON.stringify(shell), launcher, expiry });
+    this.#byContainer.set(shell.containerId, { shell, launcher, expiry });
   }
 
   #take(containerId: string): Promise<Launcher | undefined> {
