@@ -86,7 +86,7 @@ export interface ProjectPlace {
   readonly isFlagged: boolean;
   /** False if a file is a pipe, which only one reader gets. */
   readonly isReadable: boolean;
-  /** Changes whenever what the files declare may. Absent if they draw on others. */
+  /** A hash of the directory, flags, files and variables. Absent if the files use `include` or `extends`. */
   readonly fingerprint?: string;
   /** The values of `name`, `container_name` and `image` in its files, without tags. */
   readonly writtenNames: readonly string[];
@@ -119,7 +119,7 @@ export function findProject(cwd: string, environment: Environment, args: readonl
 
   const directory = chosen ?? (first === "-" ? cwd : dirname(resolve(cwd, first)));
   const variables = { ...variablesIn([join(directory, ".env"), ...envFiles], env), ...env };
-  // A pipe cannot be read here. If it does name the project, a name of its own costs less than sharing another's.
+  // A file that is a pipe cannot be read here, so any `name:` in it counts as absent.
   const texts = files.map((file) => textOf(resolve(cwd, file)));
   const documents = texts.flatMap((yaml) => documentsIn(yaml ?? ""));
   const written = documents.findLast((document) => document.name)?.name;
@@ -162,7 +162,7 @@ export function findProject(cwd: string, environment: Environment, args: readonl
   };
 }
 
-/** Undefined if there is no project, or the user has named it or may have. */
+/** Undefined if there is no project, or the user has named it. */
 export function unnamedProjectDirectory(cwd: string, env: Environment, args: readonly string[]): string | undefined {
   const found = findProject(cwd, env, args);
   return found?.name === undefined ? found?.directory : undefined;

@@ -111,7 +111,7 @@ export class Classifier {
       this.files.declaredCaches(directory).some((one) => one === composeKey || one === name);
   }
 
-  /** A fork's volumes are copies, so they do not count. */
+  /** Whether the resource is a dev container's volume. Forks' copies and machine-wide volumes do not count. */
   isOfDevContainer({ key, evidence, purpose, scope, sandbox }: Resource): boolean {
     if (purpose !== "volume" || scope === "machine" || sandbox !== null) return false;
     return evidence.devContainerSource !== undefined || this.rows.usesOf(key).some(({ manifest, stack, workspace }) => {

@@ -8,7 +8,7 @@ import type { Registry } from "./registry/registry.ts";
 import { type Pin, unlistedSince } from "./declarations.ts";
 import type { ResourceStore } from "./store.ts";
 
-/** Records the pins that only a manifest has so far, and starts or stops the grace of the others. */
+/** Gives a row to each pin that only a manifest has so far. For a pin that has a row, records since when no manifest lists it. */
 export function recordPins({ resources, uses }: Registry, pins: readonly Pin[], now: number): void {
   for (const pin of pins) {
     const { volume, use, statement, marker } = pin;

@@ -50,8 +50,9 @@ export interface StoreParts {
  * 2. A container.
  * 3. A volume, image or network.
  * 4. The collector's pass.
+ * 5. A marker.
  *
- * The remover runs under 3 and 4, so it only tries a resource's lock and never waits for it.
+ * The remover may run under 3 and 4, so it only tries a resource's lock and never waits for it.
  */
 export class ResourceStore {
   readonly locks: KeyedLock = new KeyedLock();

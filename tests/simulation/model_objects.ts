@@ -104,7 +104,7 @@ export function modelObjects(engine: ModelEngine, send: Send) {
     },
     containers: () => list("container", container),
     images: () => list("image", image),
-    container: inspect("container", container),
+    container: inspect("container", (thing) => ({ ...container(thing), details: { hasRestartPolicy: false } })),
     createContainer: (spec) =>
       onContainer("create", spec.name, () => {
         const made = engine.createContainer("bosn", spec);

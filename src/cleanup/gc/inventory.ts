@@ -98,13 +98,13 @@ export function takeInventory(
   return [...resources, ...caches];
 }
 
-/** The keys of what no clock or pressure may take, with the time since which no manifest has had the pin. */
+/** For each pinned volume, the time since which no manifest has listed its pin. Undefined while the pin is listed. */
 function pinsByKey({ sandboxes }: RegistryState, claims: Claims, now: number): Map<string, number | undefined> {
   const pins = new Map<string, number | undefined>();
   for (const pin of claims.declarations.pins()) {
     const since = unlistedSince(pin, now);
     for (const key of [resourceKey("volume", pin.volume), ...pin.marker ? [pin.marker.key] : []]) {
-      // Of several pins on one volume, the longest counts.
+      // With several pins on a volume, a listed pin wins. Otherwise the pin that was unlisted last does.
       const other = pins.has(key) ? pins.get(key) : since;
       pins.set(key, since === undefined || other === undefined ? undefined : Math.max(since, other));
     }

@@ -6,7 +6,7 @@ import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 
 const FOLLOW_EVERY_MS = 250;
-/** Colours are dropped, where other control characters are spelled out. */
+/** Matches the colour codes, which are taken out of the output. */
 const COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*m`, "g");
 
 export async function main(call: Call): Promise<number> {

@@ -44,7 +44,7 @@ function parseSettings(path: string, text: string): Settings {
   try {
     value = JSON.parse(text.trim() || "{}");
   } catch {
-    // The parser's message quotes the file, which may hold keys.
+    // The parser's message quotes the file, which may hold secrets.
     throw refusal("is not valid JSON");
   }
   if (isSettings(value)) return value;
