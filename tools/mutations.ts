@@ -40,13 +40,20 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "door-leases-first": ["door/creations.ts", "if (metadata) await lease.expect(", "if (!metadata) await lease.expect("],
   "reset-proof": ["daemon/app/reset.ts", "isProven(one, volume, registry.id)", "true"],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
+  "own-name-in-path": [
+    "door/isolation/names.ts",
+    "if (moved !== name) exchange.redirect",
+    "if (false) exchange.redirect",
+  ],
   "adopted-proof": ["store/proof.ts", " && object.createdAt === resource.generation", ""],
 };
 
 const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");
 /** The simulation is the likeliest to notice, and its scripted histories are the quickest. */
 const SUITES = [
-  ...["door_races", "races", "copies", "consent", "simulation"].map((name) => `tests/simulation/${name}_test.ts`),
+  ...["door_races", "races", "copies", "consent", "isolation", "simulation"].map((name) =>
+    `tests/simulation/${name}_test.ts`
+  ),
   "tests/unit",
 ];
 

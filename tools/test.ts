@@ -46,7 +46,7 @@ const ENGINELESS = [`${TESTS}/unit/`, `${TESTS}/simulation/`];
 /** All of those but the long random histories. */
 const QUICK_TESTS = [
   "unit",
-  ...["races", "door_races", "copies", "consent"].map((name) => `simulation/${name}_test.ts`),
+  ...["races", "door_races", "copies", "consent", "isolation"].map((name) => `simulation/${name}_test.ts`),
 ]
   .map((path) => `${TESTS}/${path}`);
 

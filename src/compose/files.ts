@@ -55,7 +55,9 @@ function documentsIn(yaml: string): Document[] {
   const options = { schema: "failsafe", merge: true, uniqueKeys: false, logLevel: "silent" } as const;
   const read = (document: YamlDocument): Document | undefined =>
     attempt(() => v.parse(DOCUMENT, document.toJS({ maxAliasCount: MOST_ALIASES })));
-  return (attempt(() => parseAllDocuments(yaml, options)) ?? []).flatMap((document) => read(document) ?? []);
+  return (attempt(() => parseAllDocuments(yaml.replace(/\r\n?/g, "\n"), options)) ?? []).flatMap((document) =>
+    read(document) ?? []
+  );
 }
 
 function namesWrittenIn({ volumes, networks, services }: Document): string[] {

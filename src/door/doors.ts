@@ -18,7 +18,8 @@ import type { Workspace } from "../store/registry/workspaces.ts";
 import { lookUpWorkspace, recordWorkspace, whereIs } from "../store/scope/known_workspaces.ts";
 import { locate } from "../store/scope/workspace.ts";
 import { linkedWorktreeOf } from "../store/scope/worktree.ts";
-import { type Answer, Exchange, failureText, jsonAnswer } from "./exchange.ts";
+import { Exchange } from "./exchange.ts";
+import { refusalOf } from "./refusals.ts";
 import { isListing, relayListing } from "./listings.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
@@ -64,26 +65,6 @@ const ENGINES_OWN_SOCKET = "/var/run/docker.sock";
 
 function isWrap({ owner: { stack } }: Door): boolean {
   return stack !== CLIENTS;
-}
-
-function refusalOf(error: unknown): Answer {
-  if (
-    hasCode(
-      error,
-      "volume.half_removed",
-      "compose.ambiguous",
-      "compose.failed",
-      "manifest.invalid",
-      "seed.failed",
-      "seed.no_space",
-      "trash.overflow",
-      "volume.in_use",
-      "disk.exhausted",
-    )
-  ) {
-    return jsonAnswer(error.code === "disk.exhausted" ? 507 : 409, { message: failureText(error) });
-  }
-  return jsonAnswer(error instanceof MalformedHttp ? error.status : 502, { message: `bosn: ${messageOf(error)}` });
 }
 
 export class Doors {

@@ -7,6 +7,7 @@ import { handlerOf } from "../../src/door/routes.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
 import { COMPOSE_PROJECT, type Labels } from "../../src/model/labels.ts";
 import { CLIENTS } from "../../src/model/owner.ts";
+import { linkedWorktreeOf } from "../../src/store/scope/worktree.ts";
 import { actAs } from "./actor.ts";
 import type { DoorCall } from "./door_oracle.ts";
 import { refusal, type Thing } from "./model_engine.ts";
@@ -31,8 +32,14 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
   const { registry } = parts;
   const place = placeOf(workspace);
   registry.workspaces.save(place);
+  const worktree = workspace.ownVolumes && linkedWorktreeOf(place);
+  for (const original of workspace.ownVolumes ?? []) {
+    const move = { project: "shop", kind: "volume", original, isShared: false } as const;
+    registry.isolation.rememberName({ ...move, worktree: worktree!.token, moved: `${original}-${worktree!.suffix}` });
+  }
   return {
     ...parts,
+    worktree,
     caller: clientOf(place, CLIENTS, world.policy),
     policy: world.policy,
     compose: { usesNothing: false },
@@ -56,7 +63,10 @@ export async function callDoor(
   const names = [body?.Name ?? [], body?.HostConfig?.Binds ?? []].flat().map((bind) => bind.split(":")[0]!);
   const call = oracle.door.begin(workspace, path.endsWith("/prune"), names);
   const forward = (text: string) =>
-    wire.send({ ...forwarded(wire.world, call, `${method} ${path}`, query, JSON.parse(text || "{}")), byClient: true })
+    wire.send({
+      ...forwarded(wire.world, call, `${method} ${parts.path}`, query, JSON.parse(text || "{}")),
+      byClient: true,
+    })
       .then(
         (value) => jsonAnswer(200, value ?? {}),
         (error) => error instanceof EngineRefusal ? jsonAnswer(error.status, {}) : Promise.reject(error),
@@ -70,6 +80,7 @@ export async function callDoor(
     isFromCompose,
     userAgent: "a simulated client",
     clientGone: () => new AbortController().signal,
+    redirect: (moved = path) => void Object.assign(parts, { path: moved }),
     isSet: (name) => query.has(name),
     text: () => Promise.resolve(body ? JSON.stringify(body) : ""),
     ask: (_address, text) => forward(text),
@@ -77,7 +88,7 @@ export async function callDoor(
     answer: (answer: Answer) => Promise.resolve(void ({ status } = answer)),
   };
   const exchange = parts as Exchange;
-  const handle = handlerOf(exchange);
+  const handle = handlerOf(exchange, workspace.ownVolumes !== undefined);
   if (!handle) throw new Error(`the door does not look into ${line}`);
   journal.trace(`door call ${call.order} in ${workspace.path}: ${line} ${body ? JSON.stringify(body) : ""}`);
   await actAs({ call }, () => daemon.parts.settle().then(() => handle(exchange, doorRequest(daemon, workspace)))).catch(

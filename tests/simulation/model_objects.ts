@@ -1,3 +1,4 @@
+import type { ContainerDetails } from "../../src/engine/objects.ts";
 import type { EngineDeleter } from "../../src/engine/deleter.ts";
 import type { Container, ImageDetails, Network, Objects, Volume } from "../../src/engine/objects.ts";
 import { currentActor } from "./actor.ts";
@@ -104,7 +105,10 @@ export function modelObjects(engine: ModelEngine, send: Send) {
     },
     containers: () => list("container", container),
     images: () => list("image", image),
-    container: inspect("container", (thing) => ({ ...container(thing), details: { hasRestartPolicy: false } })),
+    container: inspect(
+      "container",
+      (thing) => ({ ...container(thing), details: { hasRestartPolicy: false } as ContainerDetails }),
+    ),
     createContainer: (spec) =>
       onContainer("create", spec.name, () => {
         const made = engine.createContainer("bosn", spec);

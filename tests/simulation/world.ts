@@ -13,6 +13,8 @@ export interface Workspace {
   readonly path: string;
   /** A linked worktree, whose data goes to the trash when it is deleted. A main checkout's stays. */
   readonly linked: boolean;
+  /** The volumes that its Compose file names, if it is an isolated worktree. */
+  ownVolumes?: readonly string[];
   exists: boolean;
   /** Workspaces with the same content share an image. */
   content: number;

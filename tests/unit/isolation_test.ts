@@ -5,6 +5,7 @@ import { candidatePorts, overlap, parsePort } from "../../src/door/isolation/por
 import { freeSubnet, parseRoutes } from "../../src/door/isolation/subnets.ts";
 import { withTags } from "../../src/door/isolation/solve.ts";
 import { mapOf, message } from "../../src/engine/buildkit/wire.ts";
+import { findProject } from "../../src/compose/files.ts";
 import { parseDotenv } from "../../src/config/manifest/dotenv.ts";
 
 Deno.test("a worktree gets its own of each name that is not made up, external, shared or its own already", () => {
@@ -40,6 +41,14 @@ Deno.test("a worktree gets its own of each name that is not made up, external, s
     "web:latest web:latest-s",
     "me/web:1 me/web:1-s",
   ]);
+});
+
+Deno.test("a project's name is read whatever ends the file's lines", () => {
+  const directory = Deno.makeTempDirSync();
+  for (const ending of ["\n", "\r\n", "\r"]) {
+    Deno.writeTextFileSync(`${directory}/compose.yaml`, ["name: shop", "services: {}", ""].join(ending));
+    assert.equal(findProject(directory, {}, [])?.name, "shop");
+  }
 });
 
 Deno.test("a moved port is never the original, and one that is remembered comes first", () => {

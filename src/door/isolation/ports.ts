@@ -29,8 +29,8 @@ export function overlap(a: HostPort, b: HostPort): boolean {
 }
 
 /**
- * The ports to try, best first. They follow from the worktree, so it gets the same again if the registry is lost, and a
- * range stays a range.
+ * The ports to try, best first. They are computed from the worktree's suffix and the original port. So a worktree gets
+ * the same ports again if the registry is lost, and neighbouring ports normally stay neighbours.
  */
 export function* candidatePorts(
   original: number,
@@ -46,7 +46,7 @@ export function* candidatePorts(
   }
 }
 
-/** Any other failure, such as that of a low port without privileges, is left to the engine. */
+/** Whether binding the port fails with "address in use". Any other failure, as for a low port, is left to the engine. */
 export async function isBound({ address, port, protocol }: HostPort): Promise<boolean> {
   if (protocol === "udp") {
     const socket = createSocket(address.includes(":") ? "udp6" : "udp4");
