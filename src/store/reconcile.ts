@@ -1,7 +1,7 @@
 // Makes the registry agree with the engine, whatever crashed or was done behind our back.
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { decodeResource, unnamedVolumesOf } from "../model/decode.ts";
-import { type BosnLabels, CREATION_LABEL, ownLabels } from "../model/labels.ts";
+import { type BosnLabels, CREATION_LABEL, isOwnedBy, ownLabels } from "../model/labels.ts";
 import { pinnedVolume } from "../model/names.ts";
 import { isMarker, isUsedWithoutLease, type NewResource, type Resource, resourceKey } from "../model/resource.ts";
 import { REMOVED_BY_USER } from "./registry/history.ts";
@@ -27,9 +27,26 @@ export interface Differences {
   readonly busy: readonly Resource[];
 }
 
-/** `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
+/**
+ * The engine stores a committed image first and tags it afterwards. If it dies in between, the image has only its
+ * labels. They name a random tag that never existed, so no other image can have inherited them.
+ */
+function untaggedCommitOf(resource: Resource, { images }: Listing, registryId: string): EngineObject | undefined {
+  const { purpose, engineId, name } = resource;
+  if (engineId !== null || (purpose !== "pack" && purpose !== "snapshot")) return undefined;
+  const found = images.filter((image) =>
+    image.names.length === 0 && isOwnedBy(registryId, { ...image, names: [name] })
+  );
+  return found.length === 1 ? found[0] : undefined;
+}
+
+/** Finds where the registry and the engine differ. `records` must have been read before the listing was asked for, or a new object would seem to have vanished. */
 export function compare(records: RegistryState, listing: Listing): Differences {
   const objects = matchObjects(records.resources, listing, records.registryId);
+  for (const resource of records.resources.filter(({ key }) => !objects.has(key))) {
+    const image = untaggedCommitOf(resource, listing, records.registryId);
+    if (image) objects.set(resource.key, image);
+  }
   const registered = new Set(objects.values());
   const leased = new Set(records.holds.map(({ resource }) => resource));
   const idle = records.resources.filter(({ key }) => !leased.has(key));

@@ -6,7 +6,7 @@ import { importPostgres } from "../../tools/engine/postgres_image.ts";
 import { freePorts, shopFiles } from "../../tools/shop.ts";
 import { addRow, composeFile, composeProject, loseDatabase, READ, rows, rowsIn, WRITE } from "../support/database.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
+import { dockerOnly, engineForThisFile, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 
 const test = (name: string, body) => Deno.test(dockerOnly("Compose is not tested there", name, body));
@@ -98,167 +98,167 @@ test("each checkout has its own port, code and rows", async () => {
   assert.equal(await project.docker("run", "--rm", "shop-web", "cat", "/www/code"), "main");
 });
 
-test("isolation", async (t) => {
-  await using engine = await startQuickEngine({ diskBytes: 400e6 });
-  const step = (name: string, files: Record<string, string>, body: (project: Project) => Promise<void>) =>
-    t.step(name, async () => {
-      await using project = await composeProject(engine, files);
-      await project.addWorktrees("a", "b");
-      await body(project);
-      for (const id of (await project.docker("ps", "-aq")).split("\n").filter(Boolean)) {
-        await project.docker("rm", "-f", id);
-      }
-    });
-  const port = freePorts();
+const smallEngine = engineForThisFile({ diskBytes: 400e6 });
 
-  await step("a clash names the checkout, and `clashes` moves only what is taken", {
-    "compose.yaml": sleeper(
-      `container_name: one, ports: ["${port}:1", "${port + 1}-${port + 2}:2-3", "${port + 3}:4/udp"]`,
-    ),
-    "nameless.yaml": sleeper(`ports: ["${port}:1"]`),
-  }, async (project) => {
-    await project.ok(UP, at("a"));
-    const refusal = async (args: string[], cwd: string) => (await project.bosn(args, { cwd })).stderr;
-    assert.match(
-      await refusal(UP, "../b"),
-      /the name one is held by the checkout \S+\/a\. Run `bosn enable --isolate`/,
-    );
-    const nameless = ["docker", "compose", "-f", "nameless.yaml", "up", "-d"];
-    assert.match(await refusal(nameless, "."), /is held by the checkout \S+\/a\. A main checkout is never moved/);
-    await door(project, "compose down", at("a"));
-
-    project.policy(policy("clashes"));
-    const ports = async (name: string) => Object.values((await project.json(["env"], at(name))).env).map(Number);
-    {
-      using _other = Deno.listen({ port });
-      await project.ok(UP, at("a"));
-    }
-    const inA = await ports("a");
-    assert.deepEqual([inA[0] >= 20_000, ...inA.slice(1)], [true, port + 1, port + 2, port + 3]);
-    await project.ok(UP, at("b"));
-    const inB = await ports("b");
-    assert.deepEqual([inB[0], inB[1] >= 20_000, inB[2] - inB[1], inB[3] >= 20_000], [port, true, 1, true]);
-    await door(project, "exec one touch /b", at("b"));
-    assert.equal((await project.bosn(["docker", "exec", "one", "ls", "/b"], at("a"))).code, 1);
-    await door(project, "compose down", at("a"));
-    await project.ok(UP, at("a"));
-    assert.deepEqual(await ports("a"), inA);
-    await project.fails("port.unknown", ["port", "db", "9"], at("a"));
+/** A test of a project that has the linked worktrees `a` and `b`. */
+function inWorktrees(name: string, files: Record<string, string>, play: (project: Project, engine) => Promise<void>) {
+  test(name, async () => {
+    const engine = await smallEngine();
+    await using project = await composeProject(engine, files);
+    await project.addWorktrees("a", "b");
+    await play(project, engine);
   });
+}
 
-  const named = composeFile("named").replace("data: }", "data: { name: rows } }");
-  await step(
-    "a change of mode orphans nothing, and what is shared is said to be",
-    { "compose.yaml": named },
-    async (project) => {
-      await addRow(project, "a", at("a"));
-      project.policy(policy("always"));
-      assert.equal(await rows(project, at("a")), "a");
-      await addRow(project, "b", at("b"));
-      const pastShims = await project.bosn([
-        "wrap",
-        "--",
-        "sh",
-        "-c",
-        "PATH=$0 docker compose down -v",
-        project.env.PATH,
-      ], at("b"));
-      assert.match(pastShims.stderr, /compose\.ambiguous/);
-      project.policy(policy("off"));
-      await loseDatabase(project);
-      assert.equal(await rows(project, at("b")), "b");
-      assert.match(
-        (await project.bosn([...UP, "--force-recreate"])).stderr,
-        /the project "named" is also that of \S+\/a[^]*the volume rows is shared with \S+\/a/,
-      );
-    },
+const port = freePorts();
+
+inWorktrees("a clash names the checkout, and `clashes` moves only what is taken", {
+  "compose.yaml": sleeper(
+    `container_name: one, ports: ["${port}:1", "${port + 1}-${port + 2}:2-3", "${port + 3}:4/udp"]`,
+  ),
+  "nameless.yaml": sleeper(`ports: ["${port}:1"]`),
+}, async (project) => {
+  await project.ok(UP, at("a"));
+  const refusal = async (args: string[], cwd: string) => (await project.bosn(args, { cwd })).stderr;
+  assert.match(
+    await refusal(UP, "../b"),
+    /the name one is held by the checkout \S+\/a\. Run `bosn enable --isolate`/,
   );
+  const nameless = ["docker", "compose", "-f", "nameless.yaml", "up", "-d"];
+  assert.match(await refusal(nameless, "."), /is held by the checkout \S+\/a\. A main checkout is never moved/);
+  await door(project, "compose down", at("a"));
 
-  await step("external and shared ones stay shared", {
-    "compose.yaml": "name: sharer\n" + sleeper(
-      "volumes: [cache:/data, outer:/outer], network_mode: host",
-      "volumes: { cache: , outer: { external: true } }",
-    ),
-    "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
-  }, async (project) => {
-    await project.docker("volume", "create", "outer");
-    await addRow(project, "main");
-    await door(project, "compose down");
-    const { stderr } = await project.bosn(UP, at("a"));
-    assert.match(stderr, /network_mode: host cannot be isolated/);
-    assert.doesNotMatch(stderr, /already exists|Recreate/);
-    assert.equal(await rows(project, at("a")), "main");
-    await door(project, "compose down -v", at("a"));
-    assert.equal(await rows(project), "main");
-    assert.doesNotMatch((await project.bosn(UP)).stderr, /also that of/);
+  project.policy(policy("clashes"));
+  const ports = async (name: string) => Object.values((await project.json(["env"], at(name))).env).map(Number);
+  {
+    using _other = Deno.listen({ port });
     await project.ok(UP, at("a"));
-    await door(project, "compose -f ../a/compose.yaml exec -T db true");
-    assert.doesNotMatch((await project.bosn(UP, at("a"))).stderr, /also that of/);
-  });
+  }
+  const inA = await ports("a");
+  assert.deepEqual([inA[0] >= 20_000, ...inA.slice(1)], [true, port + 1, port + 2, port + 3]);
+  await project.ok(UP, at("b"));
+  const inB = await ports("b");
+  assert.deepEqual([inB[0], inB[1] >= 20_000, inB[2] - inB[1], inB[3] >= 20_000], [port, true, 1, true]);
+  await door(project, "exec one touch /b", at("b"));
+  assert.equal((await project.bosn(["docker", "exec", "one", "ls", "/b"], at("a"))).code, 1);
+  await door(project, "compose down", at("a"));
+  await project.ok(UP, at("a"));
+  assert.deepEqual(await ports("a"), inA);
+  await project.fails("port.unknown", ["port", "db", "9"], at("a"));
+});
 
-  await step("a worktree that starts first keeps its own apart from what is shared", {
-    "compose.yaml": "name: first\n" + sleeper(
-      "volumes: [cache:/cache, rows:/data, host:/host], network_mode: none",
-      'volumes: { cache: , rows: , host: { driver_opts: { type: none, o: bind, device: "${PWD_OF_MAIN}" } } }',
-    ),
-    "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
-  }, async (project) => {
-    for (const name of [".", "../a"]) project.write({ ".env": `PWD_OF_MAIN=${project.path(".")}` }, name);
-    assert.match((await project.bosn(UP, at("a"))).stderr, /is outside this worktree, so it cannot be isolated/);
-    assert.doesNotMatch((await project.bosn(UP)).stderr, /already exists|also that of/);
-    await project.ok(["done"], at("a"));
-    assert.doesNotMatch(await project.docker("volume", "ls", "-q"), /first-\w+_rows/);
-  });
-
-  await step("a fixed name is not taken for the project's", {
-    "compose.yaml": sleeper(`volumes: [data:/data], ports: ["${port}:1"]`, "volumes: { data: { name: a_data } }"),
-  }, async (project) => {
-    project.policy(policy("clashes"));
-    await addRow(project, "b", at("b"));
-    await door(project, "compose down", at("b"));
-    await project.ok(UP);
-    await project.ok(UP, at("b"));
+const named = composeFile("named").replace("data: }", "data: { name: rows } }");
+inWorktrees(
+  "a change of mode orphans nothing, and what is shared is said to be",
+  { "compose.yaml": named },
+  async (project) => {
+    await addRow(project, "a", at("a"));
     project.policy(policy("always"));
-    assert.equal(await rows(project, at("a")), "empty");
-  });
+    assert.equal(await rows(project, at("a")), "a");
+    await addRow(project, "b", at("b"));
+    const pastShims = await project.bosn([
+      "wrap",
+      "--",
+      "sh",
+      "-c",
+      "PATH=$0 docker compose down -v",
+      project.env.PATH,
+    ], at("b"));
+    assert.match(pastShims.stderr, /compose\.ambiguous/);
+    project.policy(policy("off"));
+    await loseDatabase(project);
+    assert.equal(await rows(project, at("b")), "b");
+    assert.match(
+      (await project.bosn([...UP, "--force-recreate"])).stderr,
+      /the project "named" is also that of \S+\/a[^]*the volume rows is shared with \S+\/a/,
+    );
+  },
+);
 
-  await step("a seed is whole or absent, is made once, and needs room", {
-    "compose.yaml": composeFile(),
-    ".gitignore": ".env\n",
-    ".env": "A=main",
-    "bosn.toml": 'worktree_files = [".env"]\n[compose]\nseed = ["data"]\n',
-  }, async (project) => {
-    await addRow(project, "main");
-    const seeding = project.pauseAt("copying");
-    const up = project.spawn(UP, at("a"));
-    await seeding.reached();
-    assert.match(await project.docker("ps", "--format={{.State}}"), /^paused$/);
-    await project.killDaemon();
-    await up.end();
-    assert.equal(await rows(project, at("a")), "main");
-    assert.equal(await project.docker("ps", "--format={{.State}}"), "running");
-    assert.equal(Deno.readTextFileSync(project.path("../a/.env")), "A=main");
-    Deno.removeSync(project.path("../a/.env"));
-    await door(project, "compose down -v", at("a"));
-    assert.equal(await rows(project, at("a")), "empty");
-    assert.equal(existsSync(project.path("../a/.env")), false);
+inWorktrees("external and shared ones stay shared", {
+  "compose.yaml": "name: sharer\n" + sleeper(
+    "volumes: [cache:/data, outer:/outer], network_mode: host",
+    "volumes: { cache: , outer: { external: true } }",
+  ),
+  "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
+}, async (project) => {
+  await project.docker("volume", "create", "outer");
+  await addRow(project, "main");
+  await door(project, "compose down");
+  const { stderr } = await project.bosn(UP, at("a"));
+  assert.match(stderr, /network_mode: host cannot be isolated/);
+  assert.doesNotMatch(stderr, /already exists|Recreate/);
+  assert.equal(await rows(project, at("a")), "main");
+  await door(project, "compose down -v", at("a"));
+  assert.equal(await rows(project), "main");
+  assert.doesNotMatch((await project.bosn(UP)).stderr, /also that of/);
+  await project.ok(UP, at("a"));
+  await door(project, "compose -f ../a/compose.yaml exec -T db true");
+  assert.doesNotMatch((await project.bosn(UP, at("a"))).stderr, /also that of/);
+});
 
-    project.write({ ".env": "A=b" }, "../b");
-    await door(project, "compose exec -T db dd if=/dev/zero of=/data/large bs=1M count=200");
-    assert.match((await project.bosn(UP, at("b"))).stderr, /seed\.no_space/);
-    assert.equal(await rowsIn(project, "b_data"), undefined);
-    await door(project, "compose exec -T db rm /data/large");
-    assert.deepEqual([await rows(project, at("b")), Deno.readTextFileSync(project.path("../b/.env"))], ["main", "A=b"]);
-  });
+inWorktrees("a worktree that starts first keeps its own apart from what is shared", {
+  "compose.yaml": "name: first\n" + sleeper(
+    "volumes: [cache:/cache, rows:/data, host:/host], network_mode: none",
+    'volumes: { cache: , rows: , host: { driver_opts: { type: none, o: bind, device: "${PWD_OF_MAIN}" } } }',
+  ),
+  "bosn.toml": '[compose]\nisolation = "always"\nshared = ["cache"]\n',
+}, async (project) => {
+  for (const name of [".", "../a"]) project.write({ ".env": `PWD_OF_MAIN=${project.path(".")}` }, name);
+  assert.match((await project.bosn(UP, at("a"))).stderr, /is outside this worktree, so it cannot be isolated/);
+  assert.doesNotMatch((await project.bosn(UP)).stderr, /already exists|also that of/);
+  await project.ok(["done"], at("a"));
+  assert.doesNotMatch(await project.docker("volume", "ls", "-q"), /first-\w+_rows/);
+});
 
-  await step("a manifest's volume is seeded too", {
-    "bosn.toml": 'image = "$BASE"\nvolumes.db = { destination = "/data", seed = true }\n',
-  }, async (project) => {
-    await project.ok(["run", "--", ...WRITE, "main"]);
-    await project.ok(["run", "--", ...WRITE, "a"], at("a"));
-    assert.equal(await project.ok(["run", "--", ...READ], at("a")), "main\na\n");
-    assert.equal(await project.ok(["run", "--", ...READ]), "main\n");
-  });
+inWorktrees("a fixed name is not taken for the project's", {
+  "compose.yaml": sleeper(`volumes: [data:/data], ports: ["${port}:1"]`, "volumes: { data: { name: a_data } }"),
+}, async (project) => {
+  project.policy(policy("clashes"));
+  await addRow(project, "b", at("b"));
+  await door(project, "compose down", at("b"));
+  await project.ok(UP);
+  await project.ok(UP, at("b"));
+  project.policy(policy("always"));
+  assert.equal(await rows(project, at("a")), "empty");
+});
+
+inWorktrees("a seed is whole or absent, is made once, and needs room", {
+  "compose.yaml": composeFile(),
+  ".gitignore": ".env\n",
+  ".env": "A=main",
+  "bosn.toml": 'worktree_files = [".env"]\n[compose]\nseed = ["data"]\n',
+}, async (project) => {
+  await addRow(project, "main");
+  const seeding = project.pauseAt("copying");
+  const up = project.spawn(UP, at("a"));
+  await seeding.reached();
+  assert.match(await project.docker("ps", "--format={{.State}}"), /^paused$/);
+  await project.killDaemon();
+  await up.end();
+  assert.equal(await rows(project, at("a")), "main");
+  assert.equal(await project.docker("ps", "--format={{.State}}"), "running");
+  assert.equal(Deno.readTextFileSync(project.path("../a/.env")), "A=main");
+  Deno.removeSync(project.path("../a/.env"));
+  await door(project, "compose down -v", at("a"));
+  assert.equal(await rows(project, at("a")), "empty");
+  assert.equal(existsSync(project.path("../a/.env")), false);
+
+  project.write({ ".env": "A=b" }, "../b");
+  await door(project, "compose exec -T db dd if=/dev/zero of=/data/large bs=1M count=200");
+  assert.match((await project.bosn(UP, at("b"))).stderr, /seed\.no_space/);
+  assert.equal(await rowsIn(project, "b_data"), undefined);
+  await door(project, "compose exec -T db rm /data/large");
+  assert.deepEqual([await rows(project, at("b")), Deno.readTextFileSync(project.path("../b/.env"))], ["main", "A=b"]);
+});
+
+inWorktrees("a manifest's volume is seeded too", {
+  "bosn.toml": 'image = "$BASE"\nvolumes.db = { destination = "/data", seed = true }\n',
+}, async (project) => {
+  await project.ok(["run", "--", ...WRITE, "main"]);
+  await project.ok(["run", "--", ...WRITE, "a"], at("a"));
+  assert.equal(await project.ok(["run", "--", ...READ], at("a")), "main\na\n");
+  assert.equal(await project.ok(["run", "--", ...READ]), "main\n");
 });
 
 // With WORKTREES=50 this is the trial of docs/performance.md.

@@ -46,6 +46,24 @@ Deno.test("a fork's source volumes stay, though the user removes its parent mean
   assert.deepEqual(mounts.filter((one) => !one.anonymous && !engine.things.has(one)), []);
 });
 
+Deno.test("an engine that dies between a fork's commit and its tag leaks neither that image nor its base", async () => {
+  using it = await stage();
+  const { engine } = it.world;
+  await it.run("built");
+  const { objects } = it.daemon.parts.engine;
+  const { commit } = objects;
+  objects.commit = async (id, options) => {
+    await commit(id, options);
+    engine.find("image", options.tag)!.names.length = 0;
+    throw refusal(500, "unexpected EOF");
+  };
+  await it.act(() => it.daemon.fork(it.workspace, "built"));
+  assert.equal(engine.all("image").length, 2);
+  it.daemon.done(it.workspace, false);
+  for (let pass = 0; pass < 2; pass++) await it.passAfter(0);
+  assert.deepEqual(engine.all("image"), []);
+});
+
 Deno.test("the daemon may crash at every step of a fork", async () => {
   for (let step = 0, wasBusy = true; wasBusy; step++) {
     using it = await stage();

@@ -2,7 +2,13 @@
 import * as v from "valibot";
 import { familyNamed, planLegacy } from "../../store/adopt/legacy.ts";
 import { isPythons, pythonRegistryId, warmPythonVolumes } from "../../store/adopt/python.ts";
-import { chooseRegistry, objectsByRegistry, volumeToTransfer, withoutAdopted } from "../../store/adopt/registries.ts";
+import {
+  alreadyOwn,
+  chooseRegistry,
+  objectsByRegistry,
+  volumeToTransfer,
+  withoutAdopted,
+} from "../../store/adopt/registries.ts";
 import type { AdoptReport, Refusal } from "../../store/adopt/report.ts";
 import { obstacleTo, type Taken, takeVolumes } from "../../store/adopt/take_volumes.ts";
 import { BosnError, type Code } from "../../base/errors.ts";
@@ -89,8 +95,11 @@ async function adoptLegacy(store: ResourceStore, name: string, applied: boolean)
 }
 
 async function transfer(store: ResourceStore, selectors: readonly string[]): Promise<Outcome> {
-  const { volumes } = await listUnadopted(store);
-  const wanted = [...new Set(selectors)].map((selector) => volumeToTransfer(selector, volumes, store.registry.id));
+  const listing = await store.engine.objects.list();
+  const { volumes: unadopted } = withoutAdopted(listing, store.registry);
+  const wanted = [...new Set(selectors)].map((one) => volumeToTransfer(one, listing.volumes, store.registry.id));
+  const repeated = wanted.find(({ volume }) => !unadopted.includes(volume));
+  if (repeated) throw alreadyOwn(repeated.volume.id);
   for (const { volume } of wanted) {
     const obstacle = await obstacleTo(store, volume);
     if (obstacle) throw BosnError.from(obstacle);

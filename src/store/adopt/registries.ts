@@ -41,7 +41,11 @@ export function chooseRegistry(asked: string | undefined, found: readonly string
   );
 }
 
-/** Finds the volume that `--transfer volume:NAME` means, among those that the registry has not adopted yet. */
+export function alreadyOwn(volume: string): BosnError {
+  return new BosnError("adopt.failed", `${volume} belongs to this registry already.`, "Nothing needs transferring.");
+}
+
+/** Finds the volume that `--transfer volume:NAME` means. */
 export function volumeToTransfer(selector: string, volumes: readonly Volume[], registry: string): Adoptable {
   const refuse = (message: string, next: string): BosnError => new BosnError("adopt.failed", message, next);
   const name = /^volume:(.+)$/.exec(selector)?.[1];
@@ -49,13 +53,11 @@ export function volumeToTransfer(selector: string, volumes: readonly Volume[], r
     throw refuse(`Cannot transfer "${selector}": only a volume can be transferred.`, "Write it as volume:NAME.");
   }
   const volume = volumes.find(({ id }) => id === name);
-  if (!volume) throw refuse(`No volume ${name} is left to adopt.`, "See what there is with `bosn scan --all`.");
+  if (!volume) throw refuse(`There is no volume ${name}.`, "See what there is with `docker volume ls`.");
   const metadata = ownLabels(volume);
   if (!metadata) {
     throw refuse(`${name} lacks a full set of bosn's labels.`, "If clud, soldr or zccache made it, use --legacy.");
   }
-  if (metadata.registry === registry) {
-    throw refuse(`${name} belongs to this registry already.`, "Nothing needs transferring.");
-  }
+  if (metadata.registry === registry) throw alreadyOwn(name);
   return { volume, metadata, source: metadata.registry };
 }
