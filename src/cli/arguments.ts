@@ -20,7 +20,10 @@ export function usageError(message: string, verb?: Verb, hint?: string): BosnErr
   return new BosnError("parse.invalid", message, `${hint ? `${hint} ` : ""}See \`${help}\`.`);
 }
 
-/** Without a verb, reads up to the word that names one, which is then the first positional. `typed` is that word. */
+/**
+ * Parses flags and operands. Without a verb, reads up to the word that names one, which is then the first positional.
+ * `typed` is that word.
+ */
 export function parseArguments(argv: readonly string[], verb?: Verb, typed: string = ""): Arguments {
   const known: Flags = { ...COMMON_FLAGS, ...(verb ? verb.flags : SCOPING_FLAGS) };
   const flags = new Map<string, string[]>();

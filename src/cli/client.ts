@@ -24,7 +24,10 @@ export interface Connection extends Disposable {
 
 const WELCOME_WITHIN_MS = 10_000;
 
-/** Undefined if no daemon is there. One that is there and silent is an error. */
+/**
+ * Connects to the daemon, and checks that it is this state directory's. Undefined if no daemon is there. One that is
+ * there and silent is an error.
+ */
 export async function dial(paths: StatePaths, timeoutMs: number = WELCOME_WITHIN_MS): Promise<Connection | undefined> {
   const endpoint = readEndpoint(paths);
   const socket = endpoint && await connect(endpoint.address).catch(explainIfBlocked);

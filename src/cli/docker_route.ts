@@ -19,7 +19,10 @@ export interface Route {
   readonly door?: OpenedDoor;
 }
 
-/** Throws `docker.unserved` if bosn cannot serve the call, and the real Docker would act on another checkout's objects. */
+/**
+ * Decides whether a Docker call goes through a door or straight to the engine. Throws `docker.unserved` if bosn cannot
+ * serve the call, and the real Docker would act on another checkout's objects.
+ */
 export async function routeCall(
   call: Call,
   args: readonly string[],

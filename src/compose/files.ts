@@ -102,7 +102,10 @@ export interface ProjectPlace {
   readonly externalNames: readonly string[];
 }
 
-/** Undefined if there is no project here. `args` are those after `compose`. */
+/**
+ * Finds the directory and the name of the project that a call of Compose means. Undefined if there is no project here.
+ * `args` are those after `compose`.
+ */
 export function findProject(cwd: string, environment: Environment, args: readonly string[]): ProjectPlace | undefined {
   const { flags } = leadingFlags(args);
   const given = (...names: string[]): string[] => flags.flatMap(([name, value]) => names.includes(name) ? [value] : []);

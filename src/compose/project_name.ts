@@ -69,8 +69,9 @@ function isRival(other: string, directory: string, name: string): boolean {
 }
 
 /**
- * `path` is the project's directory as Compose will see it. Undefined where Compose's own choice will do.
- * `cause` is what to tell the user, who expects no other name outside a linked worktree.
+ * Chooses another name for a project whose usual name belongs to another directory. `path` is the project's directory
+ * as Compose will see it. Undefined where Compose's own choice will do. `cause` is what to tell the user, who expects
+ * no other name outside a linked worktree.
  */
 export function projectNameFor(
   path: string,

@@ -41,7 +41,7 @@ export interface BoundSocket extends Disposable {
   readonly borrowed?: boolean;
 }
 
-/** With a port, loopback TCP; 0 picks a free one. */
+/** Opens the socket on which the daemon takes requests. With a port, loopback TCP; 0 picks a free one. */
 export function listen(paths: StatePaths, port: number | undefined): BoundSocket {
   try {
     if (port !== undefined) {

@@ -384,6 +384,7 @@ export class Doors {
       compose: door.compose,
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
+      collect,
       inBackground: (work) =>
         this.#settle(work.catch((error) => log(`accounting for a build: ${messageOf(error)}`)).finally(collect)),
     };

@@ -91,7 +91,7 @@ async function recordRemoval(request: DoorRequest, object: EngineObject, withVol
     if (
       !left && row && registry.resources.withPurpose("keep").some(({ generation }) => generation === subjectOf(row))
     ) {
-      request.inBackground(Promise.resolve());
+      request.collect();
     }
   }
 }

@@ -32,6 +32,8 @@ export interface DoorRequest extends DoorBackend {
   mountable(path: string): string;
   /** Work that goes on after the client has its answer, and is followed by a collection. */
   inBackground(work: Promise<void>): void;
+  /** Asks for a collection pass, without waiting for it. */
+  collect(): void;
   log(text: string): void;
 }
 

@@ -26,7 +26,10 @@ function isData({ store, policy, lookAtWorkspaces }: DoorRequest, volume: Volume
   return !classifier.groundOfForeign(volume, { mountedAt });
 }
 
-/** For a new container: which of its volumes start empty while the trash has what bosn took from that place. */
+/**
+ * Returns warnings about data in the trash. For a new container: which of its volumes start empty while the trash has
+ * what bosn took from that place.
+ */
 export function trashWarnings({ registry, trash }: ResourceStore, { volumes, labels }: Container): string[] {
   const fresh = volumes.flatMap((name) => registry.resources.get(resourceKey("volume", name)) ?? [])
     .filter(({ evidence }) => evidence.mountedAt === undefined);

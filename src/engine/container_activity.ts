@@ -17,7 +17,10 @@ const stats = v.object({
   cpu_stats: v.object({ cpu_usage: v.object({ total_usage: v.number() }) }),
 });
 
-/** Undefined if it has stopped, or the engine has no cgroups. */
+/**
+ * Reads how much a container has written and computed so far. Undefined if it has stopped, or the engine has no
+ * cgroups.
+ */
 export async function readActivity(api: EngineApi, containerId: string): Promise<Activity | undefined> {
   const query = { "stream": "false", "one-shot": "true" };
   const found = await api.find(`/containers/${containerId}/stats`, stats, { query });

@@ -114,7 +114,7 @@ export async function keepsLog(api: EngineApi, containerId: string): Promise<boo
 const LOG_LINE_OVERHEAD_BYTES = 32;
 const NEWLINE = 10;
 
-/** For a log whose files cannot be read. */
+/** Estimates the size of a container's log. For a log whose files cannot be read. */
 export async function estimateLogBytes(
   api: EngineApi,
   containerId: string,

@@ -16,7 +16,10 @@ function gpuRequest(gpus: string): object {
   return { Capabilities: [["gpu"]], ...ids ? { DeviceIDs: ids } : { Count: gpus === "all" ? -1 : Number(gpus) } };
 }
 
-/** `securityOpt` are the options that the engine itself calls for. */
+/**
+ * Turns run options into the fields of the Engine API's `HostConfig`. `securityOpt` are the options that the engine
+ * itself calls for.
+ */
 export function hostConfigOf(options: RunOptions, securityOpt: readonly string[] = []): object {
   const { memory, cpus, ulimits, devices, gpus, networks } = options;
   return {

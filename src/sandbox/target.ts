@@ -61,7 +61,10 @@ export function ownerNameOf({ record: { stack, key, snapshot } }: Target): strin
   return snapshot ? nameOfRole({ kind: "stack", stack, scope: key }) : stack;
 }
 
-/** `registry` is undefined while there is none. */
+/**
+ * Reads the manifest, and chooses the stack and the scope that the caller means. `registry` is undefined while there is
+ * none.
+ */
 export function resolveTarget(
   origin: Origin,
   selector: Selector,

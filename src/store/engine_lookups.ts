@@ -22,7 +22,10 @@ export interface EngineLookups {
 
 type ReadFile = (pathBelowVolumes: string) => Promise<string | undefined>;
 
-/** `isLocal` says whether the engine's data root is on this machine. */
+/**
+ * Returns the questions about caches that only the engine can answer. `isLocal` says whether the engine's data root is
+ * on this machine.
+ */
 export function engineLookups(store: ResourceStore, host: Host, isLocal: () => Promise<boolean>): EngineLookups {
   const { engine, engine: { api, info } } = store;
   let logOptions: { readonly engineTime: number; readonly answer: Promise<boolean> } | undefined;

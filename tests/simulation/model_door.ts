@@ -45,6 +45,7 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
     compose: { usesNothing: false },
     mountable: (path) => path,
     inBackground: () => {},
+    collect: () => {},
     log: (text) => world.journal.trace(`  log: ${text}`),
   };
 }

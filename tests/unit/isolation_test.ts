@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { planNames } from "../../src/door/isolation/own_names.ts";
 import { candidatePorts, overlap, parsePort } from "../../src/door/isolation/ports.ts";
-import { freeSubnet, parseRoutes } from "../../src/door/isolation/subnets.ts";
+import { freeSubnet, parseNetstat, parseRoutes } from "../../src/door/isolation/subnets.ts";
 import { withTags } from "../../src/door/isolation/solve.ts";
 import { mapOf, message } from "../../src/engine/buildkit/wire.ts";
 import { findProject } from "../../src/compose/files.ts";
@@ -67,6 +67,12 @@ Deno.test("a moved port is never the original, and one that is remembered comes 
     true,
   ]];
   for (const [a, b, clash] of pairs) assert.equal(overlap(parsePort(a), parsePort(b)), clash, `${a} ${b}`);
+});
+
+Deno.test("the routes of macOS are read with their trailing zeros", () => {
+  const table =
+    "Destination Gateway Flags\ndefault 10.0.0.1 UGScg\n10.8/14 utun3 USc\n172.27 utun3 USc\n1.2.3.4 link#4 UH\n";
+  assert.deepEqual(parseNetstat(table), ["10.8.0.0/14", "172.27.0.0/16", "1.2.3.4/32"]);
 });
 
 Deno.test("a subnet avoids routes and networks, and stays in the pools that were chosen", () => {

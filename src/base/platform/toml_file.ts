@@ -9,7 +9,7 @@ export interface TomlFormat {
   readonly limitBytes: number;
 }
 
-/** Undefined if there is no such file. */
+/** Reads the text of a TOML file. Undefined if there is no such file. */
 export function readTomlText(path: string, { code, limitBytes }: TomlFormat): string | undefined {
   const refuse = (problem: string, next: string): BosnError => new BosnError(code, `${path} ${problem}.`, next);
   let bytes: Uint8Array;

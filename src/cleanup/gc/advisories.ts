@@ -69,7 +69,8 @@ export function advisories(usage: Usage, policy: Policy, kept: readonly Resource
   if (space?.host && pressure.hostFloor) {
     notes.push(
       `The host has only ${formatBytes(space.host.freeBytes)} free. Deleting inside the engine's VM may not shrink ` +
-        "its disk file, so warm caches stay: compact that file, or free space on the host.",
+        "its disk file, so warm caches stay: compact that file, or free space on the host. " +
+        "On macOS the Finder shows more, since it counts purgeable space as free.",
     );
   }
   return notes;

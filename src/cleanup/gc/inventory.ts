@@ -23,7 +23,10 @@ export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessPr
   return overdue.filter((lease, index) => hasLapsed(lease, holders[index] ?? { state: "unknown" }, now));
 }
 
-/** Without a listing, every row is reported with its use unknown. */
+/**
+ * Turns each resource into the facts that the plan reads. Without a listing, every row is reported with its use
+ * unknown.
+ */
 export function takeInventory(
   records: RegistryState,
   listing: Listing | undefined,

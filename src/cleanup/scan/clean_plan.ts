@@ -72,7 +72,7 @@ function hasFixedName({ object: { kind, id }, row }: Member, project: string): b
   return kind === "volume" && !RANDOM_NAME.test(id) && !isMadeUp(id, project) && !(row && /-[0-9a-f]{8}$/.test(id));
 }
 
-/** `isProtected` says why one of ours must stay. */
+/** Decides what `clean` takes, and why the rest stays. `isProtected` says why one of ours must stay. */
 export function planClean(
   groups: readonly Group[],
   { orphans, names }: CleanRequest,

@@ -30,7 +30,7 @@ export function stackFromImage(image: string, project: Project): StackDraft {
   return stack;
 }
 
-/** `stage` is the best one to run commands in. */
+/** Parses a Dockerfile into its stages. `stage` is the best one to run commands in. */
 export function readStages(name: string, text: string): {
   stages: Stages;
   usable: Stage[];

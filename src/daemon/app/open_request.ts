@@ -61,7 +61,10 @@ export async function openRequest(
   };
 }
 
-/** `setup` and `ready` are commands too: they end with their caller, and the daemon can stop them. */
+/**
+ * Runs a sandbox's preparation as listed work. `setup` and `ready` are commands too: they end with their caller, and
+ * the daemon can stop them.
+ */
 export async function whilePreparing<T>(
   { work, clock }: Needs<"work" | "clock">,
   sender: Sender,

@@ -33,7 +33,7 @@ export async function savePack(
   return { name, image: snapshot.image.id, replaced };
 }
 
-/** Only the name goes here. The image is collected once no scope starts from it. */
+/** Removes a named pack. Only the name goes here. The image is collected once no scope starts from it. */
 export async function removePack(
   app: Needs<"registry" | "policy" | "link">,
   { caller, name }: RequestOf<"pack-rm">,

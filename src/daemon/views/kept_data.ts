@@ -20,7 +20,10 @@ export interface KeptNote {
 const LARGE_SHARE = 0.01;
 const LARGE_BYTES = { volume: 100 * MIB, log: 60 * MIB };
 
-/** `paused` are the ids of the containers that the disk guard holds. Most urgent first, and then largest first. */
+/**
+ * Returns the notes about kept data that `status` shows. `paused` are the ids of the containers that the disk guard
+ * holds. Most urgent first, and then largest first.
+ */
 export function keptNotes(
   staying: readonly ResourceFacts[],
   rows: readonly Resource[],

@@ -54,7 +54,10 @@ export interface ScopeHere {
   readonly mounts: readonly { readonly source: string; readonly destination: string; readonly readonly: boolean }[];
 }
 
-/** For `status`, which is about the whole machine and so does not fail over one project's manifest. */
+/**
+ * Describes the sandbox of the caller's directory. For `status`, which is about the whole machine and so does not fail
+ * over one project's manifest.
+ */
 export function scopeHere(reader: Reader, listing: Listing | undefined): ScopeHere | undefined {
   const { registry } = reader;
   let target: Target | undefined;

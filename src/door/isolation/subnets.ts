@@ -1,5 +1,6 @@
 // Docker gives each network a 65,000-address subnet, and so runs out at 31. A worktree's get 256 addresses each.
 import { attempt } from "../../base/errors.ts";
+import { decode } from "../../base/text.ts";
 
 /** From Docker's own default pools, which a company's network has had to avoid already; the last is for when all are taken. */
 const POOLS = ["172.27.0.0/16", "172.26.0.0/16", "172.23.0.0/16", "172.22.0.0/16", "10.213.0.0/16"];
@@ -38,9 +39,27 @@ export function parseRoutes(table: string): string[] {
   });
 }
 
+/** Parses the output of macOS's `netstat -rn -f inet`, which leaves a destination's trailing zeros out. */
+export function parseNetstat(table: string): string[] {
+  return table.split("\n").flatMap((line) => {
+    const [, address, prefix] = /^(\d+(?:\.\d+){0,3})(?:\/(\d+))?\s/.exec(line) ?? [];
+    if (address === undefined) return [];
+    const parts = address.split(".");
+    return [`${[...parts, "0", "0", "0"].slice(0, 4).join(".")}/${prefix ?? 8 * parts.length}`];
+  });
+}
+
+function routesOfHost(): string[] {
+  if (Deno.build.os !== "darwin") return parseRoutes(Deno.readTextFileSync("/proc/net/route"));
+  return parseNetstat(
+    decode(new Deno.Command("/usr/sbin/netstat", { args: ["-rn", "-f", "inet"] }).outputSync().stdout),
+  );
+}
+
+/** The subnets of this host's interfaces and routes, a VPN's included. */
 export function hostSubnets(): string[] {
   return [
     ...attempt(() => Deno.networkInterfaces().map(({ cidr }) => cidr)) ?? [],
-    ...attempt(() => parseRoutes(Deno.readTextFileSync("/proc/net/route"))) ?? [],
+    ...attempt(routesOfHost) ?? [],
   ];
 }

@@ -47,7 +47,10 @@ function statusResponse({ vertexes, logs }: v.InferOutput<typeof STATUS>): Uint8
   });
 }
 
-/** `operands` name the Dockerfile, the context and all that is particular to this kind of build. */
+/**
+ * Runs one build with the buildx program. `operands` name the Dockerfile, the context and all that is particular to
+ * this kind of build.
+ */
 export async function runBuildx(address: Address, request: BuildRequest, operands: readonly string[]): Promise<void> {
   const { tag, labels, buildArgs, target, platform, host, signal, onEvent } = request;
   const { argv: [program = "", ...args], env } = realDocker(host, [

@@ -39,7 +39,10 @@ const DockerConfig = v.object({
 });
 const HelperAnswer = v.pipe(v.string(), v.parseJson(), v.object({ Username: text, Secret: text }));
 
-/** Undefined when there is no login for the registry; `image.credentials` when that cannot be told. */
+/**
+ * Finds the user's login for a registry, as Docker's CLI would. Undefined when there is no login for the registry;
+ * `image.credentials` when that cannot be told.
+ */
 export async function findCredentials(request: CredentialsRequest): Promise<Credentials | undefined> {
   const { registry, host } = request;
   const path = below(host, configDirectory(host), "config.json");

@@ -3,7 +3,10 @@ import type { BuildSource } from "../../config/manifest/stack.ts";
 import { exists } from "../../base/platform/files.ts";
 import type { Environment } from "../../base/platform/host.ts";
 
-/** Undefined for a build that bosn can run itself. A secret is only named here; buildx reads its value. */
+/**
+ * Returns the arguments for a build that needs buildx. Undefined for a build that bosn can run itself. A secret is only
+ * named here; buildx reads its value.
+ */
 export function buildxArguments(source: BuildSource, env: Environment): string[] | undefined {
   const { secrets = [], ssh = [], contexts = [], cacheFrom = [] } = source;
   const secretFlags = secrets.map((secret) => {

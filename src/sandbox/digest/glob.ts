@@ -38,7 +38,7 @@ function takeClass(rest: string[]): Token | undefined {
   return { kind: "one", ranges, negated };
 }
 
-/** Undefined if the pattern is malformed. Without `deep`, `**` is only two stars. */
+/** Parses a pattern into tokens. Undefined if the pattern is malformed. Without `deep`, `**` is only two stars. */
 export function parseGlob(pattern: string, deep: boolean): Token[] | undefined {
   // Docker reads `**` before plain text as "ends with", and anywhere else as whole directories.
   const isSuffix = /^\*\*[^/*?[\]\\][^*?[\]\\]*$/.test(pattern);

@@ -73,7 +73,10 @@ export class IgnoreScope {
 
 export const IGNORE_NOTHING: IgnoreScope = IgnoreScope.root([]);
 
-/** `name` is for messages. On Windows a backslash separates directories instead of escaping. */
+/**
+ * Parses a .dockerignore file. `name` is for messages. On Windows a backslash separates directories instead of
+ * escaping.
+ */
 export function parseIgnoreFile(text: string, name: string, backslashSeparates: boolean = false): IgnoreScope {
   const rules: Rule[] = [];
   for (const [index, line] of text.split("\n").entries()) {

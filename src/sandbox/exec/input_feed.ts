@@ -23,7 +23,10 @@ export interface Feed extends Disposable {
   endInput(): Promise<void>;
 }
 
-/** Undefined where a command's own connection will do. */
+/**
+ * Opens a second process in the sandbox, through which a command gets its input. Undefined where a command's own
+ * connection will do.
+ */
 export async function openFeed(
   api: EngineApi,
   { containerId, user }: ShellContext,

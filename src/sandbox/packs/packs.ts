@@ -153,7 +153,10 @@ export interface Committed {
   readonly image: ImageDetails;
 }
 
-/** `base` is the image that the container runs, whose user and directory the new one keeps. */
+/**
+ * Commits a container to a new image under the lease. `base` is the image that the container runs, whose user and
+ * directory the new one keeps.
+ */
 export async function commitImage(
   lease: Lease,
   containerId: string,

@@ -11,7 +11,9 @@ import { LEGACY_GENERATION } from "./legacy.ts";
 
 const DATABASE = "registry.sqlite3";
 
-/** Undefined if Python bosn has no database in the state directory or the default one. */
+/**
+ * Reads Python bosn's registry id. Undefined if Python bosn has no database in the state directory or the default one.
+ */
 export function pythonRegistryId(host: Host, { root }: StatePaths): string | undefined {
   const path = [root, defaultStateDirectory(host)].map((directory) => below(host, directory, DATABASE))
     .find(exists);

@@ -234,7 +234,10 @@ export function migrate(database: Database, from: number, steps: readonly string
   });
 }
 
-/** For a reader of an older registry, since only the daemon may migrate the file itself. */
+/**
+ * Returns a copy of the database in memory, with the current schema. For a reader of an older registry, since only the
+ * daemon may migrate the file itself.
+ */
 export function migratedCopy(original: Database, version: number): Database {
   const copy = new Database(":memory:", false);
   migrate(copy, 0, MIGRATIONS.slice(0, version));

@@ -145,8 +145,8 @@ export function planTrash<E extends Facts>(
 }
 
 /**
- * For a new archive that has `written` bytes on `disk` so far and is about to have `wanted`: why it does not fit, or
- * else the older archives that must go first.
+ * Chooses which entries leave the trash to make room, or refuses. For a new archive that has `written` bytes on `disk`
+ * so far and is about to have `wanted`: why it does not fit, or else the older archives that must go first.
  */
 export function makeRoom<E extends Facts>(
   entries: readonly E[],

@@ -58,7 +58,10 @@ function remainsOf(text: string, path: Path, value: unknown): unknown {
   return wasEmpty || kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
-/** `before` is the value at `path` in the text. A list may lose items, and gain items at its end. */
+/**
+ * Changes one value in a JSON text, and leaves the other bytes as they are. `before` is the value at `path` in the
+ * text. A list may lose items, and gain items at its end.
+ */
 export function patchJson(original: string, before: unknown, after: unknown, path: Path = []): string {
   let text = original;
   if (isTable(before) && isTable(after)) {

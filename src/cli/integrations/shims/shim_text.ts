@@ -98,7 +98,10 @@ const GO_DIRECT = `_bosn_direct() {
 
 const RECURSION = "bosn: [docker.recursion] A docker on PATH keeps calling the bosn shim. Take one of them off PATH.";
 
-/** Without `stateRoot`, the script finds the state directory from its environment, as bosn does. */
+/**
+ * Returns the text of a shim. Without `stateRoot`, the script finds the state directory from its environment, as bosn
+ * does.
+ */
 export function shimText(name: ShimName, installation: Installation, stateRoot?: string): string {
   const { compiled, executable, root } = installation;
   const bosn = selfCommand(installation, stateRoot ? ["--state-dir", stateRoot] : []).map(shellWord).join(" ");
