@@ -30,7 +30,7 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
     " || bosnLabelsOf(volume.labels)?.generation !== bosnLabelsOf(labels)?.generation",
     "",
   ],
-  "door-nonce-in-proof": ["store/proof.ts", "metadata.generation === resource.generation", "true"],
+  "door-nonce-in-proof": ["store/proof.ts", "metadata.generation === generation.nonce", "true"],
   "door-prune-users": ["cleanup/gc/plan.ts", "users.every((user) => user === workspace)", "true"],
   "door-borrowed-volumes": ["door/creations.ts", ", ...await borrowedVolumes(objects, container, host)", ""],
   "door-anonymous-volumes-stay": ["store/remover.ts", '{ volumes: "stay" }', "{}"],
@@ -45,7 +45,7 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
     "if (moved !== name) exchange.redirect",
     "if (false) exchange.redirect",
   ],
-  "adopted-proof": ["store/proof.ts", " && object.createdAt === resource.generation", ""],
+  "adopted-proof": ["store/proof.ts", " && object.createdAt === generation.createdAt", ""],
 };
 
 const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");

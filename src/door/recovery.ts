@@ -3,6 +3,7 @@ import { isAbsolute } from "node:path";
 
 import type { EngineObject, Listing } from "../engine/objects.ts";
 import { evidenceInLabels } from "../model/decode.ts";
+import { subjectKeptBy } from "../model/generation.ts";
 import { type BosnLabels, bosnLabelsOf, COMPOSE_DIRECTORY, isFromDoor } from "../model/labels.ts";
 import { CLIENTS } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
@@ -47,7 +48,7 @@ export function readLabels(registry: Registry, listing: Listing, policy: Policy,
     if (row && metadata && isFromDoor(metadata)) readDoorLabels(registry, row, object, metadata, policy, now);
   }
   const rows = [...objects.keys()].flatMap((key) => resources.get(key) ?? []);
-  for (const subject of new Set(rows.map((row) => row.purpose === "keep" ? row.generation : subjectOf(row)))) {
+  for (const subject of new Set(rows.map((row) => subjectKeptBy(row) ?? subjectOf(row)))) {
     spreadKeeping(registry, subject, now, "labels");
   }
 }

@@ -1,5 +1,6 @@
 // A removal that names its object is what the user asked for. It passes through by way of the trash, and is recorded for `why`.
 import type { EngineObject } from "../engine/objects.ts";
+import { subjectKeptBy } from "../model/generation.ts";
 import { isVault, ownLabels, SETTINGS_LABEL } from "../model/labels.ts";
 import { opaqueWorkspaceId } from "../model/names.ts";
 import { isMarker, isUsedWithoutLease, type Resource, resourceKey } from "../model/resource.ts";
@@ -89,7 +90,7 @@ async function recordRemoval(request: DoorRequest, object: EngineObject, withVol
     });
     // The last object of a project may have left a marker with nothing to keep.
     if (
-      !left && row && registry.resources.withPurpose("keep").some(({ generation }) => generation === subjectOf(row))
+      !left && row && registry.resources.withPurpose("keep").some((marker) => subjectKeptBy(marker) === subjectOf(row))
     ) {
       request.collect();
     }

@@ -1,4 +1,5 @@
 // Whether anyone still has a claim on a resource.
+import { subjectKeptBy } from "../model/generation.ts";
 import { roleNamed, stackOf } from "../model/owner.ts";
 import { isUsedWithoutLease, type Resource } from "../model/resource.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
@@ -97,10 +98,11 @@ export class Claims {
     const { key, purpose, generation, createdAt } = resource;
     // A pack is the machine's, so no one workspace ends it.
     if (purpose === "pack") return createdAt < (this.#newestPack.get(generation) ?? 0) ? "superseded" : "active";
-    if (purpose === "keep" && !this.#subjects.has(generation)) return "done";
+    const subject = subjectKeptBy(resource);
+    if (subject !== undefined && !this.#subjects.has(subject)) return "done";
     // A pulled image is the machine's too.
     if (isData && purpose === "pulled") return "active";
-    if (isData || purpose === "keep") return this.#ofData(resource);
+    if (isData || subject !== undefined) return this.#ofData(resource);
     const record = this.recordOf(resource);
     if (record && this.#hasEnded(record)) return "done";
     return longestOf(

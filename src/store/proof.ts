@@ -8,14 +8,15 @@ export function isProven(resource: Resource, object: EngineObject, registryId: s
   if (object.kind !== resource.kind) return false;
   // Such an object can take no labels. Its id was recorded when bosn made it, and the engine never reuses an id.
   if (resource.proof === "id") return object.id === resource.engineId;
+  const generation = generationOf(resource);
   // A volume's id is its name, which may have been used again.
-  if (resource.proof === "created") {
-    return object.kind === "volume" && object.id === resource.engineId && object.createdAt === resource.generation;
+  if (generation.is === "creation-time") {
+    return object.kind === "volume" && object.id === resource.engineId && object.createdAt === generation.createdAt;
   }
-  if (resource.proof === "nonce") {
+  if (generation.is === "nonce") {
     const metadata = bosnLabelsOf(object.labels);
     return object.id === resource.engineId && metadata?.registry === registryId &&
-      metadata.generation === resource.generation;
+      metadata.generation === generation.nonce;
   }
   // An image that lost its tag is still ours by its id.
   const names = object.kind === "image" && object.id === resource.engineId ? [resource.name] : object.names;

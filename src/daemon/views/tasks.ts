@@ -19,9 +19,9 @@ function readinessByStack({ registry }: Reader, { workspace }: Manifest): (stack
   const doneRequestId = registry?.workspaces.get(id)?.cachesDoneRequestId;
   const uses = (registry?.uses.of(id) ?? []).flatMap((use) => {
     const resource = registry?.resources.get(use.resource);
-    return resource?.state === "live" && resource.purpose !== "pin"
-      ? [{ ...use, generation: resource.purpose === "pulled" ? null : resource.generation }]
-      : [];
+    if (resource?.state !== "live" || resource.purpose === "pin") return [];
+    const generation = generationOf(resource);
+    return [{ ...use, generation: generation.is === "digest" ? generation.digest : null }];
   });
   return (stack) => {
     const own = uses.filter((use) => use.stack === stack);
