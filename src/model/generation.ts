@@ -13,7 +13,7 @@ export type Generation =
   | { readonly is: "subject"; readonly subject: string }
   | { readonly is: "none" };
 
-export function generationOf(resource: Pick<Resource, "generation" | "proof" | "purpose">): Generation {
+export function typedGeneration(resource: Pick<Resource, "generation" | "proof" | "purpose">): Generation {
   const { generation: text, proof } = resource;
   if (proof === "created") return { is: "creation-time", createdAt: text };
   if (traitsOf(resource).standsForData) return { is: "subject", subject: text };
@@ -23,7 +23,7 @@ export function generationOf(resource: Pick<Resource, "generation" | "proof" | "
 }
 
 /** The subject that a marker keeps as data. Undefined for any other resource. */
-export function subjectKeptBy(resource: Parameters<typeof generationOf>[0]): string | undefined {
-  const generation = generationOf(resource);
+export function subjectKeptBy(resource: Parameters<typeof typedGeneration>[0]): string | undefined {
+  const generation = typedGeneration(resource);
   return generation.is === "subject" ? generation.subject : undefined;
 }

@@ -1,5 +1,6 @@
 // Decides whether an object in the engine is the one that a row describes.
 import type { Container, EngineObject, Listing } from "../engine/objects.ts";
+import { typedGeneration } from "../model/generation.ts";
 import { bosnLabelsOf, ownLabels } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
 
@@ -8,7 +9,7 @@ export function isProven(resource: Resource, object: EngineObject, registryId: s
   if (object.kind !== resource.kind) return false;
   // Such an object can take no labels. Its id was recorded when bosn made it, and the engine never reuses an id.
   if (resource.proof === "id") return object.id === resource.engineId;
-  const generation = generationOf(resource);
+  const generation = typedGeneration(resource);
   // A volume's id is its name, which may have been used again.
   if (generation.is === "creation-time") {
     return object.kind === "volume" && object.id === resource.engineId && object.createdAt === generation.createdAt;

@@ -4,6 +4,7 @@ import { defaultStack, loadManifest } from "../../config/manifest/manifest.ts";
 import type { Manifest, Task } from "../../config/manifest/stack.ts";
 import { load } from "../../base/platform/load.ts";
 import type { StatePaths } from "../../base/platform/state_paths.ts";
+import { typedGeneration } from "../../model/generation.ts";
 import { lookUpWorkspace } from "../../store/scope/known_workspaces.ts";
 import { requireManifest } from "../../store/scope/workspace.ts";
 import type { Reader } from "./reader.ts";
@@ -20,7 +21,7 @@ function readinessByStack({ registry }: Reader, { workspace }: Manifest): (stack
   const uses = (registry?.uses.of(id) ?? []).flatMap((use) => {
     const resource = registry?.resources.get(use.resource);
     if (resource?.state !== "live" || resource.purpose === "pin") return [];
-    const generation = generationOf(resource);
+    const generation = typedGeneration(resource);
     return [{ ...use, generation: generation.is === "digest" ? generation.digest : null }];
   });
   return (stack) => {
