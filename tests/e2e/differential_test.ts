@@ -38,7 +38,8 @@ function randomCall(random: Random, step: number) {
 async function outcome(project: Project, line: string, env = {}) {
   const options = { program: "sh", env: { ...env, BASE: project.engine.baseImage, COMPOSE_PROGRESS: "quiet" } };
   const { code, stdout, stderr } = await project.bosn(["-c", line], options);
-  const plain = (text: string) => text.replace(/^bosn: .*\n/gm, "").replace(/[0-9a-f]{64}|[0-9a-f]{12}/g, "ID");
+  const plain = (text: string) =>
+    text.replace(/^bosn: .*\n/gm, "").replace(/[0-9a-f]{64}|[0-9a-f]{12}/g, "ID").replace(/^time=".*?" /gm, "");
   return { code, stdout: plain(stdout), stderr: plain(stderr) };
 }
 

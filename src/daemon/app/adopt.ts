@@ -112,7 +112,7 @@ async function adoptPython(paths: StatePaths, store: ResourceStore, host: Host):
   const { registry, engine } = store;
   const identities = { ours: registry.id, python: pythonRegistryId(host, paths) };
   const { volumes } = await listUnadopted(store);
-  const wanted = warmPythonVolumes(volumes, identities)
+  const wanted = warmPythonVolumes(volumes, identities).sort((a, b) => a.id.localeCompare(b.id))
     .map(({ id }) => volumeToTransfer(`volume:${id}`, volumes, registry.id));
   const isIdleSandbox = async (container: Container): Promise<boolean> =>
     isPythons(container, identities) && !await engine.objects.hasOthersExec(container.id);

@@ -58,7 +58,7 @@ export function planLegacy(family: Family, listing: Listing, registry: string, n
   const isManaged = ({ labels }: { labels: Labels }): boolean => labels[`${family.prefix}managed`] === "true";
   const adoptable: Adoptable[] = [];
   const refused: Refusal[] = [];
-  for (const volume of listing.volumes.filter(isManaged)) {
+  for (const volume of listing.volumes.filter(isManaged).sort((a, b) => a.id.localeCompare(b.id))) {
     const { id: name, labels } = volume;
     const workspace = labels[family.prefix + family.workspaceLabel];
     const reason = refusalOf(family, labels);
