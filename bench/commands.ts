@@ -47,7 +47,7 @@ async function besideExec(
 
 async function warm(arena: Arena): Promise<Cells[]> {
   const times = await besideExec(arena, 31, (launcher) => afterPause(arena.process([...launcher, "true"])));
-  return [comparisonCells("warm no-op, 0.3 s apart", "docker exec", 0.6, times)];
+  return [comparisonCells("warm no-op, 0.3 s apart", "docker exec", 0.65, times)];
 }
 
 /** Tools take turns by the burst: another's command in between would give bosn time to prepare. */
