@@ -48,7 +48,8 @@ Deno.test("image_setup runs once per machine, as root, without the worktree or i
 
   project.write(manifest('image_setup = ["echo the cause; exit 3", "echo never"]'));
   assert.match((await project.fails("image_setup.failed", ["up"])).message, /exited with 3\.\n.*the cause$/);
-  assert.equal((await project.owned("container")).length, 2);
+  const containers = await project.owned("container");
+  assert.equal(containers.length, 2, `one sandbox for each worktree, and no helper: ${containers}`);
 });
 
 Deno.test("setup runs again exactly when it has cause", async () => {
