@@ -43,7 +43,6 @@ const PROJECT = v.object({
   secrets: fileOf,
   configs: fileOf,
 });
-export type DeclaredService = v.InferOutput<typeof service>;
 
 export interface DeclaredProject extends v.InferOutput<typeof PROJECT> {
   /** Changes with the files, those that they name, and the variables that they use. */

@@ -7,7 +7,7 @@ import type { StatePaths } from "../../base/platform/state_paths.ts";
 import { declaredBinds } from "../../sandbox/binds.ts";
 import { type Proposal, renderManifest } from "./render.ts";
 
-/** Fixes what a key can fix, and adds the rest to the omissions. The default stack is one without a fault, if any is. */
+/** Fixes what a key can fix, and adds the rest to the omissions.  */
 export async function checked(
   proposal: Proposal,
   path: string,
@@ -35,19 +35,14 @@ export async function checked(
       throw error;
     }
   };
-  const faulty = new Set<string>();
+
   for (const stack of proposal.stacks) {
     let fault = await faultOf(stack.name);
     if (hasCode(fault, "dockerfile.unpinned")) {
       stack.set(["allow_unpinned"], true, "An ADD fetches what can change. `bosn up --rebuild` fetches it again.");
       fault = await faultOf(stack.name);
     }
-    if (!fault) continue;
-    faulty.add(stack.name);
-    stack.omit(`it will not run yet: ${fault.message} ${fault.next}`);
+    if (fault) stack.omit(`it will not run yet: ${fault.message} ${fault.next}`);
   }
-  return {
-    ...proposal,
-    stacks: proposal.stacks.toSorted((a, b) => Number(faulty.has(a.name)) - Number(faulty.has(b.name))),
-  };
+  return proposal;
 }
