@@ -16,6 +16,12 @@ export interface KnownProject {
   readonly statedDirectories: readonly string[];
   /** Where bosn last saw a call for the project. That is all that is known once its containers have gone. */
   readonly rememberedDirectory: string | undefined;
+  readonly hasReservedPorts: boolean;
+}
+
+/** Whether `ls` and `status` show the project: it has containers, or bosn keeps something of it. */
+export function isListed({ containers, rows, hasReservedPorts }: KnownProject): boolean {
+  return containers.length > 0 || rows.length > 0 || hasReservedPorts;
 }
 
 /** The name of the object's project. A container that only inherited the label from its image has none. */
@@ -43,6 +49,7 @@ export function knownProjects(listing: Listing | undefined, registry: Registry |
       rows: rowsOf.get(name) ?? [],
       statedDirectories: [...new Set(containers.flatMap(({ labels }) => labels[COMPOSE_DIRECTORY] || []))],
       rememberedDirectory: remembered.get(name),
+      hasReservedPorts: withPorts.includes(name),
     }];
   }));
 }

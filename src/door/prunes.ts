@@ -95,7 +95,7 @@ export async function pruneCaches(
         const object = seen.get(facts.key);
         const users = row
           ? (usesOf.get(facts.key) ?? []).map(({ workspace }) => workspace)
-          : [builders.get(facts.key) ?? ""];
+          : [builders.get(facts.key)].filter((builder) => builder !== undefined);
         return facts.kind === kind && yieldsToPrune(facts, users, caller.workspace.id) && matches({
           labels: object?.labels ?? {},
           createdAt: row?.createdAt ?? facts.lastUsedAt,

@@ -53,7 +53,8 @@ export function handlerOf(
   inWorktree: boolean = false,
 ): ((exchange: Exchange, request: DoorRequest) => Promise<void>) | undefined {
   const line = `${method} ${path}`;
-  if (line === "GET /containers/json" && listedProject(query.get("filters"))) return listProject;
+  const project = line === "GET /containers/json" ? listedProject(query.get("filters")) : undefined;
+  if (project !== undefined) return (exchange, request) => listProject(exchange, request, project);
   const route = [...ROUTES, ...inWorktree ? WORKTREE_ROUTES : []].find(([pattern]) => pattern.test(line));
   return route && (async (exchange, request) => {
     const [pattern, handle] = route;

@@ -117,9 +117,9 @@ export function listedProject(filters: string | null): string | undefined {
 }
 
 /** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. Any other listing only reads. */
-export async function listProject(exchange: Exchange, request: DoorRequest): Promise<void> {
+export async function listProject(exchange: Exchange, request: DoorRequest, project: string): Promise<void> {
   const { store: { registry, engine }, caller } = request;
-  const project = listedProject(exchange.query.get("filters")) ?? "";
+
   const isExpected = request.compose !== undefined && (request.compose.project ?? project) === project;
   if (exchange.isFromCompose && !isExpected) await refuseIfMistaken(request, project);
   const { workspace, stack } = ownerOfClient(caller);

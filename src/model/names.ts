@@ -10,7 +10,7 @@ export function volumeName(
   stack: { readonly name: string; readonly family?: string },
   volume: Pick<Resource, "name" | "scope">,
   workspace: string,
-  generation: string,
+  generation: string = "",
 ): string {
   if (volume.scope === "machine") return `bosn-m-${stack.family ?? stack.name}-${volume.name}`;
   const owner = `${stack.name}-${sha256(workspace).slice(0, 10)}`;

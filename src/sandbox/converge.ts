@@ -41,14 +41,14 @@ export async function converge(
   const { lease } = requester;
   // A pull or build can set off a collection, which must not take the volumes that the command is about to use.
   const reserved = new Set<string>();
-  const reserve = (generation: string): void => {
+  const reserve = (generation: string | undefined): void => {
     const keys = volumeKeys(registry, stack, { workspace: lease.workspace.id, generation }).filter((key) =>
       !reserved.has(key)
     );
     if (keys.length > 0) lease.reserve(keys);
     for (const key of keys) reserved.add(key);
   };
-  reserve(registry.uses.currentGeneration(lease.owner) ?? "");
+  reserve(registry.uses.currentGeneration(lease.owner));
 
   const { inputs, image } = await retryIfEdited(requester, () => currentImage(deps, requester, stack, reserve));
   const converged = await convergeOn(deps, requester, stack, {

@@ -13,7 +13,8 @@ import { realPath } from "../store/scope/workspace.ts";
 /** A `fork` has its own volumes, except for those with machine scope. */
 export interface VolumeOwner {
   readonly workspace: string;
-  readonly generation: string;
+  /** Undefined before the stack's first build, when it has no volume of the `spec` scope yet. */
+  readonly generation: string | undefined;
   readonly fork?: string;
 }
 

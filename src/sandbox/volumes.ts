@@ -101,7 +101,7 @@ async function mainCheckoutsVolume(
   const directory = worktree && inMainCheckout(worktree, workspace.directory);
   if (directory === undefined || !exists(directory)) return undefined;
   const { id } = lookUpWorkspace(registry, directory);
-  const generation = registry.uses.currentGeneration({ workspace: id, stack: stack.name }) ?? "";
+  const generation = registry.uses.currentGeneration({ workspace: id, stack: stack.name });
   const name = namesOf(registry, stack, volume, { workspace: id, generation })
     .find((one) => registry.resources.get(resourceKey("volume", one))?.state === "live");
   return name === undefined ? undefined : await objects.volume(name);

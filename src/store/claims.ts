@@ -85,7 +85,8 @@ export class Claims {
   }
 
   recordOf({ key, sandbox }: Resource): SandboxRecord | undefined {
-    return this.#records.get(sandboxId(sandbox, this.usesOf(key)[0]?.stack ?? ""));
+    const [use] = this.usesOf(key);
+    return use && this.#records.get(sandboxId(sandbox, use.stack));
   }
 
   /** Where a workspace is now, or where it last was. */

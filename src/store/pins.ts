@@ -63,7 +63,8 @@ export function applyPinSetting(
 export function reviewPins(registry: Registry, stack: Stack, workspace: string, requestId: number, now: number): void {
   const uses = registry.uses.of(workspace);
   for (const use of uses.filter((one) => stackOf(one.stack) === stack.name && one.requestId <= requestId)) {
-    const volume = pinnedVolume(usedVolume(use) ?? "");
+    const marker = usedVolume(use);
+    const volume = marker === undefined ? undefined : pinnedVolume(marker);
     const pin = volume === undefined ? undefined : registry.resources.get(use.resource);
     if (!pin || volume === undefined) continue;
     const setting = pinSetting(stack, volume, { workspace, registryId: registry.id, uses });

@@ -5,8 +5,8 @@ import { stackFromDockerfile, stackFromImage } from "../../src/cli/init/from_doc
 import { renderManifest } from "../../src/cli/init/render.ts";
 import { parseManifest } from "../../src/config/manifest/manifest.ts";
 
-function load(stacks: readonly StackDraft[], origin = "a test") {
-  const text = renderManifest({ origin, stacks, omissions: [] });
+function load(stack: StackDraft, origin = "a test") {
+  const text = renderManifest({ origin, stack, omissions: [] });
   return { text, stacks: [...parseManifest("/p/bosn.toml", text, "/p").stacks.values()] };
 }
 
@@ -18,7 +18,7 @@ Deno.test("any text stays text, in keys, values and comments", () => {
     stack.set(["image"], "x", comment);
     stack.set(["env", key], held);
     stack.omit(comment);
-    assert.deepEqual(load([stack], comment).stacks.map(({ env }) => env), [{ [key]: held }]);
+    assert.deepEqual(load(stack, comment).stacks.map(({ env }) => env), [{ [key]: held }]);
   }));
 });
 
@@ -30,7 +30,7 @@ Deno.test("each language's downloads are machine-wide, and its build output the 
     "package.json pnpm-lock.yaml": "node_modules:stack npm:machine pnpm:machine",
   };
   for (const [files, want] of Object.entries(cases)) {
-    const [{ volumes, env }] = load([stackFromImage("x", { root: ".", files: files.split(" ") })]).stacks;
+    const [{ volumes, env }] = load(stackFromImage("x", { root: ".", files: files.split(" ") })).stacks;
     assert.equal(volumes.map(({ name, scope }) => `${name}:${scope}`).join(" "), want);
     for (const { destination } of volumes) {
       assert.ok(destination.startsWith("/workspace/") || Object.values(env).includes(destination), destination);
@@ -40,7 +40,7 @@ Deno.test("each language's downloads are machine-wide, and its build output the 
 
 Deno.test("the stage with the tools is the target", () => {
   const targetOf = (text: string) => {
-    const [{ source }] = load([stackFromDockerfile("Dockerfile", text, { root: ".", files: [] })]).stacks;
+    const [{ source }] = load(stackFromDockerfile("Dockerfile", text, { root: ".", files: [] })).stacks;
     return source.from === "dockerfile" && source.target;
   };
   assert.equal(targetOf("FROM a"), undefined);

@@ -93,7 +93,7 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
     const created = object.kind === "volume"
       ? Date.parse(object.createdAt ?? "")
       : (images.get(object.id)?.Created ?? 0) * SECOND;
-    const used = lastUses.get(object.kind === "network" ? object.names[0] ?? "" : object.id);
+    const used = lastUses.get(object.kind === "network" ? object.names[0] ?? object.id : object.id);
     return { object, bytes: sizeOf(object), lastUsedAt: Math.max(used ?? 0, created || 0) || null };
   });
   const own = totalBytes(items.filter(({ object }) => object.kind === "image"));

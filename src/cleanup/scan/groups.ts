@@ -77,7 +77,7 @@ function placeOf(
 /** Puts each object into one group, and finds the directory of each project and workspace. */
 export function groupContents({ listing, items }: Contents, registry: Registry | undefined, cwd: string): Group[] {
   const rows = registry?.resources.all() ?? [];
-  const matched = matchObjects(rows, listing, registry?.id ?? "");
+  const matched = registry ? matchObjects(rows, listing, registry.id) : new Map<string, EngineObject>();
   const rowOf = new Map(rows.flatMap((row) => matched.has(row.key) ? [[matched.get(row.key), row]] : []));
   const links = listing.containers.flatMap((user) => heldBy(user).map((held) => ({ held, user })));
   const usersOf = Map.groupBy(links, ({ held }) => held);

@@ -17,7 +17,7 @@ export function adoptionFindings(call: Call, listing: Listing, registry: Registr
   const settled = withoutAdopted(listing, registry);
   const python = pythonsPart(call, settled, ours);
   const registries = objectsByRegistry(settled);
-  const empty = (!registry || mayChangeId(registry)) && !registries.has(ours ?? "");
+  const empty = (!registry || mayChangeId(registry)) && (ours === undefined || !registries.has(ours));
 
   const others = [...registries].flatMap(([id, objects]) => {
     // Python bosn's registry is reported only after its warm volumes have been adopted.

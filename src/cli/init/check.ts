@@ -7,7 +7,7 @@ import type { StatePaths } from "../../base/platform/state_paths.ts";
 import { declaredBinds } from "../../sandbox/binds.ts";
 import { type Proposal, renderManifest } from "./render.ts";
 
-/** Fixes what a key can fix, and adds the rest to the omissions.  */
+/** Fixes what a key can fix, and adds the rest to the omissions. */
 export async function checked(
   proposal: Proposal,
   path: string,
@@ -36,7 +36,8 @@ export async function checked(
     }
   };
 
-  for (const stack of proposal.stacks) {
+  const { stack } = proposal;
+  if (stack) {
     let fault = await faultOf(stack.name);
     if (hasCode(fault, "dockerfile.unpinned")) {
       stack.set(["allow_unpinned"], true, "An ADD fetches what can change. `bosn up --rebuild` fetches it again.");

@@ -44,7 +44,7 @@ export function proposeFromCompose(cwd: string, given: string, manifestDirectory
     );
   const files = override ? [file, override] : file;
   stack.set(["compose_file"], files, "Its services start beside the sandbox, which reaches them by name.");
-  return { origin: file, stacks: [stack], omissions: [] };
+  return { origin: file, stack, omissions: [] };
 }
 
 /** Proposes a manifest with no stack, which means the devcontainer.json beside it. */
@@ -59,7 +59,7 @@ export function proposeFromDevContainer(cwd: string, manifestDirectory: string):
     const message = `A manifest finds ${path} only if it is in ${directory}.`;
     throw new BosnError("init.failed", message, "Give --output a file in that directory.");
   }
-  return { origin: spelledFrom(manifestDirectory, path), stacks: [], omissions: [] };
+  return { origin: spelledFrom(manifestDirectory, path), omissions: [] };
 }
 
 /** Starts from the first that the directory has of a Dockerfile, a Compose file, a devcontainer.json and a language. */
@@ -84,5 +84,5 @@ export function proposeFromDirectory(cwd: string, manifestDirectory: string): Pr
     ...compose ? [`${compose}: to start its services too, add \`compose_file = "${compose}"\``] : [],
     ...hasDevContainer ? ["devcontainer.json: to start from it, use `bosn init --devcontainer`"] : [],
   ];
-  return { origin: own.origin, stacks: [own.stack], omissions };
+  return { ...own, omissions };
 }

@@ -5,9 +5,9 @@ import type { Entry, StackDraft, Value } from "./draft.ts";
 export interface Proposal {
   /** What it was made from, for people. */
   readonly origin: string;
-  /** The first is the default. With none, the manifest means the devcontainer.json beside it. */
-  readonly stacks: readonly StackDraft[];
-  /** Omissions that belong to no single stack. */
+  /** Without one, the manifest means the devcontainer.json beside it. */
+  readonly stack?: StackDraft;
+  /** Omissions that do not belong to the stack. */
   readonly omissions: readonly string[];
 }
 
@@ -43,22 +43,23 @@ function omissionLines(omissions: readonly string[]): string[] {
   return omissions.length === 0 ? [] : ["Not carried:", ...omissions.map((one) => `- ${one}`)].map(commentLine);
 }
 
-function stackParagraphs({ name, entries, omissions }: StackDraft, isDefault: boolean): string[][] {
+function stackParagraphs({ name, entries, omissions }: StackDraft): string[][] {
   const inGroup = (index: number): string[] =>
     entries.filter(({ key }) => GROUPS.indexOf(key[0] ?? "") === index).flatMap(entryLines);
   return [
-    [`[stack.${keyText(name)}]`, ...isDefault ? ["default = true"] : [], ...inGroup(-1)],
+    [`[stack.${keyText(name)}]`, ...inGroup(-1)],
     ...GROUPS.map((_, index) => inGroup(index)),
     omissionLines(omissions),
   ];
 }
 
-export function renderManifest({ origin, stacks, omissions }: Proposal): string {
+export function renderManifest({ origin, stack, omissions }: Proposal): string {
   const paragraphs = [
     [`Written by \`bosn init\` from ${origin}.`, "Run a command with `bosn run -- CMD`."].map(commentLine),
     omissionLines(omissions),
-    ...stacks.flatMap((stack, index) => stackParagraphs(stack, index === 0 && stacks.length > 1)),
-    stacks.length === 0 ? [commentLine(`This file declares no stack, so commands run as ${origin} describes.`)] : [],
+    ...stack
+      ? stackParagraphs(stack)
+      : [[commentLine(`This file declares no stack, so commands run as ${origin} describes.`)]],
     ["A task names a command; `bosn test` would run this one.", "[task.test]", 'cmd = "make test"'].map(commentLine),
   ];
   return `${paragraphs.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n")}\n`;

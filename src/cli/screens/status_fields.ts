@@ -67,6 +67,7 @@ export function statusFields(status: StatusView, policy: ResolvedPolicy): object
       removed_early: status.leftEarly.map(({ name, at, reason }) => ({ name, reason, at: at / 1000 })),
     },
     snapshots: status.trash.snapshots,
+    projects: status.projects.map(({ name, isRunning }) => ({ name, running: isRunning })),
     leases: status.leases,
     attribution: status.byOwner.map(({ kind, ...group }) => ({ ...group, role: kind })),
     decisions: resources.map((resource) => ({ ...resourceFields(resource), eligible: resource.goes })),

@@ -213,6 +213,12 @@ function earlyRemovalLines({ leftEarly, now }: StatusView, all: boolean): string
   return lines.flatMap((line, index) => labelled(index === 0 ? "Early" : "", line));
 }
 
+function composeLines({ projects }: StatusView): string[] {
+  if (projects.length === 0) return [];
+  const running = projects.filter(({ isRunning }) => isRunning).length;
+  return labelled("Compose", `${plural(projects.length, "project")}, ${running} running. \`bosn ls\` lists them.`);
+}
+
 function snapshotLines({ trash: { snapshots: { count, bytes } } }: StatusView): string[] {
   if (count === 0) return [];
   return labelled(
@@ -269,6 +275,7 @@ export function statusText(
       ...trashLines(status, undo),
       ...earlyRemovalLines(status, all),
       ...snapshotLines(status),
+      ...composeLines(status),
       ...here ? labelled("Here", here) : [],
       ...policyLines(policy),
     ],

@@ -1,6 +1,5 @@
 import { dirname, resolve } from "node:path";
 import { BosnError, messageOf } from "../../base/errors.ts";
-import { plural } from "../../base/text.ts";
 import { checked } from "../init/check.ts";
 import { proposeFromCompose, proposeFromDevContainer, proposeFromDirectory } from "../init/propose.ts";
 import { type Proposal, renderManifest } from "../init/render.ts";
@@ -14,17 +13,17 @@ const OMISSIONS_SHOWN = 20;
 
 export async function main(call: Call): Promise<number> {
   const path = resolve(call.cwd, call.value("output") ?? MANIFEST_NAME);
-  const { origin, stacks, omissions } = await writeManifest(call, path).catch((error: unknown) => {
+  const { origin, stack, omissions } = await writeManifest(call, path).catch((error: unknown) => {
     if (error instanceof BosnError && error.code === "init.failed") throw error;
     const next = error instanceof BosnError ? error.next : "Check that the path exists, and its permissions.";
     throw new BosnError("init.failed", `${path} was not written: ${messageOf(error)}`, next, error);
   });
-  const names = stacks.length > 0 ? stacks.map(({ name }) => name) : ["default"];
-  const notCarried = [...omissions, ...stacks.flatMap(({ name, omissions }) => omissions.map((o) => `${name}: ${o}`))];
-  return call.report({ path, from: origin, stacks: names, not_carried: notCarried }, () =>
+  const name = stack?.name ?? "default";
+  const notCarried = [...omissions, ...stack?.omissions.map((omission) => `${name}: ${omission}`) ?? []];
+  return call.report({ path, from: origin, stacks: [name], not_carried: notCarried }, () =>
     [
       `wrote ${path}`,
-      `${plural(names.length, "stack")} from ${origin}: ${names.join(", ")}`,
+      `1 stack from ${origin}: ${name}`,
       ...notCarried.length > 0 ? ["Not carried (the file lists these too):"] : [],
       ...abridged(notCarried, OMISSIONS_SHOWN),
     ].join("\n"));

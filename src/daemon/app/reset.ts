@@ -33,7 +33,7 @@ export async function reset(
   const ofProject = volumes.filter(({ labels }) =>
     record.compose && labels[COMPOSE_PROJECT] === record.compose.project
   );
-  const generation = uses.currentGeneration({ workspace, stack: ownerNameOf(target) }) ?? "";
+  const generation = uses.currentGeneration({ workspace, stack: ownerNameOf(target) });
   const names = declared
     ? namesOf(registry, stack, declared, { workspace, generation, fork: record.parent && record.key })
     : ofProject.filter(({ labels }) => labels[COMPOSE_VOLUME] === request.volume).map(({ id }) => id);

@@ -1,6 +1,6 @@
 // The Compose projects that bosn knows, with their ports.
 import { totalBytes } from "../../base/units.ts";
-import { knownProjects } from "../../compose/known_projects.ts";
+import { isListed, knownProjects } from "../../compose/known_projects.ts";
 import { parsePort } from "../../door/isolation/ports.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
@@ -37,9 +37,7 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
   const { engine, listing } = await reader.list();
   const published = engine ? await readPublishedPorts(engine.api) : [];
   const moved = registry?.isolation.ports() ?? [];
-  const listed = [...knownProjects(listing, registry).values()].filter(({ name, containers, rows }) =>
-    containers.length > 0 || rows.length > 0 || moved.some(({ project }) => project === name)
-  );
+  const listed = [...knownProjects(listing, registry).values()].filter(isListed);
 
   return listed.map(({ name, containers: members, rows, statedDirectories, rememberedDirectory }): ProjectView => {
     const own = rows.length > 0 ? rows : undefined;

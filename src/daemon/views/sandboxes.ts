@@ -70,7 +70,7 @@ export function scopeHere(reader: Reader, listing: Listing | undefined): ScopeHe
   const summary = summaryOf(registry, target.record, listing);
   const imageId = listing?.containers.find(({ names }) => names[0] === summary.container)?.imageId;
   const tags = listing?.images.find(({ id }) => id === imageId)?.names ?? [];
-  const [pack] = packNames(registry?.id ?? "", tags);
+  const [pack] = registry ? packNames(registry.id, tags) : [];
   const { source, mounts } = target.effectiveStack;
   const declared = source.from === "image" && (!imageId || tags.includes(source.reference))
     ? source.reference

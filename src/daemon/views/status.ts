@@ -2,6 +2,7 @@
 import { SECOND, systemClock } from "../../base/clock.ts";
 import { totalBytes } from "../../base/units.ts";
 import { SpaceGauge } from "../../cleanup/disk/space_gauge.ts";
+import { isListed, knownProjects } from "../../compose/known_projects.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
 import { advisories } from "../../cleanup/gc/advisories.ts";
 import { lapsedLeases, takeInventory } from "../../cleanup/gc/inventory.ts";
@@ -62,6 +63,8 @@ export interface StatusView {
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
   readonly kept: readonly KeptNote[];
+  /** The Compose projects, as `ls`, `scan` and `why` know them. */
+  readonly projects: readonly { readonly name: string; readonly isRunning: boolean }[];
   /** `bosn disable` has turned collection off. */
   readonly isDisabled: boolean;
   readonly trash: TrashView;
@@ -158,6 +161,10 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
     leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
     advisories: listing ? advisories(usageAfter, policy, staying) : [],
     kept: keptNotes(staying, records.resources, registry.get(HELD_WRITERS) ?? [], policy),
+    projects: [...knownProjects(listing, registry).values()].filter(isListed).map(({ name, containers }) => ({
+      name,
+      isRunning: containers.some(({ state }) => state === "running"),
+    })),
     isDisabled: exists(reader.viewer.paths.disabled),
     trash: await trashView(reader.viewer.paths, policy),
     leftEarly: registry.history.since(LEFT_TRASH_EARLY, now - policy.trash_ttl * SECOND)

@@ -33,7 +33,7 @@ function adviceOn({ store, worktree, caller, policy }: DoorRequest, what: string
   const labelled = bosnLabelsOf(holder)?.workspace;
   const directory = holder[COMPOSE_DIRECTORY] ??
     store.registry.workspaces.all().find(({ id, directory }) =>
-      [directory, opaqueWorkspaceId(id)].includes(labelled ?? "")
+      labelled === directory || labelled === opaqueWorkspaceId(id)
     )?.directory;
   const there = directory && checkoutRootOf(directory);
   const here = worktree?.root ?? checkoutRootOf(caller.workspace.directory);

@@ -14,8 +14,8 @@ const TAKEN = [
 
 export function withService(dev: DevContainer, project: DeclaredProject): DevContainer {
   const { source, source: { workspace }, config, written } = dev;
-  const name = dev.compose?.replaced ?? "";
-  const service = project.services[name];
+  const name = dev.compose?.replaced;
+  const service = name === undefined ? undefined : project.services[name];
   if (!service) return dev;
   const { build, volumes } = service;
   const context = build?.context ?? workspace;
