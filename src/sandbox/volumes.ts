@@ -34,7 +34,7 @@ export async function attachVolume(
   { lease, watcher }: Requester,
   stack: Stack,
   volume: Volume,
-  owner: VolumeOwner,
+  owner: VolumeOwner & { readonly generation: string },
   seeder?: Seeder,
 ): Promise<AttachedVolume> {
   const { engine: { objects }, registry, clock } = lease.store;

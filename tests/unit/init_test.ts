@@ -61,7 +61,7 @@ Deno.test("a Dockerfile's own variables are expanded in its bases and settings",
     "FROM $KIND-$TARGETOS AS chosen",
     "FROM $BARE",
   ].join("\n");
-  const made = load([stackFromDockerfile("Dockerfile", text, { root: ".", files: ["go.mod"] })]);
+  const made = load(stackFromDockerfile("Dockerfile", text, { root: ".", files: ["go.mod"] }));
   for (
     const line of ['target = "chosen"', 'family = "go-me"', '["auto:81", "auto:82"]', '"/srv/db"', "$OF_THE_IMAGE"]
   ) {
