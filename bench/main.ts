@@ -19,6 +19,8 @@ import { table } from "./support/report.ts";
 import { trashBenchmark } from "./trash.ts";
 import { worktreesBenchmark } from "./worktrees.ts";
 
+import { routerBenchmark } from "./router.ts";
+
 interface Benchmark {
   readonly name: string;
   readonly summary: string;
@@ -54,6 +56,7 @@ const BENCHMARKS: readonly Benchmark[] = [
     summary: "Removing, restoring and packing volumes, and a snapshot's pause (needs root)",
     run: trashBenchmark,
   },
+  { name: "router", summary: "Connections and queries through the port router (needs root)", run: routerBenchmark },
   { name: "shims", summary: "What the shims and the hook add to a call (needs root)", run: shimsBenchmark },
   { name: "worktrees", summary: "Compose in an isolated worktree, and seeding (needs root)", run: worktreesBenchmark },
   {

@@ -4,6 +4,7 @@ import { nearest } from "../base/nearest.ts";
 import { MIB } from "../base/units.ts";
 import { VERSION } from "../base/version.ts";
 import { load } from "../base/platform/load.ts";
+import { reviveRouter } from "../door/router/presence.ts";
 import { type Arguments, checkOperands, mentionsJson, parseArguments, usageError } from "./arguments.ts";
 import { Call } from "./call.ts";
 import { printFailure } from "./output.ts";
@@ -19,6 +20,8 @@ export async function main(argv: readonly string[]): Promise<number> {
     if (call.has("help") || call.word === "") {
       return await (await load<typeof import("./help.ts")>("cli/help.ts")).showHelp(call, call.word);
     }
+    const paths = call.has("router") ? undefined : attempt(() => call.paths);
+    if (paths) await reviveRouter(paths, call.host);
     return await (await codeOf(call.verb)).main(call);
   } catch (error) {
     return printFailure(failureOf(error), json);

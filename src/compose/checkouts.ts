@@ -18,6 +18,8 @@ export const HOW_TO_ISOLATE = 'Run `bosn enable --isolate`, or set compose_isola
 
 export interface ComposeSettings extends WorktreeSettings {
   readonly isolation: ComposeIsolation;
+  /** The user did not ask for isolation, but a stack has started Compose services here. */
+  readonly isOnlyForStack: boolean;
 }
 
 /** A checkout in which a stack has started Compose services is always isolated. */
@@ -25,7 +27,8 @@ export function composeSettings(directory: string, policy: Policy, registry?: Re
   const served = registry?.sandboxes.all().flatMap(({ compose }) => compose?.directory ?? []) ?? [];
   const isServed = served.some((one) => checkoutRootOf(one) === checkoutRootOf(directory));
   const settings = readWorktreeSettings(locateManifest(directory, undefined)?.path);
-  return { ...settings, isolation: isServed ? "always" : settings.isolation ?? policy.compose_isolation };
+  const asked = settings.isolation ?? policy.compose_isolation;
+  return { ...settings, isolation: isServed ? "always" : asked, isOnlyForStack: isServed && asked === "off" };
 }
 
 /** The same place as a linked worktree's directory in its main checkout, or that checkout's root if it lacks the place. */

@@ -24,7 +24,7 @@ const REMOTE_FILE = /^(\w+:\/\/|git@)/;
 const MOST_ALIASES = 10_000;
 const SWITCHES = ["--all-resources", "--compatibility", "--dry-run", "--verbose", "--no-ansi", "--help"];
 
-function textOf(path: string): string | undefined {
+export function textOf(path: string): string | undefined {
   // Reading a pipe would take its content from Compose.
   return attempt(() => Deno.statSync(path).isFile ? Deno.readTextFileSync(path) : undefined);
 }
@@ -50,11 +50,15 @@ const DOCUMENT = v.object({
 });
 type Document = v.InferOutput<typeof DOCUMENT>;
 
-/** Every value is read as text, as Compose reads a name. */
 function documentsIn(yaml: string): Document[] {
+  return readDocuments(yaml, DOCUMENT);
+}
+
+/** Reads the part of a Compose file that `schema` describes. Every value is read as text, as Compose reads a name. */
+export function readDocuments<T>(yaml: string, schema: v.GenericSchema<unknown, T>): T[] {
   const options = { schema: "failsafe", merge: true, uniqueKeys: false, logLevel: "silent" } as const;
-  const read = (document: YamlDocument): Document | undefined =>
-    attempt(() => v.parse(DOCUMENT, document.toJS({ maxAliasCount: MOST_ALIASES })));
+  const read = (document: YamlDocument): T | undefined =>
+    attempt(() => v.parse(schema, document.toJS({ maxAliasCount: MOST_ALIASES })));
   return (attempt(() => parseAllDocuments(yaml.replace(/\r\n?/g, "\n"), options)) ?? []).flatMap((document) =>
     read(document) ?? []
   );
@@ -100,6 +104,13 @@ export interface ProjectPlace {
   readonly areNamesStatic: boolean;
   /** The names of the volumes that its files call external. */
   readonly externalNames: readonly string[];
+  /** By key, the networks that its files give a name. */
+  readonly networkNames: Readonly<Record<string, string>>;
+  /** Its Compose files, and the env files from which Compose takes its own variables. */
+  readonly files: readonly string[];
+  readonly settingsFiles: readonly string[];
+  /** Puts the project's variables into a value from its files. */
+  filled(value: string): string;
 }
 
 /**
@@ -164,6 +175,14 @@ export function findProject(cwd: string, environment: Environment, args: readonl
     externalNames: documents.flatMap(({ volumes }) => Object.entries(volumes))
       .filter(([, { external }]) => external !== undefined && external !== "false")
       .map(([key, { name = key }]) => filled(name)),
+    networkNames: Object.fromEntries(
+      documents.flatMap(({ networks }) => Object.entries(networks)).flatMap(([key, { name }]) =>
+        name ? [[key, filled(name)]] : []
+      ),
+    ),
+    files: files.map((file) => resolve(cwd, file)),
+    settingsFiles,
+    filled,
   };
 }
 

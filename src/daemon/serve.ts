@@ -9,6 +9,7 @@ import { socketOf } from "../base/platform/socket.ts";
 import { prepareStateDirectory, type StatePaths, statePaths, unwritableState } from "../base/platform/state_paths.ts";
 import { LivePolicy } from "../config/policy/live_policy.ts";
 import type { Override } from "../config/policy/policy_keys.ts";
+import { reviveRouter } from "../door/router/presence.ts";
 import { writeEndpoint } from "./protocol/endpoint.ts";
 import { Registry } from "../store/registry/registry.ts";
 import { dropReserveFile, restoreReserveFile } from "../store/registry/reserve_file.ts";
@@ -164,6 +165,7 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   const busy = !server.idle || maintenance.running || jobs.unfinished().length > 0 ||
     daemon.services.running().length > 0 || daemon.doors.busy || daemon.link.current?.upkeep.isBusy;
   void daemon.doors.tick();
+  void reviveRouter(paths, daemon.host);
   void daemon.settleNowAndThen();
   void daemon.predecessors.refresh();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.

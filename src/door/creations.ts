@@ -23,11 +23,14 @@ import { useImage } from "../store/images.ts";
 import { type Described, describedBy, projectSubject, spreadKeeping } from "../store/keeping.ts";
 import type { Lease } from "../store/lease.ts";
 import { type Answer, type Exchange, jsonAnswer } from "./exchange.ts";
+import { translateNetwork } from "./isolation/bodies.ts";
 import { explainClash, sharingWarnings, withWarnings } from "./isolation/clashes.ts";
 import { isolateContainer } from "./isolation/containers.ts";
 import { nameFor, sharedAs } from "./isolation/names.ts";
 import { withSmallSubnet } from "./isolation/networks.ts";
 import { seedIfListed } from "./isolation/seeding.ts";
+import { tellRouter } from "./isolation/starts.ts";
+import { shownAnswer } from "./isolation/views.ts";
 import {
   excessIn,
   type JsonObject,
@@ -185,6 +188,7 @@ function takeOwnName(creation: Creation, kind: "volume" | "network", body: JsonO
 export const createNetwork: Create = async (exchange, creation, body) => {
   const { objects } = creation.store.engine;
   takeOwnName(creation, "network", body);
+  translateNetwork(body, (kind, name) => nameFor(creation, kind, name));
   mergeAt(body, "Labels", labelsFor(creation, "network"));
   let answer = await withSmallSubnet(creation, body, (sent) => forward(exchange, creation, sent));
   while (
@@ -218,7 +222,7 @@ export const createVolume: Create = async (exchange, creation, body) => {
     if (name) await useVolume(creation, name);
   });
   if (name && !existing) await seedIfListed(creation, creation.lease, name, original);
-  return answer;
+  return creation.worktree ? shownAnswer(exchange, creation, "volume", answer) : answer;
 };
 
 /** Leases a volume before it exists. Otherwise a prune could find it by its labels, and take it before its first use. */
@@ -279,6 +283,8 @@ export const createContainer: Create = async (exchange, creation, body) => {
     noteReplacedVolumes(registry, container);
     offerForProbes(registry, container.imageId);
     warnings.push(...sharingWarnings(creation, container, textAt(body, "Image")));
+    // The container may be started past the door.
+    using _told = await tellRouter(creation, container, "exists");
   });
   return withWarnings(await explainClash(creation, answer, name), warnings);
 };

@@ -24,6 +24,7 @@ import { isListing, relayListing } from "./listings.ts";
 import { clientOf } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
 import type { DoorBackend, DoorReport, DoorRequest } from "./request.ts";
+import { RouterControl } from "./router/control.ts";
 import { DoorSockets } from "./sockets.ts";
 import { Tickets, TICKETS_LAST_MS } from "./tickets.ts";
 
@@ -371,7 +372,8 @@ export class Doors {
     const behind = await disk.isLocal() && address.transport === "unix" ? address.path : ENGINES_OWN_SOCKET;
     const workspace = this.#workspaceOf(door);
     const worktree = linkedWorktreeOf(door.namesOf ? lookUpWorkspace(this.#parts.registry, door.namesOf) : workspace);
-    if (worktree && exchange.path !== "/containers/json") {
+    // Compose begins with this listing, beside which the names can still be worked out.
+    if (worktree && !(exchange.isFromCompose && exchange.path === "/containers/json")) {
       await this.#namings.get(worktree.token)?.catch((error) => exchange.isFromCompose && Promise.reject(error));
     }
     return {
@@ -382,6 +384,7 @@ export class Doors {
       report: door.callId === undefined ? undefined : door.report,
       proxies: door.proxies,
       compose: door.compose,
+      router: new RouterControl(this.#parts.paths, this.#parts.host),
       log,
       mountable: (path) => this.#sockets.isDoor(path) ? behind : path,
       collect,

@@ -41,6 +41,8 @@ export function failureText({ code, message, next }: Failure): string {
 export class Exchange implements Disposable {
   /** Decoded, and without the version. */
   path: string;
+  /** As the client sent it, before any `redirect`. */
+  readonly originalPath: string;
   readonly query: URLSearchParams;
   /** The N of API version 1.N, if the client named one. */
   readonly minor: number | undefined;
@@ -75,6 +77,7 @@ export class Exchange implements Disposable {
       url?.searchParams ?? new URLSearchParams(),
       minor ? Number(minor) : undefined,
     ];
+    this.originalPath = path;
     // The engine must read no second request from this connection, since the door would not see it.
     // It is two headers, because Podman upgrades only if the first says nothing else.
     headers.set("connection", headers.has("upgrade") ? "Upgrade\nclose" : "close");

@@ -1,6 +1,6 @@
 // Images are left unlabelled, so that they are the same as without the door. One is ours if the engine named it as
 // the result of a client's request, and did not have it when that request began.
-import type { BosnError } from "../base/errors.ts";
+import { BosnError } from "../base/errors.ts";
 import { randomHex } from "../base/text.ts";
 import type { BuildWatch } from "../cleanup/buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
@@ -11,6 +11,7 @@ import { isWorktree } from "../store/registry/workspaces.ts";
 import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../store/images.ts";
 import type { Lease } from "../store/lease.ts";
 import type { Exchange } from "./exchange.ts";
+import { movedBases } from "./isolation/names.ts";
 import { objectAt, parseObject, textAt } from "./json_body.ts";
 import { isNamedByCompose } from "./new_evidence.ts";
 import { isKeeping } from "./owners.ts";
@@ -46,7 +47,7 @@ const BASE_STEP = /\] load metadata for (\S+)$/;
 export class ClientBuild {
   readonly #status = new StatusReader();
   /** The images that its Dockerfile starts from. */
-  readonly #bases = new Set<string>();
+  readonly bases = new Set<string>();
   #imageKey: string | undefined;
 
   private constructor(
@@ -71,7 +72,7 @@ export class ClientBuild {
     for (const event of this.#status.read(statusResponse)) {
       this.watch.observe(event);
       const base = event.type === "step" ? BASE_STEP.exec(event.name)?.[1] : undefined;
-      if (base !== undefined) this.#bases.add(base);
+      if (base !== undefined) this.bases.add(base);
     }
   }
 
@@ -139,7 +140,7 @@ export class ClientBuild {
     const settle = async (): Promise<void> => {
       using _lease = this.lease;
       await lastStatus;
-      for (const reference of this.#bases) {
+      for (const reference of this.bases) {
         const base = await this.request.store.engine.objects.image(familiarName(reference)).catch(() => undefined);
         if (base) await this.lease.use("image", base.id, ({ proof }) => proof === "id");
       }
@@ -149,9 +150,19 @@ export class ClientBuild {
   }
 }
 
+/** This kind of build has its Dockerfile inside an archive, where the door cannot change a `FROM`. */
+function sharedBase(tag: string): BosnError {
+  return new BosnError(
+    "compose.shared",
+    `This build would start from another checkout's ${tag}.`,
+    "Build with buildx, which is Docker's default, or list that tag under [compose] shared in bosn.toml.",
+  );
+}
+
 /** POST /build, which serves both BuildKit and the classic builder. The latter makes an image of every step. */
 export async function build(exchange: Exchange, request: DoorRequest): Promise<void> {
   const started = await ClientBuild.begin(request, (reason) => Promise.resolve(exchange.cancel(reason)));
+  const moved = await movedBases(request).catch(() => []);
   const steps = new Map<string, "made" | "reused" | "base">();
   let next: "made" | "reused" | "base" = "made";
   let result = "";
@@ -163,6 +174,11 @@ export async function build(exchange: Exchange, request: DoorRequest): Promise<v
     if (textAt(frame, "id") === "moby.buildkit.trace") started.observe(Uint8Array.fromBase64(textAt(frame, "aux")));
     for (const event of buildah?.read(text) ?? []) started.watch.observe(event);
     if (/^Step \d+\/\d+ : /.test(text)) next = /^\S+ \S+ : FROM /i.test(text) ? "base" : "made";
+    const base = /^Step \d+\/\d+ : FROM (?:--\S+ )*(\S+)/i.exec(text)?.[1];
+    const misread = moved.find(({ original }) =>
+      [base, ...started.bases].some((one) => one && familiarName(one) === original)
+    );
+    if (misread) exchange.cancel(sharedBase(misread.original));
     if (text === " ---> Using cache\n") next = "reused";
     if (text.startsWith("--> Using cache ")) steps.set(text.slice("--> Using cache ".length).slice(0, 12), "reused");
     const step = /^ ---> ([0-9a-f]{12})\n$/.exec(text)?.[1];

@@ -5,7 +5,7 @@ import { decode, encode } from "../base/text.ts";
 import { isBosnsOwn, PROBE_LABEL, TRASH_LABEL, VAULT_LABEL } from "../model/labels.ts";
 import { isMarkerName } from "../model/names.ts";
 import type { Address } from "../base/platform/socket.ts";
-import type { Exchange } from "./exchange.ts";
+import type { Answer, Exchange } from "./exchange.ts";
 import { isJsonObject, labelsAt, textAt } from "./json_body.ts";
 
 const LISTINGS = ["/containers/json", "/volumes", "/images/json", "/system/df"];
@@ -28,9 +28,12 @@ function withoutHidden(value: unknown, depth: number): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutHidden(inner, depth - 1)]));
 }
 
-export async function relayListing(exchange: Exchange, engine: Address): Promise<void> {
-  const answer = await exchange.ask(engine, await exchange.text(), Infinity);
+export function withoutBosnsOwn(answer: Answer): Answer {
   const text = decode(answer.body);
-  if (answer.status !== 200 || !HINTS.some((hint) => text.includes(hint))) return await exchange.answer(answer);
-  await exchange.answer({ ...answer, body: encode(`${JSON.stringify(withoutHidden(JSON.parse(text), 2))}\n`) });
+  if (answer.status !== 200 || !HINTS.some((hint) => text.includes(hint))) return answer;
+  return { ...answer, body: encode(`${JSON.stringify(withoutHidden(JSON.parse(text), 2))}\n`) };
+}
+
+export async function relayListing(exchange: Exchange, engine: Address): Promise<void> {
+  await exchange.answer(withoutBosnsOwn(await exchange.ask(engine, await exchange.text(), Infinity)));
 }

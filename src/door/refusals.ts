@@ -10,6 +10,8 @@ export function refusalOf(error: unknown): Answer {
       "volume.half_removed",
       "compose.ambiguous",
       "compose.failed",
+      "compose.shared",
+      "port.unrouted",
       "manifest.invalid",
       "seed.failed",
       "seed.no_space",

@@ -15,6 +15,7 @@ import type { Worktree } from "../store/scope/worktree.ts";
 import type { ClientWriters } from "../cleanup/guard/client_writers.ts";
 import type { Client } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
+import { RouterControl } from "./router/control.ts";
 
 /** One call through the door: the workspace that made it, and the parts that serve it. */
 export interface DoorRequest extends DoorBackend {
@@ -28,6 +29,7 @@ export interface DoorRequest extends DoorBackend {
   readonly worktree?: Worktree;
   /** Absent unless the engine has an entry of its own. */
   readonly proxies?: Proxies;
+  readonly router: Pick<RouterControl, "ask">;
   /** For the path of a door's socket, the one that a container should mount in its place. */
   mountable(path: string): string;
   /** Work that goes on after the client has its answer, and is followed by a collection. */

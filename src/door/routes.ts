@@ -6,7 +6,9 @@ import { createContainer, createNetwork, createVolume, creating } from "./creati
 import type { Answer, Exchange } from "./exchange.ts";
 import { watchGrpcBuilds } from "./buildkit/grpc_builds.ts";
 import { build, pull, referenceOf } from "./images.ts";
-import { connectContainer, loadImages, showNetworks, translateTarget } from "./isolation/names.ts";
+import { parseFilters } from "./isolation/filters.ts";
+import { connectContainer, loadImages, translateTarget } from "./isolation/names.ts";
+import { followEvents, inspecting, showListing } from "./isolation/views.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -37,8 +39,13 @@ const ROUTES: readonly (readonly [RegExp, Handler])[] = [
   [/^(?:POST \/grpc|PRI )$/, watchGrpcBuilds],
 ];
 
+const LISTING = /^GET \/(?:containers\/json|volumes|networks\/?|images\/json)$/;
+
 const WORKTREE_ROUTES: typeof ROUTES = [
-  [/^GET \/networks(?:\/(.*))?$/, showNetworks],
+  [LISTING, showListing],
+  [/^GET \/networks\/(.+)$/, inspecting("network")],
+  [/^GET \/containers\/(.+)\/json$/, inspecting("container")],
+  [/^GET \/events$/, followEvents],
   [/^POST \/networks\/.+\/(?:dis)?connect$/, connectContainer],
   [/^POST \/images\/load$/, loadImages],
   [
@@ -53,9 +60,12 @@ export function handlerOf(
   inWorktree: boolean = false,
 ): ((exchange: Exchange, request: DoorRequest) => Promise<void>) | undefined {
   const line = `${method} ${path}`;
-  const project = line === "GET /containers/json" ? listedProject(query.get("filters")) : undefined;
+  const filters = parseFilters(query.get("filters"));
+  const project = line === "GET /containers/json" ? listedProject(filters) : undefined;
   if (project !== undefined) return (exchange, request) => listProject(exchange, request, project);
-  const route = [...ROUTES, ...inWorktree ? WORKTREE_ROUTES : []].find(([pattern]) => pattern.test(line));
+  // In the main checkout too, a name must not find the objects that worktrees have in its place.
+  const isByName = LISTING.test(line) && ("name" in filters || "reference" in filters);
+  const route = [...ROUTES, ...inWorktree || isByName ? WORKTREE_ROUTES : []].find(([pattern]) => pattern.test(line));
   return route && (async (exchange, request) => {
     const [pattern, handle] = route;
     const answer = translateTarget(exchange, request) ??

@@ -23,6 +23,10 @@ export class DoorSockets {
     this.#directory = encode(run).length <= LONGEST_DIRECTORY ? run : `/tmp/bosn-doors-${sha256(run).slice(0, 12)}`;
   }
 
+  get routerPath(): string {
+    return `${this.#directory}/router.sock`;
+  }
+
   pathOf({ workspace, stack }: Owner, { namesOf, callId, compose, overrides = [] }: DoorVariant = {}): string {
     const parts = [
       workspace,
@@ -30,6 +34,7 @@ export class DoorSockets {
       namesOf,
       callId,
       compose && `compose ${compose.project} ${compose.usesNothing}`,
+      compose?.onlyReads && "reads",
       ...overrides.map(({ key, text }) => `${key}=${text}`),
     ];
     return `${this.#directory}/door-${sha256(parts.filter(Boolean).join("\0")).slice(0, 12)}.sock`;
@@ -65,7 +70,7 @@ export class DoorSockets {
       // A prune must get through on a full disk.
       if (ifExists(() => Deno.readTextFileSync(sign)) !== text) replaceFile(sign, text);
       // The rename takes the path from a daemon that is handing over, with no moment in which nobody listens.
-      const temporary = path.replace(/door-(?=\w+\.sock$)/, "open-");
+      const temporary = path.replace(/\.sock$/, ".new");
       ifExists(() => Deno.removeSync(temporary));
       const listener = Deno.listen({ transport: "unix", path: temporary });
       Deno.chmodSync(temporary, 0o600);

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { concat } from "../base/byte_stream.ts";
 import { BosnError } from "../base/errors.ts";
-import { decode, encode } from "../base/text.ts";
+import { encode } from "../base/text.ts";
 import { checkoutsOfProject, composeSettings } from "../compose/checkouts.ts";
 import { usualName } from "../compose/files.ts";
 import { mistakableFor } from "../compose/project_name.ts";
@@ -14,8 +14,9 @@ import { exists } from "../base/platform/files.ts";
 import { projectSubject } from "../store/keeping.ts";
 import { type Answer, type Exchange, failureText } from "./exchange.ts";
 import { explainClash } from "./isolation/clashes.ts";
-import { madeForMain, sharedAs, showAsOwn, withBody } from "./isolation/names.ts";
-import { objectAt, parseObject, textsAt } from "./json_body.ts";
+import type { Filters } from "./isolation/filters.ts";
+import { startIsolated } from "./isolation/starts.ts";
+import { showListing, shownAnswer } from "./isolation/views.ts";
 import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { share, shareContainer, touchContainer } from "./sharing.ts";
@@ -36,7 +37,8 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
     if (container && exchange.path.endsWith("/attach")) noteAttach(request, container);
     if (/start$/.test(exchange.path)) {
       using _starting = container && await request.writers.expect(container.id);
-      const answer = await exchange.ask(api.address, await exchange.text());
+      const start = async (): Promise<Answer> => await exchange.ask(api.address, await exchange.text());
+      const answer = await (container ? startIsolated(request, container, start) : start());
       await exchange.answer(await explainClash(request, answer));
       return void (container && await logErrors(request, () => noteStart(request, container)));
     }
@@ -100,28 +102,23 @@ export async function inspectVolume(exchange: Exchange, request: DoorRequest, na
   // If it cannot go, the user may be looking for the reason.
   await request.store.discardIfHalfRemoved(name).catch(() => {});
   const { address } = request.store.engine.api;
-  const move = exchange.isFromCompose && (sharedAs(request, "volume", name) ?? madeForMain(request, name));
-  if (!move) return await exchange.splice(address);
-  const answer = await exchange.ask(address, "");
-  const volume = answer.status === 200 && parseObject(decode(answer.body));
-  if (volume) showAsOwn(volume, move);
-  return volume ? withBody(answer, volume) : answer;
+  if (!exchange.isFromCompose) return await exchange.splice(address);
+  return shownAnswer(exchange, request, "volume", await exchange.ask(address, ""));
 }
 
-/** The project that a listing is narrowed to. Filters come as a list or, from the Docker CLI, as a set. */
-export function listedProject(filters: string | null): string | undefined {
-  const parsed = parseObject(filters ?? "") ?? {};
-  const labels = [...textsAt(parsed, "label"), ...Object.keys(objectAt(parsed, "label"))];
+/** The project that a listing is narrowed to. */
+export function listedProject({ label: labels = [] }: Filters): string | undefined {
   return labels.find((label) => label.startsWith(`${COMPOSE_PROJECT}=`))?.slice(COMPOSE_PROJECT.length + 1) ||
     undefined;
 }
 
 /** A `compose up` that finds its project running starts nothing, so its listing is the only sign of that use. Any other listing only reads. */
 export async function listProject(exchange: Exchange, request: DoorRequest, project: string): Promise<void> {
-  const { store: { registry, engine }, caller } = request;
+  const { store: { registry }, caller } = request;
 
   const isExpected = request.compose !== undefined && (request.compose.project ?? project) === project;
   if (exchange.isFromCompose && !isExpected) await refuseIfMistaken(request, project);
+  else if (exchange.isFromCompose && !request.compose?.onlyReads) await refuseIfShared(request, project);
   const { workspace, stack } = ownerOfClient(caller);
   // Watching one's own project go must not take back a `done`.
   const shared = registry.resources.ofProject(project).flatMap(({ key }) => registry.uses.on(key))
@@ -130,7 +127,23 @@ export async function listProject(exchange: Exchange, request: DoorRequest, proj
     using lease = leaseFor(request);
     await logErrors(request, () => share(lease, [caller], [projectSubject(project)]));
   }
-  await exchange.splice(engine.api.address);
+  await exchange.answer(await showListing(exchange, request));
+}
+
+/** A project that `-p` names has that name in every checkout, so bosn cannot give a worktree one of its own. */
+async function refuseIfShared({ store, worktree, policy }: DoorRequest, project: string): Promise<void> {
+  const pair = worktree && store.registry.isolation.project(worktree.token, project);
+  if (!worktree || pair?.mainProject !== project) return;
+  const { isolation, isOnlyForStack, shared } = composeSettings(pair.directory, policy, store.registry);
+  if (isolation === "off" || isOnlyForStack || shared.includes(project)) return;
+  const other = checkoutsOfProject(store.registry, await store.engine.objects.containers(), project)
+    .find((root) => root !== worktree.root);
+  if (other === undefined) return;
+  throw new BosnError(
+    "compose.shared",
+    `The project "${project}" is that of ${other}, with its containers and data.`,
+    `Leave out -p, give each checkout another name, or accept this with shared = ["${project}"] under [compose] in bosn.toml.`,
+  );
 }
 
 /** Every Compose command lists its project first, so this comes before a `down -v` can reach another checkout's. */

@@ -19,6 +19,10 @@ export const SETTINGS_LABEL = `${PREFIX}trash-settings`;
 /** On a volume that holds files of the trash or of a snapshot. It has the registry's id. */
 export const VAULT_LABEL = `${PREFIX}vault`;
 
+export const REGISTRY_LABEL = `${PREFIX}registry`;
+/** On a Compose container whose ports the router holds. See door/router/routes_label.ts. */
+export const ROUTES_LABEL = `${PREFIX}routes`;
+
 export const COMPOSE_PROJECT = "com.docker.compose.project";
 export const COMPOSE_SERVICE = "com.docker.compose.service";
 export const COMPOSE_VOLUME = "com.docker.compose.volume";

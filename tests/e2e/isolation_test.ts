@@ -41,7 +41,10 @@ test("each checkout has its own port, code and rows", async () => {
     project.ok(["wrap", "--", "docker", "compose", "up", "--wait"], at("b")),
     door(project, "compose up --wait", at("c")),
   ]);
-  assert.match(first.stderr, new RegExp(`port ${port} is ${await hostPort("a")}, container web is web-`));
+  assert.match(
+    first.stderr,
+    new RegExp(`container web is web-.*web is at http://a.shop.localhost:${await hostPort("a")}`),
+  );
   assert.doesNotMatch(first.stderr, /already exists/);
   for (const name of trees) await sql(name, `insert into t values ('${name}')`);
   assert.deepEqual(await Promise.all(["app", ...trees].map(state)), [
@@ -50,7 +53,6 @@ test("each checkout has its own port, code and rows", async () => {
     "b seeded,b",
     "c seeded,c",
   ]);
-  assert.equal(await hostPort("app"), port);
 
   const ids = () => project.docker("ps", "-aq");
   const before = await ids();
@@ -112,9 +114,11 @@ function inWorktrees(name: string, files: Record<string, string>, play: (project
 
 const port = freePorts();
 
-inWorktrees("a clash names the checkout, and `clashes` moves only what is taken", {
+inWorktrees("a clash names the checkout, and UDP ports and ranges are moved", {
   "compose.yaml": sleeper(
-    `container_name: one, ports: ["${port}:1", "${port + 1}-${port + 2}:2-3", "${port + 3}:4/udp"]`,
+    `container_name: one, ports: ["${port}:1", "${port + 1}-${port + 2}:2-3", "${port + 3}:4/udp", "${port + 4}-${
+      port + 6
+    }:5"]`,
   ),
   "nameless.yaml": sleeper(`ports: ["${port}:1"]`),
 }, async (project) => {
@@ -125,20 +129,14 @@ inWorktrees("a clash names the checkout, and `clashes` moves only what is taken"
     /the name one is held by the checkout \S+\/a\. Run `bosn enable --isolate`/,
   );
   const nameless = ["docker", "compose", "-f", "nameless.yaml", "up", "-d"];
-  assert.match(await refusal(nameless, "."), /is held by the checkout \S+\/a\. A main checkout is never moved/);
+  assert.match(await refusal(nameless, "."), /is held by the checkout \S+\/a\. Run `docker compose down` there/);
   await door(project, "compose down", at("a"));
 
-  project.policy(policy("clashes"));
+  project.policy(policy("always"));
   const ports = async (name: string) => Object.values((await project.json(["env"], at(name))).env).map(Number);
-  {
-    using _other = Deno.listen({ port });
-    await project.ok(UP, at("a"));
-  }
-  const inA = await ports("a");
-  assert.deepEqual([inA[0] >= 20_000, ...inA.slice(1)], [true, port + 1, port + 2, port + 3]);
-  await project.ok(UP, at("b"));
-  const inB = await ports("b");
-  assert.deepEqual([inB[0], inB[1] >= 20_000, inB[2] - inB[1], inB[3] >= 20_000], [port, true, 1, true]);
+  for (const name of ["a", "b"]) await project.ok(UP, at(name));
+  const [inA, inB] = [await ports("a"), await ports("b")];
+  assert.equal(new Set([...inA, ...inB].filter((one) => one >= 20_000)).size, 10);
   await door(project, "exec one touch /b", at("b"));
   assert.equal((await project.bosn(["docker", "exec", "one", "ls", "/b"], at("a"))).code, 1);
   await door(project, "compose down", at("a"));
@@ -214,11 +212,9 @@ inWorktrees("a worktree that starts first keeps its own apart from what is share
 inWorktrees("a fixed name is not taken for the project's", {
   "compose.yaml": sleeper(`volumes: [data:/data], ports: ["${port}:1"]`, "volumes: { data: { name: a_data } }"),
 }, async (project) => {
-  project.policy(policy("clashes"));
   await addRow(project, "b", at("b"));
   await door(project, "compose down", at("b"));
   await project.ok(UP);
-  await project.ok(UP, at("b"));
   project.policy(policy("always"));
   assert.equal(await rows(project, at("a")), "empty");
 });

@@ -43,6 +43,7 @@ function doorRequest({ parts, world }: SimulatedDaemon, workspace: Workspace): D
     caller: clientOf(place, CLIENTS, world.policy),
     policy: world.policy,
     compose: { usesNothing: false },
+    router: { ask: () => Promise.reject(new Error("the model's containers publish no ports")) },
     mountable: (path) => path,
     inBackground: () => {},
     collect: () => {},

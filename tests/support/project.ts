@@ -11,7 +11,8 @@ import type { PausePoint } from "../../src/base/platform/pause_points.ts";
 import { statePaths } from "../../src/base/platform/state_paths.ts";
 import { Registry } from "../../src/store/registry/registry.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
-import { type DevEngine, sharedEngine } from "./engine.ts";
+import { isRouterRunning } from "../../src/door/router/presence.ts";
+import { type DevEngine, type PrivateEngine, sharedEngine } from "./engine.ts";
 import { Running } from "./running.ts";
 
 export { waitFor };
@@ -57,6 +58,7 @@ export class Project implements AsyncDisposable {
   readonly state: string;
   readonly env: Record<string, string>;
   readonly #children: Running[] = [];
+  #wrap = (argv: string[]) => argv;
 
   private constructor(readonly root: string, readonly engine: DevEngine, name: string) {
     this.workspace = join(root, name);
@@ -120,8 +122,20 @@ export class Project implements AsyncDisposable {
     return `${directory}:${this.env.PATH}`;
   }
 
+  /** From now on, bosn and every other program have the private engine's `localhost`, as on a user's machine. */
+  joinEngineNetwork() {
+    this.#wrap = (argv) => (this.engine as PrivateEngine).inNetwork(argv);
+  }
+
+  /** The port router's PID. Undefined if it is not running. */
+  get routerPid() {
+    const paths = statePaths({ os: "linux" }, this.state);
+    return isRouterRunning(paths) ? Number(Deno.readTextFileSync(paths.routerLock)) : undefined;
+  }
+
   /** Starts bosn with its stdin open. */
   spawn(args: string[], { cwd = ".", env, program = BOSN }: CallOptions = {}) {
+    [program, ...args] = this.#wrap([program, ...args]);
     const options = { args, cwd: this.path(cwd), clearEnv: true, env: { ...this.env, ...env } };
     const running = new Running(
       new Deno.Command(program, { ...options, stdin: "piped", stdout: "piped", stderr: "piped" }).spawn(),

@@ -55,9 +55,9 @@ Deno.test("a moved port is never the original, and one that is remembered comes 
   const port = fc.integer({ min: 1, max: 65535 });
   fc.assert(
     fc.property(port, port, fc.stringMatching(/^[0-9a-f]{8}$/), (original, remembered, suffix) => {
-      const tried = [...candidatePorts(original, suffix, false, remembered).take(50)];
+      const tried = [...candidatePorts(original, suffix, remembered).take(50)];
       assert.ok(!tried.includes(original) && tried.slice(1).every((one) => one >= 20_000 && one < 32_000));
-      assert.equal(candidatePorts(original, suffix, true, remembered).next().value, remembered);
+      assert.ok(remembered === original || tried[0] === remembered);
     }),
     { seed: 1 },
   );

@@ -60,6 +60,7 @@ const status = {
   },
   leftEarly: [{ name: "old_data", at: now - 3 * HOUR, reason: "ceiling" }],
   kept: [],
+  refused: [{ at: now - MINUTE, port: 5432, reason: "down", checkout: fix }],
   projects: [{ name: "shop", isRunning: true }, { name: "fix", isRunning: false }],
   counters: { lastPass: { at: now, succeeded: true }, removals: {}, errors: 0, stoppedWriters: 0 },
   census: { foreign: totalsOf([]), unlabeled: totalsOf([{ bytes: 3 * GIB }]) },

@@ -39,6 +39,11 @@ export interface StatePaths {
   readonly alive: string;
   /** Marks the directories whose Compose project has another name than plain Docker would give it. */
   readonly ownNames: string;
+  /** The port router's files. `door/router/files.ts` describes them. */
+  readonly routerLock: string;
+  readonly routerOrder: string;
+  readonly routerFocus: string;
+  readonly routerRefusals: string;
 }
 
 export function defaultStateDirectory(host: Host): string {
@@ -74,6 +79,10 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     tickets: at("run", "tickets"),
     alive: at("run", "alive"),
     ownNames: at("own-names"),
+    routerLock: at("run", "router.lock"),
+    routerOrder: at("run", "router.json"),
+    routerFocus: at("focus.json"),
+    routerRefusals: at("run", "refusals.json"),
   };
 }
 

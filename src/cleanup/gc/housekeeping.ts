@@ -1,4 +1,5 @@
 // What each pass does for the registry itself.
+import { isAbsolute } from "node:path";
 import { MINUTE } from "../../base/clock.ts";
 import type { ProcessProbe } from "../../base/platform/process.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
@@ -20,8 +21,12 @@ export function forgetFinished(store: ResourceStore, policy: Policy): void {
   const claims = new Claims(records, store.lookAtWorkspaces(), policy.door_data);
   const withObjects = new Set(records.resources.map((resource) => claims.recordOf(resource)));
   for (const record of records.sandboxes) {
-    // The choice of a pack outlasts the container.
-    if (!withObjects.has(record) && (!record.snapshot || claims.isOver(record))) registry.sandboxes.forget(record);
+    // Compose services are built and started before the container, and may outlast it, as the choice of a pack does.
+    const { compose, snapshot } = record;
+    const hasServices = compose && (compose.state === "" || registry.resources.ofProject(compose.project).length > 0);
+    if (!withObjects.has(record) && (!(snapshot || hasServices) || claims.isOver(record))) {
+      registry.sandboxes.forget(record);
+    }
   }
   registry.sandboxes.forgetSetups((worktree) => !locate(worktree)?.exists);
   const groups = records.measurement?.cacheGroups ?? [];
@@ -31,7 +36,13 @@ export function forgetFinished(store: ResourceStore, policy: Policy): void {
   const withMoves = registry.workspaces.all()
     .filter(({ checkout }) => checkout?.token && recorded.includes(checkout.token))
     .filter((workspace) => awaited.includes(workspace.id) || mayReturn(whereIs(workspace)));
-  registry.isolation.forgetAllBut(withMoves.flatMap(({ checkout }) => checkout?.token ?? []));
+  // A main checkout keeps its private ports for as long as its project has anything in the engine.
+  const withProject = registry.isolation.ports()
+    .filter(({ worktree, project }) => isAbsolute(worktree) && registry.resources.ofProject(project).length > 0);
+  registry.isolation.forgetAllBut([
+    ...withMoves.flatMap(({ checkout }) => checkout?.token ?? []),
+    ...withProject.map(({ worktree }) => worktree),
+  ]);
   registry.workspaces.forgetUnused([
     ...withMoves.map(({ id }) => id),
     ...awaited,

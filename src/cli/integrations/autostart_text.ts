@@ -47,6 +47,8 @@ Description=bosn daemon
 [Service]
 Type=simple
 SyslogIdentifier=bosn
+# The port router is started by the daemon, and must outlive it.
+KillMode=process
 LimitNOFILE=${OPEN_FILES_WANTED}
 ${Object.entries(launch.env).map(([name, value]) => `Environment=${unitWord(`${name}=${value}`)}`).join("\n")}
 ExecStart=/bin/sh -c ${words.join(" ")}
@@ -89,6 +91,7 @@ ${variables.map(([name, value]) => `    <key>${name}</key><string>${xml(value)}<
   </dict>
   <key>ProcessType</key><string>Interactive</string>
   <key>SoftResourceLimits</key><dict><key>NumberOfFiles</key><integer>${OPEN_FILES_WANTED}</integer></dict>
+  <key>AbandonProcessGroup</key><true/>
   <key>RunAtLoad</key><true/>
   <key>StartInterval</key><integer>${EVERY_SECONDS}</integer>
 </dict>

@@ -18,5 +18,10 @@ export function projectTable(projects: readonly ProjectView[], home: string): st
       ...more.map((port) => ["", "", "", "", port]),
     ];
   });
-  return table([["COMPOSE PROJECT", "BRANCH", "STATE", "SIZE", "PORTS"], ...rows]);
+  const pages = projects.filter(({ state }) => state.endsWith("running"))
+    .flatMap(({ ports }) => ports.flatMap(({ service, url, original }) => url && original ? [[service, url]] : []));
+  return [
+    table([["COMPOSE PROJECT", "BRANCH", "STATE", "SIZE", "PORTS"], ...rows]),
+    ...pages.length > 0 ? [table([["SERVICE", "IN THE BROWSER"], ...pages])] : [],
+  ].join("\n\n");
 }

@@ -68,6 +68,11 @@ export function statusFields(status: StatusView, policy: ResolvedPolicy): object
     },
     snapshots: status.trash.snapshots,
     projects: status.projects.map(({ name, isRunning }) => ({ name, running: isRunning })),
+    refused_connections: status.refused.map(({ at, checkout = null, ...refused }) => ({
+      ...refused,
+      checkout,
+      at: at / 1000,
+    })),
     leases: status.leases,
     attribution: status.byOwner.map(({ kind, ...group }) => ({ ...group, role: kind })),
     decisions: resources.map((resource) => ({ ...resourceFields(resource), eligible: resource.goes })),

@@ -10,6 +10,7 @@ import type { ResourceView, StatusView } from "../../daemon/views/status.ts";
 import { type Totals, totalsOf } from "../../daemon/views/totals.ts";
 import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
 import { pinGraceText, REASONS } from "./reasons.ts";
+import { refusalSentence } from "./refusals.ts";
 
 // These limits keep `status` to one screen.
 const PROJECTS_SHOWN = 5;
@@ -17,6 +18,7 @@ const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
 const PINS_SHOWN = 3;
 const KEPT_SHOWN = 3;
+const REFUSALS_SHOWN = 2;
 const PROJECT_WIDTH = 28;
 const BAR_WIDTH = 20;
 
@@ -276,6 +278,9 @@ export function statusText(
       ...earlyRemovalLines(status, all),
       ...snapshotLines(status),
       ...composeLines(status),
+      ...status.refused.slice(0, all ? undefined : REFUSALS_SHOWN).flatMap((one, index) =>
+        labelled(index === 0 ? "Refused" : "", refusalSentence(one, status.now, home))
+      ),
       ...here ? labelled("Here", here) : [],
       ...policyLines(policy),
     ],

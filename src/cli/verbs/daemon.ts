@@ -1,6 +1,6 @@
 import { within } from "../../base/abort.ts";
 import { SECOND } from "../../base/clock.ts";
-import { BosnError, ignoring } from "../../base/errors.ts";
+import { attempt, BosnError, ignoring } from "../../base/errors.ts";
 import { killCommandLine } from "../../base/platform/host.ts";
 import { load } from "../../base/platform/load.ts";
 import { usageError } from "../arguments.ts";
@@ -12,6 +12,7 @@ const STOP_WITHIN_MS = 45 * SECOND;
 
 export async function main(call: Call): Promise<number> {
   if (call.verb.name === "daemon") return await manage(call);
+  if (call.has("router")) return await route(call);
   const modes = ["stop", "autostart", "no-autostart"].filter((flag) => call.has(flag));
   if (modes.length > 1) throw usageError(`--${modes[0]} and --${modes[1]} cannot go together.`, call.verb);
   if (modes.length === 0) return await start(call);
@@ -80,6 +81,15 @@ async function start(call: Call): Promise<number> {
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
   // The autostart timer fires whether or not a command has started a daemon already.
   await (spawnedBy === "autostart" ? served.catch(ignoring("daemon.running")) : served);
+  return 0;
+}
+
+async function route({ paths, host }: Call): Promise<number> {
+  const [{ serveRouter }, { logTo }] = await Promise.all([
+    load<typeof import("../../door/router/serve.ts")>("door/router/serve.ts"),
+    load<typeof import("../../daemon/log.ts")>("daemon/log.ts"),
+  ]);
+  await serveRouter(paths, host, logTo(paths.log), () => attempt(() => print("ready")));
   return 0;
 }
 

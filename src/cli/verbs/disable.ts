@@ -5,7 +5,7 @@ import { VERSION } from "../../base/version.ts";
 import { shortName } from "../../model/names.ts";
 import { exists } from "../../base/platform/files.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
-import { type Leftovers, readLeftovers, type RenamedProject } from "../../daemon/views/leftovers.ts";
+import { type Leftovers, readLeftovers } from "../../daemon/views/leftovers.ts";
 import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { findChanges, removeCreated, undo, writeChanges } from "../machine_setup.ts";
@@ -39,6 +39,7 @@ export async function main(call: Call): Promise<number> {
     dry_run: dryRun,
     parts: changes.map(({ name, files }) => ({ name, files })),
     left: { data: left.data, cache_bytes: left.cacheBytes, trash: left.trash.archives.map(({ name }) => name) },
+    routed_projects: left.routed.map((project) => ({ ...project, command: recreateCommand(project) })),
     renamed_projects: left.renamed.map((project) => ({
       directory: project.directory,
       name: project.name,
@@ -49,7 +50,7 @@ export async function main(call: Call): Promise<number> {
     fields,
     () =>
       rows.length > 0
-        ? [table(rows), ...leftoverLines(left, home)].join("\n")
+        ? [table(rows), ...leftoverLines(left, home), ...routedLines(left, home)].join("\n")
         : "`bosn enable` has changed nothing, so there is nothing to undo.",
   );
 }
@@ -62,7 +63,27 @@ async function retireDaemon(call: Call): Promise<void> {
     .catch(ignoring("daemon.lost"));
 }
 
-function commandFor({ name }: RenamedProject): string {
+function recreateCommand(project: { name: string }): string {
+  return `${commandFor(project)} up -d --force-recreate`;
+}
+
+function changeTo(directory: string, home: string): string {
+  return `cd ${oneLine(shellWord(directory).startsWith("'") ? shellWord(directory) : shortPath(directory, home))}`;
+}
+
+function routedLines({ routed }: Leftovers, home: string): string[] {
+  if (routed.length === 0) return [];
+  return [
+    "",
+    ...wrapped(
+      "These projects keep their ports until the machine restarts. To give one its ports from Docker itself, " +
+        "stop the others that have the same ports, and recreate it:",
+    ),
+    ...routed.map((one) => `  ${changeTo(one.directory, home)} && ${recreateCommand(one)}   # ${one.ports.join(", ")}`),
+  ];
+}
+
+function commandFor({ name }: { name: string }): string {
   return `docker compose -p ${shellWord(name)}`;
 }
 
@@ -97,13 +118,7 @@ function leftoverLines({ data, cacheBytes, trash, renamed }: Leftovers, home: st
       : [],
     ...renamed.length > 0 ? ["", "bosn renamed these projects. Plain `docker compose` would reach another one:"] : [],
     ...renamed.flatMap((project) => [
-      `  cd ${
-        oneLine(
-          shellWord(project.directory).startsWith("'")
-            ? shellWord(project.directory)
-            : shortPath(project.directory, home),
-        )
-      } && ${commandFor(project)} ps`,
+      `  ${changeTo(project.directory, home)} && ${commandFor(project)} ps`,
       ...project.volumes.map(({ inFile, inEngine }) =>
         `    first change the volume name ${inFile} to ${inEngine} in its file`
       ),

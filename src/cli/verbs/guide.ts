@@ -10,7 +10,7 @@ This project runs its containers with bosn, which keeps their caches warm and cl
 - A command's output and exit code are its own. bosn's failures start \`bosn: [CODE]\` and end with a \`next:\` line; follow it. Add \`--json\` before the verb for \`{ok, code, message, next}\`.
 - Only mounts and volumes last. Declare tools in \`bosn.toml\` or the Dockerfile; do not install them by hand.
 - For anything else, write \`bosn docker ...\` for \`docker ...\`, and \`bosn wrap -- CMD\` for a program that uses Docker.
-- In a linked worktree, Compose ports may be moved, and the port in the file may reach another checkout's database. From the host, dial the one that \`bosn port SERVICE PORT\` prints; \`bosn env\` lists them all.
+- In an isolated worktree, the Compose file's TCP ports reach that worktree's own services, from any program that runs in it. A refused connection means that they are down. \`bosn ls\` has an address for the browser.
 - Never prune or delete Docker objects to make room. \`bosn status\` shows what is stored, and \`bosn gc --apply\` removes what is due.
 - \`bosn done\` deletes this checkout's caches. In a linked worktree it also stops its containers and moves its data to the trash, so run it there only when the worktree is finished with. Leave \`--data\` and \`--pinned\` to the user.
 - A data volume that was removed by mistake is in \`bosn trash\`, and \`bosn restore NAME\` brings it back. Leave \`bosn clean\` to the user.

@@ -212,7 +212,11 @@ const worktreeFiles = optional(
 const compose = table(
   {
     isolation: optional(oneOf(COMPOSE_ISOLATIONS), "What a linked worktree's Compose project gets of its own"),
-    shared: optional(list(text("cache")), "Volumes, networks and built services that stay shared under `always`"),
+    ports: optional(oneOf(["routed", "moved"]), "`moved` if the project's programs ask `bosn port` for their ports"),
+    shared: optional(
+      list(text("cache")),
+      "Volumes, networks, built services and projects that stay shared under `always`",
+    ),
     caches: optional(list(text("build")), "Volumes that hold only what can be made again, and may be deleted"),
     seed: optional(list(text("data")), "Volumes that a new worktree gets as copies of the main checkout's"),
     worktree_files: worktreeFiles,

@@ -10,6 +10,8 @@ import { explain } from "./schema_parts.ts";
 export interface WorktreeSettings {
   /** Undefined leaves it to the policy. */
   readonly isolation?: ComposeIsolation;
+  /** `moved` turns the router off for this project. */
+  readonly ports?: "routed" | "moved";
   readonly shared: readonly string[];
   readonly seed: readonly string[];
   readonly caches: readonly string[];
@@ -27,8 +29,8 @@ export function readWorktreeSettings(path: string | undefined): WorktreeSettings
     throw new BosnError("manifest.invalid", `${path}: ${key} ${problem}.`, remedy);
   }
   const {
-    compose: { isolation, shared = [], seed = [], caches = [], worktree_files: more = [] } = {},
+    compose: { isolation, ports, shared = [], seed = [], caches = [], worktree_files: more = [] } = {},
     worktree_files = [],
   } = parsed.output;
-  return { isolation, shared, seed, caches, files: [...worktree_files, ...more] };
+  return { isolation, ports, shared, seed, caches, files: [...worktree_files, ...more] };
 }

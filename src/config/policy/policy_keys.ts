@@ -13,7 +13,7 @@ export type PolicyForm =
   | "count"
   | readonly string[];
 
-export const COMPOSE_ISOLATIONS = ["off", "clashes", "always"] as const;
+export const COMPOSE_ISOLATIONS = ["off", "always"] as const;
 export type ComposeIsolation = typeof COMPOSE_ISOLATIONS[number];
 
 const HOUR_SECONDS = 3600;

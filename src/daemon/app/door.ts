@@ -3,7 +3,14 @@ import { isDeepStrictEqual } from "node:util";
 import { onAbort } from "../../base/abort.ts";
 import { attempt, BosnError } from "../../base/errors.ts";
 import { randomHex } from "../../base/text.ts";
-import { type ComposeCall, prepareCall, type PreparedCall, usesNothing } from "../../door/isolation/compose_call.ts";
+import { provideEnvFiles, provideWorktreeFiles } from "../../compose/worktree_files.ts";
+import {
+  type ComposeCall,
+  onlyReads,
+  prepareCall,
+  type PreparedCall,
+  usesNothing,
+} from "../../door/isolation/compose_call.ts";
 import { composeSettings } from "../../compose/checkouts.ts";
 import { findProject } from "../../compose/files.ts";
 import { markOwnNames, unmarkOwnNames } from "../../door/isolation/own_name_marks.ts";
@@ -23,7 +30,6 @@ import type { RequestOf } from "../protocol/requests.ts";
 import { BOUND_ENGINE, type Registry } from "../../store/registry/registry.ts";
 import type { Workspace } from "../../store/registry/workspaces.ts";
 import { restoreReturned } from "../../store/trash/returns.ts";
-import { provideWorktreeFiles } from "../../sandbox/worktree_files.ts";
 import { owningCheckout } from "../../store/scope/git.ts";
 import { recordWorkspace } from "../../store/scope/known_workspaces.ts";
 import { pathBelow, realPath, workspaceInCheckout } from "../../store/scope/workspace.ts";
@@ -55,8 +61,11 @@ export async function openDoor(
   const notes = (await restoreReturned(store, here.id)).map((name) =>
     `this worktree has turned up again, so ${name} is back from the trash`
   );
-  if (compose) await provideWorktreeFiles(registry, here, (text) => notes.push(text));
   const call = { cwd: logicalCwd, host, args: compose || [] };
+  if (compose) {
+    notes.push(...await provideEnvFiles(registry, policy, here, call));
+    await provideWorktreeFiles(registry, here, (text) => notes.push(text));
+  }
   const place = compose ? findProject(call.cwd, host.env, call.args) : undefined;
   const prepared = place && exists(place.directory)
     ? prepareCall(registry, await engine.objects.list("view"), policy, call, place)
@@ -70,7 +79,9 @@ export async function openDoor(
   const namesOf = isElsewhere && compose !== undefined ? subject.root : undefined;
   const hasOwnPolicy = kept !== undefined && !isDeepStrictEqual(kept.overrides ?? [], overrides);
   const callId = reports || hasOwnPolicy ? randomHex(8) : undefined;
-  const composeCall = compose ? { project: prepared?.project, usesNothing: usesNothing(compose) } : undefined;
+  const composeCall = compose
+    ? { project: prepared?.project, usesNothing: usesNothing(compose), onlyReads: onlyReads(compose) }
+    : undefined;
   const variant = { namesOf, callId, overrides, compose: composeCall };
   const isOuterDoor = kept && !compose && !namesOf && !callId;
   const socket = doors.open(workspace, ownerName, holder && !isOuterDoor ? [holder] : [], engine.api.address, variant);

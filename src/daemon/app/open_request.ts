@@ -1,11 +1,11 @@
 // What every request for a sandbox starts with: its target, the engine, and a lease.
 import { onAbort } from "../../base/abort.ts";
 import { hasCode } from "../../base/errors.ts";
+import { provideWorktreeFiles } from "../../compose/worktree_files.ts";
 import type { Requester } from "../../sandbox/build/images.ts";
 import { identify } from "../../base/platform/process.ts";
 import type { Caller } from "../protocol/requests.ts";
 import { ownerNameOf, resolveTarget, type Selector, type Target } from "../../sandbox/target.ts";
-import { provideWorktreeFiles } from "../../sandbox/worktree_files.ts";
 import { recordWorkspace } from "../../store/scope/known_workspaces.ts";
 import type { Needs, Sender } from "./app.ts";
 import type { EngineRuntime } from "./runtime.ts";

@@ -3,6 +3,8 @@ import { attempt, ignoring } from "../../base/errors.ts";
 import { totalBytes } from "../../base/units.ts";
 import { projectNameIn, usualName } from "../../compose/files.ts";
 import { takeInventory } from "../../cleanup/gc/inventory.ts";
+import { knownProjects } from "../../compose/known_projects.ts";
+import { routesIn } from "../../door/router/routes_label.ts";
 import { isMarker } from "../../model/resource.ts";
 import { exists } from "../../base/platform/files.ts";
 import { defaultPolicy } from "../../config/policy/policy_keys.ts";
@@ -24,6 +26,8 @@ export interface Leftovers {
   readonly cacheBytes: number;
   readonly trash: TrashView;
   readonly renamed: readonly RenamedProject[];
+  /** The projects that have their files' ports only through the router. */
+  readonly routed: readonly { readonly name: string; readonly directory: string; readonly ports: readonly number[] }[];
 }
 
 /** Reads what would stay behind without bosn. With no engine, each container and image counts as data. */
@@ -31,7 +35,7 @@ export async function readLeftovers(reader: Reader): Promise<Leftovers> {
   const { registry, viewer: { paths } } = reader;
   const policy = attempt(() => reader.policy().values) ?? defaultPolicy(1);
   const trash = await trashView(paths, policy);
-  if (!registry) return { data: [], cacheBytes: 0, trash, renamed: [] };
+  if (!registry) return { data: [], cacheBytes: 0, trash, renamed: [], routed: [] };
 
   const { listing } = await reader.list().catch(ignoring("engine.mismatch", "engine.unsupported")) ?? {};
   const inventory = takeInventory(readRecords(registry), listing, lookAtWorkspaces(), policy, Date.now()).filter((
@@ -46,6 +50,14 @@ export async function readLeftovers(reader: Reader): Promise<Leftovers> {
     cacheBytes: totalBytes(caches),
     trash,
     renamed: renamedProjects(registry),
+    routed: [...knownProjects(listing, registry).values()].flatMap(
+      ({ name, containers, statedDirectories: [directory] }) => {
+        const ports = containers.flatMap(({ labels }) => routesIn(labels)?.routes ?? []).map(({ port }) => port);
+        return directory && ports.length > 0
+          ? [{ name, directory, ports: [...new Set(ports)].sort((a, b) => a - b) }]
+          : [];
+      },
+    ),
   };
 }
 

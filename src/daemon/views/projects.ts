@@ -1,7 +1,9 @@
 // The Compose projects that bosn knows, with their ports.
 import { totalBytes } from "../../base/units.ts";
 import { isListed, knownProjects } from "../../compose/known_projects.ts";
+import { hostNameOf, webAddress } from "../../compose/web_address.ts";
 import { parsePort } from "../../door/isolation/ports.ts";
+import { routesIn } from "../../door/router/routes_label.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
 import { branchOf, owningCheckout } from "../../store/scope/git.ts";
@@ -16,6 +18,10 @@ export interface ServicePort {
   readonly protocol: string;
   /** The host port that the file asks for, if this one was moved. */
   readonly original?: number;
+  /** Whether the router holds the original port. */
+  readonly routed?: true;
+  /** Where a browser reaches it. */
+  readonly url?: string;
 }
 
 export interface ProjectView {
@@ -62,6 +68,12 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
         }
     );
     const ports = [...live, ...kept.filter(({ service }) => !live.some((one) => one.service === service))];
+    const routes = members.flatMap(({ labels }) => routesIn(labels)?.routes ?? []);
+    const hostName = hostNameOf(registry, name, directory);
+    const described = (port: ServicePort): ServicePort => {
+      const route = routes.find(({ privatePort }) => port.protocol === "tcp" && privatePort === port.host);
+      return { ...port, ...route && { original: route.port, routed: true }, url: webAddress(hostName, port) };
+    };
     const running = members.filter(({ state }) => state === "running").length;
     const adminDir = owningCheckout(directory)?.adminDir;
     return {
@@ -76,7 +88,7 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
         ? "partly running"
         : "running",
       // The engine lists a port once for IPv4 and once for IPv6.
-      ports: [...new Map(ports.map((port) => [`${port.host}/${port.protocol}`, port])).values()]
+      ports: [...new Map(ports.map((port) => [`${port.host}/${port.protocol}`, described(port)])).values()]
         .sort((a, b) =>
           a.service.localeCompare(b.service) || a.container - b.container || a.protocol.localeCompare(b.protocol)
         ),

@@ -1,8 +1,9 @@
 // The state of things as plain data. The text, the JSON and the metrics of `status` all show this, and so does `why`.
-import { SECOND, systemClock } from "../../base/clock.ts";
+import { HOUR, SECOND, systemClock } from "../../base/clock.ts";
 import { totalBytes } from "../../base/units.ts";
 import { SpaceGauge } from "../../cleanup/disk/space_gauge.ts";
 import { isListed, knownProjects } from "../../compose/known_projects.ts";
+import { readRefusals, type Refused } from "../../door/router/files.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
 import { advisories } from "../../cleanup/gc/advisories.ts";
 import { lapsedLeases, takeInventory } from "../../cleanup/gc/inventory.ts";
@@ -63,6 +64,8 @@ export interface StatusView {
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
   readonly kept: readonly KeptNote[];
+  /** The connections that the router has refused in the last hour, the latest first. */
+  readonly refused: readonly Refused[];
   /** The Compose projects, as `ls`, `scan` and `why` know them. */
   readonly projects: readonly { readonly name: string; readonly isRunning: boolean }[];
   /** `bosn disable` has turned collection off. */
@@ -165,6 +168,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
       name,
       isRunning: containers.some(({ state }) => state === "running"),
     })),
+    refused: readRefusals(reader.viewer.paths).filter(({ at }) => now - at < HOUR),
     isDisabled: exists(reader.viewer.paths.disabled),
     trash: await trashView(reader.viewer.paths, policy),
     leftEarly: registry.history.since(LEFT_TRASH_EARLY, now - policy.trash_ttl * SECOND)

@@ -16,8 +16,8 @@ import {
   MessageReader,
 } from "./grpc_frames.ts";
 import { ClientBuild } from "../images.ts";
-import { movesOf, nameFor } from "../isolation/names.ts";
-import { HeldRequest, withTags } from "../isolation/solve.ts";
+import { movedBases, movesOf, nameFor } from "../isolation/names.ts";
+import { HeldRequest, withSources, withTags } from "../isolation/solve.ts";
 import { pruneCaches } from "../prunes.ts";
 import type { DoorRequest } from "../request.ts";
 
@@ -113,9 +113,14 @@ class BuildKitConnection {
       // The engine does nothing before it has the request, so it gets a cancellation in its place.
       return first ? cancellation(stream) : NOTHING;
     }
-    const asked = first && call.held ? withTags(first, (tag) => nameFor(this.request, "image", tag)) : first;
+    const asked = first && call.held ? await this.#withOwnImages(first) : first;
     if (asked) await this.#begin(call, asked).catch((error) => this.#failed(error));
     return call.held?.pass(frame, asked) ?? bytes;
+  }
+
+  async #withOwnImages(solve: Uint8Array): Promise<Uint8Array> {
+    const tagged = withTags(solve, (tag) => nameFor(this.request, "image", tag));
+    return withSources(tagged, await movedBases(this.request));
   }
 
   async #begin(call: Call, first: Uint8Array): Promise<void> {

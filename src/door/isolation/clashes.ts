@@ -4,15 +4,20 @@ import { checkoutRootOf, checkoutsUsing, composeSettings, HOW_TO_ISOLATE } from 
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import type { Container } from "../../engine/objects.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
-import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Labels } from "../../model/labels.ts";
+import { bosnLabelsOf, COMPOSE_DIRECTORY, COMPOSE_PROJECT, type Labels, ROUTES_LABEL } from "../../model/labels.ts";
 import { isMadeUp, opaqueWorkspaceId } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
 import type { DoorRequest } from "../request.ts";
+import { mayHold } from "../router/listeners.ts";
+import { routesIn } from "../router/routes_label.ts";
 import { withBody } from "./names.ts";
 
 const PORT_TAKEN = /:(\d+)(?:\/\w+)?(?: failed|: bind|: address| ->)/;
+
+const PRIVILEGED_ADVICE =
+  'Use a port above 1023, or set ports = "moved" under [compose] in bosn.toml and ask `bosn port`.';
 
 export function withAdvice(answer: Answer, advice: string): Answer {
   return withBody(answer, { message: `${textAt(parseObject(decode(answer.body)) ?? {}, "message")}\nbosn: ${advice}` });
@@ -39,14 +44,12 @@ function adviceOn({ store, worktree, caller, policy }: DoorRequest, what: string
   const here = worktree?.root ?? checkoutRootOf(caller.workspace.directory);
   if (!there || there === here) return undefined;
   const isolation = composeSettings(here, policy).isolation;
-  const next = !worktree
-    ? `A main checkout is never moved, so run \`docker compose down\` there. ${
-      isolation === "always" ? "" : HOW_TO_ISOLATE
-    }`
-    : isolation === "off"
-    ? HOW_TO_ISOLATE
-    : "Run `docker compose up --force-recreate` here to get another.";
-  return `${what} is held by the checkout ${there}. ${next}`.trim();
+  const next = isolation === "off"
+    ? `${worktree ? "" : "Run `docker compose down` there. "}${HOW_TO_ISOLATE}`
+    : ROUTES_LABEL in holder
+    ? "Only the Compose projects of isolated checkouts can share a port, so run `docker compose stop` there."
+    : "Its container did not get its port through bosn. Run `bosn docker compose up -d --force-recreate` there, and then try again.";
+  return `${what} is held by the checkout ${there}. ${next}`;
 }
 
 /** For the answer to a create or a start. */
@@ -55,9 +58,17 @@ export async function explainClash(request: DoorRequest, answer: Answer, name: s
   const { api, objects } = request.store.engine;
   const text = decode(answer.body);
   const port = /already allocated|already in use|not available/.test(text) && Number(PORT_TAKEN.exec(text)?.[1]);
+  const published = port ? await readPublishedPorts(api) : [];
   const holder = port
-    ? (await readPublishedPorts(api)).find((one) => one.port === port)
+    ? published.find((one) => one.port === port) ??
+      published.find(({ labels }) => routesIn(labels)?.routes.some((route) => route.port === port))
     : name && /already in use/.test(text) && await objects.container(name);
+  if (port && holder && request.worktree && !mayHold({ address: "", port })) {
+    return withAdvice(
+      answer,
+      `port ${port} is privileged, so bosn cannot share it between checkouts. ${PRIVILEGED_ADVICE}`,
+    );
+  }
   const advice = holder && adviceOn(request, port ? `port ${port}` : `the name ${name}`, holder.labels);
   return advice ? withAdvice(answer, advice) : answer;
 }

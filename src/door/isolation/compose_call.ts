@@ -51,6 +51,12 @@ export function usesNothing(args: readonly string[]): boolean {
   return USES_NOTHING.test(args[leadingFlags(args).verbAt] ?? "");
 }
 
+/** Whether a call of Compose with these arguments changes nothing. */
+export function onlyReads(args: readonly string[]): boolean {
+  return usesNothing(args) &&
+    !["stop", "kill", "pause", "down", "rm"].some((verb) => verb === args[leadingFlags(args).verbAt]);
+}
+
 /** Chooses the call's project name and, in an isolated worktree, starts to work out the names of its objects. */
 export function prepareCall(
   registry: Registry,
@@ -88,7 +94,9 @@ export function prepareCall(
   }
   if (!worktree || !settings || makesNothing) return { project, chosenName, warnings };
 
-  const mainProject = mainProjectOf(registry, worktree, call, directory) ?? project;
+  const { name: mainProject = project, isStated } = mainProjectOf(registry, worktree, call, directory) ?? {};
+  // A name that only the main checkout's folder gives means that checkout, here as without bosn.
+  const plainName = isStated ? mainProject : place.name ?? usualName(place.directory);
   const owner = { worktree: worktree.token, project };
   registry.ifWritable(() => {
     registry.isolation.rememberProject({ ...owner, mainProject, directory });
@@ -108,6 +116,7 @@ export function prepareCall(
     const moves = planNames(declared, {
       project,
       mainProject,
+      nameInScripts: plainName === project ? undefined : plainName,
       suffix: worktree.suffix,
       shared: settings.shared,
       isAlreadyOwn: (kind, name) => isOnlyUsedBy(registry, listing, worktree, project, kind, name),
@@ -142,12 +151,13 @@ function mainProjectOf(
   worktree: Worktree,
   call: ComposeCall,
   directory: string,
-): string | undefined {
+): { name: string; isStated: boolean } | undefined {
   const cwd = inMainCheckout(worktree, realPath(call.cwd));
   const twin = inMainCheckout(worktree, directory);
   if (cwd === undefined || twin === undefined) return undefined;
-  return findProject(cwd, call.host.env, call.args)?.name ??
-    registry.composeProjects.all().find((one) => one.directory === twin)?.name ?? usualName(twin);
+  const stated = findProject(cwd, call.host.env, call.args)?.name;
+  const name = stated ?? registry.composeProjects.all().find((one) => one.directory === twin)?.name ?? usualName(twin);
+  return { name, isStated: stated !== undefined };
 }
 
 function named(listing: Listing, kind: string, name: string): EngineObject | undefined {

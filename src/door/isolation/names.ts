@@ -1,6 +1,5 @@
 // In a linked worktree, the names in a Compose file mean that worktree's own objects.
-import { decode, encode } from "../../base/text.ts";
-import { resolveName } from "./own_names.ts";
+import { encode } from "../../base/text.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import { COMPOSE_PROJECT, CONFIG_HASH } from "../../model/labels.ts";
 import { type ObjectKind, resourceKey } from "../../model/resource.ts";
@@ -10,16 +9,26 @@ import { type Answer, type Exchange, jsonAnswer } from "../exchange.ts";
 import { referenceOf } from "../images.ts";
 import { type JsonObject, objectAt, parseObject, setAt, textAt } from "../json_body.ts";
 import { type DoorRequest, leaseFor, logErrors } from "../request.ts";
+import { translateBuild, translateConnection } from "./bodies.ts";
+import { aliasedProject, movedName } from "./own_names.ts";
 
 const NAMING_PATH =
   /^\/(container|volume|network)s\/([^/]+)(\/.*)?$|^\/(image)s\/(.+?)(\/(?:json|history|tag|push|get))?$/;
 
-export function nameFor({ store, worktree }: DoorRequest, kind: ObjectKind, name: string): string {
-  return worktree && name ? resolveName(store.registry, worktree, kind, name) : name;
+/** The name that an object has in the engine. */
+export function nameFor(request: DoorRequest, kind: ObjectKind, name: string): string {
+  const { store: { registry }, worktree } = request;
+  if (!worktree || !name) return name;
+  const moved = movedName(movesOf(request, kind), kind, name);
+  // The object itself is proof of a move that a lost database has forgotten.
+  const own = `${name}-${worktree.suffix}`;
+  return moved ?? (registry.resources.idsNamed(kind, own).length > 0 ? own : name);
 }
 
-export function movesOf({ store, worktree }: DoorRequest, kind: ObjectKind): NameMove[] {
-  return worktree ? store.registry.isolation.namesOf(worktree.token).filter((move) => move.kind === kind) : [];
+export function movesOf({ store, worktree, compose }: DoorRequest, kind: ObjectKind): NameMove[] {
+  const moves = worktree ? store.registry.isolation.namesOf(worktree.token).filter((move) => move.kind === kind) : [];
+  // A call of Compose for the project that the aliases stand for means that very project's objects.
+  return compose?.project === undefined ? moves : moves.filter((move) => aliasedProject(move) !== compose.project);
 }
 
 /** The move of a volume or network that all checkouts share, by its name in the engine. */
@@ -42,6 +51,22 @@ function isOwnImage(request: DoorRequest, reference: string): boolean {
   return nameFor(request, "image", reference) !== reference;
 }
 
+/**
+ * The moved tags that a build must not read in the shared form. One that the worktree has not built yet may stay if it is
+ * a registry's image, since `image: node` beside `build:` is usually built from that very tag.
+ */
+export async function movedBases(request: DoorRequest): Promise<NameMove[]> {
+  const { engine: { objects }, registry } = request.store;
+  const isMoved = async ({ original, moved }: NameMove): Promise<boolean> => {
+    if (await objects.image(moved)) return true;
+    const shared = await objects.image(original);
+    return shared !== undefined && registry.resources.get(resourceKey("image", shared.id))?.purpose !== "pulled";
+  };
+  const moves = movesOf(request, "image");
+  const verdicts = await Promise.all(moves.map(isMoved));
+  return moves.filter((_, index) => verdicts[index]);
+}
+
 /** Changes the names in the path and the parameters. Returns an answer if the call must not reach the engine. */
 export function translateTarget(exchange: Exchange, request: DoorRequest): Answer | undefined {
   if (!request.worktree) return undefined;
@@ -53,16 +78,24 @@ export function translateTarget(exchange: Exchange, request: DoorRequest): Answe
     query.delete(parameter);
     for (const value of values) query.append(parameter, value);
   };
-  if (path === "/build") translate("t", "image");
+  const translateTag = (): void => {
+    const repository = query.get("repo");
+    const reference = repository && referenceOf(repository, query.get("tag"));
+    if (!reference || !isOwnImage(request, reference)) return;
+    const [, ownRepository = "", ownTag = ""] = /^(.*):(.*)$/.exec(nameFor(request, "image", reference)) ?? [];
+    query.set("repo", ownRepository);
+    query.set("tag", ownTag);
+  };
+  if (path === "/build") translateBuild(query, (kind, name) => nameFor(request, kind, name));
+  if (path === "/commit" || path === "/images/create" || path.endsWith("/tag")) translateTag();
   if (path === "/commit") translate("container", "container");
   if (path === "/images/get") translate("names", "image");
   if (path.endsWith("/rename")) translate("name", "container");
   const pulled = path === "/images/create" && query.get("fromImage");
-  if (pulled && isFromCompose && isOwnImage(request, referenceOf(pulled, query.get("tag")))) {
-    return jsonAnswer(404, { message: "bosn: this worktree builds its own" });
+  if (pulled && isOwnImage(request, referenceOf(pulled, query.get("tag")))) {
+    // The pull would put its image under the main checkout's tag.
+    return jsonAnswer(404, { message: `bosn: this worktree builds its own ${pulled}; run \`docker compose build\`` });
   }
-  const tagged = path.endsWith("/tag") ? referenceOf(query.get("repo") ?? "", query.get("tag")) : undefined;
-  if (tagged && isOwnImage(request, tagged)) query.set("tag", nameFor(request, "image", tagged).replace(/.*:/, ""));
 
   const [kind, name = "", action = ""] =
     NAMING_PATH.exec(path)?.slice(1).filter(Boolean) as [ObjectKind?, ...string[]] ?? [];
@@ -91,27 +124,10 @@ export function withBody(answer: Answer, body: unknown): Answer {
   return { ...answer, body: encode(JSON.stringify(body)) };
 }
 
-/** Compose checks that a network has the very name that it asked for, so it is shown that name. */
-export async function showNetworks(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer> {
-  const answer = await exchange.ask(request.store.engine.api.address, "");
-  const suffix = `-${request.worktree?.suffix}`;
-  if (!exchange.isFromCompose || answer.status !== 200) return answer;
-  const moves = movesOf(request, "network");
-  const shown = (network: JsonObject): JsonObject[] => {
-    const actual = textAt(network, "Name");
-    const move = moves.find(({ moved }) => moved === actual);
-    if (move?.isShared) showAsOwn(network, move);
-    const original = move?.original ?? (actual.endsWith(suffix) ? actual.slice(0, -suffix.length) : actual);
-    return nameFor(request, "network", original) === actual || name ? [{ ...network, Name: original }] : [];
-  };
-  const body: JsonObject | JsonObject[] = JSON.parse(decode(answer.body));
-  return withBody(answer, Array.isArray(body) ? body.flatMap(shown) : shown(body)[0]);
-}
-
 export async function connectContainer(exchange: Exchange, request: DoorRequest): Promise<Answer> {
   const text = await exchange.text();
   const body = parseObject(text);
-  if (body) setAt(body, "Container", nameFor(request, "container", textAt(body, "Container")));
+  if (body) translateConnection(body, (kind, name) => nameFor(request, kind, name));
   return await exchange.ask(request.store.engine.api.address, body ? JSON.stringify(body) : text);
 }
 

@@ -32,14 +32,8 @@ export function overlap(a: HostPort, b: HostPort): boolean {
  * The ports to try, best first. They are computed from the worktree's suffix and the original port. So a worktree gets
  * the same ports again if the registry is lost, and neighbouring ports normally stay neighbours.
  */
-export function* candidatePorts(
-  original: number,
-  suffix: string,
-  tryOriginal: boolean,
-  remembered?: number,
-): Generator<number> {
-  if (remembered !== undefined && (tryOriginal || remembered !== original)) yield remembered;
-  if (tryOriginal) yield original;
+export function* candidatePorts(original: number, suffix: string, remembered?: number): Generator<number> {
+  if (remembered !== undefined && remembered !== original) yield remembered;
   for (let step = 0; step < PORT_COUNT; step++) {
     const port = FIRST_PORT + (parseInt(suffix, 16) + original + step * STEP) % PORT_COUNT;
     if (port !== original) yield port;

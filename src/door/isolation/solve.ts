@@ -2,6 +2,7 @@
 import { concat } from "../../base/byte_stream.ts";
 import { KIB } from "../../base/units.ts";
 import { edited, Fields, framed, message } from "../../engine/buildkit/wire.ts";
+import { fullName } from "../../engine/pull/reference.ts";
 import { dataFrames, type Frame } from "../buildkit/grpc_frames.ts";
 
 /** The client stops sending at 64 KiB that the engine has not acknowledged. A Solve from buildx has a few hundred bytes. */
@@ -19,6 +20,23 @@ export function withTags(solve: Uint8Array, rename: (tag: string) => string): Ui
     });
   };
   return edited(renamed(solve, 4), 13, (exporter) => renamed(exporter, 2));
+}
+
+/** Field numbers and values of BuildKit's source policy, with which a client can redirect the images that a build reads. */
+const SOURCE_POLICY = 12;
+const CONVERT = 2;
+/** A tag has no `*`, so this matches exactly. With the match type for that, BuildKit would convert a name to itself. */
+const WILDCARD = 0;
+
+/** Makes `FROM`, `COPY --from` and `RUN --mount` read each moved image in place of the original. */
+export function withSources(solve: Uint8Array, moves: readonly { original: string; moved: string }[]): Uint8Array {
+  if (moves.length === 0) return solve;
+  const source = (tag: string): string => `docker-image://${fullName(tag)}`;
+  const rules = moves.map(({ original, moved }) =>
+    message({ 1: CONVERT, 2: message({ 1: source(original), 2: WILDCARD }), 3: message({ 1: source(moved) }) })
+  );
+  // Protobuf merges a repeated message with the client's own policy, if there is one.
+  return concat([solve, message({ [SOURCE_POLICY]: message({ 1: 1, 2: rules }) })]);
 }
 
 /** Holds the frames of one request until it is whole. */

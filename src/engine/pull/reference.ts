@@ -39,3 +39,9 @@ export function familiarName(reference: Reference | string): string {
   const name = registry === DOCKER_HUB ? repository.replace(/^library\/(?=[^/]+$)/, "") : `${registry}/${repository}`;
   return digest ? `${name}@${digest}` : `${name}:${tag}`;
 }
+
+/** With the registry and the tag spelled out, as BuildKit names an image. */
+export function fullName(tag: string): string {
+  const parsed = parseReference(tag);
+  return parsed ? `${parsed.registry}/${parsed.repository}:${parsed.tag ?? "latest"}` : tag;
+}

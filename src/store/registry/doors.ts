@@ -27,6 +27,8 @@ const heldDoor = v.object({
     project: v.optional(v.string()),
     /** The door's calls only read or stop their project, as `ps`, `logs` and `down` do. */
     usesNothing: v.boolean(),
+    /** They do not even stop it. */
+    onlyReads: v.optional(v.boolean()),
   })),
   /** The policy variables and flags of the commands that use this door. */
   overrides: v.optional(v.array(OVERRIDE)),

@@ -1,5 +1,5 @@
 // What each linked worktree has of its own in place of what its Compose files say: projects, names, ports and copies.
-// Every row names its worktree by the worktree's token.
+// Every row names its worktree by the worktree's token. A main checkout has only ports, under the path of its root.
 import * as v from "valibot";
 import { RESOURCE } from "../../model/resource.ts";
 import type { Database } from "./database.ts";

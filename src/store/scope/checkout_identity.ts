@@ -22,7 +22,7 @@ const TOKEN_FILE = "bosn-id";
 const MOST_SIBLINGS = 2000;
 
 /** Inodes are reused, so one says nothing without its birth time. */
-function inodeOf(path: string): string | undefined {
+export function inodeOf(path: string): string | undefined {
   const info = attempt(() => Deno.lstatSync(path));
   return info?.isDirectory && info.ino && info.birthtime?.getTime()
     ? `${info.ino}@${info.birthtime.getTime()}`
