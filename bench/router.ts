@@ -34,7 +34,7 @@ export async function routerBenchmark(): Promise<string> {
   const linked = `${trial.root}/linked`;
   const run = async (argv: readonly string[], cwd: string = linked): Promise<string> => {
     const [program = "", ...args] = engine.inNetwork(argv);
-    return (await trial.run(program, args, { cwd, timeoutMs: 5 * MINUTE })).stdout;
+    return (await trial.run(program, args, { cwd, timeoutMs: 5 * MINUTE, env: { PGDATABASE: "postgres" } })).stdout;
   };
   for (const cwd of [main, linked]) await run([BOSN, "docker", "compose", "up", "--wait"], cwd);
   const ports = { router: "5432", docker: (await run([BOSN, "port", "db", "5432"])).trim() };

@@ -5,7 +5,7 @@ import { randomHex } from "../base/text.ts";
 import type { BuildWatch } from "../cleanup/buildcache/build_cache.ts";
 import { StatusReader } from "../engine/buildkit/status.ts";
 import { BuildahOutput } from "../engine/podman/buildah_output.ts";
-import { familiarName } from "../engine/pull/reference.ts";
+import { familiarName, referenceOf } from "../engine/pull/reference.ts";
 import { newResource, resourceKey, UNLABELLED } from "../model/resource.ts";
 import { isWorktree } from "../store/registry/workspaces.ts";
 import { type KnownImages, knownImages, recordBuildCost, recordPull, useImage } from "../store/images.ts";
@@ -16,11 +16,6 @@ import { objectAt, parseObject, textAt } from "./json_body.ts";
 import { isNamedByCompose } from "./new_evidence.ts";
 import { isKeeping } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
-
-export function referenceOf(name: string, tag: string | null): string {
-  if (!tag) return familiarName(name);
-  return familiarName(`${name.replace(/(:[\w.-]+)?(@.*)?$/, "")}${tag.includes(":") ? "@" : ":"}${tag}`);
-}
 
 export async function pull(exchange: Exchange, request: DoorRequest): Promise<void> {
   const { api, objects } = request.store.engine;

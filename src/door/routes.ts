@@ -1,11 +1,12 @@
 // The few requests that the door looks into. Every other is copied through untouched.
+import { referenceOf } from "../engine/pull/reference.ts";
 import { isBosnLabel } from "../model/labels.ts";
 import { resourceKey } from "../model/resource.ts";
 import { useImage } from "../store/images.ts";
 import { createContainer, createNetwork, createVolume, creating } from "./creations.ts";
 import type { Answer, Exchange } from "./exchange.ts";
 import { watchGrpcBuilds } from "./buildkit/grpc_builds.ts";
-import { build, pull, referenceOf } from "./images.ts";
+import { build, pull } from "./images.ts";
 import { parseFilters } from "./isolation/filters.ts";
 import { connectContainer, loadImages, translateTarget } from "./isolation/names.ts";
 import { followEvents, inspecting, showListing } from "./isolation/views.ts";

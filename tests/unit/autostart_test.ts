@@ -34,6 +34,7 @@ Deno.test("a real parser reads every path back from the launchd agent", async ()
     ProgramArguments: launch.argv,
     EnvironmentVariables: launch.env,
     ProcessType: "Interactive",
+    AbandonProcessGroup: true,
     RunAtLoad: true,
     SoftResourceLimits: { NumberOfFiles: 10240 },
     StartInterval: 300,

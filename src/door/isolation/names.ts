@@ -1,12 +1,11 @@
 // In a linked worktree, the names in a Compose file mean that worktree's own objects.
 import { encode } from "../../base/text.ts";
-import { familiarName } from "../../engine/pull/reference.ts";
+import { familiarName, referenceOf } from "../../engine/pull/reference.ts";
 import { COMPOSE_PROJECT, CONFIG_HASH } from "../../model/labels.ts";
 import { type ObjectKind, resourceKey } from "../../model/resource.ts";
 import type { NameMove } from "../../store/registry/isolation.ts";
 import { useImage } from "../../store/images.ts";
 import { type Answer, type Exchange, jsonAnswer } from "../exchange.ts";
-import { referenceOf } from "../images.ts";
 import { type JsonObject, objectAt, parseObject, setAt, textAt } from "../json_body.ts";
 import { type DoorRequest, leaseFor, logErrors } from "../request.ts";
 import { translateBuild, translateConnection } from "./bodies.ts";

@@ -45,3 +45,9 @@ export function fullName(tag: string): string {
   const parsed = parseReference(tag);
   return parsed ? `${parsed.registry}/${parsed.repository}:${parsed.tag ?? "latest"}` : tag;
 }
+
+/** The image that a call's two parameters name. `tag` may also be a digest. */
+export function referenceOf(name: string, tag: string | null): string {
+  if (!tag) return familiarName(name);
+  return familiarName(`${name.replace(/(:[\w.-]+)?(@.*)?$/, "")}${tag.includes(":") ? "@" : ":"}${tag}`);
+}
