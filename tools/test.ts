@@ -4,7 +4,6 @@ import { dirname, resolve } from "node:path";
 import { messageOf } from "../src/base/errors.ts";
 import { encode } from "../src/base/text.ts";
 import { chosenDocker } from "./engine/engine_programs.ts";
-import { LEAN_VARIABLE } from "./engine/lean.ts";
 import { obtainEngine } from "./engine/mod.ts";
 import { chosenPodman } from "./engine/podman_programs.ts";
 import { findPrograms, signalIfAlive } from "./engine/run.ts";
@@ -108,7 +107,6 @@ async function runTests(args: readonly string[], program = Deno.env.get("TEST_BO
 async function runAll(args: readonly string[]): Promise<Outcome> {
   Deno.env.set("GOGC", GO_HEAP_GROWTH_PERCENT);
   const chosen = chosenDocker() ?? chosenPodman();
-  if (!chosen && findPrograms("micromamba").length > 0) Deno.env.set(LEAN_VARIABLE, "1");
   const first = await runTests(args);
   if (args.length > 0 || chosen || first.passed === 0) return first;
   Deno.env.set("TEST_COMPOSE", "2");

@@ -60,7 +60,7 @@ async function loadTwoPlatforms(engine: PrivateEngine, tag: string) {
 }
 
 Deno.test(dockerOnly("it has no such store", "the containerd store", async (t) => {
-  await using engine = await startPrivateEngine({ kind: "containerd", lean: false, diskBytes: 400 * MB });
+  await using engine = await startPrivateEngine({ kind: "containerd", diskBytes: 400 * MB });
   const files = {
     "bosn.toml": 'dockerfile = "Dockerfile"',
     "Dockerfile": "FROM $BASE\nRUN head -c 20000000 /dev/urandom >/ours",

@@ -152,7 +152,7 @@ Deno.test("a command ends with its daemon, and the sandbox drains on a stale hea
 });
 
 Deno.test("an engine in trouble gives coded errors in time, and nothing is taken for unused", async (t) => {
-  await using engine = await startQuickEngine({ lean: false });
+  await using engine = await startQuickEngine();
   await using project = await Project.create(CACHE, { engine });
   project.write({ ...ENDLESS_BUILD, "bosn.toml": 'dockerfile = "Dockerfile"' }, "slow");
   await project.sh("touch /cache/mark");
@@ -211,7 +211,7 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
 });
 
 Deno.test("a sandbox whose files the engine has unmounted is restarted, once nobody is using it", async () => {
-  await using engine = await startQuickEngine({ kind: "classic", lean: false });
+  await using engine = await startQuickEngine({ kind: "classic" });
   await using project = await Project.create({
     "bosn.toml": `${CACHE["bosn.toml"]}start = ["sleep 700"]\n`,
   }, { engine });

@@ -85,7 +85,6 @@ Deno.test(dockerOnly("it has no buildx", "the builder that buildx was told to us
 Deno.test(dockerOnly("it has no such setting", "under userns-remap, no file changes owner or is dropped", async () => {
   await using engine = await startPrivateEngine({
     kind: "classic",
-    lean: false,
     settings: { "userns-remap": "daemon" },
   });
   await using project = await Project.create({ "bosn.toml": 'image = "$BASE"\nimage_setup = "touch /packed"' }, {

@@ -62,8 +62,6 @@ init() {
     echo daemon:100000:65536 >"$directory/ids"
     for file in /etc/subuid /etc/subgid; do mount --bind "$directory/ids" "$file"; done
   fi
-  # crun refuses a machine that has both versions of cgroups.
-  if grep -qs crun "$directory/daemon.json" && mountpoint -q /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
   for hidden; do mount -t tmpfs tmpfs "$hidden"; done
 
   if [[ -f $directory/containerd.toml ]]; then

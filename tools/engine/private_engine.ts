@@ -8,7 +8,6 @@ import { type DevEngine, devEngine } from "./dev_engine.ts";
 import { type Docker, dockerFor, makeEmptyConfig } from "./docker_cli.ts";
 import { configureDocker, configurePodman, type EngineCommand } from "./engine_config.ts";
 import { chosenDocker, type DockerKind, provideEnginePrograms } from "./engine_programs.ts";
-import { LEAN_VARIABLE, provideLean } from "./lean.ts";
 import { chosenPodman, isPodman, type PodmanVersion, providePodman } from "./podman_programs.ts";
 import { run } from "./run.ts";
 import { waitFor } from "./wait_for.ts";
@@ -31,8 +30,6 @@ export interface PrivateEngine extends DevEngine {
 export interface PrivateEngineOptions {
   /** Left out, it is what TEST_PODMAN or TEST_DOCKER asks for, or else Docker 28 with the containerd store. */
   readonly kind?: DockerKind | PodmanVersion;
-  /** For Docker 28: see lean.ts. Left out, the test runner decides. */
-  readonly lean?: boolean;
   /** More of Docker's `daemon.json`. */
   readonly settings?: object;
   /** With a host name of its own, an engine looks to bosn as if it were in a virtual machine. */
@@ -60,8 +57,6 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   const dockerKind = isPodman(kind) ? "classic" : kind;
   const { path, cli, plugins } = await provideEnginePrograms(dockerKind);
   const podman = isPodman(kind) ? await providePodman(kind) : undefined;
-  const isLean = (options.lean ?? Deno.env.has(LEAN_VARIABLE)) && !podman && kind !== "oldest";
-  const lean = isLean ? await provideLean() : undefined;
 
   if (options.filesystem) await installPackages(() => existsSync("/sbin/mkfs.xfs") ? [] : ["xfsprogs"]);
   const directory = await Deno.makeTempDir({ dir: PARENT_DIRECTORY, prefix: "bosn-engine-" });
@@ -72,7 +67,7 @@ export async function startPrivateEngine(options: PrivateEngineOptions = {}): Pr
   Deno.mkdirSync(dataRoot);
   const command = podman
     ? configurePodman(directory, host, podman)
-    : configureDocker(directory, host, dockerKind, { ...lean?.settings, ...settings });
+    : configureDocker(directory, host, dockerKind, settings);
   const assignments = Object.entries(command.env).map((pair) => pair.join("="));
   Deno.writeTextFileSync(`${directory}/command`, [...assignments, ...command.argv].join("\n"));
   const keeper = new Deno.Command("bash", {
