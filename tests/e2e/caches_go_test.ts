@@ -2,17 +2,14 @@
 import assert from "node:assert/strict";
 import { basename } from "node:path";
 import { addRow, composeFile, composeProject, neglect, rowsIn, trashed, undo } from "../support/database.ts";
+import { composeTests } from "../support/declare.ts";
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile, startQuickEngine } from "../support/engine.ts";
 import { type CallOptions, LABEL, Project } from "../support/project.ts";
 
 const ownEngine = engineForThisFile();
 
-const test = (name: string, files: Record<string, string>, body: (project: Project) => Promise<void>) =>
-  Deno.test(dockerOnly("Compose is not tested there", name, async () => {
-    await using project = await composeProject(await ownEngine(), files);
-    await body(project);
-  }));
+const test = composeTests(ownEngine);
 
 const tree = { cwd: "../tree" };
 

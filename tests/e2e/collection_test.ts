@@ -117,7 +117,7 @@ Deno.test("each clock acts on its own kind, and gc's flags hold for one pass", a
   assert.deepEqual(await reasons(project), { image: "warm", shared: "machine-scope" });
 });
 
-Deno.test("what is in use stays, whoever uses it", async (t) => {
+Deno.test("what is in use stays, whoever uses it", async () => {
   await using project = await Project.create(FULL_STACK);
   const harshest = ["gc", "--apply", "--resource-ceiling=1", "--shared-cache-ceiling=1", `--container-remove=${NOW}`];
   // Only root can see that an empty volume takes room.
@@ -125,29 +125,30 @@ Deno.test("what is in use stays, whoever uses it", async (t) => {
   const command = await project.holdSandbox();
   const all = await project.everything();
 
-  await t.step("a lease outranks done and pressure", async () => {
-    await project.ok(["done"]);
-    await project.ok(harshest);
-    assert.deepEqual(await project.everything(), all);
-    assert.deepEqual(new Set(Object.values(await reasons(project))), new Set(["leased"]));
-    assert.match(await project.ok(["why", all.volumes[0]]), new RegExp(`leased by .*PID ${command.child.pid}`));
-    assert.equal((await command.end()).code, 0);
-  });
-  await t.step("so does a docker exec in the sandbox", async () => {
-    const exec = project.engine.docker([
-      "exec",
-      all.containers[0],
-      "sh",
-      "-c",
-      "touch /repo/in; until [ -e /repo/out ]; do sleep 0.05; done",
-    ]);
-    await waitFor("the exec", () => Deno.stat(project.path("in")).catch(() => undefined));
-    await project.ok(harshest);
-    assert.deepEqual(await project.everything(), all);
-    project.write({ out: "" });
-    await exec;
-  });
-  await t.step("and someone's stopped container, until it goes", async () => {
+  // A lease outranks done and pressure.
+  await project.ok(["done"]);
+  await project.ok(harshest);
+  assert.deepEqual(await project.everything(), all);
+  assert.deepEqual(new Set(Object.values(await reasons(project))), new Set(["leased"]));
+  assert.match(await project.ok(["why", all.volumes[0]]), new RegExp(`leased by .*PID ${command.child.pid}`));
+  assert.equal((await command.end()).code, 0);
+
+  // So does a docker exec in the sandbox.
+  const exec = project.engine.docker([
+    "exec",
+    all.containers[0],
+    "sh",
+    "-c",
+    "touch /repo/in; until [ -e /repo/out ]; do sleep 0.05; done",
+  ]);
+  await waitFor("the exec", () => Deno.stat(project.path("in")).catch(() => undefined));
+  await project.ok(harshest);
+  assert.deepEqual(await project.everything(), all);
+  project.write({ out: "" });
+  await exec;
+
+  // Someone's stopped container keeps what it uses, until the container goes.
+  {
     const [volume] = all.volumes;
     {
       await using _user = await bystander(project, "container", project.family, [
@@ -171,7 +172,7 @@ Deno.test("what is in use stays, whoever uses it", async (t) => {
     await project.ok(harshest);
     assert.deepEqual(await project.everything(), { containers: [], volumes: [], images: [tag] });
     await tagged.assertSurvives();
-  });
+  }
 });
 
 Deno.test("workspaces share an image until the last is done, and a deleted one is noticed unasked", async () => {

@@ -5,8 +5,9 @@ import { DatabaseSync } from "node:sqlite";
 import { createBaseImage } from "../../tools/engine/base_image.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { run } from "../../tools/engine/run.ts";
+import { testsSharing } from "../support/declare.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startQuickEngine } from "../support/engine.ts";
+import { startQuickEngine } from "../support/engine.ts";
 import { bystander, FULL_STACK, isAlive, LABEL, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 import type { Running } from "../support/running.ts";
 
@@ -63,36 +64,36 @@ async function fakeClock(project: Project) {
   return { set, env: { LD_PRELOAD: FAKETIME, FAKETIME_TIMESTAMP_FILE: file, FAKETIME_NO_CACHE: "1", ...only } };
 }
 
-Deno.test("after a daemon is killed the next command works, and done leaves nothing", async (t) => {
-  await using project = await Project.create(FULL_STACK);
-  // With other content, so that what the dead daemon left is not simply reused.
-  const recover = async (version: string) => {
-    project.write({ ...FULL_STACK, version });
-    assert.equal(await project.sh("cat /version"), version);
-    await assertDoneLeavesNothing(project);
-  };
+/** Runs with other content, so that what the dead daemon left is not simply reused. */
+async function assertRecovers(project: Project, version: string) {
+  project.write({ ...FULL_STACK, version });
+  assert.equal(await project.sh("cat /version"), version);
+  await assertDoneLeavesNothing(project);
+}
 
-  await t.step("in a build", async () => {
-    project.write(ENDLESS_BUILD);
-    const build = await endlessBuild(project);
-    await project.killDaemon();
-    await assertEndsWith(build, /daemon\.lost/);
-    await recover("build");
-  });
-  for (const point of ["built", "claimed", "created", "converged", "condemned", "removed"] as const) {
-    await t.step(`at "${point}"`, async () => {
-      const removing = point === "condemned" || point === "removed";
-      if (removing) await project.sh("true");
-      const pause = project.pauseAt(point);
-      const client = project.spawn(["--json", ...(removing ? ["done"] : ["run", "true"])]);
-      await pause.reached();
-      await project.killDaemon();
-      pause.release();
-      await assertEndsWith(client, /daemon\.lost/);
-      await recover(point);
-    });
-  }
+Deno.test("after a daemon is killed in a build, the next command works and done leaves nothing", async () => {
+  await using project = await Project.create(FULL_STACK);
+  project.write(ENDLESS_BUILD);
+  const build = await endlessBuild(project);
+  await project.killDaemon();
+  await assertEndsWith(build, /daemon\.lost/);
+  await assertRecovers(project, "build");
 });
+
+for (const point of ["built", "claimed", "created", "converged", "condemned", "removed"] as const) {
+  Deno.test(`after a daemon is killed at "${point}", the next command works and done leaves nothing`, async () => {
+    await using project = await Project.create(FULL_STACK);
+    const removing = point === "condemned" || point === "removed";
+    if (removing) await project.sh("true");
+    const pause = project.pauseAt(point);
+    const client = project.spawn(["--json", ...(removing ? ["done"] : ["run", "true"])]);
+    await pause.reached();
+    await project.killDaemon();
+    pause.release();
+    await assertEndsWith(client, /daemon\.lost/);
+    await assertRecovers(project, point);
+  });
+}
 
 Deno.test("an image's anonymous volume goes, though the daemon died before it could record it", async () => {
   await using project = await Project.create({
@@ -151,9 +152,9 @@ Deno.test("a command ends with its daemon, and the sandbox drains on a stale hea
   await assertDoneLeavesNothing(project);
 });
 
-Deno.test("an engine in trouble gives coded errors in time, and nothing is taken for unused", async (t) => {
-  await using engine = await startQuickEngine();
-  await using project = await Project.create(CACHE, { engine });
+const troubleTest = testsSharing(async (held) => {
+  const engine = held.use(await startQuickEngine());
+  const project = held.use(await Project.create(CACHE, { engine }));
   project.write({ ...ENDLESS_BUILD, "bosn.toml": 'dockerfile = "Dockerfile"' }, "slow");
   await project.sh("touch /cache/mark");
 
@@ -176,8 +177,12 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
     assert.equal(await project.sh("ls /cache"), "mark");
     await processesEnd(project);
   };
+  return { engine, project, assertAway, assertRecovered };
+});
 
-  await t.step("hung", async () => {
+troubleTest(
+  "an engine that is hung gives coded errors in time, and nothing is taken for unused",
+  async ({ engine, project, assertAway, assertRecovered }) => {
     project.policy(`${NO_FLOOR}engine_timeout = 3`);
     await project.ok(["__daemon", "--stop"]);
     try {
@@ -187,12 +192,20 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
       project.policy(NO_FLOOR);
     }
     await assertRecovered();
-  });
-  await t.step("killed and restarted", async () => {
+  },
+);
+
+troubleTest(
+  "an engine that is killed and restarted gives coded errors in time, and nothing is taken for unused",
+  async ({ engine, assertAway, assertRecovered }) => {
     await assertAway("engine.unreachable", () => engine.stop("SIGKILL")).finally(() => engine.start());
     await assertRecovered();
-  });
-  await t.step(dockerOnly("containers outlive its service", "shut down and reset", async () => {
+  },
+);
+
+troubleTest(
+  "an engine that is shut down and reset gives coded errors in time, and nothing is taken for unused",
+  async ({ engine, project }) => {
     const [command, build] = await Promise.all([stubbornCommand(project), endlessBuild(project, "slow")]);
     await engine.stop();
     for (const { name } of [...Deno.readDirSync(engine.dataRoot)]) {
@@ -207,8 +220,9 @@ Deno.test("an engine in trouble gives coded errors in time, and nothing is taken
     project.write({ "bosn.toml": CACHE["bosn.toml"].replace("$BASE", await createBaseImage(engine.docker)) });
     assert.equal(await project.sh("ls /cache"), "");
     await assertDoneLeavesNothing(project);
-  }));
-});
+  },
+  { notOnPodman: "containers outlive its service" },
+);
 
 Deno.test("a sandbox whose files the engine has unmounted is restarted, once nobody is using it", async () => {
   await using engine = await startQuickEngine({ kind: "classic" });
@@ -280,13 +294,17 @@ Deno.test("a clock jump expires nothing and ends nothing, and doctor sees the sk
   await project.ok(["__daemon", "--stop"]);
 });
 
-Deno.test("a deleted database is rebuilt from the labels", async (t) => {
-  await using project = await Project.create(WITH_PIN);
+const rebuildTest = testsSharing(async (held) => {
+  const project = held.use(await Project.create(WITH_PIN));
   const deleteDatabase = () => project.ok(["-c", 'rm -f "$0"*', databaseOf(project)], { program: "sh" });
   await project.sh("true");
   const [before, id, { registered }] = [await project.everything(), project.registryId, await project.json(["status"])];
+  return { project, deleteDatabase, before, id, registered };
+});
 
-  await t.step("under a running daemon and command", async () => {
+rebuildTest(
+  "a deleted database is rebuilt from the labels, under a running daemon and command",
+  async ({ project, deleteDatabase, registered }) => {
     const command = await project.holdSandbox();
     const { pid } = project.endpoint;
     await deleteDatabase();
@@ -295,25 +313,33 @@ Deno.test("a deleted database is rebuilt from the labels", async (t) => {
     await waitFor("the daemon to notice", () => !isAlive(pid) || existsSync(databaseOf(project)), 15_000);
     await project.sh("true");
     assert.equal((await project.json(["status"])).registered, registered);
-  });
-  await t.step("with caches warm", async () => {
+  },
+);
+
+rebuildTest(
+  "a deleted database is rebuilt from the labels, with caches warm",
+  async ({ project, deleteDatabase, before, id }) => {
     await project.ok(["__daemon", "--stop"]);
     await deleteDatabase();
     assert.equal((await project.bosn(["run", "true"])).stderr, "");
     assert.deepEqual([await project.everything(), project.registryId], [before, id]);
-  });
-  await t.step("with done effective and pins kept", async () => {
+  },
+);
+
+rebuildTest(
+  "a deleted database is rebuilt from the labels, with done effective and pins kept",
+  async ({ project, deleteDatabase, before }) => {
     await project.killDaemon();
     await deleteDatabase();
     await project.ok(["done"]);
     const volumes = before.volumes.filter((name) => /-(shared|kept|kept\.pin)$/.test(name));
     assert.deepEqual(await project.everything(), { containers: [], volumes, images: [] });
     await assertDoneLeavesNothing(project, "--pinned");
-  });
-});
+  },
+);
 
-Deno.test("a database that cannot be used is left as it is", async (t) => {
-  await using project = await Project.create(CACHE);
+const unusableTest = testsSharing(async (held) => {
+  const project = held.use(await Project.create(CACHE));
   const path = databaseOf(project);
   await project.sh("touch /cache/mark");
   const assertRefused = async (code: string) => {
@@ -323,10 +349,14 @@ Deno.test("a database that cannot be used is left as it is", async (t) => {
     assert.ok(Buffer.from(bytes).equals(Deno.readFileSync(path)));
     return { bytes, commands: checks.find(({ check }) => check === "registry").commands };
   };
+  return { project, path, assertRefused };
+});
 
-  const damages = { "its header": [0, 100], "its later pages": [3 * 4096, undefined] };
-  for (const [where, [from, to]] of Object.entries(damages)) {
-    await t.step(`damaged in ${where}, until doctor's steps are run`, async () => {
+const damages = { "its header": [0, 100], "its later pages": [3 * 4096, undefined] };
+for (const [where, [from, to]] of Object.entries(damages)) {
+  unusableTest(
+    `a database is left as it is if it is damaged in ${where}, until doctor's steps are run`,
+    async ({ project, path, assertRefused }) => {
       await project.ok(["__daemon", "--stop"]);
       Deno.writeFileSync(path, Deno.readFileSync(path).fill(0xa5, from, to));
       const { bytes, commands } = await assertRefused("registry.unreadable");
@@ -337,15 +367,16 @@ Deno.test("a database that cannot be used is left as it is", async (t) => {
         Buffer.from(bytes).equals(Deno.readFileSync(`${project.state}/${name}/bosn.sqlite3`));
       assert.ok(backups.some(holdsIt));
       assert.equal(await project.sh("ls /cache"), "mark");
-    });
-  }
-  await t.step("from a newer version", async () => {
-    await project.ok(["__daemon", "--stop"]);
-    const database = new DatabaseSync(path);
-    database.exec("PRAGMA user_version = 999");
-    database.close();
-    await assertRefused("registry.too_new");
-  });
+    },
+  );
+}
+
+unusableTest("a database is left as it is if it is from a newer version", async ({ project, path, assertRefused }) => {
+  await project.ok(["__daemon", "--stop"]);
+  const database = new DatabaseSync(path);
+  database.exec("PRAGMA user_version = 999");
+  database.close();
+  await assertRefused("registry.too_new");
 });
 
 Deno.test("doctor checks everything, and gives a command for what it finds", async () => {

@@ -18,6 +18,7 @@ import {
   rowsIn,
   WRITE,
 } from "../support/database.ts";
+import { THOROUGH } from "../support/declare.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startQuickEngine } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
@@ -289,7 +290,7 @@ function isAnonymous({ kind, name }: Written) {
   return kind === "volume" && name.length === 64;
 }
 
-const [first = 0, last = first] = (Deno.env.get("DATA_SEEDS") ?? "0-1").split("-").map(Number);
+const [first = 0, last = first] = (Deno.env.get("DATA_SEEDS") ?? (THOROUGH ? "0-1" : "1")).split("-").map(Number);
 
 for (let seed = first; seed <= last; seed++) {
   Deno.test(

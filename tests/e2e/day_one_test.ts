@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { DAY } from "../../src/base/clock.ts";
 import { run } from "../../tools/engine/run.ts";
 import { composeFile, loseDatabase, rowsIn, SQUEEZE } from "../support/database.ts";
+import { testIf } from "../support/declare.ts";
 import { contents } from "../support/door.ts";
 import { dockerOnly, ENGINE_KINDS, startPrivateEngine, startQuickEngine } from "../support/engine.ts";
 import { litter, LITTER_FILES } from "../support/litter.ts";
@@ -14,7 +15,8 @@ import { Project } from "../support/project.ts";
 const WORKTREES = Number(Deno.env.get("LITTER") ?? 4);
 
 for (const kind of ENGINE_KINDS) {
-  Deno.test(dockerOnly("Compose is not tested there", `a littered engine (engine: ${kind})`, async () => {
+  const conditions = { notOnPodman: "Compose is not tested there", isRepeat: kind !== ENGINE_KINDS[0] };
+  testIf(conditions, `a littered engine (engine: ${kind})`, async () => {
     await using engine = await startPrivateEngine({ kind, diskBytes: 1500e6 });
     await using project = await Project.create(LITTER_FILES, { engine });
     const names = Array.from({ length: WORKTREES }, (_, n) => `tree${n}`);
@@ -75,7 +77,7 @@ for (const kind of ENGINE_KINDS) {
       "true",
     );
     assert.match(await project.ok(["clean", "--orphans"]), /Skipped rows: every checkout/);
-  }));
+  });
 }
 
 Deno.test(dockerOnly("Compose is not tested there", "a running project is adopted as it is", async () => {

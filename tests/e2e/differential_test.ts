@@ -10,12 +10,13 @@
 import assert from "node:assert/strict";
 import { Random } from "../simulation/random.ts";
 import { composeFile, rowsIn } from "../support/database.ts";
-import { dockerOnly, startQuickEngine } from "../support/engine.ts";
+import { testIf, THOROUGH } from "../support/declare.ts";
+import { startQuickEngine } from "../support/engine.ts";
 import { Project } from "../support/project.ts";
 import { ageFiles, installShimsFor, newerBosn } from "../support/shims.ts";
 
 const SEEDS = Number(Deno.env.get("TEST_DIFFERENTIAL_SEEDS") ?? 1);
-const STEPS = 40;
+const STEPS = THOROUGH ? 40 : 20;
 const FILES = { "compose.yaml": composeFile("shop"), "Dockerfile": "FROM $BASE\nRUN echo built >/built" };
 
 function randomCall(random: Random, step: number) {
@@ -58,35 +59,29 @@ const DISTURBANCES = {
 
 for (const [index, [name, disturb]] of Object.entries(DISTURBANCES).entries()) {
   for (let seed = 100 * index; seed < 100 * index + SEEDS; seed++) {
-    Deno.test(
-      dockerOnly(
-        "Compose is not tested there",
-        `the shims change no result while the daemon is ${name} (seed ${seed})`,
-        async () => {
-          await using held = new AsyncDisposableStack();
-          const [direct, shimmed] = await Promise.all(
-            [0, 1].map(async () =>
-              held.use(await Project.create(FILES, { engine: held.use(await startQuickEngine()) }))
-            ),
-          );
-          const { env } = await installShimsFor(shimmed);
-          await ageFiles(shimmed);
-          await shimmed.ok(["daemon", "start"]);
-          const random = new Random(seed);
-          const history: string[] = [];
-          for (let step = 1; step <= STEPS; step++) {
-            const line = randomCall(random, step);
-            history.push(line);
-            if (step % 10 === 0) await shimmed.ok(["daemon", "start"]);
-            using _disturbance = step % 10 === 0 ? await disturb(shimmed) : undefined;
-            const [expected, got] = await Promise.all([outcome(direct, line), outcome(shimmed, line, env)]);
-            assert.deepEqual(got, expected, history.join("\n"));
-          }
-          for (const volume of ["one", "two", "shop_data"]) {
-            assert.equal(await rowsIn(shimmed, volume), await rowsIn(direct, volume), volume);
-          }
-        },
-      ),
-    );
+    // Under every disturbance, nine calls in ten find the daemon left alone.
+    const conditions = { notOnPodman: "Compose is not tested there", isRepeat: name === "left alone" };
+    testIf(conditions, `the shims change no result while the daemon is ${name} (seed ${seed})`, async () => {
+      await using held = new AsyncDisposableStack();
+      const [direct, shimmed] = await Promise.all(
+        [0, 1].map(async () => held.use(await Project.create(FILES, { engine: held.use(await startQuickEngine()) }))),
+      );
+      const { env } = await installShimsFor(shimmed);
+      await ageFiles(shimmed);
+      await shimmed.ok(["daemon", "start"]);
+      const random = new Random(seed);
+      const history: string[] = [];
+      for (let step = 1; step <= STEPS; step++) {
+        const line = randomCall(random, step);
+        history.push(line);
+        if (step % 10 === 0) await shimmed.ok(["daemon", "start"]);
+        using _disturbance = step % 10 === 0 ? await disturb(shimmed) : undefined;
+        const [expected, got] = await Promise.all([outcome(direct, line), outcome(shimmed, line, env)]);
+        assert.deepEqual(got, expected, history.join("\n"));
+      }
+      for (const volume of ["one", "two", "shop_data"]) {
+        assert.equal(await rowsIn(shimmed, volume), await rowsIn(direct, volume), volume);
+      }
+    });
   }
 }

@@ -1,6 +1,7 @@
 // On small disks of their own, judged by the filesystem.
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
+import { testsSharing } from "../support/declare.ts";
 import { ENGINE_KINDS, type PrivateEngine, startPrivateEngine, startQuickEngine, systemDf } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
@@ -86,10 +87,10 @@ VOLUME /anonymous
     await assertBystanders();
   });
 
-  Deno.test(`the disk is guarded while commands run (engine: ${kind})`, async (t) => {
-    await using engine = await startPrivateEngine({ kind, diskBytes: 700 * MB });
+  const test = testsSharing(async (held) => {
+    const engine = held.use(await startPrivateEngine({ kind, diskBytes: 700 * MB }));
     const assertBystanders = await addBystanders(engine);
-    await using project = await withDefaultPolicy(engine, CACHE_STACK);
+    const project = held.use(await withDefaultPolicy(engine, CACHE_STACK));
     for (const name of ["old", "recent"]) project.write(CACHE_STACK, `../${name}`);
     // Not through bosn, whose guard would take so fast a writer for a runaway.
     const fillOldCache = async (megabytes: number) => {
@@ -98,55 +99,63 @@ VOLUME /anonymous
     };
     const recentIsWarm = async () =>
       assert.equal(await project.sh("wc -c </bosn/cache/file", { cwd: "../recent" }), `${5 * MB}`);
+    return { engine, assertBystanders, project, fillOldCache, recentIsWarm };
+  }, { isRepeat: kind !== ENGINE_KINDS.at(-1) });
 
-    await t.step("room is made from the oldest cache, and the recent one stays", async () => {
-      await fillOldCache(330);
-      await project.sh(fill(5), { cwd: "../recent" });
-      await project.sh(slowly(360));
-      await recentIsWarm();
-      assert.equal((await project.owned("volume")).length, 2);
-      await project.ok(["done"]);
-    });
-    if (kind === "classic") {
-      await t.step("room is made for a container at the door too", async () => {
-        await fillOldCache(550);
-        await project.sh(fill(5), { cwd: "../recent" });
-        await project.ok(["docker", "run", "--rm", "-v", "/bosn/cache", engine.baseImage, "sh", "-c", slowly(160)]);
-        await recentIsWarm();
-        assert.equal((await project.owned("volume")).length, 1);
-      });
-    }
-    await t.step("when others fill the disk, warm caches stay and an advisory says so", async () => {
-      const filler = Math.floor((await freeBytes(engine) - 35 * MB) / MB);
-      await engine.docker(["run", "--rm", "-v", "filler:/v", engine.baseImage, "sh", "-c", fill(filler, "/v/file")]);
-      assert.match((await project.json(["gc", "--apply"])).advisories.join(), /other data fills \d+ MiB/);
-      await recentIsWarm();
-    });
-    await t.step("at the reserve they go too, and builds are refused", async () => {
-      project.policy('free_space_reserve = "60MB"');
-      project.write({ "bosn.toml": 'dockerfile = "Dockerfile"', Dockerfile: "FROM $BASE\nRUN true" }, "../builder");
-      await project.fails("disk.exhausted", ["ensure"], { cwd: "../builder" });
-      assert.deepEqual(await project.owned("volume"), []);
-      project.policy("");
-      await engine.docker(["volume", "rm", "filler"]);
-    });
-    for (const path of ["/bosn/cache/file", "/layer"]) {
-      await t.step(`a runaway writing ${path} is stopped in time, and an older command is not`, async () => {
-        const older = await project.holdSandbox();
-        const { stderr } = await project.fails("disk.exhausted", [
-          "run",
-          "sh",
-          "-c",
-          `dd if=/dev/zero of=${path} bs=64k`,
-        ]);
-        assert.doesNotMatch(stderr, /No space left/);
-        assert.ok(await freeBytes(engine) > MB);
-        assert.equal((await older.end()).code, 0);
-        assert.equal(await project.sh(`rm -f ${path}; echo works`), "works");
-      });
-    }
+  test(`room is made from the oldest cache, and the recent one stays (engine: ${kind})`, async ({ assertBystanders, project, fillOldCache, recentIsWarm }) => {
+    await fillOldCache(330);
+    await project.sh(fill(5), { cwd: "../recent" });
+    await project.sh(slowly(360));
+    await recentIsWarm();
+    assert.equal((await project.owned("volume")).length, 2);
+    await project.ok(["done"]);
     await assertBystanders();
   });
+
+  if (kind === "classic") {
+    test(`room is made for a container at the door too (engine: ${kind})`, async ({ engine, assertBystanders, project, fillOldCache, recentIsWarm }) => {
+      await fillOldCache(550);
+      await project.sh(fill(5), { cwd: "../recent" });
+      await project.ok(["docker", "run", "--rm", "-v", "/bosn/cache", engine.baseImage, "sh", "-c", slowly(160)]);
+      await recentIsWarm();
+      assert.equal((await project.owned("volume")).length, 1);
+      await assertBystanders();
+    });
+  }
+
+  test(`when others fill the disk, warm caches stay and an advisory says so (engine: ${kind})`, async ({ engine, assertBystanders, project, recentIsWarm }) => {
+    await project.sh(fill(5), { cwd: "../recent" });
+    const filler = Math.floor((await freeBytes(engine) - 35 * MB) / MB);
+    await engine.docker(["run", "--rm", "-v", "filler:/v", engine.baseImage, "sh", "-c", fill(filler, "/v/file")]);
+    assert.match((await project.json(["gc", "--apply"])).advisories.join(), /other data fills \d+ MiB/);
+    await recentIsWarm();
+
+    // At the reserve the caches go too, and builds are refused.
+    project.policy('free_space_reserve = "60MB"');
+    project.write({ "bosn.toml": 'dockerfile = "Dockerfile"', Dockerfile: "FROM $BASE\nRUN true" }, "../builder");
+    await project.fails("disk.exhausted", ["ensure"], { cwd: "../builder" });
+    assert.deepEqual(await project.owned("volume"), []);
+    project.policy("");
+    await engine.docker(["volume", "rm", "filler"]);
+    await assertBystanders();
+  });
+
+  for (const path of ["/bosn/cache/file", "/layer"]) {
+    test(`a runaway writing ${path} is stopped in time, and an older command is not (engine: ${kind})`, async ({ engine, assertBystanders, project }) => {
+      const older = await project.holdSandbox();
+      const { stderr } = await project.fails("disk.exhausted", [
+        "run",
+        "sh",
+        "-c",
+        `dd if=/dev/zero of=${path} bs=64k`,
+      ]);
+      assert.doesNotMatch(stderr, /No space left/);
+      assert.ok(await freeBytes(engine) > MB);
+      assert.equal((await older.end()).code, 0);
+      assert.equal(await project.sh(`rm -f ${path}; echo works`), "works");
+      await assertBystanders();
+    });
+  }
 }
 
 Deno.test("a workspace whose builds all failed gives their cache back when it is done", async () => {

@@ -1,5 +1,6 @@
 // What Docker's own clients take from its configuration holds under bosn too.
 import assert from "node:assert/strict";
+import { testsSharing } from "../support/declare.ts";
 import { door } from "../support/door.ts";
 import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
@@ -9,54 +10,61 @@ function configure(project: Project, config: object) {
   Deno.writeTextFileSync(`${project.env.DOCKER_CONFIG}/config.json`, JSON.stringify(config));
 }
 
-Deno.test("proxies and logins", async (t) => {
-  await using engine = await startPrivateEngine();
-  const proxy = (name: string) => `http://user:s3cret-${name}@proxy.test:3128`;
+const proxy = (name: string) => `http://user:s3cret-${name}@proxy.test:3128`;
+
+const test = testsSharing(async (held) => {
+  const engine = held.use(await startPrivateEngine());
   const check = 'test "${HTTP_PROXY%%-*}" = "${http_proxy%%-*}" -a -n "$http_proxy"';
-  await using project = await Project.create({
-    "bosn.toml": `dockerfile = "Dockerfile"\nenv.NO_PROXY = "own"\nimage_setup = '${check}'\nsetup = '${check}'`,
-    "Dockerfile": `FROM $BASE\nRUN ${check}\n`,
-  }, { engine });
+  const project = held.use(
+    await Project.create({
+      "bosn.toml": `dockerfile = "Dockerfile"\nenv.NO_PROXY = "own"\nimage_setup = '${check}'\nsetup = '${check}'`,
+      "Dockerfile": `FROM $BASE\nRUN ${check}\n`,
+    }, { engine }),
+  );
+  return { engine, project };
+});
 
-  await t.step("proxies reach builds, packs and commands, and are stored in none", async () => {
-    configure(project, { proxies: { default: { httpProxy: proxy("first"), noProxy: "theirs" } } });
-    const shown = "echo $HTTP_PROXY $http_proxy $NO_PROXY $no_proxy $https_proxy; hostname";
-    const [first, sandbox] = (await project.sh(shown)).split("\n");
-    assert.equal(first, `${proxy("first")} ${proxy("first")} own theirs`);
-    await project.ok(["pack", "save", "saved"]);
+test("proxies reach builds, packs and commands, and are stored in none", async ({ engine, project }) => {
+  configure(project, { proxies: { default: { httpProxy: proxy("first"), noProxy: "theirs" } } });
+  const shown = "echo $HTTP_PROXY $http_proxy $NO_PROXY $no_proxy $https_proxy; hostname";
+  const [first, sandbox] = (await project.sh(shown)).split("\n");
+  assert.equal(first, `${proxy("first")} ${proxy("first")} own theirs`);
+  await project.ok(["pack", "save", "saved"]);
 
-    configure(project, {
-      proxies: { default: { httpsProxy: proxy("other") }, [engine.host]: { httpProxy: proxy("second") } },
-    });
-    assert.equal(await project.sh(shown), `${proxy("second")} ${proxy("second")} own\n${sandbox}`);
-    const { containers, images } = await project.everything();
-    const histories = await Promise.all(images.map((image) => project.docker("history", "--no-trunc", image)));
-    assert.doesNotMatch(await project.docker("inspect", ...containers, ...images) + histories, /s3cret/);
-    assert.equal((await project.bosn(["-rl", "s3cret", project.state], { program: "grep" })).stdout, "");
+  configure(project, {
+    proxies: { default: { httpsProxy: proxy("other") }, [engine.host]: { httpProxy: proxy("second") } },
   });
+  assert.equal(await project.sh(shown), `${proxy("second")} ${proxy("second")} own\n${sandbox}`);
+  const { containers, images } = await project.everything();
+  const histories = await Promise.all(images.map((image) => project.docker("history", "--no-trunc", image)));
+  assert.doesNotMatch(await project.docker("inspect", ...containers, ...images) + histories, /s3cret/);
+  assert.equal((await project.bosn(["-rl", "s3cret", project.state], { program: "grep" })).stdout, "");
+});
 
-  await t.step("the engine's own entry holds through the door, and under it", async () => {
-    const line = "echo $HTTP_PROXY,$https_proxy";
-    assert.equal(await door(project, ["run", "--rm", "$BASE", "sh", "-c", line]), `${proxy("second")},`);
-    const nested = await project.ok(["wrap", "--", "bosn", "run", "--", "sh", "-c", line], {
-      env: { PATH: project.pathWithBosn() },
-    });
-    assert.equal(nested, `${proxy("second")},\n`);
-    assert.match(await project.ok(["doctor"]), /limits[^]*`default` proxies/);
+test("the engine's own entry holds through the door, and under it", async ({ engine, project }) => {
+  configure(project, {
+    proxies: { default: { httpsProxy: proxy("other") }, [engine.host]: { httpProxy: proxy("second") } },
   });
+  const line = "echo $HTTP_PROXY,$https_proxy";
+  assert.equal(await door(project, ["run", "--rm", "$BASE", "sh", "-c", line]), `${proxy("second")},`);
+  const nested = await project.ok(["wrap", "--", "bosn", "run", "--", "sh", "-c", line], {
+    env: { PATH: project.pathWithBosn() },
+  });
+  assert.equal(nested, `${proxy("second")},\n`);
+  assert.match(await project.ok(["doctor"]), /limits[^]*`default` proxies/);
+});
 
-  await t.step("DOCKER_AUTH_CONFIG gives a login, and outranks the file's", async () => {
-    await using registry = await startImageRegistry(engine);
-    await registry.publish("private/base:1");
-    const pull = ["ensure", "--image", `${registry.password}/private/base:1`];
-    configure(project, {});
-    const broken = await project.fails("image.credentials", pull, { env: { DOCKER_AUTH_CONFIG: '{"auths": s3cret' } });
-    assert.doesNotMatch(broken.message, /s3cret/);
-    configure(project, { auths: { [registry.password]: { auth: btoa("someone:else") } } });
-    await project.fails("image.denied", pull);
-    await project.ok(pull, {
-      env: { DOCKER_AUTH_CONFIG: Deno.readTextFileSync(`${await registry.dockerConfig()}/config.json`) },
-    });
+test("DOCKER_AUTH_CONFIG gives a login, and outranks the file's", async ({ engine, project }) => {
+  await using registry = await startImageRegistry(engine);
+  await registry.publish("private/base:1");
+  const pull = ["ensure", "--image", `${registry.password}/private/base:1`];
+  configure(project, {});
+  const broken = await project.fails("image.credentials", pull, { env: { DOCKER_AUTH_CONFIG: '{"auths": s3cret' } });
+  assert.doesNotMatch(broken.message, /s3cret/);
+  configure(project, { auths: { [registry.password]: { auth: btoa("someone:else") } } });
+  await project.fails("image.denied", pull);
+  await project.ok(pull, {
+    env: { DOCKER_AUTH_CONFIG: Deno.readTextFileSync(`${await registry.dockerConfig()}/config.json`) },
   });
 });
 

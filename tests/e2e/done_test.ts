@@ -45,37 +45,42 @@ Deno.test("a pin that vanishes from the manifest has its grace, and is then kept
   assert.deepEqual(await project.owned("volume"), []);
 });
 
-Deno.test("a pin counts from the moment that it is in the manifest", async (t) => {
-  const cases = [
-    ["before done", UNPINNED, PINNED, ["done"]],
-    ["before pressure", UNPINNED, PINNED, SQUEEZE],
-    ["with a typing mistake", UNPINNED, manifestWith('volumes.db = { scope = "stack", pinned = True }'), ["done"]],
-    [
-      "on a volume that had no scope",
-      manifestWith('volumes.db.destination = "/data"'),
-      manifestWith('volumes.db = { destination = "/data", pinned = true }'),
-      ["done"],
-    ],
-  ] as const;
-  await using project = await Project.create({});
-  for (const [index, [name, before, after, call]] of cases.entries()) {
-    await t.step(name, async () => {
-      const options = { cwd: `${index}` };
-      project.write(before, options.cwd);
-      await project.sh(WRITE_ROW, options);
-      project.write(after, options.cwd);
-      await project.ok([...call], options);
-      project.write(PINNED, options.cwd);
-      assert.equal(await project.sh(READ[2], options), "row");
-    });
-  }
-  await t.step("and outlasts the database, on a branch without it", async () => {
-    project.write(manifestWith(""), "3");
-    await loseDatabase(project);
-    await project.ok(SQUEEZE);
-    project.write(PINNED, "3");
-    assert.equal(await project.sh(READ[2], { cwd: "3" }), "row");
+const LATE_PINS = [
+  ["before done", UNPINNED, PINNED, ["done"]],
+  ["before pressure", UNPINNED, PINNED, SQUEEZE],
+  ["with a typing mistake", UNPINNED, manifestWith('volumes.db = { scope = "stack", pinned = True }'), ["done"]],
+  [
+    "on a volume that had no scope",
+    manifestWith('volumes.db.destination = "/data"'),
+    manifestWith('volumes.db = { destination = "/data", pinned = true }'),
+    ["done"],
+  ],
+] as const;
+
+for (const [name, before, after, call] of LATE_PINS) {
+  Deno.test(`a pin counts from the moment that it is in the manifest, ${name}`, async () => {
+    await using project = await Project.create(before);
+    await project.sh(WRITE_ROW);
+    project.write(after);
+    await project.ok([...call]);
+    project.write(PINNED);
+    assert.equal(await project.sh(READ[2]), "row");
   });
+}
+
+Deno.test("a pin that was added late outlasts the database, on a branch without the pin", async () => {
+  const [, before, after, call] = LATE_PINS[3];
+  await using project = await Project.create(before);
+  await project.sh(WRITE_ROW);
+  project.write(after);
+  await project.ok([...call]);
+  project.write(PINNED);
+  await project.sh("true");
+  project.write(manifestWith(""));
+  await loseDatabase(project);
+  await project.ok(SQUEEZE);
+  project.write(PINNED);
+  assert.equal(await project.sh(READ[2]), "row");
 });
 
 Deno.test("a command that finds its pinned volume gone says so, once", async () => {
@@ -170,38 +175,33 @@ Deno.test(
   }),
 );
 
-Deno.test("a half-removed volume is given to nobody", async (t) => {
-  await using project = await Project.create(UNPINNED);
-  project.policy('door_data = "cache"\nfree_space_floor = 0\nfree_space_reserve = 0');
-  const loose = `${project.family}-loose`;
-  const viaDoor = ["docker", "run", "--rm", "-v", `${loose}:/data`, project.engine.baseImage, "sh", "-c"];
-  const cases = [["from the manifest", ["run", "--", "sh", "-c"], () => pinnedVolume(project)], [
-    "through the door",
-    viaDoor,
-    () => loose,
-  ]] as const;
-  for (const [name, run, nameOf] of cases) {
-    await t.step(name, async () => {
-      await project.ok([...run, WRITE_ROW]);
-      const volume = await nameOf();
-      await project.ok(["gc", "--apply", "--container-remove=0.001"]);
-      const pause = project.pauseAt("condemned");
-      const gc = project.spawn(["gc", "--apply", "--warm-volume-ttl=0.001"]);
-      await pause.reached();
-      await project.killDaemon();
-      await gc.end();
-      pause.release();
-      await project.docker("create", "--name", project.family, "-v", `${volume}:/v`, project.engine.baseImage, "true");
+for (const name of ["from the manifest", "through the door"]) {
+  Deno.test(`a half-removed volume ${name} is given to nobody`, async () => {
+    await using project = await Project.create(UNPINNED);
+    project.policy('door_data = "cache"\nfree_space_floor = 0\nfree_space_reserve = 0');
+    const loose = `${project.family}-loose`;
+    const viaDoor = ["docker", "run", "--rm", "-v", `${loose}:/data`, project.engine.baseImage, "sh", "-c"];
+    const isDeclared = name === "from the manifest";
+    const run = isDeclared ? ["run", "--", "sh", "-c"] : viaDoor;
+    await project.ok([...run, WRITE_ROW]);
+    const volume = isDeclared ? await pinnedVolume(project) : loose;
+    await project.ok(["gc", "--apply", "--container-remove=0.001"]);
+    const pause = project.pauseAt("condemned");
+    const gc = project.spawn(["gc", "--apply", "--warm-volume-ttl=0.001"]);
+    await pause.reached();
+    await project.killDaemon();
+    await gc.end();
+    pause.release();
+    await project.docker("create", "--name", project.family, "-v", `${volume}:/v`, project.engine.baseImage, "true");
 
-      const refused = await project.bosn([...run, READ[2]]);
-      await project.docker("rm", project.family);
-      assert.deepEqual([refused.code === 0, refused.stdout], [false, ""]);
-      assert.match(refused.stderr, /\[volume.half_removed\]/);
-      assert.equal(await project.ok([...run, READ[2]]), "empty\n");
-      await project.ok(["done"]);
-    });
-  }
-});
+    const refused = await project.bosn([...run, READ[2]]);
+    await project.docker("rm", project.family);
+    assert.deepEqual([refused.code === 0, refused.stdout], [false, ""]);
+    assert.match(refused.stderr, /\[volume.half_removed\]/);
+    assert.equal(await project.ok([...run, READ[2]]), "empty\n");
+    await project.ok(["done"]);
+  });
+}
 
 Deno.test("a stack keeps its volumes while it builds, and one that leaves the manifest gives up its image", async () => {
   const stack = '[stack.app]\ndockerfile = "Dockerfile"\nvolumes.db = { scope = "stack", destination = "/data" }';

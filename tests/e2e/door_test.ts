@@ -49,7 +49,7 @@ Deno.test("one script of commands gives the same results direct and through the 
   assert.equal((await project.bosn(["wrap", "--", "no-such-program"])).code, 127);
 });
 
-Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
+Deno.test("the door classes, keeps and prunes by workspace", async () => {
   await using engine = await startPrivateEngine();
   await using project = await Project.create({ "Dockerfile": "FROM $BASE\nRUN echo one >/built\n" }, { engine });
   await project.addWorktrees("branch", "other");
@@ -69,22 +69,22 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
   await fill("other", other);
   await door(project, "build -t other:1 .", { ...other, env: { DOCKER_BUILDKIT: "0" } });
 
-  await t.step("the socket is private, and a cache's log is capped unless the user chose", async () => {
-    const socket = (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
-    assert.deepEqual([socket, dirname(socket)].map((path) => Deno.statSync(path).mode! & 0o077), [0, 0]);
-    const asCache = { ...other, env: { BOSN_DOOR_DATA: "cache" } };
-    await door(project, "create --name capped $BASE", asCache);
-    await door(project, "create --name chosen --log-opt max-file=1 $BASE", asCache);
-    const api = new EngineApi({ transport: "unix", path: engine.socketPath }, 41);
-    const logs = await Promise.all(["capped", "chosen", "main"].map(async (name) => {
-      const { text } = await api.call({ method: "GET", path: `${ON_PODMAN ? "/libpod" : ""}/containers/${name}/json` });
-      const { Size, Config } = JSON.parse(text).HostConfig.LogConfig;
-      return Size ?? Config["max-size"];
-    }));
-    assert.deepEqual(logs.map((cap) => /^20m/i.test(cap ?? "")), [true, false, false]);
-  });
+  // The socket is private, and a cache's log is capped unless the user chose.
+  const socket = (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
+  assert.deepEqual([socket, dirname(socket)].map((path) => Deno.statSync(path).mode! & 0o077), [0, 0]);
+  const asCache = { ...other, env: { BOSN_DOOR_DATA: "cache" } };
+  await door(project, "create --name capped $BASE", asCache);
+  await door(project, "create --name chosen --log-opt max-file=1 $BASE", asCache);
+  const api = new EngineApi({ transport: "unix", path: engine.socketPath }, 41);
+  const logs = await Promise.all(["capped", "chosen", "main"].map(async (name) => {
+    const { text } = await api.call({ method: "GET", path: `${ON_PODMAN ? "/libpod" : ""}/containers/${name}/json` });
+    const { Size, Config } = JSON.parse(text).HostConfig.LogConfig;
+    return Size ?? Config["max-size"];
+  }));
+  assert.deepEqual(logs.map((cap) => /^20m/i.test(cap ?? "")), [true, false, false]);
 
-  await t.step("a prune reaches only its own workspace's caches", async () => {
+  // A prune reaches only its own workspace's caches.
+  {
     const before = await contents(engine);
     const asCache = { ...branch, env: { BOSN_DOOR_DATA: "cache" } };
     await fill("spare", asCache);
@@ -94,48 +94,46 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     assert.deepEqual(await contents(engine), before);
     assert.match(await project.ok(["why", "spare-loose"]), /pruned/);
     await project.ok(["done", "--no-trash"], branch);
-  });
+  }
 
-  await t.step("kept data survives a prune, the clocks and pressure", async () => {
-    await project.ok(["done", "--no-trash"], other);
-    await door(project, "system prune -af --volumes");
-    await project.age(400 * DAY);
-    await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
-    const { containers, volumes, networks, images } = await contents(engine);
-    assert.deepEqual(containers, ["bystander", "main"]);
-    assert.deepEqual(volumes.map((name) => name.length === 64 ? "anonymous" : name).sort(), [
-      "anonymous",
-      "before",
-      "main",
-      "main-loose",
-    ]);
-    assert.deepEqual([networks, images], [[...untouched.networks, "main"].sort(), untouched.images]);
-    assert.equal((await project.ok(["status", "--all"])).match(/ kept data {2}/g)?.length, 5);
-  });
+  // Kept data survives a prune, the clocks and pressure.
+  await project.ok(["done", "--no-trash"], other);
+  await door(project, "system prune -af --volumes");
+  await project.age(400 * DAY);
+  await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
+  const { containers, volumes, networks, images } = await contents(engine);
+  assert.deepEqual(containers, ["bystander", "main"]);
+  assert.deepEqual(volumes.map((name) => name.length === 64 ? "anonymous" : name).sort(), [
+    "anonymous",
+    "before",
+    "main",
+    "main-loose",
+  ]);
+  assert.deepEqual([networks, images], [[...untouched.networks, "main"].sort(), untouched.images]);
+  assert.equal((await project.ok(["status", "--all"])).match(/ kept data {2}/g)?.length, 5);
 
-  await t.step("a running container outlives the daemon, the clocks and pressure", async () => {
-    await door(project, "run -d --init --name service -v service:/app/node_modules $BASE sleep 600", other);
-    await project.killDaemon();
-    await project.ok(["gc"]);
-    await project.age(400 * DAY);
-    await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
-    await door(project, "system prune -af --volumes", other);
-    assert.equal(await project.docker("exec", "service", "echo", "alive"), "alive");
-  });
+  // A running container outlives the daemon, the clocks and pressure.
+  await door(project, "run -d --init --name service -v service:/app/node_modules $BASE sleep 600", other);
+  await project.killDaemon();
+  await project.ok(["gc"]);
+  await project.age(400 * DAY);
+  await project.ok(["gc", "--apply", "--all", "--free=1TiB"]);
+  await door(project, "system prune -af --volumes", other);
+  assert.equal(await project.docker("exec", "service", "echo", "alive"), "alive");
 
-  await t.step("the clocks start when it stops, whether or not a daemon saw that", async () => {
-    await project.age(400 * DAY);
-    await project.docker("kill", "service");
-    assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
-    await door(project, "start service", other);
-    await project.age(400 * DAY);
-    await door(project, "rm -f service", other);
-    assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
-    await project.age(400 * DAY);
-    assert.deepEqual((await project.json(["gc", "--apply"])).removed, ["service"]);
-  });
+  // The clocks start when the container stops, whether or not a daemon saw that.
+  await project.age(400 * DAY);
+  await project.docker("kill", "service");
+  assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
+  await door(project, "start service", other);
+  await project.age(400 * DAY);
+  await door(project, "rm -f service", other);
+  assert.deepEqual((await project.json(["gc", "--apply"])).removed, []);
+  await project.age(400 * DAY);
+  assert.deepEqual((await project.json(["gc", "--apply"])).removed, ["service"]);
 
-  await t.step("a pulled image is counted with all its tags, unless the engine had it", async () => {
+  // A pulled image is counted with all its tags, unless the engine had it.
+  {
     await using registry = await startImageRegistry(engine);
     await project.docker("commit", "--change=ENV A=1", "bystander", "fresh:1");
     await registry.publish("new:1", "fresh:1");
@@ -146,17 +144,16 @@ Deno.test("the door classes, keeps and prunes by workspace", async (t) => {
     await project.age(400 * DAY);
     assert.deepEqual((await project.json(["gc", "--apply"])).removed, [`${registry.open}/new:1`]);
     await project.docker("rmi", `${registry.open}/old:1`);
-  });
+  }
 
-  await t.step("done lists the kept data that it removes, even after the database was lost", async () => {
-    await project.ok(["done"], other);
-    await door(project, "rm -v main");
-    await project.ok(["__daemon", "--stop"]);
-    Deno.removeSync(`${project.state}/bosn.sqlite3`);
-    await project.ok(["gc"]);
-    assert.match(await project.ok(["done", "--data"]), /volume +main-loose/);
-    assert.deepEqual(await contents(engine), untouched);
-  });
+  // `done` lists the kept data that it removes, even after the database was lost.
+  await project.ok(["done"], other);
+  await door(project, "rm -v main");
+  await project.ok(["__daemon", "--stop"]);
+  Deno.removeSync(`${project.state}/bosn.sqlite3`);
+  await project.ok(["gc"]);
+  assert.match(await project.ok(["done", "--data"]), /volume +main-loose/);
+  assert.deepEqual(await contents(engine), untouched);
 });
 
 Deno.test("wrap --done gives back what it made, however it ends", async () => {

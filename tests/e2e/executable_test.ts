@@ -11,47 +11,63 @@ async function install(project: Project) {
   return { bin, bosn };
 }
 
-Deno.test("the executable is Docker's front end by its name, and never takes itself for Docker", async (t) => {
+function linkAsDocker(bin: string) {
+  Deno.symlinkSync("bosn", `${bin}/bosn-docker`);
+  Deno.symlinkSync("bosn-docker", `${bin}/docker`);
+}
+
+Deno.test("a copy named docker starts its daemon, and finds the real docker behind itself", async () => {
   await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
   const { bin, bosn } = await install(project);
+  Deno.copyFileSync(bosn, `${bin}/docker`);
+  await project.ok(["volume", "create", `${project.family}-a`], { program: `${bin}/docker` });
+  assert.deepEqual(await project.owned("volume"), [`${project.family}-a`]);
+});
 
-  await t.step("a copy named docker starts its daemon, and finds the real docker behind itself", async () => {
-    Deno.copyFileSync(bosn, `${bin}/docker`);
-    await project.ok(["volume", "create", `${project.family}-a`], { program: `${bin}/docker` });
-    assert.deepEqual(await project.owned("volume"), [`${project.family}-a`]);
-    Deno.removeSync(`${bin}/docker`);
-  });
-  await t.step("so does a link, and any other bosn looks past it", async () => {
-    Deno.symlinkSync("bosn", `${bin}/bosn-docker`);
-    Deno.symlinkSync("bosn-docker", `${bin}/docker`);
-    await project.ok(["-c", `docker volume create ${project.family}-b`], { program: "sh" });
-    await project.ok(["docker", "volume", "create", `${project.family}-c`]);
-    assert.equal((await project.owned("volume")).length, 3);
-  });
-  await t.step("bosn-docker init is bosn's own", async () => {
-    assert.match(await project.ok(["init", "--help"], { program: `${bin}/bosn-docker` }), /bosn init/);
-  });
-  await t.step("bosn-compose runs Compose", async () => {
-    const real = `${project.root}/real`;
-    Deno.mkdirSync(real);
-    for (const name of ["docker", "docker-compose"]) {
-      const script = '#!/bin/sh\n[ "${0##*-}" = compose ] && set -- compose "$@"\necho "$@" "$DOCKER_HOST"\n';
-      Deno.writeTextFileSync(`${real}/${name}`, script, { mode: 0o755 });
-    }
-    for (const name of ["bosn-compose", "docker-compose"]) Deno.symlinkSync("bosn", `${bin}/${name}`);
-    const options = { program: `${bin}/bosn-compose`, env: { PATH: `${bin}:${real}:${project.env.PATH}` } };
-    assert.match(await project.ok(["up", "-d"], options), /^compose up -d unix:.*door-/);
-  });
-  await t.step("shims and the hook name the executable, and nothing else of bosn's", async () => {
-    const options = { program: bosn };
-    await project.ok(["shims", "install"], options);
-    const settings = `${project.root}/settings.json`;
-    await project.ok(["hook", "install", "--settings", settings], options);
-    for (const file of [`${project.root}/shims/docker`, settings]) {
-      const text = Deno.readTextFileSync(file);
-      assert.ok(text.includes(`'${bosn}' :`) && !text.includes("main.ts"), text);
-    }
-    await project.ok(["volume", "create", `${project.family}-d`], { program: `${project.root}/shims/docker` });
-    assert.equal((await project.owned("volume")).length, 4);
-  });
+Deno.test("a link named docker starts its daemon, and any other bosn looks past the link", async () => {
+  await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
+  const { bin } = await install(project);
+  linkAsDocker(bin);
+  await project.ok(["-c", `docker volume create ${project.family}-b`], { program: "sh" });
+  await project.ok(["docker", "volume", "create", `${project.family}-c`]);
+  assert.equal((await project.owned("volume")).length, 2);
+});
+
+Deno.test("bosn-docker init is bosn's own", async () => {
+  await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
+  const { bin } = await install(project);
+  linkAsDocker(bin);
+  assert.match(await project.ok(["init", "--help"], { program: `${bin}/bosn-docker` }), /bosn init/);
+});
+
+Deno.test("bosn-compose runs Compose", async () => {
+  await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
+  const { bin } = await install(project);
+  linkAsDocker(bin);
+  const real = `${project.root}/real`;
+  Deno.mkdirSync(real);
+  for (const name of ["docker", "docker-compose"]) {
+    const script = '#!/bin/sh\n[ "${0##*-}" = compose ] && set -- compose "$@"\necho "$@" "$DOCKER_HOST"\n';
+    Deno.writeTextFileSync(`${real}/${name}`, script, { mode: 0o755 });
+  }
+
+  for (const name of ["bosn-compose", "docker-compose"]) Deno.symlinkSync("bosn", `${bin}/${name}`);
+  const options = { program: `${bin}/bosn-compose`, env: { PATH: `${bin}:${real}:${project.env.PATH}` } };
+  assert.match(await project.ok(["up", "-d"], options), /^compose up -d unix:.*door-/);
+});
+
+Deno.test("shims and the hook name the executable, and nothing else of bosn's", async () => {
+  await using project = await Project.create({ Dockerfile: "FROM $BASE\n" });
+  const { bin, bosn } = await install(project);
+  linkAsDocker(bin);
+  const options = { program: bosn };
+  await project.ok(["shims", "install"], options);
+  const settings = `${project.root}/settings.json`;
+  await project.ok(["hook", "install", "--settings", settings], options);
+  for (const file of [`${project.root}/shims/docker`, settings]) {
+    const text = Deno.readTextFileSync(file);
+    assert.ok(text.includes(`'${bosn}' :`) && !text.includes("main.ts"), text);
+  }
+  await project.ok(["volume", "create", `${project.family}-d`], { program: `${project.root}/shims/docker` });
+  assert.equal((await project.owned("volume")).length, 1);
 });

@@ -2,8 +2,9 @@
 import assert from "node:assert/strict";
 import { statfsSync } from "node:fs";
 import { HOUR } from "../../src/base/clock.ts";
+import { testsSharing } from "../support/declare.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, startQuickEngine } from "../support/engine.ts";
+import { startQuickEngine } from "../support/engine.ts";
 import { Project, waitFor } from "../support/project.ts";
 
 const MB = 1e6;
@@ -39,9 +40,10 @@ Deno.test("a database that writes near the reserve is paused, and goes on when t
 });
 
 for (const hostname of ["", "guest"]) {
-  Deno.test(dockerOnly("it has no BuildKit", `writers at the door (${hostname ? "in a VM" : "local"})`, async (t) => {
-    await using engine = await startQuickEngine({ kind: "classic", hostname, diskBytes: 400 * MB });
-    await using project = await Project.create({}, { engine });
+  const place = hostname ? "in a VM" : "local";
+  const test = testsSharing(async (held) => {
+    const engine = held.use(await startQuickEngine({ kind: "classic", hostname, diskBytes: 400 * MB }));
+    const project = held.use(await Project.create({}, { engine }));
     // With a much smaller reserve, a busy engine would not kill a writer before the disk was full.
     project.policy(limits(160));
     const image = engine.baseImage;
@@ -54,32 +56,36 @@ for (const hostname of ["", "guest"]) {
       assert.notEqual(code, 0);
       return stderr;
     };
+    return { engine, project, image, isRunning, exhausts };
+  }, { notOnPodman: "it has no BuildKit" });
 
-    await t.step("a detached writer gets its own signal, and newer idle ones run on", async () => {
-      const line = `trap 'echo flushed; exit 9' USR1; read go </v/go; ${steadily("/v/f")}`;
-      await door(project, [
-        "run",
-        "-d",
-        "--name=writer",
-        "--stop-signal=USR1",
-        "-v",
-        "/v",
-        image,
-        "sh",
-        "-c",
-        `mkfifo /v/go; ${line}`,
-      ]);
-      await door(project, "run -d --init --name=idle $BASE sleep 600");
-      const command = await project.holdSandbox({}, ["--image", image]);
-      await project.docker("exec", "writer", "sh", "-c", "echo >/v/go");
-      assert.equal(await project.docker("wait", "writer"), "9");
-      assert.match(await project.ok(["why", "writer"]), /disk\.exhausted/);
-      assert.equal((await command.end()).code, 0);
-      await waitFor("the idle container to run", () => isRunning("idle"));
-      await door(project, "rm -fv writer idle");
-    });
+  test(`a detached writer gets its own signal, and newer idle ones run on (${place})`, async ({ project, image, isRunning }) => {
+    const line = `trap 'echo flushed; exit 9' USR1; read go </v/go; ${steadily("/v/f")}`;
+    await door(project, [
+      "run",
+      "-d",
+      "--name=writer",
+      "--stop-signal=USR1",
+      "-v",
+      "/v",
+      image,
+      "sh",
+      "-c",
+      `mkfifo /v/go; ${line}`,
+    ]);
+    await door(project, "run -d --init --name=idle $BASE sleep 600");
+    const command = await project.holdSandbox({}, ["--image", image]);
+    await project.docker("exec", "writer", "sh", "-c", "echo >/v/go");
+    assert.equal(await project.docker("wait", "writer"), "9");
+    assert.match(await project.ok(["why", "writer"]), /disk\.exhausted/);
+    assert.equal((await command.end()).code, 0);
+    await waitFor("the idle container to run", () => isRunning("idle"));
+    await door(project, "rm -fv writer idle");
+  });
 
-    await t.step("a fast writer that ignores its signal is killed in time, and its client is told", async () => {
+  test(
+    `a fast writer that ignores its signal is killed in time, and its client is told (${place})`,
+    async ({ image, exhausts }) => {
       // At its full speed it would fill this small disk while other tests keep the daemon from a core.
       await exhausts([
         "wrap",
@@ -93,9 +99,13 @@ for (const hostname of ["", "guest"]) {
         "-c",
         "dd if=/dev/zero of=/file bs=64k",
       ]);
-    });
+    },
+    { isRepeat: !!hostname },
+  );
 
-    await t.step("so is a build", async () => {
+  test(
+    `a build that fills the disk is stopped in time, and its client is told (${place})`,
+    async ({ engine, project, exhausts }) => {
       for (const DOCKER_BUILDKIT of hostname ? ["1"] : ["1", "0"]) {
         project.write({ Dockerfile: `FROM $BASE\nRUN ${steadily("/f")}` });
         await exhausts(["docker", "build", "."], { DOCKER_BUILDKIT });
@@ -104,22 +114,24 @@ for (const hostname of ["", "guest"]) {
           return await engine.usedBytes() < 100 * MB;
         });
       }
-    });
+    },
+    { isRepeat: !!hostname },
+  );
 
-    await t.step("inodes are made free from an old cache, and then their writer is stopped", async () => {
-      project.policy(limits(40));
-      const touch = (count: number) => ["sh", "-c", `cd /v; seq ${count} | xargs touch`];
-      const { ffree } = statfsSync(engine.dataRoot);
-      await door(project, ["run", "--rm", "-v", "old:/v", image, ...touch(Math.floor(ffree / 2))]);
-      await project.age(HOUR);
-      const line =
-        "cd /v; i=0; while [ $((i += 200)) -lt 99000 ] && seq $i $((i + 199)) | xargs touch; do sleep 0.01; done";
-      assert.match(await exhausts(["docker", "run", "--rm", "-v", "/v", image, "sh", "-c", line]), /\d+ inodes free/);
-      assert.equal(await project.exists("volume", "old"), false);
-    });
+  test(`inodes are made free from an old cache, and then their writer is stopped (${place})`, async ({ engine, project, image, exhausts }) => {
+    project.policy(limits(40));
+    const touch = (count: number) => ["sh", "-c", `cd /v; seq ${count} | xargs touch`];
+    const { ffree } = statfsSync(engine.dataRoot);
+    await door(project, ["run", "--rm", "-v", "old:/v", image, ...touch(Math.floor(ffree / 2))]);
+    await project.age(HOUR);
+    const line =
+      "cd /v; i=0; while [ $((i += 200)) -lt 99000 ] && seq $i $((i + 199)) | xargs touch; do sleep 0.01; done";
+    assert.match(await exhausts(["docker", "run", "--rm", "-v", "/v", image, "sh", "-c", line]), /\d+ inodes free/);
+    assert.equal(await project.exists("volume", "old"), false);
+  });
 
-    if (hostname) return;
-    await t.step("of two commands in one sandbox, the older is stopped if it is the writer", async () => {
+  if (!hostname) {
+    test(`of two commands in one sandbox, the older is stopped if it is the writer (${place})`, async ({ project, image }) => {
       project.policy(limits(160));
       const writer = project.spawn(["run", "--image", image, "sh", "-c", `echo ready; read go; ${steadily("/f")}`]);
       await writer.prints(/ready/);
@@ -128,5 +140,5 @@ for (const hostname of ["", "guest"]) {
       assert.match((await writer.finished).stderr, /disk\.exhausted/);
       assert.equal((await newer.end()).code, 0);
     });
-  }));
+  }
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { parseArguments } from "../../src/cli/arguments.ts";
 import { VERBS } from "../../src/cli/verb_table.ts";
+import { testsSharing } from "../support/declare.ts";
 import { BOSN, FULL_STACK, Project } from "../support/project.ts";
 
 Deno.test("every example in the help is a valid call of its verb", () => {
@@ -14,52 +15,58 @@ Deno.test("every example in the help is a valid call of its verb", () => {
   }
 });
 
-Deno.test("what bosn says of itself", async (t) => {
-  await using project = await Project.create({ "bosn.toml": 'image = "$BASE"\ntask.unit.cmd = "true"' });
+const test = testsSharing(async (held) => {
+  const project = held.use(await Project.create({ "bosn.toml": 'image = "$BASE"\ntask.unit.cmd = "true"' }));
+  return { project };
+});
 
-  await t.step("help comes by flag or by verb, for tasks too", async () => {
-    const overview = await project.ok(["--help"]);
-    assert.deepEqual(VERBS.filter(({ name }) => !overview.includes(`\n  ${name} `)), []);
-    assert.match(await project.ok(["gc", "-h"]), /Usage: bosn gc [^]*--apply[^]*Examples:\n {2}bosn gc/);
-    assert.match((await project.json(["help", "docker"])).help, /Usage: bosn \[FLAGS\] docker/);
-    assert.match(await project.ok(["unit", "--help"]), /Usage: bosn TASK/);
-  });
-  await t.step("a mistyped word suggests the nearest", async () => {
-    const cases: [code: string, args: string[], meant: RegExp][] = [
-      ["task.unknown", ["stauts"], /"status"/],
-      ["task.unknown", ["unti"], /"unit"/],
-      ["task.unknown", ["version"], /"--version"/],
-      ["parse.invalid", ["stauts", "--history"], /"status"/],
-      ["parse.invalid", ["stauts", "--help"], /"status"/],
-      ["parse.invalid", ["gc", "--aply"], /--apply/],
-      ["parse.invalid", ["completions", "fihs"], /"fish"/],
-    ];
-    for (const [code, args, meant] of cases) assert.match((await project.fails(code, args)).next, meant);
-  });
-  await t.step("doctor says which policy values are not the defaults", async () => {
-    project.policy('warm_volume_ttl = "48h"\nfree_space_floor = 1024');
-    assert.match(
-      await project.ok(["doctor"]),
-      /warm_volume_ttl is 2 d, from \S+policy.toml\n +free_space_floor is 1 KiB/,
-    );
-  });
-  await t.step("the guide names only verbs that exist", async () => {
-    const named = [...(await project.ok(["guide"])).matchAll(/`bosn ([a-z]+)/g)].map(([, name]) => name);
-    assert.ok(named.includes("run"));
-    assert.deepEqual(named.filter((name) => !VERBS.some((verb) => verb.name === name)), []);
-  });
-  await t.step("a reader that has gone is no error", async () => {
-    // The loop ends only once the pipe is closed.
-    const script = `{ trap '' PIPE; while echo 2>&-; do :; done; "$0" "$@"; echo "exit $?" >&2; } | true`;
-    for (const args of [["--help"], ["status"], ["tasks", "--json"]]) {
-      assert.equal((await project.bosn(["-c", script, BOSN, ...args], { program: "sh" })).stderr, "exit 0\n");
-    }
-  });
-  await t.step("a full disk under the output has its code", async () => {
-    const { code, stderr } = await project.bosn(["-c", '"$0" tasks --json >/dev/full', BOSN], { program: "sh" });
-    assert.equal(code, 1);
-    assert.match(stderr, /^bosn: \[run.output_failed\] .*\nnext: .*\n$/);
-  });
+test("help comes by flag or by verb, for tasks too", async ({ project }) => {
+  const overview = await project.ok(["--help"]);
+  assert.deepEqual(VERBS.filter(({ name }) => !overview.includes(`\n  ${name} `)), []);
+  assert.match(await project.ok(["gc", "-h"]), /Usage: bosn gc [^]*--apply[^]*Examples:\n {2}bosn gc/);
+  assert.match((await project.json(["help", "docker"])).help, /Usage: bosn \[FLAGS\] docker/);
+  assert.match(await project.ok(["unit", "--help"]), /Usage: bosn TASK/);
+});
+
+test("a mistyped word suggests the nearest", async ({ project }) => {
+  const cases: [code: string, args: string[], meant: RegExp][] = [
+    ["task.unknown", ["stauts"], /"status"/],
+    ["task.unknown", ["unti"], /"unit"/],
+    ["task.unknown", ["version"], /"--version"/],
+    ["parse.invalid", ["stauts", "--history"], /"status"/],
+    ["parse.invalid", ["stauts", "--help"], /"status"/],
+    ["parse.invalid", ["gc", "--aply"], /--apply/],
+    ["parse.invalid", ["completions", "fihs"], /"fish"/],
+  ];
+  for (const [code, args, meant] of cases) assert.match((await project.fails(code, args)).next, meant);
+});
+
+test("doctor says which policy values are not the defaults", async ({ project }) => {
+  project.policy('warm_volume_ttl = "48h"\nfree_space_floor = 1024');
+  assert.match(
+    await project.ok(["doctor"]),
+    /warm_volume_ttl is 2 d, from \S+policy.toml\n +free_space_floor is 1 KiB/,
+  );
+});
+
+test("the guide names only verbs that exist", async ({ project }) => {
+  const named = [...(await project.ok(["guide"])).matchAll(/`bosn ([a-z]+)/g)].map(([, name]) => name);
+  assert.ok(named.includes("run"));
+  assert.deepEqual(named.filter((name) => !VERBS.some((verb) => verb.name === name)), []);
+});
+
+test("a reader that has gone is no error", async ({ project }) => {
+  // The loop ends only once the pipe is closed.
+  const script = `{ trap '' PIPE; while echo 2>&-; do :; done; "$0" "$@"; echo "exit $?" >&2; } | true`;
+  for (const args of [["--help"], ["status"], ["tasks", "--json"]]) {
+    assert.equal((await project.bosn(["-c", script, BOSN, ...args], { program: "sh" })).stderr, "exit 0\n");
+  }
+});
+
+test("a full disk under the output has its code", async ({ project }) => {
+  const { code, stderr } = await project.bosn(["-c", '"$0" tasks --json >/dev/full', BOSN], { program: "sh" });
+  assert.equal(code, 1);
+  assert.match(stderr, /^bosn: \[run.output_failed\] .*\nnext: .*\n$/);
 });
 
 Deno.test("NO_COLOR takes the colour from a terminal, and reaches the command", async () => {

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { EngineApi } from "../../src/engine/api.ts";
+import { testsSharing } from "../support/declare.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, startPrivateEngine } from "../support/engine.ts";
+import { startPrivateEngine } from "../support/engine.ts";
 import { answerJson, type Intercept, startEngineFront } from "../support/engine_front.ts";
 import { startImageRegistry } from "../support/image_registry.ts";
 import { Project } from "../support/project.ts";
@@ -28,68 +29,68 @@ const asDocker29: Intercept = (call, answer) => {
   }
 };
 
-Deno.test(dockerOnly("it is not Docker", "a newer Docker", async (t) => {
-  await using engine = await startPrivateEngine({ kind: "containerd", diskBytes: 300_000_000 });
-  await using front = await startEngineFront(engine, asDocker29);
-  await using project = await Project.create({
-    "bosn.toml": 'dockerfile = "Dockerfile"\nsetup = "touch set-up"',
-    "Dockerfile": "FROM $BASE\nRUN touch /built",
-  }, { engine });
+const test = testsSharing(async (held) => {
+  const engine = held.use(await startPrivateEngine({ kind: "containerd", diskBytes: 300_000_000 }));
+  const front = held.use(await startEngineFront(engine, asDocker29));
+  const project = held.use(
+    await Project.create({
+      "bosn.toml": 'dockerfile = "Dockerfile"\nsetup = "touch set-up"',
+      "Dockerfile": "FROM $BASE\nRUN touch /built",
+    }, { engine }),
+  );
   project.env.DOCKER_HOST = front.host;
   const doorSocket = async () =>
     (await project.ok(["wrap", "--", "printenv", "DOCKER_HOST"])).trim().replace("unix://", "");
+  return { engine, front, project, doorSocket };
+}, { notOnPodman: "it is not Docker" });
 
-  await t.step(
-    "commands do not write files that anyone can change, and SELinux does not hide the worktree",
-    async () => {
-      await project.sh("touch written");
-      assert.deepEqual(["written", "set-up"].map((name) => Deno.statSync(project.path(name)).mode! & 0o777), [
-        0o644,
-        0o644,
-      ]);
-      assert.equal(
-        await project.docker("inspect", "--format={{.HostConfig.SecurityOpt}}", ...await project.owned("container")),
-        "[label=disable]",
-      );
-      const { engine: seen } = await project.json(["doctor"]);
-      assert.deepEqual([seen.product, seen.store, seen.traits], ["Docker", "containerd", ["SELinux"]]);
-      await project.ok(["done", "--data", "--no-trash"]);
-    },
+test("on a newer Docker, commands do not write files that anyone can change, and SELinux does not hide the worktree", async ({ project }) => {
+  await project.sh("touch written");
+  assert.deepEqual(["written", "set-up"].map((name) => Deno.statSync(project.path(name)).mode! & 0o777), [
+    0o644,
+    0o644,
+  ]);
+  assert.equal(
+    await project.docker("inspect", "--format={{.HostConfig.SecurityOpt}}", ...await project.owned("container")),
+    "[label=disable]",
   );
+  const { engine: seen } = await project.json(["doctor"]);
+  assert.deepEqual([seen.product, seen.store, seen.traits], ["Docker", "containerd", ["SELinux"]]);
+  await project.ok(["done", "--data", "--no-trash"]);
+});
 
-  await t.step("a pulled image is counted at its real size, and only its inspection asks for a newer API", async () => {
-    await using registry = await startImageRegistry(engine);
-    await project.docker("run", "--name=source", engine.baseImage, "sh", "-c", "head -c 20000000 /dev/urandom >/big");
-    await project.docker("commit", "source", "big");
-    await registry.publish("public/big:1", "big");
-    for (const args of [["rm", "source"], ["rmi", "big"]]) await project.docker(...args);
-    await project.ok(["ensure", "--image", `${registry.open}/public/big:1`]);
-    await project.ok(["gc", "--apply"]);
-    const { bytes } = await project.json(["why", `${registry.open}/public/big:1`]);
-    // The store has the layer twice, packed and unpacked.
-    assert.ok(Math.abs(bytes / 40_000_000 - 1) < 0.1, `${bytes}`);
-    const newer = front.calls.filter((call) => / \/v1\./.test(call) && !call.includes(` /v1.${OLDEST}/`));
-    assert.deepEqual(newer.filter((call) => !/^GET \S+\/images\/\S+\/json\?manifests=1$/.test(call)), []);
-  });
+test("on a newer Docker, a pulled image is counted at its real size, and only its inspection asks for a newer API", async ({ engine, front, project }) => {
+  await using registry = await startImageRegistry(engine);
+  await project.docker("run", "--name=source", engine.baseImage, "sh", "-c", "head -c 20000000 /dev/urandom >/big");
+  await project.docker("commit", "source", "big");
+  await registry.publish("public/big:1", "big");
+  for (const args of [["rm", "source"], ["rmi", "big"]]) await project.docker(...args);
+  await project.ok(["ensure", "--image", `${registry.open}/public/big:1`]);
+  await project.ok(["gc", "--apply"]);
+  const { bytes } = await project.json(["why", `${registry.open}/public/big:1`]);
+  // The store has the layer twice, packed and unpacked.
+  assert.ok(Math.abs(bytes / 40_000_000 - 1) < 0.1, `${bytes}`);
+  const newer = front.calls.filter((call) => / \/v1\./.test(call) && !call.includes(` /v1.${OLDEST}/`));
+  assert.deepEqual(newer.filter((call) => !/^GET \S+\/images\/\S+\/json\?manifests=1$/.test(call)), []);
+});
 
-  await t.step("a build over plain HTTP/2 passes the door, and is accounted for", async () => {
-    const before = await contents(engine);
-    await door(project, `buildx create --name direct --driver remote unix://${await doorSocket()}`);
-    await door(project, "buildx build --builder direct --output type=image,name=docker.io/library/direct:1 .");
-    assert.deepEqual([front.calls.includes("PRI"), await project.exists("image", "direct:1")], [true, true]);
-    await project.ok(["done", "--data", "--no-trash"]);
-    assert.deepEqual(await contents(engine), before);
-  });
+test("on a newer Docker, a build over plain HTTP/2 passes the door, and is accounted for", async ({ engine, front, project, doorSocket }) => {
+  const before = await contents(engine);
+  await door(project, `buildx create --name direct --driver remote unix://${await doorSocket()}`);
+  await door(project, "buildx build --builder direct --output type=image,name=docker.io/library/direct:1 .");
+  assert.deepEqual([front.calls.includes("PRI"), await project.exists("image", "direct:1")], [true, true]);
+  await project.ok(["done", "--data", "--no-trash"]);
+  assert.deepEqual(await contents(engine), before);
+});
 
-  await t.step("a prune can be asked for as a stream", async () => {
-    const id = await door(project, "create $BASE", { env: { BOSN_DOOR_DATA: "cache" } });
-    const api = new EngineApi({ transport: "unix", path: await doorSocket() }, NEWEST);
-    const { headers, text } = await api.call({ method: "POST", path: "/containers/prune", query: { stream: "true" } });
-    assert.deepEqual([headers.get("content-type"), JSON.parse(text).aux.ContainersDeleted], ["application/jsonl", [
-      id,
-    ]]);
-  });
-}));
+test("on a newer Docker, a prune can be asked for as a stream", async ({ project, doorSocket }) => {
+  const id = await door(project, "create $BASE", { env: { BOSN_DOOR_DATA: "cache" } });
+  const api = new EngineApi({ transport: "unix", path: await doorSocket() }, NEWEST);
+  const { headers, text } = await api.call({ method: "POST", path: "/containers/prune", query: { stream: "true" } });
+  assert.deepEqual([headers.get("content-type"), JSON.parse(text).aux.ContainersDeleted], ["application/jsonl", [
+    id,
+  ]]);
+});
 
 Deno.test("what the door does not understand gets the engine's own answer", async () => {
   await using project = await Project.create({});

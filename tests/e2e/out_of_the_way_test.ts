@@ -6,9 +6,10 @@ import { HELD_DOORS } from "../../src/store/registry/doors.ts";
 import { Registry } from "../../src/store/registry/registry.ts";
 import { run } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
-import { addRow, composeFile, composeProject, READ } from "../support/database.ts";
+import { addRow, composeFile, READ } from "../support/database.ts";
+import { composeTests } from "../support/declare.ts";
 import { contents, door } from "../support/door.ts";
-import { dockerOnly, engineForThisFile, startQuickEngine } from "../support/engine.ts";
+import { engineForThisFile, startQuickEngine } from "../support/engine.ts";
 import { BOSN, type Project } from "../support/project.ts";
 import { ageFiles, installShimsFor, installZsh } from "../support/shims.ts";
 
@@ -16,15 +17,14 @@ import { ageFiles, installShimsFor, installZsh } from "../support/shims.ts";
 const firstEngine = engineForThisFile({}, installZsh);
 
 function test(name: string, files: Record<string, string>, play: (project: Project, sh: Shell) => Promise<void>) {
-  Deno.test(dockerOnly("Compose is not tested there", name, async () => {
-    await using project = await composeProject(await firstEngine(), files);
+  composeTests(firstEngine)(name, files, async (project) => {
     const { env } = await installShimsFor(project);
     await play(
       project,
       (line, cwd = ".") =>
         project.bosn(["-c", line], { program: "bash", env: { ...env, BOSN, BASE: project.engine.baseImage }, cwd }),
     );
-  }));
+  });
 }
 
 type Shell = (line: string, cwd?: string) => Promise<{ code: number; stdout: string; stderr: string }>;

@@ -3,9 +3,10 @@ import { existsSync } from "node:fs";
 import { sha256 } from "../../src/base/hash.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms } from "../../tools/engine/run.ts";
+import { testsSharing } from "../support/declare.ts";
 import { BOSN, bystander, FULL_STACK, LABEL, Project, waitFor } from "../support/project.ts";
 
-Deno.test("a stack's objects are named and labelled by the contract, and mended without a word", async (t) => {
+Deno.test("a stack's objects are named and labelled by the contract", async () => {
   await using project = await Project.create(FULL_STACK, { name: "café, au lait" });
   const { digest } = await project.json(["ensure"]);
   const [hex, owner] = [digest.slice(7), sha256(project.workspace).slice(0, 10)];
@@ -36,46 +37,56 @@ Deno.test("a stack's objects are named and labelled by the contract, and mended 
     await project.sh("ls -A /bosn-daemon; touch /bosn-daemon/x 2>/dev/null || echo read-only"),
     "heartbeat\nread-only",
   );
+});
 
-  for (const [damage, layer] of [[["stop"], "kept"], [["pause"], "kept"], [["rm", "-f"], "new"]] as const) {
-    await t.step(`after docker ${damage[0]}`, async () => {
-      // Docker 20.10 can deadlock if it is asked to pause while it starts an exec.
-      await waitFor("the spare to be up", async () => /BOSN_NEWLINE/.test(await project.processes()));
-      await project.docker(...damage, sandbox);
-      const { stdout, stderr } = await project.bosn([
-        "run",
-        "sh",
-        "-c",
-        "cat /bosn/cache/file; test -e /layer && echo kept || echo new",
-      ]);
-      assert.deepEqual({ stdout, stderr }, { stdout: `cache\n${layer}\n`, stderr: "" });
-    });
-  }
-  await t.step("when it is removed between converging and starting", async () => {
-    const pause = project.pauseAt("converged");
-    const running = project.spawn(["run", "sh", "-c", "echo ran >>/repo/count"]);
-    await pause.reached();
-    await project.docker("rm", "-f", sandbox);
-    pause.release();
-    assert.equal((await running.end()).code, 0);
-    assert.equal(Deno.readTextFileSync(project.path("count")), "ran\n");
+const test = testsSharing(async (held) => {
+  const project = held.use(await Project.create(FULL_STACK, { name: "café, au lait" }));
+  await project.sh("for v in out cache shared; do echo $v >/bosn/$v/file; done; touch /layer");
+  const [sandbox] = await project.owned("container");
+  return { project, sandbox };
+});
+
+for (const [damage, layer] of [[["stop"], "kept"], [["pause"], "kept"], [["rm", "-f"], "new"]] as const) {
+  test(`a sandbox is mended without a word after docker ${damage[0]}`, async ({ project, sandbox }) => {
+    // Docker 20.10 can deadlock if it is asked to pause while it starts an exec.
+    await waitFor("the spare to be up", async () => /BOSN_NEWLINE/.test(await project.processes()));
+    await project.docker(...damage, sandbox);
+    const { stdout, stderr } = await project.bosn([
+      "run",
+      "sh",
+      "-c",
+      "cat /bosn/cache/file; test -e /layer && echo kept || echo new",
+    ]);
+    assert.deepEqual({ stdout, stderr }, { stdout: `cache\n${layer}\n`, stderr: "" });
   });
-  await t.step("an edit replaces the spec volume and keeps the others, while the old sandbox drains", async () => {
-    const old = await project.holdSandbox();
-    project.write({ version: "two\n" });
-    assert.equal(await project.sh("cat /version /bosn/*/file"), "two\ncache\nshared");
-    await project.ok(["gc", "--apply"]);
-    assert.equal((await project.owned("container")).length, 2);
-    await old.type("alive\n");
-    assert.equal((await old.end()).stdout, "holding\nalive\n");
-    assert.equal((await project.owned("container")).length, 1);
-    assert.equal(await project.exists("container", sandbox), false);
-  });
-  await t.step("a workspace that is deleted and made again is seen afresh", async () => {
-    Deno.removeSync(project.workspace, { recursive: true });
-    project.write({ ...FULL_STACK, version: "two\n", fresh: "yes" });
-    assert.equal(await project.sh("cat /repo/fresh"), "yes");
-  });
+}
+
+test("a sandbox is mended when it is removed between converging and starting", async ({ project, sandbox }) => {
+  const pause = project.pauseAt("converged");
+  const running = project.spawn(["run", "sh", "-c", "echo ran >>/repo/count"]);
+  await pause.reached();
+  await project.docker("rm", "-f", sandbox);
+  pause.release();
+  assert.equal((await running.end()).code, 0);
+  assert.equal(Deno.readTextFileSync(project.path("count")), "ran\n");
+});
+
+test("an edit replaces the spec volume and keeps the others, while the old sandbox drains", async ({ project, sandbox }) => {
+  const old = await project.holdSandbox();
+  project.write({ version: "two\n" });
+  assert.equal(await project.sh("cat /version /bosn/*/file"), "two\ncache\nshared");
+  await project.ok(["gc", "--apply"]);
+  assert.equal((await project.owned("container")).length, 2);
+  await old.type("alive\n");
+  assert.equal((await old.end()).stdout, "holding\nalive\n");
+  assert.equal((await project.owned("container")).length, 1);
+  assert.equal(await project.exists("container", sandbox), false);
+});
+
+test("a workspace that is deleted and made again is seen afresh", async ({ project }) => {
+  Deno.removeSync(project.workspace, { recursive: true });
+  project.write({ ...FULL_STACK, version: "two\n", fresh: "yes" });
+  assert.equal(await project.sh("cat /repo/fresh"), "yes");
 });
 
 Deno.test("six commands from cold share one daemon, one build and one container", async () => {

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { GIB } from "../../src/base/units.ts";
 import { namesIn } from "../../src/base/platform/files.ts";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
-import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import {
   addRow,
@@ -16,6 +15,7 @@ import {
   trashed,
   undo,
 } from "../support/database.ts";
+import { composeTests, THOROUGH } from "../support/declare.ts";
 import { contents, door } from "../support/door.ts";
 import { dockerOnly, engineForThisFile, startQuickEngine } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
@@ -31,17 +31,7 @@ import {
 
 const localEngine = engineForThisFile({}, (engine) => Promise.all([importPostgres(engine), installAttributeTools()]));
 
-function test(
-  name: string,
-  files: Record<string, string>,
-  play: (project: Project, engine: PrivateEngine) => Promise<void>,
-) {
-  Deno.test(dockerOnly("Compose is not tested there", name, async () => {
-    const engine = await localEngine();
-    await using project = await composeProject(engine, files);
-    await play(project, engine);
-  }));
-}
+const test = composeTests(localEngine);
 
 const APP = { "compose.yaml": composeFile() };
 const TREE = { cwd: "../tree" };
@@ -92,7 +82,7 @@ for (const filesystem of [undefined, "xfs"]) {
         await importPostgres(engine);
         await using project = await composeProject(engine, { "compose.yaml": BUSY_POSTGRES });
         await startPostgres(project);
-        for (let round = 1; round <= Number(Deno.env.get("TEST_SNAPSHOT_ROUNDS") ?? 3); round++) {
+        for (let round = 1; round <= Number(Deno.env.get("TEST_SNAPSHOT_ROUNDS") ?? (THOROUGH ? 3 : 1)); round++) {
           await project.ok(["snapshot", "save", "before"]);
           await sql(project, "drop table t");
           await project.ok(["snapshot", "restore"]);

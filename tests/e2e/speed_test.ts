@@ -1,6 +1,7 @@
 // What makes a warm command quick must change nothing else.
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { testsSharing, THOROUGH } from "../support/declare.ts";
 import { FULL_STACK, isAlive, Project, waitFor } from "../support/project.ts";
 
 /** The PID in the sandbox of the shell that waits for the next command. */
@@ -53,7 +54,7 @@ Deno.test("a command is the same with and without the spare, for any text and in
         );
       },
     ),
-    { seed: 11, numRuns: 12, endOnFailure: true },
+    { seed: 11, numRuns: THOROUGH ? 12 : 4, endOnFailure: true },
   );
 
   const spare = await spareOf(project);
@@ -107,20 +108,21 @@ Deno.test("a command runs with the groups that the command before it gave its us
   assert.match(await project.sh("id -G"), /\b4321\b/);
 });
 
-Deno.test("a long stream behaves as a short one", async (t) => {
-  await using project = await Project.create();
+const test = testsSharing(async (held) => {
+  const project = held.use(await Project.create());
   const shell = { program: "bash", env: { PATH: project.pathWithBosn() } };
   const bash = async (line: string) => (await project.ok(["-c", line], shell)).trim();
   await bash("head -c 30000000 /dev/urandom >data; bosn run true");
+  return { project, bash };
+});
 
-  await t.step("every byte arrives in order, with stderr and the exit code", async () => {
-    const line = "cat data | bosn run -- sh -c 'cat; echo end >&2; exit 3' 2>errors | cmp - data";
-    assert.equal(await bash(`${line}; echo \${PIPESTATUS[@]}; cat errors`), "0 3 0\nend");
-  });
+test("in a long stream, every byte arrives in order, with stderr and the exit code", async ({ bash }) => {
+  const line = "cat data | bosn run -- sh -c 'cat; echo end >&2; exit 3' 2>errors | cmp - data";
+  assert.equal(await bash(`${line}; echo \${PIPESTATUS[@]}; cat errors`), "0 3 0\nend");
+});
 
-  await t.step("a reader that leaves ends the command, and a command that leaves ends the writer", async () => {
-    assert.equal(await bash("bosn run yes | head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
-    assert.equal(await bash("yes | bosn run head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
-    assert.doesNotMatch(await project.processes(), /yes$/m);
-  });
+test("in a long stream, a reader that leaves ends the command, and a command that leaves ends the writer", async ({ project, bash }) => {
+  assert.equal(await bash("bosn run yes | head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
+  assert.equal(await bash("yes | bosn run head -c 30000000 >/dev/null; echo ${PIPESTATUS[@]}"), "141 0");
+  assert.doesNotMatch(await project.processes(), /yes$/m);
 });

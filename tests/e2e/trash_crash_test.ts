@@ -3,8 +3,9 @@ import { namesIn } from "../../src/base/platform/files.ts";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { composeProject, rowsIn, trashed } from "../support/database.ts";
+import { testIf } from "../support/declare.ts";
 import { allVolumes, collectUntil, door } from "../support/door.ts";
-import { dockerOnly, engineForThisFile } from "../support/engine.ts";
+import { engineForThisFile } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
 import { inVolume } from "../support/volumes.ts";
 
@@ -90,36 +91,39 @@ const WORK = [
   },
 ];
 
-for (const { name, points, prepare, command, check } of WORK) {
-  for (const point of points) {
-    for (const victim of ["client", "daemon", "engine"]) {
-      Deno.test(
-        dockerOnly("Podman allows no move", `the ${victim} is killed during ${name}, at "${point}"`, async () => {
-          const engine = await crashingEngine();
-          await using project = await composeProject(engine, { "compose.yaml": TWO_VOLUMES });
-          await prepare(project, engine);
-          const pause = project.pauseAt(point);
-          const running = project.spawn(command.split(" "));
-          await pause.reached();
-          if (victim === "client") running.kill("SIGKILL");
-          else await (victim === "daemon" ? project.killDaemon() : engine.stop("SIGKILL"));
-          pause.release();
-          await running.end();
-          await engine.start();
+const VICTIMS = ["client", "daemon", "engine"];
 
-          // No bosn command runs until here: nothing may wait for one.
-          await waitFor("the work to be settled", async () =>
-            namesIn(`${project.state}/operations`).length === 0 &&
-            await project.docker("ps", "-q", "--filter=status=paused") === "");
-          await check(project, engine);
-          await project.ok(["trash", "empty"]);
-          const isTidy = async () => {
-            const vaults = (await allVolumes(engine)).filter((volume) => volume.startsWith("bosn-vault-"));
-            return vaults.length === (await project.json(["snapshot", "ls"])).snapshots.length;
-          };
-          await collectUntil(project, "no vault but the snapshots'", isTidy);
-        }),
-      );
+for (const { name, points, prepare, command, check } of WORK) {
+  for (const [pointIndex, point] of points.entries()) {
+    for (const [victimIndex, victim] of VICTIMS.entries()) {
+      // The default run has every point and every victim of each kind of work, but not every pair of the two.
+      const isRepeat = (victimIndex + 1) % points.length !== pointIndex;
+      const conditions = { notOnPodman: "Podman allows no move", isRepeat };
+      testIf(conditions, `the ${victim} is killed during ${name}, at "${point}"`, async () => {
+        const engine = await crashingEngine();
+        await using project = await composeProject(engine, { "compose.yaml": TWO_VOLUMES });
+        await prepare(project, engine);
+        const pause = project.pauseAt(point);
+        const running = project.spawn(command.split(" "));
+        await pause.reached();
+        if (victim === "client") running.kill("SIGKILL");
+        else await (victim === "daemon" ? project.killDaemon() : engine.stop("SIGKILL"));
+        pause.release();
+        await running.end();
+        await engine.start();
+
+        // No bosn command runs until here: nothing may wait for one.
+        await waitFor("the work to be settled", async () =>
+          namesIn(`${project.state}/operations`).length === 0 &&
+          await project.docker("ps", "-q", "--filter=status=paused") === "");
+        await check(project, engine);
+        await project.ok(["trash", "empty"]);
+        const isTidy = async () => {
+          const vaults = (await allVolumes(engine)).filter((volume) => volume.startsWith("bosn-vault-"));
+          return vaults.length === (await project.json(["snapshot", "ls"])).snapshots.length;
+        };
+        await collectUntil(project, "no vault but the snapshots'", isTidy);
+      });
     }
   }
 }

@@ -1,20 +1,10 @@
 import assert from "node:assert/strict";
 import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
-import {
-  addRow,
-  composeFile,
-  composeProject,
-  READ,
-  rows,
-  rowsIn,
-  SQUEEZE,
-  trashed,
-  undo,
-  WRITE,
-} from "../support/database.ts";
+import { addRow, composeFile, READ, rows, rowsIn, SQUEEZE, trashed, undo, WRITE } from "../support/database.ts";
+import { composeTests } from "../support/declare.ts";
 import { door } from "../support/door.ts";
-import { dockerOnly, engineForThisFile } from "../support/engine.ts";
+import { engineForThisFile } from "../support/engine.ts";
 import type { Project } from "../support/project.ts";
 import { inVolume, keepOnlyBuiltImage, NO_FLOOR, trashEntries } from "../support/volumes.ts";
 
@@ -22,12 +12,14 @@ import { inVolume, keepOnlyBuiltImage, NO_FLOOR, trashEntries } from "../support
 const engineWithoutMoves = engineForThisFile({ hostname: "virtual" }, keepOnlyBuiltImage);
 
 function test(name: string, play: (project: Project, engine: PrivateEngine) => Promise<void>) {
-  Deno.test(dockerOnly("Compose is not tested there", `with no move, ${name}`, async () => {
-    const engine = await engineWithoutMoves();
-    await using project = await composeProject(engine, { "compose.yaml": composeFile("shop") });
-    await addRow(project, "first");
-    await play(project, engine);
-  }));
+  composeTests(engineWithoutMoves)(
+    `with no move, ${name}`,
+    { "compose.yaml": composeFile("shop") },
+    async (project, engine) => {
+      await addRow(project, "first");
+      await play(project, engine);
+    },
+  );
 }
 
 test("a volume is archived first, and is marked as not exact", async (project) => {

@@ -2,13 +2,11 @@ import assert from "node:assert/strict";
 import { DAY, HOUR } from "../../src/base/clock.ts";
 import { namesIn } from "../../src/base/platform/files.ts";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
-import type { PrivateEngine } from "../../tools/engine/private_engine.ts";
 import { run } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import {
   addRow,
   composeFile,
-  composeProject,
   loseDatabase,
   PINNED,
   READ,
@@ -18,9 +16,9 @@ import {
   trashed,
   undo,
 } from "../support/database.ts";
+import { composeTests } from "../support/declare.ts";
 import { allVolumes, door } from "../support/door.ts";
-import { dockerOnly, engineForThisFile } from "../support/engine.ts";
-import type { Project } from "../support/project.ts";
+import { engineForThisFile } from "../support/engine.ts";
 import {
   DESCRIBE_FILES,
   editEntries,
@@ -34,17 +32,7 @@ import {
 
 const localEngine = engineForThisFile({}, (engine) => Promise.all([importPostgres(engine), installAttributeTools()]));
 
-function test(
-  name: string,
-  files: Record<string, string>,
-  play: (project: Project, engine: PrivateEngine) => Promise<void>,
-) {
-  Deno.test(dockerOnly("Compose is not tested there", name, async () => {
-    const engine = await localEngine();
-    await using project = await composeProject(engine, files);
-    await play(project, engine);
-  }));
-}
+const test = composeTests(localEngine);
 
 const POSTGRES = `name: shop
 services:

@@ -84,53 +84,52 @@ Deno.test(dockerOnly("Compose is not tested there", "what format 2 called a cach
   assert.equal((await project.bosn(["-rl", "s3cret", project.state], { program: "grep" })).stdout, "");
 }));
 
-Deno.test(dockerOnly("Compose is not tested there", "the state of format 1", async (t) => {
-  await using engine = await startQuickEngine();
-  await using project = await composeProject(engine, FILES);
-  const program = await unpackRelease(FORMAT_1);
-  const old = (cwd: string) => ({ cwd, program });
-  await project.addWorktrees("caller", "sharer", "deleted", "moved");
-  const volume = `${basename(project.workspace)}_data`;
-
-  const state = await project.sh(`echo main >>/data/rows; ${STATE}`, old("."));
-  await project.ok(["pack", "save", "saved"], old("."));
-  await door(
-    project,
-    ["compose", "-f", project.path("compose.yaml"), "run", "-T", "db", ...WRITE, "main"],
-    old("../caller"),
-  );
-  await door(project, "compose up -d", old("../sharer/shop"));
-  await addRow(project, "shop", old("shop"));
-  await door(project, "compose up -d", old("../deleted/store"));
-  await addRow(project, "store", old("store"));
-  await addRow(project, "moved", old("../moved"));
-  await project.sh("echo moved >>/data/rows", old("../moved"));
-  const { registered } = await project.json(["status"], old("."));
-  await project.git("worktree", "remove", "../deleted");
-
-  await t.step("can be read before it is migrated", async () => {
-    assert.equal((await project.json(["status"])).registered, registered);
-    assert.equal(project.endpoint.version, "0.1.0");
-  });
-
-  await t.step("is taken over from the running daemon, with nothing built or set up again", async () => {
-    assert.equal(await project.sh(STATE), state);
-    assert.equal(project.endpoint.version, VERSION);
-    assert.deepEqual(await project.json(["jobs"]), []);
-    assert.match(await project.ok(["pack", "ls"]), /saved/);
-  });
-
-  await t.step("follows a worktree that is moved, and is not given to its successor", async () => {
-    await project.git("worktree", "move", "../moved", "../arrived");
-    await project.git("worktree", "add", "-q", "--detach", "../moved");
-    for (const [cwd, want] of [["../moved", "empty"], ["../arrived", "moved"]]) {
-      assert.deepEqual([await rows(project, { cwd }), await project.sh(READ[2], { cwd })], [want, want]);
-    }
-  });
-
-  await t.step(
-    "keeps the main checkout's databases from worktrees, pressure and the loss of the database",
+Deno.test(
+  dockerOnly(
+    "Compose is not tested there",
+    "the state of format 1 is taken over whole, and stays protected",
     async () => {
+      await using engine = await startQuickEngine();
+      await using project = await composeProject(engine, FILES);
+      const program = await unpackRelease(FORMAT_1);
+      const old = (cwd: string) => ({ cwd, program });
+      await project.addWorktrees("caller", "sharer", "deleted", "moved");
+      const volume = `${basename(project.workspace)}_data`;
+
+      const state = await project.sh(`echo main >>/data/rows; ${STATE}`, old("."));
+      await project.ok(["pack", "save", "saved"], old("."));
+      await door(
+        project,
+        ["compose", "-f", project.path("compose.yaml"), "run", "-T", "db", ...WRITE, "main"],
+        old("../caller"),
+      );
+      await door(project, "compose up -d", old("../sharer/shop"));
+      await addRow(project, "shop", old("shop"));
+      await door(project, "compose up -d", old("../deleted/store"));
+      await addRow(project, "store", old("store"));
+      await addRow(project, "moved", old("../moved"));
+      await project.sh("echo moved >>/data/rows", old("../moved"));
+      const { registered } = await project.json(["status"], old("."));
+      await project.git("worktree", "remove", "../deleted");
+
+      // The state can be read before it is migrated.
+      assert.equal((await project.json(["status"])).registered, registered);
+      assert.equal(project.endpoint.version, "0.1.0");
+
+      // The state is taken over from the running daemon, with nothing built or set up again.
+      assert.equal(await project.sh(STATE), state);
+      assert.equal(project.endpoint.version, VERSION);
+      assert.deepEqual(await project.json(["jobs"]), []);
+      assert.match(await project.ok(["pack", "ls"]), /saved/);
+
+      // Data follows a worktree that is moved, and is not given to the worktree's successor.
+      await project.git("worktree", "move", "../moved", "../arrived");
+      await project.git("worktree", "add", "-q", "--detach", "../moved");
+      for (const [cwd, want] of [["../moved", "empty"], ["../arrived", "moved"]]) {
+        assert.deepEqual([await rows(project, { cwd }), await project.sh(READ[2], { cwd })], [want, want]);
+      }
+
+      // The main checkout's databases outlast worktrees, pressure and the loss of the database.
       await project.ok(["done"], { cwd: "../caller" });
       await project.ok(["done"], { cwd: "../sharer" });
       project.write({ "bosn.toml": 'image = "$BASE"' });
@@ -144,5 +143,5 @@ Deno.test(dockerOnly("Compose is not tested there", "the state of format 1", asy
       project.write({ "bosn.toml": PINNED["bosn.toml"] });
       assert.deepEqual([await rows(project), await project.sh(READ[2])], ["main", "main"]);
     },
-  );
-}));
+  ),
+);

@@ -12,6 +12,7 @@ import { pullImage } from "../../src/engine/pull/pull.ts";
 import { currentHost } from "../../src/base/platform/host.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
 import { inputsOf } from "../support/build_inputs.ts";
+import { testsSharing } from "../support/declare.ts";
 import { ENGINE_KINDS, ON_PODMAN, type PrivateEngine, startPrivateEngine } from "../support/engine.ts";
 import { IDENTITY_TOKEN, type ImageRegistry, LOGIN, startImageRegistry } from "../support/image_registry.ts";
 
@@ -174,6 +175,8 @@ const cases: Record<string, (h: Awaited<ReturnType<typeof harness>>) => Promise<
       `${registry.token}/team/base:1`,
       `${registry.password}/team/base:1`,
     ];
+    for (const name of ["public/base:latest", "team/base:1"]) await registry.publish(name);
+    for (const image of images) await pull(image, loggedIn);
     await build(inputsOf(`FROM ${engine.baseImage}\nCOPY f /moved\n`, { f: "" }), { tag: "built:moved" });
     await registry.publish("public/base:latest", "built:moved");
     await registry.publish("team/base:1", "built:moved");
@@ -223,10 +226,9 @@ function isRunning(word: string) {
 }
 
 for (const kind of ON_PODMAN ? ["classic"] as const : ENGINE_KINDS) {
-  Deno.test(`builds and pulls (engine: ${kind})`, async (t) => {
-    await using engine = await startPrivateEngine({ kind });
-    await using registry = await startImageRegistry(engine);
-    const h = await harness(engine, registry);
-    for (const [title, run] of Object.entries(cases)) await t.step(title, () => run(h));
-  });
+  const test = testsSharing(async (held) => {
+    const engine = held.use(await startPrivateEngine({ kind }));
+    return await harness(engine, held.use(await startImageRegistry(engine)));
+  }, { isRepeat: !ON_PODMAN && kind !== ENGINE_KINDS[0] });
+  for (const [title, play] of Object.entries(cases)) test(`${title} (engine: ${kind})`, play);
 }

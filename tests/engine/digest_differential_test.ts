@@ -5,9 +5,10 @@ import { hasCode } from "../../src/base/errors.ts";
 import { sha256 } from "../../src/base/hash.ts";
 import type { InputEntry } from "../../src/sandbox/digest/inputs.ts";
 import { type Files, Fixture } from "../../tools/digest_fixture.ts";
+import { THOROUGH } from "../support/declare.ts";
 import { type DevEngine, sharedEngine } from "../support/engine.ts";
 
-const CASES = Number(Deno.env.get("DIGEST_CASES") ?? 16);
+const CASES = Number(Deno.env.get("DIGEST_CASES") ?? (THOROUGH ? 16 : 6));
 const SEED = Number(Deno.env.get("DIGEST_SEED") ?? 1);
 
 /** Each path's mode with its hash or target. */

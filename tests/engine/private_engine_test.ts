@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { MIB } from "../../src/base/units.ts";
 import { run } from "../../tools/engine/run.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
+import { testsSharing } from "../support/declare.ts";
 import { type DevEngine, sharedEngine, startPrivateEngine } from "../support/engine.ts";
 
 const MODULE = import.meta.resolve("../../tools/engine/mod.ts");
@@ -44,54 +45,58 @@ Deno.test("docker throws on failure unless told not to, and always when out of t
   await assert.rejects(docker(["events"], { timeoutMs: 200, check: false }), /took over 200 ms/);
 });
 
-Deno.test("a private engine", async (t) => {
+const test = testsSharing(async (held) => {
   const hidden = await Deno.makeTempDir();
   await Deno.writeTextFile(`${hidden}/file`, "");
-  await using engine = await startPrivateEngine({ diskBytes: 128 * MIB, hide: [hidden] });
+  const engine = held.use(await startPrivateEngine({ diskBytes: 128 * MIB, hide: [hidden] }));
   const { docker, baseImage } = engine;
   const network = async () => {
     const [program, ...args] = engine.inNetwork(["readlink", "/proc/self/ns/net"]);
     return (await run(program!, args)).stdout.trim();
   };
+  return { hidden, engine, docker, baseImage, network };
+});
 
-  await t.step("builds with BuildKit", () => assertBuildsWithBuildKit(engine));
+test("a private engine builds with BuildKit", async ({ engine }) => {
+  await assertBuildsWithBuildKit(engine);
+});
 
-  await t.step("cannot see hidden directories", async () => {
-    assert.equal((await docker(["run", "--rm", "-v", `${hidden}:/hidden`, baseImage, "ls", "/hidden"])).stdout, "");
-    assert.ok(existsSync(`${hidden}/file`));
+test("a private engine cannot see hidden directories", async ({ hidden, docker, baseImage }) => {
+  assert.equal((await docker(["run", "--rm", "-v", `${hidden}:/hidden`, baseImage, "ls", "/hidden"])).stdout, "");
+  assert.ok(existsSync(`${hidden}/file`));
+});
+
+test("a private engine starts containers that heed SIGINT and its kin", async ({ docker, baseImage }) => {
+  const { stdout } = await docker(["run", "--rm", baseImage, "grep", "SigIgn", "/proc/self/status"]);
+  assert.match(stdout, /^SigIgn:\s\w+0000$/m);
+});
+
+test("a private engine counts the bytes on its disk", async ({ engine, docker, baseImage }) => {
+  const before = await engine.usedBytes();
+  await docker(["run", "--rm", "-v", "kept:/v", baseImage, "dd", "if=/dev/zero", "of=/v/f", "bs=1M", "count=20"]);
+  assert.equal(Math.round((await engine.usedBytes() - before) / MIB), 20);
+});
+
+for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+  test(`a private engine keeps its data and its network across ${signal}`, async ({ engine, docker, baseImage, network }) => {
+    await docker(["run", "--rm", "-v", "kept:/v", baseImage, "touch", "/v/f"]);
+    const before = await network();
+    assert.notEqual(before, await Deno.readLink("/proc/self/ns/net"));
+    await engine.stop(signal);
+    assert.notEqual((await docker(["version"], { check: false })).code, 0);
+    await engine.start();
+    assert.equal(await Deno.readLink(`/proc/${engine.pid}/ns/net`), before);
+    assert.equal((await docker(["run", "--rm", "-v", "kept:/v", baseImage, "ls", "/v"])).stdout, "f\n");
   });
+}
 
-  await t.step("starts containers that heed SIGINT and its kin", async () => {
-    const { stdout } = await docker(["run", "--rm", baseImage, "grep", "SigIgn", "/proc/self/status"]);
-    assert.match(stdout, /^SigIgn:\s\w+0000$/m);
-  });
-
-  await t.step("counts the bytes on its disk", async () => {
-    const before = await engine.usedBytes();
-    await docker(["run", "--rm", "-v", "kept:/v", baseImage, "dd", "if=/dev/zero", "of=/v/f", "bs=1M", "count=20"]);
-    assert.equal(Math.round((await engine.usedBytes() - before) / MIB), 20);
-  });
-
-  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
-    await t.step(`keeps its data and its network across ${signal}`, async () => {
-      const before = await network();
-      assert.notEqual(before, await Deno.readLink("/proc/self/ns/net"));
-      await engine.stop(signal);
-      assert.notEqual((await docker(["version"], { check: false })).code, 0);
-      await engine.start();
-      assert.equal(await Deno.readLink(`/proc/${engine.pid}/ns/net`), before);
-      assert.equal((await docker(["run", "--rm", "-v", "kept:/v", baseImage, "ls", "/v"])).stdout, "f\n");
-    });
-  }
-
-  await t.step("leaves nothing behind, even when frozen with a paused container", async () => {
-    await docker(["run", "-d", "--name", "paused", baseImage, "sleep", "600"]);
-    await docker(["pause", "paused"]);
-    Deno.kill(engine.pid, "SIGSTOP");
-    assert.match(await traces(engine.dataRoot), /backing_file/);
-    await engine[Symbol.asyncDispose]();
-    await waitFor("every trace to go", async () => await traces(engine.dataRoot) === "", 10_000);
-  });
+test("a private engine leaves nothing behind, even when frozen with a paused container", async ({ engine, docker, baseImage }) => {
+  await docker(["run", "-d", "--name", "paused", baseImage, "sleep", "600"]);
+  await docker(["pause", "paused"]);
+  Deno.kill(engine.pid, "SIGSTOP");
+  assert.match(await traces(engine.dataRoot), /backing_file/);
+  await engine[Symbol.asyncDispose]();
+  await waitFor("every trace to go", async () => await traces(engine.dataRoot) === "", 10_000);
 });
 
 Deno.test("each kind of Docker has its version and its image store", async () => {

@@ -15,6 +15,7 @@ import { MEASUREMENT } from "../../src/store/registry/measurement.ts";
 import { Registry } from "../../src/store/registry/registry.ts";
 import { ResourceStore } from "../../src/store/store.ts";
 import { waitFor } from "../../tools/engine/wait_for.ts";
+import { testsSharing } from "../support/declare.ts";
 import { ON_OLDEST, startPrivateEngine } from "../support/engine.ts";
 
 const MB = 1e6;
@@ -161,104 +162,107 @@ function twoStages(base, lastToolStep: string[] = []) {
   ];
 }
 
-{
-  const kind = ON_OLDEST ? "oldest" : "classic";
-  Deno.test(`build cache (engine: ${kind})`, async (t) => {
-    await using world = await setUp({ kind });
-    const { real } = world;
-    const from = `FROM ${real.baseImage}`;
-    const theirs = [from, `RUN ${fill("/theirs", 1)}`];
-    await world.bystander("before", theirs);
-    await real.docker(["rmi", "before"]);
-    const before = await real.usedBytes();
+const kind = ON_OLDEST ? "oldest" : "classic";
 
-    await t.step("an edit loop stays warm, is counted, and is given back", async () => {
-      const lines = twoStages(real.baseImage);
-      const context = { tool: "1", padding: "x".repeat(2 * MB) };
-      let current = await world.build(lines, { ...context, source: "0" });
-      for (const source of ["1", "2"]) {
-        const next = await world.build(lines, { ...context, source });
-        assert.deepEqual(next.ran, lines.slice(-2));
-        if (source === "1") assertClose((await world.measure()).total, await real.usedBytes() - before);
-        await world.drop(current);
-        current = next;
-      }
-      const elsewhere = await world.build(lines, { ...context, source: "2" }, { workspace: "/b" });
-      assert.deepEqual(elsewhere.ran, []);
-      await world.drop(current);
+const test = testsSharing(async (held) => {
+  const world = held.use(await setUp({ kind }));
+  const { real } = world;
+  const from = `FROM ${real.baseImage}`;
+  const theirs = [from, `RUN ${fill("/theirs", 1)}`];
+  await world.bystander("before", theirs);
+  await real.docker(["rmi", "before"]);
+  const before = await real.usedBytes();
+  return { world, real, from, theirs, before };
+});
 
-      // Building on a stage's last record gives that record another id.
-      const longer = twoStages(real.baseImage, ["COPY tool /again"]);
-      current = await world.build(longer, { ...context, source: "2" }, { workspace: "/b" });
-      assert.deepEqual(current.ran, ["COPY tool /again"]);
-      await world.drop(elsewhere);
-      const retooled = await world.build(lines, { ...context, tool: "2", source: "2" });
-      assert.deepEqual(retooled.ran.slice(0, 2), lines.slice(2, 4));
+test(`build cache: an edit loop stays warm, is counted, and is given back (engine: ${kind})`, async ({ world, real, before }) => {
+  const lines = twoStages(real.baseImage);
+  const context = { tool: "1", padding: "x".repeat(2 * MB) };
+  let current = await world.build(lines, { ...context, source: "0" });
+  for (const source of ["1", "2"]) {
+    const next = await world.build(lines, { ...context, source });
+    assert.deepEqual(next.ran, lines.slice(-2));
+    if (source === "1") assertClose((await world.measure()).total, await real.usedBytes() - before);
+    await world.drop(current);
+    current = next;
+  }
+  const elsewhere = await world.build(lines, { ...context, source: "2" }, { workspace: "/b" });
+  assert.deepEqual(elsewhere.ran, []);
+  await world.drop(current);
 
-      const grown = await real.usedBytes() - before;
-      const { total, cacheGroups } = await world.measure();
-      assertClose(total, grown);
-      assert.deepEqual(cacheGroups.map(({ purpose }) => purpose), ["mount", "spent"]);
-      await world.drop(current);
-      await world.drop(retooled);
-      await world.removeGroups();
-      assertGivenBack(await real.usedBytes() - before, grown);
-      assert.equal((await world.descriptions()).filter((text) => /exec|COPY|fileop|session/.test(text)).length, 1);
-    });
+  // Building on a stage's last record gives that record another id.
+  const longer = twoStages(real.baseImage, ["COPY tool /again"]);
+  current = await world.build(longer, { ...context, source: "2" }, { workspace: "/b" });
+  assert.deepEqual(current.ran, ["COPY tool /again"]);
+  await world.drop(elsewhere);
+  const retooled = await world.build(lines, { ...context, tool: "2", source: "2" });
+  assert.deepEqual(retooled.ran.slice(0, 2), lines.slice(2, 4));
 
-    await t.step("overlapping builds, a cancelled one and a dead daemon's leave nothing", async () => {
-      const known = await world.descriptions();
-      const lines = [from, "COPY shared /", "COPY source /", `RUN ${fill("/app", 1)}`];
-      const images = await Promise.all(
-        ["/a", "/b", "/c"].map((workspace) => world.build(lines, { shared: "s", source: workspace }, { workspace })),
-      );
-      for (const image of images) await world.drop(image);
+  const grown = await real.usedBytes() - before;
+  const { total, cacheGroups } = await world.measure();
+  assertClose(total, grown);
+  assert.deepEqual(cacheGroups.map(({ purpose }) => purpose), ["mount", "spent"]);
+  await world.drop(current);
+  await world.drop(retooled);
+  await world.removeGroups();
+  assertGivenBack(await real.usedBytes() - before, grown);
+  assert.equal((await world.descriptions()).filter((text) => /exec|COPY|fileop|session/.test(text)).length, 1);
+});
 
-      await world.build([...lines.slice(0, 3), "RUN echo now; sleep 60"], { shared: "s", source: "d" }, { dies: true });
-      await waitFor("the build to stop", async () => !(await listCacheRecords(world.engine.api)).some((r) => r.inUse));
-      world.storage = world.newStorage();
-      await world.storage.cache.removeSpent("owned");
-      assert.ok((await world.measure()).cacheGroups.some(({ purpose }) => purpose === "attempt"));
-      const retry = await world.build([...lines.slice(0, 3), "RUN false"], { shared: "s", source: "d" });
-      assert.deepEqual(retry.ran, []);
-      await world.removeGroups();
-      assert.deepEqual((await world.descriptions()).sort(), known.sort());
-    });
+test(`build cache: overlapping builds, a cancelled one and a dead daemon's leave nothing (engine: ${kind})`, async ({ world, from }) => {
+  const known = await world.descriptions();
+  const lines = [from, "COPY shared /", "COPY source /", `RUN ${fill("/app", 1)}`];
+  const images = await Promise.all(
+    ["/a", "/b", "/c"].map((workspace) => world.build(lines, { shared: "s", source: workspace }, { workspace })),
+  );
+  for (const image of images) await world.drop(image);
 
-    await t.step("a bystander keeps what it built before, meanwhile and on our layers", async () => {
-      const sameText = [from, "ENV WHO=them", "RUN sleep 1; echo $WHO > /who"];
-      const reused = [from, "RUN echo reused > /reused"];
-      const [ours] = await Promise.all([
-        world.build([`${from} AS a`, "ENV WHO=us", sameText[2], ...reused, "COPY --from=a /who /ours"], {}),
-        world.bystander("during", sameText),
-      ]);
-      assert.equal(await world.bystander("after", reused), 1);
-      await real.docker(["rmi", "during", "after"]);
-      await world.drop(ours);
-      await world.removeGroups();
-      assert.ok(!(await world.descriptions()).some((text) => /COPY|fileop/.test(text)));
-      assert.ok((await world.measure()).unattributedCacheBytes >= MB);
-      const all = [`${from} AS a`, theirs[1], `${from} AS b`, ...sameText.slice(1), ...reused];
-      assert.equal(await world.bystander("again", [...all, "COPY --from=a /theirs /", "COPY --from=b /who /"]), 3);
-    });
+  await world.build([...lines.slice(0, 3), "RUN echo now; sleep 60"], { shared: "s", source: "d" }, { dies: true });
+  await waitFor("the build to stop", async () => !(await listCacheRecords(world.engine.api)).some((r) => r.inUse));
+  world.storage = world.newStorage();
+  await world.storage.cache.removeSpent("owned");
+  assert.ok((await world.measure()).cacheGroups.some(({ purpose }) => purpose === "attempt"));
+  const retry = await world.build([...lines.slice(0, 3), "RUN false"], { shared: "s", source: "d" });
+  assert.deepEqual(retry.ran, []);
+  await world.removeGroups();
+  assert.deepEqual((await world.descriptions()).sort(), known.sort());
+});
 
-    await t.step("`off` offers nothing, and `all` everything", async () => {
-      await real.docker(["rmi", "again"]);
-      assert.deepEqual((await world.measure("off")).cacheGroups, []);
-      const [group] = (await world.measure("all")).cacheGroups;
-      assert.equal(await world.storage.cache.remove(group, "owned"), "in-use");
-      await world.removeGroups("all");
-      assert.equal((await world.measure()).unattributedCacheBytes, 0);
-    });
-  });
-}
+test(`build cache: a bystander keeps what it built before, meanwhile and on our layers (engine: ${kind})`, async ({ world, real, from, theirs }) => {
+  const sameText = [from, "ENV WHO=them", "RUN sleep 1; echo $WHO > /who"];
+  const reused = [from, "RUN echo reused > /reused"];
+  const [ours] = await Promise.all([
+    world.build([`${from} AS a`, "ENV WHO=us", sameText[2], ...reused, "COPY --from=a /who /ours"], {}),
+    world.bystander("during", sameText),
+  ]);
+  assert.equal(await world.bystander("after", reused), 1);
+  await real.docker(["rmi", "during", "after"]);
+  await world.drop(ours);
+  await world.removeGroups();
+  assert.ok(!(await world.descriptions()).some((text) => /COPY|fileop/.test(text)));
+  assert.ok((await world.measure()).unattributedCacheBytes >= MB);
+  const all = [`${from} AS a`, theirs[1], `${from} AS b`, ...sameText.slice(1), ...reused];
+  assert.equal(await world.bystander("again", [...all, "COPY --from=a /theirs /", "COPY --from=b /who /"]), 3);
 
-Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST }, async (t) => {
-  await using world = await setUp({ kind: "containerd" });
+  // `off` offers nothing, and `all` everything.
+  await real.docker(["rmi", "again"]);
+  assert.deepEqual((await world.measure("off")).cacheGroups, []);
+  const [group] = (await world.measure("all")).cacheGroups;
+  assert.equal(await world.storage.cache.remove(group, "owned"), "in-use");
+  await world.removeGroups("all");
+  assert.equal((await world.measure()).unattributedCacheBytes, 0);
+});
+
+const containerdTest = testsSharing(async (held) => {
+  const world = held.use(await setUp({ kind: "containerd" }));
   const { real } = world;
   const before = await real.usedBytes();
+  return { world, real, before };
+}, { ignore: ON_OLDEST });
 
-  await t.step("cache is counted, is not cooled for a few uploads, and is given back", async () => {
+containerdTest(
+  "with the containerd store, cache is counted, is not cooled for a few uploads, and is given back",
+  async ({ world, real, before }) => {
     const lines = twoStages(real.baseImage);
     const first = await world.build(lines, { tool: "1", source: "1" });
     await world.storage.cache.removeSpent("owned");
@@ -272,9 +276,12 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     await world.drop(second);
     await world.removeGroups();
     assertGivenBack(await real.usedBytes() - before, grown);
-  });
+  },
+);
 
-  await t.step("a writable layer, a log, and a volume of sparse and tiny files", async () => {
+containerdTest(
+  "with the containerd store, a writable layer, a log, and a volume of sparse and tiny files are measured",
+  async ({ world, real }) => {
     const start = await real.usedBytes();
     const script = `${fill("/layer", 8)}; truncate -s 1G /v/sparse; cd /v; for n in $(seq 2000); do echo >$n; done;
       yes ${"x".repeat(200)} | head -n 20000; touch /ready; exec sleep 300`;
@@ -303,5 +310,5 @@ Deno.test("sizes and free space with the containerd store", { ignore: ON_OLDEST 
     const remote = world.newStorage({ host: { ...currentHost(), os: "darwin" } });
     assert.equal(await remote.disk.space(), undefined);
     assert.ok((await remote.disk.space("now")).engine.freeBytes > 0);
-  });
-});
+  },
+);

@@ -5,6 +5,7 @@ import { changesSince, describeChanges } from "../../src/sandbox/digest/changes.
 import { SETTLE_MS } from "../../src/sandbox/digest/file_tree.ts";
 import { generationOf } from "../../src/sandbox/digest/inputs.ts";
 import { Fixture, type Settings } from "../../tools/digest_fixture.ts";
+import { testsSharing } from "../support/declare.ts";
 
 const FILES = { Dockerfile: "FROM base\nCOPY site /site", "site/css/a.css": "a", "site/l": "-> x", other: "" };
 const volume = { name: "v", scope: "spec", destination: "/v", pinned: false } as const;
@@ -96,48 +97,57 @@ Deno.test("edits in quick succession that keep size and mtime are all seen", asy
   assert.equal(digests.size, 10);
 });
 
-Deno.test("the stat cache", async (t) => {
+const cacheTest = testsSharing(async (held) => {
   const large = "0123456789".repeat(60_000);
-  using fixture = new Fixture({ ...FILES, "site/large": large, "site/empty/": "" });
+  const fixture = held.use(new Fixture({ ...FILES, "site/large": large, "site/empty/": "" }));
   rewriteInDisguise(css(fixture), "a");
   await systemClock.sleep(SETTLE_MS + 50);
   const first = await fixture.inputs();
   const inodes = () => cacheFiles(fixture).map((path) => Deno.statSync(path).ino);
+  return { large, fixture, first, inodes };
+});
 
-  await t.step("streams a large file", () => {
-    const entry = first.build?.entries.find(({ path }) => path === "site/large");
-    assert.deepEqual([entry?.size, entry?.content], [large.length, sha256(large)]);
-  });
-  await t.step("reuses the entries and writes nothing while nothing changes", async () => {
+cacheTest("the stat cache streams a large file", ({ large, first }) => {
+  const entry = first.build?.entries.find(({ path }) => path === "site/large");
+  assert.deepEqual([entry?.size, entry?.content], [large.length, sha256(large)]);
+});
+
+cacheTest(
+  "the stat cache reuses the entries and writes nothing while nothing changes",
+  async ({ fixture, first, inodes }) => {
     await fixture.digester.remember("w", "dev", first);
     const before = inodes();
     const second = await fixture.inputs();
     await fixture.digester.remember("w", "dev", second);
     assert.equal(second.build?.entries, first.build?.entries);
     assert.deepEqual(inodes(), before);
-  });
-  await t.step("leaves a fresh process nothing to learn", async () => {
-    const before = inodes();
-    fixture.restart();
-    assert.deepEqual(await fixture.inputs(), first);
-    assert.deepEqual(inodes(), before);
-  });
-  await t.step("is ignored when damaged", async () => {
-    for (const path of cacheFiles(fixture)) {
-      Deno.writeTextFileSync(path, Deno.readTextFileSync(path).replace(sha256("a"), sha256("b")));
-    }
-    assert.equal(await fixture.restart().lastBuilt("w", "dev"), undefined);
-    assert.deepEqual(await fixture.inputs(), first);
-  });
-  await t.step("sees a disguised edit and a new file, from memory and from disk", async () => {
-    rewriteInDisguise(css(fixture), "b");
-    fixture.write({ "site/empty/new": "" });
-    const { build } = await fixture.inputs();
-    const contents = build?.entries.map(({ content }) => content);
-    assert.ok(contents?.includes(sha256("b")) && contents.includes(sha256("")));
-    fixture.restart(true);
-    assert.deepEqual((await fixture.inputs()).build, build);
-  });
+  },
+);
+
+cacheTest("the stat cache leaves a fresh process nothing to learn", async ({ fixture, first, inodes }) => {
+  const before = inodes();
+  fixture.restart();
+  assert.deepEqual(await fixture.inputs(), first);
+  assert.deepEqual(inodes(), before);
+});
+
+cacheTest("the stat cache is ignored when damaged", async ({ fixture, first }) => {
+  await fixture.digester.remember("w", "dev", first);
+  for (const path of cacheFiles(fixture)) {
+    Deno.writeTextFileSync(path, Deno.readTextFileSync(path).replace(sha256("a"), sha256("b")));
+  }
+  assert.equal(await fixture.restart().lastBuilt("w", "dev"), undefined);
+  assert.deepEqual(await fixture.inputs(), first);
+});
+
+cacheTest("the stat cache sees a disguised edit and a new file, from memory and from disk", async ({ fixture }) => {
+  rewriteInDisguise(css(fixture), "b");
+  fixture.write({ "site/empty/new": "" });
+  const { build } = await fixture.inputs();
+  const contents = build?.entries.map(({ content }) => content);
+  assert.ok(contents?.includes(sha256("b")) && contents.includes(sha256("")));
+  fixture.restart(true);
+  assert.deepEqual((await fixture.inputs()).build, build);
 });
 
 Deno.test("a read-only digester writes nothing, and an unwritable cache is no error", async () => {
