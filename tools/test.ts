@@ -9,6 +9,7 @@ import { chosenPodman } from "./engine/podman_programs.ts";
 import { findPrograms, signalIfAlive } from "./engine/run.ts";
 import { scratchDirectory } from "./engine/scratch_directory.ts";
 import { unpackStandIn } from "./release/stand_in.ts";
+import { THOROUGH } from "./thorough.ts";
 
 interface Tally {
   readonly passed: number;
@@ -27,13 +28,18 @@ const DEFAULT_JOBS = "4";
 const GO_HEAP_GROWTH_PERCENT = "800";
 
 /** A whole run ends with these on the oldest Docker that bosn supports. */
-const OLDEST_DOCKER_TESTS = ["e2e/run", "e2e/door", "engine/contract", "engine/build_image", "engine/storage_cache"]
-  .map((name) => `${TESTS}/${name}_test.ts`);
+const OLDEST_DOCKER_TESTS = testFiles(["e2e/run", "engine/contract"], [
+  "e2e/door",
+  "engine/build_image",
+  "engine/storage_cache",
+]);
 
 /** Before that, these run on Compose 2, and on the stand-in for the compiled executable. */
-const SECOND_PASS_TESTS = ["e2e/undo", "e2e/isolation", "e2e/run", "e2e/shims", "e2e/many_streams"].map((name) =>
-  `${TESTS}/${name}_test.ts`
-);
+const SECOND_PASS_TESTS = testFiles(["e2e/undo", "e2e/shims", "e2e/many_streams"], ["e2e/isolation", "e2e/run"]);
+
+function testFiles(always: readonly string[], ifThorough: readonly string[]): string[] {
+  return [...always, ...THOROUGH ? ifThorough : []].map((name) => `${TESTS}/${name}_test.ts`);
+}
 
 function namedPaths(args: readonly string[]): string[] {
   const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
@@ -113,6 +119,7 @@ async function runAll(args: readonly string[]): Promise<Outcome> {
   const outcomes = [first, await runTests(SECOND_PASS_TESTS, "stand-in")];
   Deno.env.set("TEST_DOCKER", "oldest");
   outcomes.push(await runTests(OLDEST_DOCKER_TESTS));
+  if (!THOROUGH) Deno.stdout.writeSync(encode("TEST_THOROUGH=1 runs more seeds, rounds and repeats.\n"));
   const total = (field: keyof Tally): number => outcomes.reduce((sum, outcome) => sum + outcome[field], 0);
   return { code: outcomes.find(({ code }) => code !== 0)?.code ?? 0, passed: total("passed"), failed: total("failed") };
 }

@@ -11,6 +11,7 @@ permissions:
 env:
   DENO: npx -y deno@2.9.6
   NO_COLOR: "1"
+  TEST_THOROUGH: "1"
 
 jobs:
   slow:
@@ -24,6 +25,7 @@ jobs:
           - { name: Mutations, line: $DENO run -A tools/mutations.ts }
           - { name: Soak, line: $DENO task bench soak }
           - { name: Long simulation, line: $DENO run -A bench/simulation.ts 1000000 }
+          - { name: Thorough suite, line: $DENO task test }
           - { name: Classic store, line: TEST_DOCKER=classic $DENO task test }
           - { name: Docker 20.10, line: TEST_DOCKER=oldest $DENO task test }
           - { name: Podman 5, line: TEST_PODMAN=5 $DENO task test }

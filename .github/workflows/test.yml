@@ -39,7 +39,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        bosn: [source, stock-engine, executable]
+        bosn: [source, executable]
     container:
       image: node:22-bookworm
       # An engine cannot keep its layers on the container's own overlay, nor see loop devices made after it started.
@@ -55,8 +55,6 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - if: matrix.bosn == 'source'
         run: bash .ci/run
-      - if: matrix.bosn == 'stock-engine'
-        run: TEST_DOCKER=containerd npx -y "deno@$DENO_VERSION" task test
       - if: matrix.bosn == 'executable'
         uses: actions/download-artifact@v4
         with:

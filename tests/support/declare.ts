@@ -1,10 +1,10 @@
 // Ways to declare a test, beyond `Deno.test`.
+import { THOROUGH } from "../../tools/thorough.ts";
 import { composeProject } from "./database.ts";
 import { dockerOnly, type PrivateEngine } from "./engine.ts";
 import type { Project } from "./project.ts";
 
-/** Whether TEST_THOROUGH asks for every seed, round and repeat. */
-export const THOROUGH = Deno.env.get("TEST_THOROUGH") === "1";
+export { THOROUGH };
 
 export interface Conditions {
   /** The reason why Podman cannot run the test. */
@@ -45,16 +45,19 @@ export function testsSharing<Setup>(setUp: (held: AsyncDisposableStack) => Promi
   let held = new AsyncDisposableStack();
   let setup: Setup | undefined;
   const discard = async () => {
-    await using _old = held;
+    const old = held;
     [held, setup] = [new AsyncDisposableStack(), undefined];
+    await old.disposeAsync();
   };
   Deno.test.afterAll(discard);
   return (name: string, play: (setup: Setup) => unknown, conditions: Conditions = {}) =>
     testIf({ ...common, ...conditions }, name, async () => {
-      await using cleanup = new AsyncDisposableStack();
-      let keep = false;
-      cleanup.defer(() => keep ? undefined : discard());
-      await play(setup ??= await setUp(held));
-      keep = !THOROUGH;
+      try {
+        await play(setup ??= await setUp(held));
+      } catch (error) {
+        await discard().catch((cause) => Promise.reject(new SuppressedError(cause, error)));
+        throw error;
+      }
+      if (THOROUGH) await discard();
     });
 }
