@@ -1,5 +1,4 @@
 // The engine calls that move a volume's bytes. A tree is one string.
-import { packTar, unpackTar } from "modern-tar";
 import { decode, encode } from "../../src/base/text.ts";
 import type { Call } from "../../src/engine/api.ts";
 import type { Labels } from "../../src/model/labels.ts";
@@ -43,24 +42,17 @@ export function modelCopies({ world: { engine }, send }: Wire) {
     inspectHolder: (call: Call) => inContainer("read", call, volumesOf),
 
     async readArchive(call: Call) {
-      const isSeal = String(call.query?.path).endsWith("/seal");
-      const text = await inContainer("read", call, (holder) => volumesOf(holder)[0]?.[isSeal ? "seal" : "content"]);
-      const body = encode(text ?? "");
-      const bytes = isSeal ? await packTar([{ header: { name: "seal", size: body.length }, body }]) : body;
-      return { status: isSeal && text === undefined ? 404 : 200, chunks: () => [bytes], [Symbol.dispose]() {} };
+      const tree = await inContainer("read", call, (holder) => volumesOf(holder)[0]?.content);
+      return { status: 200, chunks: () => [encode(tree ?? "")], [Symbol.dispose]() {} };
     },
 
     /** A tree arrives in two steps, so that a fault or a crash can leave half of it. */
     async writeArchive(call: Call) {
-      const write = (field: "seal" | "content", text: string) =>
-        inContainer("write", call, (holder) => void (volumesOf(holder)[0]![field] = text));
-      if (call.body instanceof Uint8Array) {
-        const [note] = await unpackTar(call.body);
-        return await write("seal", note?.data ? decode(note.data) : "");
-      }
+      const write = (text: string) =>
+        inContainer("write", call, (holder) => void (volumesOf(holder)[0]!.content = text));
       const [tree] = await Array.fromAsync(call.body as AsyncIterable<Uint8Array>);
-      await write("content", HALF_WRITTEN);
-      await write("content", decode(tree!));
+      await write(HALF_WRITTEN);
+      await write(decode(tree!));
     },
   };
 }

@@ -24,8 +24,6 @@ export interface Thing {
   anonymous?: boolean;
   /** Stands for a volume's files. */
   content?: string;
-  /** The note beside the copy in a staging volume. */
-  seal?: string;
   /** By name. */
   networks?: string[];
   state?: Container["state"];
