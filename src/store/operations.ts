@@ -35,6 +35,8 @@ const OPERATION = v.variant("kind", [
     parts: v.array(v.object({ volume: v.string(), source: v.string(), entry: v.string() })),
     /** The containers that ran, in the order in which they are started again. */
     services: v.array(v.string()),
+    /** Those of `services` that their user had paused. */
+    paused: v.optional(v.array(v.string())),
     phase: v.picklist(["stopping", "moving", "copying", "starting"]),
   }),
 ]);

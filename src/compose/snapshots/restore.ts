@@ -57,7 +57,7 @@ export async function restoreSnapshot(
   }
   const projects = new Set(targets.map(({ counterpart }) => counterpart?.project));
   const services = contents.services.filter(({ labels }) => projects.has(labels[COMPOSE_PROJECT]));
-  const notStarted = await replaceFiles(store, replacements, services, { ...how, signal: undefined });
+  const notes = await replaceFiles(store, replacements, services, { ...how, signal: undefined });
 
   for (const { part: { container, row }, counterpart } of targets) {
     if (container && !counterpart && !await objects.container(container.name)) {
@@ -67,7 +67,7 @@ export async function restoreSnapshot(
   await writeMarkers(store);
   return {
     volumes: replacements.map(({ volume }) => volume.id),
-    notes: [...notStarted, ...isExact ? [] : [INEXACT_COPY_NOTE]],
+    notes: [...notes, ...isExact ? [] : [INEXACT_COPY_NOTE]],
   };
 }
 

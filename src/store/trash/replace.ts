@@ -10,7 +10,7 @@ import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
 import type { ResourceStore } from "../store.ts";
 import { isMovable } from "../volumes/access.ts";
-import { copyVolumes, noShellImage, writersOf } from "../volumes/copy.ts";
+import { copyVolumes, isPausedByUser, noShellImage, writersOf } from "../volumes/copy.ts";
 import type { VolumeFiles } from "../volumes/files.ts";
 import { vaultName } from "../volumes/vaults.ts";
 import { keepAge } from "./describe.ts";
@@ -31,7 +31,7 @@ const HEALTH_POLL_MS = SECOND / 10;
 
 /**
  * Stops the containers that have the volumes and `others`, replaces the files, and starts the containers again.
- * Returns a line for each container that did not start.
+ * A container that its user had paused is paused again. Returns a line for each container that is not as it was.
  */
 export async function replaceFiles(
   store: ResourceStore,
@@ -44,7 +44,9 @@ export async function replaceFiles(
   await using held = new AsyncDisposableStack();
   // A client at the door waits for these locks, so none starts a container meanwhile.
   for (const name of volumes.map(({ id }) => id).sort()) held.use(await locks.acquire(resourceKey("volume", name)));
-  const services = await servicesToStop(store, volumes, others);
+  const running = await servicesToStop(store, volumes, others);
+  const services = running.map(({ id }) => id);
+  const paused = running.filter((container) => isPausedByUser(store, container)).map(({ id }) => id);
   const parts = replacements.map(({ volume, source }) => ({ volume: volume.id, source, entry: newEntryId() }));
   held.defer(() => trash.onAdded());
   held.use(await trash.lock(parts.map(({ entry }) => entry)));
@@ -52,7 +54,13 @@ export async function replaceFiles(
   const files = areMovable ? held.use(await store.volumes.openForMoves()) : undefined;
   if (!files && !held.use(await store.volumes.openForCopies(volumes))) throw noShellImage();
 
-  using replacement: OpenReplacement = operations.begin({ kind: "replacement", parts, services, phase: "stopping" });
+  using replacement: OpenReplacement = operations.begin({
+    kind: "replacement",
+    parts,
+    services,
+    paused,
+    phase: "stopping",
+  });
   try {
     for (const id of services.toReversed()) await objects.stop(id);
     await requireStopped(store, volumes);
@@ -68,9 +76,9 @@ export async function replaceFiles(
     await settleReplacement(store, files, replacement);
     throw error;
   }
-  const notStarted = await settleReplacement(store, files, replacement);
+  const notes = await settleReplacement(store, files, replacement);
   for (const { id } of volumes) how.tell?.({ kind: "volume", name: id, outcome: "archived" });
-  return notStarted;
+  return notes;
 }
 
 /** In the order in which they were started, which is the order of their dependencies. */
@@ -78,7 +86,7 @@ async function servicesToStop(
   store: ResourceStore,
   volumes: readonly Volume[],
   others: readonly Container[],
-): Promise<string[]> {
+): Promise<Container[]> {
   const writers = await writersOf(store, volumes);
   const ids = new Set([...writers, ...others].map(({ id }) => id));
   const inspected = await Promise.all([...ids].map((id) => store.engine.objects.container(id)));
@@ -98,7 +106,7 @@ async function servicesToStop(
     );
   }
   const startedAt = ({ details }: Container): number => Date.parse(details?.startedAt ?? "");
-  return running.filter((one) => !obstacleOf(one)).sort((a, b) => startedAt(a) - startedAt(b)).map(({ id }) => id);
+  return running.filter((one) => !obstacleOf(one)).sort((a, b) => startedAt(a) - startedAt(b));
 }
 
 async function requireStopped(store: ResourceStore, volumes: readonly Volume[]): Promise<void> {
@@ -118,7 +126,7 @@ export async function settleReplacement(
   replacement: OpenReplacement,
 ): Promise<string[]> {
   const { engine: { objects }, trash } = store;
-  const { parts, services, phase } = replacement.value;
+  const { parts, services, paused = [], phase } = replacement.value;
   if (phase === "stopping") {
     for (const { entry: id } of parts) await trash.delete({ id, path: join(trash.directory, id) });
   } else if (phase !== "starting") {
@@ -136,9 +144,14 @@ export async function settleReplacement(
     replacement.update({ phase: "starting" });
   }
   await store.pause("replaced");
-  const notStarted = await startInOrder(store, services);
+  const notes = [...await startInOrder(store, services), ...await pauseAgain(store, paused)];
+  // An entry whose files have been moved out must not outlast the operation.
+  for (const { source } of parts) {
+    const entry = readEntry(trash.directory, source);
+    if (entry && await files?.contentOf(vaultName(source)) === "missing") await trash.delete(entry);
+  }
   replacement.end();
-  return notStarted;
+  return notes;
 }
 
 type Parts = OperationOf<"replacement">["parts"];
@@ -191,4 +204,18 @@ async function startInOrder(
     while (clock.now() < deadline && await isStarting()) await clock.sleep(HEALTH_POLL_MS);
   }
   return notStarted;
+}
+
+/** Call it once all services have started, since a later service may need a paused service in order to start. */
+async function pauseAgain({ engine: { objects } }: ResourceStore, ids: readonly string[]): Promise<string[]> {
+  const notPaused: string[] = [];
+  for (const id of ids) {
+    const container = await objects.container(id);
+    if (container?.state !== "running") continue;
+    await objects.pause(id).catch((error) => {
+      if (!(error instanceof EngineRefusal)) throw error;
+      notPaused.push(`${nameOf(container)} was not paused again: ${error.detail}`);
+    });
+  }
+  return notPaused;
 }

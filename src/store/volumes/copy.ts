@@ -53,6 +53,10 @@ export async function writersOf({ engine }: ResourceStore, volumes: readonly Vol
   );
 }
 
+export function isPausedByUser({ pauses }: ResourceStore, { id, state }: Container): boolean {
+  return state === "paused" && !pauses.has(id);
+}
+
 /** The targets must be empty. After a failure they hold part of a copy, which the caller must not hand out. */
 export async function copyVolumes(
   store: ResourceStore,
@@ -76,7 +80,9 @@ export async function copyVolumes(
   };
   const pausedAt = clock.now();
   {
-    await using _paused = await store.pauses.hold(ids);
+    // A hold is recorded before the engine answers, so after a crash it would end the user's own pause.
+    const toPause = writers.filter((writer) => !isPausedByUser(store, writer));
+    await using _paused = await store.pauses.hold(toPause.map(({ id }) => id));
     using watch = await store.trash.watchUse(sources);
     await requireStill();
     await pause("copying");
