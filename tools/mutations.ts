@@ -46,12 +46,37 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
     "if (false) exchange.redirect",
   ],
   "adopted-proof": ["store/proof.ts", " && object.createdAt === generation.createdAt", ""],
+
+  "copy-catches-up": ["store/volumes/copy.ts", "await files.update(", "void ("],
+  "copy-spares-users-pause": ["store/volumes/copy.ts", "!isPausedByUser(store, writer)", "true"],
+  "replace-survives-crash": [
+    "store/trash/settle.ts",
+    "await settleReplacement(store, files, operation);",
+    "operation.end();",
+  ],
+  "replace-stops-late-writers": [
+    "store/trash/replace.ts",
+    "for (const { id } of await writersOf(store, volumes)) await objects.stop(id);",
+    "",
+  ],
+  "replace-pauses-again": ["store/trash/replace.ts", ", ...await pauseAgain(store, paused)", ""],
+  "replace-drops-spent-entry": [
+    "store/trash/replace.ts",
+    "if (entry && await files?.contentOf(",
+    "if (false && await files?.contentOf(",
+  ],
+  "restore-survives-crash": [
+    "store/trash/settle.ts",
+    "if (volume && source !== undefined && await",
+    "if (false && await",
+  ],
+  "removal-gives-files-back": ["store/trash/settle.ts", "await files.move(vaultName(id), name);", ""],
 };
 
 const CHECKOUT = resolve(import.meta.dirname ?? ".", "..");
 /** The simulation is the likeliest to notice, and its scripted histories are the quickest. */
 const SUITES = [
-  ...["door_races", "races", "copies", "consent", "isolation", "simulation"].map((name) =>
+  ...["door_races", "races", "copies", "consent", "isolation", "data", "simulation"].map((name) =>
     `tests/simulation/${name}_test.ts`
   ),
   "tests/unit",

@@ -1,7 +1,7 @@
 // Docker's objects and rules, with no time in them. The contract test holds this to the real engine.
 import { sha256 } from "../../src/base/hash.ts";
 import { EngineRefusal } from "../../src/engine/api.ts";
-import type { Container, ContainerSpec, Removal } from "../../src/engine/objects.ts";
+import type { Container, ContainerSpec, Removal, Volume } from "../../src/engine/objects.ts";
 import type { Labels } from "../../src/model/labels.ts";
 
 /** A `client` works through the door, and a `user` behind bosn's back. */
@@ -24,6 +24,8 @@ export interface Thing {
   anonymous?: boolean;
   /** Stands for a volume's files. */
   content?: string;
+  /** What an engine that allows moves says of a volume. */
+  layout?: Pick<Volume, "createdAt" | "driver" | "mountpoint">;
   /** By name. */
   networks?: string[];
   state?: Container["state"];

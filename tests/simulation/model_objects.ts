@@ -1,6 +1,7 @@
 import type { ContainerDetails } from "../../src/engine/objects.ts";
 import type { EngineDeleter } from "../../src/engine/deleter.ts";
 import type { Container, ImageDetails, Network, Objects, Volume } from "../../src/engine/objects.ts";
+import { isVault } from "../../src/model/labels.ts";
 import { currentActor } from "./actor.ts";
 import type { ModelEngine, Thing } from "./model_engine.ts";
 
@@ -16,7 +17,8 @@ export interface ModelCall<T> {
     | "kill"
     | "pause"
     | "read"
-    | "write";
+    | "write"
+    | "script";
   readonly kind: Thing["kind"];
   readonly handle: string;
   /** A Docker client's own call, which the door passes on. */
@@ -61,6 +63,7 @@ function volume(thing: Thing) {
     names,
     labels,
     createdAt: serials.getOrInsertComputed(thing, () => `${++lastSerial}`),
+    ...thing.layout,
   } as unknown as Volume;
 }
 
@@ -101,7 +104,13 @@ export function modelObjects(engine: ModelEngine, send: Send) {
         list("image", image),
         engine.all("network").length > 0 ? list("network", network) : [],
       ]);
-      return { containers, volumes, images, networks };
+      return {
+        containers,
+        volumes: volumes.filter((one) => !isVault(one)),
+        vaults: volumes.filter(isVault),
+        images,
+        networks,
+      };
     },
     containers: () => list("container", container),
     images: () => list("image", image),

@@ -82,6 +82,11 @@ export class SimulatedDaemon {
     this.#spawn("docker", async () => void await command(new DockerClient(this, workspace)));
   }
 
+  /** Runs any use case. */
+  request(name: string, useCase: () => Promise<unknown>) {
+    this.#spawn(name, async () => void await useCase());
+  }
+
   fork(workspace: Workspace, stack: string, count = 1) {
     this.#spawn("fork", () => forkSandbox(this, workspace, stack, count));
   }

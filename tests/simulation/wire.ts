@@ -78,7 +78,8 @@ export class Wire {
 
   #straggle(call: Sent<unknown>) {
     const { scheduler, stragglers, journal, engine, oracle } = this.world;
-    if (["list", "inspect", "execs", "read"].includes(call.verb)) return;
+    // A script ends with the helper that runs it.
+    if (["list", "inspect", "execs", "read", "script"].includes(call.verb)) return;
     const turn = scheduler.later(() => {
       stragglers.delete(turn);
       journal.count("landed late");

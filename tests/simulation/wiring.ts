@@ -32,6 +32,7 @@ import type { Wire } from "./wire.ts";
 import { REGISTRY_ID, stackOf } from "./world.ts";
 
 const HOST = { os: "linux", env: { DOCKER_CONFIG: "/bosn-simulation/docker" } } as unknown as Host;
+const TIB = 2 ** 40;
 const BUILT = Symbol("built");
 
 export function emptyDatabase() {
@@ -41,7 +42,8 @@ export function emptyDatabase() {
 }
 
 export function assemble(wire: Wire, database: Database) {
-  const { world } = wire;
+  const { world, world: { moves } } = wire;
+  const state = moves?.stateDirectory ?? "/bosn-simulation";
   const registry = new Registry(database, REGISTRY_ID);
   const wall: Clock = { now: () => world.wallTime, sleep: () => new Promise(() => {}) };
   const watchClock = () => noticingJumps(wall, (ms) => registry.shiftClocks(ms));
@@ -52,7 +54,7 @@ export function assemble(wire: Wire, database: Database) {
     objects,
     [DELETER]: objects,
     api: modelApi(wire),
-    info: { platform: "linux/amd64", copiesVolumesExactly: true },
+    info: { platform: "linux/amd64", copiesVolumesExactly: true, ...moves?.info },
   } as unknown as Engine;
 
   /** By request and key, as `obtain` gave them. */
@@ -114,14 +116,15 @@ export function assemble(wire: Wire, database: Database) {
     paths: {
       root: "/bosn-simulation/state",
       heartbeatDirectory: "/",
-      trash: "/bosn-simulation/trash",
-      snapshots: "/bosn-simulation/snapshots",
-      operations: "/bosn-simulation/operations",
+      trash: `${state}/trash`,
+      snapshots: `${state}/snapshots`,
+      operations: `${state}/operations`,
       recordedIds: "/bosn-simulation/ids",
     } as StatePaths,
     home: "/",
-    archiver: modelArchiver(wire),
-    volumes: () => modelVolumeAccess(wire),
+    archiver: moves?.archiver(wire) ?? modelArchiver(wire),
+    volumes: () => moves?.access(wire) ?? modelVolumeAccess(wire),
+    spaceAt: () => Promise.resolve({ freeBytes: TIB, totalBytes: TIB }),
     restartIfKilled: () => ({ [Symbol.dispose]() {} }),
     log: () => {},
     policy: () => world.policy,

@@ -2,12 +2,16 @@
 import type { Stack } from "../../src/config/manifest/stack.ts";
 import type { ProcessStatus } from "../../src/base/platform/process.ts";
 import { defaultPolicy, type Policy } from "../../src/config/policy/policy_keys.ts";
+import type { EngineInfo } from "../../src/engine/engine.ts";
+import type { Archiver } from "../../src/store/trash/archiver.ts";
+import type { VolumeAccess } from "../../src/store/volumes/access.ts";
 import type { Actor } from "./actor.ts";
 import { Journal } from "./journal.ts";
 import { ModelEngine, type Thing } from "./model_engine.ts";
 import { Oracle } from "./oracle.ts";
 import { Random } from "./random.ts";
 import { Scheduler, type Turn } from "./scheduler.ts";
+import type { Wire } from "./wire.ts";
 
 export interface Workspace {
   readonly path: string;
@@ -59,7 +63,18 @@ const TIGHT_POLICIES: readonly [Partial<Policy>, ...Partial<Policy>[]] = [
   { free_space_floor: 900, free_space_reserve: 600 },
 ];
 
+/** What a world needs for the trash to move volumes' directories. */
+export interface Moves {
+  /** A real directory, for the trash's entries and journal. */
+  readonly stateDirectory: string;
+  readonly info: Partial<EngineInfo>;
+  access(wire: Wire): VolumeAccess;
+  archiver(wire: Wire): Archiver;
+}
+
 export class World {
+  /** Left out, the engine allows no move. */
+  readonly moves?: Moves;
   readonly journal = new Journal();
   readonly engine = new ModelEngine();
   readonly random: Random;

@@ -30,7 +30,7 @@ import { ResourceStore, type StoreParts } from "../../store/store.ts";
 import type { Archiver } from "../../store/trash/archiver.ts";
 import { removeStoredSecrets } from "../../store/trash/entries.ts";
 import { settleAbandoned } from "../../store/trash/settle.ts";
-import { TrashUpkeep } from "../../store/trash/upkeep.ts";
+import { TrashUpkeep, type UpkeepParts } from "../../store/trash/upkeep.ts";
 import { Seeder } from "../../store/volumes/seeder.ts";
 import type { WorkspaceFiles } from "../../store/workspace_files.ts";
 import { resolveOpaqueWorkspaces } from "../../store/workspace_labels.ts";
@@ -51,6 +51,7 @@ export interface RuntimeDeps {
   readonly log: (text: string) => void;
   readonly policy: () => Policy;
   readonly archiver: Archiver;
+  readonly spaceAt?: UpkeepParts["spaceAt"];
   readonly probe: ProcessProbe;
   readonly jobs: BuildDeps["jobs"];
   readonly services: ServiceKeeper;

@@ -24,6 +24,8 @@ export interface UpkeepParts {
   readonly isDisabled: () => boolean;
   /** Asks for a pass, which decides whether packing was enough for the disk. */
   readonly collectSoon: () => void;
+  /** Stands in for the real disk of the state directory. */
+  readonly spaceAt?: typeof spaceAt;
 }
 
 /** An entry that could not be packed is tried again after this long. */
@@ -88,7 +90,7 @@ export class TrashUpkeep {
   async #plan(policy: Policy, limits: "ceiling" | "disks too", writer?: "running" | "held"): Promise<TrashPlan<Entry>> {
     const { store, store: { trash, clock } } = this.parts;
     const entries = this.#limited();
-    const stateDisk = entries.length > 0 ? await spaceAt(dirname(trash.directory)) : undefined;
+    const stateDisk = entries.length > 0 ? await (this.parts.spaceAt ?? spaceAt)(dirname(trash.directory)) : undefined;
     if (!stateDisk) return { expired: [], pack: [], early: [] };
     const disks = limits === "ceiling" ? {} : { stateDisk, engineDisk: await store.space() };
     const canPack = ({ id }: Entry): boolean => clock.now() - (this.#failures.get(id) ?? -Infinity) >= PACK_AGAIN_MS;
