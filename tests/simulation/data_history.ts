@@ -58,8 +58,6 @@ interface Saved {
 export class DataHistory {
   readonly world: DataWorld;
   trouble: Trouble = {};
-  /** Whether the last command was still at work when the daemon died. */
-  wasCutShort = false;
   readonly #database = emptyDatabase();
   readonly #saved = new Map<string, Saved>();
   readonly #pausedByUser = new Set<Thing>();
@@ -70,14 +68,13 @@ export class DataHistory {
     this.#daemon = this.#newDaemon();
   }
 
-  /** Plays a history, and then gets back all that the user is owed. A failure shows what led to it. */
+  /** Plays a history, and returns its journal. A failure shows what led to it. */
   static async play(seed: number, history: (it: DataHistory) => Promise<void>) {
     const it = new DataHistory(seed);
     const { journal } = it.world;
     try {
       await it.#steps();
       await history(it);
-      await it.#getEverythingBack();
       return journal;
     } catch (cause) {
       throw new Error(`seed ${seed} failed after:\n${journal.lines.slice(-LINES_SHOWN).join("\n")}`, { cause });
@@ -195,6 +192,24 @@ export class DataHistory {
     return this.#perform(this.world.checkouts[0], { name: "pass", changesContainers: true, run });
   }
 
+  /** With no trouble, each restore must succeed. Once all is removed and has expired, no vault may be left. */
+  async getEverythingBack() {
+    this.trouble = {};
+    const { engine, policy } = this.world;
+    for (const entry of this.#owedEntries()) {
+      assert.ok(await this.restore(entry, true), `${entry.id} did not come back`);
+    }
+    for (const entry of this.trash().filter(({ snapshot }) => snapshot)) assert.ok(await this.restore(entry, false));
+    for (const snapshot of this.snapshots()) {
+      const { at } = this.#saved.get(snapshot.id)!;
+      assert.ok(await this.restoreSnapshot(at, snapshot), `the snapshot ${snapshot.id} was not restored`);
+      assert.ok(await this.removeSnapshot(snapshot));
+    }
+    await this.passAfter(policy.trash_ttl * SECOND);
+    assert.deepEqual(engine.all("volume").filter(isVault).map(({ id }) => id), []);
+    assert.deepEqual(this.trash(), []);
+  }
+
   #docker({ workspace }: Checkout) {
     return new DockerClient(this.#daemon, workspace);
   }
@@ -238,7 +253,6 @@ export class DataHistory {
     const { world, world: { journal, engine, checkouts }, trouble: { faultRate = 0, crashes = [], ...trouble } } = this;
     journal.trace(`${command.name} in ${at.project}, with ${JSON.stringify(this.trouble)}`);
     this.trouble = {};
-    this.wasCutShort = false;
     const firstLine = journal.lines.length;
     const running = engine.all("container").filter(({ state }) => state === "running");
     at.oracle.allow(command.may ?? []);
@@ -248,7 +262,6 @@ export class DataHistory {
     if (trouble.withPass) this.#daemon.pass();
     for (const steps of crashes) {
       await this.#steps(steps);
-      this.wasCutShort ||= this.#daemon.tasks > 0;
       if (this.#daemon.tasks > 0) journal.count("crash");
       this.#daemon.crash();
       if (trouble.startsMeanwhile) this.#startPastTheDoor(at);
@@ -263,6 +276,7 @@ export class DataHistory {
       one.oracle.conclude(one === at && succeeded ? command.promises ?? command.may : undefined);
     }
     this.#checkKept();
+    // A container that the engine refuses to start, pause or unpause stays as it is.
     const wasRefused = (verb: string, { id }: Thing) =>
       journal.lines.slice(firstLine).some((line) =>
         new RegExp(`fault (refused|halfway) ${verb} container ${id}`).test(line)
@@ -342,22 +356,5 @@ export class DataHistory {
     assert.ok(!hollow, `the trash lists ${hollow?.id}, which has lost its files`);
     const unusable = engine.all("volume").find((one) => !isVault(one) && !engine.directories.has(one));
     assert.ok(!unusable, `${unusable?.id} has no directory`);
-  }
-
-  /** With no trouble, each restore must succeed. Once all is removed and has expired, no vault may be left. */
-  async #getEverythingBack() {
-    const { engine, policy } = this.world;
-    for (const entry of this.#owedEntries()) {
-      assert.ok(await this.restore(entry, true), `${entry.id} did not come back`);
-    }
-    for (const entry of this.trash().filter(({ snapshot }) => snapshot)) assert.ok(await this.restore(entry, false));
-    for (const snapshot of this.snapshots()) {
-      const { at } = this.#saved.get(snapshot.id)!;
-      assert.ok(await this.restoreSnapshot(at, snapshot), `the snapshot ${snapshot.id} was not restored`);
-      assert.ok(await this.removeSnapshot(snapshot));
-    }
-    await this.passAfter(policy.trash_ttl * SECOND);
-    assert.deepEqual(engine.all("volume").filter(isVault).map(({ id }) => id), []);
-    assert.deepEqual(this.trash(), []);
   }
 }

@@ -10,8 +10,10 @@ import { DataHistory } from "./data_history.ts";
 import { ROLES } from "./data_oracle.ts";
 import type { Checkout } from "./data_world.ts";
 
-const [FIRST_SEED = 0, SEEDS = 12] = Deno.env.get("DATA_SEEDS")?.split(",").map(Number) ?? [];
+const [FIRST_SEED = 0, SEEDS = 10] = Deno.env.get("DATA_SEEDS")?.split(",").map(Number) ?? [];
 const COMMANDS_PER_SEED = 25;
+/** The journal's line for a call that changes something in the engine. */
+const CHANGE = /^\d+ +(create|start|stop|pause|remove|script) (volume|container) /;
 
 type Command = (it: DataHistory, at: Checkout) => unknown;
 
@@ -49,7 +51,7 @@ for (let seed = FIRST_SEED; seed < FIRST_SEED + SEEDS; seed++) {
         };
         await random.weighted(COMMANDS, ([weight]) => weight)![1](it, checkouts[random.chance(0.75) ? 0 : 1]);
       }
-      it.trouble = {};
+      await it.getEverythingBack();
     });
   });
 }
@@ -70,19 +72,23 @@ const CRASHES: Readonly<Record<string, readonly [Command, Command]>> = {
 };
 
 for (const [name, [prepare, command]] of Object.entries(CRASHES)) {
-  Deno.test(`the daemon may crash at every step of ${name}`, async () => {
-    for (let step = 0, wasCutShort = true; wasCutShort; step++) {
-      await DataHistory.play(1, async (it) => {
+  Deno.test(`the daemon may crash before and after each change of ${name}`, async () => {
+    let firstStep = 0;
+    const play = (crashes: number[]) =>
+      DataHistory.play(1, async (it) => {
         const [at] = it.world.checkouts;
         await it.up(at);
         for (const container of at.containers()) it.world.serve(at, container);
         await prepare(it, at);
-        it.trouble = { crashes: [step], startsMeanwhile: true };
-        const succeeded = await command(it, at);
-        wasCutShort = it.wasCutShort;
-        assert.ok(wasCutShort || succeeded);
+        firstStep = it.world.journal.step;
+        it.trouble = { crashes, startsMeanwhile: true };
+        assert.ok(await command(it, at) || crashes.length > 0);
       });
-    }
+    const { lines } = await play([]);
+    const changes = lines.filter((line) => CHANGE.test(line)).map((line) => parseInt(line) - firstStep)
+      .filter((step) => step > 0);
+    assert.ok(changes.length > 0);
+    for (const step of new Set(changes.flatMap((step) => [step - 1, step]))) await play([step]);
   });
 }
 

@@ -1,5 +1,6 @@
 // Two checkouts with a Compose project each, on an engine that allows moves. The trash's own files are real.
 import { join } from "node:path";
+import { exists } from "../../src/base/platform/files.ts";
 import { defaultPolicy } from "../../src/config/policy/policy_keys.ts";
 import { type Contents, DataOracle, type Role, ROLES } from "./data_oracle.ts";
 import { HALF_WRITTEN, type Thing } from "./model_engine.ts";
@@ -8,6 +9,9 @@ import { CLIENTS_TAG, type Moves, ROOMY_POLICY, type Workspace, World } from "./
 
 /** The volumes that each service mounts. */
 export const SERVICES: Readonly<Record<string, readonly Role[]>> = { db: ROLES, search: ["index"] };
+
+/** The trash flushes each file that it writes, which is slow on a disk. */
+const IN_MEMORY = exists("/dev/shm") ? "/dev/shm" : undefined;
 
 export class Checkout {
   readonly workspace: Workspace;
@@ -40,7 +44,7 @@ export class DataWorld extends World {
   override readonly engine: MovingEngine = new MovingEngine(() => this.wallTime);
   override readonly moves: Moves;
   readonly checkouts: readonly [Checkout, Checkout];
-  readonly #directory = Deno.realPathSync(Deno.makeTempDirSync({ prefix: "bosn-simulation-" }));
+  readonly #directory = Deno.realPathSync(Deno.makeTempDirSync({ dir: IN_MEMORY, prefix: "bosn-simulation-" }));
   #writes = 0;
 
   constructor(seed: number) {

@@ -63,6 +63,7 @@ export class MovingEngine extends ModelEngine {
 /** With GNU's tools, a volume is first copied while its writers run. */
 export function movingAccess({ send }: Wire, engine: MovingEngine, hasGnuTools: boolean): VolumeAccess {
   const script = <T>(handle: string, effect: () => T) => send({ verb: "script", kind: "volume", handle, effect });
+  const look = <T>(handle: string, effect: () => T) => send({ verb: "read", kind: "volume", handle, effect });
   const directoryOf = (volume: string) => {
     const directory = engine.directoryOf(volume);
     if (!directory) throw new Error(`${volume}: no such directory`);
@@ -87,7 +88,7 @@ export function movingAccess({ send }: Wire, engine: MovingEngine, hasGnuTools: 
   const files: Partial<VolumeFiles> = {
     abilities: { hasGnuTools, seesProcesses: true },
     contentOf: (volume) =>
-      script(volume, () => {
+      look(volume, () => {
         const directory = engine.directoryOf(volume);
         if (!directory || engine.spent.has(engine.find("volume", volume)!)) return "missing";
         return directory.size > 0 ? "files" : "empty";
@@ -107,13 +108,13 @@ export function movingAccess({ send }: Wire, engine: MovingEngine, hasGnuTools: 
     },
     markIfSpent,
     copy,
-    sizeOf: (place) => script(place.volume, () => directoryOf(place.volume).size),
+    sizeOf: (place) => look(place.volume, () => directoryOf(place.volume).size),
     hasReflinks: () => Promise.resolve(false),
     now: () => Promise.resolve(engine.now() / 1000),
     busyFiles: () => Promise.resolve({ mapped: new Set(), openForWriting: new Set() }),
-    describe: (place) => script(place.volume, () => [`1 ${read(place)}`]),
+    describe: (place) => look(place.volume, () => [`1 ${read(place)}`]),
     list: (place) =>
-      script(place.volume, () => {
+      look(place.volume, () => {
         const tree = read(place);
         return new Map<string, FileFacts>(
           tree ? [[FILE, { type: "f", inode: "1", sizeAndTime: tree, changedAt: 0 }]] : [],
