@@ -1,6 +1,7 @@
 // The port in the Compose file means the caller's own checkout's service.
 import assert from "node:assert/strict";
 import { importPostgres, POSTGRES_IMAGE } from "../../tools/engine/postgres_image.ts";
+import { THOROUGH } from "../../tools/thorough.ts";
 import { composeProject } from "../support/database.ts";
 import { dockerOnly, engineForThisFile } from "../support/engine.ts";
 import { type Project, waitFor } from "../support/project.ts";
@@ -177,8 +178,7 @@ test('with ports = "moved", the main checkout keeps its port and nothing is rout
   assert.equal(project.routerPid, undefined);
 }, { "bosn.toml": `${ISOLATE}ports = "moved"\n` });
 
-const IS_THOROUGH = Deno.env.has("TEST_THOROUGH");
-const [WORKTREES, CONNECTIONS_EACH] = IS_THOROUGH ? [10, 910] : [2, 100];
+const [WORKTREES, CONNECTIONS_EACH] = THOROUGH ? [10, 910] : [2, 100];
 
 Deno.test(
   dockerOnly(

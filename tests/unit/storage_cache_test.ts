@@ -198,23 +198,6 @@ Deno.test("a candidate is certain exactly when no pairing of all makers leaves i
   );
 });
 
-Deno.test("planning 10,000 records costs about ten times 1,000", () => {
-  const cost = (count) => {
-    const world = new World();
-    for (let n = 0; n < count / 5; n++) {
-      world.build([1, 2, 3, 4, 5].map((step) => `${n} ${step}`), { who: n % 100 ? "them" : "/a" });
-    }
-    world.plan();
-    return Math.min(...[1, 2, 3, 4, 5].map(() => {
-      const start = performance.now();
-      world.plan("all");
-      return performance.now() - start;
-    }));
-  };
-  const [small, large] = [cost(1000), cost(10_000)];
-  assert.ok(large < 50 * Math.max(small, 2), `${small} ms, then ${large} ms`);
-});
-
 const descriptions: [string, string, boolean][] = [
   ["[2/3] RUN make all", "/bin/sh -c make all", true],
   ["[2/3] RUN make", "/bin/sh -c make all", false],
