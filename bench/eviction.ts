@@ -1,7 +1,8 @@
 // A seeded week of several projects under one ceiling, through the real plan and sweep. The times are the model's.
 import { DAY, HOUR, MINUTE, SECOND } from "../src/base/clock.ts";
 import { GIB, MIB, totalBytes } from "../src/base/units.ts";
-import { plan, type ResourceFacts } from "../src/cleanup/gc/plan.ts";
+import { plan } from "../src/cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../src/cleanup/gc/facts.ts";
 import { usageOf } from "../src/cleanup/gc/pressure.ts";
 import { dryRun } from "../src/cleanup/gc/sweep.ts";
 import { defaultPolicy } from "../src/config/policy/policy_keys.ts";

@@ -19,6 +19,8 @@ import { table } from "./support/report.ts";
 import { trashBenchmark } from "./trash.ts";
 import { worktreesBenchmark } from "./worktrees.ts";
 
+import { busyEngineBenchmark } from "./busy_engine.ts";
+import { CI_HOST_ROWS, ciHostBenchmark } from "./ci_host.ts";
 import { routerBenchmark } from "./router.ts";
 
 interface Benchmark {
@@ -57,6 +59,17 @@ const BENCHMARKS: readonly Benchmark[] = [
     run: trashBenchmark,
   },
   { name: "router", summary: "Connections and queries through the port router (needs root)", run: routerBenchmark },
+  {
+    name: "ci-host",
+    summary: "100 `act` jobs, under bosn and three baselines (needs root)",
+    rows: CI_HOST_ROWS,
+    run: ciHostBenchmark,
+  },
+  {
+    name: "busy-engine",
+    summary: "The daemon beside 2,000 images and 50 events a second (needs root)",
+    run: busyEngineBenchmark,
+  },
   { name: "shims", summary: "What the shims and the hook add to a call (needs root)", run: shimsBenchmark },
   { name: "worktrees", summary: "Compose in an isolated worktree, and seeding (needs root)", run: worktreesBenchmark },
   {

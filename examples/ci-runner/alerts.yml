@@ -1,7 +1,12 @@
-# Prometheus rules for `bosn status --prometheus`, written to node_exporter's textfile directory every few minutes.
+# Prometheus rules for the metrics file that `bosn enable --ci` sets up.
 groups:
   - name: bosn
     rules:
+      # A daemon that has stopped no longer writes the file. `bosn status --prometheus` says so directly.
+      - alert: BosnDaemonStopped
+        expr: bosn_manages_engine == 1 and (bosn_daemon_up == 0 or time() - bosn_written_timestamp_seconds > 3600)
+        for: 10m
+        annotations: { summary: "Nothing bounds the engine. See `systemctl status bosn`." }
       - alert: BosnDiskShort
         expr: bosn_free_bytes < bosn_free_floor_bytes
         for: 30m
@@ -23,9 +28,9 @@ groups:
           summary: "The caches turn over daily, so jobs run cold. Raise shared_cache_ceiling, or add disk.",
         }
       - alert: BosnOthersFillTheDisk
-        expr: sum without(owner) (bosn_other_bytes) > bosn_managed_ceiling_bytes
+        expr: bosn_others_fill_disk == 1
         for: 6h
-        annotations: { summary: "Much of the engine's storage is not bosn's. `bosn scan` shows whose it is." }
+        annotations: { summary: "What no ceiling covers fills the disk. `bosn status` says what would bound it." }
       - alert: BosnTrashNearlyFull
         expr: bosn_trash_bytes > 0.9 * bosn_trash_ceiling_bytes
         for: 1h

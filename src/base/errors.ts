@@ -107,6 +107,8 @@ export const EXIT_BY_CODE = {
   "snapshot.failed": 1,
   "clean.failed": 1,
   "enable.failed": 1,
+  "enable.unconfirmed": 1,
+  "enable.unsafe": 1,
   "autostart.failed": 1,
   "docker.recursion": 1,
   "docker.unserved": 1,

@@ -4,7 +4,7 @@ import { SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, messageOf } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { engineCandidates } from "../engine/discovery.ts";
-import { type Autostart, autostartOn, launcherText, type Step } from "./integrations/autostart.ts";
+import { type Autostart, autostartOn, launcherText, type Step, systemUnitPath } from "./integrations/autostart.ts";
 import { type Launch, targetOf } from "./integrations/autostart_text.ts";
 import { exists, ifExists } from "../base/platform/files.ts";
 import { below, type Environment } from "../base/platform/host.ts";
@@ -53,6 +53,9 @@ export function autostartFinding(call: Call): Finding {
   const enable = bosnCommand(call, "__daemon", "--autostart");
   const warn = (detail: string): Finding => finding("autostart", "warn", detail, enable);
   try {
+    const unit = systemUnitPath(call.host);
+    const served = ifExists(() => targetOf(Deno.readTextFileSync(unit)))?.stateDirectory;
+    if (served === call.paths.root) return finding("autostart", "ok", `on, by ${unit}`);
     const old = replaces.find(exists);
     if (old) return warn(`${old} is Python bosn's, and does not start this one`);
     if (!exists(path)) return warn("off, so nothing is collected once the daemon has retired");
@@ -60,6 +63,8 @@ export function autostartFinding(call: Call): Finding {
     if (!target) return warn(`${path} is Python bosn's, and does not start this one`);
     const gone = [...target.programs, target.stateDirectory, ...files.map(({ path }) => path)].find((p) => !exists(p));
     if (gone) return warn(`${path} needs ${gone}, which is gone`);
+    const endsRouter = call.host.os === "linux" && !Deno.readTextFileSync(path).includes("KillMode=process");
+    if (endsRouter) return warn(`${path} is from an earlier release, and would end the port router with the daemon`);
     if (enabledLinks && !enabledLinks.some(exists)) return warn(`${path} is not enabled`);
     if (isLoaded && !new Deno.Command(isLoaded[0], { args: isLoaded.slice(1) }).outputSync().success) {
       return warn(`${path} is not loaded`);
@@ -73,12 +78,12 @@ export function autostartFinding(call: Call): Finding {
   }
 }
 
-function launchOf(call: Call): Launch {
+export function launchOf(call: Call, spawnedBy: "autostart" | "system" = "autostart"): Launch {
   const installation = currentInstallation();
   const { compiled, executable, root } = installation;
   const stateDirectory = call.paths.root;
   const port = call.value("port");
-  const flags = ["--state-dir", stateDirectory, "--spawned-by", "autostart", ...port ? ["--port", port] : []];
+  const flags = ["--state-dir", stateDirectory, "--spawned-by", spawnedBy, ...port ? ["--port", port] : []];
   return {
     argv: selfCommand(installation, ["__daemon", ...flags]),
     env: keptEnvironment(call),
@@ -110,7 +115,7 @@ function withoutCredentials(address: string): string {
 }
 
 /** A failure puts the files back as they were, so that nothing looks enabled that is not. */
-async function install({ files, replaces, enable, remedy }: Autostart, launch: Launch): Promise<void> {
+export async function install({ files, replaces, enable, remedy }: Autostart, launch: Launch): Promise<void> {
   const before = new Map<string, Uint8Array | undefined>();
   let next = `Check the permissions and free space of ${dirname(files[0].path)}.`;
   try {
@@ -129,7 +134,7 @@ async function install({ files, replaces, enable, remedy }: Autostart, launch: L
 }
 
 /** Returns the files that it removed. */
-async function uninstall({ files, replaces, enabledLinks = [], disable }: Autostart): Promise<string[]> {
+export async function uninstall({ files, replaces, enabledLinks = [], disable }: Autostart): Promise<string[]> {
   try {
     const present = [...files.map(({ path }) => path), ...replaces].filter(exists);
     // With its files gone nothing can start, so a manager that is absent or does not know them is no failure.

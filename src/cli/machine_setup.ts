@@ -3,6 +3,7 @@ import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import { attempt, BosnError } from "../base/errors.ts";
 import { shellWord } from "../base/text.ts";
+import { removeService } from "./ci_host.ts";
 import { autostartOn } from "./integrations/autostart.ts";
 import { COMMAND_ENDING, withHook, withoutHook } from "./integrations/hook/settings.ts";
 import { editSettings } from "./integrations/hook/settings_file.ts";
@@ -18,7 +19,7 @@ import { autostartFinding, installLauncher, removeLauncher } from "./autostart.t
 import type { Call } from "./call.ts";
 import { hookCommand, settingsPath } from "./hook/install.ts";
 
-const PART_NAMES = ["launcher", "shims", "path", "hook", "isolation"] as const;
+const PART_NAMES = ["launcher", "shims", "path", "hook", "isolation", "policy", "metrics", "service"] as const;
 export type PartName = typeof PART_NAMES[number];
 
 export interface Part {
@@ -79,7 +80,11 @@ export function changeFor({ name, files }: Part): Change {
 export async function undo(call: Call, { name, files }: Change): Promise<void> {
   const [file = ""] = files;
   if (name === "launcher") await removeLauncher(call);
-  else if (name === "shims") {
+  else if (name === "service") await removeService(call);
+  else if (name === "metrics") {
+    files.slice(1).forEach(removeMarkedLines);
+    attempt(() => Deno.removeSync(file));
+  } else if (name === "shims") {
     removeShims({
       host: { ...call.host, env: { ...call.host.env, BOSN_SHIM_DIR: dirname(file) } },
       absolute: (path) => path,

@@ -70,6 +70,7 @@ export const VERBS: readonly Verb[] = [
     flags: {
       apply: { help: "Remove it" },
       orphans: { help: "Also stopped projects whose directory is gone, and loose anonymous volumes" },
+      "older-than": { value: "TIME", help: "Also the images, stopped containers and build cache unused for that long" },
       "no-trash": noTrash,
     },
     examples: ["bosn clean --orphans", "bosn clean --orphans --apply", "bosn clean old-shop --apply"],
@@ -80,9 +81,11 @@ export const VERBS: readonly Verb[] = [
     takes: 0,
     flags: {
       isolate: { help: "Also give each linked worktree its own Compose ports, names and data" },
+      ci: { help: "Set up a CI host instead: bound the whole engine, from a system service" },
+      yes: { help: "With --ci, agree that nothing on the engine is precious" },
       "dry-run": { help: "Only show what it would change" },
     },
-    examples: ["bosn enable", "bosn enable --isolate"],
+    examples: ["bosn enable", "bosn enable --isolate", "sudo bosn enable --ci"],
   },
   {
     name: "disable",

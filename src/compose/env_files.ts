@@ -51,7 +51,14 @@ export function envFilesOf({ directory, files, settingsFiles, filled }: ProjectP
 const PROJECT_NAME_LINE =
   /(?<=^(?:\xEF\xBB\xBF)?)[ \t]*(?:export[ \t]+)?COMPOSE_PROJECT_NAME[ \t]*[=:].*(?:\r?\n|\r)?/gm;
 
-/** `text` is read as Latin-1, so that every other byte is kept as it is. */
-export function withoutProjectName(text: string): string {
-  return text.replace(PROJECT_NAME_LINE, "");
+/**
+ * Leaves the main checkout's project name out of an env file. `ownName` takes its place if other lines refer to it, or if
+ * `isNameNeeded`. `text` is read as Latin-1, so that every other byte is kept as it is.
+ */
+export function withoutProjectName(text: string, ownName: string, isNameNeeded: boolean = false): string {
+  const without = text.replace(PROJECT_NAME_LINE, "");
+  const isReferredTo = without !== text && /\$\{?COMPOSE_PROJECT_NAME\b/.test(without);
+  return isNameNeeded || isReferredTo
+    ? without.replace(/^(\xEF\xBB\xBF)?/, `$1COMPOSE_PROJECT_NAME=${ownName}\n`)
+    : without;
 }

@@ -104,8 +104,10 @@ export interface ProjectPlace {
   readonly areNamesStatic: boolean;
   /** The names of the volumes that its files call external. */
   readonly externalNames: readonly string[];
-  /** By key, the networks that its files give a name. */
-  readonly networkNames: Readonly<Record<string, string>>;
+  /** The networks and volumes that its files give a name. */
+  readonly givenNames: readonly { readonly key: string; readonly name: string }[];
+  /** Whether a variable has a part in the `name` in its files. */
+  readonly isNamedByVariable: boolean;
   /** Its Compose files, and the env files from which Compose takes its own variables. */
   readonly files: readonly string[];
   readonly settingsFiles: readonly string[];
@@ -175,11 +177,9 @@ export function findProject(cwd: string, environment: Environment, args: readonl
     externalNames: documents.flatMap(({ volumes }) => Object.entries(volumes))
       .filter(([, { external }]) => external !== undefined && external !== "false")
       .map(([key, { name = key }]) => filled(name)),
-    networkNames: Object.fromEntries(
-      documents.flatMap(({ networks }) => Object.entries(networks)).flatMap(([key, { name }]) =>
-        name ? [[key, filled(name)]] : []
-      ),
-    ),
+    givenNames: documents.flatMap(({ networks, volumes }) => [...Object.entries(networks), ...Object.entries(volumes)])
+      .flatMap(([key, { name }]) => name ? [{ key, name: filled(name) }] : []),
+    isNamedByVariable: written?.includes("$") ?? false,
     files: files.map((file) => resolve(cwd, file)),
     settingsFiles,
     filled,

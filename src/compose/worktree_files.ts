@@ -2,7 +2,7 @@
 // main checkout. Each is copied once, so a file that the user deletes stays deleted, and nothing is overwritten.
 import { Buffer } from "node:buffer";
 import { globSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { attempt } from "../base/errors.ts";
 import { exists } from "../base/platform/files.ts";
 import type { Host } from "../base/platform/host.ts";
@@ -15,7 +15,7 @@ import { locateManifest, pathBelow, realPath } from "../store/scope/workspace.ts
 import { linkedWorktreeOf, mainCheckoutOf, type Worktree } from "../store/scope/worktree.ts";
 import { composeSettings } from "./checkouts.ts";
 import { envFilesOf, withoutProjectName } from "./env_files.ts";
-import { findProject } from "./files.ts";
+import { findProject, usualName } from "./files.ts";
 
 /** Claude Code's list of such files, at the root of the main checkout, in the syntax of `.gitignore`. */
 const INCLUDE_FILE = ".worktreeinclude";
@@ -70,6 +70,11 @@ function withMainCheckout(workspace: Workspace): (Worktree & { mainRoot: string 
   return worktree && mainRoot !== undefined && mainRoot !== worktree.root ? { ...worktree, mainRoot } : undefined;
 }
 
+/** A project name that ends in the worktree's suffix is left as it is by the door too. */
+function ownProjectName({ root, suffix }: Worktree, mainName: string | undefined): string {
+  return `${usualName(mainName ?? root) || "project"}-${suffix}`;
+}
+
 function copiedNote(copied: readonly string[]): string {
   return `copied ${
     copied.length > NAMES_SHOWN ? plural(copied.length, "file") : copied.join(", ")
@@ -102,18 +107,22 @@ export async function provideEnvFiles(
   for (const path of await ignoredAmong(root, await ignoredAmong(mainRoot, lacking))) {
     // With the main checkout's name, an IDE's `down -v` here would remove the main checkout's data.
     const edit = (text: string): string => {
-      hadName ||= withoutProjectName(text) !== text;
-      return withoutProjectName(text);
+      // A `name:` that is made of this file's variables would be the main checkout's too.
+      const isNameNeeded = project?.isNamedByVariable && project.settingsFiles[0] === join(mainRoot, path);
+      const edited = withoutProjectName(text, ownProjectName(worktree, project?.name), isNameNeeded);
+      hadName ||= edited !== text;
+      return edited;
     };
     if (await copyIfMissing(worktree, path, edit)) copied.push(path);
     registry.isolation.rememberCopy(token, `./${path}`);
   }
-  return copied.length > 0 ? [`${copiedNote(copied)}${hadName ? ", without COMPOSE_PROJECT_NAME" : ""}`] : [];
+  return copied.length > 0 ? [`${copiedNote(copied)}${hadName ? ", without its COMPOSE_PROJECT_NAME" : ""}`] : [];
 }
 
 /** Copies the files that the manifest's `worktree_files` and the repository's `.worktreeinclude` list. */
 export async function provideWorktreeFiles(
   registry: Registry,
+  policy: Policy,
   workspace: Workspace,
   note: (text: string) => void,
 ): Promise<void> {
@@ -125,7 +134,13 @@ export async function provideWorktreeFiles(
   const copyOnce = async (subject: string, find: () => Promise<string[]> | undefined): Promise<void> => {
     const paths = registry.isolation.hasCopied(token, subject) ? undefined : await find();
     if (!paths) return;
-    for (const path of paths) if (await copyIfMissing(worktree, path)) copied.push(path);
+    const isIsolated = composeSettings(workspace.directory, policy, registry).isolation === "always";
+    for (const path of paths) {
+      const edit = (text: string): string => withoutProjectName(text, ownProjectName(worktree, undefined));
+      if (await copyIfMissing(worktree, path, isIsolated && basename(path) === ".env" ? edit : undefined)) {
+        copied.push(path);
+      }
+    }
     registry.isolation.rememberCopy(token, subject);
   };
 

@@ -35,6 +35,7 @@ import { ServiceKeeper } from "../sandbox/services.ts";
 import { refreshWorkspaces } from "../store/scope/known_workspaces.ts";
 import type { Log } from "./log.ts";
 import { Maintenance } from "./maintenance.ts";
+import { MetricsFile } from "./metrics_file.ts";
 import { Predecessors } from "./predecessors.ts";
 import { canSkipPass, passInputsHash, skipPassesUntil } from "./rest.ts";
 import { restartIfKilled } from "./restarter.ts";
@@ -54,6 +55,8 @@ export class Daemon {
   readonly predecessors: Predecessors;
   #isSuperseded = false;
   readonly #digester: Digester;
+  readonly #metrics: MetricsFile;
+  #catchUp: boolean;
   #saved = { state: "", text: "" };
   #settleAt = 0;
   #settleWaitMs = SECOND;
@@ -76,6 +79,7 @@ export class Daemon {
       );
       registry.ifWritable(() => registry.shiftClocks(ms));
     });
+    this.#catchUp = catchUp;
     // Each checkout that has no identity yet gets one before it can be moved or replaced.
     refreshWorkspaces(registry);
     this.probe = processProbe(host);
@@ -114,11 +118,12 @@ export class Daemon {
     });
 
     const intervalMs = (): number => policy.current().maintenance_interval * SECOND;
+    this.#metrics = new MetricsFile(this);
     const dueAt = catchUp ? registry.get(NEXT_MAINTENANCE) : undefined;
     this.maintenance = new Maintenance({
       clock: this.clock,
       intervalMs,
-      pass: (requested) => this.#maintain(requested),
+      pass: (requested) => this.#maintain(requested).finally(() => this.#metrics.write()),
       scheduled: (at) => registry.ifWritable(() => registry.set(NEXT_MAINTENANCE, at)),
     }, dueAt === undefined ? this.clock.now() : dueAt - intervalMs());
   }
@@ -132,6 +137,24 @@ export class Daemon {
     const text = recordedIds(registry);
     if (text !== this.#saved.text) replaceFile(paths.recordedIds, text);
     this.#saved = { state, text };
+  }
+
+  /** Follows the engine's events. Call it at each tick. */
+  async followEngine(): Promise<void> {
+    if (this.#isSuperseded) return;
+    // Nothing else may ever ask for the engine on a CI host, and a pass reaches it.
+    if (this.#catchUp && this.policy.current().manage === "engine") {
+      this.#catchUp = false;
+      this.maintenance.request();
+    }
+    await this.link.current?.tickEvents().catch(() => {});
+  }
+
+  /** Records the last events, and that a gap begins. */
+  async stopFollowing(): Promise<void> {
+    const uses = this.link.current?.store.outsideUses;
+    await uses?.settle().catch(() => {});
+    uses?.stop();
   }
 
   /** Tries again to finish the moves that the engine's absence has cut short. Call it at each tick. */
@@ -169,8 +192,11 @@ export class Daemon {
       const policy = this.policy.current();
       if (exists(this.paths.disabled) || this.#isSuperseded) return true;
       forgetOwnNames(this.paths);
-      if (!requested && canSkipPass(registry, policy, clock.now())) return true;
-      const runtime = await this.link.forMaintenance(this.host, policy.adopt_under.length > 0);
+      if (!requested && policy.manage !== "engine" && canSkipPass(registry, policy, clock.now())) return true;
+      const runtime = await this.link.forMaintenance(
+        this.host,
+        policy.adopt_under.length > 0 || policy.manage === "engine",
+      );
       if (!runtime) return true;
       await endOrphans(runtime.store);
       await restoreAllReturned(runtime.store).catch((error) =>

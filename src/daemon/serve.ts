@@ -81,6 +81,7 @@ export async function serve(options: DaemonOptions, ready: () => void): Promise<
         Promise.all([
           server.drained(),
           daemon.operationsEnded(),
+          daemon.stopFollowing(),
           daemon.link.current?.store.pauses.resumeAll().catch(() => {}),
           daemon.link.current?.disk.releaseImages().catch(() => {}),
         ])
@@ -167,11 +168,13 @@ function tick(daemon: Daemon, server: Server, lock: Deno.FsFile): string | undef
   void daemon.doors.tick();
   void reviveRouter(paths, daemon.host);
   void daemon.settleNowAndThen();
+  void daemon.followEngine();
   void daemon.predecessors.refresh();
   // Until then it works on in the unlinked file. The next daemon rebuilds the registry from the labels.
   if (!busy && !exists(paths.database)) return "its database was deleted";
   // A container that runs can fill the disk, with or without a client.
-  const isGuarding = daemon.link.current?.writers.all().length;
+  const isGuarding = daemon.link.current?.writers.all().length ||
+    (policy.current().manage === "engine" && !exists(paths.disabled));
   if (
     !busy && !isGuarding &&
     clock.now() - Math.max(server.lastServedAt, daemon.doors.lastUsedAt) >=

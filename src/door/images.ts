@@ -82,22 +82,27 @@ export class ClientBuild {
     await logErrors(request, async () => {
       const image = await request.store.engine.objects.image(id);
       if (!image) return;
-      if (how === "base" && !before.tags.has(image.id)) {
+      const names = tags.map((tag) => familiarName(tag));
+      const hadTags = before.tags.get(image.id);
+      // Someone else has built the very same image. Only the tags that this build adds become bosn's.
+      const addsTags = how !== "base" && hadTags !== undefined && names.some((tag) => !hadTags.includes(tag)) &&
+        !request.store.registry.resources.keysByEngineId().has(resourceKey("image", image.id));
+      if (how === "base" && !hadTags) {
         await recordPull(lease, before, {
           id: image.id,
           tag: image.names[0] ?? image.id,
           fetched: true,
           origin: "door",
         });
-      } else if (how === "made" && !before.tags.has(image.id)) {
+      } else if ((how === "made" && !hadTags) || addsTags) {
         const evidence = { disposable: lease.disposable || undefined, builtAs: "step" } as const;
         await lease.register(
           newResource("image", image.id, UNLABELLED, { origin: "door", proof: "id", evidence }),
           image.id,
         );
       }
-      const names = tags.map((tag) => familiarName(tag));
-      const row = await useImage(lease, image.id, names.filter((tag) => this.#takeTag(tag, image.id)), "image");
+      const taken = names.filter((tag) => !hadTags?.includes(tag) && this.#takeTag(tag, image.id));
+      const row = await useImage(lease, image.id, taken, "image");
       this.#imageKey = row?.key;
       if (row && how === "made") recordBuildCost(lease, row.key, before.at);
       if (row?.purpose === "image" && how !== "base") {
@@ -122,7 +127,8 @@ export class ClientBuild {
     if (id === undefined) return true;
     const row = resources.get(resourceKey("image", id));
     const former = { kind: "image", id, names, labels: {}, parentId: "" } as const;
-    const wasCache = row !== undefined && store.classifier().groundOf(row, former) !== undefined;
+    const wasCache = row !== undefined && (row.tags.includes(tag) || row.proof === "name") &&
+      store.classifier().groundOf(row, former) !== undefined;
     if (row && id !== imageId) {
       resources.note(row.key, { tagsLostToBuilds: [...new Set([...row.evidence.tagsLostToBuilds ?? [], tag])] });
     }

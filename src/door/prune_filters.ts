@@ -1,7 +1,7 @@
 // The `filters` of a prune, as the engine reads them. One that is not understood refuses the prune, since ignoring it
 // would remove more than was asked.
 import * as v from "valibot";
-import type { ResourceFacts } from "../cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../cleanup/gc/facts.ts";
 import type { Labels } from "../model/labels.ts";
 
 export interface Prunable {

@@ -2,7 +2,8 @@
 import { plural } from "../base/text.ts";
 import { totalBytes } from "../base/units.ts";
 import { type EngineObject, isRunning, type Listing, nameOf } from "../engine/objects.ts";
-import { type ResourceFacts, yieldsToPrune } from "../cleanup/gc/plan.ts";
+import { yieldsToPrune } from "../cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../cleanup/gc/facts.ts";
 import { RANDOM_NAME } from "../model/decode.ts";
 import { isHelper, SETTINGS_LABEL } from "../model/labels.ts";
 import { isMarkerName, shortName } from "../model/names.ts";

@@ -9,7 +9,7 @@ import { watchGrpcBuilds } from "./buildkit/grpc_builds.ts";
 import { build, pull } from "./images.ts";
 import { parseFilters } from "./isolation/filters.ts";
 import { connectContainer, loadImages, translateTarget } from "./isolation/names.ts";
-import { followEvents, inspecting, showListing } from "./isolation/views.ts";
+import { followEvents, inspecting, narrowRequest, showListing } from "./isolation/views.ts";
 import { prune } from "./prunes.ts";
 import { removing } from "./removals.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
@@ -19,7 +19,7 @@ import { enterContainer, inspectVolume, listedProject, listProject, relayStream,
 type Handler = (exchange: Exchange, request: DoorRequest, subject: string) => Promise<Answer | void>;
 
 const ROUTES: readonly (readonly [RegExp, Handler])[] = [
-  [/^POST .*\/prune\/*$/, prune],
+  [/^POST .*\/prune\/*$/, (exchange, request) => (narrowRequest(exchange, request), prune(exchange, request))],
   [/^POST \/containers\/create$/, creating("container", createContainer)],
   [/^POST \/volumes\/create$/, creating("volume", createVolume)],
   [/^POST \/networks\/create$/, creating("network", createNetwork)],
@@ -65,7 +65,7 @@ export function handlerOf(
   const project = line === "GET /containers/json" ? listedProject(filters) : undefined;
   if (project !== undefined) return (exchange, request) => listProject(exchange, request, project);
   // In the main checkout too, a name must not find the objects that worktrees have in its place.
-  const isByName = LISTING.test(line) && ("name" in filters || "reference" in filters);
+  const isByName = LISTING.test(line) && ["name", "reference", "publish"].some((key) => key in filters);
   const route = [...ROUTES, ...inWorktree || isByName ? WORKTREE_ROUTES : []].find(([pattern]) => pattern.test(line));
   return route && (async (exchange, request) => {
     const [pattern, handle] = route;

@@ -133,8 +133,12 @@ export async function listProject(exchange: Exchange, request: DoorRequest, proj
 /** A project that `-p` names has that name in every checkout, so bosn cannot give a worktree one of its own. */
 async function refuseIfShared({ store, worktree, policy }: DoorRequest, project: string): Promise<void> {
   const pair = worktree && store.registry.isolation.project(worktree.token, project);
-  if (!worktree || pair?.mainProject !== project) return;
-  const { isolation, isOnlyForStack, shared } = composeSettings(pair.directory, policy, store.registry);
+  if (!worktree || (pair && pair.mainProject !== project)) return;
+  const { isolation, isOnlyForStack, shared } = composeSettings(
+    pair?.directory ?? worktree.root,
+    policy,
+    store.registry,
+  );
   if (isolation === "off" || isOnlyForStack || shared.includes(project)) return;
   const other = checkoutsOfProject(store.registry, await store.engine.objects.containers(), project)
     .find((root) => root !== worktree.root);

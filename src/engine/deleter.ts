@@ -18,6 +18,8 @@ export interface EngineDeleter {
   removeVolume(name: string): Promise<Removal>;
   /** By tag it only untags an image that has others. Parents are left alone. */
   removeImage(tagOrId: string): Promise<Removal>;
+  /** Removes the cache of a buildx builder's container that has been idle for that long. */
+  trimBuilder(containerId: string, idleMs: number): Promise<void>;
   /** Returns the ids of those that went. */
   removeCacheRecords(records: readonly CacheRecord[]): Promise<Set<string>>;
 }

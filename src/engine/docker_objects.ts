@@ -297,6 +297,12 @@ export class DockerObjects implements Objects, EngineDeleter {
     return deleted;
   }
 
+  async trimBuilder(containerId: string, idleMs: number): Promise<void> {
+    const { askBuilder } = await import("./buildkit/container_builder.ts");
+    // In a PruneRequest, 2 includes internal records too, and 3 spares what was used within that many nanoseconds.
+    await askBuilder(this.api, containerId, "Prune", { 2: true, 3: Math.ceil(idleMs) * 1e6 });
+  }
+
   async #remove(target: Pick<Call, "path" | "query">): Promise<Removal> {
     try {
       await this.api.call({ ...target, method: DELETE, timeoutMs: BULK_TIMEOUT_MS });

@@ -28,10 +28,17 @@ export interface Output {
 
 const SCRIPT_NAME = "bosn";
 
+const SCRIPT_OPENING = "umask go-w\n";
+
+/** Whether the action of an exec's event, which ends in the command, is about a script of ours. */
+export function isOwnExecAction(action: string): boolean {
+  return action.includes(`: sh -c ${SCRIPT_OPENING}`);
+}
+
 /** The argv for a shell script of ours. Its name tells our execs, which leases account for, from anyone else's. */
 export function scriptArgv(script: string, ...args: readonly string[]): string[] {
   // From Docker 29.6 an exec starts with a umask of 0, and would leave files in the worktree that anyone can write.
-  return ["sh", "-c", `umask go-w\n${script}`, SCRIPT_NAME, ...args];
+  return ["sh", "-c", SCRIPT_OPENING + script, SCRIPT_NAME, ...args];
 }
 
 const execState = v.pipe(

@@ -47,3 +47,10 @@ export async function readLastActivity(api: EngineApi, containerId: string): Pro
 export async function readImageCreation(api: EngineApi, id: string): Promise<number | undefined> {
   return (await api.find(`/images/${encodeURIComponent(id)}/json`, v.object({ Created: time })))?.Created;
 }
+
+/** When the image was made or last tagged. A pull or a load need not leave a trace, so it may have arrived later. */
+export async function readImageChange(api: EngineApi, id: string): Promise<number | undefined> {
+  const times = v.object({ Created: time, Metadata: v.nullish(v.object({ LastTagTime: time }), {}) });
+  const found = await api.find(`/images/${encodeURIComponent(id)}/json`, times);
+  return found && Math.max(found.Created, found.Metadata.LastTagTime);
+}

@@ -67,3 +67,24 @@ export async function readDefaultHostAddress(api: EngineApi, network: string): P
   const address = found?.Options["com.docker.network.bridge.host_binding_ipv4"];
   return address === "0.0.0.0" ? undefined : address;
 }
+
+/** A container's volumes and binds that are not read-only. `volume` is absent for a bind. */
+export async function readWritableMounts(
+  api: EngineApi,
+  id: string,
+): Promise<{ volume?: string; source: string; target: string }[]> {
+  const mount = v.object({
+    Type: text,
+    Name: text,
+    Source: text,
+    Destination: text,
+    RW: v.nullish(v.boolean(), false),
+  });
+  const found = await api.find(`/containers/${id}/json`, v.object({ Mounts: v.nullish(v.array(mount), []) }));
+  return (found?.Mounts ?? []).filter(({ Type, RW }) => RW && (Type === "volume" || Type === "bind"))
+    .map(({ Type, Name, Source, Destination }) => ({
+      volume: Type === "volume" ? Name : undefined,
+      source: Source,
+      target: Destination,
+    }));
+}

@@ -31,7 +31,7 @@ export interface ClassFacts {
   readonly declaredByAll?: boolean;
   /** The container has an anonymous volume that is data. */
   readonly hasAnonymousData?: boolean;
-  /** `lost`: later builds have taken all the image's tags. `foreign`: it has a tag that no build of ours gave it. */
+  /** `lost`: later builds have taken all the image's tags. `foreign`: it has only tags that no build of ours gave it. */
   readonly tags?: "own" | "none" | "lost" | "foreign";
   /** How many newer images of the same name, tag aside, its workspace has built. The least, if it has several names. */
   readonly newerBuilds?: number;

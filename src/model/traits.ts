@@ -17,6 +17,8 @@ export type Expiry =
   | "as-pull"
   /** As soon as nothing holds it. */
   | "when-orphaned"
+  /** Someone else made it. It lasts as long as bosn's own of its kind, counted from when bosn first saw it. */
+  | "as-others"
   /** As soon as nothing protects it, since it can serve no later request. */
   | "at-once";
 
@@ -81,8 +83,9 @@ const PURPOSES = {
   "network": { kind: "network", expiry: "as-service", ...CLIENTS },
 } as const satisfies Record<string, Traits & { readonly kind: ObjectKind }>;
 
-/** Groups of build cache are planned like resources, though they have no rows. */
-const BUILD_CACHE_PURPOSES = {
+/** Groups of build cache are planned like resources, though they have no rows. So is all that `manage = "engine"` adds. */
+const ROWLESS_PURPOSES = {
+  "others-object": { expiry: "as-others" },
   "spent-cache": { expiry: "at-once", isSpent: true },
   "attempt-cache": { expiry: "when-idle", isAttempt: true, isPrunable: true },
   "mount-cache": { expiry: "when-idle" },
@@ -90,12 +93,12 @@ const BUILD_CACHE_PURPOSES = {
 } as const satisfies Record<string, Traits>;
 
 export type Purpose = keyof typeof PURPOSES;
-export type BuildCachePurpose = keyof typeof BUILD_CACHE_PURPOSES;
+export type RowlessPurpose = keyof typeof ROWLESS_PURPOSES;
 export const ALL_PURPOSES = Object.keys(PURPOSES) as Purpose[];
 
-const TRAITS: Readonly<Record<Purpose | BuildCachePurpose, Traits>> = { ...PURPOSES, ...BUILD_CACHE_PURPOSES };
+const TRAITS: Readonly<Record<Purpose | RowlessPurpose, Traits>> = { ...PURPOSES, ...ROWLESS_PURPOSES };
 
-export function traitsOf({ purpose }: { readonly purpose: Purpose | BuildCachePurpose }): Traits {
+export function traitsOf({ purpose }: { readonly purpose: Purpose | RowlessPurpose }): Traits {
   return TRAITS[purpose];
 }
 

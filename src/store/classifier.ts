@@ -124,7 +124,9 @@ export class Classifier {
   }
 
   #imageFacts(row: Resource, image: EngineObject | undefined): Pick<ClassFacts, "tags" | "newerBuilds"> {
-    if (!image || hasOthersTag(row, image)) return { tags: "foreign" };
+    // Another's tag keeps the image, so removing such a cache takes only its own tags.
+    const ownTags = image?.names.filter((tag) => row.tags.includes(tag)) ?? [];
+    if (!image || (hasOthersTag(row, image) && ownTags.length === 0)) return { tags: "foreign" };
     const byRepository = this.#imagesByRepository ??= Map.groupBy(
       this.rows.builtImages().flatMap((one) => one.tags.map((tag) => ({ repository: repositoryOf(tag), row: one }))),
       ({ repository }) => repository,
@@ -148,6 +150,6 @@ export class Classifier {
         (byRepository.get(repository) ?? []).filter((other) => isNewerBuild(other.row))
           .flatMap((other) => other.row.tags.filter((tag) => repositoryOf(tag) === repository).toSorted().join()),
       );
-    return { tags: "own", newerBuilds: Math.min(...image.names.map((tag) => newerTags(repositoryOf(tag)).size)) };
+    return { tags: "own", newerBuilds: Math.min(...ownTags.map((tag) => newerTags(repositoryOf(tag)).size)) };
   }
 }

@@ -3,6 +3,7 @@ import { ignoring } from "../base/errors.ts";
 import { decode } from "../base/text.ts";
 import { createVolumesReader, hasDefaultLogOptions, readSmallFile } from "../engine/helper_container.ts";
 import { isStillServed } from "../engine/image_transfer.ts";
+import { readImageChange } from "../engine/inventory_usage.ts";
 import type { Image } from "../engine/objects.ts";
 import { cacheMarksFor } from "../model/cache_places.ts";
 import type { Resource } from "../model/resource.ts";
@@ -16,6 +17,8 @@ export interface EngineLookups {
   findCacheMarks(volumes: readonly Resource[]): Promise<Set<string>>;
   /** Whether a registry confirms that it still serves the image. */
   isStillServed(image: Image): Promise<boolean>;
+  /** When the image was made or last tagged. Undefined if it is gone. */
+  imageChangedAt(image: Image): Promise<number | undefined>;
   /** Whether the engine's own settings choose logging options. */
   hasDefaultLogOptions(): Promise<boolean>;
 }
@@ -41,6 +44,7 @@ export function engineLookups(store: ResourceStore, host: Host, isLocal: () => P
   };
 
   return {
+    imageChangedAt: ({ id }) => readImageChange(api, id),
     async findCacheMarks(volumes) {
       const directory = `${info.dataRoot}/volumes`;
       if (volumes.length === 0) return new Set();

@@ -2,10 +2,12 @@
 import * as v from "valibot";
 import { ignoring } from "../base/errors.ts";
 import { EngineRefusal } from "../engine/api.ts";
-import type { Objects } from "../engine/objects.ts";
+import type { Container, Objects } from "../engine/objects.ts";
 import type { MetaKey, Registry } from "./registry/registry.ts";
 
 export const PAUSED: MetaKey<string[]> = { name: "paused_containers", schema: v.array(v.string()) };
+
+const UNPAUSE_ATTEMPTS = 5;
 
 export class Pauses {
   /** How many callers want each container paused. */
@@ -64,8 +66,16 @@ export class Pauses {
   async resume(id: string): Promise<void> {
     const holds = this.#holds.get(id) ?? 0;
     const container = holds === 1 ? await this.objects.container(id) : undefined;
-    if (container?.state === "paused") await this.objects.start(container).catch(ignoring("engine.refused"));
+    if (container?.state === "paused") await this.#unpause(container);
     this.#set(id, (this.#holds.get(id) ?? 0) - 1);
+  }
+
+  /** The engine also refuses if the container has ended or been resumed meanwhile. Any other refusal is tried again. */
+  async #unpause(container: Container): Promise<void> {
+    for (let attempt = 0; attempt < UNPAUSE_ATTEMPTS; attempt++) {
+      await this.objects.start(container).catch(ignoring("engine.refused"));
+      if ((await this.objects.container(container.id))?.state !== "paused") return;
+    }
   }
 
   /** Ends every pause, for a daemon that starts or stops. */

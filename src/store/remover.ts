@@ -6,7 +6,7 @@ import { KeyedLock } from "../base/keyed_lock.ts";
 import { LONGEST_STOP_WAIT_MS } from "../engine/api.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import { DELETER } from "../engine/deleter.ts";
-import { type Container, type EngineObject, isRunning, type Removal, type Volume } from "../engine/objects.ts";
+import { type Container, type EngineObject, isRunning, nameOf, type Removal, type Volume } from "../engine/objects.ts";
 import { isIncomplete, type Resource, resourceKey } from "../model/resource.ts";
 import { lookOnceMore, noteInspection } from "./observations.ts";
 import { volumesOf } from "./operations.ts";
@@ -25,6 +25,7 @@ export type RemoveReason =
   | "interrupted"
   | "pruned"
   | "cleaned"
+  | "overdue"
   | "pressure";
 
 export type Authority =
@@ -34,6 +35,8 @@ export type Authority =
   | { readonly by: "creator"; readonly requestId?: number }
   /** The user asked for it, as with `clean` or `pack rm`. With `onlyIdle`, a sandbox that runs stays. */
   | { readonly by: "consent"; readonly onlyIdle?: boolean }
+  /** The policy says `manage = "engine"`, and the plan found the object idle. */
+  | { readonly by: "policy" }
   /** The object is half deleted or half filled, so no request has been given it. A waiting request may hold a lease. */
   | { readonly by: "incomplete" };
 
@@ -54,7 +57,7 @@ export interface HowToRemove {
   readonly onlyIdle?: boolean;
 }
 
-const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted"];
+const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted", "overdue"];
 /** A pass does not try again sooner to archive what did not fit. */
 const UNFIT_FOR_MS = 6 * HOUR;
 /** The engine kills a container at its stop timeout. One that still runs this much later was never asked to stop. */
@@ -93,6 +96,7 @@ export class Remover {
         const mayStop = resource.purpose === "service" ? STOPS_SERVICES.includes(reason) : !("onlyIdle" in authority);
         // Someone may have started it since the plan, without passing the door.
         if (isRunning(object) && !mayStop) return "in-use";
+        if (reason === "overdue" && !this.#isSameRun(object)) return "leased";
         if (resource.purpose === "service" && reason === "idle" && this.#ranSinceLastUse(resource, object)) {
           return "leased";
         }
@@ -268,6 +272,33 @@ export class Remover {
     );
   }
 
+  /** Under `manage = "engine"`, deletes what someone else made, unless it has been used since the plan saw `lastUsedAt`. */
+  async removeOthers(seen: EngineObject, lastUsedAt: number, reason: RemoveReason): Promise<Outcome> {
+    const { registry, outsideUses, engine: { objects } } = this.#store;
+    await outsideUses.settle();
+    const key = resourceKey(seen.kind, seen.id);
+    if (this.#store.isSuperseded || registry.resources.get(key)) return "leased";
+    if (reason === "overdue" && isRunning(seen)) {
+      const container = await objects.container(seen.id);
+      if (container && !this.#isSameRun(container)) return "leased";
+      await objects.stop(seen.id);
+    } else if ((registry.sightings.get(key)?.lastUsedAt ?? Infinity) > lastUsedAt) return "leased";
+    const outcome = await this.removeAsSeen(seen, { by: "policy" }, { onlyIdle: true });
+    if (outcome === "done") this.#record("removed", { name: nameOf(seen) }, reason);
+    return outcome;
+  }
+
+  /** Whether the container is still in the run that `max_container_age` judged, and still has no restart policy. */
+  #isSameRun({ id, details }: Container): boolean {
+    const since = this.#store.registry.sightings.get(resourceKey("container", id))?.runningSince;
+    return details?.hasRestartPolicy === false && Date.parse(details.startedAt) === since;
+  }
+
+  /** Has a buildx builder drop the cache that has been idle for that long. The builder itself checks each record. */
+  async trimBuilder(containerId: string, idleMs: number, _authority: By<"policy">): Promise<void> {
+    if (!this.#store.isSuperseded) await this.#store.engine[DELETER].trimBuilder(containerId, idleMs);
+  }
+
   /** Build cache takes no labels, so only the ledger or the user can say that it may go. Returns the ids of those that went. */
   removeCacheRecords(
     records: readonly CacheRecord[],
@@ -279,7 +310,7 @@ export class Remover {
   /** Stops an idle sandbox or, with a reason, a service that is about to be removed for it. */
   stop(resource: Resource, beforeRemoval?: RemoveReason): Promise<Outcome> {
     return this.#guarded(resource, undefined, async (object) => {
-      if (beforeRemoval && !STOPS_SERVICES.includes(beforeRemoval)) return "in-use";
+      if (beforeRemoval && (beforeRemoval === "overdue" || !STOPS_SERVICES.includes(beforeRemoval))) return "in-use";
       if (object?.kind === "container" && beforeRemoval) {
         // `remove` archives such a container before it stops it, and checks that the plan still holds.
         const isStale = noteInspection(this.#store.registry, resource, object);
@@ -343,9 +374,13 @@ export class Remover {
     if (object.kind !== "image") return await this.#delete(object, purpose === "service" ? { volumes: "stay" } : {});
     // `clean` has archived such an image with all its tags.
     if (hasOthersTag(resource, object) && !(purpose === "image" && reason === "cleaned")) {
-      // The image is theirs now. A tag in bosn's own namespace is taken back.
-      if (purpose !== "built" && purpose !== "pack") return "in-use";
-      return object.names.includes(name) ? await this.#delete(object, { tag: name }) : "removed";
+      // The image is theirs now, so only the tags that bosn's users gave it go.
+      const own = resource.proof === "name" ? [name] : resource.tags;
+      if (purpose === "snapshot") return "in-use";
+      for (const tag of own.filter((one) => object.names.includes(one))) {
+        if (await this.#delete(object, { tag }) === "in-use") return "in-use";
+      }
+      return "removed";
     }
     return await this.#deleteWithTags(object);
   }
@@ -374,7 +409,7 @@ export class Remover {
     return "in-use";
   }
 
-  #record(kind: string, { name }: Resource, detail: string): void {
+  #record(kind: string, { name }: Pick<Resource, "name">, detail: string): void {
     const { registry, clock } = this.#store;
     registry.ifWritable(() => registry.history.record({ at: clock.now(), kind, subject: name, detail }));
   }

@@ -9,6 +9,7 @@ import type { Pause } from "../base/platform/pause_points.ts";
 import type { ProcessIdentity } from "../base/platform/process.ts";
 import type { StatePaths } from "../base/platform/state_paths.ts";
 import type { Policy } from "../config/policy/policy_keys.ts";
+import { UseWatch } from "./outside/use_watch.ts";
 import type { PendingCreation } from "./registry/creations.ts";
 import type { DiskSpace } from "./registry/measurement.ts";
 import type { Registry } from "./registry/registry.ts";
@@ -57,6 +58,7 @@ export interface StoreParts {
 export class ResourceStore {
   readonly locks: KeyedLock = new KeyedLock();
   readonly remover: Remover = new Remover(this);
+  readonly outsideUses: UseWatch = new UseWatch(this);
   readonly trash: Trash;
   readonly pauses: Pauses;
   readonly operations: Operations;
@@ -109,6 +111,7 @@ export class ResourceStore {
   /** Stops all deleting, for a daemon that another has taken over from. Returns the leases that it still works under. */
   supersede(): number[] {
     this.isSuperseded = true;
+    this.outsideUses.stop();
     return [...this.#open];
   }
 

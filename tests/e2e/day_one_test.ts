@@ -124,7 +124,8 @@ Deno.test("disable undoes exactly what enable changed", async () => {
     DENO_DIR: JSON.parse((await run(Deno.execPath(), ["info", "--json"])).stdout).denoDir,
     PATH: `${project.path("bin")}:${project.env.PATH}`,
   };
-  const snapshot = async () => (await run("sh", ["-c", "find . | sort; cat .bashrc .claude/*"], { cwd: HOME })).stdout;
+  const snapshot = async () =>
+    (await run("sh", ["-c", "find . -printf '%p %m\\n' | sort; cat .bashrc .claude/*"], { cwd: HOME })).stdout;
   const before = await snapshot();
   assert.match(await project.ok(["enable", "--dry-run"], { env }), /hook +would change/);
   assert.equal(await snapshot(), before);

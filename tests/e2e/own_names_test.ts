@@ -45,7 +45,7 @@ tell(engineForThisFile(), {
     steps: [
       BOTH_UP,
       `seen="$(show docker exec shop-db-1) $(show docker run --rm -v shop_data:/data $BASE)"
-      seen+=" $(docker run --rm --network shop_default $BASE nslookup -type=a db. | grep -c $(in_db hostname -i))"
+      seen+=" $(docker run --rm --network shop_default $BASE nslookup -type=a shop-db-1. | grep -c $(in_db hostname -i))"
       seen+=" $(show docker exec $(docker ps -qf label=com.docker.compose.project=shop))"
       seen+=" $(show docker exec $(docker ps -qf volume=shop_data))"
       docker compose down; docker volume rm shop_data; docker compose up -d
@@ -99,12 +99,37 @@ tell(engineForThisFile(), {
     ],
     expected: "compose.shared 0 1",
   },
+  "a second server cannot start on the files that another checkout's has, as the port would have prevented": {
+    files: shop('ports: ["18098:80"], volumes: [data:/data]', "volumes: { data: { external: true, name: rows } }"),
+    worktrees,
+    steps: [
+      `docker volume create rows; (cd $MAIN; docker compose up -d)
+      said docker compose up -d || seen="$(grep -o 'compose.shared.*writes to rows' $ROOT/said | wc -l) $(docker compose ps -q | wc -l)"
+      echo 'shared = ["data"]' >>bosn.toml; docker compose up -d
+      echo $seen $(docker compose ps -q | wc -l)`,
+    ],
+    expected: "1 0 1",
+  },
+  "an IDE in the worktree cannot reach the main checkout through a name that the copied .env gives": {
+    files: {
+      ...WITH_DATA,
+      "compose.yaml": WITH_DATA["compose.yaml"].replace("shop", "${APP}"),
+      ".env": "APP=shop",
+      ".gitignore": ".env",
+    },
+    worktrees,
+    steps: [
+      `${BOTH_UP}; seen=$(show plain compose exec -T db); plain compose down -v; cd $MAIN; echo $seen $(show in_db)`,
+    ],
+    expected: "a main",
+  },
   "a project that -p names is refused while it is another checkout's, unless it is listed as shared": {
     files: WITH_DATA,
     worktrees,
     steps: [
       BOTH_UP,
-      `said docker compose -p shop down -v || seen=$(grep -o compose.shared $ROOT/said | head -1)
+      `said docker compose -p shop exec -T db true && exit 1
+      said docker compose -p shop down -v || seen=$(grep -o compose.shared $ROOT/said | head -1)
       echo 'shared = ["shop"]' >>bosn.toml
       echo $seen $(show docker compose -p shop run --rm -T db) $(show in_db)`,
     ],
@@ -148,7 +173,7 @@ tell(engineForThisFile(), {
     worktrees,
     steps: [
       `chmod 600 $MAIN/secrets/db.env; (cd $MAIN; docker compose up -d); said docker compose up -d
-      grep -q 'copied .* from the main checkout, without COMPOSE_PROJECT_NAME' $ROOT/said
+      grep -q 'copied .* from the main checkout, without its COMPOSE_PROJECT_NAME' $ROOT/said
       plain compose config | grep -x 'name: a'
       echo $(docker exec shop-db-1 sh -c 'echo $TOP $SECRET') $(docker compose exec -T part sh -c 'echo $PART') $(cat .env) \\
         $(stat -c %a secrets/db.env) $(ls unread.env 2>/dev/null) $(docker inspect -f '{{.Name}}' shop-db-1)`,

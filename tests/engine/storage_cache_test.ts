@@ -52,7 +52,7 @@ async function setUp(options) {
     storage: newStorage(),
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
 
-    register(purpose, name, engineId) {
+    register(purpose, name, engineId?) {
       const resource = newResource(purpose, name, "");
       const { key } = resource;
       registry.resources.intend(resource, Date.now());
@@ -111,7 +111,7 @@ async function setUp(options) {
     async walk(mode = "owned") {
       const [listing, { disk }] = [await engine.objects.list(), world.storage];
       await disk.measureFiles(listing, { space: undefined, toleranceBytes: { running: 0, idle: 0 } });
-      await disk.measureImages(listing, mode);
+      await disk.measureImages(listing, { build_cache: mode });
     },
 
     async measure(mode = "owned") {

@@ -20,6 +20,8 @@ import { DISK_BYTES } from "./world.ts";
 const EMPTY_STREAM = { chunks: () => [], [Symbol.dispose]() {} };
 const NO_USAGE = { LayersSize: 0, Images: [], Containers: [], Volumes: [] };
 
+import { MEASUREMENT } from "../../src/store/registry/measurement.ts";
+
 export function modelDisk(wire: Wire, registry: Registry) {
   const { world } = wire;
   return {
@@ -36,6 +38,12 @@ export function modelDisk(wire: Wire, registry: Registry) {
         [key, world.engine.find(kind as "volume", engineId ?? name)?.bytes ?? null] as const
       );
       registry.resources.setSizes(new Map(sizes));
+      if (world.policy.manage !== "engine") return;
+      const otherBytes = Object.fromEntries(
+        world.engine.things.values().map(({ kind, id, bytes }) => [`${kind}:${id}`, bytes]),
+      );
+      const noCache = { cacheGroups: [], ownCacheBytes: 0, unattributedCacheBytes: 0 };
+      registry.set(MEASUREMENT, { at: world.wallTime, ...noCache, otherBytes, managedImageBytes: otherBytes });
     },
   };
 }

@@ -142,6 +142,7 @@ export function assemble(wire: Wire, database: Database) {
     lookups: () => ({
       findCacheMarks: () => Promise.resolve(new Set()),
       isStillServed: () => wire.wait().then(() => true),
+      imageChangedAt: () => Promise.resolve(undefined),
       hasDefaultLogOptions: () => Promise.resolve(true),
     }),
     isDisabled: () => false,

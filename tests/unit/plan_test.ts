@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { DAY, HOUR, MINUTE } from "../../src/base/clock.ts";
-import { decide, plan, type ResourceFacts, TIERS } from "../../src/cleanup/gc/plan.ts";
+import { decide, plan, TIERS } from "../../src/cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../../src/cleanup/gc/facts.ts";
 import { type EvictionGoal, usageOf } from "../../src/cleanup/gc/pressure.ts";
 import { dryRun, sweep } from "../../src/cleanup/gc/sweep.ts";
 import { resolvePolicy } from "../../src/config/policy/policy.ts";

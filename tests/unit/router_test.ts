@@ -113,7 +113,9 @@ Deno.test("only the line with the project's name is left out of an env file", ()
     ["COMPOSE_PROJECT_NAME: x\rB=2\r", "B=2\r"],
     ["MY_COMPOSE_PROJECT_NAME=x\nCOMPOSE_PROJECT_NAMES=y\n", "MY_COMPOSE_PROJECT_NAME=x\nCOMPOSE_PROJECT_NAMES=y\n"],
   ];
-  for (const [text, expected] of rows) assert.equal(withoutProjectName(text), expected);
+  for (const [text, expected] of rows) assert.equal(withoutProjectName(text, "own"), expected);
+  const referring = "COMPOSE_PROJECT_NAME=x\nV=${COMPOSE_PROJECT_NAME}_pg\n";
+  assert.equal(withoutProjectName(referring, "own"), referring.replace("=x", "=own"));
 });
 
 const FINDERS = {

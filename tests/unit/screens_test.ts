@@ -6,7 +6,7 @@ import { doneText } from "../../src/cli/screens/done.ts";
 import { passText } from "../../src/cli/screens/pass.ts";
 import { projectTable } from "../../src/cli/screens/projects.ts";
 import { sandboxTable } from "../../src/cli/screens/sandboxes.ts";
-import { statusMetrics } from "../../src/cli/screens/status_metrics.ts";
+import { statusMetrics } from "../../src/c../../daemon/views/metrics.ts";
 import { statusText } from "../../src/cli/screens/status_text.ts";
 import { whyScreen } from "../../src/cli/screens/why.ts";
 import { titleOf } from "../../src/model/names.ts";
@@ -142,7 +142,7 @@ for (const [name, screen] of Object.entries(SCREENS)) {
 }
 
 Deno.test("the example alerts use only metrics that exist", () => {
-  const metrics = statusMetrics(status, policy.values);
+  const metrics = statusMetrics(status, policy.values, true);
   const used = Deno.readTextFileSync(new URL("../../examples/ci-runner/alerts.yml", import.meta.url)).match(
     /bosn_\w+/g,
   );

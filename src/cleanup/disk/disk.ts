@@ -2,10 +2,12 @@
 import * as v from "valibot";
 import { HOUR } from "../../base/clock.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
+import type { Policy } from "../../config/policy/policy_keys.ts";
+import { isUnlabelled, sightingKey } from "../../store/outside/listing_uses.ts";
+import { LastUses, recordUses } from "../../store/outside/uses.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
-import type { CacheMode } from "../buildcache/plan.ts";
 import { readDiskUsage } from "../../engine/disk_usage.ts";
-import type { Listing } from "../../engine/objects.ts";
+import type { Image, Listing } from "../../engine/objects.ts";
 import { isHelper } from "../../model/labels.ts";
 import { hasFiles, type Resource, resourceKey } from "../../model/resource.ts";
 import type { Host } from "../../base/platform/host.ts";
@@ -13,9 +15,10 @@ import { MEASUREMENT, type Measurement, type Space } from "../../store/registry/
 import type { MetaKey } from "../../store/registry/registry.ts";
 import { everyObject } from "../../store/proof.ts";
 import type { ResourceStore } from "../../store/store.ts";
+import { measureBuilders } from "../buildcache/builders.ts";
 import { type Drift, mayHaveChanged, type Use } from "./changes.ts";
 import { containerSizes, type FileSource, volumeFiles, volumeSizes } from "./file_sizes.ts";
-import { ImageSizes } from "./image_sizes.ts";
+import { ImageSizes, type MeasuredImage } from "./image_sizes.ts";
 import { MountSizes } from "./mount_sizes.ts";
 import { Probe } from "./probe.ts";
 import { type Freshness, SpaceGauge } from "./space_gauge.ts";
@@ -24,6 +27,8 @@ export interface Walk {
   readonly space: Space | undefined;
   /** How far free space may move before what runs is measured again, and what only idles. */
   readonly toleranceBytes: { readonly running: number; readonly idle: number };
+  /** Others' containers and volumes count against the ceiling, so their sizes must be fresh too. */
+  readonly managesEngine?: boolean;
   /** Count the files of volumes too. */
   readonly countFiles?: boolean;
   /** Only the resources with these keys. It does not wait for a walk of others. */
@@ -95,7 +100,10 @@ export class Disk {
   }
 
   /** Images and build cache. Quick, since the engine knows their sizes. */
-  async measureImages(listing: Listing, mode: CacheMode): Promise<void> {
+  async measureImages(
+    listing: Listing,
+    { build_cache: mode, manage }: Pick<Policy, "build_cache" | "manage">,
+  ): Promise<void> {
     const { registry, clock, engine } = this.store;
     using _lock = await this.#lock.acquire("images");
     const cache = await this.buildCache.plan(mode, this.#mounts.sizes);
@@ -104,7 +112,18 @@ export class Disk {
     const images = listing.images.filter(({ id }) => !cache.records.has(id));
     const rows = registry.resources.all().flatMap(({ engineId, ...row }) => engineId ? [{ ...row, engineId }] : []);
     const own = rows.filter(({ kind }) => kind === "image");
-    const sizes = await this.#images.measure(own, images, keepsPacked);
+    const othersImages = (): MeasuredImage[] => manage === "engine" ? this.#othersImages(images, own) : [];
+    let sizes = await this.#images.measure([...own, ...othersImages()], images, keepsPacked);
+    if (manage === "engine") {
+      const asBase = this.#images.lastUsesAsBase([...own, ...othersImages()]);
+      const usedSince = othersImages().filter(({ key, lastUsedAt }) => (asBase.get(key) ?? 0) > lastUsedAt);
+      recordUses(this.store, new LastUses(usedSince.map(({ key }) => [key, asBase.get(key) ?? 0])));
+      if (usedSince.length > 0) sizes = await this.#images.measure([...own, ...othersImages()], images, keepsPacked);
+    }
+    const managedImageBytes = Object.fromEntries(
+      othersImages().flatMap(({ key }) => sizes.has(key) ? [[key, sizes.get(key) ?? 0]] : []),
+    );
+    const builderSlices = manage === "engine" && mode !== "off" ? await measureBuilders(engine.api, listing) : [];
     const bytesOf = ({ key, kind }: Resource): number | null => {
       const layers = kind === "network" ? 0 : sizes.get(key);
       return layers === undefined ? null : layers + (cache.imageBytes.get(key) ?? 0);
@@ -117,6 +136,8 @@ export class Disk {
         at: clock.now(),
         space,
         cacheGroups: cache.groups.map(({ group }) => group),
+        managedImageBytes,
+        builderSlices,
         ownCacheBytes: cache.ownBytes,
         sharedLayerBytes: this.#images.sharedBytes,
         unattributedCacheBytes: cache.unattributedBytes + this.#mounts.unattributedBytes,
@@ -124,8 +145,21 @@ export class Disk {
     });
   }
 
+  #othersImages(images: readonly Image[], own: readonly MeasuredImage[]): MeasuredImage[] {
+    const { registry, clock } = this.store;
+    const ours = new Set(own.map(({ engineId }) => engineId));
+    const lastUses = new Map(registry.sightings.all().map(({ key, lastUsedAt }) => [key, lastUsedAt]));
+    return images.filter((image) => !ours.has(image.id) && isUnlabelled(image)).map((image) => {
+      const key = sightingKey(image);
+      return { key, engineId: image.id, lastUsedAt: lastUses.get(key) ?? clock.now() };
+    });
+  }
+
   /** Containers, volumes and cache mounts that may have changed, and what is not ours. It can take minutes. */
-  async measureFiles(listing: Listing, { space, toleranceBytes, countFiles, only }: Walk): Promise<void> {
+  async measureFiles(
+    listing: Listing,
+    { space, toleranceBytes, countFiles, only, managesEngine = false }: Walk,
+  ): Promise<void> {
     const { registry, clock, engine } = this.store;
     using _lock = only ? undefined : await this.#lock.acquire("files");
     const now = { at: clock.now(), freeBytes: space?.engine.freeBytes ?? null };
@@ -169,7 +203,7 @@ export class Disk {
       files.forEach((count, name) => registry.resources.setFiles(resourceKey("volume", name), count))
     );
     await this.#mounts.measure(await this.buildCache.mounts(), source.isLocal);
-    await this.#measureOthers(source, listing, rows, drift.none);
+    await this.#measureOthers(source, listing, rows, { all: drift.none, used: drift.running, managesEngine });
   }
 
   #uses(rows: readonly Resource[], { containers }: Listing): (row: Resource) => Use {
@@ -191,29 +225,49 @@ export class Disk {
     return ({ key, engineId }) => leased.has(key) ? "running" : uses.get(engineId) ?? "none";
   }
 
-  /** Measures objects that are not bosn's. Their sizes are only shown, so only new ones are measured, or all in a full pass. */
-  async #measureOthers(source: FileSource, listing: Listing, rows: readonly Resource[], all: boolean): Promise<void> {
+  /** Measures objects that are not bosn's: the new ones, and also `all`, or those that were `used` since the last time. */
+  async #measureOthers(
+    source: FileSource,
+    listing: Listing,
+    rows: readonly Resource[],
+    { all, used, managesEngine }: { all: boolean; used: boolean; managesEngine: boolean },
+  ): Promise<void> {
     const { registry, engine, clock } = this.store;
     const ours = new Set(rows.map(({ engineId }) => engineId));
     const others = everyObject(listing).filter(({ id, kind }) => kind !== "network" && !ours.has(id));
-    const known = registry.get(MEASUREMENT)?.otherBytes ?? {};
+    const { otherBytes: known, othersMeasuredAt: measuredAt = 0 } = registry.get(MEASUREMENT) ?? NOTHING_MEASURED;
+    const startedAt = clock.now();
+    // Without a ceiling on them, the sizes are only shown, and the hourly walk of everything will do.
+    const remeasuresUsed = managesEngine && used;
+    const changed = new Set(
+      (remeasuresUsed ? registry.sightings.all() : []).filter(({ lastUsedAt }) => lastUsedAt >= measuredAt).map((
+        { key },
+      ) => key),
+    );
     const idsOf = (wanted: string): string[] =>
-      others.filter(({ kind, id }) => kind === wanted && (all || !(resourceKey(kind, id) in known))).map(({ id }) =>
-        id
-      );
+      others.filter(({ kind, id }) =>
+        kind === wanted && (all || !(resourceKey(kind, id) in known) || changed.has(resourceKey(kind, id)))
+      ).map(({ id }) => id);
     const sizes = {
       volume: await volumeSizes(source, idsOf("volume")),
-      container: await containerSizes(source, idsOf("container"), () => false),
-      image: idsOf("image").length > 0 ? (await readDiskUsage(engine.api, clock, "image")).images : undefined,
+      container: await containerSizes(source, idsOf("container"), () => managesEngine),
+      image: !managesEngine && idsOf("image").length > 0
+        ? (await readDiskUsage(engine.api, clock, "image")).images
+        : undefined,
       network: undefined,
     };
     const otherBytes = others.flatMap(({ kind, id }): [string, number][] => {
       const key = resourceKey(kind, id);
       // The engine leaves out an image that is only a step of another.
-      const bytes = sizes[kind]?.get(id) ?? known[key] ?? (kind === "image" ? 0 : undefined);
+      const bytes = sizes[kind]?.get(id) ?? known[key] ?? (kind === "image" && !managesEngine ? 0 : undefined);
       return bytes === undefined ? [] : [[key, bytes]];
     });
-    registry.ifWritable(() => this.#update({ otherBytes: Object.fromEntries(otherBytes) }));
+    registry.ifWritable(() =>
+      this.#update({
+        otherBytes: Object.fromEntries(otherBytes),
+        othersMeasuredAt: remeasuresUsed ? startedAt : measuredAt,
+      })
+    );
   }
 
   #update(part: Partial<Measurement>): void {

@@ -3,12 +3,17 @@ import { totalBytes } from "../../base/units.ts";
 import { readHistory, readImageContent } from "../../engine/disk_usage.ts";
 import type { Engine } from "../../engine/engine.ts";
 import type { Image } from "../../engine/objects.ts";
-import type { Resource } from "../../model/resource.ts";
 import { eachAnswered } from "./each_answered.ts";
 import { chainsOf, chargeLayers, type Layer, type LayeredImage, layersOf } from "./layers.ts";
 
 /** Whether the image with this key has packed layers that no cache record of ours accounts for. */
 type KeepsPacked = (key: string) => boolean;
+
+export interface MeasuredImage {
+  readonly key: string;
+  readonly engineId: string;
+  readonly lastUsedAt: number;
+}
 
 /** Measures images. Their layers never change, so each is asked about once. */
 export class ImageSizes {
@@ -20,9 +25,27 @@ export class ImageSizes {
 
   constructor(private readonly engine: Engine) {}
 
+  /**
+   * Returns, by key, when an image that is built on each of these was last used. No event tells of a build's use of its base.
+   * It knows the images of the last measurement.
+   */
+  lastUsesAsBase(images: readonly MeasuredImage[]): Map<string, number> {
+    const chainsOfImage = ({ engineId }: MeasuredImage): readonly string[] =>
+      this.#contents.get(engineId)?.chains ?? [];
+    const byTopLayer = Map.groupBy(images, (image) => chainsOfImage(image).at(-1));
+    const uses = new Map<string, number>();
+    for (const image of images) {
+      for (const { key } of chainsOfImage(image).slice(0, -1).flatMap((chain) => byTopLayer.get(chain) ?? [])) {
+        // A moment later, so that the base is charged with its layers and goes last.
+        uses.set(key, Math.max(uses.get(key) ?? 0, image.lastUsedAt + 1));
+      }
+    }
+    return uses;
+  }
+
   /** By row key. */
   async measure(
-    rows: readonly (Resource & { readonly engineId: string })[],
+    rows: readonly MeasuredImage[],
     listed: readonly Image[],
     keepsPacked: KeepsPacked,
   ): Promise<Map<string, number>> {

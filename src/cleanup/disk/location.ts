@@ -3,6 +3,7 @@ import type { Engine, EngineInfo } from "../../engine/engine.ts";
 import { spaceAt } from "../../base/platform/disk_space.ts";
 import { homeDirectory, type Host } from "../../base/platform/host.ts";
 import type { Address } from "../../base/platform/socket.ts";
+import type { VmProduct } from "../../store/registry/measurement.ts";
 
 export interface LocationFacts
   extends Pick<EngineInfo, "hostname" | "operatingSystem" | "containerdStore" | "dataRoot"> {
@@ -19,6 +20,7 @@ export interface Location {
   readonly dataPaths: readonly string[];
   /** On the filesystem that holds the VM's disk file. */
   readonly hostPath?: string;
+  readonly product?: VmProduct;
 }
 
 const WSL_SYSTEM_DRIVE = "/mnt/c";
@@ -35,6 +37,23 @@ export function locate(host: Host, facts: LocationFacts): Location {
   return { reason, dataPaths: [facts.dataRoot, ...containerd], hostPath: windowsDrive };
 }
 
+/** Tells the product that runs the engine's virtual machine. On Windows, each of them keeps it in WSL. */
+export function productOf(
+  host: Host,
+  { operatingSystem, hostname }: Pick<EngineInfo, "hostname" | "operatingSystem">,
+  isPodman: boolean,
+): VmProduct | undefined {
+  if (host.os === "windows" || host.env.WSL_DISTRO_NAME) return "wsl";
+  const signs = [
+    [/Docker Desktop/i, "docker-desktop"],
+    [/OrbStack/i, "orbstack"],
+    [/Rancher.Desktop/i, "rancher-desktop"],
+    [/ colima/, "colima"],
+    [/ lima-/, "lima"],
+  ] as const;
+  return isPodman ? "podman" : signs.find(([sign]) => sign.test(`${operatingSystem} ${hostname}`))?.[1];
+}
+
 /** A directory of the data root's name proves little: it may be left from another engine. */
 function reasonFor(host: Host, facts: LocationFacts): Location["reason"] {
   if (host.os !== "linux") return "other-system";
@@ -45,13 +64,14 @@ function reasonFor(host: Host, facts: LocationFacts): Location["reason"] {
 }
 
 export async function findLocation({ api, info }: Engine, host: Host): Promise<Location> {
-  return locate(host, {
+  const location = locate(host, {
     ...info,
     transport: api.address.transport,
     ownHostname: Deno.hostname(),
     seesDataRoot: await spaceAt(info.dataRoot) !== undefined,
     containerdRoot: info.containerdStore && !info.rootless ? await systemContainerdRoot(info.dataRoot) : undefined,
   });
+  return { ...location, product: productOf(host, info, api.podman !== undefined) };
 }
 
 async function systemContainerdRoot(dataRoot: string): Promise<string | undefined> {

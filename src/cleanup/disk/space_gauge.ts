@@ -55,10 +55,10 @@ export class SpaceGauge {
 
   /** Cheap enough to ask ten times a second on a local engine. Undefined if it cannot be told. */
   async space(freshness: Freshness = "passive"): Promise<Space | undefined> {
-    const { dataPaths, hostPath } = await this.#locate();
+    const { dataPaths, hostPath, product } = await this.#locate();
     const engine = dataPaths.length > 0 ? await leastRoom(dataPaths) : await this.#fromInside(freshness);
     const host = hostPath === undefined ? undefined : await spaceAt(hostPath);
-    return engine && (host ? { engine, host } : { engine });
+    return engine && (host ? { engine, host, product } : { engine });
   }
 
   /** Call before a writer starts. Opening the means of asking takes as long as a fast one needs to fill a tight disk. */

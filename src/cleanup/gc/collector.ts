@@ -2,8 +2,8 @@
 import { hasCode, ignoring, messageOf } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { MIB, totalBytes } from "../../base/units.ts";
+import { lookAtOthers } from "../../store/outside/listing_uses.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
-import { SPENT_KEY } from "../buildcache/plan.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { Listing } from "../../engine/objects.ts";
 import { isMarker } from "../../model/resource.ts";
@@ -28,17 +28,11 @@ import type { WorkspaceFiles } from "../../store/workspace_files.ts";
 import { advisories } from "./advisories.ts";
 import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";
 import { takeInventory } from "./inventory.ts";
-import {
-  emptyNetworks,
-  isWaitingCache,
-  needsTrash,
-  nextDueAt,
-  type Plan,
-  plan,
-  type ResourceFacts,
-  type Step,
-} from "./plan.ts";
+import { totalsOfOthers, unmanagedBytes } from "./others.ts";
+import { emptyNetworks, isWaitingCache, needsTrash, nextDueAt, type Plan, plan, type Step } from "./plan.ts";
+import type { ResourceFacts } from "./facts.ts";
 import { type EvictionGoal, isShortOfInodes, pressureOf, usageOf } from "./pressure.ts";
+import { removing } from "./removal.ts";
 import { joinReports, type PassReport, removalOf, type Removed } from "./report.ts";
 import { dryRun, sweep } from "./sweep.ts";
 
@@ -51,6 +45,8 @@ export interface CollectorParts {
   readonly lookAtWorkspaces: () => WorkspaceFiles;
   /** Completes what the registry knows of workspaces and of who uses what, each time that it agrees with the engine. */
   readonly afterReconciling: (listing: Listing) => void;
+  /** Records the use that the engine's events show, up to now. */
+  readonly catchUpOnEvents: () => Promise<void>;
 }
 
 export interface PassOptions {
@@ -97,11 +93,14 @@ export class Collector {
   }
 
   async pass(options: PassOptions): Promise<PassReport> {
-    const { store: { registry, pause }, disk } = this.#parts;
+    const { store: { registry, pause, clock }, disk } = this.#parts;
     const { policy, apply, goal = {}, measure = "all", unattended } = options;
     const hadForks = registry.sandboxes.all().some(({ parent }) => parent);
     if (apply && measure !== "urgent") await settleAbandoned(this.#parts.store).catch(ignoring("engine.refused"));
+    await this.#parts.catchUpOnEvents().catch(ignoring("engine.refused"));
+    const listedAt = clock.now();
     const listing = await this.#alone(() => this.reconcile());
+    await lookAtOthers(this.#parts.store, listing, listedAt, policy).catch(ignoring("engine.refused"));
     if (measure !== "urgent") await lookCloser(this.#parts.store, listing, policy).catch(ignoring("engine.refused"));
     const space = await disk.space("now");
     const isPressed = (now: Space | undefined): boolean =>
@@ -121,12 +120,25 @@ export class Collector {
       if (measure === "all") await pause("measuring");
       const countFiles = isShortOfInodes(space?.engine) &&
         pressureOf({ count: 0, bytes: 0, space }, policy, goal).floor;
-      const walk = { space, toleranceBytes, countFiles, only: measure === "all" ? undefined : measure };
+      const walk = {
+        space,
+        toleranceBytes,
+        countFiles,
+        managesEngine: policy.manage === "engine",
+        only: measure === "all" ? undefined : measure,
+      };
       await tolerate(errors, "measuring", disk.measureFiles(measured, walk));
     }
-    await tolerate(errors, "measuring", disk.measureImages(measured, policy.build_cache));
+    await tolerate(errors, "measuring", disk.measureImages(measured, policy));
     let last = await this.#round(options);
     report = joinReports(report, { ...last, errors: [...errors, ...last.errors] });
+    // The layers of others' images may stay on as build cache, which shows only once the images have gone.
+    const mayHaveMore = (round: Round): boolean =>
+      policy.manage === "engine" && round.removed.some(({ kind }) => kind === "image");
+    while (apply && goal.freeBytes === undefined && measure !== "urgent" && mayHaveMore(last)) {
+      last = await this.#round(options);
+      report = joinReports(report, last);
+    }
     if (last.trashIsDue && measure !== "urgent") {
       last = await this.#round(options, "with-trash");
       report = joinReports(report, last);
@@ -176,9 +188,12 @@ export class Collector {
     );
     if (apply) await tolerating("writing a marker", writeMarkers(store));
     const now = clock.now();
-    const records = assuming
+    const stored = assuming
       ? registry.database.dryRun(() => (assuming(), readRecords(registry)))
       : readRecords(registry);
+    // A preview of `manage = "engine"` shows what goes once that has been on for `min_age`.
+    const isPreview = !apply && store.policy().manage !== "engine";
+    const records = isPreview ? { ...stored, watchedSince: -Infinity } : stored;
     const listing = await objects.list();
     const inventory = takeInventory(records, listing, lookAtWorkspaces(), policy, now);
     const whole = plan(inventory, policy, now, all);
@@ -199,7 +214,7 @@ export class Collector {
       return row ? await store.remover.stop(row, beforeRemoval) : "unproven";
     };
     const leftAsCache = new Map<string, number>();
-    const removeOne = this.#removing(records, { ...wishes, policy }, leftAsCache);
+    const removeOne = removing(this.#parts, records, listing, { ...wishes, policy }, leftAsCache);
     const reportOf = (facts: ResourceFacts, reason: RemoveReason): Removed =>
       removalOf(facts, reason, leftAsCache.get(facts.key));
     const succeeds = async (facts: ResourceFacts, work: Promise<Outcome>): Promise<boolean> => {
@@ -239,7 +254,7 @@ export class Collector {
     if (apply) {
       // What images share is charged afresh, and the figures that `status` shows are those after the pass.
       if (removed.size > 0 && measure !== "urgent") {
-        await tolerating("measuring", disk.measureImages(await this.reconcile(), policy.build_cache));
+        await tolerating("measuring", disk.measureImages(await this.reconcile(), policy));
       }
       if (measure !== "urgent") {
         await trashAbandonedSnapshots(store, policy);
@@ -261,7 +276,10 @@ export class Collector {
       kept: kept.length,
       unproven,
       errors,
-      advisories: goal.freeBytes === undefined ? advisories(usage, policy, kept) : [],
+      advisories: goal.freeBytes === undefined
+        ? advisories(usage, policy, kept, unmanagedBytes(records.measurement, inventory))
+        : [],
+      others: totalsOfOthers(inventory),
       managedBytes: usage.bytes,
       trashIsDue,
       waitingBytes: this.#waitingBytes(policy, now),
@@ -304,7 +322,7 @@ export class Collector {
     const caches = registry.uses.of(workspace).map(({ resource }) => resource);
     const toleranceBytes = { running: Infinity, idle: Infinity };
     await disk.measureFiles(measured, { space: await disk.space(), toleranceBytes, only: new Set(caches) });
-    await disk.measureImages(measured, policy.build_cache);
+    await disk.measureImages(measured, policy);
     const removed: ResourceFacts[] = [];
     const unfit = new Set<string>();
     // An image that goes may free the one below it.
@@ -314,7 +332,7 @@ export class Collector {
       const listing = await objects.list();
       const inventory = takeInventory(records, listing, lookAtWorkspaces(), policy, clock.now())
         .filter((facts) => !unfit.has(facts.key) && !removed.some(({ key }) => key === facts.key));
-      const remove = this.#removing(records, wishes);
+      const remove = removing(this.#parts, records, listing, wishes);
       for (const facts of choose(inventory, records, listing)) {
         const outcome = await remove(facts, "pruned");
         if (outcome === "done") removed.push(facts);
@@ -357,44 +375,5 @@ export class Collector {
     ) {
       await remover.remove(resource, { by: "plan", reason: "superseded" });
     }
-  }
-
-  /** `leftAsCache` is given the bytes of each removed image that stay on as build cache, by key. */
-  #removing(
-    records: RegistryState,
-    wishes: TrashWishes & { readonly policy: Policy },
-    leftAsCache: Map<string, number> = new Map(),
-  ): (facts: ResourceFacts, reason: RemoveReason) => Promise<Outcome> {
-    const { buildCache, disk, store: { registry, clock, remover } } = this.#parts;
-    const resources = new Map(records.resources.map((resource) => [resource.key, resource]));
-    const groups = new Map(records.measurement?.cacheGroups.map((group) => [group.key, group]));
-    let spentBytes = groups.get(SPENT_KEY)?.bytes ?? 0;
-    const mode = wishes.policy.build_cache;
-
-    return async ({ key, purpose, name, retention }, reason) => {
-      const resource = resources.get(key);
-      const group = groups.get(key);
-      if (resource) {
-        if (resource.kind === "image") await disk.releaseImages(resource.engineId ?? undefined);
-        const outcome = await remover.remove(resource, { by: "plan", reason, asData: retention === "kept" }, wishes);
-        // A container takes its anonymous data along.
-        if (outcome === "leased" && purpose === "unnamed-data" && !registry.resources.get(key)) return "done";
-        // A replaced sandbox may have been retired since the plan, and what it held can then go in this pass too.
-        if (outcome === "leased" && purpose === "sandbox" && !registry.resources.get(key)) return "done";
-        // Deleting a BuildKit image frees nothing until the cache that shares its layers goes too.
-        const wasBuilt = purpose === "built" || purpose === "image";
-        if (outcome === "done" && wasBuilt) {
-          const waitingBytes = await buildCache.removeSpent(mode, reason === "pressure");
-          leftAsCache.set(key, Math.max(0, waitingBytes - spentBytes));
-          spentBytes = waitingBytes;
-        }
-        return outcome;
-      }
-      if (!group || await buildCache.remove(group, mode) === "in-use") return "in-use";
-      registry.ifWritable(() =>
-        registry.history.record({ at: clock.now(), kind: "removed", subject: name, detail: reason })
-      );
-      return "done";
-    };
   }
 }

@@ -1,11 +1,14 @@
 // Joins what the registry remembers with what the engine has, into the facts that the plan decides on.
+import { totalBytes } from "../../base/units.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
+import { keepMatcher } from "../../model/keep.ts";
 import { PROBE_LABEL } from "../../model/labels.ts";
 import { packNames } from "../../model/names.ts";
 import { stackOf } from "../../model/owner.ts";
 import { hasFiles, isIncomplete, resourceKey } from "../../model/resource.ts";
 import type { ProcessProbe } from "../../base/platform/process.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
+import { sightingKey } from "../../store/outside/listing_uses.ts";
 import { hasLapsed, type LeaseRow } from "../../store/registry/leases.ts";
 import type { CacheGroup } from "../../store/registry/measurement.ts";
 import { isWorktree } from "../../store/registry/workspaces.ts";
@@ -14,7 +17,8 @@ import { unlistedSince } from "../../store/declarations.ts";
 import { hasOthersTag, heldBy, matchObjects } from "../../store/proof.ts";
 import type { RegistryState } from "../../store/records.ts";
 import type { WorkspaceFiles } from "../../store/workspace_files.ts";
-import type { ResourceFacts } from "./plan.ts";
+import type { ResourceFacts } from "./facts.ts";
+import { coveredObjects, factsOfOthers, factsOfSlice, OTHERS_BUILD_CACHE, stoppableSince } from "./others.ts";
 
 export async function lapsedLeases(leases: readonly LeaseRow[], probe: ProcessProbe, now: number): Promise<LeaseRow[]> {
   // Probing starts a process on some systems, so it is left until the time is up.
@@ -38,7 +42,13 @@ export function takeInventory(
   const claims = new Claims(records, files, policy.door_data);
   const pins = pinsByKey(records, claims, now);
   const leased = new Set(records.holds.map(({ resource }) => resource));
-  const holdersOf = holderFinder(listing, objects);
+  const covered = listing && objects
+    ? coveredObjects(listing, objects.values(), policy)
+    : new Map<string, EngineObject>();
+  const holdersOf = holderFinder(listing, new Map([...objects ?? [], ...covered]));
+  const sightings = new Map(records.sightings.map((sighting) => [sighting.key, sighting]));
+  const isKept = keepMatcher(policy.keep);
+  const managesEngine = policy.manage === "engine";
   const rowOf = new Map(records.resources.map((resource) => [resource.engineId, resource]));
 
   const present = records.resources.filter(({ key, state }) => objects ? objects.has(key) : state !== "creating");
@@ -47,7 +57,7 @@ export function takeInventory(
     const [use] = claims.usesOf(key);
     const object = objects?.get(key);
     const holders = object ? holdersOf(object) : [];
-    const retagged = object && (purpose === "pulled" || purpose === "image") && hasOthersTag(resource, object);
+
     const running = object?.kind === "container" &&
       (object.state === "running" || (object.state === "paused" && purpose === "service"));
     const isNamedPack = purpose === "snapshot" && packNames(records.registryId, object?.names ?? []).length > 0;
@@ -56,6 +66,10 @@ export function takeInventory(
     const ground = claims.classifier.groundOf(resource, object);
     const isData = ground === undefined;
     const claim = claims.of(resource, isData);
+    const hasOtherTag = object !== undefined && (purpose === "pulled" || purpose === "image") &&
+      hasOthersTag(resource, object);
+    // A built cache only loses its own tags. Under `manage = "engine"` a pulled one does too, and is then others'.
+    const isWantedByOthers = hasOtherTag && (isData || (purpose === "pulled" && !managesEngine));
     const keepsRunning = (running || evidence.restarts !== false) && !evidence.worktreeProject;
     return {
       key,
@@ -69,6 +83,12 @@ export function takeInventory(
       lastUsedAt,
       quietUntil,
       leased: leased.has(key),
+      isInOpenWrap: claims.usesOf(key).some(({ role, stack }) =>
+        role.kind === "wrap" && records.openOwners.includes(stack)
+      ),
+      matchesKeep: object && isKept(object),
+      runningSince: object && !isData ? stoppableSince(object, sightings.get(sightingKey(object))) : undefined,
+      losesOnlyTags: hasOtherTag,
       retention: pins.has(key) || isNamedPack ? "pinned" : isData ? "kept" : "cache",
       ground,
       abandonment: claim === "gone" ? claims.abandonmentOf(resource, isData, now) : undefined,
@@ -85,7 +105,7 @@ export function takeInventory(
         : {}),
       halfRemoved: isIncomplete(resource),
       holders: holders.filter((holder) => holder !== undefined),
-      otherUsers: !object ? "unknown" : retagged || holders.includes(undefined) ? "some" : "none",
+      otherUsers: !object ? "unknown" : isWantedByOthers || holders.includes(undefined) ? "some" : "none",
       bytes,
       mayHaveGrown: hasFiles(resource) && (resource.measuredInUse || resource.measuredRevision !== resource.revision),
       files: resource.files ?? undefined,
@@ -96,9 +116,35 @@ export function takeInventory(
   const caches = (records.measurement?.cacheGroups ?? []).map((group) => {
     const claim = group.builder ? claims.ofRequest(group.builder) : "active";
     const workspace = group.builder ? claims.directoryOf(group.builder.workspace) : "";
-    return cacheFacts(group, { claim, workspace }, listing !== undefined);
+    const facts = cacheFacts(group, { claim, workspace }, listing !== undefined);
+    return managesEngine && group.purpose === "others"
+      ? { ...facts, ...OTHERS_BUILD_CACHE, otherUsers: facts.otherUsers }
+      : facts;
   });
-  return [...resources, ...caches];
+  const others = [...covered].map(([key, object]): ResourceFacts => {
+    const holders = holdersOf(object);
+    return {
+      ...factsOfOthers(object, sightings.get(key), records, now),
+      matchesKeep: isKept(object),
+      holders: holders.filter((holder) => holder !== undefined),
+      otherUsers: holders.includes(undefined) ? "some" : "none",
+    };
+  });
+  const slices = (managesEngine && records.measurement?.builderSlices || []).flatMap((slice) => {
+    const builder = listing?.containers.find(({ id, state }) => id === slice.containerId && state === "running");
+    return builder
+      ? [{ volume: slice.volume, facts: { ...factsOfSlice(slice, builder), matchesKeep: isKept(builder) } }]
+      : [];
+  });
+  // A builder's volume holds its slices, which are counted on their own.
+  const withoutSlices = (facts: ResourceFacts): ResourceFacts => {
+    const inside = slices.filter(({ volume }) => facts.kind === "volume" && volume === facts.name);
+    return inside.length === 0
+      ? facts
+      : { ...facts, bytes: Math.max(0, (facts.bytes ?? 0) - totalBytes(inside.map((one) => one.facts))) };
+  };
+  const all = [...[...resources, ...others].map(withoutSlices), ...caches, ...slices.map(({ facts }) => facts)];
+  return managesEngine ? all.map((facts) => ({ ...facts, watchedSince: records.watchedSince })) : all;
 }
 
 /** For each pinned volume, the time since which no manifest has listed its pin. Undefined while the pin is listed. */

@@ -1,82 +1,25 @@
 // What may go, and why. model/cache_or_data.ts says what is a cache, and store/claims.ts who still wants it.
 //
-// 1. Facts exist only for objects that are ours (inventory.ts), so nothing else can be planned.
+// 1. Facts exist only for what is ours or what `manage = "engine"` covers (inventory.ts), so nothing else can be planned.
 // 2. `protection` comes before every clock and every kind of pressure.
 // 3. Nothing goes while a container that stays still holds it.
 // 4. Carrying a plan out may skip an entry and never adds one, and proves each again first (store/remover.ts).
 import { MINUTE, SECOND } from "../../base/clock.ts";
-import type { CacheGround } from "../../model/cache_or_data.ts";
-import { isUsedWithoutLease, type Purpose, type Resource } from "../../model/resource.ts";
+import { isUsedWithoutLease } from "../../model/resource.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
-import { type BuildCachePurpose, traitsOf } from "../../model/traits.ts";
-import type { Abandonment, ClaimStatus } from "../../store/claims.ts";
+import { traitsOf } from "../../model/traits.ts";
 import type { RemoveReason } from "../../store/remover.ts";
+import type { ResourceFacts } from "./facts.ts";
 import { worthOf } from "./worth.ts";
 
-/** All that the plan may know of a resource or a group of build cache. Where it came from is left out on purpose. */
-export interface ResourceFacts {
-  readonly key: string;
-  readonly name: string;
-  readonly kind: Resource["kind"] | "build-cache";
-  readonly purpose: Purpose | BuildCachePurpose;
-  /** `kept` is data, which goes to the trash if it goes at all. */
-  readonly retention: "cache" | "kept" | "pinned";
-  /** Why it is a cache. */
-  readonly ground?: CacheGround;
-  /** Set if only deleted linked worktrees have a claim on it. */
-  readonly abandonment?: Abandonment;
-  /** The deletion of its worktree does not end it: it runs or restarts outside that worktree's own Compose project, or did. */
-  readonly outlives?: boolean;
-  /** An unnamed container that ran once in the foreground, with no terminal, and has exited. */
-  readonly isOneShot?: boolean;
-  /** A linked worktree's anonymous volume, whose service has a new one. */
-  readonly isReplaced?: boolean;
-  /** Until when no pass tries again to fit it in the trash. */
-  readonly unfitUntil?: number;
-  /** Until when the trash has a container that needs the image. Only pressure takes the image before that. */
-  readonly neededByTrashUntil?: number;
-  /** The directory of its latest user. */
-  readonly workspace: string;
-  readonly stack: string;
-  readonly machineWide: boolean;
-  readonly claim: ClaimStatus;
-  readonly lastUsedAt: number;
-  readonly quietUntil: number;
-  readonly leased: boolean;
-  /** Since when no manifest has had its pin. */
-  readonly unlistedAt?: number;
-  readonly running: boolean;
-  /** A sandbox whose services run. Its clocks apply, but pressure does not take it or what it holds. */
-  readonly serving?: boolean;
-  /** For build cache whose removal makes the engine forget other cache too, how much it would forget. */
-  readonly invalidatedBytes?: number;
-  /** A user's image that has no tag: a later build took it, or it never had one. */
-  readonly untagged?: "replaced" | "always";
-  /** Its removal was begun and not seen to end. */
-  readonly halfRemoved: boolean;
-  /** The keys of our containers and images that must go before it, in that order. */
-  readonly holders: readonly string[];
-  /** `unknown` when the engine could not be asked. */
-  readonly otherUsers: "none" | "some" | "unknown";
-  /** As last measured; null if unknown. */
-  readonly bytes: number | null;
-  /** How many files it has, where those were counted. */
-  readonly files?: number;
-  /** The object may have been written to since it was measured. */
-  readonly mayHaveGrown?: boolean;
-  /** How long it took to make, where that was measured. */
-  readonly costMs?: number;
-  /** Its Compose project. */
-  readonly project?: string;
-}
-
-export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running";
+export type Protection = "leased" | "pinned" | "in-use" | "unknown" | "kept-data" | "running" | "keep" | "young";
 export type KeepReason =
   | Protection
   | "one-shot"
   | "worktree-missing"
   | "older-build"
   | "quiet-period"
+  | "unwatched"
   | "warm"
   | "machine-scope"
   | "awaits-pressure";
@@ -99,15 +42,64 @@ const COSTLY_MS = 5 * SECOND;
 
 /** Why nothing may remove it now. Not knowing is such a reason. */
 function protection(facts: ResourceFacts, policy: Policy, now: number): Protection | undefined {
-  if (facts.leased) return "leased";
+  if (facts.leased || facts.isInOpenWrap) return "leased";
   if (facts.retention === "pinned") return "pinned";
+  if (facts.matchesKeep) return "keep";
   if (facts.otherUsers !== "none") return facts.otherUsers === "some" ? "in-use" : "unknown";
   if (facts.retention === "kept" && now < (facts.unfitUntil ?? 0)) return "kept-data";
-  if (facts.claim === "done") return undefined;
+  if (facts.claim === "done" || isOverdue(facts, policy, now)) return undefined;
+  if (facts.others && facts.running) return "running";
   const { standsForData, runsUsersProgram } = traitsOf(facts);
   if (standsForData || (facts.retention === "kept" && !isBoundForTrash(facts))) return "kept-data";
   const isAwaited = facts.claim !== "gone" || now < awaitedUntil(facts, policy);
   if (runsUsersProgram && facts.running && isAwaited) return "running";
+  if (now < youngUntil(facts, policy)) return "young";
+}
+
+/** Under `manage = "engine"`, a job may come back within `min_age` to what it has made or used, through bosn or not. */
+function youngUntil(facts: ResourceFacts, policy: Policy): number {
+  const isOfJob = facts.others !== undefined || isUsedWithoutLease(facts) || traitsOf(facts).expiry === "as-pull";
+  const applies = policy.manage === "engine" && isOfJob && facts.retention === "cache" && !facts.halfRemoved;
+  return applies ? facts.lastUsedAt + policy.min_age * SECOND : 0;
+}
+
+/** Until when a job that began during the last gap in the engine's events may still be running. */
+function unwatchedUntil({ watchedSince }: ResourceFacts, policy: Policy, now: number): number {
+  return (watchedSince ?? now) + policy.min_age * SECOND;
+}
+
+function isUnwatched(facts: ResourceFacts, policy: Policy, now: number): boolean {
+  return facts.others !== undefined && now < unwatchedUntil(facts, policy, now);
+}
+
+/** Whether it is a container that has run for longer than any job should. */
+function isOverdue(facts: ResourceFacts, policy: Policy, now: number): boolean {
+  const { manage, max_container_age: limit, min_age } = policy;
+  return manage === "engine" && limit > 0 &&
+    now >= (facts.runningSince ?? Infinity) + Math.max(limit, min_age) * SECOND &&
+    now >= unwatchedUntil(facts, policy, now);
+}
+
+/** The policy key that says how long each kind of others' objects may go unused. */
+const OTHERS_CLOCKS = {
+  "container": "container_remove",
+  "network": "container_remove",
+  "volume": "warm_volume_ttl",
+  "build-cache": "warm_volume_ttl",
+  "image": "pulled_image_ttl",
+} as const;
+
+/** The verdict on something of others that nothing protects. Its use before bosn first saw it is unknown. */
+function decideOnOthers(facts: ResourceFacts, firstSeenAt: number, policy: Policy, now: number): Verdict {
+  if (isUnwatched(facts, policy, now)) {
+    return { action: "keep", reason: "unwatched", until: unwatchedUntil(facts, policy, now) };
+  }
+  if (facts.invalidatedBytes !== undefined) return { action: "keep", reason: "warm" };
+  const clock = facts.others?.isLeftover ? "container_remove" : OTHERS_CLOCKS[facts.kind];
+  // Docker has addresses for only 31 networks, and no ceiling would notice that.
+  const seconds = facts.kind === "network" ? policy.min_age : policy[clock];
+  const until = Math.max(facts.lastUsedAt, firstSeenAt) + seconds * SECOND;
+  return now >= until ? { action: "remove", reason: "idle" } : { action: "keep", reason: "warm", until };
 }
 
 /** The data that goes to the trash with no `done`. */
@@ -143,7 +135,7 @@ export function pinLapsesAt({ unlistedAt }: Pick<ResourceFacts, "unlistedAt">, p
 /** Whether a Docker client's prune may take it. `users` are all the workspaces that have used it. */
 export function yieldsToPrune(facts: ResourceFacts, users: readonly string[], workspace: string): boolean {
   const { retention, leased, otherUsers, running, holders } = facts;
-  const isCache = retention === "cache" && traitsOf(facts).isPrunable === true;
+  const isCache = retention === "cache" && traitsOf(facts).isPrunable === true && !facts.matchesKeep;
   // Nobody can come back to these by name, so a prune sends them to the trash.
   const isNameless = retention === "kept" && (isClientsAnonymousVolume(facts) || facts.isOneShot === true);
   const isIdle = !leased && otherUsers === "none" && !running && holders.length === 0 &&
@@ -182,7 +174,10 @@ export function decide(facts: ResourceFacts, policy: Policy, now: number, surplu
   if (protectedBy === "pinned" && now >= (pinLapsesAt(facts, policy) ?? Infinity)) {
     return { action: "keep", reason: "kept-data" };
   }
+  if (protectedBy === "young") return { action: "keep", reason: protectedBy, until: youngUntil(facts, policy) };
   if (protectedBy) return { action: "keep", reason: protectedBy };
+  if (isOverdue(facts, policy, now)) return remove("overdue");
+  if (facts.others) return decideOnOthers(facts, facts.others.firstSeenAt, policy, now);
   if (facts.retention === "kept") return decideOnData(facts, policy, now);
 
   const { neededByTrashUntil = 0 } = facts;
@@ -243,7 +238,8 @@ export type Tier = typeof TIERS[number];
 
 function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: number): Tier {
   const { expiry, isSpent, isOthers, isAnonymous } = traitsOf(facts);
-  if (verdict.reason === "quiet-period") return "quiet";
+  if (verdict.reason === "quiet-period" || verdict.reason === "unwatched") return "quiet";
+  if (facts.others) return facts.others.isLeftover || verdict.action === "remove" ? "expired" : "warm";
   if (verdict.reason === "awaits-pressure") {
     // Removing this cache invalidates other cache, so it ranks low only if it is larger than what would be lost.
     const isJunk = isSpent || facts.claim !== "active";
@@ -265,6 +261,8 @@ function tierOf(facts: ResourceFacts, verdict: Verdict, policy: Policy, now: num
 }
 
 function yieldsToPressure(facts: ResourceFacts, policy: Policy, now: number): boolean {
+  // Under `manage = "engine"`, `min_age` takes the place of both graces.
+  if (policy.manage === "engine") return !protection(facts, policy, now) && !facts.serving;
   if (isUsedWithoutLease(facts) && facts.claim === "active" && now < facts.lastUsedAt + CLIENT_GRACE_MS) {
     return false;
   }
@@ -318,7 +316,10 @@ export function plan(inventory: readonly ResourceFacts[], policy: Policy, now: n
     const allKnown = holders.length === facts.holders.length;
     const free = allKnown && holders.every((holder) => verdictOn(holder).action === "remove");
     const idleMs = Math.max(0, now - facts.lastUsedAt);
-    const step = { facts, holders, idleMs, tier: tierOf(facts, verdict, policy, now), worth: worthOf(facts, idleMs) };
+    const tier = holders.some((holder) => isUnwatched(holder, policy, now))
+      ? "quiet"
+      : tierOf(facts, verdict, policy, now);
+    const step = { facts, holders, idleMs, tier, worth: worthOf(facts, idleMs) };
     verdicts.set(facts.key, verdict.action === "remove" && !free ? { action: "keep", reason: "in-use" } : verdict);
 
     if (verdict.action === "remove" && free) due.push({ ...step, reason: verdict.reason });

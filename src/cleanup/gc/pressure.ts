@@ -6,7 +6,8 @@ import { traitsOf } from "../../model/traits.ts";
 import { spaceLimits } from "../../config/policy/policy.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { DiskSpace, Space } from "../../store/registry/measurement.ts";
-import { isBoundForTrash, type ResourceFacts, type Step, type Tier, TIERS } from "./plan.ts";
+import { isBoundForTrash, type Step, type Tier, TIERS } from "./plan.ts";
+import type { ResourceFacts } from "./facts.ts";
 
 export interface Usage {
   readonly count: number;
@@ -48,7 +49,7 @@ export function isCounted(facts: ResourceFacts): boolean {
 export function dataIn(inventory: readonly ResourceFacts[]): ResourceFacts[] {
   const stays = (facts: ResourceFacts): boolean => {
     const { retention, claim, running } = facts;
-    if (retention === "pinned") return true;
+    if (retention === "pinned" || facts.matchesKeep || (facts.others && running)) return true;
     if (claim === "done") return false;
     return retention === "kept"
       ? !isBoundForTrash(facts)
@@ -157,6 +158,7 @@ export function relieves(
   if (pressure.reserve) return true;
   if (pressure.bytes && upTo("young-machine", step)) return true;
   if (pressure.nearCeiling && step.tier === "gone" && facts.claim === "gone") return true;
+  if (pressure.nearCeiling && step.tier === "expired" && facts.others) return true;
   if (pressure.floor && (facts.purpose === "sandbox" || (floorRestorable && upTo("old-machine", step)))) return true;
   // A costly cache outlives the usual time only while there is room to spare.
   const isOverdue = step.tier === "warm" && (facts.purpose === "volume" || facts.purpose === "pack") &&

@@ -2,7 +2,8 @@
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { Space } from "../../store/registry/measurement.ts";
 import type { RemoveReason } from "../../store/remover.ts";
-import { type Plan, reasonFor, type ResourceFacts, type Step } from "./plan.ts";
+import { type Plan, reasonFor, type Step } from "./plan.ts";
+import type { ResourceFacts } from "./facts.ts";
 import {
   afterFreeing,
   canRestoreFloor,

@@ -6,7 +6,7 @@ import { eachAnswered } from "../disk/each_answered.ts";
 import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_records.ts";
 import type { Engine } from "../../engine/engine.ts";
 import { isBuiltFromDockerfile } from "../../engine/image_transfer.ts";
-import { readImageCreation } from "../../engine/inventory_usage.ts";
+import { readImageChange, readImageCreation } from "../../engine/inventory_usage.ts";
 import { nameOf } from "../../engine/objects.ts";
 import { shortName } from "../../model/names.ts";
 import type { ObjectKind } from "../../model/resource.ts";
@@ -22,7 +22,7 @@ import type { ResourceStore } from "../../store/store.ts";
 import type { Disposal, TrashWishes } from "../../store/trash/trash.ts";
 import type { WorkspaceFiles } from "../../store/workspace_files.ts";
 import { BUILD_CACHE, cacheToClean, type CleanPlan, type CleanRequest, planClean, type Removal } from "./clean_plan.ts";
-import { type Contents, readContents } from "./engine_contents.ts";
+import { type Contents, readContents, withSeenUses } from "./engine_contents.ts";
 import { groupContents, type Member } from "./groups.ts";
 
 export interface Cleaned {
@@ -89,9 +89,24 @@ async function isData(
   return classifier.groundOfForeign(object, { unservedAt }, "pulled") === undefined;
 }
 
+/** An image that was built long ago and tagged yesterday is not old. */
+async function withTagTimes({ api }: Engine, contents: Contents): Promise<Contents> {
+  const changedAt = new Map<string, number>();
+  await eachAnswered(
+    contents.listing.images,
+    async ({ id }) => void changedAt.set(id, await readImageChange(api, id) ?? 0),
+  );
+  const items = contents.items.map((item) => ({
+    ...item,
+    lastUsedAt: Math.max(item.lastUsedAt ?? 0, changedAt.get(item.object.id) ?? 0) || null,
+  }));
+  return { ...contents, items };
+}
+
 async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
   const { engine, registry, files, host, cwd, policy, progress } = source;
-  const contents = await readContents(engine, host, progress);
+  const seen = withSeenUses(await readContents(engine, host, progress), registry);
+  const contents = request.idleSince === undefined ? seen : await withTagTimes(engine, seen);
   const isPinned = registry && pinCheck(registry, files);
   const plan = planClean(groupContents(contents, registry, cwd), request, ({ row }) => {
     if (!registry || !row) return undefined;
@@ -105,7 +120,8 @@ async function prepare(source: CleanSource, request: CleanRequest): Promise<Prep
   await eachAnswered(dated ? contents.listing.images : [], async (image) => {
     images.push({ createdAt: await readImageCreation(engine.api, image.id) ?? 0, goes: going.has(image) });
   });
-  const idleSince = request.names.includes(BUILD_CACHE) ? Infinity : Date.now() - policy.warm_volume_ttl * SECOND;
+  const usualIdleSince = request.names.length > 0 ? -Infinity : Date.now() - policy.warm_volume_ttl * SECOND;
+  const idleSince = request.idleSince ?? (request.names.includes(BUILD_CACHE) ? Infinity : usualIdleSince);
   // Ours has clocks of its own.
   const ours = registry && idleSince < Infinity ? readLedger(registry.database).claims : undefined;
   const records = contents.cacheRecords.map((record) => ours?.has(record.id) ? { ...record, inUse: true } : record);

@@ -3,6 +3,7 @@
 import { HOUR } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
+import { isBosnsOwn } from "../../model/labels.ts";
 import { reach } from "../buildcache/graph.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
 import { type EngineObject, isRunning, nameOf } from "../../engine/objects.ts";
@@ -15,6 +16,8 @@ export const BUILD_CACHE = "build-cache";
 export interface CleanRequest {
   readonly orphans: boolean;
   readonly names: readonly string[];
+  /** From `--older-than`: unused images, stopped containers and build cache go if their last use was before this. */
+  readonly idleSince?: number;
 }
 
 export interface Removal {
@@ -75,7 +78,7 @@ function hasFixedName({ object: { kind, id }, row }: Member, project: string): b
 /** Decides what `clean` takes, and why the rest stays. `isProtected` says why one of ours must stay. */
 export function planClean(
   groups: readonly Group[],
-  { orphans, names }: CleanRequest,
+  { orphans, names, idleSince }: CleanRequest,
   isProtected: (member: Member) => string | undefined,
 ): CleanPlan {
   const wanted = new Map<Member, { reason: string; asked: boolean }>();
@@ -84,8 +87,15 @@ export function planClean(
     members.forEach((member) => wanted.set(member, { reason, asked }));
   const all = groups.flatMap(({ members }) => members);
 
+  const isOld = ({ lastUsedAt }: Member): boolean => idleSince === undefined || (lastUsedAt ?? 0) < idleSince;
+  const takesLeftovers = names.length === 0 || orphans;
   // Ours and another bosn's have clocks of their own.
-  const unowned = all.filter(({ row, isAnothers }) => !row && !isAnothers);
+  const unowned = all.filter((member) => takesLeftovers && !member.row && !member.isAnothers && isOld(member));
+  const mayAge = ({ object, isAnothers }: Member): boolean =>
+    !isAnothers && (object.kind === "image" || object.kind === "container") && !isBosnsOwn(object);
+  if (idleSince !== undefined && takesLeftovers) {
+    want(all.filter((member) => mayAge(member) && isOld(member)), "old", false);
+  }
   want(unowned.filter(({ object }) => object.kind === "image" && object.names.length === 0), "dangling", false);
   want(unowned.filter(({ object }) => object.kind === "network"), "unused", false);
   for (const { kind, name, members, running, directoryState, namesake } of orphans ? groups : []) {

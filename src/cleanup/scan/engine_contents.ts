@@ -3,6 +3,8 @@ import { SECOND } from "../../base/clock.ts";
 import { ignoring } from "../../base/errors.ts";
 import { totalBytes } from "../../base/units.ts";
 import { waitAtMost } from "../../base/wait_at_most.ts";
+import { sightingKey } from "../../store/outside/listing_uses.ts";
+import { Registry } from "../../store/registry/registry.ts";
 import { isBaseRecord } from "../buildcache/buildkit/step_text.ts";
 import { walkLocally } from "../disk/allocated.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
@@ -114,4 +116,18 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
     roomOf,
     logsComplete,
   };
+}
+
+/** Adds the uses that the daemon has seen, which the engine itself does not remember. */
+export function withSeenUses(contents: Contents, registry: Registry | undefined): Contents {
+  if (!registry) return contents;
+  const seen = new Map([
+    ...registry.sightings.all().map(({ key, lastUsedAt }) => [key, lastUsedAt] as const),
+    ...registry.resources.all().map(({ kind, engineId, lastUsedAt }) => [`${kind}:${engineId}`, lastUsedAt] as const),
+  ]);
+  const items = contents.items.map((item) => ({
+    ...item,
+    lastUsedAt: Math.max(item.lastUsedAt ?? 0, seen.get(sightingKey(item.object)) ?? 0) || null,
+  }));
+  return { ...contents, items };
 }

@@ -9,11 +9,12 @@ import { type Engine, readEngineInfo } from "../../engine/engine.ts";
 import { exists } from "../../base/platform/files.ts";
 import type { StatePaths } from "../../base/platform/state_paths.ts";
 import type { ResolvedPolicy } from "../../config/policy/policy.ts";
+import { shortName } from "../../model/names.ts";
 import { NEXT_MAINTENANCE, type Registry, verifyDatabase } from "../../store/registry/registry.ts";
 import { scopeName } from "../../store/scope/scope_name.ts";
 import type { Reader } from "../../daemon/views/reader.ts";
 import { targetHere } from "../../daemon/views/sandboxes.ts";
-import { survey } from "../../daemon/views/status.ts";
+import { type StatusView, survey } from "../../daemon/views/status.ts";
 import { autostartFinding } from "../autostart.ts";
 import type { Call } from "../call.ts";
 import { dial } from "../client.ts";
@@ -78,6 +79,7 @@ export async function runChecks(call: Call): Promise<Finding[]> {
     const managed = total.count === 0 ? "nothing" : sizeOf(total);
     const cost = `${managed} in ${plural(count, "resource")}; ${formatBytes(disk?.freeBytes ?? null)} free`;
     findings.push(finding("disk", advisories.length > 0 ? "warn" : "ok", [cost, ...advisories].join("\n")));
+    if (policy.values.manage === "engine") findings.push(manageFinding(seen.view));
   }
   if (engine && !findings.some(({ check, level }) => check === "registry" && level === "fail")) {
     await attempt(
@@ -86,6 +88,18 @@ export async function runChecks(call: Call): Promise<Finding[]> {
     );
   }
   return findings;
+}
+
+/** Kept data shows that someone works on this host, and their other objects may be precious too. */
+function manageFinding({ resources, trash }: StatusView): Finding {
+  const kept = resources.filter(({ reason, isMarker }) => !isMarker && (reason === "kept-data" || reason === "pinned"));
+  if (kept.length + trash.snapshots.count === 0) {
+    return finding("manage", "ok", "the whole engine, beside no kept data");
+  }
+  const example = kept[0] ? shortName(kept[0].name) : "a snapshot";
+  const detail = `manage = "engine" deletes anyone's unused images, containers and anonymous volumes for good, ` +
+    `yet this host keeps data, such as ${example}.\nUnless nothing here is precious, take that line out of the policy.`;
+  return finding("manage", "warn", detail);
 }
 
 function requireWritable({ root, database }: StatePaths): void {

@@ -1,5 +1,5 @@
 // Where each system keeps its launcher, and the commands that turn it on and off.
-import { decode, encode } from "../../base/text.ts";
+import { decode, encode, shellWord } from "../../base/text.ts";
 import { below, homeDirectory, type Host } from "../../base/platform/host.ts";
 import {
   AGENT_LABEL,
@@ -64,6 +64,28 @@ function systemd(host: Host): Autostart {
     remedy: (launch) =>
       "Run it from a login session with systemd; WSL needs `systemd=true` under `[boot]` in /etc/wsl.conf. " +
       `Without systemd, add this line with \`crontab -e\`: ${crontabLine(launch)}`,
+  };
+}
+
+/** `BOSN_SYSTEM_ROOT` moves the system's files, for building a machine image and for tests. */
+export function systemRoot({ env }: Host): string {
+  return env.BOSN_SYSTEM_ROOT?.replace(/\/$/, "") ?? "";
+}
+
+export function systemUnitPath(host: Host): string {
+  return `${systemRoot(host)}/etc/systemd/system/bosn.service`;
+}
+
+/** The service of a CI host, which stays up. */
+export function systemService(host: Host): Autostart {
+  const systemctl = (...args: string[]): Step => ({ argv: ["systemctl", ...args] });
+  return {
+    files: [{ path: systemUnitPath(host), content: (launch) => encode(systemdService(launch, "system")) }],
+    replaces: [],
+    enable: [systemctl("daemon-reload"), systemctl("enable", "bosn.service"), systemctl("restart", "bosn.service")],
+    disable: [systemctl("disable", "--now", "bosn.service")],
+    remedy: ({ argv }) =>
+      `Without systemd, have your service manager keep this running: ${argv.map(shellWord).join(" ")}`,
   };
 }
 

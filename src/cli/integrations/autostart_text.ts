@@ -37,13 +37,22 @@ function unitWord(text: string): string {
   return `"${escapeControls(text.replace(/["\\]/g, "\\$&").replaceAll("%", "%%"))}"`;
 }
 
-export function systemdService(launch: Launch): string {
+const STAYS_UP = `Restart=always
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+/** A user's service is started by a timer, and retires when idle. The system's stays up. */
+export function systemdService(launch: Launch, manager: "user" | "system" = "user"): string {
+  const order = manager === "system" ? "After=docker.service\nStartLimitIntervalSec=0\n" : "";
   // systemd refuses a program whose own path has a quote or a backslash, but takes any argument.
   const words = ['exec "$@"', "bosn", ...launch.argv].map((word) => unitWord(word).replaceAll("$", () => "$$"));
   return `# ${stamp(launch)}
 [Unit]
 Description=bosn daemon
-
+${order}
 [Service]
 Type=simple
 SyslogIdentifier=bosn
@@ -52,7 +61,7 @@ KillMode=process
 LimitNOFILE=${OPEN_FILES_WANTED}
 ${Object.entries(launch.env).map(([name, value]) => `Environment=${unitWord(`${name}=${value}`)}`).join("\n")}
 ExecStart=/bin/sh -c ${words.join(" ")}
-`;
+${manager === "system" ? STAYS_UP : ""}`;
 }
 
 export function systemdTimer(): string {

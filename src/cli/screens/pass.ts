@@ -32,6 +32,7 @@ export function passFields(report: PassReport, applied: boolean): object {
     expired_archives: report.expiredArchives,
     freed_bytes: totalBytes(removed),
     waiting_cache_bytes: report.waitingBytes,
+    others_covered: report.others,
     errors,
     advisories,
   };
@@ -81,7 +82,11 @@ export function removalLines(report: PassReport, applied: boolean, home: string)
       : `Would remove ${objects}, and free ${size}.`,
     ...shown.flatMap((
       [workspace, group],
-    ) => [fitted(oneLine(shortPath(workspace, home)), 80) || "no project", ...projectLines(group)]),
+    ) => [
+      fitted(oneLine(shortPath(workspace, home)), 80) ||
+      (group.some(({ others }) => others) ? "made outside bosn" : "no project"),
+      ...projectLines(group),
+    ]),
     ...rest.length > 0
       ? [`and ${formatBytes(totalBytes(rest.flatMap(([, group]) => group)))} of ${rest.length} more projects`]
       : [],
@@ -105,6 +110,13 @@ export function passText(report: PassReport, applied: boolean, home: string): st
       ]
       : [],
     ...abridged(archives, CACHES_SHOWN, ""),
+    ...!applied && report.others.count > 0
+      ? wrapped(
+        `manage = "engine" covers ${plural(report.others.count, "object")} of others', ${
+          formatBytes(report.others.bytes)
+        }. Each can go once it has been unused for min_age.`,
+      )
+      : [],
     `${plural(kept, "object")} kept.${applied || !isDue ? "" : " This was a dry run: add --apply."}`,
   ].join("\n");
 }

@@ -12,6 +12,10 @@ export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief
   "unknown": ["unknown", "the engine could not say whether it is in use"],
   "running": ["running", "it is a running container that was used recently, or that came through the door"],
   "kept-data": ["kept data", "it may hold data, so it stays until you remove it or run `bosn done --data`"],
+  "keep": ["on the keep list", "a pattern under `keep` in the policy matches it"],
+  "young": ["just used", "it was made or used within min_age, so a job may still need it"],
+  "unwatched": ["use unknown", "bosn has seen the engine's events for less than min_age, so a job may still need it"],
+  "overdue": ["ran too long", "it had run for longer than max_container_age"],
   "one-shot": ["ran once", "it is an unnamed container that ran once, and goes to the trash when its time is up"],
   "worktree-missing": [
     "worktree missing",

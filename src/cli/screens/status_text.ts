@@ -52,7 +52,13 @@ function labelled(label: string, text: string): string[] {
 
 function health(status: StatusView, policy: Policy): string[] {
   const { count, total, measured, now, disk, hostDisk, pressure, engineFault } = status;
-  const isShort = pressure.reserve ? "Nearly full" : pressure.floor ? "Short of room" : "Fine";
+  const isShort = pressure.reserve
+    ? "Nearly full"
+    : pressure.floor
+    ? "Short of room"
+    : status.othersFillDisk
+    ? "Unbounded"
+    : "Fine";
   const space = ({ freeBytes, totalBytes, floor }: NonNullable<typeof hostDisk>): string =>
     `${formatBytes(freeBytes)} free of ${formatBytes(totalBytes)}.${
       floor > 0 ? ` Eviction starts below ${formatBytes(floor)}.` : ""
@@ -78,7 +84,8 @@ function health(status: StatusView, policy: Policy): string[] {
   ];
 }
 
-function projectOf({ shared, workspace }: ResourceView, { gone }: StatusView, home: string): string {
+function projectOf({ shared, workspace, isOthers }: ResourceView, { gone }: StatusView, home: string): string {
+  if (isOthers) return "made outside bosn";
   if (shared || !workspace) return "shared by all projects";
   return `${shortPath(workspace, home)}${gone.includes(workspace) ? " (gone)" : ""}`;
 }

@@ -1,7 +1,7 @@
-import { systemClock } from "../../base/clock.ts";
+import { SECOND, systemClock } from "../../base/clock.ts";
 import { hasCode } from "../../base/errors.ts";
 import { oneLine, plural, shellWord } from "../../base/text.ts";
-import { formatBytes, totalBytes } from "../../base/units.ts";
+import { formatBytes, parseSeconds, totalBytes } from "../../base/units.ts";
 import { isStillServed } from "../../engine/image_transfer.ts";
 import { Database } from "../../store/registry/database.ts";
 import { migrate } from "../../store/registry/migrations.ts";
@@ -12,7 +12,8 @@ import { FILE_ARCHIVER } from "../../store/trash/archiver.ts";
 import { HelperAccess } from "../../store/volumes/access.ts";
 import { lookAtWorkspaces } from "../../store/workspace_files.ts";
 import { applyClean, type Cleaned, type CleanReport, type CleanSource, planOnly } from "../../cleanup/scan/clean.ts";
-import type { CleanRequest } from "../../cleanup/scan/clean_plan.ts";
+import { BUILD_CACHE, type CleanRequest } from "../../cleanup/scan/clean_plan.ts";
+import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
 import { abridged, table, warn } from "../output.ts";
@@ -20,11 +21,16 @@ import { disposalFields, disposalLines } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
 
 const ROWS_SHOWN = 30;
-const USUAL_REASONS = ["dangling", "unused", "anonymous"];
+const USUAL_REASONS = ["dangling", "unused", "anonymous", "old"];
 
 export async function main(call: Call): Promise<number> {
   const apply = call.has("apply");
-  const request = { orphans: call.has("orphans"), names: [...call.positionals], noTrash: call.has("no-trash") };
+  const request = {
+    orphans: call.has("orphans"),
+    names: [...call.positionals],
+    idleSince: idleSinceOf(call),
+    noTrash: call.has("no-trash"),
+  };
   const report = apply
     ? await askDaemon(call, { verb: "clean", caller: call.caller, ...request })
       .catch((error) => hasCode(error, "state.unwritable") ? withoutState(call, request) : Promise.reject(error))
@@ -34,6 +40,20 @@ export async function main(call: Call): Promise<number> {
     { dry_run: !apply, removed, skipped, trash: disposalFields(disposals), freed_bytes: totalBytes(removed) },
     () => cleanText(call, report, apply, request.noTrash),
   );
+}
+
+function idleSinceOf(call: Call): number | undefined {
+  const text = call.value("older-than");
+  if (text === undefined) return undefined;
+  // A bare 7 would be seconds, where its writer meant days.
+  const seconds = /[a-z]/i.test(text) ? parseSeconds(text) : undefined;
+  if (seconds === undefined) {
+    throw usageError(`--older-than needs a time with its unit, such as 7d, not "${text}".`, call.verb);
+  }
+  if (call.positionals.some((name) => name !== BUILD_CACHE)) {
+    throw usageError("--older-than chooses by age, so it cannot go with names.", call.verb);
+  }
+  return Date.now() - seconds * SECOND;
 }
 
 async function withSource<T>(call: Call, work: (source: CleanSource) => Promise<T>): Promise<T> {
@@ -112,6 +132,7 @@ function cleanText(
     "bosn",
     "clean",
     ...call.has("orphans") ? ["--orphans"] : [],
+    ...call.values("older-than").slice(-1).flatMap((age) => ["--older-than", age]),
     ...call.positionals,
     ...noTrash ? ["--no-trash"] : [],
   ];

@@ -68,19 +68,21 @@ async function start(call: Call): Promise<number> {
     load<typeof import("../../daemon/serve.ts")>("daemon/serve.ts"),
     load<typeof import("../../config/policy/policy.ts")>("config/policy/policy.ts"),
   ]);
+  const isFromLauncher = spawnedBy === "autostart" || spawnedBy === "system";
+  if (spawnedBy === "system") (await load<typeof import("../ci_host.ts")>("cli/ci_host.ts")).requireSafeForRoot(call);
   const served = serve({
     paths,
     host,
     port: portOf(call),
     policyPath: call.absolute(policyPath(host)),
     // A variable on the command that happened to start the daemon holds for that command alone.
-    overrides: spawnedBy === undefined || spawnedBy === "autostart" || spawnedBy === "daemon" ? call.overrides : [],
-    isFromLauncher: spawnedBy === "autostart",
+    overrides: spawnedBy === undefined || isFromLauncher || spawnedBy === "daemon" ? call.overrides : [],
+    isFromLauncher,
     // These two are about to decide for themselves what goes.
     catchUp: spawnedBy !== "gc" && spawnedBy !== "clean",
   }, () => spawnedBy ? print("ready") : warn(`serving ${paths.root}; the log is ${paths.log}`));
   // The autostart timer fires whether or not a command has started a daemon already.
-  await (spawnedBy === "autostart" ? served.catch(ignoring("daemon.running")) : served);
+  await (isFromLauncher ? served.catch(ignoring("daemon.running")) : served);
   return 0;
 }
 

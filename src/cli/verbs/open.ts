@@ -30,7 +30,14 @@ export async function main(call: Call): Promise<number> {
 function openInBrowser({ os, env }: Host, url: string): true {
   const program = env.BROWSER || { darwin: "open", linux: "xdg-open", windows: "explorer" }[os];
   // A browser that started in this checkout would reach it at plain `localhost` for as long as it runs.
-  const options = { cwd: "/", detached: true, stdin: "null", stdout: "null", stderr: "null" } as const;
+  const options = {
+    cwd: "/",
+    env: { PWD: "/" },
+    detached: true,
+    stdin: "null",
+    stdout: "null",
+    stderr: "null",
+  } as const;
   new Deno.Command(program, { args: [url], ...options }).spawn().unref();
   return true;
 }

@@ -1,15 +1,21 @@
+import { dial } from "../client.ts";
+import { SECOND } from "../../base/clock.ts";
+import { exists } from "../../base/platform/files.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
+import { readMetrics } from "../../daemon/views/metrics.ts";
 import { scopeHere } from "../../daemon/views/sandboxes.ts";
 import { survey } from "../../daemon/views/status.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { systemUnitPath } from "../integrations/autostart.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 import { sandboxFields, scopeLine } from "../screens/sandboxes.ts";
 import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
-import { statusMetrics } from "../screens/status_metrics.ts";
 import { statusText } from "../screens/status_text.ts";
 import { openReader } from "../views.ts";
+
+const DAEMON_WITHIN_MS = 2 * SECOND;
 
 export async function main(call: Call): Promise<number> {
   if (call.has("prometheus") && (call.has("json") || call.has("history"))) {
@@ -26,10 +32,15 @@ export async function main(call: Call): Promise<number> {
     }));
     return call.report({ history }, () => historyChart(samples, policy.values.shared_cache_ceiling, Date.now()));
   }
+  if (call.has("prometheus")) {
+    using daemon = await dial(call.paths, DAEMON_WITHIN_MS).catch(() => undefined);
+    const metrics = await readMetrics(call, policy.values, daemon !== undefined);
+    return call.report({}, () => metrics);
+  }
   const seen = reader.registry && await survey(reader, reader.registry, policy.values);
   const status = seen?.view;
   const here = scopeHere(reader, seen?.listing);
-  if (call.has("prometheus")) return call.report({}, () => statusMetrics(status, policy.values));
+
   const scope = here ? { ...sandboxFields(here.summary), image: here.image, mounts: here.mounts } : null;
   if (status) {
     return call.report(
@@ -45,6 +56,10 @@ export async function main(call: Call): Promise<number> {
   }
   return call.report(
     { registered: 0, storage: "not initialized", config: configFields(policy), scope },
-    () => `Nothing is registered in ${call.paths.root} yet. \`bosn scan\` shows what the engine stores.`,
+    () =>
+      `Nothing is registered in ${call.paths.root} yet. \`bosn scan\` shows what the engine stores.` +
+      (call.host.uid !== 0 && exists(systemUnitPath(call.host))
+        ? "\nThis host's own daemon runs as root: use `sudo bosn status`."
+        : ""),
   );
 }

@@ -50,6 +50,7 @@ export function resolvePolicy(
     if (from === "flag") set(key, text, "flag", `--${flagOf(key)}`);
     else set(key, text, variableOf(key), variableOf(key));
   }
+  if (origins.build_cache === "default" && values.manage === "engine") Object.assign(values, { build_cache: "all" });
   if (origins.costly_cache_ttl === "default" && origins.warm_volume_ttl !== "default") {
     return { values: { ...values, costly_cache_ttl: values.warm_volume_ttl }, origins };
   }
@@ -77,7 +78,9 @@ interface Quantity {
 }
 
 const SIZE_REMEDY = 'a whole number of bytes, or a size with its unit, such as "20GiB" or "1.5GB"';
-const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths" | "switch">, Quantity>> = {
+const QUANTITIES: Readonly<
+  Record<Exclude<Extract<PolicyForm, string>, "path" | "paths" | "patterns" | "switch">, Quantity>
+> = {
   duration: {
     parse: parseSeconds,
     accepts: (amount) => amount > 0,
@@ -108,6 +111,8 @@ const QUANTITIES: Readonly<Record<Exclude<Extract<PolicyForm, string>, "paths" |
 function parseValue(form: PolicyForm, written: unknown, place: string): number | string | boolean | string[] {
   if (form === "switch") return parseValue(["true", "false"], String(written), place) === "true";
   if (form === "paths") return parsePaths(written, place);
+  if (form === "path") return written === "" ? "" : parsePaths([written], place).join();
+  if (form === "patterns") return parsePatterns(written, place);
   const text = ["string", "number", "bigint"].includes(typeof written) ? String(written) : undefined;
   const refuse = (remedy: string): BosnError =>
     new BosnError(
@@ -124,6 +129,19 @@ function parseValue(form: PolicyForm, written: unknown, place: string): number |
   const amount = text === undefined ? undefined : parse(text);
   if (amount !== undefined && accepts(amount)) return amount;
   throw refuse(disambiguation(text ?? "", form.startsWith("duration") ? "time" : "other") ?? `Write ${remedy}.`);
+}
+
+/** In a variable or a flag, commas separate them. No name has a comma or a space. */
+function parsePatterns(written: unknown, place: string): string[] {
+  return [written].flat().flatMap((pattern) => {
+    const parts = typeof pattern === "string"
+      ? pattern.split(",").map((part) => part.trim()).filter(Boolean)
+      : undefined;
+    if (parts?.every((part) => part.startsWith("label:") || /^[\w*./:@-]+$/.test(part))) return parts;
+    const shown = typeof pattern === "string" ? `"${pattern}"` : "that kind of value";
+    const remedy = 'List names in which only * is special, as in ["postgres:*", "runner-*", "label:keep"].';
+    throw new BosnError(FORMAT.code, `${place} cannot hold ${shown}.`, remedy);
+  });
 }
 
 /** In a variable or a flag, commas separate them. */

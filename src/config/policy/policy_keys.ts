@@ -5,7 +5,9 @@ import { GIB } from "../../base/units.ts";
 export type PolicyForm =
   | "duration"
   | "duration or zero"
+  | "path"
   | "paths"
+  | "patterns"
   | "switch"
   | "size"
   | "size or zero"
@@ -34,6 +36,12 @@ export const POLICY_SETTINGS = {
   /** Null means that it follows from the size of the disk. The same goes for the reserve and the trash. */
   free_space_floor: { form: "size or zero", default: null },
   free_space_reserve: { form: "size or zero", default: null },
+  manage: { form: ["own", "engine"], default: "own" },
+  keep: { form: "patterns", default: [] },
+  min_age: { form: "duration", default: HOUR_SECONDS },
+  max_container_age: { form: "duration or zero", default: 0 },
+  metrics_file: { form: "path", default: "" },
+  /** Follows `manage`, if the policy sets only that key. */
   build_cache: { form: ["owned", "off", "all"], default: "owned" },
   door_data: { form: ["auto", "cache", "keep"], default: "auto" },
   door_removals: { form: ["any", "own"], default: "any" },
@@ -63,7 +71,8 @@ export const POLICY_KEYS = Object.keys(POLICY_SETTINGS) as readonly PolicyKey[];
 
 type ValueOf<S> = S extends { form: readonly (infer Word)[] } ? Word
   : S extends { form: "switch" } ? boolean
-  : S extends { form: "paths" } ? readonly string[]
+  : S extends { form: "paths" | "patterns" } ? readonly string[]
+  : S extends { form: "path" } ? string
   : S extends { default: null } ? number | null
   : number;
 export type Policy = { readonly [Key in PolicyKey]: ValueOf<typeof POLICY_SETTINGS[Key]> };

@@ -64,7 +64,7 @@ export async function openDoor(
   const call = { cwd: logicalCwd, host, args: compose || [] };
   if (compose) {
     notes.push(...await provideEnvFiles(registry, policy, here, call));
-    await provideWorktreeFiles(registry, here, (text) => notes.push(text));
+    await provideWorktreeFiles(registry, policy, here, (text) => notes.push(text));
   }
   const place = compose ? findProject(call.cwd, host.env, call.args) : undefined;
   const prepared = place && exists(place.directory)

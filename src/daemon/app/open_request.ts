@@ -44,7 +44,7 @@ export async function openRequest(
     app.link.forCaller(caller.host),
     identify(app.probe, caller.pid, caller.pidNamespace),
   ]);
-  await provideWorktreeFiles(runtime.store.registry, workspace, (text) => sender.show({ type: "note", text }));
+  await provideWorktreeFiles(runtime.store.registry, policy, workspace, (text) => sender.show({ type: "note", text }));
   const holder = callersProcess ?? { pid: Deno.pid, startedAt: null };
   const description = `${task ? `the task ${task.name}` : "a command"} in ${worktree} (PID ${caller.pid}${
     callersProcess ? "" : " of its sandbox"

@@ -1,6 +1,6 @@
 // All that works on the engine, built once for the daemon's life. The simulation builds it too.
 
-import type { Clock } from "../../base/clock.ts";
+import { type Clock, MINUTE, SECOND } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { totalBytes } from "../../base/units.ts";
 import type { BuildDeps } from "../../sandbox/build/images.ts";
@@ -89,6 +89,8 @@ export interface EngineRuntime {
   pass(options: PassOptions): Promise<PassReport>;
   /** Watches the disk and the engine for as long as anything runs. Call it when something starts. */
   watch(): void;
+  /** Follows the engine's events where that is wanted, and records the use that they show. Call it at each tick. */
+  tickEvents(): Promise<void>;
   /** Registers what abandoned creates have made. Returns whether all of them are accounted for. */
   settle(): Promise<boolean>;
 }
@@ -119,10 +121,31 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
   };
   const upkeep = new TrashUpkeep({ ...deps, store });
   store.trash.onAdded = () => upkeep.request();
-  const collector = new Collector({ store, upkeep, disk, buildCache, probe, lookAtWorkspaces, afterReconciling });
+  // An open stream of events could keep a virtual machine awake, so there each pass reads the events since the last.
+  const followsEvents = async (): Promise<boolean> =>
+    !deps.isDisabled() && (policy().manage === "engine" || await disk.isLocal());
+  const catchUpOnEvents = async (): Promise<void> =>
+    await (await followsEvents() ? store.outsideUses.settle() : store.outsideUses.catchUp());
+  const tickEvents = async (): Promise<void> => {
+    if (!await followsEvents()) return store.outsideUses.stop();
+    store.outsideUses.follow();
+    if (policy().manage === "engine") watch();
+    await store.outsideUses.settle();
+  };
+  const collector = new Collector({
+    store,
+    upkeep,
+    disk,
+    buildCache,
+    probe,
+    lookAtWorkspaces,
+    afterReconciling,
+    catchUpOnEvents,
+  });
 
   let lastPass: { managedBytes: number; freeBytes: number } | undefined;
   let lastAdvice = "";
+  let retry: Promise<void> | undefined;
   const pass = async (options: PassOptions): Promise<PassReport> => {
     const freeBefore = (await disk.space())?.engine.freeBytes ?? 0;
     const report = await collector.pass(options);
@@ -131,6 +154,13 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     countPass(registry, clock.now(), report.removed, report.errors.length);
     for (const { kind, name, reason } of report.removed) log(`removed ${kind} ${name}: ${reason}`);
     for (const error of report.errors) log(`could not collect ${error}`);
+    // What is too young to evict now will be old enough soon, whether or not anything more is written.
+    if (options.policy.manage === "engine" && report.managedBytes > options.policy.shared_cache_ceiling && !retry) {
+      retry = clock.sleep(Math.min(MINUTE, Math.max(SECOND, options.policy.min_age * SECOND / 4))).then(() => {
+        retry = undefined;
+        deps.collectSoon();
+      });
+    }
     const advice = report.advisories.join(" ");
     if (advice && advice !== lastAdvice) log(advice);
     lastAdvice = advice;
@@ -153,7 +183,8 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     writers: () =>
       deps.isDisabled() ? [] : [...work.writers(), ...writers.all()].sort((a, b) => a.startedAt - b.startedAt),
     onStop: () => countStoppedWriter(registry),
-    hasClients: deps.hasDoorClients,
+    // Under `manage = "engine"`, anyone's job may write at any moment.
+    hasClients: () => deps.hasDoorClients() || (policy().manage === "engine" && !deps.isDisabled()),
     lastPass: () => lastPass,
     evict: (goal) => guardPass({ goal, measure: "urgent" }),
     collect: () => guardPass({ unattended: true }),
@@ -194,6 +225,7 @@ export function createRuntime(engine: Engine, deps: RuntimeDeps): EngineRuntime 
     lookAtWorkspaces,
     pass,
     watch,
+    tickEvents,
     settle,
   };
 }
@@ -204,6 +236,7 @@ export async function recover(
   { paths, log }: Pick<RuntimeDeps, "paths" | "log">,
 ): Promise<void> {
   const { registry, engine, clock } = store;
+  store.outsideUses.noteWatched(false);
   await store.pauses.resumeAll();
   writers.forgetHeld();
   await settleAbandoned(store).catch((error) => log(`finishing a move: ${messageOf(error)}`));

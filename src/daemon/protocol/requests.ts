@@ -100,6 +100,7 @@ export const REQUEST = v.variant("verb", [
     caller,
     names: v.array(v.string()),
     orphans: v.boolean(),
+    idleSince: v.optional(v.number()),
     noTrash: v.boolean(),
   }),
   v.object({ verb: v.literal("trash-rm"), caller, ids: v.array(v.pipe(v.string(), v.hexadecimal())) }),

@@ -1,6 +1,6 @@
 // The data that `status` names: what bosn would have reclaimed if it could, and what needs the user's eye.
 import { MIB } from "../../base/units.ts";
-import type { ResourceFacts } from "../../cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../../cleanup/gc/facts.ts";
 import { looksLikeBuildOutput } from "../../model/cache_places.ts";
 import type { Resource } from "../../model/resource.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";

@@ -4,6 +4,7 @@ import { totalBytes } from "../../base/units.ts";
 import { projectNameIn, usualName } from "../../compose/files.ts";
 import { takeInventory } from "../../cleanup/gc/inventory.ts";
 import { knownProjects } from "../../compose/known_projects.ts";
+import { isAlias } from "../../door/isolation/own_names.ts";
 import { routesIn } from "../../door/router/routes_label.ts";
 import { isMarker } from "../../model/resource.ts";
 import { exists } from "../../base/platform/files.ts";
@@ -64,11 +65,13 @@ export async function readLeftovers(reader: Reader): Promise<Leftovers> {
 function renamedProjects({ composeProjects, isolation, resources }: Registry): RenamedProject[] {
   const named = [
     ...composeProjects.all(),
-    ...isolation.projects().map(({ project, directory }) => ({ name: project, directory })),
+    ...isolation.projects().filter(({ project, mainProject }) => project !== mainProject).map((
+      { project, directory },
+    ) => ({ name: project, directory })),
   ];
   return [...new Map(named.map((one) => [one.name, one])).values()].flatMap(({ name, directory }) => {
-    const volumes = isolation.namesOfKind("volume").filter(({ project, original, moved }) =>
-      project === name && moved !== original
+    const volumes = isolation.namesOfKind("volume").filter((move) =>
+      move.project === name && move.moved !== move.original && !isAlias(move)
     )
       .map(({ original, moved }) => ({ inFile: original, inEngine: moved }));
     const differs = name !== (projectNameIn(directory) ?? usualName(directory)) || volumes.length > 0;

@@ -25,12 +25,12 @@ export interface Viewer {
   absolute(path: string): string;
 }
 
-export class Reader implements Disposable {
+export class Reader<Who extends Pick<Viewer, "paths" | "host"> = Viewer> implements Disposable {
   #opened: { readonly registry: Registry | undefined } | undefined;
 
   /** `daemonPolicy` is absent if no daemon runs. */
   constructor(
-    readonly viewer: Viewer,
+    readonly viewer: Who,
     private readonly daemonPolicy?: { readonly path: string; readonly overrides: readonly Override[] },
   ) {}
 
@@ -40,7 +40,7 @@ export class Reader implements Disposable {
   }
 
   /** The running daemon's values, or else the file's, with the viewer's variables and flags on top. */
-  policy(): ResolvedPolicy {
+  policy(this: Reader): ResolvedPolicy {
     const { viewer, daemonPolicy: daemon } = this;
     const own = loadPolicy(viewer.absolute(policyPath(viewer.host)), viewer.overrides);
     return daemon ? loadPolicy(daemon.path, [...daemon.overrides, ...viewer.overrides]) : own;

@@ -6,7 +6,7 @@ import { isRunning, nameOf } from "../../engine/objects.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import { type FilesystemSpace, spaceAt } from "../../base/platform/disk_space.ts";
 import { BUILD_CACHE, planClean } from "../../cleanup/scan/clean_plan.ts";
-import { readContents } from "../../cleanup/scan/engine_contents.ts";
+import { readContents, withSeenUses } from "../../cleanup/scan/engine_contents.ts";
 import { type Group, groupContents, type GroupKind } from "../../cleanup/scan/groups.ts";
 import type { Reader } from "./reader.ts";
 
@@ -56,7 +56,7 @@ function commandFor({ kind, name, running, members, directoryState, namesake }: 
 export async function scanEngine(reader: Reader, cwd: string, progress: (text: string) => void): Promise<ScanView> {
   const { registry, viewer: { host } } = reader;
   const engine = await reader.engine();
-  const contents = await readContents(engine, host, progress);
+  const contents = withSeenUses(await readContents(engine, host, progress), registry);
   const groups = groupContents(contents, registry, cwd);
   const listed = groups.map((group): ScanGroup => {
     const { kind, name, running, directory, directoryState, members } = group;

@@ -2,12 +2,14 @@
 import { HOUR, SECOND, systemClock } from "../../base/clock.ts";
 import { totalBytes } from "../../base/units.ts";
 import { SpaceGauge } from "../../cleanup/disk/space_gauge.ts";
+import { unmanagedBytes } from "../../cleanup/gc/others.ts";
 import { isListed, knownProjects } from "../../compose/known_projects.ts";
 import { readRefusals, type Refused } from "../../door/router/files.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
-import { advisories } from "../../cleanup/gc/advisories.ts";
+import { advisories, othersFillDisk } from "../../cleanup/gc/advisories.ts";
 import { lapsedLeases, takeInventory } from "../../cleanup/gc/inventory.ts";
-import { pinLapsesAt, plan, type ResourceFacts, type Verdict } from "../../cleanup/gc/plan.ts";
+import { pinLapsesAt, plan, type Verdict } from "../../cleanup/gc/plan.ts";
+import type { ResourceFacts } from "../../cleanup/gc/facts.ts";
 import { isCounted, type Pressure, pressureOf, usageOf } from "../../cleanup/gc/pressure.ts";
 import { dryRun } from "../../cleanup/gc/sweep.ts";
 import { titleOf } from "../../model/names.ts";
@@ -16,6 +18,7 @@ import { exists } from "../../base/platform/files.ts";
 import { processProbe } from "../../base/platform/process.ts";
 import { spaceLimits } from "../../config/policy/policy.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
+import { sightingKey } from "../../store/outside/listing_uses.ts";
 import { type Counters, readCounters } from "../../store/registry/counters.ts";
 import type { LeaseRow } from "../../store/registry/leases.ts";
 import type { DiskSpace, Measurement } from "../../store/registry/measurement.ts";
@@ -25,7 +28,7 @@ import { readRecords, type RegistryState } from "../../store/records.ts";
 import { LEFT_TRASH_EARLY } from "../../store/trash/trash.ts";
 import { lookAtWorkspaces } from "../../store/workspace_files.ts";
 import { type KeptNote, keptNotes } from "./kept_data.ts";
-import type { Reader } from "./reader.ts";
+import type { Reader, Viewer } from "./reader.ts";
 import { type Totals, totalsOf } from "./totals.ts";
 import { type TrashView, trashView } from "./trash.ts";
 
@@ -36,6 +39,8 @@ export interface ResourceView
   readonly title: string;
   /** The object belongs to the machine, and not to one workspace. */
   readonly shared: boolean;
+  /** bosn did not make it, and `manage = "engine"` covers it. */
+  readonly isOthers: boolean;
   /** What a pass would do now, pressure included. */
   readonly goes: boolean;
   readonly reason: Verdict["reason"];
@@ -63,6 +68,8 @@ export interface StatusView {
   readonly measured?: Pick<Measurement, "at" | "ownCacheBytes" | "unattributedCacheBytes" | "sharedLayerBytes">;
   readonly leases: readonly Pick<LeaseRow, "pid" | "purpose">[];
   readonly advisories: readonly string[];
+  /** What no ceiling covers is what fills the disk. */
+  readonly othersFillDisk: boolean;
   readonly kept: readonly KeptNote[];
   /** The connections that the router has refused in the last hour, the latest first. */
   readonly refused: readonly Refused[];
@@ -94,7 +101,11 @@ export interface Survey {
   readonly census?: Census;
 }
 
-export async function survey(reader: Reader, registry: Registry, policy: Policy): Promise<Survey> {
+export async function survey(
+  reader: Reader<Pick<Viewer, "paths" | "host">>,
+  registry: Registry,
+  policy: Policy,
+): Promise<Survey> {
   const { host } = reader.viewer;
   const now = Date.now();
   const stored = readRecords(registry);
@@ -126,6 +137,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
       ...{ key, name, kind, workspace, stack, bytes, lastUsedAt },
       isMarker: isMarker(facts),
       title: titleOf(facts),
+      isOthers: facts.others !== undefined,
       shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
       goes: going !== undefined,
       reason: going?.reason ?? (isServing ? "in-use" : verdict?.reason) ?? "unknown",
@@ -139,6 +151,9 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
   const counted = listing && census(listing, matchObjects(records.resources, listing, registry.id), registry.id);
   const sized = (objects: readonly EngineObject[]): Totals =>
     totalsOf(objects.map(({ kind, id }) => ({ bytes: measurement?.otherBytes[`${kind}:${id}`] ?? null })));
+  const othersBytes = unmanagedBytes(measurement, inventory);
+  const managed = new Set(inventory.map(({ key }) => key));
+  const othersCacheBytes = totalBytes(inventory.filter(({ key }) => key.startsWith("others:")));
   const withLimits = (disk?: DiskSpace): StatusView["disk"] =>
     disk && { ...disk, ...spaceLimits(policy, disk.totalBytes) };
   const view: StatusView = {
@@ -159,10 +174,11 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
         at: measurement.at,
         sharedLayerBytes: measurement.sharedLayerBytes,
         ownCacheBytes: measurement.ownCacheBytes,
-        unattributedCacheBytes: measurement.unattributedCacheBytes,
+        unattributedCacheBytes: Math.max(0, measurement.unattributedCacheBytes - othersCacheBytes),
       },
     leases: leases.map(({ pid, purpose }) => ({ pid, purpose })),
-    advisories: listing ? advisories(usageAfter, policy, staying) : [],
+    advisories: listing ? advisories(usageAfter, policy, staying, othersBytes) : [],
+    othersFillDisk: othersFillDisk(usageAfter, policy, othersBytes),
     kept: keptNotes(staying, records.resources, registry.get(HELD_WRITERS) ?? [], policy),
     projects: [...knownProjects(listing, registry).values()].filter(isListed).map(({ name, containers }) => ({
       name,
@@ -179,7 +195,7 @@ export async function survey(reader: Reader, registry: Registry, policy: Policy)
       owned: counted.owned.length,
       foreignRegistries: [...counted.foreign.keys()].sort(),
       foreign: sized([...counted.foreign.values()].flat()),
-      unlabeled: sized(counted.unlabeled),
+      unlabeled: sized(counted.unlabeled.filter((object) => !managed.has(sightingKey(object)))),
     },
     engineFault: fault,
   };

@@ -1,4 +1,6 @@
+import { exists } from "../../base/platform/files.ts";
 import { totalBytes } from "../../base/units.ts";
+import { upFrom } from "../../config/manifest/manifest_file.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import { spaceAt } from "../../base/platform/disk_space.ts";
 import type { StatePaths } from "../../base/platform/state_paths.ts";
@@ -44,7 +46,7 @@ export async function trashView({ root, trash, snapshots }: StatePaths, policy: 
   ));
   const archives = [...whole, ...damaged].map((row) => ({ ...row, expiresAt: expiresAt(row, policy) }));
   const kept = listEntries(snapshots);
-  const disk = await spaceAt(root);
+  const disk = await spaceAt(upFrom(root).find(exists) ?? root);
   return {
     archives,
     bytes: totalBytes(archives),

@@ -6,6 +6,7 @@ import { knownProjects } from "../../compose/known_projects.ts";
 import type { EngineObject } from "../../engine/objects.ts";
 import { familiarName } from "../../engine/pull/reference.ts";
 import type { Resource } from "../../model/resource.ts";
+import { sightingKey } from "../../store/outside/listing_uses.ts";
 import { type HistoryEvent, NOT_ARCHIVED, REMOVED_BY_USER, STOPPED_WRITER } from "../../store/registry/history.ts";
 import { everyObject } from "../../store/proof.ts";
 import { listEntries } from "../../store/trash/entries.ts";
@@ -55,9 +56,10 @@ export async function explain(reader: Reader, name: string): Promise<WhyView> {
   const objects = listing ? everyObject(listing) : [];
   const byId = objects.filter(({ id }) => isHandleOf(name, id));
   const object = objects.find(isNamed) ?? (byId.length === 1 ? byId[0] : undefined);
-  const key = records?.resources.find(({ engineId, kind }) =>
-    object ? kind === object.kind && engineId === object.id : isHandleOf(name, engineId)
-  )?.key;
+  const key =
+    records?.resources.find(({ engineId, kind }) =>
+      object ? kind === object.kind && engineId === object.id : isHandleOf(name, engineId)
+    )?.key ?? (object && sightingKey(object));
   const resource = view?.resources.find((one) => one.key === key) ??
     view?.resources.find((one) => !object && one.name === name);
   const events = registry?.history.events() ?? [];

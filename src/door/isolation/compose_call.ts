@@ -83,9 +83,10 @@ export function prepareCall(
   const others = place.name === undefined || chosenName !== undefined
     ? []
     : checkoutsOfProject(registry, listing.containers, project).filter((root) => root !== here);
+  const isOn = others.length > 0 && composeSettings(directory, policy, registry).isolation === "always";
   const warnings = others.length === 0 || makesNothing ? [] : [
     `the project "${project}" is also that of ${others.join(" and ")}, with its containers and data. ` +
-    (place.isFlagged ? "Leave out -p, or give each checkout another name." : HOW_TO_ISOLATE),
+    (place.isFlagged ? "Leave out -p, or give each checkout another name." : isOn ? "" : HOW_TO_ISOLATE),
   ];
   if (renamed?.cause && !makesNothing) {
     warnings.push(
@@ -134,10 +135,11 @@ export function prepareCall(
 function ownProjectName(
   registry: Registry,
   listing: Listing,
-  { root, token }: Worktree,
+  { root, token, suffix }: Worktree,
   { directory, name = "" }: ProjectPlace,
   isolates: boolean,
 ): string | undefined {
+  if (name.endsWith(`-${suffix}`)) return undefined;
   const own = `${usualName(name) || "project"}-${sha256(`${token} ${name}`).slice(0, 8)}`;
   if ([...listing.containers, ...listing.volumes].some(({ labels }) => labels[COMPOSE_PROJECT] === own)) return own;
   const users = checkoutsOfProject(registry, listing.containers, name);

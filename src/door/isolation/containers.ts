@@ -1,15 +1,17 @@
 // Changes a container on its way in, so that it is its checkout's own.
-import { COMPOSE_PROJECT, type Labels } from "../../model/labels.ts";
+import { COMPOSE_PROJECT, type Labels, serviceSlot } from "../../model/labels.ts";
 import { isMadeUp } from "../../model/names.ts";
 import type { ObjectKind } from "../../model/traits.ts";
+import type { NameMove } from "../../store/registry/isolation.ts";
 import { pathBelow, realPath } from "../../store/scope/workspace.ts";
 import type { Worktree } from "../../store/scope/worktree.ts";
 import type { Exchange } from "../exchange.ts";
-import { type JsonObject, labelsAt, objectAt, objectsAt, textAt, textsAt } from "../json_body.ts";
+import { isJsonObject, type JsonObject, labelsAt, objectAt, objectsAt, setAt, textAt, textsAt } from "../json_body.ts";
 import type { DoorRequest } from "../request.ts";
 import { translateContainer } from "./bodies.ts";
 import { isolatedService } from "./isolated_service.ts";
-import { nameFor } from "./names.ts";
+import { movesOf, nameFor } from "./names.ts";
+import { aliasedProject } from "./own_names.ts";
 import { publishPorts } from "./publishing.ts";
 
 /** What Compose calls a container until the one that it replaces has gone. */
@@ -38,6 +40,7 @@ export async function isolateContainer(exchange: Exchange, request: DoorRequest,
     exchange.redirect();
   }
   translateContainer(body, own);
+  if (service?.worktree) addDnsAlias(body, movesOf(request, "container"), service.project, serviceSlot(labels));
   if (!labels[COMPOSE_PROJECT]) return [];
   const moves = [...told, ...notes];
   return [
@@ -49,6 +52,18 @@ export async function isolateContainer(exchange: Exchange, request: DoorRequest,
       ? proxyWarnings(labels, service.project, (network) => nameFor(request, "network", network))
       : [],
   ];
+}
+
+/** Services may call each other by the names that Compose makes up, as in `shop-db-1`. */
+function addDnsAlias(body: JsonObject, moves: readonly NameMove[], project: string, slot: string | undefined): void {
+  const nameInScripts = moves.filter((move) => move.project === project).map(aliasedProject).find(Boolean);
+  if (nameInScripts === undefined || slot === undefined) return;
+  const endpoints = objectAt(objectAt(body, "NetworkingConfig"), "EndpointsConfig");
+  // Compose gives aliases only on the networks that take any.
+  for (const endpoint of Object.values(endpoints).filter(isJsonObject)) {
+    const aliases = textsAt(endpoint, "Aliases");
+    if (aliases.length > 0) setAt(endpoint, "Aliases", [...aliases, `${nameInScripts}-${slot.replace("/", "-")}`]);
+  }
 }
 
 /** A reverse proxy reads these labels past the door, so bosn's names mean nothing to it. */

@@ -31,6 +31,8 @@ export interface Names {
   readonly own: Rename;
   /** Gives the name that a Compose project has in the engine. */
   ownProject(name: string): string;
+  /** Gives the private ports of the caller's checkout for a port in its Compose file, as in `5432` or `53/udp`. */
+  ownPorts(port: string): string[];
   /** The caller's moves, and all other worktrees'. */
   readonly mine: readonly NameMove[];
   readonly others: readonly NameMove[];
@@ -63,6 +65,7 @@ export function narrow(given: Filters, listed: ObjectKind | undefined, names: Na
         label.startsWith(`${COMPOSE_PROJECT}=`)
           ? `${COMPOSE_PROJECT}=${names.ownProject(label.slice(COMPOSE_PROJECT.length + 1))}`
           : label;
+      if (key === "publish") return [key, values.flatMap((port) => [port, ...names.ownPorts(port)])];
       return [key, values.map((value) => key === "label" ? projectIn(value) : kind ? names.own(kind, value) : value)];
     }),
   );

@@ -9,6 +9,7 @@ import type { DoorRequest } from "../request.ts";
 import { narrow, type Narrowing, parseFilters } from "./filters.ts";
 import { madeForMain, movesOf, nameFor, sharedAs, showAsOwn, withBody } from "./names.ts";
 import { aliasedProject, isAlias } from "./own_names.ts";
+import { overlap, parsePort } from "./ports.ts";
 
 const KIND_LISTED_AT: Readonly<Record<string, ObjectKind>> = {
   "/containers/json": "container",
@@ -18,7 +19,7 @@ const KIND_LISTED_AT: Readonly<Record<string, ObjectKind>> = {
 };
 
 /** Translates the names in the request's filters. */
-function narrowRequest(exchange: Exchange, request: DoorRequest): Narrowing {
+export function narrowRequest(exchange: Exchange, request: DoorRequest): Narrowing {
   const { store: { registry: { isolation } }, worktree } = request;
   const listed = KIND_LISTED_AT[exchange.path.replace(/\/$/, "")];
   const given = parseFilters(exchange.query.get("filters"));
@@ -27,7 +28,16 @@ function narrowRequest(exchange: Exchange, request: DoorRequest): Narrowing {
   // Compose always asks for a project by the name that it has in the engine.
   const aliases = worktree && !exchange.isFromCompose ? isolation.namesOf(worktree.token) : [];
   const ownProject = (name: string): string => aliases.find((move) => aliasedProject(move) === name)?.project ?? name;
+  const ownPorts = (text: string): string[] => {
+    const owner = worktree?.token ?? request.caller.workspace.checkout?.root;
+    const { port, protocol } = parsePort(text);
+    return isolation.ports().filter((move) =>
+      move.worktree === owner && overlap(parsePort(move.original), { address: "", port, protocol })
+    )
+      .map((move) => `${parsePort(move.moved).port}/${protocol}`);
+  };
   const narrowing = narrow(given, listed, {
+    ownPorts,
     own: (kind, name) => nameFor(request, kind, name),
     ownProject,
     mine,

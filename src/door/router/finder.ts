@@ -7,6 +7,8 @@ export interface FoundProcess {
   readonly parentPid: number;
   /** The working directory, as the system spells it. It may have been deleted. */
   readonly directory: string;
+  /** Its `PWD` variable, where the system shows that. A server that detaches itself leaves its directory, and keeps this. */
+  readonly startedIn?: string;
   /** Set if the process runs in another container than the router does. */
   readonly containerId?: string;
 }

@@ -62,13 +62,14 @@ async function* cluesToProcess(
   let process = await finder.describe(pid);
   if (!process) return yield "closed";
   if (VM_PROXY.test(process.name)) return yield "vm-proxy";
-  const { containerId } = process;
+  const { containerId, startedIn } = process;
   // Such a container has the host's network, and its directory means nothing on the host.
   if (containerId !== undefined) return yield* cluesToContainer(sources, ({ id }) => id === containerId);
   for (let ancestors = 0; process && ancestors < MOST_ANCESTORS; ancestors++) {
     yield* cluesInDirectory(process.directory);
     process = process.parentPid > 1 ? await finder.describe(process.parentPid) : undefined;
   }
+  if (startedIn !== undefined && attempt(() => exists(startedIn))) yield* cluesInDirectory(realPath(startedIn));
 }
 
 /** The checkouts around a directory, innermost first. */

@@ -62,7 +62,16 @@ export class ProcFinder implements ProcessFinder {
       const directory = Deno.readLinkSync(`${this.root}/${pid}/cwd`);
       const containerId = this.#containerOf(pid);
       const isElsewhere = containerId !== this.#containerOf("self");
-      return { name, parentPid: Number(parent), directory, containerId: isElsewhere ? containerId : undefined };
+      const startedIn = attempt(() =>
+        /(?:^|\0)PWD=(\/[^\0]*)/.exec(Deno.readTextFileSync(`${this.root}/${pid}/environ`))?.[1]
+      );
+      return {
+        name,
+        parentPid: Number(parent),
+        directory,
+        startedIn,
+        containerId: isElsewhere ? containerId : undefined,
+      };
     }));
   }
 

@@ -57,7 +57,7 @@ async function askForRecords(api: EngineApi): Promise<CacheRecord[]> {
 }
 
 /** Field numbers are those of UsageRecord in BuildKit's control.proto. */
-function recordOf(fields: Fields): CacheRecord {
+export function recordOf(fields: Fields): CacheRecord {
   const createdAt = fields.time(6) ?? 0;
   return {
     id: fields.text(1),

@@ -30,7 +30,13 @@ export interface IncomingCall {
 /** Yields the messages of the answer. If it throws, the call ends with an error status. */
 export type GrpcMethod = (call: IncomingCall) => AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
-export function grpcClient(connection: OpenReply): GrpcClient {
+/** The parts of an upgraded connection that gRPC needs. */
+interface Transport extends Disposable {
+  readonly reader: Pick<OpenReply["reader"], "some">;
+  readonly socket: Pick<OpenReply["socket"], "write">;
+}
+
+export function grpcClient(connection: Transport): GrpcClient {
   const transport = duplexOf(connection);
   const session = connect("http://docker", { createConnection: () => transport });
   // Each open call fails too, and reports it.
@@ -111,7 +117,7 @@ async function* unframed(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint
   }
 }
 
-function duplexOf(connection: OpenReply): Duplex {
+function duplexOf(connection: Transport): Duplex {
   const duplex: Duplex = new Duplex({
     read(): void {
       // node:http2 keeps its calls open for ever on a transport that has merely ended.

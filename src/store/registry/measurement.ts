@@ -2,6 +2,17 @@
 import * as v from "valibot";
 import type { MetaKey } from "./registry.ts";
 
+export const VM_PRODUCTS = [
+  "wsl",
+  "docker-desktop",
+  "orbstack",
+  "rancher-desktop",
+  "colima",
+  "lima",
+  "podman",
+] as const;
+export type VmProduct = typeof VM_PRODUCTS[number];
+
 const diskSpace = v.object({
   freeBytes: v.number(),
   totalBytes: v.number(),
@@ -14,6 +25,8 @@ const space = v.object({
   engine: diskSpace,
   /** When that is inside a VM, the filesystem that holds the VM's disk file. */
   host: v.optional(diskSpace),
+  /** The product that runs that VM. */
+  product: v.optional(v.picklist(VM_PRODUCTS)),
 });
 
 /** Build-cache records that stay or go together. What a registered image needs is counted with that image instead. */
@@ -34,6 +47,16 @@ const cacheGroup = v.object({
   builder: v.optional(v.object({ workspace: v.string(), stack: v.string(), requestId: v.number() })),
 });
 
+/** The part of a buildx builder's cache that was last used between the slice before and `lastUsedAt`. */
+const builderSlice = v.object({
+  containerId: v.string(),
+  /** The volume that holds the builder's cache. */
+  volume: v.optional(v.string()),
+  bytes: v.number(),
+  lastUsedAt: v.number(),
+});
+export type BuilderSlice = Readonly<v.InferOutput<typeof builderSlice>>;
+
 /** The last measurement, apart from the sizes of registered resources, which are in their rows. */
 const measurement = v.object({
   at: v.number(),
@@ -46,6 +69,10 @@ const measurement = v.object({
   sharedLayerBytes: v.optional(v.number()),
   /** Sizes of objects that are not ours, by `kind:id`. One that is missing is unknown. */
   otherBytes: v.record(v.string(), v.number()),
+  othersMeasuredAt: v.optional(v.number()),
+  /** Under `manage = "engine"`: the sizes of others' images with each shared layer counted once, by `kind:id`. */
+  managedImageBytes: v.optional(v.record(v.string(), v.number())),
+  builderSlices: v.optional(v.array(builderSlice)),
 });
 
 export type DiskSpace = Readonly<v.InferOutput<typeof diskSpace>>;

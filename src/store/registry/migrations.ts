@@ -212,6 +212,15 @@ export const MIGRATIONS: readonly string[] = [
   INSERT OR IGNORE INTO worktree_copies SELECT worktree, original FROM moves WHERE kind = 'copy';
   DROP TABLE moves;
   `,
+  `
+  CREATE TABLE sightings (
+    key TEXT PRIMARY KEY,
+    first_seen INTEGER NOT NULL,
+    last_used INTEGER NOT NULL,
+    times_used INTEGER NOT NULL,
+    running_since INTEGER
+  ) STRICT;
+  `,
 ];
 
 /** Refuses a schema from a later release before anything is written. */

@@ -16,6 +16,7 @@ import { IsolationRecords } from "./isolation.ts";
 import { dropReserveFile } from "./reserve_file.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
+import { Sightings, WATCHED_SINCE } from "./sightings.ts";
 import { Uses } from "./uses.ts";
 import { Workspaces } from "./workspaces.ts";
 
@@ -48,6 +49,7 @@ export class Registry implements Disposable {
   readonly leases: Leases;
   readonly history: History;
   readonly sandboxes: SandboxRecords;
+  readonly sightings: Sightings;
   #id: string;
 
   /** `firstId` becomes the id of a database that has none yet. */
@@ -61,6 +63,7 @@ export class Registry implements Disposable {
     this.leases = new Leases(database);
     this.history = new History(database);
     this.sandboxes = new SandboxRecords(database);
+    this.sightings = new Sightings(database);
     this.#id = this.get(REGISTRY_ID) ?? firstId;
   }
 
@@ -135,6 +138,13 @@ export class Registry implements Disposable {
            unlisted_at = unlisted_at + :ms`,
         { ms },
       );
+      this.database.run(
+        `UPDATE sightings SET first_seen = first_seen + :ms, last_used = last_used + :ms * (last_used > 0),
+           running_since = running_since + :ms`,
+        { ms },
+      );
+      const watchedSince = this.get(WATCHED_SINCE);
+      if (watchedSince) this.set(WATCHED_SINCE, watchedSince + ms);
       this.database.run("UPDATE leases SET renewed_at = renewed_at + :ms", { ms });
       this.database.run("UPDATE workspaces SET missing_since = missing_since + :ms", { ms });
     });

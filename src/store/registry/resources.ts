@@ -29,6 +29,13 @@ export class Resources {
       .flatMap(({ engineId }) => engineId ?? []);
   }
 
+  /** Each row's key, by `KIND:ID` of its object. A row's own key may have its name in place of the id. */
+  keysByEngineId(): Map<string, string> {
+    const sql = "SELECT kind || ':' || engine_id AS handle, key FROM resources WHERE engine_id IS NOT NULL";
+    const rows = this.database.all(v.object({ handle: v.string(), key: v.string() }), sql);
+    return new Map(rows.map(({ handle, key }) => [handle, key]));
+  }
+
   /** The volumes whose names start with `prefix`. */
   volumesNamedFrom(prefix: string): Resource[] {
     const from = `volume:${prefix}`;

@@ -1,5 +1,8 @@
 import type { Policy } from "../../config/policy/policy_keys.ts";
-import type { StatusView } from "../../daemon/views/status.ts";
+import { Registry } from "../../store/registry/registry.ts";
+import { emptyRegistry } from "./first_look.ts";
+import { Reader, type Viewer } from "./reader.ts";
+import { type StatusView, survey } from "./status.ts";
 
 type Series = readonly [labels: Readonly<Record<string, string>>, value: number];
 
@@ -12,22 +15,39 @@ function metric(name: string, help: string, values: number | undefined | readonl
     );
     return `bosn_${name}${pairs.length > 0 ? `{${pairs.join(",")}}` : ""} ${value}`;
   });
-  return samples.length === 0 ? [] : [
+  return [
     `# HELP bosn_${name} ${help}`,
     `# TYPE bosn_${name} ${name.endsWith("_total") ? "counter" : "gauge"}`,
     ...samples,
   ];
 }
 
-/** Prometheus's text format. Without a status, there is no registry yet. */
-export function statusMetrics(status: StatusView | undefined, values: Policy): string {
-  if (!status) return metric("resources", "Registered containers, volumes and images.", 0).join("\n");
+export async function readMetrics(
+  viewer: Pick<Viewer, "paths" | "host">,
+  policy: Policy,
+  isDaemonUp: boolean,
+): Promise<string> {
+  using reader = new Reader(viewer);
+  using empty = reader.registry ? undefined : await emptyRegistry(reader);
+  const registry = reader.registry ?? empty as Registry;
+  return statusMetrics((await survey(reader, registry, policy)).view, policy, isDaemonUp);
+}
+
+/** Prometheus's text format. */
+export function statusMetrics(status: StatusView, values: Policy, isDaemonUp: boolean): string {
   const { count, total, reclaimable, census, measured, leases, disk, counters, trash } = status;
   const { lastPass } = counters;
   // A counter that first appears at 1 shows no increase.
   const removals = Object.entries({ pressure: { count: 0, bytes: 0 }, ...counters.removals });
   const byOwner = status.byOwner.filter(({ count, unmeasured }) => unmeasured < count);
   return [
+    metric("daemon_up", "Whether the daemon was running.", Number(isDaemonUp)),
+    metric(
+      "manages_engine",
+      "Whether the ceilings cover the whole engine, for which the daemon must stay up.",
+      Number(values.manage === "engine"),
+    ),
+    metric("written_timestamp_seconds", "When these metrics were made.", status.now / 1000),
     metric("engine_up", "Whether the engine answered.", Number(census !== undefined)),
     metric("resources", "Registered containers, volumes and images.", count),
     metric("resource_ceiling", "The most resources allowed.", values.resource_ceiling),
@@ -63,8 +83,9 @@ export function statusMetrics(status: StatusView | undefined, values: Policy): s
         [{ owner: "shared" }, measured.sharedLayerBytes ?? 0],
       ],
     ),
-    metric("last_pass_timestamp_seconds", "When the last collection ended.", lastPass && lastPass.at / 1000),
-    metric("last_pass_success", "Whether it had no error.", lastPass && Number(lastPass.succeeded)),
+    metric("last_pass_timestamp_seconds", "When the last collection ended, or 0.", (lastPass?.at ?? 0) / 1000),
+    metric("last_pass_success", "Whether it had no error.", Number(lastPass?.succeeded ?? false)),
+    metric("others_fill_disk", "Whether what no ceiling covers is what fills the disk.", Number(status.othersFillDisk)),
     metric(
       "evictions_total",
       "Objects that collections removed.",
