@@ -176,7 +176,11 @@ test("the cache of a builder in a container is trimmed, oldest first", {}, async
   await build("older");
   await build("newer");
 
-  Deno.writeTextFileSync(`${project.root}/buildctl`, "#!/bin/sh\nexec /docker system dial-stdio\n", { mode: 0o755 });
+  const buildctl = String.raw`#!/bin/sh
+    mkfifo /upgraded$$
+    { printf 'POST /grpc HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n'; cat /upgraded$$ -; } |
+      /docker system dial-stdio | { while read -r line && [ "$line" != "$(printf '\r')" ]; do :; done; : >/upgraded$$; cat; }`;
+  Deno.writeTextFileSync(`${project.root}/buildctl`, buildctl, { mode: 0o755 });
   const mounts =
     `-v $(readlink -f $(type -P docker)):/docker -v /lib:/lib:ro -v /lib64:/lib64:ro -v ${project.root}/buildctl:/bin/buildctl -v ${
       behind.host.slice(7)

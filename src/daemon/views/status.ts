@@ -141,7 +141,10 @@ export async function survey(
       shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
       goes: going !== undefined,
       reason: going?.reason ?? (isServing ? "in-use" : verdict?.reason) ?? "unknown",
-      expiresAt: going || isServing || verdict?.action === "remove" ? undefined : verdict?.until,
+      expiresAt: going || isServing || verdict?.reason === "young" || verdict?.reason === "unwatched" ||
+          verdict?.action === "remove"
+        ? undefined
+        : verdict?.until,
       pinnedUntil: isMarker(facts) || lapsesAt <= now ? undefined : lapsesAt,
     };
   });
