@@ -15,7 +15,7 @@ import type { Worktree } from "../store/scope/worktree.ts";
 import type { ClientWriters } from "../cleanup/guard/client_writers.ts";
 import type { Client } from "./owners.ts";
 import type { Proxies } from "./proxies.ts";
-import { RouterControl } from "./router/control.ts";
+import type { RouterControl } from "./router/control.ts";
 
 /** One call through the door: the workspace that made it, and the parts that serve it. */
 export interface DoorRequest extends DoorBackend {

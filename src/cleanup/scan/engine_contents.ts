@@ -4,7 +4,7 @@ import { ignoring } from "../../base/errors.ts";
 import { totalBytes } from "../../base/units.ts";
 import { waitAtMost } from "../../base/wait_at_most.ts";
 import { sightingKey } from "../../store/outside/listing_uses.ts";
-import { Registry } from "../../store/registry/registry.ts";
+import type { Registry } from "../../store/registry/registry.ts";
 import { isBaseRecord } from "../buildcache/buildkit/step_text.ts";
 import { walkLocally } from "../disk/allocated.ts";
 import { eachAnswered } from "../disk/each_answered.ts";

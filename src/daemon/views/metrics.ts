@@ -1,5 +1,5 @@
 import type { Policy } from "../../config/policy/policy_keys.ts";
-import { Registry } from "../../store/registry/registry.ts";
+import type { Registry } from "../../store/registry/registry.ts";
 import { emptyRegistry } from "./first_look.ts";
 import { Reader, type Viewer } from "./reader.ts";
 import { type StatusView, survey } from "./status.ts";

@@ -7,7 +7,7 @@ import { type PublishedPort, readPublishedPorts } from "../../engine/addresses.t
 import { readDefaultHostAddress } from "../../engine/networked.ts";
 import { COMPOSE_PROJECT, ROUTES_LABEL } from "../../model/labels.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, setAt, textAt } from "../json_body.ts";
-import { type DoorRequest } from "../request.ts";
+import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
 import { PRIVATE_ADDRESS, type Route, type Routes, routesIn } from "../router/routes_label.ts";
 import type { IsolatedService } from "./isolated_service.ts";
