@@ -58,6 +58,7 @@ export const EXIT_BY_CODE = {
   "start.conflict": 1,
   "ready.timeout": 1,
   "port.taken": 1,
+  "name.ambiguous": 1,
   "port.unknown": 1,
   "port.unrouted": 1,
   "seed.failed": 1,

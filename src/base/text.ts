@@ -47,3 +47,8 @@ export function plural(count: number, noun: string): string {
 export function randomHex(bytes: number): string {
   return crypto.getRandomValues(new Uint8Array(bytes)).toHex();
 }
+
+/** Whether `typed` is the text itself, or the text as a screen has cut it: an ellipsis, and then its end. */
+export function isShownAs(text: string, typed: string): boolean {
+  return typed === text || (typed.length > 1 && typed.startsWith("…") && text.endsWith(typed.slice(1)));
+}

@@ -69,10 +69,15 @@ export class Call {
   }
 
   get caller(): Caller {
+    return this.callerIn(this.cwd);
+  }
+
+  /** As if the call had been made in that directory. */
+  callerIn(cwd: string): Caller {
     return {
       pid: Deno.pid,
       pidNamespace: pidNamespace(),
-      cwd: this.cwd,
+      cwd,
       manifest: this.value("manifest"),
       host: this.host,
       overrides: this.overrides,

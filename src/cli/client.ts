@@ -93,6 +93,20 @@ export interface CommandHandlers {
   output(stream: Stream, bytes: Uint8Array): Promise<void>;
 }
 
+/** What the progress line says during the requests that can take long. */
+const WAITING_FOR: Partial<Record<Request["verb"], string>> = {
+  "adopt": "adopting",
+  "clean": "removing",
+  "done": "finishing",
+  "down-all": "stopping the worktrees' services",
+  "gc": "measuring and collecting",
+  "reset": "resetting",
+  "restore": "restoring",
+  "snapshot-restore": "restoring the snapshot",
+  "snapshot-save": "saving the snapshot",
+  "trash-rm": "removing from the trash",
+};
+
 /** Sends the request, shows any build on stderr, and returns the result or throws the failure. */
 export async function ask<R extends Request>(
   { channel, pid }: Connection,
@@ -101,7 +115,17 @@ export async function ask<R extends Request>(
 ): Promise<Results[R["verb"]]> {
   void channel.send(request);
   let build: BuildOutput | undefined;
-  const show = async (event: BuildEvent): Promise<void> => (build ??= await buildOutput()).show(event);
+  const doing = WAITING_FOR[request.verb];
+  using progress = doing
+    ? new (await load<typeof import("./progress.ts")>("cli/progress.ts")).Progress(doing)
+    : undefined;
+  const show = async (event: BuildEvent): Promise<void> => {
+    build ??= await buildOutput();
+    // A build draws its own progress.
+    if (event.type === "note" || event.type === "warning") progress?.clear();
+    else progress?.[Symbol.dispose]();
+    build.show(event);
+  };
   for (let frame = await channel.receive(); frame; frame = await channel.receive()) {
     if (frame.type !== "message") {
       await handlers?.output?.(frame.type, frame.bytes);

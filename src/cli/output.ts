@@ -64,6 +64,22 @@ export function table(
   return rows.map((row) => indent + row.map(padded).join("  ").trimEnd()).join("\n");
 }
 
+/** As `table`, with the cells of one column cut from their start so that each row fits the screen. */
+export function fittedTable(
+  cells: readonly (readonly string[])[],
+  column: number,
+  right: readonly number[] = [],
+  indent: string = "",
+): string {
+  const others = table(cells.map((row) => [...row.toSpliced(column, 1), "|"]), indent).split("\n");
+  const room = Math.max(LEAST_CUT_WIDTH, SCREEN_WIDTH + 1 - Math.max(...others.map((line) => line.length)));
+  return table(
+    cells.map((row) => row.map((cell, index) => index === column ? fitted(cell, room) : cell)),
+    indent,
+    right,
+  );
+}
+
 /** The first `most` lines, and how many more there are. */
 export function abridged(lines: readonly string[], most: number, indent: string = "  "): string[] {
   const shown = lines.length > most + 1 ? [...lines.slice(0, most), `and ${lines.length - most} more`] : lines;
@@ -76,11 +92,18 @@ export function fitted(raw: string, width: number): string {
   return text.length > width ? `…${text.slice(1 - width)}` : text;
 }
 
+/** Fills `width` columns in proportion. Any amount above zero gets a block. */
+export function bar(amount: number, whole: number, width: number): string {
+  const filled = Math.max(Math.sign(amount), Math.min(width, Math.round(width * amount / whole) || 0));
+  return "█".repeat(filled).padEnd(width, "░");
+}
+
 export function shortPath(path: string, home: string): string {
   return home !== "/" && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
 }
 
 export const SCREEN_WIDTH = 80;
+const LEAST_CUT_WIDTH = 8;
 
 /** Breaks a sentence at its spaces to fit the screen. A command in backticks stays on one line, to be copied. */
 export function wrapped(text: string, lead: string = "", indent: string = " ".repeat(lead.length)): string[] {
@@ -93,4 +116,24 @@ export function wrapped(text: string, lead: string = "", indent: string = " ".re
     else lines.push(...line.length + 1 + word.length > SCREEN_WIDTH ? [line, indent + word] : [`${line} ${word}`]);
   }
   return lines;
+}
+
+/** The room for a line that may get `bosn: ` before it. */
+export const MESSAGE_WIDTH = SCREEN_WIDTH - "bosn: ".length;
+
+/** A sentence, and a command to copy. A command that is too long for a line is broken as a shell allows. */
+export function commandLines(sentence: string, label: string, words: readonly string[]): string[] {
+  const whole = [sentence, label, ...words].join(" ");
+  if (whole.length <= MESSAGE_WIDTH) return [whole];
+  const lines: string[] = [];
+  let line = label;
+  for (const [index, word] of words.entries()) {
+    const ending = index === words.length - 1 ? "" : " \\";
+    if (index > 1 && `${line} ${word}${ending}`.length > MESSAGE_WIDTH) {
+      lines.push(`${line} \\`);
+      line = " ";
+    }
+    line += ` ${word}`;
+  }
+  return [...wrapped(sentence), [...lines, line].join("\n")];
 }

@@ -1,3 +1,4 @@
+import { isListed } from "../compose/known_projects.ts";
 import { owningCheckout } from "../store/scope/git.ts";
 import { pathBelow, realPath } from "../store/scope/workspace.ts";
 import { listProjects, type ServicePort } from "../daemon/views/projects.ts";
@@ -10,7 +11,7 @@ export async function portsHere(call: Call): Promise<ServicePort[]> {
   const root = owningCheckout(cwd)?.root;
   const distance = (directory: string): number => pathBelow(directory, cwd)?.length ?? Number.MAX_SAFE_INTEGER;
   using reader = await openReader(call);
-  return (await listProjects(reader))
+  return (await listProjects(reader, (project) => isListed(project) || project.hasReservedPorts))
     .filter(({ directory }) =>
       root ? owningCheckout(directory)?.root === root : pathBelow(directory, cwd) !== undefined
     )

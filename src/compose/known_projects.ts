@@ -1,9 +1,15 @@
 // The Compose projects that the engine and the registry know of. `ls`, `scan` and `why` all start from this view.
+import { join } from "node:path";
+import { exists } from "../base/platform/files.ts";
 import type { Container, EngineObject, Listing } from "../engine/objects.ts";
 import { COMPOSE_DIRECTORY, COMPOSE_PROJECT } from "../model/labels.ts";
 import type { Resource } from "../model/resource.ts";
 import { everyObject } from "../store/proof.ts";
 import type { Registry } from "../store/registry/registry.ts";
+import { isWorktree } from "../store/registry/workspaces.ts";
+import { owningCheckout, standsForMain } from "../store/scope/git.ts";
+import { whereIs } from "../store/scope/known_workspaces.ts";
+import { pathBelow, realPath } from "../store/scope/workspace.ts";
 
 export interface KnownProject {
   readonly name: string;
@@ -20,8 +26,43 @@ export interface KnownProject {
 }
 
 /** Whether `ls` and `status` show the project: it has containers, or bosn keeps something of it. */
-export function isListed({ containers, rows, hasReservedPorts }: KnownProject): boolean {
-  return containers.length > 0 || rows.length > 0 || hasReservedPorts;
+export function isListed({ containers, rows }: KnownProject): boolean {
+  return containers.length > 0 || rows.length > 0;
+}
+
+export interface ProjectWhereabouts {
+  readonly directory: string;
+  /** The directory of the project's workspace, if bosn keeps something of the project. */
+  readonly workspace: string | undefined;
+  /** The project's checkout was deleted. Another checkout may be at the same path now. */
+  readonly isGone: boolean;
+  readonly isWorktree: boolean;
+}
+
+export function placeOfProject(
+  { rows, statedDirectories, rememberedDirectory }: KnownProject,
+  registry: Registry | undefined,
+): ProjectWhereabouts {
+  const stated = statedDirectories[0] ?? rememberedDirectory;
+  const users = [...new Set(rows.flatMap(({ key }) => registry?.uses.on(key) ?? []).map(({ workspace }) => workspace))]
+    .flatMap((id) => registry?.workspaces.get(id) ?? []).map((known) => ({ known, ...whereIs(known) }));
+  const around = users.filter(({ known, directory }) =>
+    stated !== undefined && [known.directory, directory].some((one) => pathBelow(one, realPath(stated)) !== undefined)
+  );
+  const user = around.find(({ state }) => state !== "gone") ?? around[0] ?? users[0];
+  const written = realPath(stated ?? user?.directory ?? "/");
+  const hasMoved = user !== undefined && user.state === "present" && !exists(written);
+  const directory = hasMoved ? join(user.directory, pathBelow(user.known.directory, written) ?? "") : written;
+  const isGone = user?.state === "gone" || !exists(directory);
+  const checkout = isGone ? undefined : owningCheckout(directory);
+  return {
+    directory,
+    workspace: user?.directory,
+    isGone,
+    isWorktree: isGone
+      ? user !== undefined && isWorktree(user.known)
+      : checkout !== undefined && checkout.linked && !standsForMain(checkout),
+  };
 }
 
 /** The name of the object's project. A container that only inherited the label from its image has none. */

@@ -1,6 +1,7 @@
 // Calls that make nothing, but show that a workspace works with an object.
 import * as v from "valibot";
 import { concat } from "../base/byte_stream.ts";
+import { SECOND } from "../base/clock.ts";
 import { BosnError } from "../base/errors.ts";
 import { encode } from "../base/text.ts";
 import { checkoutsOfProject, composeSettings } from "../compose/checkouts.ts";
@@ -21,6 +22,8 @@ import { ownerOfClient } from "./owners.ts";
 import { type DoorRequest, leaseFor, logErrors } from "./request.ts";
 import { share, shareContainer, touchContainer } from "./sharing.ts";
 
+const ENTRY_NOTED_EVERY_MS = 10 * SECOND;
+
 /** Start, exec, attach and copy. What follows may be a stream that lasts for days, so the lease ends before it. */
 export async function enterContainer(exchange: Exchange, request: DoorRequest, name: string): Promise<Answer | void> {
   const { api, objects } = request.store.engine;
@@ -34,6 +37,7 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
     // Copying files out only reads.
     if (container && exchange.method === "GET" && exchange.path.endsWith("/archive")) touchContainer(lease, container);
     else if (container) await logErrors(request, () => shareContainer(lease, [request.caller], container));
+    if (container) noteEntry(request, container);
     if (container && exchange.path.endsWith("/attach")) noteAttach(request, container);
     if (/start$/.test(exchange.path)) {
       using _starting = container && await request.writers.expect(container.id);
@@ -46,6 +50,13 @@ export async function enterContainer(exchange: Exchange, request: DoorRequest, n
   await (container && exchange.path.endsWith("/attach")
     ? relayStream(exchange, request, container.id)
     : exchange.splice(api.address));
+}
+
+/** `ls` shows how long a service has been idle. A write for each call would slow every `exec`. */
+function noteEntry({ store: { registry, clock } }: DoorRequest, { id }: Container): void {
+  const row = registry.resources.get(resourceKey("container", id));
+  if (!row?.project || clock.now() - (row.evidence.enteredAt ?? 0) < ENTRY_NOTED_EVERY_MS) return;
+  registry.ifWritable(() => registry.resources.note(row.key, { enteredAt: clock.now() }));
 }
 
 /** A client that attaches before the first start runs the container in the foreground. */

@@ -10,6 +10,8 @@ export interface Activity {
   readonly cpuMs: number;
 }
 
+const ONE_READING = { "stream": "false", "one-shot": "true" };
+
 const transfers = v.nullish(v.array(v.object({ op: v.string(), value: v.number() })), []);
 const stats = v.object({
   blkio_stats: v.nullish(v.object({ io_service_bytes_recursive: transfers }), {}),
@@ -22,8 +24,7 @@ const stats = v.object({
  * cgroups.
  */
 export async function readActivity(api: EngineApi, containerId: string): Promise<Activity | undefined> {
-  const query = { "stream": "false", "one-shot": "true" };
-  const found = await api.find(`/containers/${containerId}/stats`, stats, { query });
+  const found = await api.find(`/containers/${containerId}/stats`, stats, { query: ONE_READING });
   if (!found?.cpu_stats.cpu_usage.total_usage) return undefined;
   const moved = (direction: string): number =>
     found.blkio_stats.io_service_bytes_recursive.filter(({ op }) => op.toLowerCase() === direction)
@@ -35,4 +36,18 @@ export async function readActivity(api: EngineApi, containerId: string): Promise
     cachedBytes: memory("active_file", "inactive_file") - moved("read"),
     cpuMs: found.cpu_stats.cpu_usage.total_usage / 1e6,
   };
+}
+
+const memoryStats = v.object({
+  memory_stats: v.nullish(
+    v.object({ usage: v.optional(v.number()), stats: v.nullish(v.record(v.string(), v.number()), {}) }),
+    {},
+  ),
+});
+
+/** The memory in use without the file cache that could be dropped, as `docker stats` counts it. */
+export async function readMemoryBytes(api: EngineApi, containerId: string): Promise<number | undefined> {
+  const found = await api.find(`/containers/${containerId}/stats`, memoryStats, { query: ONE_READING });
+  const { usage, stats } = found?.memory_stats ?? {};
+  return usage && Math.max(0, usage - (stats?.total_inactive_file ?? stats?.inactive_file ?? 0));
 }

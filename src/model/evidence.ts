@@ -68,6 +68,8 @@ const BOOKKEEPING = {
   /** Until this time the engine is carrying out a stop that bosn asked for. */
   stoppingUntil: number,
   logBytes: number,
+  /** About when a client last ran, attached to or copied something in the container. */
+  enteredAt: number,
   /** Why the resource did not fit in the trash, and when a pass may try again. */
   unfit: v.optional(v.object({ cause: v.string(), until: v.number() })),
 };

@@ -105,11 +105,11 @@ export function shortName(name: string): string {
   return name.replace(/^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$/, "$1");
 }
 
-/** What people call a resource: the name in their manifest or Compose file, without the hashes that bosn adds. */
+/** What people call a resource: the name in their manifest, or else the name that Docker shows. */
 export function titleOf(
   { kind, purpose, name, stack }: { kind: string; purpose: string; name: string; stack: string },
 ): string {
-  const ofStack = stack === "default" || stack === "" ? "" : ` of ${stack}`;
+  const ofStack = stack === "default" || stack === "" || stack.startsWith("(") ? "" : ` of ${stack}`;
   if (kind === "build-cache") return name.replace(/^build cache .*/s, "build cache");
   if (purpose === "sandbox" || purpose === "pack" || purpose === "snapshot") return purpose + ofStack;
   if (purpose === "built") return `image${ofStack}`;
@@ -117,5 +117,5 @@ export function titleOf(
   if (isMarkerName(name)) return "marker";
   if (/^(sha256:)?[0-9a-f]{64}$/.test(name)) return `${kind === "image" ? "untagged" : "anonymous"} ${kind}`;
   const own = purpose === "volume" ? /^bosn-(?:m|[sgf]-.*?(?:-[0-9a-f]{10,12})+)-(.+)/.exec(name)?.[1] : undefined;
-  return `${kind} ${own ?? name.replace(/-[0-9a-f]{8}(?=[-_:]|$)/, "")}`;
+  return `${kind} ${own ?? name}`;
 }

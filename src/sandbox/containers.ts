@@ -1,6 +1,7 @@
 // Making and starting the containers that commands run in.
 import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
+import { describePortHolder } from "../door/port_holder.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
 import { HEARTBEAT_DESTINATION } from "../config/manifest/written_stack.ts";
@@ -80,7 +81,7 @@ export async function claimContainer(
         labels,
         mounts: [...mounts, ...anonymousMounts(image, mounts, labels)],
       })
-        .catch((error) => Promise.reject(explained(error, lease))),
+        .catch(async (error) => Promise.reject(await explained(error, lease))),
   });
   if (!object) throw new Error(`${key} was not created`);
 
@@ -110,7 +111,9 @@ export async function startContainer(lease: Lease, container: Container): Promis
   const { pauses, engine: { objects } } = lease.store;
   // Starting a container that is paused for a copy would resume it under that copy.
   const now = await pauses.waitForCopies(container.id) ? await objects.container(container.id) ?? container : container;
-  if (now.state !== "running") await objects.start(now).catch((error) => Promise.reject(explained(error, lease)));
+  if (now.state !== "running") {
+    await objects.start(now).catch(async (error) => Promise.reject(await explained(error, lease)));
+  }
 }
 
 /** Runs `work` in a container that is removed afterwards. If that fails, the collector takes it. */
@@ -140,7 +143,7 @@ export function noShell({ owner: { stack } }: Lease): BosnError {
   );
 }
 
-function explained(error: unknown, lease: Lease): unknown {
+async function explained(error: unknown, lease: Lease): Promise<unknown> {
   if (!(error instanceof EngineRefusal) || error.status === 404 || error.status === 409) return error;
   const { detail } = error;
   if (/"sh": (executable file not found|stat )|executable file `sh` not found/.test(detail)) return noShell(lease);
@@ -152,11 +155,13 @@ function explained(error: unknown, lease: Lease): unknown {
     );
   }
   if (/port is already allocated|address already in use|ports are not available/i.test(detail)) {
-    const port = /127\.0\.0\.1:(\d+)/.exec(detail)?.[1];
+    const port = Number(/(?:127\.0\.0\.1|0\.0\.0\.0|\[?::\]?):(\d+)/.exec(detail)?.[1]);
     return new BosnError(
       "port.taken",
-      `${port ? `Port ${port}` : "A port"} on 127.0.0.1 is taken.`,
-      'Stop what holds it (`bosn ls` shows sandboxes\' ports), or write the port as "auto:PORT".',
+      port
+        ? `Port ${port} is held by ${await describePortHolder(lease.store.engine.api, port)}.`
+        : `A port is taken: ${detail}`,
+      'Stop what holds it, or write the port as "auto:PORT".',
     );
   }
   return new BosnError(

@@ -76,7 +76,7 @@ export async function attachVolume(
     watcher({
       type: "note",
       text:
-        `${usual} belongs to the bosn registry ${displacedBy}, so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
+        `${usual} belongs to another bosn (${displacedBy}), so this one starts empty as ${name}. To use that one, run \`bosn adopt --transfer volume:${usual}\`.`,
     });
   }
   if (volume.pinned && !fork) {
@@ -91,8 +91,8 @@ export async function attachVolume(
   return { name, labels, instanceId, scope: volume.scope, destination: volume.destination };
 }
 
-async function mainCheckoutsVolume(
-  { store, workspace }: Lease,
+export async function mainCheckoutsVolume(
+  { store, workspace }: Pick<Lease, "store" | "workspace">,
   stack: Stack,
   volume: Volume,
 ): Promise<EngineVolume | undefined> {

@@ -44,6 +44,7 @@ export interface StatePaths {
   readonly routerOrder: string;
   readonly routerFocus: string;
   readonly routerRefusals: string;
+  readonly routerConnections: string;
 }
 
 export function defaultStateDirectory(host: Host): string {
@@ -83,6 +84,7 @@ export function statePaths(host: Pick<Host, "os">, root: string): StatePaths {
     routerOrder: at("run", "router.json"),
     routerFocus: at("focus.json"),
     routerRefusals: at("run", "refusals.json"),
+    routerConnections: at("run", "connections.json"),
   };
 }
 

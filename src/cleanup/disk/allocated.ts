@@ -1,4 +1,5 @@
 // Measures directory trees by the blocks or the inodes that they take.
+import { onAbort } from "../../base/abort.ts";
 import { MINUTE } from "../../base/clock.ts";
 import { decode } from "../../base/text.ts";
 import { KIB } from "../../base/units.ts";
@@ -24,10 +25,14 @@ export function parseWalk(output: string, { unit }: Walker): [path: string, amou
 }
 
 /** By absolute path. A directory that could not be read in full is left out. */
-export async function walkLocally(paths: readonly string[], walker: Walker = BYTES): Promise<Map<string, number>> {
+export async function walkLocally(
+  paths: readonly string[],
+  walker: Walker = BYTES,
+  signal?: AbortSignal,
+): Promise<Map<string, number>> {
   const sizes = new Map<string, number>();
   for (let start = 0; start < paths.length; start += PATHS_PER_CALL) {
-    const output = await run([...walker.argv, ...paths.slice(start, start + PATHS_PER_CALL)]);
+    const output = await run([...walker.argv, ...paths.slice(start, start + PATHS_PER_CALL)], signal);
     // A file that vanishes during the walk is no error worth heeding.
     const errors = output.errors.split("\n").filter((line) => !line.includes("No such file")).join("\n");
     for (const [path, amount] of parseWalk(output.sizes, walker)) if (!errors.includes(path)) sizes.set(path, amount);
@@ -35,8 +40,12 @@ export async function walkLocally(paths: readonly string[], walker: Walker = BYT
   return sizes;
 }
 
-async function run([program = "", ...args]: readonly string[]): Promise<{ sizes: string; errors: string }> {
+async function run(
+  [program = "", ...args]: readonly string[],
+  signal?: AbortSignal,
+): Promise<{ sizes: string; errors: string }> {
   const stop = new AbortController();
+  using _abort = signal && onAbort(signal, () => stop.abort());
   const timer = setTimeout(() => stop.abort(), WALK_TIMEOUT_MS);
   try {
     const options = { args, env: { LC_ALL: "C" }, stdin: "null", signal: stop.signal } as const;

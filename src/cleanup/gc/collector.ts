@@ -3,6 +3,7 @@ import { hasCode, ignoring, messageOf } from "../../base/errors.ts";
 import { KeyedLock } from "../../base/keyed_lock.ts";
 import { MIB, totalBytes } from "../../base/units.ts";
 import { lookAtOthers } from "../../store/outside/listing_uses.ts";
+import { recordSizes } from "../../store/registry/past_sizes.ts";
 import type { BuildCache } from "../buildcache/build_cache.ts";
 import type { Disk } from "../disk/disk.ts";
 import type { Listing } from "../../engine/objects.ts";
@@ -27,7 +28,7 @@ import type { TrashUpkeep } from "../../store/trash/upkeep.ts";
 import type { WorkspaceFiles } from "../../store/workspace_files.ts";
 import { advisories } from "./advisories.ts";
 import { forgetFinished, forgetLostCreations, releaseLapsedLeases } from "./housekeeping.ts";
-import { takeInventory } from "./inventory.ts";
+import { takeInventory, workspaceLookup } from "./inventory.ts";
 import { totalsOfOthers, unmanagedBytes } from "./others.ts";
 import { emptyNetworks, isWaitingCache, needsTrash, nextDueAt, type Plan, plan, type Step } from "./plan.ts";
 import type { ResourceFacts } from "./facts.ts";
@@ -262,6 +263,7 @@ export class Collector {
       }
       registry.ifWritable(() => {
         forgetFinished(store, policy);
+        if (measure !== "urgent") recordSizes(registry, workspaceLookup(inventory), clock.now());
         registry.history.sample({
           at: clock.now(),
           managedBytes: usage.bytes,

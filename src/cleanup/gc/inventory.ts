@@ -212,3 +212,9 @@ function holderFinder(
       .flatMap(({ holder }) => [...holdersOf(holder), keyOf.get(holder)]);
   return holdersOf;
 }
+
+/** Gives the workspace of the resource with a key, or an empty text if the resource is not one workspace's. */
+export function workspaceLookup(inventory: readonly ResourceFacts[]): (key: string) => string {
+  const workspaces = new Map(inventory.map(({ key, workspace, machineWide }) => [key, machineWide ? "" : workspace]));
+  return (key) => workspaces.get(key) ?? "";
+}

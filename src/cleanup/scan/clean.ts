@@ -7,8 +7,7 @@ import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_
 import type { Engine } from "../../engine/engine.ts";
 import { isBuiltFromDockerfile } from "../../engine/image_transfer.ts";
 import { readImageChange, readImageCreation } from "../../engine/inventory_usage.ts";
-import { nameOf } from "../../engine/objects.ts";
-import { shortName } from "../../model/names.ts";
+import { isRunning, nameOf } from "../../engine/objects.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import type { Host } from "../../base/platform/host.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
@@ -21,9 +20,10 @@ import type { Outcome } from "../../store/remover.ts";
 import type { ResourceStore } from "../../store/store.ts";
 import type { Disposal, TrashWishes } from "../../store/trash/trash.ts";
 import type { WorkspaceFiles } from "../../store/workspace_files.ts";
-import { BUILD_CACHE, cacheToClean, type CleanPlan, type CleanRequest, planClean, type Removal } from "./clean_plan.ts";
+import { cacheToClean, type CleanPlan, type CleanRequest, planClean, type Removal } from "./clean_plan.ts";
 import { type Contents, readContents, withSeenUses } from "./engine_contents.ts";
 import { groupContents, type Member } from "./groups.ts";
+import { BUILD_CACHE, labelOf } from "./names.ts";
 
 export interface Cleaned {
   readonly kind: ObjectKind | "build-cache";
@@ -32,6 +32,8 @@ export interface Cleaned {
   readonly reason: string;
   /** The object is data, so it goes to the trash unless the user declines that. */
   readonly data: boolean;
+  /** A container that has to be stopped first. */
+  readonly running: boolean;
 }
 
 /** Without `--apply`, `removed` is what would go. */
@@ -103,17 +105,25 @@ async function withTagTimes({ api }: Engine, contents: Contents): Promise<Conten
   return { ...contents, items };
 }
 
-async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
-  const { engine, registry, files, host, cwd, policy, progress } = source;
-  const seen = withSeenUses(await readContents(engine, host, progress), registry);
-  const contents = request.idleSince === undefined ? seen : await withTagTimes(engine, seen);
+/** Says why an object of bosn's must stay, if it must. */
+export function protection(
+  registry: Registry | undefined,
+  files: WorkspaceFiles,
+): (member: Member) => string | undefined {
   const isPinned = registry && pinCheck(registry, files);
-  const plan = planClean(groupContents(contents, registry, cwd), request, ({ row }) => {
+  return ({ row }) => {
     if (!registry || !row) return undefined;
     if (isPinned?.(row)) return "it is pinned; `bosn done --pinned` ends that";
     if (row.purpose === "snapshot") return "it is a pack; `bosn pack rm` removes that";
     return registry.resources.isLeased(row.key) ? "a command is using it" : undefined;
-  });
+  };
+}
+
+async function prepare(source: CleanSource, request: CleanRequest): Promise<Prepared> {
+  const { engine, registry, files, host, cwd, policy, progress } = source;
+  const seen = withSeenUses(await readContents(engine, host, progress), registry);
+  const contents = request.idleSince === undefined ? seen : await withTagTimes(engine, seen);
+  const plan = planClean(groupContents(contents, registry, cwd), request, protection(registry, files));
   const going = new Set(plan.removals.map(({ member }) => member.object));
   const images: { createdAt: number; goes: boolean }[] = [];
   const dated = contents.cacheRecords.length > 0 && contents.listing.images.some((image) => going.has(image));
@@ -144,13 +154,21 @@ function cleanedOf({ member, reason }: Removal, data: Prepared["data"]): Cleaned
     bytes: member.bytes,
     reason,
     data: data.has(member),
+    running: isRunning(member.object),
   };
 }
 
 function cacheEntry(records: readonly CacheRecord[], { roomOf }: Contents): Cleaned[] {
   const bytes = records.reduce((total, record) => total + roomOf(record), 0);
   return records.length > 0
-    ? [{ kind: "build-cache", name: plural(records.length, "record"), bytes, reason: "unused", data: false }]
+    ? [{
+      kind: "build-cache",
+      name: plural(records.length, "record"),
+      bytes,
+      reason: "unused",
+      data: false,
+      running: false,
+    }]
     : [];
 }
 
@@ -182,11 +200,18 @@ export async function applyClean(
     tell: (one) => disposals.push(one),
     progress: source.progress,
   };
+  const { objects } = store.engine;
+  await Promise.all(
+    removals.filter(({ member }) => isRunning(member.object)).map(async ({ member: { object } }) => {
+      // The engine would delete a `--rm` container and its anonymous volumes at the stop, before they reach the trash.
+      if ((await objects.container(object.id))?.details?.removesItself === false) await objects.stop(object.id);
+    }),
+  );
   const remove = async (removal: Removal): Promise<void> => {
     const { object, row } = removal.member;
     const isData = data.has(removal.member);
     const archive = isData ? { ...wishes, from: removal.directory ?? source.cwd, by: "cleaned" } : undefined;
-    if (isData) source.progress(`removing ${shortName(nameOf(object))}`);
+    if (isData) source.progress(`removing ${labelOf(removal.member)}`);
     // A container takes its anonymous data along.
     if (row && !store.registry.resources.get(row.key)) return void removed.push(cleanedOf(removal, data));
     try {
@@ -194,7 +219,7 @@ export async function applyClean(
         ? await store.remover.remove(row, { by: "consent", onlyIdle: true }, wishes)
         : await store.remover.removeAsSeen(object, { by: "consent" }, { onlyIdle: true, archive });
       if (outcome === "unfit") return;
-      if (outcome !== "done") return void skipped.push({ name: nameOf(object), reason: REFUSALS[outcome] });
+      if (outcome !== "done") return void skipped.push({ name: labelOf(removal.member), reason: REFUSALS[outcome] });
       removed.push(cleanedOf(removal, data));
       const event = { at: store.clock.now(), kind: "removed", subject: nameOf(object), detail: "cleaned" };
       if (!row) store.registry.ifWritable(() => store.registry.history.record(event));

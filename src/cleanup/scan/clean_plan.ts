@@ -1,17 +1,14 @@
 // What `clean` takes. It is the user's own decision about things that may not be ours, so it is the narrowest reading
-// of what they asked: nothing that runs, and nothing that a container which stays refers to.
+// of what they asked: nothing that runs, unless it is a named project whose directory is gone, and nothing that a container which stays refers to.
 import { HOUR } from "../../base/clock.ts";
-import { BosnError } from "../../base/errors.ts";
-import { nearest } from "../../base/nearest.ts";
 import { isBosnsOwn } from "../../model/labels.ts";
 import { reach } from "../buildcache/graph.ts";
 import type { CacheRecord } from "../../engine/buildkit/cache_records.ts";
-import { type EngineObject, isRunning, nameOf } from "../../engine/objects.ts";
+import { isRunning, nameOf } from "../../engine/objects.ts";
 import { RANDOM_NAME } from "../../model/decode.ts";
 import { isMadeUp, isMarkerName } from "../../model/names.ts";
 import type { Group, Member } from "./groups.ts";
-
-export const BUILD_CACHE = "build-cache";
+import { BUILD_CACHE, findNamed, labelOf, SHARED_LAYERS } from "./names.ts";
 
 export interface CleanRequest {
   readonly orphans: boolean;
@@ -36,43 +33,14 @@ export interface CleanPlan {
 
 const KIND_ORDER = ["container", "network", "image", "volume"];
 
-/** An id may be cut short, as Docker shows it. */
-function answersTo({ kind, id, names }: EngineObject, typed: string): boolean {
-  return names.includes(typed) || (kind === "image" && names.includes(`${typed}:latest`)) ||
-    (typed.length >= 12 && /^(sha256:)?[0-9a-f]{64}$/.test(id) &&
-      id.replace("sha256:", "").startsWith(typed.replace("sha256:", "")));
-}
-
-/** `KIND:NAME` tells apart what shares a name. */
-function named(groups: readonly Group[], typed: string): { members: readonly Member[]; group?: Group } {
-  const [, kind, name = typed] = /^(project|container|volume|network|image):(.+)$/.exec(typed) ?? [];
-  const whole = groups.filter((group) =>
-    group.name === name && ["project", "container", "builder"].includes(group.kind)
-  )
-    .filter((group) => (kind ?? group.kind) === group.kind);
-  const single = groups.flatMap(({ members }) => members)
-    .filter((member) => answersTo(member.object, name) && (kind ?? member.object.kind) === member.object.kind)
-    .filter((member) => !whole.some(({ members }) => members.includes(member)));
-  const kinds = [...whole.map((group) => group.kind), ...single.map(({ object }) => object.kind)];
-  if (kinds.length === 1) return { members: whole[0]?.members ?? single, group: whole[0] };
-  if (kinds.length > 1) {
-    const choices = kinds.map((one) => `${one}:${name}`).join(" or ");
-    throw new BosnError("clean.failed", `Several things are named ${name}.`, `Write ${choices}.`);
-  }
-  const close = nearest(
-    name,
-    groups.flatMap((group) => [group.name, ...group.members.map(({ object }) => nameOf(object))]),
-  );
-  throw new BosnError(
-    "object.unknown",
-    `The engine has no project or object named ${typed}.`,
-    close ? `Did you mean "${close}"?` : "`bosn scan --all` lists them.",
-  );
-}
-
 /** Whether all checkouts give the volume one name. Its label then names only the checkout that started first. */
 function hasFixedName({ object: { kind, id }, row }: Member, project: string): boolean {
   return kind === "volume" && !RANDOM_NAME.test(id) && !isMadeUp(id, project) && !(row && /-[0-9a-f]{8}$/.test(id));
+}
+
+/** A directory that would give a project the same name may be this project's new home. */
+export function isAbandoned({ kind, directoryState, namesake }: Group): boolean {
+  return kind === "project" && directoryState === "gone" && namesake === undefined;
 }
 
 /** Decides what `clean` takes, and why the rest stays. `isProtected` says why one of ours must stay. */
@@ -102,7 +70,7 @@ export function planClean(
     const own = members.filter(({ isAnothers }) => !isAnothers);
     if (kind === "anonymous-volumes") want(own, "anonymous", false);
     if (kind !== "project" || directoryState !== "gone") continue;
-    if (running) skipped.push({ name, reason: "its directory is gone, but it runs" });
+    if (running) skipped.push({ name, reason: "its directory is gone, but it runs; name it to stop and remove it" });
     else if (namesake) {
       want(own.filter(({ object }) => object.kind === "container"), name, true);
       skipped.push({ name: `the volumes and images of ${name}`, reason: `${namesake} has a project of that name too` });
@@ -121,10 +89,19 @@ export function planClean(
       }
     }
   }
+  const mayStop = new Set<Member>();
   for (const typed of names.filter((name) => name !== BUILD_CACHE)) {
-    const { members, group } = named(groups, typed);
-    if (group?.running) skipped.push({ name: typed, reason: "it runs" });
-    else want(members, group?.name ?? "named", true);
+    if (typed === SHARED_LAYERS) {
+      skipped.push({ name: typed, reason: "they go with the last image that has them" });
+      continue;
+    }
+    const named = findNamed(groups, typed);
+    const running = named.groups.filter((group) => group.running);
+    const project = named.groups.find(({ kind }) => kind === "project");
+    if (running.every(isAbandoned)) {
+      running.forEach(({ members }) => members.forEach((member) => mayStop.add(member)));
+      want(named.members, (project ?? named.groups[0])?.name ?? "named", true);
+    } else skipped.push({ name: typed, reason: "it runs" });
   }
 
   const children = Map.groupBy(all, ({ object }) => object.kind === "image" ? object.parentId : "");
@@ -133,7 +110,7 @@ export function planClean(
   );
   const obstacleTo = (member: Member): string | undefined => {
     const { object, users } = member;
-    if (isRunning(object)) return "it runs";
+    if (isRunning(object) && !mayStop.has(member)) return "it runs";
     if (object.kind === "volume" && isMarkerName(object.id)) return "it is a marker of bosn's";
     const user = users.find(({ id }) => !goes(containers.get(id)));
     if (user) return `the container ${nameOf(user)} refers to it`;
@@ -149,7 +126,7 @@ export function planClean(
 
   for (const [member, { asked }] of wanted) {
     const reason = verdictOn(member);
-    if (reason && asked) skipped.push({ name: nameOf(member.object), reason });
+    if (reason && asked) skipped.push({ name: labelOf(member), reason });
   }
   const directories = new Map(groups.flatMap(({ members, directory }) => members.map((member) => [member, directory])));
   const removals = [...wanted].filter(([member]) => goes(member)).map(([member, { reason }]) => ({

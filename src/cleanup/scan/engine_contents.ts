@@ -6,7 +6,7 @@ import { waitAtMost } from "../../base/wait_at_most.ts";
 import { sightingKey } from "../../store/outside/listing_uses.ts";
 import type { Registry } from "../../store/registry/registry.ts";
 import { isBaseRecord } from "../buildcache/buildkit/step_text.ts";
-import { walkLocally } from "../disk/allocated.ts";
+import { BYTES, walkLocally } from "../disk/allocated.ts";
 import { eachAnswered } from "../disk/each_answered.ts";
 import { findLocation } from "../disk/location.ts";
 import { type CacheRecord, listCacheRecords } from "../../engine/buildkit/cache_records.ts";
@@ -41,7 +41,12 @@ export interface Contents {
 /** Logs that cannot be measured as files are read while the engine measures the rest, and this much longer. */
 const LOGS_WITHIN_MS = SECOND / 4;
 
-export async function readContents(engine: Engine, host: Host, progress: (text: string) => void): Promise<Contents> {
+export async function readContents(
+  engine: Engine,
+  host: Host,
+  progress: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<Contents> {
   const { api, info, objects } = engine;
   const [listed, location] = await Promise.all([objects.list(), findLocation(engine, host)]);
   const listing = { ...listed, volumes: [...listed.volumes, ...listed.vaults ?? []] };
@@ -50,7 +55,7 @@ export async function readContents(engine: Engine, host: Host, progress: (text: 
   const isReadable = location.reason === "local" && await canList(`${info.dataRoot}/volumes`);
   const volumePath = (name: string): string => `${info.dataRoot}/volumes/${name}`;
   const logPath = (id: string): string => `${info.dataRoot}/containers/${id}`;
-  const walk = (paths: string[]): Promise<Map<string, number>> => walkLocally(isReadable ? paths : []);
+  const walk = (paths: string[]): Promise<Map<string, number>> => walkLocally(isReadable ? paths : [], BYTES, signal);
 
   const activity = new Map<string, number>();
   const logs = new Map<string, number>();

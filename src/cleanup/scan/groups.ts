@@ -74,6 +74,11 @@ function placeOf(
   return isNameless ? ["dangling-images", "dangling images"] : ["image", name];
 }
 
+/** The trash's own objects go with their entries. Another registry's vaults are shown, since that trash may be lost. */
+export function isOfTrash({ labels }: EngineObject, registry: Registry | undefined): boolean {
+  return SETTINGS_LABEL in labels || (registry !== undefined && labels[VAULT_LABEL] === registry.id);
+}
+
 /** Puts each object into one group, and finds the directory of each project and workspace. */
 export function groupContents({ listing, items }: Contents, registry: Registry | undefined, cwd: string): Group[] {
   const rows = registry?.resources.all() ?? [];
@@ -81,10 +86,7 @@ export function groupContents({ listing, items }: Contents, registry: Registry |
   const rowOf = new Map(rows.flatMap((row) => matched.has(row.key) ? [[matched.get(row.key), row]] : []));
   const links = listing.containers.flatMap((user) => heldBy(user).map((held) => ({ held, user })));
   const usersOf = Map.groupBy(links, ({ held }) => held);
-  // The trash's own objects go with their entries. Another registry's vaults are shown, since that trash may be lost.
-  const isOfTrash = ({ labels }: EngineObject): boolean =>
-    SETTINGS_LABEL in labels || (registry !== undefined && labels[VAULT_LABEL] === registry.id);
-  const members = items.filter(({ object }) => !isOfTrash(object)).map((item): Member => {
+  const members = items.filter(({ object }) => !isOfTrash(object, registry)).map((item): Member => {
     const { kind, id, names } = item.object;
     const handles = new Set([id, ...kind === "network" ? names : []]);
     const users = [...handles].flatMap((handle) => usersOf.get(`${kind}:${handle}`) ?? []).map(({ user }) => user);

@@ -33,7 +33,7 @@ export async function engineFindings(engine: Engine, host: Host): Promise<Findin
     product === "Podman" &&
     "Cache mounts are counted but never removed (they are in /var/tmp/buildah-cache*).",
     hasOwnProxies &&
-    "A build through the door gets the `default` proxies of Docker's config.json, not this engine's own.",
+    "A build through bosn gets the `default` proxies of Docker's config.json, not this engine's own.",
   ].filter((limit) => limit !== false && limit !== undefined);
   return [{
     check: "engine",

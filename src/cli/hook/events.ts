@@ -71,10 +71,14 @@ async function adviceOnPorts(call: Call, cwd: string): Promise<Answer | undefine
     import("../../config/policy/policy.ts"),
   ]);
   const { values } = loadPolicy(call.absolute(policyPath(call.host)), call.overrides);
-  if ((attempt(() => composeSettings(cwd, values).isolation) ?? "off") === "off") return undefined;
-  const additionalContext = "In a linked git worktree, bosn moves the host ports of Docker Compose services. " +
-    "The port in the Compose file may reach another checkout's service and data. " +
-    "From the host, dial the port that `bosn :port SERVICE PORT` prints; `bosn :env` lists them all.";
+  const { isolation = "off", ports } = attempt(() => composeSettings(cwd, values)) ?? {};
+  if (isolation === "off") return undefined;
+  const additionalContext = ports === "moved"
+    ? "In a linked git worktree, bosn moves the host ports of Docker Compose services. " +
+      "The port in the Compose file may reach another checkout's service and data. " +
+      "From the host, dial the port that `bosn :port SERVICE PORT` prints; `bosn :env` lists them all."
+    : "Each git worktree has its own Docker Compose services and data. A TCP port in the Compose file reaches the " +
+      "checkout that the calling program runs in. From elsewhere, dial the port that `bosn :port SERVICE PORT` prints.";
   return { hookSpecificOutput: { hookEventName: "SessionStart", additionalContext } };
 }
 

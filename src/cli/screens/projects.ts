@@ -1,27 +1,60 @@
-import { formatBytes } from "../../base/units.ts";
+// Compose projects as `ls` and `up` show them.
+import { SECOND } from "../../base/clock.ts";
+import { formatBytes, formatDuration } from "../../base/units.ts";
+import type { ProjectLoad } from "../../daemon/views/project_load.ts";
 import type { ProjectView } from "../../daemon/views/projects.ts";
-import { fitted, shortPath, table } from "../output.ts";
+import { fitted, fittedTable, shortPath, table } from "../output.ts";
 
-/** A project's further ports each get a line, so that it fits 80 columns. */
-export function projectTable(projects: readonly ProjectView[], home: string): string {
-  const rows = projects.flatMap(({ directory, branch, state, ports, bytes, unmeasured }) => {
-    const [first = "", ...more] = ports.map(({ service, container, host, protocol }) =>
-      `${service} ${host}->${container}${protocol === "tcp" ? "" : `/${protocol}`}`
-    );
-    const size = bytes === null
-      ? "not bosn's"
-      : unmeasured > 0
-      ? bytes > 0 ? `≥${formatBytes(bytes)}` : "unknown"
-      : formatBytes(bytes);
+const BRANCH_WIDTH = 14;
+
+export function projectFields(project: ProjectView, load?: ProjectLoad, now: number = Date.now()): object {
+  const { name, directory, branch, state, ports, bytes, unmeasured, isGone } = project;
+  const idle = load?.lastUsedAt ? Math.max(0, now - load.lastUsedAt) / SECOND : null;
+  return {
+    ...{ name, directory, branch, state, ports, bytes, unmeasured, gone: isGone },
+    ...load && { memory_bytes: load.memoryBytes, idle_seconds: idle },
+  };
+}
+
+/** One line for each port: where a browser reaches the service, or else the port that programs in the checkout dial. */
+export function portLines({ ports, state }: ProjectView): string[] {
+  if (ports.length === 0 || !state.endsWith("running")) return [];
+  const rows = ports.map(({ service, host, original, routed, protocol, url }) => {
+    const dialled = `localhost:${routed ? original : host}${protocol === "tcp" ? "" : `/${protocol}`}`;
+    return [service, url ?? (routed ? `${dialled} in its checkout, and localhost:${host} anywhere` : dialled)];
+  });
+  return table(rows, "  ").split("\n");
+}
+
+function sizeOf({ bytes, unmeasured }: ProjectView): string {
+  if (bytes === null) return "not bosn's";
+  return unmeasured === 0 ? formatBytes(bytes) : bytes > 0 ? `≥${formatBytes(bytes)}` : "-";
+}
+
+export function projectTable(
+  projects: readonly ProjectView[],
+  loads: ReadonlyMap<string, ProjectLoad>,
+  home: string,
+  now: number,
+): string {
+  const rows = projects.map((project) => {
+    const { name, directory, branch, state, isGone } = project;
+    const { memoryBytes, lastUsedAt } = loads.get(name) ?? {};
+    const hasTwin = projects.some((other) => other !== project && other.directory === directory);
     return [
-      [fitted(shortPath(directory, home), 22), fitted(branch ?? "", 12), state.replace(" running", " up"), size, first],
-      ...more.map((port) => ["", "", "", "", port]),
+      hasTwin ? name : shortPath(directory, home),
+      isGone ? "(deleted)" : fitted(branch ?? "", BRANCH_WIDTH),
+      state.replace(" running", " up"),
+      sizeOf(project),
+      memoryBytes ? formatBytes(memoryBytes) : "-",
+      lastUsedAt ? formatDuration(Math.max(SECOND, now - lastUsedAt)) : "-",
     ];
   });
-  const pages = projects.filter(({ state }) => state.endsWith("running"))
-    .flatMap(({ ports }) => ports.flatMap(({ service, url, original }) => url && original ? [[service, url]] : []));
-  return [
-    table([["COMPOSE PROJECT", "BRANCH", "STATE", "SIZE", "PORTS"], ...rows]),
-    ...pages.length > 0 ? [table([["SERVICE", "IN THE BROWSER"], ...pages])] : [],
-  ].join("\n\n");
+  const [heading = "", ...lines] = fittedTable(
+    [["COMPOSE PROJECT", "BRANCH", "STATE", "DISK", "MEMORY", "IDLE"], ...rows],
+    0,
+    [3, 4, 5],
+  )
+    .split("\n");
+  return [heading, ...projects.flatMap((project, index) => [lines[index], ...portLines(project)])].join("\n");
 }

@@ -10,7 +10,7 @@ export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief
   "pinned": ["pinned", "it is a pinned volume, a named pack, or what a scope starts from"],
   "in-use": ["in use", "a container that stays uses it, or someone has tagged it"],
   "unknown": ["unknown", "the engine could not say whether it is in use"],
-  "running": ["running", "it is a running container that was used recently, or that came through the door"],
+  "running": ["running", "it is a running container that was used recently, or that you started with Docker"],
   "kept-data": ["kept data", "it may hold data, so it stays until you remove it or run `bosn done --data`"],
   "keep": ["on the keep list", "a pattern under `keep` in the policy matches it"],
   "young": ["just used", "it was made or used within min_age, so a job may still need it"],

@@ -67,6 +67,7 @@ export function statusFields(status: StatusView, policy: ResolvedPolicy): object
       removed_early: status.leftEarly.map(({ name, at, reason }) => ({ name, reason, at: at / 1000 })),
     },
     snapshots: status.trash.snapshots,
+    growth: status.growth ? { since: status.growth.since / 1000, workspaces: status.growth.workspaces } : null,
     projects: status.projects.map(({ name, isRunning }) => ({ name, running: isRunning })),
     refused_connections: status.refused.map(({ at, checkout = null, ...refused }) => ({
       ...refused,

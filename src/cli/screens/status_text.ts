@@ -7,25 +7,20 @@ import type { ResolvedPolicy } from "../../config/policy/policy.ts";
 import { type Policy, POLICY_KEYS, POLICY_SETTINGS } from "../../config/policy/policy_keys.ts";
 import type { KeptNote } from "../../daemon/views/kept_data.ts";
 import type { ResourceView, StatusView } from "../../daemon/views/status.ts";
+import type { Storage } from "../../daemon/views/storage.ts";
 import { type Totals, totalsOf } from "../../daemon/views/totals.ts";
-import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
+import { abridged, fitted, table, wrapped } from "../output.ts";
 import { pinGraceText, REASONS } from "./reasons.ts";
 import { refusalSentence } from "./refusals.ts";
+import { growthSentence, projectOf, storageLines } from "./status_storage.ts";
 
 // These limits keep `status` to one screen.
-const PROJECTS_SHOWN = 5;
+
 const NEXT_SHOWN = 3;
 const LEASES_SHOWN = 1;
 const PINS_SHOWN = 3;
 const KEPT_SHOWN = 3;
 const REFUSALS_SHOWN = 2;
-const PROJECT_WIDTH = 28;
-const BAR_WIDTH = 20;
-
-export function bar(used: number, limit: number): string {
-  const filled = Math.max(Math.sign(used), Math.min(BAR_WIDTH, Math.round(BAR_WIDTH * used / limit)));
-  return "█".repeat(filled).padEnd(BAR_WIDTH, "░");
-}
 
 export function sizeOf({ count, bytes, unmeasured }: Totals): string {
   if (count === 0) return "-";
@@ -51,7 +46,7 @@ function labelled(label: string, text: string): string[] {
 }
 
 function health(status: StatusView, policy: Policy): string[] {
-  const { count, total, measured, now, disk, hostDisk, pressure, engineFault } = status;
+  const { count, total, disk, hostDisk, pressure, engineFault } = status;
   const isShort = pressure.reserve
     ? "Nearly full"
     : pressure.floor
@@ -64,14 +59,13 @@ function health(status: StatusView, policy: Policy): string[] {
       floor > 0 ? ` Eviction starts below ${formatBytes(floor)}.` : ""
     }`;
   const own = total.count === 0 ? formatBytes(0) : sizeOf(total);
-  const age = measured ? `measured ${formatDuration(Math.max(0, now - measured.at))} ago` : "not measured yet";
   const over = [...pressure.bytes ? ["shared_cache_ceiling"] : [], ...pressure.count ? ["resource_ceiling"] : []];
   return [
     ...labelled("Disk", disk ? `${isShort}: ${space(disk)}` : "Its free space is unknown."),
     ...hostDisk ? labelled("Host", `${pressure.hostFloor ? "Short of room" : "Fine"}: ${space(hostDisk)}`) : [],
     ...labelled(
       "bosn",
-      `${own} of ${formatBytes(policy.shared_cache_ceiling)}, ${count} of ${policy.resource_ceiling} objects; ${age}.`,
+      `${own} of ${formatBytes(policy.shared_cache_ceiling)}, ${count} of ${policy.resource_ceiling} objects.`,
     ),
     ...over.length > 0 ? labelled("", `That is over ${over.join(" and ")}.`) : [],
     ...status.census
@@ -84,49 +78,10 @@ function health(status: StatusView, policy: Policy): string[] {
   ];
 }
 
-function projectOf({ shared, workspace, isOthers }: ResourceView, { gone }: StatusView, home: string): string {
-  if (isOthers) return "made outside bosn";
-  if (shared || !workspace) return "shared by all projects";
-  return `${shortPath(workspace, home)}${gone.includes(workspace) ? " (gone)" : ""}`;
-}
-
 function byProject(status: StatusView, home: string): [string, ResourceView[]][] {
   return [...Map.groupBy(status.resources, (one) => projectOf(one, status, home))].sort(([, a], [, b]) =>
     totalBytes(b) - totalBytes(a)
   );
-}
-
-/** Each row adds up to its last column, and that column to the total. */
-function accounts(status: StatusView, home: string, all: boolean): string[] {
-  const { census, measured, total } = status;
-  const row = (name: string, group: readonly ResourceView[]): string[] => {
-    const { image = [], volume = [], other = [] } = Object.groupBy(
-      group,
-      ({ kind }) => kind === "image" || kind === "volume" ? kind : "other",
-    );
-    return [fitted(name, PROJECT_WIDTH), ...[image, volume, other, group].map((some) => sizeOf(totalsOf(some)))];
-  };
-  const projects = byProject(status, home);
-  const shown = all || projects.length <= PROJECTS_SHOWN + 1 ? projects : projects.slice(0, PROJECTS_SHOWN);
-  const rest = projects.slice(shown.length);
-  const others = [
-    { name: "shared base images", bytes: measured?.sharedLayerBytes ?? 0 },
-    { name: "another bosn's", bytes: census?.foreign.bytes ?? 0 },
-    {
-      name: "not bosn's (see `bosn scan`)",
-      bytes: (census?.unlabeled.bytes ?? 0) + (measured?.unattributedCacheBytes ?? 0),
-    },
-  ].filter(({ bytes }) => bytes > 0);
-  const unmeasured = total.unmeasured + (census?.foreign.unmeasured ?? 0) + (census?.unlabeled.unmeasured ?? 0);
-  const rows = [
-    ...shown.map(([name, group]) => row(name, group)),
-    ...rest.length > 0 ? [row(`${rest.length} more projects`, rest.flatMap(([, group]) => group))] : [],
-    ...others.map(({ name, bytes }) => [name, "", "", "", formatBytes(bytes)]),
-  ];
-  const sum = ["total", "", "", "", `${unmeasured > 0 ? "≥" : ""}${formatBytes(total.bytes + totalBytes(others))}`];
-  return rows.length === 0
-    ? []
-    : [table([["PROJECT", "IMAGES", "VOLUMES", "OTHER", "TOTAL"], ...rows, sum], "", [1, 2, 3, 4])];
 }
 
 function whenOf({ goes, expiresAt }: ResourceView, now: number): string | undefined {
@@ -271,13 +226,16 @@ function everyObject(status: StatusView, home: string): string[][] {
 
 export function statusText(
   status: StatusView,
+  storage: Storage,
   policy: ResolvedPolicy,
   { home, all, here, undo }: { home: string; all: boolean; here?: string; undo: (name: string) => string },
 ): string {
+  const growth = growthSentence(status, home);
   const sections = [
     health(status, policy.values),
-    accounts(status, home, all),
+    storageLines(status, storage, home, all),
     [
+      ...growth ? labelled("Grew", growth) : [],
       ...next(status, home),
       ...holding(status),
       ...keptLines(status, all),

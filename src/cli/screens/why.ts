@@ -1,5 +1,6 @@
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
+import { shortName } from "../../model/names.ts";
 import { type HistoryEvent, REMOVED_BY_USER } from "../../store/registry/history.ts";
 import type { WhyView } from "../../daemon/views/why.ts";
 import { fitted, shortPath, table, wrapped } from "../output.ts";
@@ -28,7 +29,7 @@ function present({ resource, origin, leases }: WhyView & { state: "present" }, {
   }`;
   return {
     fields: { ...resourceFields(resource), state: goes ? "collectable" : "kept", origin: origin ?? null },
-    headline: `${name} ${goes ? "goes at the next pass" : "is kept"} (${reason}): ${REASONS[reason][1]}.`,
+    headline: `${shortName(name)} ${goes ? "goes at the next pass" : "is kept"}:  ${REASONS[reason][1]}.`,
     details: [
       `${title}, ${formatBytes(bytes)}, ${used}`,
       ...leases.map((purpose) => `leased by ${purpose}`),
@@ -62,10 +63,10 @@ function project({ members, others }: WhyView & { state: "project" }, { name }: 
 
 function notOurs(owner: string | undefined, { name }: WhyContext): Answer {
   const reason = owner ? "foreign" : "unlabeled";
-  const whose = owner ? `belongs to the bosn registry ${owner}` : "was not made by bosn";
+  const whose = owner ? `belongs to another bosn (${owner.slice(0, 8)})` : "was not made by bosn";
   return {
     fields: { name, state: "kept", reason },
-    headline: `${name} is kept (${reason}): it ${whose}, so it stays until you remove it.`,
+    headline: `${shortName(name)} is kept: it ${whose}, so it stays until you remove it.`,
     details: owner
       ? []
       : ["`bosn adopt --compose` takes over a Compose project, and `bosn clean NAME` removes an object"],
@@ -79,7 +80,7 @@ function past({ at, kind, subject, detail }: HistoryEvent, { now, home }: WhyCon
     (from ? `a Docker client in ${shortPath(from, home)} removed it by name` : "something other than bosn removed it");
   return {
     fields: { name: subject, state: "removed", reason, removed_at: at / 1000, removed_from: from },
-    headline: `${subject} was removed ${formatDuration(Math.max(0, now - at))} ago (${reason}): ${meaning}.`,
+    headline: `${shortName(subject)} was removed ${formatDuration(Math.max(0, now - at))} ago:  ${meaning}.`,
     details: [`at ${new Date(at).toISOString()}`],
   };
 }

@@ -50,7 +50,7 @@ function fieldsOf({ registryId, adopted, transferred, refused, legacy }: AdoptRe
   };
 }
 
-function textOf({ registryId, adopted, transferred, refused, legacy, failure }: AdoptReport): string {
+function textOf({ adopted, transferred, refused, legacy, failure }: AdoptReport): string {
   const unexplained = refused.filter(({ reason }) => !failure?.message.includes(reason));
   const changed = adopted.length + transferred.length > 0;
   return [
@@ -59,6 +59,6 @@ function textOf({ registryId, adopted, transferred, refused, legacy, failure }: 
     ...(legacy?.wouldAdopt ?? []).map((name) => `would adopt ${name}`),
     ...(legacy?.skippedImmutable ?? []).map((name) => `skipped ${name}: only volumes are adopted`),
     ...unexplained.map(({ name, reason }) => `refused ${name}: ${reason}`),
-    ...(changed ? [`They belong to the registry ${registryId} now, and do not expire in the next 24 hours.`] : []),
+    ...(changed ? ["bosn looks after them now. Nothing of them expires in the next 24 hours."] : []),
   ].join("\n");
 }

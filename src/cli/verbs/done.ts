@@ -1,10 +1,20 @@
+import { attempt } from "../../base/errors.ts";
+import { exists } from "../../base/platform/files.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
+import type { Caller } from "../../daemon/protocol/requests.ts";
+import { listProjects } from "../../daemon/views/projects.ts";
+import { listSandboxes } from "../../daemon/views/sandboxes.ts";
+import { whereIs } from "../../store/scope/known_workspaces.ts";
+import { scopeName } from "../../store/scope/scope_name.ts";
+import { realPath } from "../../store/scope/workspace.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
+import { chooseCheckout } from "../checkout_names.ts";
 import { askDaemon } from "../client.ts";
 import { disposalFields, disposalLines } from "../screens/disposals.ts";
 import { doneText } from "../screens/done.ts";
 import { passFields } from "../screens/pass.ts";
+import { openReader } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
   const session = call.value("session");
@@ -19,7 +29,7 @@ export async function main(call: Call): Promise<number> {
   const reach = call.has("pinned") ? "pins" : call.has("data") ? "data" : call.has("keep-data") ? "caches" : undefined;
   const result = await askDaemon(call, {
     verb: "done",
-    caller: call.caller,
+    caller: await callerFor(call),
     reach,
     dryRun,
     session,
@@ -48,4 +58,26 @@ export async function main(call: Call): Promise<number> {
       ),
       ...disposalLines(call, result.disposals),
     ].join("\n"));
+}
+
+/** With a NAME, the request is made as if from that checkout. */
+async function callerFor(call: Call): Promise<Caller> {
+  const [typed, extra] = call.positionals;
+  if (typed === undefined) return call.caller;
+  const other = ["session", "scope", "manifest"].find((flag) => call.has(flag));
+  if (extra !== undefined || other) {
+    throw usageError(`done finishes one thing: "${typed}" cannot go with ${extra ?? `--${other}`}.`, call.verb);
+  }
+  using reader = await openReader(call);
+  const projects = (await listProjects(reader)).map(({ name, directory, workspace = directory, branch, isGone }) => (
+    { name, directory, workspace, branch, isReplaced: isGone && exists(workspace) && exists(directory) }
+  ));
+  const sandboxes = (await listSandboxes(reader)).map(({ record: { key, workspace, workspaceId } }) => {
+    const known = reader.registry?.workspaces.get(workspaceId);
+    const isReplaced = known !== undefined && whereIs(known).state === "gone" && exists(workspace);
+    return { name: scopeName(key), directory: workspace, workspace, branch: null, isReplaced };
+  });
+  const path = attempt(() => realPath(call.absolute(typed)));
+  const { workspace } = chooseCheckout([...projects, ...sandboxes], typed, path, homeDirectory(call.host));
+  return exists(workspace) ? call.callerIn(workspace) : { ...call.callerIn("/"), manifest: workspace };
 }

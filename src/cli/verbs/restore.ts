@@ -2,11 +2,13 @@ import { SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { Results } from "../../daemon/protocol/replies.ts";
+import { shortName } from "../../model/names.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { warn } from "../output.ts";
-import { restoreCommand } from "../screens/disposals.ts";
+import { trashNameOf } from "../names_here.ts";
+import { warn, wrapped } from "../output.ts";
+import { restoreCommand, undoLines } from "../screens/disposals.ts";
 
 export async function main(call: Call): Promise<number> {
   const names = [...call.positionals];
@@ -19,7 +21,7 @@ export async function main(call: Call): Promise<number> {
   const { restored, notes } = await askDaemon(call, {
     verb: "restore",
     caller: call.caller,
-    names,
+    names: names.map((name) => trashNameOf(call, name)),
     as,
     replace: call.has("replace"),
   });
@@ -35,10 +37,14 @@ function linesFor(
   call: Call,
   { kind, name, replaced, differences, others }: Results["restore"]["restored"][number],
 ): string[] {
-  const subject = kind === "volume" || kind === "snapshot" ? name : `the ${kind} ${name}`;
+  const subject = kind === "snapshot" || (kind === "volume" && shortName(name) === name)
+    ? name
+    : `the ${kind} ${shortName(name)}`;
   return [
-    `Restored ${subject}${differences.length > 0 ? `, but ${differences.join(", and ")}` : ""}.`,
-    ...replaced ? [`The one that it replaced is in the trash: ${restoreCommand(call, [name, "--replace"])}`] : [],
+    ...wrapped(`Restored ${subject}${differences.length > 0 ? `, but ${differences.join(", and ")}` : ""}.`),
+    ...replaced && kind !== "snapshot"
+      ? undoLines(call, "The one that it replaced is in the trash.", [{ kind, name }], ["--replace"])
+      : [],
     ...others.length > 0 ? [`The trash has ${plural(others.length, "older one")} of that name:`] : [],
     ...others.map(({ id, bytes, removedAt }) =>
       `  ${formatBytes(bytes)}, removed ${formatDuration(Math.max(SECOND, Date.now() - removedAt))} ago: ${

@@ -1,17 +1,29 @@
 import { attempt } from "../../base/errors.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
+import { load } from "../../base/platform/load.ts";
 import { scanEngine } from "../../daemon/views/scan.ts";
+import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
-import { writeTo } from "../output.ts";
 import { scanText } from "../screens/scan.ts";
+import { withProgress } from "../progress.ts";
 import { openReader } from "../views.ts";
 
-const PROGRESS_EVERY_MS = 250;
-
 export async function main(call: Call): Promise<number> {
+  const isBrowsing = call.has("interactive");
+  if (isBrowsing && (call.has("json") || !Deno.stdin.isTerminal() || !Deno.stdout.isTerminal())) {
+    throw usageError("scan -i needs a terminal, and cannot go with --json.", call.verb);
+  }
   using reader = await openReader(call);
-  const view = await withProgress((progress) => scanEngine(reader, attempt(() => call.cwd) ?? "/", progress));
-  const groups = view.groups.map(({ lastUsedAt, directory, directoryState, ...rest }) => ({
+  const cwd = attempt(() => call.cwd) ?? "/";
+  const view = await withProgress("asking the engine", (progress) => scanEngine(reader, cwd, progress));
+  if (isBrowsing) {
+    return await (await load<typeof import("../browser/browse.ts")>("cli/browser/browse.ts")).browse(
+      call,
+      reader,
+      view,
+    );
+  }
+  const groups = view.groups.map(({ handle: _, lastUsedAt, directory, directoryState, ...rest }) => ({
     ...rest,
     directory: directory ?? null,
     directory_state: directoryState ?? null,
@@ -28,19 +40,4 @@ export async function main(call: Call): Promise<number> {
     },
     () => scanText(view, call.has("all"), homeDirectory(call.host), Date.now()),
   );
-}
-
-/** On a terminal, one line that counts the seconds and is then cleared. */
-async function withProgress<T>(work: (progress: (text: string) => void) => Promise<T>): Promise<T> {
-  if (!Deno.stderr.isTerminal()) return await work(() => {});
-  const startedAt = Date.now();
-  let doing = "asking the engine";
-  const draw = (): void => writeTo(Deno.stderr, `\r\x1b[K${doing}, ${Math.round((Date.now() - startedAt) / 1000)} s`);
-  const timer = setInterval(draw, PROGRESS_EVERY_MS);
-  try {
-    return await work((text) => (doing = text, draw()));
-  } finally {
-    clearInterval(timer);
-    writeTo(Deno.stderr, "\r\x1b[K");
-  }
 }

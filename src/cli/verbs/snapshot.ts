@@ -7,11 +7,14 @@ import { usageError } from "../arguments.ts";
 import { headCommit } from "../auto_snapshot.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { shortPath, table, warn } from "../output.ts";
-import { disposalFields, restoreCommand } from "../screens/disposals.ts";
+import { fitted, fittedTable, shortPath, warn, wrapped } from "../output.ts";
+import { disposalFields, restoreCommand, undoLines } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
 
 const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_./-]{0,99}$/u;
+
+const NAME_WIDTH = 20;
+const BRANCH_WIDTH = 10;
 
 export async function main(call: Call): Promise<number> {
   const [action = "ls", ...names] = call.positionals;
@@ -39,10 +42,14 @@ async function save(call: Call, name: string | undefined): Promise<number> {
   return call.report(
     { ...fields, paused_seconds: pausedMs / SECOND },
     () =>
-      `Saved ${saved.name}: ${saved.volumes.map(({ role }) => role).join(", ")} (${
-        formatBytes(saved.bytes)
-      }).${pause}\n` +
-      `To go back to it: bosn snapshot restore ${shellWord(saved.name)}`,
+      [
+        ...wrapped(
+          `Saved ${saved.name}: ${saved.volumes.map(({ role }) => role).join(", ")} (${
+            formatBytes(saved.bytes)
+          }).${pause}`,
+        ),
+        `To go back to it: bosn snapshot restore ${shellWord(saved.name)}`,
+      ].join("\n"),
   );
 }
 
@@ -50,10 +57,10 @@ async function list(call: Call): Promise<number> {
   using reader = await openReader(call);
   const snapshots = snapshotViews(reader, call.has("all"));
   const rows = snapshots.map(({ name, id, checkout, branch, commit, takenAt, bytes }) => [
-    name,
+    fitted(name, NAME_WIDTH),
     id,
     shortPath(checkout, homeDirectory(call.host)),
-    branch ?? "-",
+    fitted(branch ?? "-", BRANCH_WIDTH),
     commit?.slice(0, 7) ?? "-",
     formatDuration(Math.max(SECOND, Date.now() - takenAt)),
     formatBytes(bytes),
@@ -69,7 +76,7 @@ async function list(call: Call): Promise<number> {
     () =>
       rows.length === 0
         ? "There is no snapshot. `bosn snapshot save` takes one."
-        : table([["NAME", "ID", "CHECKOUT", "BRANCH", "COMMIT", "AGE", "SIZE"], ...rows]),
+        : fittedTable([["NAME", "ID", "CHECKOUT", "BRANCH", "COMMIT", "AGE", "SIZE"], ...rows], 2),
   );
 }
 
@@ -84,8 +91,17 @@ async function restore(call: Call, name: string | undefined): Promise<number> {
   return call.report(
     { ...fields, taken_at: takenAt / SECOND, trash: disposalFields(disposals) },
     () =>
-      `Restored ${fields.name}, taken ${age} ago in ${shortPath(fields.checkout, homeDirectory(call.host))}.\n` +
-      `The data from before is in the trash. To undo: ${restoreCommand(call, [...fields.volumes, "--replace"])}`,
+      [
+        ...wrapped(
+          `Restored ${fields.name}, taken ${age} ago in ${shortPath(fields.checkout, homeDirectory(call.host))}.`,
+        ),
+        ...undoLines(
+          call,
+          "The data from before is in the trash.",
+          fields.volumes.map((name) => ({ kind: "volume", name })),
+          ["--replace"],
+        ),
+      ].join("\n"),
   );
 }
 

@@ -1,3 +1,4 @@
+import { measureNow, storageAsMeasured, storageNow } from "../../daemon/views/storage.ts";
 import { dial } from "../client.ts";
 import { SECOND } from "../../base/clock.ts";
 import { exists } from "../../base/platform/files.ts";
@@ -12,7 +13,9 @@ import { restoreCommand } from "../screens/disposals.ts";
 import { sandboxFields, scopeLine } from "../screens/sandboxes.ts";
 import { configFields, statusFields } from "../screens/status_fields.ts";
 import { historyChart } from "../screens/status_history.ts";
+import { totalText } from "../screens/status_storage.ts";
 import { statusText } from "../screens/status_text.ts";
+import { withProgress } from "../progress.ts";
 import { openReader } from "../views.ts";
 
 const DAEMON_WITHIN_MS = 2 * SECOND;
@@ -37,16 +40,19 @@ export async function main(call: Call): Promise<number> {
     const metrics = await readMetrics(call, policy.values, daemon !== undefined);
     return call.report({}, () => metrics);
   }
-  const seen = reader.registry && await survey(reader, reader.registry, policy.values);
+  const contents = await withProgress("asking the engine", (progress) => measureNow(reader, progress));
+  const seen = reader.registry && await survey(reader, reader.registry, policy.values, contents);
   const status = seen?.view;
   const here = scopeHere(reader, seen?.listing);
 
   const scope = here ? { ...sandboxFields(here.summary), image: here.image, mounts: here.mounts } : null;
+  const measured = contents && storageNow(contents, reader.registry, status);
   if (status) {
+    const storage = measured ?? storageAsMeasured(status);
     return call.report(
-      { ...statusFields(status, policy), scope },
+      { ...statusFields(status, policy), total_bytes: storage.bytes, scope },
       () =>
-        statusText(status, policy, {
+        statusText(status, storage, policy, {
           home: homeDirectory(call.host),
           all: call.has("all"),
           here: here && scopeLine(here),
@@ -55,9 +61,16 @@ export async function main(call: Call): Promise<number> {
     );
   }
   return call.report(
-    { registered: 0, storage: "not initialized", config: configFields(policy), scope },
+    {
+      registered: 0,
+      storage: "not initialized",
+      config: configFields(policy),
+      total_bytes: measured?.bytes ?? null,
+      scope,
+    },
     () =>
-      `Nothing is registered in ${call.paths.root} yet. \`bosn scan\` shows what the engine stores.` +
+      (measured ? `The engine stores ${totalText(measured)}. \`bosn scan\` shows what that is.\n` : "") +
+      "bosn looks after none of it yet. `bosn enable` starts that." +
       (call.host.uid !== 0 && exists(systemUnitPath(call.host))
         ? "\nThis host's own daemon runs as root: use `sudo bosn status`."
         : ""),

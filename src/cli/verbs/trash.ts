@@ -1,4 +1,5 @@
 import { hasCode } from "../../base/errors.ts";
+import { homeDirectory } from "../../base/platform/host.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
 import { deleteEntry, type Entry, findEntries, listDamaged, listEntries } from "../../store/trash/entries.ts";
@@ -6,9 +7,12 @@ import { trashView } from "../../daemon/views/trash.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { table } from "../output.ts";
+import { trashNameOf } from "../names_here.ts";
+import { fitted, fittedTable, shortPath } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
+
+const NAME_WIDTH = 22;
 
 export async function main(call: Call): Promise<number> {
   const [action = "ls", ...names] = call.positionals;
@@ -21,7 +25,7 @@ export async function main(call: Call): Promise<number> {
   const going = action === "empty"
     ? [...listEntries(trash), ...damaged]
     : [...new Set(names)].flatMap<Entry | typeof damaged[number]>((name) =>
-      damaged.find(({ id }) => id === name) ?? findEntries(trash, name)
+      damaged.find(({ id }) => id === name) ?? findEntries(trash, trashNameOf(call, name))
     );
   const ids = going.map(({ id }) => id);
   try {
@@ -42,27 +46,27 @@ export async function main(call: Call): Promise<number> {
 async function list(call: Call): Promise<number> {
   using reader = await openReader(call);
   const { archives, bytes, ceiling = null } = await trashView(call.paths, reader.policy().values);
-  const listed = archives.map(({ removedAt, expiresAt, isExact, isPacked, ...rest }) => ({
+  const listed = archives.map(({ label: _, removedAt, expiresAt, isExact, isPacked, ...rest }) => ({
     ...rest,
     exact: isExact,
     packed: isPacked,
     removed_at: removedAt / 1000,
     expires_at: expiresAt / 1000,
   }));
-  const rows = archives.map(({ id, kind, name, from, removedAt, bytes, isExact }) => [
-    name,
-    isExact ? kind : `${kind}, not exact`,
+  const rows = archives.map(({ id, kind, label, from, removedAt, bytes, isExact }) => [
+    fitted(label, NAME_WIDTH) + (isExact ? "" : "*"),
+    kind,
     id,
     formatBytes(bytes),
-    `${formatDuration(Math.max(0, Date.now() - removedAt))} ago`,
-    from,
+    formatDuration(Math.max(0, Date.now() - removedAt)),
+    shortPath(from, homeDirectory(call.host)),
   ]);
   return call.report({ archives: listed, bytes, ceiling }, () =>
     rows.length === 0 ? "The trash is empty." : [
-      table([["NAME", "KIND", "ID", "SIZE", "REMOVED", "FROM"], ...rows]),
+      fittedTable([["NAME", "KIND", "ID", "SIZE", "AGO", "FROM"], ...rows], 5, [3, 4]),
       `${formatBytes(bytes)} of ${formatBytes(ceiling)}. \`${restoreCommand(call, ["NAME"])}\` brings one back.`,
       ...archives.some(({ isExact }) => !isExact)
-        ? ["Not exact: its archive has no extended attributes, ACLs or holes."]
+        ? ["* Not exact: its archive has no extended attributes, ACLs or holes."]
         : [],
     ].join("\n"));
 }

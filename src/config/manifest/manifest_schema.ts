@@ -171,7 +171,7 @@ export const STACK_ENTRIES = {
     matching(/^[a-z0-9]+\/\w+(\/\w+)?$/, "linux/arm64", "system/architecture"),
     "The image's platform, such as linux/arm64",
   ),
-  family: optional(name, "Stacks of one family share machine volumes; the stack's name by default"),
+  family: optional(name, "Stacks of one family share machine volumes; without one, only this repository's do"),
   default: optional(flag, "Use this stack when none is named"),
   volumes: optional(named(name, volume, VOLUME), "Caches that bosn makes and collects"),
   tmpfs: optional(list(mountPoint), "Paths that are held in memory"),

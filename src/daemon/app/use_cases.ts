@@ -17,6 +17,8 @@ const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
   "ensure": async () => (await load<typeof import("./run.ts")>("daemon/app/run.ts")).ensure,
   "up": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).up,
   "down": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).down,
+  "down-all": async () => (await load<typeof import("./down_all.ts")>("daemon/app/down_all.ts")).stopWorktrees,
+  "volume-folders": async () => (await load<typeof import("./clean.ts")>("daemon/app/clean.ts")).listVolumeFolder,
   "logs": async () => (await load<typeof import("./lifecycle.ts")>("daemon/app/lifecycle.ts")).logs,
   "fork": async () => (await load<typeof import("./packs.ts")>("daemon/app/packs.ts")).fork,
   "done": async () => (await load<typeof import("./done.ts")>("daemon/app/done.ts")).done,

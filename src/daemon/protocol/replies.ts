@@ -10,6 +10,7 @@ import type { ObjectKind } from "../../model/resource.ts";
 import type { Entry } from "../../store/trash/entries.ts";
 import type { Disposal } from "../../store/trash/trash.ts";
 import type { CleanReport } from "../../cleanup/scan/clean.ts";
+import type { FolderEntry } from "../../store/volumes/files.ts";
 import type { SandboxSummary } from "../views/sandboxes.ts";
 
 export interface Results {
@@ -25,7 +26,21 @@ export interface Results {
     /** Sent back with the next request, it asks only for newer lines. */
     readonly seen: Readonly<Record<string, number>>;
   }[];
-  readonly reset: { readonly removed: string | null; readonly disposals: readonly Disposal[] };
+  readonly reset: {
+    readonly removed: string | null;
+    readonly disposals: readonly Disposal[];
+    /** The main checkout's volume that the new one will be a copy of. */
+    readonly seededFrom: string | null;
+    /** The Compose services that were running on the volume. */
+    readonly stoppedServices: readonly string[];
+  };
+  /** By container name. A container is `busy` while a command uses it. */
+  readonly "down-all": readonly {
+    readonly directory: string;
+    readonly stopped: readonly string[];
+    readonly busy: readonly string[];
+  }[];
+  readonly "volume-folders": readonly FolderEntry[];
   readonly fork: readonly SandboxSummary[];
   readonly "pack-save": { readonly name: string; readonly image: string; readonly replaced: boolean };
   readonly "pack-rm": { readonly name: string; readonly usedBy: readonly string[] };

@@ -40,6 +40,8 @@ export const REQUEST = v.variant("verb", [
   v.object({ verb: v.literal("ensure"), ...target }),
   v.object({ verb: v.literal("up"), ...target, rebuild: v.boolean(), pack: text }),
   v.object({ verb: v.literal("down"), ...target }),
+  v.object({ verb: v.literal("down-all"), caller }),
+  v.object({ verb: v.literal("volume-folders"), caller, volume: v.string(), path: v.array(v.string()) }),
   v.object({
     verb: v.literal("logs"),
     ...target,

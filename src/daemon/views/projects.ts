@@ -1,14 +1,19 @@
 // The Compose projects that bosn knows, with their ports.
 import { totalBytes } from "../../base/units.ts";
-import { isListed, knownProjects } from "../../compose/known_projects.ts";
+import {
+  isListed,
+  type KnownProject,
+  knownProjects,
+  placeOfProject,
+  type ProjectWhereabouts,
+} from "../../compose/known_projects.ts";
 import { hostNameOf, webAddress } from "../../compose/web_address.ts";
 import { parsePort } from "../../door/isolation/ports.ts";
 import { routesIn } from "../../door/router/routes_label.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
+import type { Container } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
 import { branchOf, owningCheckout } from "../../store/scope/git.ts";
-import { whereIs } from "../../store/scope/known_workspaces.ts";
-import { realPath } from "../../store/scope/workspace.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ServicePort {
@@ -24,9 +29,9 @@ export interface ServicePort {
   readonly url?: string;
 }
 
-export interface ProjectView {
+export interface ProjectView extends ProjectWhereabouts {
   readonly name: string;
-  readonly directory: string;
+  readonly containers: readonly Container[];
   readonly branch: string | null;
   readonly state: "running" | "partly running" | "stopped" | "down";
   /** While it is down, those that its worktree keeps. */
@@ -37,21 +42,22 @@ export interface ProjectView {
   readonly unmeasured: number;
 }
 
-/** Lists the projects that have containers, or of which bosn keeps anything. */
-export async function listProjects(reader: Reader): Promise<ProjectView[]> {
+/** Lists the projects that `isWanted` accepts: by default those that have containers, or objects of bosn's. */
+export async function listProjects(
+  reader: Reader,
+  isWanted: (project: KnownProject) => boolean = isListed,
+): Promise<ProjectView[]> {
   const { registry } = reader;
   const { engine, listing } = await reader.list();
   const published = engine ? await readPublishedPorts(engine.api) : [];
   const moved = registry?.isolation.ports() ?? [];
-  const listed = [...knownProjects(listing, registry).values()].filter(isListed);
+  const listed = [...knownProjects(listing, registry).values()].filter(isWanted);
 
-  return listed.map(({ name, containers: members, rows, statedDirectories, rememberedDirectory }): ProjectView => {
+  return listed.map((project): ProjectView => {
+    const { name, containers: members, rows } = project;
     const own = rows.length > 0 ? rows : undefined;
-    const [use] = rows.flatMap(({ key }) => registry?.uses.on(key) ?? []);
-    const workspace = use && registry?.workspaces.get(use.workspace);
-    const directory = realPath(
-      statedDirectories[0] ?? rememberedDirectory ?? (workspace ? whereIs(workspace).directory : "/"),
-    );
+    const place = placeOfProject(project, registry);
+    const { directory } = place;
     const kept = moved.filter(({ project }) => project === name).map((move): ServicePort => {
       const { service, exposed } = move;
       const { port: host, protocol } = parsePort(move.moved);
@@ -75,10 +81,11 @@ export async function listProjects(reader: Reader): Promise<ProjectView[]> {
       return { ...port, ...route && { original: route.port, routed: true }, url: webAddress(hostName, port) };
     };
     const running = members.filter(({ state }) => state === "running").length;
-    const adminDir = owningCheckout(directory)?.adminDir;
+    const adminDir = place.isGone ? undefined : owningCheckout(directory)?.adminDir;
     return {
+      ...place,
       name,
-      directory,
+      containers: members,
       branch: (adminDir && branchOf(adminDir)) ?? null,
       state: members.length === 0
         ? "down"

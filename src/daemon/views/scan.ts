@@ -2,27 +2,37 @@
 import { shellWord } from "../../base/text.ts";
 import { totalBytes } from "../../base/units.ts";
 import { findLocation } from "../../cleanup/disk/location.ts";
+import { protection } from "../../cleanup/scan/clean.ts";
+import { BUILD_CACHE, handleOf, labelOf, SHARED_LAYERS } from "../../cleanup/scan/names.ts";
 import { isRunning, nameOf } from "../../engine/objects.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import { type FilesystemSpace, spaceAt } from "../../base/platform/disk_space.ts";
-import { BUILD_CACHE, planClean } from "../../cleanup/scan/clean_plan.ts";
+import { type CleanPlan, isAbandoned, planClean } from "../../cleanup/scan/clean_plan.ts";
 import { readContents, withSeenUses } from "../../cleanup/scan/engine_contents.ts";
 import { type Group, groupContents, type GroupKind } from "../../cleanup/scan/groups.ts";
+import { lookAtWorkspaces } from "../../store/workspace_files.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ScanGroup extends Pick<Group, "name" | "running" | "directory" | "directoryState"> {
   readonly kind: GroupKind | "shared-layers" | "build-cache";
+  /** The word by which `clean` takes the group. */
+  readonly handle: string;
   readonly bytes: number;
   readonly lastUsedAt: number | null;
   /** The one that would free it. Null while it runs or is in use. */
   readonly command: string | null;
-  readonly objects: readonly {
-    readonly kind: ObjectKind;
-    readonly name: string;
-    readonly bytes: number | null;
-    readonly running: boolean;
-    readonly ours: boolean;
-  }[];
+  /** Largest first. */
+  readonly objects: readonly ScanObject[];
+}
+
+export interface ScanObject {
+  readonly kind: ObjectKind;
+  readonly name: string;
+  /** The name, but for an anonymous volume its service and path. */
+  readonly label: string;
+  readonly bytes: number | null;
+  readonly running: boolean;
+  readonly ours: boolean;
 }
 
 export interface ScanView {
@@ -34,9 +44,13 @@ export interface ScanView {
   /** What `clean --orphans` would take beside build cache. */
   readonly cleanableBytes: number;
   readonly disk?: FilesystemSpace;
+  /** What `clean` would leave of that group or object, and why. */
+  obstaclesTo(handle: string): CleanPlan["skipped"];
 }
 
-function commandFor({ kind, name, running, members, directoryState, namesake }: Group): string | null {
+function commandFor(group: Group): string | null {
+  const { kind, name, running, members, directoryState, namesake } = group;
+  if (running && isAbandoned(group)) return `bosn clean ${shellWord(name)}`;
   if (running || kind === "images-in-use") return null;
   if (kind === "dangling-images" || kind === "networks") return "bosn clean";
   if (kind === "anonymous-volumes" || (kind === "project" && directoryState === "gone" && !namesake)) {
@@ -62,12 +76,15 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
     const { kind, name, running, directory, directoryState, members } = group;
     return {
       ...{ kind, name, running, directory, directoryState },
+      handle: handleOf(group),
       bytes: totalBytes(members),
       lastUsedAt: members.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt ?? 0), 0) || null,
       command: commandFor(group),
-      objects: members.map(({ object, bytes, row }) => (
-        { kind: object.kind, name: nameOf(object), bytes, running: isRunning(object), ours: row !== undefined }
-      )),
+      objects: members.map((member): ScanObject => {
+        const { object, bytes, row } = member;
+        const [name, label] = [nameOf(object), labelOf(member)];
+        return { kind: object.kind, name, label, bytes, running: isRunning(object), ours: row !== undefined };
+      }).sort((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)),
     };
   });
   const records = contents.cacheRecords.map((record) => ({ ...record, bytes: contents.roomOf(record) }));
@@ -77,6 +94,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
     {
       ...rest,
       kind: "shared-layers",
+      handle: SHARED_LAYERS,
       name: "shared image layers",
       bytes: contents.sharedLayerBytes,
       lastUsedAt: null,
@@ -85,6 +103,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
     {
       ...rest,
       kind: "build-cache",
+      handle: BUILD_CACHE,
       name: "build cache",
       bytes: totalBytes(records),
       lastUsedAt: records.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt), 0) || null,
@@ -99,5 +118,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
     isLowerBound: !contents.logsComplete || contents.items.some(({ bytes }) => bytes === null),
     cleanableBytes: totalBytes(removals.map(({ member }) => member)),
     disk: dataPath === undefined ? undefined : await spaceAt(dataPath),
+    obstaclesTo: (handle) =>
+      planClean(groups, { orphans: false, names: [handle] }, protection(registry, lookAtWorkspaces())).skipped,
   };
 }

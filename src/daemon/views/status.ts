@@ -3,11 +3,12 @@ import { HOUR, SECOND, systemClock } from "../../base/clock.ts";
 import { totalBytes } from "../../base/units.ts";
 import { SpaceGauge } from "../../cleanup/disk/space_gauge.ts";
 import { unmanagedBytes } from "../../cleanup/gc/others.ts";
+import type { Contents } from "../../cleanup/scan/engine_contents.ts";
 import { isListed, knownProjects } from "../../compose/known_projects.ts";
 import { readRefusals, type Refused } from "../../door/router/files.ts";
 import type { EngineObject, Listing } from "../../engine/objects.ts";
 import { advisories, othersFillDisk } from "../../cleanup/gc/advisories.ts";
-import { lapsedLeases, takeInventory } from "../../cleanup/gc/inventory.ts";
+import { lapsedLeases, takeInventory, workspaceLookup } from "../../cleanup/gc/inventory.ts";
 import { pinLapsesAt, plan, type Verdict } from "../../cleanup/gc/plan.ts";
 import type { ResourceFacts } from "../../cleanup/gc/facts.ts";
 import { isCounted, type Pressure, pressureOf, usageOf } from "../../cleanup/gc/pressure.ts";
@@ -22,6 +23,7 @@ import { sightingKey } from "../../store/outside/listing_uses.ts";
 import { type Counters, readCounters } from "../../store/registry/counters.ts";
 import type { LeaseRow } from "../../store/registry/leases.ts";
 import type { DiskSpace, Measurement } from "../../store/registry/measurement.ts";
+import { type Growth, growthSince, PAST_SIZES, sizesOf } from "../../store/registry/past_sizes.ts";
 import { HELD_WRITERS, type Registry } from "../../store/registry/registry.ts";
 import { type Census, census, matchObjects } from "../../store/proof.ts";
 import { readRecords, type RegistryState } from "../../store/records.ts";
@@ -81,6 +83,7 @@ export interface StatusView {
   /** The entries that left the trash before their time, and would otherwise still be there. Newest first. */
   readonly leftEarly: readonly { readonly name: string; readonly at: number; readonly reason: string }[];
   readonly counters: Counters;
+  readonly growth?: Growth;
   /** The workspaces whose directories were deleted. */
   readonly gone: readonly string[];
   /** Absent when the engine could not be asked; `engineFault` then says why. */
@@ -101,14 +104,26 @@ export interface Survey {
   readonly census?: Census;
 }
 
+/** Volumes and containers get the sizes that were read just now. An image keeps its share of the layers, if it has one. */
+function withSizesOf({ items }: Contents, records: RegistryState): RegistryState {
+  const sizes = new Map(items.map(({ object, bytes }) => [sightingKey(object), bytes]));
+  const resources = records.resources.map((row) => {
+    const bytes = sizes.get(`${row.kind}:${row.engineId}`) ?? null;
+    return { ...row, bytes: row.kind === "image" ? row.bytes ?? bytes : bytes ?? row.bytes };
+  });
+  return { ...records, resources };
+}
+
+/** With `contents`, the view has the sizes of this moment, and not those of the daemon's last measurement. */
 export async function survey(
   reader: Reader<Pick<Viewer, "paths" | "host">>,
   registry: Registry,
   policy: Policy,
+  contents?: Contents,
 ): Promise<Survey> {
   const { host } = reader.viewer;
   const now = Date.now();
-  const stored = readRecords(registry);
+  const stored = contents ? withSizesOf(contents, readRecords(registry)) : readRecords(registry);
   const lapsed = new Set(
     (await lapsedLeases(stored.leases, processProbe(host), now)).map(({ requestId }) => requestId),
   );
@@ -193,6 +208,11 @@ export async function survey(
     leftEarly: registry.history.since(LEFT_TRASH_EARLY, now - policy.trash_ttl * SECOND)
       .map(({ subject, at, detail }) => ({ name: subject, at, reason: detail })),
     counters: readCounters(registry),
+    growth: growthSince(
+      registry.get(PAST_SIZES) ?? [],
+      sizesOf(records.resources, workspaceLookup(inventory), measurement?.otherBytes ?? {}),
+      now,
+    ),
     gone: [...new Set(inventory.filter(({ claim }) => claim === "gone").map(({ workspace }) => workspace))],
     census: counted && {
       owned: counted.owned.length,

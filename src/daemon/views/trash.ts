@@ -7,10 +7,13 @@ import type { StatePaths } from "../../base/platform/state_paths.ts";
 import { trashCeiling } from "../../config/policy/policy.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import { type Entry, isPacked, listDamaged, listEntries } from "../../store/trash/entries.ts";
+import { entryLabel } from "../../store/trash/entry_names.ts";
 import { expiresAt } from "../../store/trash/room.ts";
 
 export interface TrashRow extends Pick<Entry, "id" | "name" | "from" | "removedAt" | "bytes"> {
   readonly kind: ObjectKind | "snapshot" | "damaged";
+  /** The name, but for an anonymous volume its service and path. */
+  readonly label: string;
   readonly expiresAt: number;
   readonly isPacked: boolean;
   /** False for a volume whose extended attributes, ACLs and holes could not be kept. */
@@ -34,6 +37,7 @@ export async function trashView({ root, trash, snapshots }: StatePaths, policy: 
       id,
       kind: snapshot ? "snapshot" as const : kind,
       name,
+      label: entryLabel(entry),
       from,
       removedAt,
       bytes,
@@ -42,7 +46,7 @@ export async function trashView({ root, trash, snapshots }: StatePaths, policy: 
     };
   });
   const damaged = listDamaged(trash).map(({ id, path, removedAt, bytes }) => (
-    { id, kind: "damaged" as const, name: id, from: path, removedAt, bytes, isExact: true, isPacked: true }
+    { id, kind: "damaged" as const, name: id, label: id, from: path, removedAt, bytes, isExact: true, isPacked: true }
   ));
   const archives = [...whole, ...damaged].map((row) => ({ ...row, expiresAt: expiresAt(row, policy) }));
   const kept = listEntries(snapshots);

@@ -9,6 +9,7 @@ import { isMadeUp, opaqueWorkspaceId } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
+import { describePortHolder } from "../port_holder.ts";
 import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
 import { routesIn } from "../router/routes_label.ts";
@@ -70,7 +71,8 @@ export async function explainClash(request: DoorRequest, answer: Answer, name: s
     );
   }
   const advice = holder && adviceOn(request, port ? `port ${port}` : `the name ${name}`, holder.labels);
-  return advice ? withAdvice(answer, advice) : answer;
+  if (advice) return withAdvice(answer, advice);
+  return port ? withAdvice(answer, `port ${port} is held by ${await describePortHolder(api, port)}.`) : answer;
 }
 
 /** The named volumes and the built image of a new Compose container that another checkout uses too. */

@@ -75,3 +75,12 @@ export function recordRefusal(paths: StatePaths, refused: Refused): void {
   if (same.some(({ at }) => refused.at - at < REPEATS_IGNORED_MS)) return;
   attempt(() => replaceFile(paths.routerRefusals, JSON.stringify([refused, ...others].slice(0, REFUSALS_KEPT))));
 }
+
+/** By container id, about when the router last carried a connection to that container. */
+export function readLastConnections(paths: StatePaths): Record<string, number> {
+  return readJson(paths.routerConnections, v.record(v.string(), v.number())) ?? {};
+}
+
+export function writeLastConnections(paths: StatePaths, times: Record<string, number>): void {
+  attempt(() => replaceFile(paths.routerConnections, JSON.stringify(times)));
+}

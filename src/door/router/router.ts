@@ -9,6 +9,7 @@ import { type Choice, choose, type Circumstances, type Clue, hasOneCheckout, isD
 import { readMessage, REQUEST, writeMessage } from "./control.ts";
 import { type Order, readFocus, recordRefusal } from "./files.ts";
 import { cluesTo, type Sources } from "./identify.ts";
+import { LastConnections } from "./last_connections.ts";
 import { Listeners } from "./listeners.ts";
 import { isSamePlace, type Place } from "./places.ts";
 import { dial, relay } from "./relay.ts";
@@ -28,6 +29,7 @@ export class Router {
   readonly #listeners = new Listeners((connection) => void this.#serve(connection));
   /** By connection from the door, the container that is being started. */
   readonly #requests = new Map<Socket, string | undefined>();
+  readonly #lastConnections: LastConnections;
   #connections = 0;
   /** The ports that running containers need and that another program has. */
   taken: readonly number[] = [];
@@ -36,6 +38,7 @@ export class Router {
 
   constructor(private readonly sources: Sources, private readonly order: Order) {
     this.table = new RouteTable(() => readEntries(sources.engine, order.registryId), () => this.#holdPorts());
+    this.#lastConnections = new LastConnections(sources.paths, () => this.table.entries.map((one) => one.containerId));
   }
 
   get holdsPorts(): boolean {
@@ -102,6 +105,7 @@ export class Router {
       }
       if ("destination" in choice) {
         using service = await dial(choice.destination, this.order.isEngineLocal ? this.sources.engine : undefined);
+        using _noted = this.#lastConnections.whileConnected(choice.destination.containerId);
         await relay(caller, service);
       } else if (choice.reason !== "closed") {
         recordRefusal(this.sources.paths, { ...choice, reason: choice.reason, at: Date.now(), port: dialled.port });

@@ -3,7 +3,6 @@
 import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import { attempt, BosnError } from "../../base/errors.ts";
-import { nearest } from "../../base/nearest.ts";
 import { randomHex } from "../../base/text.ts";
 import { NETWORK_SETTINGS } from "../../engine/container_copy.ts";
 import { RESOURCE } from "../../model/resource.ts";
@@ -195,13 +194,7 @@ export function findEntries(trash: string, nameOrId: string): [Entry, ...Entry[]
       `Unpack the archive in ${damaged.path} with \`tar -xf\`, or remove it with \`bosn trash rm ${nameOrId}\`.`,
     );
   }
-  const names = all.map(({ name }) => name);
-  const close = names.find((name) => name.endsWith(nameOrId)) ?? nearest(nameOrId, names);
-  throw new BosnError(
-    "trash.unknown",
-    `The trash has nothing named ${nameOrId}.`,
-    close ? `Did you mean "${close}"?` : "`bosn trash` lists what it has. Caches never go there.",
-  );
+  throw new BosnError("trash.unknown", `The trash has nothing named ${nameOrId}.`, "`bosn trash` lists what it has.");
 }
 
 /** The tag of the image that holds the settings of the container in that entry. */

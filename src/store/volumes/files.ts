@@ -1,11 +1,12 @@
 // What bosn does with the files of volumes, as shell scripts that run where those files are.
 import { Buffer } from "node:buffer";
+import { decode } from "../../base/text.ts";
 import { KIB } from "../../base/units.ts";
 import type { ScriptOptions, Shell } from "../../engine/shell.ts";
 import type { CopyUpdate, FileList } from "./stale_files.ts";
 import { vaultName } from "./vaults.ts";
 
-/** The root of a volume, or one directory in that root. */
+/** The root of a volume, or a directory below that root. */
 export interface Place {
   readonly volume: string;
   readonly directory?: string;
@@ -69,6 +70,25 @@ done
 grep -hsE '^[^ ]+ ...s ' $maps | cut -d' ' -f5 | sed 's/^/m/'
 find $descriptors -type l -perm -200 -exec stat -L -c w%i {} + 2>/dev/null || true`;
 
+/** One `du` for each file would be slow, so the files are sized together. A link is never followed. */
+const LIST = `
+cd "$1"
+for entry in ./* ./.[!.]* ./..?*; do
+  [ -d "$entry" ] && [ ! -L "$entry" ] || continue
+  printf 'd %d %s\\0' "$(du -skx "$entry" 2>/dev/null | head -n 1 | cut -f1)" "\${entry#./}"
+done
+find . -mindepth 1 -maxdepth 1 ! -type d -exec stat -c '%b %n' {} + 2>/dev/null |
+  while read -r blocks entry; do
+    case $blocks in *[!0-9]* | "") continue ;; esac
+    printf 'f %d %s\\0' $((blocks / 2)) "\${entry#./}"
+  done`;
+
+export interface FolderEntry {
+  readonly name: string;
+  readonly isFolder: boolean;
+  readonly bytes: number;
+}
+
 /** File names need not be UTF-8, so each byte is one character here. */
 const BYTES_AS_TEXT = "latin1";
 
@@ -110,6 +130,13 @@ export class VolumeFiles implements AsyncDisposable {
     // A file that vanishes during the walk makes `du` fail, though its sum is good.
     const kibibytes = parseInt(await this.#run('du -skx "$1" 2>/dev/null || [ -d "$1" ]', [this.#pathOf(place)]));
     return kibibytes * KIB;
+  }
+
+  /** What one directory holds, with the room that each entry takes. */
+  async sizesIn(place: Place): Promise<FolderEntry[]> {
+    const output = await this.#run(LIST, [this.#pathOf(place)]);
+    return [...decode(Buffer.from(output, BYTES_AS_TEXT)).matchAll(/([df]) (\d+) ([^\0]+)\0/g)]
+      .map(([, type, kibibytes, name = ""]) => ({ name, isFolder: type === "d", bytes: Number(kibibytes) * KIB }));
   }
 
   /** Whether copies into the volume share their blocks with the originals, and so take no room at first. */

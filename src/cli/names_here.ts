@@ -1,0 +1,33 @@
+// What the names that a user types mean in the checkout where they type them.
+import { attempt } from "../base/errors.ts";
+import { checkoutRootOf } from "../compose/checkouts.ts";
+import { movedName } from "../door/isolation/own_names.ts";
+import { Registry } from "../store/registry/registry.ts";
+import { lookUpWorkspace } from "../store/scope/known_workspaces.ts";
+import { workspaceInCheckout } from "../store/scope/workspace.ts";
+import { linkedWorktreeOf } from "../store/scope/worktree.ts";
+import { listDamaged, listEntries } from "../store/trash/entries.ts";
+import { resolveEntryName } from "../store/trash/entry_names.ts";
+import type { Call } from "./call.ts";
+
+/** In an isolated worktree, a name from the Compose file means that worktree's own object, as it does for `docker`. */
+export function ownNameOf(call: Call, typed: string): string | undefined {
+  return attempt(() => {
+    using registry = Registry.openForReading(call.paths);
+    const worktree = linkedWorktreeOf(lookUpWorkspace(registry, workspaceInCheckout(call.cwd)));
+    const moves = worktree && registry ? registry.isolation.namesOf(worktree.token) : [];
+    return (["volume", "container", "image", "network"] as const)
+      .map((kind) => movedName(moves.filter((move) => move.kind === kind), kind, typed)).find(Boolean);
+  });
+}
+
+/** The name or id in the trash that the user means. */
+export function trashNameOf(call: Call, typed: string): string {
+  const { trash } = call.paths;
+  if (listDamaged(trash).some(({ id }) => id === typed)) return typed;
+  const here = attempt(() => checkoutRootOf(call.cwd));
+  return resolveEntryName(listEntries(trash), typed, {
+    isOwn: ({ from }) => checkoutRootOf(from) === here,
+    ownName: ownNameOf(call, typed),
+  });
+}
