@@ -15,12 +15,17 @@ import type { DevContainer } from "../../config/manifest/devcontainer/translate.
 import { readManifestText } from "../../config/manifest/manifest_file.ts";
 import { exists } from "../../base/platform/files.ts";
 import type { Host } from "../../base/platform/host.ts";
-import { downloadFeature } from "./registry.ts";
+import { downloadFeature } from "./download.ts";
+import { currentId, isLocalFeature, remoteSourceOf, shownId, unversioned, wantedFeatures } from "./feature_source.ts";
+import { readLockfile } from "./lockfile.ts";
 
 export interface Feature {
+  /** Fit to be shown. */
   readonly id: string;
   readonly directory: string;
   readonly isLocal: boolean;
+  /** The name of the lockfile, if there is one and it does not list this downloaded feature. */
+  readonly missingFrom?: string;
   /** Of its files. */
   readonly hash: string;
   readonly file: FeatureFile;
@@ -37,10 +42,6 @@ export interface FeatureCache {
 const MOST_FEATURES = 100;
 const HASH_FILE = ".bosn-hash";
 
-function unversioned(id: string): string {
-  return id.toLowerCase().replace(/(@sha256:\w+|:[\w.-]+)$/, "");
-}
-
 function hashOfFiles(directory: string): string {
   const hash = createHash("sha256");
   for (const name of readdirSync(directory, { recursive: true, encoding: "utf8" }).sort()) {
@@ -50,15 +51,17 @@ function hashOfFiles(directory: string): string {
   return hash.digest("hex");
 }
 
-async function downloaded(id: string, host: Host, cache: FeatureCache): Promise<string> {
-  const directory = join(cache.directory, sha256(id).slice(0, 24));
-  if (exists(directory) && !cache.refresh) return directory;
-  const archive = await downloadFeature(id, host);
+async function downloaded(id: string, locked: string | undefined, host: Host, cache: FeatureCache): Promise<string> {
+  const directory = join(cache.directory, sha256(locked ? `${id} ${locked}` : id).slice(0, 24));
+  // What a digest names never changes.
+  const refresh = cache.refresh && !locked;
+  if (exists(directory) && !refresh) return directory;
+  const archive = await downloadFeature(remoteSourceOf(id), locked, host);
   const partial = `${directory}.${randomHex(4)}`;
   try {
     await pipeline(Readable.from([archive[0] === 0x1f ? gunzipSync(archive) : archive]), unpackTar(partial));
     Deno.writeTextFileSync(join(partial, HASH_FILE), hashOfFiles(partial));
-    if (cache.refresh) attempt(() => Deno.removeSync(directory, { recursive: true }));
+    if (refresh) attempt(() => Deno.removeSync(directory, { recursive: true }));
     // Another command may have been quicker.
     if (!exists(directory)) Deno.renameSync(partial, directory);
   } finally {
@@ -72,28 +75,38 @@ export async function findFeatures(
   host: Host,
   cache: FeatureCache,
 ): Promise<Feature[]> {
-  const wanted = new Map(Object.entries(config.features));
+  const wanted = wantedFeatures(config.features);
+  const lockfile = wanted.size === 0 ? undefined : readLockfile(source.path);
   const features: Feature[] = [];
   for (const [id, given] of wanted) {
-    if (!given) continue;
+    const locked = lockfile?.digestOf(id);
     try {
       if (features.length >= MOST_FEATURES) throw new Error(`there are over ${MOST_FEATURES} features`);
-      const isLocal = /^\.\.?\//.test(id);
-      const directory = isLocal ? resolve(dirname(source.path), id) : await downloaded(id, host, cache);
+      const isLocal = isLocalFeature(id);
+      const directory = isLocal ? resolve(dirname(source.path), id) : await downloaded(id, locked, host, cache);
       const path = join(directory, "devcontainer-feature.json");
       const file = validated(path, parseJsonc(path, readManifestText(path)), FEATURE, variables);
       const defaults = Object.fromEntries(Object.entries(file.options).map(([name, option]) => [name, option.default]));
       const hash = isLocal ? hashOfFiles(directory) : Deno.readTextFileSync(join(directory, HASH_FILE));
-      features.push({ id, directory, isLocal, hash, file, options: { ...defaults, ...given } });
-      for (const [needed, options] of Object.entries(file.dependsOn)) {
+      const missingFrom = isLocal || locked ? undefined : lockfile?.name;
+      features.push({
+        id: shownId(currentId(id)),
+        directory,
+        isLocal,
+        missingFrom,
+        hash,
+        file,
+        options: { ...defaults, ...given },
+      });
+      for (const [needed, options] of wantedFeatures(file.dependsOn)) {
         if (!wanted.has(needed)) wanted.set(needed, options);
       }
     } catch (error) {
       if (hasCode(error, "manifest.invalid")) throw error;
       throw new BosnError(
         "feature.failed",
-        `Cannot get the feature ${id}: ${messageOf(error)}`,
-        "Check its name, the network and `docker login`.",
+        `Cannot get the feature ${shownId(id)}${locked ? ` as ${lockfile?.name} pins it` : ""}: ${messageOf(error)}`,
+        `Check its name${locked ? ", its entry in that file" : ""}, the network and \`docker login\`.`,
       );
     }
   }
@@ -108,7 +121,7 @@ export function installOrder<
   preferred: readonly string[],
 ): F[] {
   const rankOf = ({ id }: F): number => {
-    const index = preferred.map(unversioned).indexOf(unversioned(id));
+    const index = preferred.map(shownId).map(unversioned).indexOf(unversioned(id));
     return index < 0 ? preferred.length : index;
   };
   const ordered: F[] = [];
@@ -118,7 +131,7 @@ export function installOrder<
     left = left.filter((one) => !ordered.includes(one))
   ) {
     const free = left.filter((one) => {
-      const after = [...Object.keys(one.file.dependsOn), ...one.file.installsAfter].map(unversioned);
+      const after = [...Object.keys(one.file.dependsOn), ...one.file.installsAfter].map(shownId).map(unversioned);
       return !left.some((other) => other !== one && after.includes(unversioned(other.id)));
     });
     if (free.length === 0) {

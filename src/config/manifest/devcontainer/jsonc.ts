@@ -5,20 +5,31 @@ import { BosnError } from "../../../base/errors.ts";
 
 export type Variables = (name: string, argument?: string, fallback?: string) => string | undefined;
 
+/** The parser calls itself for each level, so a file without a limit could overflow the stack. */
+const DEEPEST = 100;
+
 export function parseJsonc(path: string, text: string): unknown {
-  const errors: jsonc.ParseError[] = [];
-  const value: unknown = jsonc.parse(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return value;
-  const lines = text.slice(0, first.offset).split("\n");
-  const problem = jsonc.printParseErrorCode(first.error).replace(/\B[A-Z]/g, " $&").toLowerCase();
-  throw new BosnError(
-    "manifest.invalid",
-    `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}: not valid JSON: ${problem}.`,
-    /[“”]/.test(text)
+  const refuse = (offset: number, problem: string, remedy: string): BosnError => {
+    const lines = text.slice(0, offset).split("\n");
+    const place = `${path}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`;
+    return new BosnError("manifest.invalid", `${place}: ${problem}.`, remedy);
+  };
+  let depth = 0;
+  const enter = (offset: number): void => {
+    if (++depth > DEEPEST) throw refuse(offset, `nested over ${DEEPEST} levels deep`, "Nest that value less deeply.");
+  };
+  const leave = (): void => void depth--;
+  const onError = (error: jsonc.ParseErrorCode, offset: number): never => {
+    const problem = jsonc.printParseErrorCode(error).replace(/\B[A-Z]/g, " $&").toLowerCase();
+    const remedy = /[“”]/.test(text)
       ? "Replace the curly quotes with straight ones."
-      : "Fix that line. Comments and trailing commas are allowed.",
-  );
+      : "Fix that line. Comments and trailing commas are allowed.";
+    throw refuse(offset, `not valid JSON: ${problem}`, remedy);
+  };
+  const options = { allowTrailingComma: true };
+  const checks = { onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: leave, onArrayEnd: leave, onError };
+  jsonc.visit(text, checks, options);
+  return jsonc.parse(text, [], options);
 }
 
 /** A `${…}` that `variables` does not know is left for a shell. */
