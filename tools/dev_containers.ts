@@ -1,4 +1,7 @@
-// Ten dev containers of the shapes that public projects use. `$BASE` stands for an image with a shell.
+// Dev containers of the shapes that public projects use. `$BASE` stands for an image with a shell.
+import { encode } from "../src/base/text.ts";
+import { type FeatureRegistry, IDENTITY_TOKEN } from "./feature_registry.ts";
+
 const logged = (word: string): string => `echo ${word} >>/tmp/order`;
 const WITH_USER = `FROM $BASE AS base
 RUN echo 'dev:x:1000:1000::/home/dev:/bin/sh' >>/etc/passwd && echo dev:x:1000: >>/etc/group && mkdir -p /home/dev \\
@@ -14,6 +17,28 @@ function feature(name: string, json: object): Record<string, string> {
     [`.devcontainer/${name}/devcontainer-feature.json`]: JSON.stringify({ id: name, version: "1.0.0", ...json }),
     [`.devcontainer/${name}/install.sh`]:
       `#!/bin/sh\necho "${name} $FLAVOUR $_REMOTE_USER $_REMOTE_USER_HOME" >>/installed\n`,
+  };
+}
+
+/** Its ENTRYPOINT notes the user, directory, a variable and its arguments, and then runs those arguments. */
+const WITH_ENTRYPOINT = {
+  ".devcontainer/Dockerfile": `${WITH_USER}COPY enter /enter\nENTRYPOINT ["sh", "/enter"]\nCMD ["sleep", "600"]\n`,
+  ".devcontainer/enter": 'echo "entered $(id -un) $PWD $T_G $*" >>/tmp/entered; exec "$@"\n',
+};
+const AWAIT_ENTRYPOINT = "for n in 1 2 3 4 5; do [ -s /tmp/entered ] || sleep 1; done; cat /tmp/entered >>/tmp/order";
+const ROUTES = logged(`"routes out: $(awk '$2 == "00000000"' /proc/net/route | wc -l)"`);
+const SERVER = 'image: "$BASE", command: httpd -f -p 8000 -h /etc, stop_signal: KILL';
+
+function reaches(host: string): string {
+  return `if timeout 2 wget -qO /dev/null ${host}:8000/group; then ${logged(`reaches ${host}`)}; else ${
+    logged(`no ${host}`)
+  }; fi`;
+}
+
+function withCompose(json: object, yaml: string): Record<string, string> {
+  return {
+    ...config({ dockerComposeFile: "compose.yaml", service: "app", ...json }),
+    ".devcontainer/compose.yaml": yaml,
   };
 }
 
@@ -109,7 +134,77 @@ export const DEV_CONTAINERS: Readonly<Record<string, Readonly<Record<string, str
   db: { image: "$BASE", command: httpd -f -p 8000 -h /etc, stop_signal: KILL }
 `,
   },
+  "own-command": {
+    ...config({ build: { dockerfile: "Dockerfile" }, overrideCommand: false, postCreateCommand: AWAIT_ENTRYPOINT }),
+    ...WITH_ENTRYPOINT,
+  },
+  "compose-command": {
+    ...withCompose(
+      { remoteUser: "root", postCreateCommand: `${AWAIT_ENTRYPOINT}; ${reaches("app")}; ${ROUTES}` },
+      `services:
+  app: { build: ., user: dev, working_dir: /etc, environment: { T_G: $$5 }, command: httpd -f -p 8000 }
+`,
+    ),
+    ...WITH_ENTRYPOINT,
+  },
+  "compose-fenced": withCompose(
+    { postCreateCommand: [ROUTES, ...["db", "outer", "nickname"].map(reaches)].join("; ") },
+    `services:
+  app: { image: "$BASE", command: httpd -f -p 8000 -h /etc, networks: { fence: { aliases: [nickname] }, own: } }
+  db: { ${SERVER}, networks: [fence, default] }
+  outer: { ${SERVER} }
+networks: { fence: { internal: true }, own: { internal: true, name: $FAMILY-own } }
+`,
+  ),
+  "compose-shared-network": withCompose(
+    { forwardPorts: [8000], postCreateCommand: `${reaches("127.0.0.1")}; cat /m/job/result >>/tmp/order` },
+    `services:
+  app:
+    image: "$BASE"
+    command: sleep 600
+    network_mode: service:db
+    volumes: [".:/m/job"]
+    tmpfs: /m/scratch
+    env_file: [{ path: absent, required: false }]
+    depends_on: { job: { condition: service_completed_successfully } }
+  db: { ${SERVER} }
+  job: { image: "$BASE", command: "sh -c 'sleep 2; echo job done >/j/result'", volumes: [".:/j"] }
+`,
+  ),
 };
+
+export interface RemoteCase {
+  readonly files: Readonly<Record<string, string>>;
+  /** Docker's config.json. */
+  readonly dockerConfig?: object;
+}
+
+/** Dev containers with a downloaded feature. Each has its own id, so that no download serves two. */
+export function remoteFeatureCases(
+  { host, olderDigest, archiveUrl }: FeatureRegistry,
+): Readonly<Record<string, RemoteCase>> {
+  const using = (id: string): Record<string, string> => config({ image: "$BASE", features: { [id]: {} } });
+  const open = `${host}/features/remote`;
+  const entry = { version: "1.0.0", resolved: `${open}@${olderDigest}`, integrity: olderDigest };
+  return {
+    "lockfile": {
+      files: {
+        ...using(`${open}:1`),
+        ".devcontainer/devcontainer-lock.json": JSON.stringify({ features: { [`${open}:1`]: entry } }, null, 2),
+      },
+    },
+    "expired-login": {
+      files: using(`${open}:2`),
+      dockerConfig: { auths: { [host]: { auth: encode("ada:expired").toBase64() } } },
+    },
+    "missing-helper": { files: using(`${open}:3`), dockerConfig: { credHelpers: { [host]: "missing" } } },
+    "identity-token": {
+      files: using(`${host}/private/remote:1`),
+      dockerConfig: { auths: { [host]: { auth: encode("ada:").toBase64(), identitytoken: IDENTITY_TOKEN } } },
+    },
+    "archive-behind-own-authority": { files: using(archiveUrl) },
+  };
+}
 
 /** Prints the user, directory, variables, mounts, and the order of features and lifecycle commands. */
 export const DESCRIBE = `id -un; pwd; env | grep -E '^(T_|PATH=|HOME=)' | sort

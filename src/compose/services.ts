@@ -17,27 +17,59 @@ const mount = v.object({
   source: v.optional(v.string(), ""),
   target: v.string(),
   read_only: v.optional(v.boolean(), false),
+  bind: table,
+  volume: table,
+  tmpfs: table,
 });
+const words = v.nullish(v.array(v.string()));
+const envFile = v.pipe(
+  v.unknown(),
+  v.transform((one): unknown => typeof one === "string" ? { path: one } : one),
+  v.object({ path: v.string(), required: v.optional(v.boolean(), true), format: text }),
+);
+const port = v.object({
+  target: v.number(),
+  published: v.optional(v.unknown()),
+  protocol: v.optional(v.string(), "tcp"),
+});
+const limit = v.union([v.number(), v.object({ soft: v.optional(v.number(), 0), hard: v.optional(v.number(), 0) })]);
+const device = v.union([v.string(), v.object({ source: v.string(), target: text, permissions: text })]);
 const service = v.looseObject({
   image: text,
   build: v.optional(v.looseObject({ context: text, dockerfile: text, target: text, args: table })),
   environment: v.optional(v.record(v.string(), v.nullable(v.string())), {}),
-  env_file: v.optional(
-    v.array(v.union([v.string(), v.pipe(v.object({ path: v.string() }), v.transform(({ path }) => path))])),
-    [],
-  ),
+  env_file: v.optional(v.array(envFile), []),
   volumes: v.optional(v.array(mount), []),
-  depends_on: table,
-  networks: table,
+  depends_on: v.optional(v.record(v.string(), v.object({ condition: text })), {}),
+  networks: v.optional(v.record(v.string(), v.nullable(v.looseObject({ aliases: words }))), {}),
   network_mode: text,
   profiles: v.optional(v.array(v.string()), []),
   user: text,
+  entrypoint: words,
+  command: words,
+  working_dir: text,
+  ports: v.optional(v.array(port), []),
+  tmpfs: v.optional(v.array(v.string()), []),
+  ulimits: v.optional(v.record(v.string(), limit)),
+  devices: v.optional(v.array(device)),
+  security_opt: words,
+  hostname: text,
+  ipc: text,
+  pid: text,
 });
+export type DeclaredService = v.InferOutput<typeof service>;
+const network = v.object({ name: text, external: v.optional(v.unknown()), internal: v.optional(v.boolean()) });
 const fileOf = v.optional(v.record(v.string(), v.object({ file: text })), {});
-const PROJECT = v.object({
+/** The part of `docker compose config` that bosn reads. */
+export const PROJECT = v.object({
+  name: text,
   services: v.record(v.string(), service),
+  networks: v.optional(v.record(v.string(), v.nullish(network, {})), {}),
   volumes: v.optional(
-    v.record(v.string(), v.nullish(v.object({ external: v.optional(v.unknown()), driver_opts: table }), {})),
+    v.record(
+      v.string(),
+      v.nullish(v.object({ external: v.optional(v.unknown()), driver: text, driver_opts: table }), {}),
+    ),
     {},
   ),
   secrets: fileOf,

@@ -37,7 +37,7 @@ import type {
   Volume,
 } from "./objects.ts";
 import { retryListing } from "./retry.ts";
-import { hostConfigOf } from "./run_options.ts";
+import { aliasesOn, hostConfigOf } from "./run_options.ts";
 
 const BUILT_IN_NETWORKS = ["bridge", "host", "none", "ingress", "docker_gwbridge", "podman"];
 const CACHE_IDS_PER_CALL = 400;
@@ -106,7 +106,7 @@ export class DockerObjects implements Objects, EngineDeleter {
     const ports = [...Map.groupBy(spec.ports, ({ container }) => `${container}/tcp`)];
     const { options = {} } = spec;
     const [firstNetwork, ...moreNetworks] = options.networks ?? [];
-    const endpoint = { Aliases: options.alias ? [options.alias] : [] };
+    const endpoint = (network: string): object => ({ Aliases: aliasesOn(network, options) });
     const access = hostAccess(this.info, spec.sharesFiles ?? false);
     const reply = await this.api.call({
       method: "POST",
@@ -125,7 +125,7 @@ export class DockerObjects implements Objects, EngineDeleter {
         Healthcheck: { Test: ["NONE"] },
         StopSignal: spec.stopSignal,
         Hostname: options.hostname,
-        NetworkingConfig: firstNetwork && { EndpointsConfig: { [firstNetwork]: endpoint } },
+        NetworkingConfig: firstNetwork && { EndpointsConfig: { [firstNetwork]: endpoint(firstNetwork) } },
         ExposedPorts: Object.fromEntries(ports.map(([port]) => [port, {}])),
         HostConfig: {
           PortBindings: Object.fromEntries(
@@ -151,7 +151,7 @@ export class DockerObjects implements Objects, EngineDeleter {
       await this.api.call({
         method: "POST",
         path: `/networks/${id}/connect`,
-        json: { Container: Id, EndpointConfig: endpoint },
+        json: { Container: Id, EndpointConfig: endpoint(id) },
       });
     }
     return await this.container(Id);

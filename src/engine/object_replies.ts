@@ -166,6 +166,8 @@ export const inspectedImage = v.pipe(
       v.object({
         Labels: labels,
         Env: strings,
+        Entrypoint: strings,
+        Cmd: strings,
         OnBuild: strings,
         WorkingDir: optionalText,
         User: optionalText,
@@ -183,6 +185,8 @@ export const inspectedImage = v.pipe(
     labels: Config.Labels,
     platform: `${Os}/${Architecture}`,
     env: Config.Env,
+    entrypoint: Config.Entrypoint,
+    command: Config.Cmd,
     onBuild: Config.OnBuild,
     workdir: Config.WorkingDir,
     user: Config.User,

@@ -64,6 +64,8 @@ export interface ImageDetails extends Image {
   /** Set where its id stands for several platforms, so that a container must ask for this one. */
   readonly chosenPlatform?: string;
   readonly env: readonly string[];
+  readonly entrypoint: readonly string[];
+  readonly command: readonly string[];
   readonly onBuild: readonly string[];
   readonly workdir: string;
   readonly user: string;
@@ -116,6 +118,8 @@ export interface RunOptions {
   /** The ids of the networks to join in place of the default one, and the name to have there. */
   readonly networks?: readonly string[];
   readonly alias?: string;
+  /** Further names, by the id of the network. */
+  readonly moreAliases?: Readonly<Record<string, readonly string[]>>;
 }
 
 export interface ContainerSpec {

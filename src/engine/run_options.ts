@@ -11,6 +11,11 @@ export function deviceOf(text: string): { PathOnHost: string; PathInContainer: s
   };
 }
 
+/** The names that a container has on one of its networks. */
+export function aliasesOn(network: string, { alias, moreAliases }: RunOptions): string[] {
+  return [...alias ? [alias] : [], ...moreAliases?.[network] ?? []];
+}
+
 function gpuRequest(gpus: string): object {
   const ids = /^"?device=([^"]+)/.exec(gpus)?.[1]?.split(",");
   return { Capabilities: [["gpu"]], ...ids ? { DeviceIDs: ids } : { Count: gpus === "all" ? -1 : Number(gpus) } };

@@ -16,6 +16,7 @@ const MARKERS = {
   "root-create": "/.bosn-prepared",
   "create": "/.bosn-created",
   "root-start": "/dev/.bosn-entered",
+  "main": "/dev/.bosn-main",
   "start": "/dev/.bosn-started",
   "after-ready": "/dev/.bosn-after-ready",
   "door": "/.bosn-door",

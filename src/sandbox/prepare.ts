@@ -162,7 +162,13 @@ async function startSandbox(
   const { record } = target;
   if (record.parent) registry.resources.touchScope(record.parent, clock.now());
 
-  const { converged, imageId, unpacked, effectiveStack: stack } = await prepareImage(deps, requester, target, rebuild);
+  const { converged, imageId, unpacked, effectiveStack: stack } = await prepareImage(deps, requester, target, rebuild)
+    .catch((error: unknown) => {
+      // A key that was left out may be why the build failed.
+      const text = unhonouredWarning(target.effectiveStack);
+      if (text) watcher({ type: "warning", text });
+      throw error;
+    });
   const { image, volumes } = converged;
   stop.throwIfAborted();
   if (!bare) services.refuseSecondWriter(record, stack, volumes);
@@ -185,13 +191,13 @@ async function startSandbox(
   if (claimed.container.state !== "running" || services.of(record)?.containerId !== containerId) {
     await services.stop(record);
   }
-  if (claimed.container.state !== "running") {
-    const { unhonoured = [], source } = stack.devContainer ?? {};
-    if (unhonoured.length > 0) {
-      watcher({ type: "warning", text: `${source?.path}: bosn does not honour ${unhonoured.join(", ")}` });
-    }
-    await awaitFixedPorts(deps, requester, target, containerId, stop);
+  const isStarting = claimed.container.state !== "running";
+  const warning = unhonouredWarning(stack);
+  // A key may be added to the file while the sandbox runs.
+  if (warning && (sandboxes.isNewWarning(containerId, warning) || isStarting)) {
+    watcher({ type: "warning", text: warning });
   }
+  if (isStarting) await awaitOldSandbox(deps, requester, record, stack, containerId, stop);
   await sandboxes.start(
     lease,
     claimed,
@@ -199,6 +205,11 @@ async function startSandbox(
     unpacked && (() => setUpInPlace(api, containerId, unpacked, watcher, stop)),
   );
   return { claimed, record, stack, converged, mountPlan, user };
+}
+
+function unhonouredWarning({ devContainer }: Stack): string | undefined {
+  const { unhonoured = [], source } = devContainer ?? {};
+  return unhonoured.length > 0 ? `${source?.path}: bosn does not honour ${unhonoured.join(", ")}` : undefined;
 }
 
 async function makeReady(
@@ -286,22 +297,30 @@ async function snapshotOf({ lease }: Requester, { key, snapshot = "" }: SandboxR
   );
 }
 
-/** The sandbox that this one replaces holds its fixed ports until its last command ends. */
-async function awaitFixedPorts(
+/** The sandbox that this one replaces holds its fixed ports, and runs its main command, until its last command ends. */
+async function awaitOldSandbox(
   { retire }: PrepareDeps,
   { watcher, lease: { store: { registry, clock, engine: { objects } } } }: Requester,
-  { record, effectiveStack: { ports } }: Target,
+  record: SandboxRecord,
+  { ports, lifecycle }: Stack,
   containerId: string,
   stop: AbortSignal,
 ): Promise<void> {
   const fixed = ports.flatMap(({ host }) => host ?? []);
-  for (let round = 0; fixed.length > 0; round++) {
+  const needsVolumes = lifecycle?.main?.mayWriteVolumes ?? false;
+  for (let round = 0; fixed.length > 0 || needsVolumes; round++) {
     await retire(record.workspaceId);
     const others = containersOf(registry, record).filter(({ engineId }) => engineId !== containerId);
     const holders = await Promise.all(others.map(({ name }) => objects.container(name)));
-    if (!holders.some((holder) => holder?.ports.some(({ host }) => fixed.includes(host)))) return;
+    const holdsPorts = holders.some((holder) => holder?.ports.some(({ host }) => fixed.includes(host)));
+    if (!holdsPorts && !(needsVolumes && holders.some((holder) => holder?.state === "running"))) return;
     if (round === 0) {
-      watcher({ type: "note", text: "waiting for the commands in the old sandbox to end, since it holds the ports" });
+      watcher({
+        type: "note",
+        text: `waiting for the commands in the old sandbox to end, since it holds the ${
+          holdsPorts ? "ports" : "volumes"
+        }`,
+      });
     }
     await clock.sleep(DRAIN_POLL_MS, stop);
     stop.throwIfAborted();

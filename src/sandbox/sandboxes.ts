@@ -36,7 +36,18 @@ export class Sandboxes {
   /** Kept in memory only: preparing twice is harmless, and one cut short by a crash must be done again. */
   readonly #prepared = new Set<string>();
 
+  /** The last warning about each container's devcontainer.json. */
+  readonly #warned = new Map<string, string>();
+
   constructor(private readonly paths: StatePaths) {}
+
+  /** Whether a warning differs from the last one about this container. It then counts as given. */
+  isNewWarning(containerId: string, text: string): boolean {
+    if (this.#warned.get(containerId) === text) return false;
+    if (this.#warned.size >= REMEMBERED_PREPARATIONS) this.#warned.clear();
+    this.#warned.set(containerId, text);
+    return true;
+  }
 
   /** Finds or makes a container that matches the spec. An older one is left to finish its commands. */
   claim(
@@ -70,6 +81,7 @@ export class Sandboxes {
       tmpfs,
       imageSetup,
       ...hasOptions ? [options] : [],
+      ...stack.lifecycle?.main ? [stack.lifecycle.main] : [],
     ];
     const name = sandboxName(stack.name, record.key, shape);
     return claimContainer(paths, lease, {

@@ -62,11 +62,21 @@ export interface ComposeServices {
   readonly replaced?: string;
 }
 
+/** The ENTRYPOINT and command of a dev container, which run in the background each time it starts. */
+export interface MainCommand {
+  readonly argv: readonly string[];
+  readonly user: string;
+  readonly directory: string;
+  /** If so, it must not run in two containers that have the same volumes. */
+  readonly mayWriteVolumes: boolean;
+}
+
 /** What a devcontainer.json comes to, once its image is known. */
 export interface Lifecycle {
   /** Shell commands: once in each container, and once each time it starts. */
   readonly onCreate: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
   readonly onStart: { readonly asRoot: readonly string[]; readonly asUser: readonly string[] };
+  readonly main?: MainCommand;
   /** These variables go to each command and not to the container, since they may hold the caller's secrets. */
   readonly containerEnv: Readonly<Record<string, string>>;
   readonly remoteEnv: Readonly<Record<string, string>>;

@@ -50,14 +50,21 @@ export async function completeTarget(
   const withFeatures = await addFeatures(opened, declared, complete);
   if (imageOnly) return withFreePorts(withFeatures);
   const withDoor = await addDoor(app, opened, withFeatures);
-  const { compose } = withDoor.effectiveStack;
+  const { compose, ports } = withDoor.effectiveStack;
   const { project } = complete;
   if (!compose || !project) return withFreePorts(withDoor);
-  const { ensureServices, networkOptions } = await load<typeof import("./compose_services.ts")>(
+  const { ensureServices } = await load<typeof import("./compose_services.ts")>(
     "daemon/app/compose_services.ts",
   );
-  const containers = await ensureServices(app, opened, caller, declared, { compose, project }, stop);
-  return withFreePorts(joinServices(withDoor, containers, networkOptions(compose, project, containers)));
+  const { containers, network } = await ensureServices(
+    app,
+    opened,
+    caller,
+    declared,
+    { compose, project, ports },
+    stop,
+  );
+  return withFreePorts(joinServices(withDoor, containers, network));
 }
 
 type Bind = { readonly path: string; readonly readonly: boolean };
@@ -101,10 +108,17 @@ async function addFeatures(opened: OpenRequest, target: Target, { stack, feature
   const { withImage } = await load<typeof import("../../sandbox/devcontainer/merge.ts")>(
     "sandbox/devcontainer/merge.ts",
   );
+  const { snapshot, parent, inside, isolation } = target.record;
   const merged: Target = withRefetch<Target>({
     ...target,
     stack,
-    withImage: (same, image) => withImage(same, features, image, host, engine.info.rootless),
+    withImage: (same, image) =>
+      withImage(same, features, image, {
+        host,
+        rootless: engine.info.rootless,
+        isCopy: snapshot !== undefined,
+        sharesVolumes: parent === undefined && (inside || isolation === "session" || isolation === "subagent"),
+      }),
   });
   return { ...merged, effectiveStack: stack };
 }
@@ -131,7 +145,8 @@ async function addDoor(app: ComposeNeeds, { runtime: { disk, store } }: OpenRequ
 function joinServices(target: Target, services: readonly { readonly id: string }[], network: Stack["options"]): Target {
   const stack = target.effectiveStack;
   // In another container's network namespace, the sandbox has no ports or host name of its own.
-  const joined = network.network ? { hostname: undefined, extraHosts: undefined } : {};
+  const isBorrowed = (network.network ?? stack.options.network)?.startsWith("container:");
+  const joined = isBorrowed ? { hostname: undefined, extraHosts: undefined } : {};
   return {
     ...target,
     serviceIds: services.map(({ id }) => id),

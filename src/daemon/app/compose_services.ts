@@ -1,17 +1,27 @@
 // Starts and stops the Compose project of a stack.
+import { join } from "node:path";
 import { SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { sha256 } from "../../base/hash.ts";
+import { replaceFile } from "../../base/platform/files.ts";
 import { formatDuration } from "../../base/units.ts";
 import { findProject, usualName } from "../../compose/files.ts";
 import { type DeclaredProject, fileFlags, listServices, type ServiceContainer } from "../../compose/services.ts";
 import type { RunOptions } from "../../engine/objects.ts";
 import { realDocker } from "../../engine/real_docker.ts";
 import { runOnHost } from "../../sandbox/exec/host_program.ts";
-import type { ComposeServices } from "../../config/manifest/stack.ts";
+import { type Additions, additionsFor, planNetwork } from "../../sandbox/devcontainer/service_network.ts";
+import type { ComposeServices, Port } from "../../config/manifest/stack.ts";
 import type { Caller } from "../protocol/requests.ts";
 import type { Target } from "../../sandbox/target.ts";
 import type { Needs } from "./app.ts";
+import {
+  besideServices,
+  findNetworks,
+  inPlaceOfService,
+  type ProjectNetwork,
+  requireNetworks,
+} from "./compose_networks.ts";
 import { openDoor } from "./door.ts";
 import type { OpenRequest } from "./open_request.ts";
 
@@ -19,37 +29,68 @@ export type ComposeNeeds = Needs<"paths"> & Needs<"doors" | "registry" | "link" 
 
 const POLL_MS = SECOND / 10;
 
-function stateOf({ fingerprint, wanted }: DeclaredProject, containers: readonly ServiceContainer[]): string {
-  return sha256(
-    JSON.stringify([
-      fingerprint,
-      wanted,
-      containers.map(({ id, state }) => [id, state === "starting" ? "ready" : state]),
-    ]),
-  );
+export interface RunningServices {
+  readonly containers: readonly ServiceContainer[];
+  /** How the sandbox reaches them. */
+  readonly network: RunOptions;
 }
 
-/** Returns its containers. Compose is run only if they, or its files, are not as they were after the last time. */
+function stateOf(
+  { fingerprint, wanted }: DeclaredProject,
+  additions: Additions,
+  containers: readonly ServiceContainer[],
+  networks: readonly ProjectNetwork[],
+): string {
+  const states = containers.map(({ id, state }) => [id, state === "starting" ? "ready" : state]);
+  return sha256(JSON.stringify([fingerprint, wanted, additions, states, networks]));
+}
+
+/** The flags that give Compose the additions. The file stays, since the containers' labels name it. */
+function flagsForAdditions(directory: string, additions: Additions): string[] {
+  if (Object.keys(additions.services).length === 0) return [];
+  const text = JSON.stringify(additions);
+  const path = join(directory, `compose-${sha256(text).slice(0, 16)}.json`);
+  replaceFile(path, text);
+  return ["--file", path];
+}
+
+/**
+ * Starts the services. Compose is run only if they, their networks or their files are not as they were after the last
+ * time. `ports` are the sandbox's own, which a service must publish if the sandbox shares its network.
+ */
 export async function ensureServices(
   app: ComposeNeeds,
   { runtime: { store: { engine: { api }, locks } }, requester: { watcher } }: OpenRequest,
   caller: Caller,
   { record, worktree, bare, stack: { readyTimeoutMs } }: Target,
-  { compose, project }: { compose: ComposeServices; project: DeclaredProject },
+  { compose, project, ports }: { compose: ComposeServices; project: DeclaredProject; ports: readonly Port[] },
   stop: AbortSignal,
-): Promise<ServiceContainer[]> {
+): Promise<RunningServices> {
   const { registry, clock } = app;
+  const { replaced } = compose;
+  const plan = replaced === undefined ? undefined : planNetwork(project, replaced);
+  const additions = plan ? additionsFor(project, plan, ports) : { services: {} };
+  const started = [...new Set([...project.wanted, ...Object.keys(additions.services)])];
+  const networksOf = (name: string): Promise<ProjectNetwork[]> =>
+    findNetworks(api, registry, project, name, plan?.networks ?? []);
+  const result = (containers: readonly ServiceContainer[], networks: readonly ProjectNetwork[]): RunningServices => ({
+    containers,
+    network: plan && replaced
+      ? inPlaceOfService(project, replaced, plan, containers, networks)
+      : besideServices(containers),
+  });
   using _lock = await locks.acquire(`compose ${worktree}`);
   const list = async (name: string): Promise<ServiceContainer[]> =>
     (await listServices(api, name)).filter(({ service }) => project.wanted.includes(service));
   const last = [registry.sandboxes.get(record.key, record.stack)?.compose].find((one) => one?.directory === worktree);
-  let containers = last ? await list(last.project) : [];
-  if (bare || project.wanted.length === 0) return containers.filter(({ state }) => state === "ready");
+  let [containers, networks] = last ? await Promise.all([list(last.project), networksOf(last.project)]) : [[], []];
+  if (bare || started.length === 0) return result(containers.filter(({ state }) => state === "ready"), networks);
 
   let name = last?.project ?? "";
-  if (stateOf(project, containers) !== last?.state) {
+  if (stateOf(project, additions, containers, networks) !== last?.state) {
     registry.sandboxes.update(record, { compose: { directory: worktree, project: name, state: "" } });
-    const args = [...fileFlags(compose), "up", "--detach", "--build", ...project.wanted];
+    const files = [...fileFlags(compose), ...flagsForAdditions(app.paths.run, additions)];
+    const args = [...files, "up", "--detach", "--build", ...started];
     const { env, notes } = await openDoor(
       app,
       {
@@ -72,7 +113,7 @@ export async function ensureServices(
       cwd: worktree,
       env: { ...caller.host.env, ...docker.env, ...env, COMPOSE_PROJECT_NAME: name },
     };
-    const { exitCode, tail } = await runOnHost(`[compose] up ${project.wanted.join(" ")}`, program, watcher, stop);
+    const { exitCode, tail } = await runOnHost(`[compose] up ${started.join(" ")}`, program, watcher, stop);
     if (exitCode !== 0) {
       throw new BosnError(
         "compose.failed",
@@ -80,8 +121,12 @@ export async function ensureServices(
         "Fix what it names. `bosn shell --bare` skips the services.",
       );
     }
-    containers = await list(name);
+    [containers, networks] = await Promise.all([list(name), networksOf(name)]);
   }
+  if (plan) requireNetworks(project, plan, networks);
+  const needs = project.services[replaced ?? ""]?.depends_on ?? {};
+  const isUnfinishedJob = ({ service, state }: ServiceContainer): boolean =>
+    needs[service]?.condition === "service_completed_successfully" && state !== "finished";
   for (const deadline = clock.now() + readyTimeoutMs;; containers = await list(name)) {
     const [failed, starting] = (["failed", "starting"] as const).map((state) =>
       containers.find((one) => one.state === state)
@@ -94,32 +139,18 @@ export async function ensureServices(
         next,
       );
     }
-    if (!starting) break;
-    if (clock.now() > deadline) {
+    if (!starting && !containers.some(isUnfinishedJob)) break;
+    // A job, such as a migration, may take as long as it needs.
+    if (starting && clock.now() > deadline) {
       const message = `The service ${starting.service} was not healthy within ${formatDuration(readyTimeoutMs)}.`;
       throw new BosnError("ready.timeout", message, `${next} Or raise \`ready_timeout\`.`);
     }
     await clock.sleep(POLL_MS, stop);
     stop.throwIfAborted();
   }
-  const state = stateOf(project, containers);
+  const state = stateOf(project, additions, containers, networks);
   if (state !== last?.state) {
     registry.sandboxes.update(record, { compose: { directory: worktree, project: name, state } });
   }
-  return containers;
-}
-
-/** How the sandbox reaches them. */
-export function networkOptions(
-  { replaced }: ComposeServices,
-  { services }: DeclaredProject,
-  containers: readonly ServiceContainer[],
-): RunOptions {
-  const mode = replaced === undefined ? undefined : services[replaced]?.network_mode;
-  // The service that it stands in for runs too if others need it, and those may share its network.
-  const shared = containers.find(({ service }) => service === replaced || mode === `service:${service}`);
-  if (shared) return { network: `container:${shared.id}` };
-  if (mode === "host" || mode === "none") return { network: mode };
-  const networks = [...new Set(containers.flatMap((container) => container.networks))].sort();
-  return networks.length > 0 ? { networks, alias: replaced } : {};
+  return result(containers, networks);
 }

@@ -2,19 +2,20 @@
 // that cannot see our files, and cannot take a path with a comma or a quote.
 import { BosnError } from "../../base/errors.ts";
 import type { ContainerSpec, RunOptions } from "../objects.ts";
+import { aliasesOn } from "../run_options.ts";
 
 const SIGNALS: Readonly<Record<string, number>> = { SIGINT: 2, SIGKILL: 9, SIGUSR1: 10, SIGUSR2: 12, SIGTERM: 15 };
 
 const CPU_PERIOD = 100_000;
 
 function libpodOptions(options: RunOptions): object {
-  const { memory, cpus, pids, network, networks = network ? [network] : [], alias } = options;
+  const { memory, cpus, pids, network, networks = network ? [network] : [] } = options;
   const refused = (["gpus", "ipc", "pid", "securityOpt"] as const).find((key) => options[key]?.length);
   if (refused) {
     throw new BosnError("engine.unsupported", `bosn cannot pass ${refused} to Podman.`, "Remove it, or use Docker.");
   }
   const [, mode, container] = /^(none|host|bridge|container)(?::(.+))?$/.exec(networks[0] ?? "") ?? [];
-  const joined = Object.fromEntries(networks.map((name) => [name, { aliases: alias ? [alias] : [] }]));
+  const joined = Object.fromEntries(networks.map((name) => [name, { aliases: aliasesOn(name, options) }]));
   return {
     resource_limits: {
       memory: memory && { limit: memory, swap: memory },

@@ -1,15 +1,15 @@
 // The image's label, the features and devcontainer.json each give a part of the settings. A later part wins.
-import * as v from "valibot";
 import { attempt } from "../../base/errors.ts";
 import { shellWord } from "../../base/text.ts";
 import type { ImageDetails } from "../../engine/objects.ts";
-import { substitute, validated } from "../../config/manifest/devcontainer/jsonc.ts";
-import { PART, type Part } from "../../config/manifest/devcontainer/schema.ts";
+import { parseJsonc, substitute, validated } from "../../config/manifest/devcontainer/jsonc.ts";
+import { LABEL, type LabelPart, type Part } from "../../config/manifest/devcontainer/schema.ts";
 import { type DevContainer, devContainerStack, withMounts } from "../../config/manifest/devcontainer/translate.ts";
 import { interpolate } from "../../config/manifest/dotenv.ts";
 import type { Lifecycle, Stack } from "../../config/manifest/stack.ts";
 import type { Environment, Host } from "../../base/platform/host.ts";
 import { archiveOf, type Feature } from "./features.ts";
+import { chooseMainCommand, type MainFacts } from "./main_command.ts";
 
 const PROBE_FLAGS = { none: undefined, loginShell: "-lc", interactiveShell: "-ic", loginInteractiveShell: "-lic" };
 /** What the engine gives an image that sets none. */
@@ -32,10 +32,19 @@ export function withFeatures(dev: DevContainer, features: readonly Feature[]): S
   };
 }
 
-function partsOfImage({ labels }: ImageDetails, { variables }: DevContainer): Part[] {
-  const read = (): Part[] =>
-    validated("", [JSON.parse(labels["devcontainer.metadata"] ?? "[]")].flat(), v.array(PART), variables);
-  return attempt(read) ?? [];
+/** Undefined if the label is malformed. */
+function partsOfImage({ labels }: ImageDetails, { variables }: DevContainer): LabelPart[] | undefined {
+  return attempt(() =>
+    validated("", [parseJsonc("", labels["devcontainer.metadata"] || "[]")].flat(), LABEL, variables)
+  );
+}
+
+/** Trust is asked for before the image is known, so the image itself is granted nothing. */
+function unhonouredInLabel(parts: readonly LabelPart[] | undefined): string[] {
+  if (!parts) return ["the image's devcontainer.metadata label, which is malformed"];
+  return (["mounts", "capAdd", "securityOpt", "privileged", "forwardPorts", "hostRequirements"] as const)
+    .filter((key) => parts.some(({ [key]: value }) => Array.isArray(value) ? value.length > 0 : value))
+    .map((key) => `${key} in the image's label`);
 }
 
 function installLine({ id, options }: Feature, directory: string, env: Environment): string {
@@ -62,16 +71,21 @@ home=$(echo "$entry" | cut -d: -f6)
 [ "$home" = / ] || find "$home" -xdev -user "$(echo "$entry" | cut -d: -f3)" -exec chown -h "${uid}:$group" {} + || :`;
 }
 
+export interface Surroundings extends Pick<MainFacts, "isCopy" | "sharesVolumes"> {
+  readonly host: Host;
+  readonly rootless: boolean;
+}
+
 export function withImage(
   stack: Stack,
   features: readonly Feature[],
   image: ImageDetails,
-  host: Host,
-  rootless: boolean,
+  { host, rootless, isCopy, sharesVolumes }: Surroundings,
 ): Stack {
   const dev = stack.devContainer;
   if (!dev) return stack;
-  const ofImage = partsOfImage(image, dev);
+  const label = partsOfImage(image, dev);
+  const ofImage = label ?? [];
   const parts: Part[] = [...ofImage, ...features.map(({ file }) => file), dev.config];
   const last = <K extends keyof Part>(key: K): Part[K] | undefined =>
     parts.findLast((part) => part[key] !== undefined)?.[key];
@@ -105,12 +119,23 @@ export function withImage(
         kind === "containerEnv" ? containerEnv[name] ?? imageEnv[name] ?? fallback : undefined,
     );
   const remote = Object.entries<string | null>(Object.assign({}, ...parts.map((part) => part.remoteEnv)));
-  const commands = (...keys: (keyof Part & `${string}Command`)[]): string[] =>
+  const commands = (...keys: (keyof Part & `${"on" | "update" | "post"}${string}Command`)[]): string[] =>
     keys.flatMap((key) => parts.flatMap((part) => inContainer(part[key]) || []));
   const takesIds = last("updateRemoteUserUID") !== false && host.os === "linux" && host.uid && !rootless &&
     !/^(root|\d+)$/.test(userName);
 
+  const { main, unhonoured: notRun = [] } = chooseMainCommand({
+    service: dev.service,
+    overrideCommand: last("overrideCommand"),
+    image,
+    user: containerUser,
+    hasVolumes: stack.volumes.length > 0 || image.volumes.length > 0,
+    isCopy,
+    sharesVolumes,
+  });
+
   const lifecycle: Lifecycle = {
+    main,
     onCreate: {
       asRoot: takesIds ? [takeIdsLine(userName, host)] : [],
       asUser: commands("onCreateCommand", "updateContentCommand", "postCreateCommand"),
@@ -126,10 +151,10 @@ export function withImage(
     probe: PROBE_FLAGS[last("userEnvProbe") ?? "loginInteractiveShell"],
     uploads,
   };
-  // Trust is asked for before the image is known, so the image itself is granted nothing.
-  const refused = (["mounts", "capAdd", "securityOpt", "privileged"] as const)
-    .filter((key) => ofImage.some((part) => Array.isArray(part[key]) ? part[key].length > 0 : part[key]));
-  const unhonoured = [...dev.unhonoured, ...refused.map((key) => `${key} in the image's label`)];
+  const unlocked = features.flatMap(({ id, missingFrom }) =>
+    missingFrom ? `${missingFrom} for ${id} (it is not listed)` : []
+  );
+  const unhonoured = [...dev.unhonoured, ...unhonouredInLabel(label), ...unlocked].concat(notRun);
   return {
     ...stack,
     user,

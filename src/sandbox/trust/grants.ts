@@ -105,7 +105,7 @@ function projectGrants(
       ...contexts.flatMap((path) =>
         typeof path === "string" && path.startsWith("/") ? outside("build from", path) : []
       ),
-      ...service.env_file.flatMap((path) => outside("read", path)),
+      ...service.env_file.flatMap(({ path }) => outside("read", path)),
     ];
   });
   return [

@@ -30,7 +30,16 @@ function pair(text: string): [string, string | undefined] {
 function shortMount(text: string): DevMount {
   const [source = "", target, mode = ""] = text.split(/(?<!^[A-Za-z](?=:\\)):/);
   const type = /^([./~]|[A-Za-z]:)/.test(source) && target ? "bind" : "volume";
-  return { type, source: target ? source : "", target: target ?? source, readonly: mode.split(",").includes("ro") };
+  const modes = mode.split(",");
+  const options = modes.filter((one) => !/^(|ro|rw|cached|delegated|consistent)$/.test(one));
+  return { type, source: target ? source : "", target: target ?? source, readonly: modes.includes("ro"), options };
+}
+
+/** In the form of `docker run --tmpfs`. */
+export function tmpfsMount(text: string): DevMount {
+  const [target = "", settings] = text.split(":");
+  const options = settings?.split(",").filter((one) => !/^(rw|exec)$/.test(one));
+  return { type: "tmpfs", source: "", target, readonly: false, options };
 }
 
 export function readRunArgs(args: readonly string[]): RunArgs {
@@ -70,7 +79,7 @@ export function readRunArgs(args: readonly string[]): RunArgs {
     mounts: [
       ...all("volume").map(shortMount),
       ...all("mount").map(parseMount),
-      ...all("tmpfs").map((one) => ({ type: "tmpfs", source: "", target: one.replace(/:.*/, ""), readonly: false })),
+      ...all("tmpfs").map(tmpfsMount),
     ],
     ports: all("publish"),
     env: Object.fromEntries(all("env").map(pair)),

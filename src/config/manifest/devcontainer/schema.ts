@@ -28,7 +28,12 @@ export interface DevMount {
   readonly source: string;
   readonly target: string;
   readonly readonly: boolean;
+  /** The names of its further settings, none of which bosn applies. */
+  readonly options?: readonly string[];
 }
+
+/** `consistency` has no effect in today's Docker. */
+const MOUNT_FIELDS = ["", "type", "source", "src", "target", "destination", "dst", "readonly", "ro", "consistency"];
 
 /** In the form of `docker run --mount`. */
 export function parseMount(written: string): DevMount {
@@ -45,6 +50,7 @@ export function parseMount(written: string): DevMount {
     source: first("source", "src") ?? "",
     target: first("target", "destination", "dst") ?? "",
     readonly: /^(true|1)$/.test(first("readonly", "ro") ?? ""),
+    options: [...fields.keys()].filter((key) => !MOUNT_FIELDS.includes(key)),
   };
 }
 
@@ -70,14 +76,23 @@ const PART_ENTRIES = {
   securityOpt: texts,
   privileged: flag,
   entrypoint: text,
+  overrideCommand: flag,
   onCreateCommand: command,
   updateContentCommand: command,
   postCreateCommand: command,
   postStartCommand: command,
   postAttachCommand: command,
 };
-export const PART = v.object(PART_ENTRIES);
+const PART = v.object(PART_ENTRIES);
 export type Part = v.InferOutput<typeof PART>;
+
+/** An image's `devcontainer.metadata`. */
+export const LABEL = v.array(v.object({
+  ...PART_ENTRIES,
+  forwardPorts: v.optional(v.array(scalar), []),
+  hostRequirements: v.optional(v.unknown()),
+}));
+export type LabelPart = v.InferOutput<typeof LABEL>[number];
 
 /** A lone string is the version. */
 export const FEATURES = v.optional(
@@ -129,11 +144,10 @@ export const CONFIG = v.looseObject({
   features: FEATURES,
   overrideFeatureInstallOrder: texts,
   initializeCommand: command,
-  overrideCommand: flag,
 });
 export type Config = v.InferOutput<typeof CONFIG>;
 
-/** These keys concern an editor, or ask for what a sandbox does anyway. */
+/** These keys concern only an editor, or ask for what a sandbox does anyway. */
 export const IGNORED_KEYS: readonly string[] = (
   "$schema name customizations settings extensions devPort portsAttributes otherPortsAttributes waitFor shutdownAction init"
 ).split(" ");

@@ -27,6 +27,14 @@ export interface DevContainer {
   readonly sources: ReadonlyMap<string, string>;
   readonly options: RunOptions;
   readonly compose?: ComposeServices;
+  /** How its Compose service starts. What is undefined comes from the image. */
+  readonly service?: {
+    readonly entrypoint?: readonly string[];
+    readonly command?: readonly string[];
+    readonly workdir?: string;
+    /** Another service depends on it, so Compose runs it in a container beside the sandbox. */
+    readonly runsInCompose: boolean;
+  };
   readonly initialize: readonly string[];
   /** What bosn cannot honour. */
   readonly unhonoured: readonly string[];
@@ -48,6 +56,16 @@ function variablesFor(workspace: string, inside: string, env: Environment): Vari
       : undefined;
 }
 
+/** The keys that are set, but belong to another of the three kinds of file: image, Dockerfile and Compose. */
+function misplacedKeys(config: Config): string[] {
+  const { image, build, dockerFile, context, workspaceMount, service, runServices } = config;
+  const ofCompose = { service, runServices: runServices[0] };
+  const misplaced = config.dockerComposeFile
+    ? { image, build, dockerFile, context, workspaceMount }
+    : { ...ofCompose, ...(build?.dockerfile ?? dockerFile) === undefined ? { build, context } : { image } };
+  return Object.entries(misplaced).filter(([, value]) => value !== undefined).map(([key]) => key);
+}
+
 function gitRootOf(workspace: string): string {
   return upFrom(workspace).find((directory) => exists(join(directory, ".git"))) ?? workspace;
 }
@@ -67,16 +85,19 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
 
   const args = readRunArgs(config.runArgs);
   const beside = (one: string): string => relative(workspace, resolve(dirname(path), one)) || ".";
-  const dockerfile = build?.dockerfile ?? config.dockerFile;
+  const dockerfile = dockerComposeFile ? undefined : build?.dockerfile ?? config.dockerFile;
+  // With Compose, the service decides the networks.
+  const network = dockerComposeFile ? undefined : args.keys.network;
   const ports = [
     ...config.forwardPorts.map((port) => port.replace(/^(localhost|127\.0\.0\.1):/, "")),
     ...config.appPort ?? [],
     ...args.ports,
   ];
   const mappings = ports.map((port) => port.replace(/^[\d.]+:(?=\d+:)|\/tcp$/g, "").replace(/^\d+$/, "auto:$&"));
-  const isPublished = (mapping: string): boolean => /^(auto|\d+):\d+$/.test(mapping) && args.keys.network !== "none";
+  const isPublished = (mapping: string): boolean => /^(auto|\d+):\d+$/.test(mapping) && network !== "none";
   const keys = {
     ...args.keys,
+    network,
     ...dockerfile === undefined ? { image: config.image ?? service } : {
       dockerfile: beside(dockerfile),
       context: beside(build?.context ?? config.context ?? dirname(dockerfile)),
@@ -87,7 +108,7 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
       allow_unpinned: true,
     },
     workdir: folder,
-    ports: args.keys.network === "host" ? [] : [...new Set(mappings.filter(isPublished))],
+    ports: network === "host" ? [] : [...new Set(mappings.filter(isPublished))],
   };
   const own = workspaceMount === undefined
     ? [{ type: "bind", source: root, target: rootInside, readonly: false }]
@@ -133,7 +154,8 @@ export function readDevContainer(source: Source, env: Environment): DevContainer
     unhonoured: [
       ...Object.keys(config).filter((key) => !(key in CONFIG.entries) && !IGNORED_KEYS.includes(key)),
       ...Object.keys(build ?? {}).filter((key) => !(key in BUILD.entries)).map((key) => `build.${key}`),
-      ...config.overrideCommand === false ? ["overrideCommand: false"] : [],
+      ...misplacedKeys(config),
+      ...network === args.keys.network ? [] : ["--network in runArgs"],
       ...args.unknown.map((flag) => `${flag} in runArgs`),
       ...ports.filter((_, index) => !isPublished(mappings[index] ?? "")).map((port) => `the port ${port}`),
     ],
@@ -156,9 +178,18 @@ export function withMounts(dev: DevContainer, added: readonly DevMount[]): DevCo
   const mounts = new Map(written.mounts);
   const volumes = new Map(written.volumes);
   const sources = new Map(dev.sources);
-  const tmpfs = [...written.tmpfs ?? []];
-  for (const { type, source, target, readonly } of added) {
+  const tmpfs = new Set(written.tmpfs);
+  const unhonoured = new Set(dev.unhonoured);
+  for (const { type, source, target, readonly, options = [] } of added) {
     const destination = posix.resolve("/", target);
+    if (!["bind", "volume", "tmpfs"].includes(type)) {
+      unhonoured.add(`the ${type} mount at ${destination}`);
+      continue;
+    }
+    for (const option of [...options, ...readonly && type !== "bind" ? ["readonly"] : []]) {
+      unhonoured.add(`${option} of the mount at ${destination}`);
+    }
+    tmpfs.delete(destination);
     for (const table of [mounts, volumes]) {
       for (const [name, other] of table) if (other.destination === destination) table.delete(name);
     }
@@ -172,10 +203,10 @@ export function withMounts(dev: DevContainer, added: readonly DevMount[]): DevCo
     );
     if (type !== "bind" && type !== "tmpfs") sources.set(destination, lasting || `:${destination}`);
     if (type === "bind") mounts.set(name, { source, destination, readonly });
-    else if (type === "tmpfs") tmpfs.push(destination);
+    else if (type === "tmpfs") tmpfs.add(destination);
     else volumes.set(name, { scope: source ? "stack" : "spec", destination, pinned: false });
   }
-  return { ...dev, sources, written: { ...written, mounts, volumes, tmpfs } };
+  return { ...dev, sources, unhonoured: [...unhonoured], written: { ...written, mounts, volumes, tmpfs: [...tmpfs] } };
 }
 
 export function devContainerStack(devContainer: DevContainer): Stack {
