@@ -118,7 +118,9 @@ export async function ensureServices(
       throw new BosnError(
         "compose.failed",
         `Compose exited with ${exitCode}.${tail.quoted()}`,
-        "Fix what it names. `bosn shell --bare` skips the services.",
+        tail.quoted().includes("has active endpoints")
+          ? "Compose cannot replace a network that is in use. Run `bosn down`, and try again."
+          : "Fix what it names. `bosn shell --bare` skips the services.",
       );
     }
     [containers, networks] = await Promise.all([list(name), networksOf(name)]);

@@ -16,12 +16,13 @@ export interface Lockfile {
   readonly digestOf: (id: string) => string | undefined;
 }
 
-/** The lockfile beside a devcontainer.json. Undefined if there is none, or if it is blank. */
+/** The lockfile beside a devcontainer.json. Undefined if there is none. A blank lockfile lists nothing. */
 export function readLockfile(configPath: string): Lockfile | undefined {
   const name = `${basename(configPath).startsWith(".") ? "." : ""}devcontainer-lock.json`;
   const path = join(dirname(configPath), name);
   const text = readTomlText(path, MANIFEST_FORMAT);
-  if (!text?.trim()) return undefined;
+  if (text === undefined) return undefined;
+  if (text.trim() === "") return { name, digestOf: () => undefined };
   const parsed = v.safeParse(LOCKFILE, parseJsonc(path, text), { abortEarly: true });
   if (!parsed.success) {
     const id = parsed.issues[0].path?.[1]?.key;

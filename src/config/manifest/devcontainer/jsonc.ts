@@ -23,6 +23,8 @@ export function parseJsonc(path: string, text: string): unknown {
     const problem = jsonc.printParseErrorCode(error).replace(/\B[A-Z]/g, " $&").toLowerCase();
     const remedy = /[“”]/.test(text)
       ? "Replace the curly quotes with straight ones."
+      : /^\s*```/.test(text)
+      ? "Remove the ``` lines, which are Markdown and not JSON."
       : "Fix that line. Comments and trailing commas are allowed.";
     throw refuse(offset, `not valid JSON: ${problem}`, remedy);
   };
