@@ -14,7 +14,7 @@ import { manifestSchema, SCHEMA_FILE } from "../../tools/schema.ts";
 const ROOT = join(import.meta.dirname!, "../..");
 const find = (...patterns: string[]) => globSync(patterns, { cwd: ROOT });
 const read = (path: string) => Deno.readTextFileSync(join(ROOT, path)).replaceAll("\r\n", "\n");
-const PAGES = find("README.md", "docs/*.md", "examples/**/*.md");
+const PAGES = find("README.md", "CHANGELOG.md", "docs/**/*.md", "examples/**/*.md");
 const SCHEMA = JSON.parse(Deno.readTextFileSync(SCHEMA_FILE));
 
 const section = (page: string, heading: string) => read(page).split(`\n## ${heading}\n`)[1].split("\n## ")[0];
@@ -47,18 +47,27 @@ Deno.test("docs/commands.md has every verb with its flags", () => {
   assertSame(quoted(/The exceptions are [^.]*/.exec(verbs)![0]), RESERVED);
 });
 
-Deno.test("docs/troubleshooting.md has every code with its exit status", () => {
+Deno.test("docs/errors.md has every code with its exit status", () => {
+  assertSame(rows(section("docs/errors.md", "Codes")).map(({ name }) => name), Object.keys(EXIT_BY_CODE));
   assertSame(
-    rows(section("docs/troubleshooting.md", "Errors")).map(({ name, cells }) => `${name} ${cells[1]}`),
-    Object.entries(EXIT_BY_CODE).map(([code, status]) => `${code} ${status}`),
+    rows(section("docs/errors.md", "Exit statuses"))
+      .flatMap(({ cells }) => quoted(cells[0]).map((code) => `${code} ${parseInt(cells[1])}`)),
+    Object.entries(EXIT_BY_CODE).filter(([, status]) => status !== 1).map(([code, status]) => `${code} ${status}`),
   );
 });
 
-Deno.test("docs/cleanup.md has every key with its default", () => {
-  const keys = rows(section("docs/cleanup.md", "Policy"));
+Deno.test("docs/metrics.md has every metric", () => {
+  assertSame(
+    rows(section("docs/metrics.md", "Names")).flatMap(({ cells }) => quoted(cells[0])),
+    [...read("src/daemon/views/metrics.ts").matchAll(/\bmetric\(\s*"(\w+)"/g)].map(([, name]) => name),
+  );
+});
+
+Deno.test("docs/policy.md has every key with its default", () => {
+  const keys = rows(read("docs/policy.md"));
   assertSame(keys.map(({ name }) => name), POLICY_KEYS);
   const stated = keys.flatMap(({ name, cells }) => quoted(cells[1]).map((value) => `${name} = "${value}"`));
-  assert.equal(stated.length, keys.length - 5, "four defaults depend on the machine, and one is empty");
+  assert.equal(stated.length, keys.length - 7, "four defaults depend on the machine, and three are empty");
   assert.deepEqual(resolvePolicy({ path: "docs", text: stated.join("\n") }, [], 2).values, defaultPolicy(2));
 });
 
