@@ -6,6 +6,12 @@ import { routesIn } from "./router/routes_label.ts";
 
 const LISTENING_ADDRESSES = ["0.0.0.0", "127.0.0.1", "::", "::1"];
 
+/** The host port in an engine's refusal, if that is about a taken port. The container's port may follow it. */
+export function takenPortIn(refusal: string): number | undefined {
+  if (!/already allocated|already in use|not available/i.test(refusal)) return undefined;
+  return Number(/(?:\d\.\d+|[\]: ]):(\d+)\b/.exec(refusal)?.[1]) || undefined;
+}
+
 /** Such as "the container shop-db-1" or "postgres (PID 812)". */
 export async function describePortHolder(api: EngineApi, port: number): Promise<string> {
   const published = await readPublishedPorts(api);

@@ -1,7 +1,7 @@
 // Making and starting the containers that commands run in.
 import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { describePortHolder } from "../door/port_holder.ts";
+import { describePortHolder, takenPortIn } from "../door/port_holder.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
 import { HEARTBEAT_DESTINATION } from "../config/manifest/written_stack.ts";
@@ -155,7 +155,7 @@ async function explained(error: unknown, lease: Lease): Promise<unknown> {
     );
   }
   if (/port is already allocated|address already in use|ports are not available/i.test(detail)) {
-    const port = Number(/(?:127\.0\.0\.1|0\.0\.0\.0|\[?::\]?):(\d+)/.exec(detail)?.[1]);
+    const port = takenPortIn(detail);
     return new BosnError(
       "port.taken",
       port

@@ -21,8 +21,13 @@ const test = testsSharing(async (held) => {
 });
 
 test("help comes by flag or by verb, for tasks too", async ({ project }) => {
-  const overview = await project.ok(["--help"]);
-  assert.deepEqual(VERBS.filter(({ name }) => !overview.includes(`\n  ${name} `)), []);
+  const [overview, all] = [await project.ok(["--help"]), await project.ok(["help", "--all"])];
+  const verbsIn = (help: string) => VERBS.filter(({ name }) => help.includes(`\n  ${name} `));
+  assert.equal(verbsIn(overview).length, 12);
+  assert.ok(overview.split("\n").length <= 24);
+  assert.deepEqual(verbsIn(all), VERBS);
+  const pages = [overview, all, await project.ok(["help", "done"])];
+  assert.deepEqual(pages.join("\n").split("\n").filter((line) => line.length > 80), []);
   assert.match(await project.ok(["gc", "-h"]), /Usage: bosn gc [^]*--apply[^]*Examples:\n {2}bosn gc/);
   assert.match((await project.json(["help", "docker"])).help, /Usage: bosn \[FLAGS\] docker/);
   assert.match(await project.ok(["unit", "--help"]), /Usage: bosn TASK/);

@@ -6,11 +6,12 @@ import { doneText } from "../../src/cli/screens/done.ts";
 import { passText } from "../../src/cli/screens/pass.ts";
 import { projectTable } from "../../src/cli/screens/projects.ts";
 import { sandboxTable } from "../../src/cli/screens/sandboxes.ts";
-import { statusMetrics } from "../../src/c../../daemon/views/metrics.ts";
+import { statusMetrics } from "../../src/daemon/views/metrics.ts";
 import { statusText } from "../../src/cli/screens/status_text.ts";
 import { whyScreen } from "../../src/cli/screens/why.ts";
 import { titleOf } from "../../src/model/names.ts";
 import { resolvePolicy } from "../../src/config/policy/policy.ts";
+import { storageAsMeasured } from "../../src/daemon/views/storage.ts";
 import { totalsOf } from "../../src/daemon/views/totals.ts";
 
 const [now, home] = [Date.UTC(2030, 0, 10), "/home/ada"];
@@ -49,6 +50,7 @@ const status = {
   pressure: {},
   disk: { freeBytes: 41 * GIB, totalBytes: 250 * GIB, floor: 10 * GIB, reserve: GIB },
   measured: { at: now - 2 * MINUTE, sharedLayerBytes: 300 * MIB, unattributedCacheBytes: GIB },
+  growth: { since: now - DAY, workspaces: [{ workspace: parser, bytes: 2 * GIB }, { workspace: "", bytes: 80 * MIB }] },
   leases: [],
   advisories: [],
   gone: [fix],
@@ -81,6 +83,7 @@ const report = {
   advisories: [],
   errors: [],
   waitingBytes: 80 * MIB,
+  others: { count: 0, bytes: 0 },
 };
 const finished = resources.slice(0, 3).map((one) => ({
   ...one,
@@ -97,8 +100,8 @@ const ports = [{ service: "db", container: 5432, host: 24311, protocol: "tcp" },
 }];
 
 const SCREENS = {
-  "status": statusText(status, policy, { home, undo, all: false }),
-  "status-all": statusText(short, policy, { home, undo, all: true }),
+  "status": statusText(status, storageAsMeasured(status), policy, { home, undo, all: false }),
+  "status-all": statusText(short, storageAsMeasured(short), policy, { home, undo, all: true }),
   "gc": passText(report, false, home),
   "done": doneText(
     { known: true, pinned: [], left: [{ name: "uploads", usedBy: [fix] }], report: { ...report, removed: finished } },
@@ -112,14 +115,20 @@ const SCREENS = {
       state: "running",
       ports: [{ host: 32768, container: 3000 }],
     }], home),
-    projectTable([{
-      directory: `${shop}/.trees/a-long-name-of-a-task`,
-      branch: "feature/checkout",
-      state: "partly running",
-      ports,
-      bytes: GIB,
-      unmeasured: 1,
-    }], home),
+    projectTable(
+      [{
+        directory: `${shop}/.trees/a-long-name-of-a-task`,
+        branch: "feature/checkout",
+        state: "partly running",
+        ports,
+        bytes: GIB,
+        unmeasured: 1,
+        name: "shop",
+      }],
+      new Map([["shop", { memoryBytes: 310 * MIB, lastUsedAt: now - 95 * MINUTE }]]),
+      home,
+      now,
+    ),
   ].join("\n\n"),
   "why": [
     why({ state: "present", resource: resources[6], leases: [] }),

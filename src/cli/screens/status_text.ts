@@ -9,7 +9,7 @@ import type { KeptNote } from "../../daemon/views/kept_data.ts";
 import type { ResourceView, StatusView } from "../../daemon/views/status.ts";
 import type { Storage } from "../../daemon/views/storage.ts";
 import { type Totals, totalsOf } from "../../daemon/views/totals.ts";
-import { abridged, fitted, table, wrapped } from "../output.ts";
+import { abridged, fitted, shortPath, table, wrapped } from "../output.ts";
 import { pinGraceText, REASONS } from "./reasons.ts";
 import { refusalSentence } from "./refusals.ts";
 import { growthSentence, projectOf, storageLines } from "./status_storage.ts";
@@ -21,6 +21,7 @@ const LEASES_SHOWN = 1;
 const PINS_SHOWN = 3;
 const KEPT_SHOWN = 3;
 const REFUSALS_SHOWN = 2;
+const ORIGIN_WIDTH = 36;
 
 export function sizeOf({ count, bytes, unmeasured }: Totals): string {
   if (count === 0) return "-";
@@ -99,7 +100,7 @@ function next(status: StatusView, home: string): string[] {
     .sort((a, b) => dueAt(a) - dueAt(b) || (b.bytes ?? 0) - (a.bytes ?? 0));
   const rows = timed.slice(0, NEXT_SHOWN).map((one) => [
     whenOf(one, now) ?? "",
-    fitted(one.title, 24),
+    fitted(one.title.replace(/^(volume|container|image|network) (?=.{18})/, ""), 24),
     fitted(projectOf(one, status, home), 22),
     formatBytes(one.bytes),
   ]);
@@ -201,9 +202,11 @@ function trashLines({ trash: { archives, bytes }, now }: StatusView, undo: (name
   );
 }
 
-function policyLines(policy: ResolvedPolicy): string[] {
+function policyLines(policy: ResolvedPolicy, home: string): string[] {
   const byOrigin = [...Map.groupBy(changedPolicy(policy), ({ origin }) => origin)].map(([origin, changed]) =>
-    `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${origin})`
+    `${changed.map(({ key, shown }) => `${key} ${shown}`).join(", ")} (${
+      fitted(shortPath(origin, home), ORIGIN_WIDTH)
+    })`
   );
   return byOrigin.length > 0 ? labelled("Policy", byOrigin.join("; ")) : [];
 }
@@ -247,7 +250,7 @@ export function statusText(
         labelled(index === 0 ? "Refused" : "", refusalSentence(one, status.now, home))
       ),
       ...here ? labelled("Here", here) : [],
-      ...policyLines(policy),
+      ...policyLines(policy, home),
     ],
     ...all ? everyObject(status, home) : [],
   ];

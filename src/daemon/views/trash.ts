@@ -30,14 +30,14 @@ export interface TrashView {
 }
 
 export async function trashView({ root, trash, snapshots }: StatePaths, policy: Policy): Promise<TrashView> {
-  const whole = listEntries(trash).map((entry) => {
+  const whole = listEntries(trash).map((entry, _, all) => {
     const { id, kind, name, from, removedAt, bytes, layout, snapshot } = entry;
     const isExact = entry.isExact || kind !== "volume" || layout === "none";
     return {
       id,
       kind: snapshot ? "snapshot" as const : kind,
       name,
-      label: entryLabel(entry),
+      label: entryLabel(entry, all),
       from,
       removedAt,
       bytes,

@@ -9,13 +9,13 @@ import { isMadeUp, opaqueWorkspaceId } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
-import { describePortHolder } from "../port_holder.ts";
+import { describePortHolder, takenPortIn } from "../port_holder.ts";
 import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
 import { routesIn } from "../router/routes_label.ts";
 import { withBody } from "./names.ts";
 
-const PORT_TAKEN = /:(\d+)(?:\/\w+)?(?: failed|: bind|: address| ->)/;
+/:(\d+)(?:\/\w+)?(?: failed|: bind|: address| ->)/;
 
 const PRIVILEGED_ADVICE =
   'Use a port above 1023, or set ports = "moved" under [compose] in bosn.toml and ask `bosn port`.';
@@ -58,7 +58,7 @@ export async function explainClash(request: DoorRequest, answer: Answer, name: s
   if (answer.status < 400) return answer;
   const { api, objects } = request.store.engine;
   const text = decode(answer.body);
-  const port = /already allocated|already in use|not available/.test(text) && Number(PORT_TAKEN.exec(text)?.[1]);
+  const port = takenPortIn(text);
   const published = port ? await readPublishedPorts(api) : [];
   const holder = port
     ? published.find((one) => one.port === port) ??

@@ -13,6 +13,7 @@ import { History } from "./history.ts";
 import { Leases } from "./leases.ts";
 import { migrate, migratedCopy, MIGRATIONS, schemaVersion } from "./migrations.ts";
 import { IsolationRecords } from "./isolation.ts";
+import { PAST_SIZES } from "./past_sizes.ts";
 import { dropReserveFile } from "./reserve_file.ts";
 import { Resources } from "./resources.ts";
 import { SandboxRecords } from "./sandbox_records.ts";
@@ -145,6 +146,8 @@ export class Registry implements Disposable {
       );
       const watchedSince = this.get(WATCHED_SINCE);
       if (watchedSince) this.set(WATCHED_SINCE, watchedSince + ms);
+      const readings = this.get(PAST_SIZES);
+      if (readings) this.set(PAST_SIZES, readings.map((reading) => ({ ...reading, at: reading.at + ms })));
       this.database.run("UPDATE leases SET renewed_at = renewed_at + :ms", { ms });
       this.database.run("UPDATE workspaces SET missing_since = missing_since + :ms", { ms });
     });

@@ -4,11 +4,16 @@ import { nearest } from "../../base/nearest.ts";
 import { isShownAs } from "../../base/text.ts";
 import { COMPOSE_SERVICE, COMPOSE_VOLUME } from "../../model/labels.ts";
 import { shortName } from "../../model/names.ts";
-import type { Entry } from "./entries.ts";
+import type { Entry, Outline } from "./entries.ts";
 
 /** An anonymous volume goes by its service, or else its container, and its path there. */
-export function entryLabel({ name, container }: Pick<Entry, "name" | "container">): string {
-  const path = shortName(name) === name ? undefined : container?.mounts.find(({ volume }) => volume === name)?.path;
+export function entryLabel({ name, container: own }: Entry, all: readonly Entry[]): string {
+  if (shortName(name) === name) return name;
+  const pathIn = (container?: Outline): string | undefined =>
+    container?.mounts.find(({ volume }) => volume === name)?.path;
+  // A container that went to the trash with the volume has an entry of its own.
+  const container = own ?? all.find((entry) => pathIn(entry.container))?.container;
+  const path = pathIn(container);
   return container && path ? `${container.labels[COMPOSE_SERVICE] || container.name}:${path}` : shortName(name);
 }
 
@@ -25,12 +30,12 @@ export function resolveEntryName(entries: readonly Entry[], typed: string, { isO
   if (exact !== undefined) return exact;
   const own = entries.filter(isOwn);
   const answers = (entry: Entry): boolean =>
-    [entryLabel(entry), shortName(entry.name)].some((name) => isShownAs(name, typed));
+    [entryLabel(entry, entries), shortName(entry.name)].some((name) => isShownAs(name, typed));
   const ownMatches = own.filter((entry) => answers(entry) || entry.labels[COMPOSE_VOLUME] === typed);
   const matches = ownMatches.length > 0 ? ownMatches : entries.filter(answers);
   const [newest] = matches;
   if (!newest) {
-    const names = (own.length > 0 ? own : entries).map(entryLabel);
+    const names = (own.length > 0 ? own : entries).map((entry) => entryLabel(entry, entries));
     const close = names.find((name) => name.endsWith(typed.replace(/^[^_]*/, "") || typed)) ?? nearest(typed, names);
     throw new BosnError(
       "trash.unknown",
@@ -38,7 +43,7 @@ export function resolveEntryName(entries: readonly Entry[], typed: string, { isO
       close ? `Did you mean "${close}"?` : "`bosn trash` lists what it has. Caches never go there.",
     );
   }
-  const rivals = [...Map.groupBy(matches, (entry) => `${entry.from} ${entryLabel(entry)}`).values()];
+  const rivals = [...Map.groupBy(matches, (entry) => `${entry.from} ${entryLabel(entry, entries)}`).values()];
   if (rivals.length === 1) return newest.name;
   throw new BosnError(
     "name.ambiguous",
