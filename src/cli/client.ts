@@ -120,9 +120,10 @@ export async function ask<R extends Request>(
     ? new (await load<typeof import("./progress.ts")>("cli/progress.ts")).Progress(doing)
     : undefined;
   const show = async (event: BuildEvent): Promise<void> => {
+    if (event.type === "note" && progress?.isLive) return progress.update(event.text);
     build ??= await buildOutput();
     // A build draws its own progress.
-    if (event.type === "note" || event.type === "warning") progress?.clear();
+    if (event.type === "warning") progress?.clear();
     else progress?.[Symbol.dispose]();
     build.show(event);
   };

@@ -162,7 +162,7 @@ function isolationPart(call: Call): Part {
   const isOn = loadPolicy(file, []).values.compose_isolation === "always";
   return {
     name: "isolation",
-    summary: "gives each linked worktree its own Compose ports, names and data",
+    summary: "gives each worktree its own Compose ports, names and data",
     files: [file],
     state: isOn ? "on" : undefined,
     turnOn(): void {

@@ -10,7 +10,7 @@ const CLEAR_LINE = "\r\x1b[K";
 /** Draws nothing off a terminal, or for work that ends quickly. Disposing of it removes the line. */
 export class Progress implements Disposable {
   readonly #startedAt = Date.now();
-  readonly #timer = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb"
+  #timer = Deno.stderr.isTerminal() && Deno.env.get("TERM") !== "dumb"
     ? setInterval(() => this.#draw(), DRAWN_EVERY_MS)
     : undefined;
   #isShown = false;
@@ -18,6 +18,10 @@ export class Progress implements Disposable {
   constructor(private doing: string) {}
 
   readonly update = (doing: string): void => void (this.doing = doing);
+
+  get isLive(): boolean {
+    return this.#timer !== undefined;
+  }
 
   /** Call before other output. The line comes back below that output. */
   clear(): void {
@@ -35,6 +39,7 @@ export class Progress implements Disposable {
 
   [Symbol.dispose](): void {
     clearInterval(this.#timer);
+    this.#timer = undefined;
     this.clear();
   }
 }

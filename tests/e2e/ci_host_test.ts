@@ -5,34 +5,14 @@ import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
 import { composeTests } from "../support/declare.ts";
 import { engineForThisFile } from "../support/engine.ts";
-import { CHECKOUT, type Project, waitFor } from "../support/project.ts";
+import { waitFor } from "../support/project.ts";
+import { installAsRoot } from "../support/root_install.ts";
 
 const test = composeTests(engineForThisFile());
 
-/** Installs a copy of bosn that only root can change, since the checkout may be another user's. */
-async function asRootsInstall(project: Project) {
-  const { root, env } = project;
-  Deno.mkdirSync(`${root}/install`);
-  await run("cp", [
-    "-r",
-    "bin",
-    "src",
-    "npm",
-    "main.ts",
-    "deno.json",
-    "deno.lock",
-    "package.json",
-    Deno.execPath(),
-    `${root}/install`,
-  ], { cwd: CHECKOUT });
-  Deno.writeTextFileSync(`${root}/install/systemctl`, '#!/bin/sh\necho "$@" >>"$HOME/calls"\n', { mode: 0o755 });
-  Object.assign(env, { HOME: root, BOSN_SYSTEM_ROOT: `${root}/system`, PATH: `${root}/install:${env.PATH}` });
-  return { program: `${root}/install/bin/bosn` };
-}
-
 test("`enable --ci` asks, sets up a daemon that stays up, and is undone", {}, async (project) => {
   await installPackages(() => findPrograms("systemd-analyze").length > 0 ? [] : ["systemd"]);
-  const bosn = await asRootsInstall(project);
+  const bosn = await installAsRoot(project);
   const { root, env } = project;
   const unit = `${root}/system/etc/systemd/system/bosn.service`;
   const metrics = `${root}/system/var/lib/node_exporter/textfile_collector/bosn.prom`;

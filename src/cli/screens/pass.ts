@@ -65,6 +65,8 @@ export function removalLines(report: PassReport, applied: boolean, home: string)
   const unmeasured = removed.some(({ bytes }) => bytes === null) ? "at least " : "";
   const objects = plural(removed.length, "object");
   const size = unmeasured + formatBytes(totalBytes(report.removed));
+  // Data takes room in the trash, so its size is not what comes free.
+  const takesTrash = removed.some(({ data }) => data);
   const projects = [...Map.groupBy(removed, ({ workspace }) => workspace)].sort(([, a], [, b]) =>
     totalBytes(b) - totalBytes(a)
   );
@@ -78,8 +80,8 @@ export function removalLines(report: PassReport, applied: boolean, home: string)
     removed.length === 0
       ? "Nothing to remove."
       : applied
-      ? `Removed ${objects}, and freed ${size}.`
-      : `Would remove ${objects}, and free ${size}.`,
+      ? `Removed ${objects}, ${takesTrash ? "" : "and freed "}${size}.`
+      : `Would remove ${objects}, ${takesTrash ? "" : "and free "}${size}.`,
     ...shown.flatMap((
       [workspace, group],
     ) => [

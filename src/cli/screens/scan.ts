@@ -1,4 +1,5 @@
 // `scan`: all that the engine stores, the largest first.
+import { SECOND } from "../../base/clock.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
 import { shortName } from "../../model/names.ts";
@@ -32,7 +33,7 @@ export function describe(
     : objects.length > 0
     ? plural(objects.length, objects[0]?.kind ?? "object")
     : "";
-  const age = lastUsedAt === null ? "" : `${formatDuration(Math.max(0, now - lastUsedAt))} ago`;
+  const age = lastUsedAt === null ? "" : `${formatDuration(Math.max(SECOND, now - lastUsedAt))} ago`;
   const place = directoryState === "gone" ? "folder gone" : directoryState === "unknown" ? "folder away" : what;
   return [place, running ? "running" : age].filter(Boolean).join(", ");
 }

@@ -8,7 +8,7 @@ import { realPath } from "../../store/scope/workspace.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { applyCleaning, planCleaning } from "../cleaning.ts";
-import { commandLines } from "../output.ts";
+import { commandLines, shortPath } from "../output.ts";
 import { cleanLines } from "../screens/clean.ts";
 import { disposalFields } from "../screens/disposals.ts";
 
@@ -39,10 +39,15 @@ function applyCommand(call: Call): string[] {
   const words = [
     ...call.has("orphans") ? ["--orphans"] : [],
     ...call.values("older-than").slice(-1).flatMap((age) => ["--older-than", age]),
-    ...call.positionals,
+    ...call.positionals.map((name) => shortPath(name, homeDirectory(call.host))),
     ...call.has("no-trash") ? ["--no-trash"] : [],
   ];
-  return ["bosn", "clean", ...words.map(shellWord), "--apply"];
+  return [
+    "bosn",
+    "clean",
+    ...words.map((word) => word.startsWith("~/") ? `~${shellWord(word.slice(1))}` : shellWord(word)),
+    "--apply",
+  ];
 }
 
 function idleSinceOf(call: Call): number | undefined {

@@ -55,9 +55,12 @@ async function preview(call: Call): Promise<object> {
   const lead =
     `bosn will delete anyone's unused images, build cache, stopped containers, networks and volumes, named ` +
     `ones too, with no undo. That covers ${plural(count, "object")} here now, ${formatBytes(bytes)}. ` +
-    "List what must stay under `keep` in the policy. At the first collection after min_age:";
+    "List what must stay under `keep` in the policy.";
   if (!call.has("json")) {
-    print([...wrapped(lead), ...removalLines(report, false, homeDirectory(call.host)), ""].join("\n"));
+    const first = report.removed.length > 0
+      ? ["At the first collection after min_age:", ...removalLines(report, false, homeDirectory(call.host))]
+      : [];
+    print([...wrapped(lead), ...first, ""].join("\n"));
   }
   return { collectable: report.others, would_remove: report.removed.map(({ name }) => name) };
 }

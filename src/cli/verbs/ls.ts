@@ -1,5 +1,5 @@
 import { homeDirectory } from "../../base/platform/host.ts";
-import { readLoads } from "../../daemon/views/project_load.ts";
+import { readLoads, withSizes } from "../../daemon/views/project_load.ts";
 import { listProjects } from "../../daemon/views/projects.ts";
 import { listSandboxes } from "../../daemon/views/sandboxes.ts";
 import type { Call } from "../call.ts";
@@ -9,7 +9,10 @@ import { openReader } from "../views.ts";
 
 export async function main(call: Call): Promise<number> {
   using reader = await openReader(call);
-  const [summaries, all] = await Promise.all([listSandboxes(reader), listProjects(reader)]);
+  const [summaries, all] = await Promise.all([
+    listSandboxes(reader),
+    listProjects(reader).then((found) => withSizes(reader, found)),
+  ]);
   const projects = all.filter(({ bytes }) => bytes !== null);
   const loads = await readLoads(reader, all);
   const tables = [

@@ -15,12 +15,12 @@ export async function main(call: Call): Promise<number> {
     if (!call.has("json")) print(undo.join("\n"));
     throw error;
   });
-  const contents = seededFrom === null ? "empty" : `seeded from the main checkout's ${seededFrom}`;
+  const seeded = seededFrom === null ? "" : `, seeded from the main checkout's ${seededFrom}`;
   const outcome = removed === null
     ? `${volume} does not exist yet.`
     : project
-    ? `Reset ${volume}. It is new and ${contents}, and ${stoppedServices.join(" and ")} started again.`
-    : `Removed ${removed}. The next command makes it again, ${contents}.`;
+    ? `Made ${volume} afresh${seeded}, and started ${stoppedServices.join(" and ")} again.`
+    : `Removed ${removed}. The next command makes it again${seeded}.`;
   return call.report(
     { removed, seeded_from: seededFrom, restarted: project ? stoppedServices : [], trash: disposalFields(disposals) },
     () => [...wrapped(outcome), ...undo].join("\n"),

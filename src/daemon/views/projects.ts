@@ -13,6 +13,7 @@ import { routesIn } from "../../door/router/routes_label.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import type { Container } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
+import type { Resource } from "../../model/resource.ts";
 import { branchOf, owningCheckout } from "../../store/scope/git.ts";
 import type { Reader } from "./reader.ts";
 
@@ -32,6 +33,7 @@ export interface ServicePort {
 export interface ProjectView extends ProjectWhereabouts {
   readonly name: string;
   readonly containers: readonly Container[];
+  readonly rows: readonly Resource[];
   readonly branch: string | null;
   readonly state: "running" | "partly running" | "stopped" | "down";
   /** While it is down, those that its worktree keeps. */

@@ -34,14 +34,28 @@ export async function measureNow(reader: Reader, progress: (text: string) => voi
   const { registry } = reader;
   const hasAllSizes = registry?.get(MEASUREMENT) !== undefined &&
     registry.resources.all().every(({ bytes, engineId }) => bytes !== null || engineId === null);
+  return await (hasAllSizes ? measureQuickly(reader, progress) : measure(reader, progress));
+}
+
+/** Undefined if the engine is away, or is slow to measure. */
+export async function measureQuickly(
+  reader: Reader,
+  progress: (text: string) => void = () => {},
+): Promise<Contents | undefined> {
   const stop = new AbortController();
   let contents: Contents | undefined;
-  const reading = reader.engine().then(async (engine) => {
-    contents = await readContents(engine, reader.viewer.host, progress, stop.signal);
-  }).catch(ignoring("engine.unreachable", "engine.timeout", "engine.refused"));
-  await (hasAllSizes ? waitAtMost(reading, MEASURED_WITHIN_MS) : reading);
+  await waitAtMost(measure(reader, progress, stop.signal).then((read) => void (contents = read)), MEASURED_WITHIN_MS);
   stop.abort();
   return contents;
+}
+
+function measure(
+  reader: Reader,
+  progress: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<Contents | undefined> {
+  return reader.engine().then((engine) => readContents(engine, reader.viewer.host, progress, signal))
+    .catch(ignoring("engine.unreachable", "engine.timeout", "engine.refused"));
 }
 
 export function storageNow(contents: Contents, registry: Registry | undefined, view?: StatusView): Storage {
