@@ -11,7 +11,7 @@ import { scratchDirectory } from "./engine/scratch_directory.ts";
 type Mutation = readonly [file: string, check: string, without: string];
 
 export const MUTATIONS: Readonly<Record<string, Mutation>> = {
-  "lease-in-plan": ["cleanup/gc/plan.ts", 'if (facts.leased) return "leased";', ""],
+  "lease-in-plan": ["cleanup/gc/plan.ts", "facts.leased || facts.isInOpenWrap", "facts.isInOpenWrap"],
   "use-since-plan": ["store/remover.ts", " || !registry.resources.isUntouched(resource, ownRequestId)", ""],
   "proof-before-removal": ["store/remover.ts", "!isProven(resource, object, registry.id)", "false"],
   "skip-busy-lock": ["store/remover.ts", "locks.tryAcquire(resource.key)", "locks.acquire(resource.key)"],
@@ -38,7 +38,7 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "trash-before-removal": ["store/remover.ts", "if (!isData) return", "if (true) return"],
   "clean-only-idle": ["cleanup/scan/clean.ts", '{ by: "consent", onlyIdle: true }', '{ by: "consent" }'],
   "door-leases-first": ["door/creations.ts", "if (metadata) await lease.expect(", "if (!metadata) await lease.expect("],
-  "reset-proof": ["daemon/app/reset.ts", "isProven(one, volume, registry.id)", "true"],
+  "reset-proof": ["daemon/app/reset.ts", "isProven(row, volume, registry.id)", "true"],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
   "own-name-in-path": [
     "door/isolation/names.ts",
@@ -48,7 +48,7 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "adopted-proof": ["store/proof.ts", " && object.createdAt === generation.createdAt", ""],
 
   "copy-catches-up": ["store/volumes/copy.ts", "await files.update(", "void ("],
-  "copy-spares-users-pause": ["store/volumes/copy.ts", "!isPausedByUser(store, writer)", "true"],
+  "copy-spares-users-pause": ["store/volumes/copy.ts", "!usersOwn.includes(id)", "true"],
   "replace-survives-crash": [
     "store/trash/settle.ts",
     "await settleReplacement(store, files, operation);",

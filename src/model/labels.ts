@@ -20,7 +20,7 @@ export const SETTINGS_LABEL = `${PREFIX}trash-settings`;
 export const VAULT_LABEL = `${PREFIX}vault`;
 
 export const REGISTRY_LABEL = `${PREFIX}registry`;
-/** On a Compose container whose ports the router holds. See door/router/routes_label.ts. */
+/** On a Compose container whose ports the router holds. See compose/ports/routes_label.ts. */
 export const ROUTES_LABEL = `${PREFIX}routes`;
 
 export const COMPOSE_PROJECT = "com.docker.compose.project";

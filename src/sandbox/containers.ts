@@ -1,7 +1,7 @@
 // Making and starting the containers that commands run in.
 import { posix } from "node:path";
 import { BosnError } from "../base/errors.ts";
-import { describePortHolder, takenPortIn } from "../door/port_holder.ts";
+import { describePortHolder, takenPortIn } from "../compose/ports/port_holder.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, ContainerSpec, ImageDetails, MountSpec } from "../engine/objects.ts";
 import { HEARTBEAT_DESTINATION } from "../config/manifest/written_stack.ts";

@@ -1,6 +1,7 @@
 // The containers that bosn has paused. Each pause is recorded first, so that the next daemon ends it if this one dies.
 import * as v from "valibot";
 import { ignoring } from "../base/errors.ts";
+import { KeyedLock } from "../base/keyed_lock.ts";
 import { EngineRefusal } from "../engine/api.ts";
 import type { Container, Objects } from "../engine/objects.ts";
 import type { MetaKey, Registry } from "./registry/registry.ts";
@@ -14,6 +15,8 @@ export class Pauses {
   readonly #holds: Map<string, number>;
   /** The pauses that last only for a copy, each with its containers. */
   readonly #brief = new Map<Promise<void>, readonly string[]>();
+  /** By container. A pause that overlapped the end of an earlier one would be ended with it. */
+  readonly #turns = new KeyedLock();
   #forgotten: string[] = [];
   #restarter: Disposable | undefined;
   /** Called before a container is paused. */
@@ -29,6 +32,17 @@ export class Pauses {
 
   has(id: string): boolean {
     return this.#holds.has(id);
+  }
+
+  /** Of containers that were listed as paused, gives the ids of those that still are, and not by bosn. */
+  async pausedByUser(containers: readonly Container[]): Promise<string[]> {
+    const ids = await Promise.all(
+      containers.filter(({ state }) => state === "paused").map(async ({ id }) => {
+        using _turn = await this.#turns.acquire(id);
+        return !this.has(id) && (await this.objects.container(id))?.state === "paused" ? [id] : [];
+      }),
+    );
+    return ids.flat();
   }
 
   /** Pauses containers for a copy, whoever made them, until the result is disposed of. */
@@ -54,6 +68,7 @@ export class Pauses {
 
   /** Pair each call with one of `resume`. A container that its user has paused is left to that user. */
   async pause(id: string): Promise<void> {
+    using _turn = await this.#turns.acquire(id);
     const others = this.#holds.get(id) ?? 0;
     this.#set(id, others + 1);
     this.#restarter ??= this.restartIfKilled();
@@ -64,6 +79,7 @@ export class Pauses {
   }
 
   async resume(id: string): Promise<void> {
+    using _turn = await this.#turns.acquire(id);
     const holds = this.#holds.get(id) ?? 0;
     const container = holds === 1 ? await this.objects.container(id) : undefined;
     if (container?.state === "paused") await this.#unpause(container);

@@ -94,3 +94,10 @@ for (const [name, scene] of Object.entries(SCENES)) {
     assert.deepEqual(printed.filter((line) => [...line].length > 80), []);
   }));
 }
+
+Deno.test("the output in the README is from a guide", () => {
+  const guides = Object.keys(SCENES).map((name) => gist(Deno.readTextFileSync(`${CHECKOUT}/docs/guides/${name}.md`)));
+  const shown = [...Deno.readTextFileSync(`${CHECKOUT}/README.md`).matchAll(COMMAND)].map(([text]) => gist(text));
+  assert.ok(shown.length > 0);
+  assert.deepEqual(shown.filter((text) => !guides.some((guide) => guide.includes(text))), []);
+});

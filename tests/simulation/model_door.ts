@@ -140,7 +140,8 @@ function forwarded(
       if (existing && kind === "network") throw refusal(409, "network already exists");
       const thing = existing ?? engine[kind === "volume" ? "createVolume" : "createNetwork"]("client", name, labels);
       if (existing) door.used(call, thing, true);
-      else noteMade(world, call, thing, kind === "volume");
+      // Compose makes its own networks again. Nothing makes one again that the user created.
+      else noteMade(world, call, thing, kind === "volume" || !(COMPOSE_PROJECT in labels));
       return { Id: thing.id, Name: name };
     };
     return { verb: "create", kind, handle: name, effect };

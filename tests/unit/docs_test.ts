@@ -44,7 +44,7 @@ Deno.test("docs/commands.md has every verb with its flags", () => {
     const shown = [...flagsIn(flags), ...flags.includes("selectors") ? flagsUnder("Selectors") : []];
     assertSame(shown, real.map(([flag]) => flag), `the flags of ${name}`);
   }
-  assertSame(quoted(/The exceptions are [^.]*/.exec(verbs)![0]), RESERVED);
+  assertSame(quoted(/The exceptions are [^.]*/.exec(read("docs/commands.md"))![0]), RESERVED);
 });
 
 Deno.test("docs/errors.md has every code with its exit status", () => {

@@ -5,7 +5,7 @@ import { MIB } from "../../src/base/units.ts";
 import { chooseCheckout } from "../../src/cli/checkout_names.ts";
 import { commandLines } from "../../src/cli/output.ts";
 import { findNamed } from "../../src/cleanup/scan/names.ts";
-import { takenPortIn } from "../../src/door/port_holder.ts";
+import { takenPortIn } from "../../src/compose/ports/port_holder.ts";
 import { growthSince } from "../../src/store/registry/past_sizes.ts";
 import { resolveEntryName } from "../../src/store/trash/entry_names.ts";
 

@@ -70,11 +70,12 @@ Deno.test("registry: format 1's ledger of Podman steps becomes part of the one l
 
 Deno.test("registry: format 2's moves become a worktree's projects, names, ports and copies", () => {
   using database = new Database(":memory:", false);
-  migrate(database, 0, MIGRATIONS.slice(0, -1));
+  const version = MIGRATIONS.findIndex((step) => step.includes("DROP TABLE moves"));
+  migrate(database, 0, MIGRATIONS.slice(0, version));
   database.script(`INSERT INTO moves VALUES
     ('w', 'project', '', 'shop-1', 'shop', '/src/fix'), ('w', 'volume', 'shop-1_npm', 'shop-1', 'shop_npm', 'shared'),
     ('w', 'port', '5432/tcp', 'shop-1', '20001/tcp', 'db 5432/tcp'), ('w', 'copy', './.env', '', '', '')`);
-  migrate(database, MIGRATIONS.length - 1);
+  migrate(database, version);
   const records = new IsolationRecords(database);
   const owner = { worktree: "w", project: "shop-1" };
   assert.deepEqual(records.projects(), [{ ...owner, mainProject: "shop", directory: "/src/fix" }]);
@@ -101,7 +102,7 @@ Deno.test("registry: the finished uses of a resource are trimmed, and its claim 
         if (n > 0) registry.workspaces.markDone(`/w${n}`, "data");
       }
     });
-    const [claims, row] = [() => new Claims(readRecords(registry), files), registry.resources.get(volume.key)];
+    const [claims, row] = [() => new Claims(readRecords(registry), files, "kept"), registry.resources.get(volume.key)];
     registry.uses.forget(claims().needlessUses(row));
     assert.deepEqual([registry.uses.all().length, claims().of(row)], [101, "gone"], retention);
   }

@@ -5,8 +5,8 @@ import { withoutProjectName } from "../../src/compose/env_files.ts";
 import { treatmentOf } from "../../src/door/isolation/publishing.ts";
 import { choose } from "../../src/door/router/choose.ts";
 import { coveringAddresses } from "../../src/door/router/listeners.ts";
-import { LsofFinder } from "../../src/door/router/lsof_finder.ts";
-import { ProcFinder } from "../../src/door/router/proc_finder.ts";
+import { LsofFinder } from "../../src/base/platform/connections/lsof_finder.ts";
+import { ProcFinder } from "../../src/base/platform/connections/proc_finder.ts";
 import { installPackages } from "../../tools/engine/debian.ts";
 import { findPrograms } from "../../tools/engine/run.ts";
 

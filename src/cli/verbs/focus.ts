@@ -2,7 +2,7 @@ import { BosnError } from "../../base/errors.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
 import { prepareStateDirectory } from "../../base/platform/state_paths.ts";
 import { writeFocus } from "../../door/router/files.ts";
-import { placeAround } from "../../door/router/places.ts";
+import { placeAround } from "../../compose/ports/places.ts";
 import { seeCheckout, withToken } from "../../store/scope/checkout_identity.ts";
 import { realPath } from "../../store/scope/workspace.ts";
 import type { Call } from "../call.ts";

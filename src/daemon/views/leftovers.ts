@@ -5,7 +5,7 @@ import { projectNameIn, usualName } from "../../compose/files.ts";
 import { takeInventory } from "../../cleanup/gc/inventory.ts";
 import { knownProjects } from "../../compose/known_projects.ts";
 import { isAlias } from "../../door/isolation/own_names.ts";
-import { routesIn } from "../../door/router/routes_label.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 import { isMarker } from "../../model/resource.ts";
 import { exists } from "../../base/platform/files.ts";
 import { defaultPolicy } from "../../config/policy/policy_keys.ts";

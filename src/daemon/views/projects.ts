@@ -7,9 +7,9 @@ import {
   placeOfProject,
   type ProjectWhereabouts,
 } from "../../compose/known_projects.ts";
-import { hostNameOf, webAddress } from "../../compose/web_address.ts";
+import { hostNameOf, webAddress } from "../../compose/ports/web_address.ts";
 import { parsePort } from "../../door/isolation/ports.ts";
-import { routesIn } from "../../door/router/routes_label.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 import { readPublishedPorts } from "../../engine/addresses.ts";
 import type { Container } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
@@ -88,6 +88,7 @@ export async function listProjects(
       ...place,
       name,
       containers: members,
+      rows,
       branch: (adminDir && branchOf(adminDir)) ?? null,
       state: members.length === 0
         ? "down"

@@ -9,10 +9,10 @@ import { isMadeUp, opaqueWorkspaceId } from "../../model/names.ts";
 import { type Resource, resourceKey } from "../../model/resource.ts";
 import type { Answer } from "../exchange.ts";
 import { type JsonObject, parseObject, textAt, textsAt } from "../json_body.ts";
-import { describePortHolder, takenPortIn } from "../port_holder.ts";
+import { describePortHolder, takenPortIn } from "../../compose/ports/port_holder.ts";
 import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
-import { routesIn } from "../router/routes_label.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 import { withBody } from "./names.ts";
 
 /:(\d+)(?:\/\w+)?(?: failed|: bind|: address| ->)/;

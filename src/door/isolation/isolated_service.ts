@@ -5,7 +5,7 @@ import { COMPOSE_DIRECTORY, COMPOSE_PROJECT, COMPOSE_SERVICE, type Labels } from
 import { pathBelow, realPath } from "../../store/scope/workspace.ts";
 import type { Worktree } from "../../store/scope/worktree.ts";
 import type { DoorRequest } from "../request.ts";
-import { type Place, placeAround } from "../router/places.ts";
+import { type Place, placeAround } from "../../compose/ports/places.ts";
 
 export interface IsolatedService {
   readonly project: string;

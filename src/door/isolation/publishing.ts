@@ -2,14 +2,14 @@
 import { BosnError } from "../../base/errors.ts";
 import { exists } from "../../base/platform/files.ts";
 import { canonicalAddress } from "../../base/platform/ip_address.ts";
-import { hostNameOf, webAddress } from "../../compose/web_address.ts";
+import { hostNameOf, webAddress } from "../../compose/ports/web_address.ts";
 import { type PublishedPort, readPublishedPorts } from "../../engine/addresses.ts";
 import { readDefaultHostAddress } from "../../engine/networked.ts";
 import { COMPOSE_PROJECT, ROUTES_LABEL } from "../../model/labels.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, setAt, textAt } from "../json_body.ts";
 import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
-import { PRIVATE_ADDRESS, type Route, type Routes, routesIn } from "../router/routes_label.ts";
+import { PRIVATE_ADDRESS, type Route, type Routes, routesIn } from "../../compose/ports/routes_label.ts";
 import type { IsolatedService } from "./isolated_service.ts";
 import { nameFor } from "./names.ts";
 import { candidatePorts, type HostPort, isBound, overlap, parsePort, portText } from "./ports.ts";

@@ -10,8 +10,8 @@ import { realPath } from "../../store/scope/workspace.ts";
 import { type Answer, jsonAnswer } from "../exchange.ts";
 import type { DoorRequest } from "../request.ts";
 import type { RouterAnswer } from "../router/control.ts";
-import { isSamePlace, isSameRepository, placeAround } from "../router/places.ts";
-import { routesIn } from "../router/routes_label.ts";
+import { isSamePlace, isSameRepository, placeAround } from "../../compose/ports/places.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 import { type IsolatedService, isolatedService } from "./isolated_service.ts";
 import { sharedAs } from "./names.ts";
 

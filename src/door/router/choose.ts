@@ -1,7 +1,7 @@
 // Decides which checkout's service a connection reaches. When in doubt, it refuses.
 import { isIpv6, type TcpEnd } from "../../base/platform/ip_address.ts";
-import { isSamePlace, isSameRepository, type Place } from "./places.ts";
-import type { Route } from "./routes_label.ts";
+import { isSamePlace, isSameRepository, type Place } from "../../compose/ports/places.ts";
+import type { Route } from "../../compose/ports/routes_label.ts";
 
 /** One route of one container. */
 export interface Destination extends Route {

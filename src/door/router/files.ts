@@ -4,7 +4,7 @@ import { attempt } from "../../base/errors.ts";
 import { exists, replaceFile } from "../../base/platform/files.ts";
 import type { StatePaths } from "../../base/platform/state_paths.ts";
 import { linkedWorktrees } from "../../store/scope/git.ts";
-import { isSamePlace, isSameRepository, PLACE, type Place, placeAround } from "./places.ts";
+import { isSamePlace, isSameRepository, PLACE, type Place, placeAround } from "../../compose/ports/places.ts";
 
 function readJson<T>(path: string, schema: v.GenericSchema<unknown, T>): T | undefined {
   return attempt(() => v.parse(schema, JSON.parse(Deno.readTextFileSync(path))));

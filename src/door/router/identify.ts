@@ -13,9 +13,9 @@ import { opaqueWorkspaceId } from "../../model/names.ts";
 import { Registry } from "../../store/registry/registry.ts";
 import { realPath } from "../../store/scope/workspace.ts";
 import type { Clue } from "./choose.ts";
-import type { ProcessFinder } from "./finder.ts";
-import { placeAround } from "./places.ts";
-import { routesIn } from "./routes_label.ts";
+import type { ProcessFinder } from "../../base/platform/connections/finder.ts";
+import { placeAround } from "../../compose/ports/places.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 
 /** These make connections on behalf of containers in a virtual machine, or of a rootless engine's containers. */
 const VM_PROXY = /^(com\.docker\.|vpnkit|gvproxy|limactl|qemu-|OrbStack|slirp4netns|pasta|passt|rootlesskit)/;

@@ -1,7 +1,7 @@
 // Holds the host ports that the Compose files give.
 import { systemClock } from "../../base/clock.ts";
 import { isIpv6 } from "../../base/platform/ip_address.ts";
-import type { Route } from "./routes_label.ts";
+import type { Route } from "../../compose/ports/routes_label.ts";
 
 type Wanted = Pick<Route, "address" | "port">;
 

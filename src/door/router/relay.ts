@@ -7,7 +7,7 @@ import { KIB } from "../../base/units.ts";
 import type { EngineApi } from "../../engine/api.ts";
 import { readSoleAddress } from "../../engine/networked.ts";
 import type { Destination } from "./choose.ts";
-import { PRIVATE_ADDRESS } from "./routes_label.ts";
+import { PRIVATE_ADDRESS } from "../../compose/ports/routes_label.ts";
 
 /** Each direction reads no more until this much has been written, so a slow reader costs no memory. */
 const BUFFER_BYTES = 32 * KIB;

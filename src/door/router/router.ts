@@ -11,7 +11,7 @@ import { type Order, readFocus, recordRefusal } from "./files.ts";
 import { cluesTo, type Sources } from "./identify.ts";
 import { LastConnections } from "./last_connections.ts";
 import { Listeners } from "./listeners.ts";
-import { isSamePlace, type Place } from "./places.ts";
+import { isSamePlace, type Place } from "../../compose/ports/places.ts";
 import { dial, relay } from "./relay.ts";
 import { readEntries, RouteTable } from "./table.ts";
 

@@ -11,8 +11,8 @@ import { subscribe } from "../../engine/events.ts";
 import { ROUTES_LABEL } from "../../model/labels.ts";
 import { DoorSockets } from "../sockets.ts";
 import { readOrder } from "./files.ts";
-import { LsofFinder } from "./lsof_finder.ts";
-import { ProcFinder } from "./proc_finder.ts";
+import { LsofFinder } from "../../base/platform/connections/lsof_finder.ts";
+import { ProcFinder } from "../../base/platform/connections/proc_finder.ts";
 import { Router } from "./router.ts";
 
 const TICK_MS = SECOND / 4;

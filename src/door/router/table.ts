@@ -3,9 +3,9 @@ import type { EngineApi } from "../../engine/api.ts";
 import { readNetworked } from "../../engine/networked.ts";
 import { REGISTRY_LABEL, ROUTES_LABEL } from "../../model/labels.ts";
 import type { Destination } from "./choose.ts";
-import { isSameRepository, type Place } from "./places.ts";
+import { isSameRepository, type Place } from "../../compose/ports/places.ts";
 import { dialPrivatePort } from "./relay.ts";
-import { routesIn } from "./routes_label.ts";
+import { routesIn } from "../../compose/ports/routes_label.ts";
 
 export interface Entry extends Destination {
   /** The router holds the entry's port while this is true. */

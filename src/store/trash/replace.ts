@@ -10,7 +10,7 @@ import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
 import type { ResourceStore } from "../store.ts";
 import { isMovable } from "../volumes/access.ts";
-import { copyVolumes, isPausedByUser, noShellImage, writersOf } from "../volumes/copy.ts";
+import { copyVolumes, noShellImage, writersOf } from "../volumes/copy.ts";
 import type { VolumeFiles } from "../volumes/files.ts";
 import { vaultName } from "../volumes/vaults.ts";
 import { keepAge } from "./describe.ts";
@@ -46,7 +46,7 @@ export async function replaceFiles(
   for (const name of volumes.map(({ id }) => id).sort()) held.use(await locks.acquire(resourceKey("volume", name)));
   const running = await servicesToStop(store, volumes, others);
   const services = running.map(({ id }) => id);
-  const paused = running.filter((container) => isPausedByUser(store, container)).map(({ id }) => id);
+  const paused = await store.pauses.pausedByUser(running);
   const parts = replacements.map(({ volume, source }) => ({ volume: volume.id, source, entry: newEntryId() }));
   held.defer(() => trash.onAdded());
   held.use(await trash.lock(parts.map(({ entry }) => entry)));

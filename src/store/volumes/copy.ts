@@ -53,10 +53,6 @@ export async function writersOf({ engine }: ResourceStore, volumes: readonly Vol
   );
 }
 
-export function isPausedByUser({ pauses }: ResourceStore, { id, state }: Container): boolean {
-  return state === "paused" && !pauses.has(id);
-}
-
 /** The targets must be empty. After a failure they hold part of a copy, which the caller must not hand out. */
 export async function copyVolumes(
   store: ResourceStore,
@@ -81,8 +77,8 @@ export async function copyVolumes(
   const pausedAt = clock.now();
   {
     // A hold is recorded before the engine answers, so after a crash it would end the user's own pause.
-    const toPause = writers.filter((writer) => !isPausedByUser(store, writer));
-    await using _paused = await store.pauses.hold(toPause.map(({ id }) => id));
+    const usersOwn = await store.pauses.pausedByUser(writers);
+    await using _paused = await store.pauses.hold(ids.filter((id) => !usersOwn.includes(id)));
     using watch = await store.trash.watchUse(sources);
     await requireStill();
     await pause("copying");

@@ -1,8 +1,8 @@
 // Finds out what has a port, so that a message can name it.
-import { readPublishedPorts } from "../engine/addresses.ts";
-import type { EngineApi } from "../engine/api.ts";
-import { ProcFinder } from "./router/proc_finder.ts";
-import { routesIn } from "./router/routes_label.ts";
+import { readPublishedPorts } from "../../engine/addresses.ts";
+import type { EngineApi } from "../../engine/api.ts";
+import { ProcFinder } from "../../base/platform/connections/proc_finder.ts";
+import { routesIn } from "./routes_label.ts";
 
 const LISTENING_ADDRESSES = ["0.0.0.0", "127.0.0.1", "::", "::1"];
 

@@ -1,7 +1,7 @@
 // Finds a connection's process with `lsof`, for macOS.
-import { SECOND } from "../../base/clock.ts";
-import { canonicalAddress, type TcpEnd } from "../../base/platform/ip_address.ts";
-import { decode } from "../../base/text.ts";
+import { SECOND } from "../../clock.ts";
+import { canonicalAddress, type TcpEnd } from "../ip_address.ts";
+import { decode } from "../../text.ts";
 import type { FoundProcess, ProcessFinder } from "./finder.ts";
 
 const ANSWERS_WITHIN_MS = 5 * SECOND;

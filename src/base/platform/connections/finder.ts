@@ -1,5 +1,5 @@
 // How the router finds the process behind a connection from this machine. Each system has its own way.
-import type { TcpEnd } from "../../base/platform/ip_address.ts";
+import type { TcpEnd } from "../ip_address.ts";
 
 export interface FoundProcess {
   readonly name: string;

@@ -1,7 +1,7 @@
 // Finds a connection's process on Linux: the socket's inode in /proc/net/tcp, then that inode among open files.
 import { setImmediate } from "node:timers/promises";
-import { attempt } from "../../base/errors.ts";
-import { canonicalAddress, isIpv6, type TcpEnd } from "../../base/platform/ip_address.ts";
+import { attempt } from "../../errors.ts";
+import { canonicalAddress, isIpv6, type TcpEnd } from "../ip_address.ts";
 import type { FoundProcess, ProcessFinder } from "./finder.ts";
 
 const RECENT_CALLERS_KEPT = 32;

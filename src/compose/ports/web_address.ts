@@ -1,7 +1,7 @@
 // The address at which a browser reaches one checkout's service, whichever checkout is in focus.
 import { basename } from "node:path";
-import type { Registry } from "../store/registry/registry.ts";
-import { checkoutRootOf } from "./checkouts.ts";
+import type { Registry } from "../../store/registry/registry.ts";
+import { checkoutRootOf } from "../checkouts.ts";
 
 /** The usual ports of databases, queues, mail and the like. A browser cannot talk to these. */
 const NOT_WEB = [
