@@ -164,7 +164,7 @@ test("the strongest claim on a shared project wins", async () => {
   assert.deepEqual(await project.owned("volume"), []);
   const { state, reason, removed_from } = await project.json(["why", "shop_data"]);
   assert.deepEqual([state, reason, removed_from], ["removed", "external", project.path(second.cwd)]);
-  assert.match(await project.ok(["why", "shop-db-1"]), /removed .* ago \(external\): a Docker client in\s+\S+second/);
+  assert.match(await project.ok(["why", "shop-db-1"]), /removed .* ago: a Docker client in\s+\S+second/);
 });
 
 test("a named container that the main checkout enters is kept, with its anonymous volume", async () => {

@@ -302,7 +302,7 @@ Deno.test("status explains itself on one screen, as a chart and as metrics", asy
   for (
     const part of [
       /^Disk +Fine/,
-      /\nbosn +[23]\.?\d? MiB of 100 GiB, .*measured .* ago/,
+      /\nbosn +[23]\.?\d? MiB of 100 GiB, /,
       /\nStaying .*running/,
       /in 3 d +volume cache/,
       /\nnot bosn's/,

@@ -28,7 +28,7 @@ test("a volume is archived first, and is marked as not exact", async (project) =
     packed: true,
     exact: false,
   }]);
-  assert.match(await project.ok(["trash"]), /not exact/);
+  assert.match(await project.ok(["trash"]), /\* +volume[^]*\* Not exact/);
   await project.ok(["restore", "shop_data"]);
   assert.equal(await rows(project), "first");
 });

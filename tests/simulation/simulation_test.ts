@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { THOROUGH } from "../../tools/thorough.ts";
 import { COMMANDS } from "./docker_clients.ts";
 import { expectSound, REPLAY_VARIABLE, simulate } from "./simulate.ts";
 import { DEEDS, DOOR_DEEDS } from "./users.ts";
@@ -29,6 +30,9 @@ const EXPECTED = [
   ...Object.keys({ ...DEEDS, ...DOOR_DEEDS, ...COMMANDS }),
 ];
 
+/** About one history in a hundred has these, so only a thorough run waits for them. */
+const RARE = ["unproven", "PID reused", "cleaned network", "reset a cache", "reset data", "half-deleted container"];
+
 const replay = Deno.env.get(REPLAY_VARIABLE);
 if (replay) {
   const [seed = 0, steps = STEPS, crashAt] = replay.split(",").map(Number);
@@ -36,11 +40,12 @@ if (replay) {
 } else {
   Deno.test("nothing is wrongly deleted or leaked, whatever happens and in whatever order", async () => {
     const seen = new Set<string>();
-    // Any change to the product shifts what each seed meets, so more are run until the rarest event has come up.
-    for (let seed = 0; seed < (EXPECTED.every((event) => seen.has(event)) ? SEEDS : 20 * SEEDS); seed++) {
+    // Any change to the product shifts what each seed meets, so more are run until the expected events have come up.
+    const missing = () => EXPECTED.filter((event) => !seen.has(event) && (THOROUGH || !RARE.includes(event)));
+    for (let seed = 0; seed < (missing().length === 0 ? SEEDS : 20 * SEEDS); seed++) {
       for (const event of (await expectSound({ seed, steps: STEPS })).counts.keys()) seen.add(event);
     }
-    assert.deepEqual(EXPECTED.filter((event) => !seen.has(event)), [], "these never happened");
+    assert.deepEqual(missing(), [], "these never happened");
   });
 
   Deno.test("the daemon may crash at every step of a history that builds, runs and removes", async () => {

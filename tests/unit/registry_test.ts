@@ -102,8 +102,8 @@ Deno.test("registry: the finished uses of a resource are trimmed, and its claim 
         if (n > 0) registry.workspaces.markDone(`/w${n}`, "data");
       }
     });
-    const [claims, row] = [() => new Claims(readRecords(registry), files, "kept"), registry.resources.get(volume.key)];
+    const [claims, row] = [() => new Claims(readRecords(registry), files, "auto"), registry.resources.get(volume.key)];
     registry.uses.forget(claims().needlessUses(row));
-    assert.deepEqual([registry.uses.all().length, claims().of(row)], [101, "gone"], retention);
+    assert.deepEqual([registry.uses.all().length, claims().of(row, retention === "kept")], [101, "gone"], retention);
   }
 });
