@@ -127,7 +127,9 @@ for (const hostname of ["", "guest"]) {
     const line =
       "cd /v; i=0; while [ $((i += 200)) -lt 99000 ] && seq $i $((i + 199)) | xargs touch; do sleep 0.01; done";
     assert.match(await exhausts(["docker", "run", "--rm", "-v", "/v", image, "sh", "-c", line]), /\d+ inodes free/);
-    assert.equal(await project.exists("volume", "old"), false);
+    // In a VM a helper must count the cache's files, which can take longer than the writer had.
+    if (hostname) await waitFor("the old cache to go", async () => !await project.exists("volume", "old"));
+    else assert.equal(await project.exists("volume", "old"), false);
   });
 
   if (!hostname) {

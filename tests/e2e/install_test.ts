@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url";
 import { MINUTE } from "../../src/base/clock.ts";
 import { namesIn } from "../../src/base/platform/files.ts";
 import { findPrograms, run } from "../../tools/engine/run.ts";
+import { testIf } from "../support/declare.ts";
 import { sharedEngine } from "../support/engine.ts";
 import manifest from "../../package.json" with { type: "json" };
 
@@ -48,7 +49,7 @@ async function gitUrl(scratch: string) {
 }
 
 for (const [route, source] of [["npm pack", packed], ["a git URL", gitUrl]] as const) {
-  Deno.test(`installed from ${route}, bosn works without Deno inside another project`, async () => {
+  testIf({ isRepeat: source === gitUrl }, `installed from ${route}, bosn works without Deno inside another project`, async () => {
     const engine = await sharedEngine();
     const scratch = await Deno.makeTempDir();
     const prefix = `${scratch}/my prefix`;

@@ -45,7 +45,7 @@ tell(engineForThisFile(), {
     steps: [
       BOTH_UP,
       `seen="$(show docker exec shop-db-1) $(show docker run --rm -v shop_data:/data $BASE)"
-      seen+=" $(docker run --rm --network shop_default $BASE nslookup -type=a shop-db-1. | grep -c $(in_db hostname -i))"
+      seen+=" $(docker run --rm --network shop_default $BASE nslookup -type=a shop-db-1. | tee >(cat >&2) | grep -c $(in_db hostname -i))"
       seen+=" $(show docker exec $(docker ps -qf label=com.docker.compose.project=shop))"
       seen+=" $(show docker exec $(docker ps -qf volume=shop_data))"
       docker compose down; docker volume rm shop_data; docker compose up -d
