@@ -3,9 +3,8 @@ import { MINUTE, SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { homeDirectory } from "../base/platform/host.ts";
 import { decode, shellWord } from "../base/text.ts";
-import { formatDuration } from "../base/units.ts";
 import { findProject, type ProjectPlace, usualName } from "../compose/files.ts";
-import { listServices } from "../compose/services.ts";
+import { listServices, startingService } from "../compose/services.ts";
 import { listProjects } from "../daemon/views/projects.ts";
 import { realDocker } from "../engine/real_docker.ts";
 import { resolveTarget } from "../sandbox/target.ts";
@@ -62,20 +61,13 @@ export class ComposeProject {
     using reader = await openReader(this.call);
     const { api } = await reader.engine();
     using progress = new Progress("waiting for the services");
-    for (const deadline = Date.now() + HEALTHY_WITHIN_MS;; await systemClock.sleep(POLL_MS)) {
-      const containers = (await listServices(api, this.#name)).filter(({ service }) => wanted.includes(service));
-      const unready = containers.find(({ state }) => state === "failed") ??
-        containers.find(({ state }) => state === "starting");
-      if (!unready) return;
-      const { service, state, status } = unready;
-      const next = `See \`bosn logs ${shellWord(service)}\`.`;
-      if (state === "failed") {
-        throw new BosnError("compose.failed", `The service ${service} is not running well: ${status}.`, next);
-      }
-      if (Date.now() > deadline) {
-        const waited = formatDuration(HEALTHY_WITHIN_MS);
-        throw new BosnError("ready.timeout", `The service ${service} was not healthy within ${waited}.`, next);
-      }
+    for (const startedAt = Date.now();; await systemClock.sleep(POLL_MS)) {
+      const service = startingService(
+        (await listServices(api, this.#name)).filter(({ service }) => wanted.includes(service)),
+        { waitedMs: Date.now() - startedAt, limitMs: HEALTHY_WITHIN_MS },
+        ({ service }) => `See \`bosn logs ${shellWord(service)}\`.`,
+      );
+      if (service === undefined) return;
       progress.update(`waiting for ${service} to be healthy`);
     }
   }

@@ -4,6 +4,7 @@ import * as v from "valibot";
 import { attempt, BosnError } from "../base/errors.ts";
 import { sha256 } from "../base/hash.ts";
 import { suggest } from "../base/nearest.ts";
+import { formatDuration } from "../base/units.ts";
 import type { EngineApi } from "../engine/api.ts";
 import type { ComposeServices } from "../config/manifest/stack.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../model/labels.ts";
@@ -175,4 +176,24 @@ export async function listServices(api: EngineApi, project: string): Promise<Ser
         .flatMap(([, { NetworkID }]) => NetworkID || []),
     };
   }).sort((a, b) => a.id.localeCompare(b.id));
+}
+
+/**
+ * Returns a service that is still starting, if any. Throws if one has failed, or if one is still starting once
+ * `waitedMs` has passed `limitMs`. `adviceOn` gives the next step for either failure.
+ */
+export function startingService(
+  containers: readonly ServiceContainer[],
+  { waitedMs, limitMs }: { readonly waitedMs: number; readonly limitMs: number },
+  adviceOn: (container: ServiceContainer) => string,
+): string | undefined {
+  const failed = containers.find(({ state }) => state === "failed");
+  if (failed) {
+    const message = `The service ${failed.service} is not running well: ${failed.status}.`;
+    throw new BosnError("compose.failed", message, adviceOn(failed));
+  }
+  const starting = containers.find(({ state }) => state === "starting");
+  if (!starting || waitedMs <= limitMs) return starting?.service;
+  const message = `The service ${starting.service} was not healthy within ${formatDuration(limitMs)}.`;
+  throw new BosnError("ready.timeout", message, adviceOn(starting));
 }

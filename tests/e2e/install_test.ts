@@ -49,51 +49,55 @@ async function gitUrl(scratch: string) {
 }
 
 for (const [route, source] of [["npm pack", packed], ["a git URL", gitUrl]] as const) {
-  testIf({ isRepeat: source === gitUrl }, `installed from ${route}, bosn works without Deno inside another project`, async () => {
-    const engine = await sharedEngine();
-    const scratch = await Deno.makeTempDir();
-    const prefix = `${scratch}/my prefix`;
-    await run("npm", ["install", "--global", "--prefix", prefix, "--no-audit", await source(scratch)], {
-      cwd: scratch,
-      ...SLOW,
-    });
-    const project = await write(`${scratch}/my project`, {
-      "bosn.toml": 'image = "x"\n',
-      "package.json": '{ "type": "commonjs", "dependencies": { "valibot": "0.1.0" } }',
-      "deno.json": '{ "nodeModulesDir": "auto", "imports": { "smol-toml": "./missing.ts" } }',
-    });
-    const env = {
-      PATH: await pathWithoutDeno(scratch),
-      DENO_DIR: `${scratch}/deno`,
-      // Nothing listens there, as on a host with no network.
-      NPM_CONFIG_REGISTRY: "http://127.0.0.1:1/",
-      BOSN_STATE_DIR: `${scratch}/state`,
-      DOCKER_HOST: engine.host,
-    };
-    const bosn = (...args: string[]) => run(`${prefix}/bin/bosn`, args, { cwd: project, env, ...SLOW });
-    const before = [await listing(prefix), await listing(project)];
+  testIf(
+    { isRepeat: source === gitUrl },
+    `installed from ${route}, bosn works without Deno inside another project`,
+    async () => {
+      const engine = await sharedEngine();
+      const scratch = await Deno.makeTempDir();
+      const prefix = `${scratch}/my prefix`;
+      await run("npm", ["install", "--global", "--prefix", prefix, "--no-audit", await source(scratch)], {
+        cwd: scratch,
+        ...SLOW,
+      });
+      const project = await write(`${scratch}/my project`, {
+        "bosn.toml": 'image = "x"\n',
+        "package.json": '{ "type": "commonjs", "dependencies": { "valibot": "0.1.0" } }',
+        "deno.json": '{ "nodeModulesDir": "auto", "imports": { "smol-toml": "./missing.ts" } }',
+      });
+      const env = {
+        PATH: await pathWithoutDeno(scratch),
+        DENO_DIR: `${scratch}/deno`,
+        // Nothing listens there, as on a host with no network.
+        NPM_CONFIG_REGISTRY: "http://127.0.0.1:1/",
+        BOSN_STATE_DIR: `${scratch}/state`,
+        DOCKER_HOST: engine.host,
+      };
+      const bosn = (...args: string[]) => run(`${prefix}/bin/bosn`, args, { cwd: project, env, ...SLOW });
+      const before = [await listing(prefix), await listing(project)];
 
-    assert.deepEqual(await bosn("--version"), { code: 0, stdout: `${manifest.version}\n`, stderr: "" });
-    const [deno] = namesIn(`${prefix}/lib/node_modules/bosn/node_modules/@deno`);
-    const root = `${prefix}/lib/node_modules/bosn`;
-    const loadAll = readdirSync(`${root}/src`, { recursive: true }).filter((path) =>
-      path.endsWith(".ts") && !path.includes("windows")
-    )
-      .map((path) => `await import(${JSON.stringify(resolve(root, "src", path))});`).join("\n");
-    const flags = ["--no-config", "--unstable-detect-cjs", `--import-map=${root}/npm/nested.json`];
-    await run(`${root}/node_modules/@deno/${deno}/deno`, ["eval", ...flags, loadAll], { env });
-    const tasks = await bosn("tasks", "--json");
-    assert.deepEqual([JSON.parse(tasks.stdout).ok, tasks.stderr], [true, ""]);
-    try {
-      assert.equal((await bosn("run", "--image", engine.baseImage, "--", "echo", "hi")).stdout, "hi\n");
-      // The engine may be the developer's own, so the container must not stay.
-      await bosn("done");
-      await bosn("gc", "--apply");
-    } finally {
-      await bosn("__daemon", "--stop");
-    }
-    assert.deepEqual([await listing(prefix), await listing(project)], before);
-  });
+      assert.deepEqual(await bosn("--version"), { code: 0, stdout: `${manifest.version}\n`, stderr: "" });
+      const [deno] = namesIn(`${prefix}/lib/node_modules/bosn/node_modules/@deno`);
+      const root = `${prefix}/lib/node_modules/bosn`;
+      const loadAll = readdirSync(`${root}/src`, { recursive: true }).filter((path) =>
+        path.endsWith(".ts") && !path.includes("windows")
+      )
+        .map((path) => `await import(${JSON.stringify(resolve(root, "src", path))});`).join("\n");
+      const flags = ["--no-config", "--unstable-detect-cjs", `--import-map=${root}/npm/nested.json`];
+      await run(`${root}/node_modules/@deno/${deno}/deno`, ["eval", ...flags, loadAll], { env });
+      const tasks = await bosn("tasks", "--json");
+      assert.deepEqual([JSON.parse(tasks.stdout).ok, tasks.stderr], [true, ""]);
+      try {
+        assert.equal((await bosn("run", "--image", engine.baseImage, "--", "echo", "hi")).stdout, "hi\n");
+        // The engine may be the developer's own, so the container must not stay.
+        await bosn("done");
+        await bosn("gc", "--apply");
+      } finally {
+        await bosn("__daemon", "--stop");
+      }
+      assert.deepEqual([await listing(prefix), await listing(project)], before);
+    },
+  );
 }
 
 /** The real launcher in front of a program that reports what reached it. */

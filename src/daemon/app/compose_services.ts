@@ -4,9 +4,14 @@ import { SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { sha256 } from "../../base/hash.ts";
 import { replaceFile } from "../../base/platform/files.ts";
-import { formatDuration } from "../../base/units.ts";
 import { findProject, usualName } from "../../compose/files.ts";
-import { type DeclaredProject, fileFlags, listServices, type ServiceContainer } from "../../compose/services.ts";
+import {
+  type DeclaredProject,
+  fileFlags,
+  listServices,
+  type ServiceContainer,
+  startingService,
+} from "../../compose/services.ts";
 import type { RunOptions } from "../../engine/objects.ts";
 import { realDocker } from "../../engine/real_docker.ts";
 import { runOnHost } from "../../sandbox/exec/host_program.ts";
@@ -129,24 +134,16 @@ export async function ensureServices(
   const needs = project.services[replaced ?? ""]?.depends_on ?? {};
   const isUnfinishedJob = ({ service, state }: ServiceContainer): boolean =>
     needs[service]?.condition === "service_completed_successfully" && state !== "finished";
-  for (const deadline = clock.now() + readyTimeoutMs;; containers = await list(name)) {
-    const [failed, starting] = (["failed", "starting"] as const).map((state) =>
-      containers.find((one) => one.state === state)
+  const adviceOn = ({ service, state }: ServiceContainer): string =>
+    `See \`bosn docker compose logs ${service}\`.${state === "starting" ? " Or raise `ready_timeout`." : ""}`;
+  for (const startedAt = clock.now();; containers = await list(name)) {
+    const starting = startingService(
+      containers,
+      { waitedMs: clock.now() - startedAt, limitMs: readyTimeoutMs },
+      adviceOn,
     );
-    const next = `See \`bosn docker compose logs ${(failed ?? starting)?.service}\`.`;
-    if (failed) {
-      throw new BosnError(
-        "compose.failed",
-        `The service ${failed.service} is not running well: ${failed.status}.`,
-        next,
-      );
-    }
-    if (!starting && !containers.some(isUnfinishedJob)) break;
     // A job, such as a migration, may take as long as it needs.
-    if (starting && clock.now() > deadline) {
-      const message = `The service ${starting.service} was not healthy within ${formatDuration(readyTimeoutMs)}.`;
-      throw new BosnError("ready.timeout", message, `${next} Or raise \`ready_timeout\`.`);
-    }
+    if (starting === undefined && !containers.some(isUnfinishedJob)) break;
     await clock.sleep(POLL_MS, stop);
     stop.throwIfAborted();
   }
