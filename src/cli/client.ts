@@ -101,6 +101,7 @@ const WAITING_FOR: Partial<Record<Request["verb"], string>> = {
   "down-all": "stopping the worktrees' services",
   "gc": "measuring and collecting",
   "reset": "resetting",
+  "reset-in-project": "resetting",
   "restore": "restoring",
   "snapshot-restore": "restoring the snapshot",
   "snapshot-save": "saving the snapshot",

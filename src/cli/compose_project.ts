@@ -3,15 +3,19 @@ import { MINUTE, SECOND, systemClock } from "../base/clock.ts";
 import { BosnError, hasCode } from "../base/errors.ts";
 import { homeDirectory } from "../base/platform/host.ts";
 import { decode, shellWord } from "../base/text.ts";
+import { composeSettings } from "../compose/checkouts.ts";
 import { findProject, type ProjectPlace, usualName } from "../compose/files.ts";
+import { findUnrouted } from "../compose/ports/unrouted.ts";
 import { listServices, startingService } from "../compose/services.ts";
 import { listProjects } from "../daemon/views/projects.ts";
 import { realDocker } from "../engine/real_docker.ts";
 import { resolveTarget } from "../sandbox/target.ts";
+import { owningCheckout } from "../store/scope/git.ts";
+import { realPath } from "../store/scope/workspace.ts";
 import { usageError } from "./arguments.ts";
 import type { Call } from "./call.ts";
 import { openDoor, runThroughDoor } from "./door.ts";
-import { shortPath, warn, wrapped, writeTo } from "./output.ts";
+import { commandLines, shortPath, warn, wrapped, writeTo } from "./output.ts";
 import { Progress } from "./progress.ts";
 import { portLines, projectFields } from "./screens/projects.ts";
 
@@ -58,6 +62,42 @@ export class ComposeProject {
   async up(services: readonly string[], flags: readonly string[] = []): Promise<void> {
     await this.run(["up", "--detach", ...flags, "--", ...services]);
     const wanted = services.length > 0 ? services : await this.services();
+    await this.#handPortsToRouter(wanted);
+    await this.#awaitHealth(wanted);
+  }
+
+  /** Keeps the containers, which may have been started with other files or variables than `up` would use now. */
+  async restart(services: readonly string[]): Promise<void> {
+    if (await this.outputOf(["ps", "--all", "--quiet", "--", ...services]) === "") return await this.up(services);
+    await this.run(["restart", "--", ...services]);
+    await this.#awaitHealth(services.length > 0 ? services : await this.services());
+  }
+
+  /** A container from before isolation holds its ports itself, so no other checkout could start beside it. */
+  async #handPortsToRouter(wanted: readonly string[]): Promise<void> {
+    using reader = await openReader(this.call);
+    const { isolation, ports } = composeSettings(this.place.directory, reader.policy().values);
+    if (isolation !== "always" || ports === "moved" || !owningCheckout(realPath(this.place.directory))) return;
+    const all = await findUnrouted((await reader.engine()).api, this.#name, this.place.directory);
+    const { replaceable = [], withFiles = [] } = Object.groupBy(
+      all.filter(({ service }) => wanted.includes(service)),
+      ({ ownFile }) => ownFile === undefined ? "replaceable" : "withFiles",
+    );
+    for (const { service, port, ownFile } of withFiles) {
+      const lines = commandLines(
+        `${service} keeps port ${port} from other checkouts. It has files outside its volumes, such as ${ownFile}, which a new container would lack.`,
+        "To make it again anyway:",
+        ["bosn docker compose up -d --force-recreate", shellWord(service)],
+      );
+      warn(lines.join("\n"));
+    }
+    if (replaceable.length === 0) return;
+    const services = [...new Set(replaceable.map(({ service }) => service))];
+    warn(`making ${services.join(" and ")} again, so that worktrees can share the ports`);
+    await this.run(["up", "--detach", "--force-recreate", "--no-deps", "--", ...services]);
+  }
+
+  async #awaitHealth(wanted: readonly string[]): Promise<void> {
     using reader = await openReader(this.call);
     const { api } = await reader.engine();
     using progress = new Progress("waiting for the services");
@@ -84,7 +124,7 @@ export class ComposeProject {
   async report(): Promise<number> {
     using reader = await openReader(this.call);
     const project = (await listProjects(reader)).find(({ name }) => name === this.#name);
-    const directory = shortPath(this.place.directory, homeDirectory(this.call.host));
+    const directory = shortPath(project?.directory ?? this.place.directory, homeDirectory(this.call.host));
     const state = project?.state ?? "down";
     return this.call.report(
       { project: project ? projectFields(project) : null, state },

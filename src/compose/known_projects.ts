@@ -51,7 +51,7 @@ export function placeOfProject(
   );
   const user = around.find(({ state }) => state !== "gone") ?? around[0] ?? users[0];
   const written = realPath(stated ?? user?.directory ?? "/");
-  const hasMoved = user !== undefined && user.state === "present" && !exists(written);
+  const hasMoved = user !== undefined && user.state === "present" && pathBelow(user.directory, written) === undefined;
   const directory = hasMoved ? join(user.directory, pathBelow(user.known.directory, written) ?? "") : written;
   const isGone = user?.state === "gone" || !exists(directory);
   const checkout = isGone ? undefined : owningCheckout(directory);

@@ -7,9 +7,10 @@ function globOf(pattern: string): RegExp {
 
 /** The names that people call an object by. An image also goes by its name without the tag, and with Docker Hub's prefix. */
 function namesOf({ kind, names, labels }: Labelled): string[] {
-  if (kind !== "image") return [...names, ...labels[COMPOSE_PROJECT] ? [labels[COMPOSE_PROJECT]] : []];
-  return names.flatMap((tag) => [tag, tag.replace(/:[^/]*$/, "")])
+  const own = kind !== "image" ? names : names.flatMap((tag) => [tag, tag.replace(/:[^/]*$/, "")])
     .flatMap((name) => [name, `docker.io/${name}`, `docker.io/library/${name}`]);
+  // Each rebuild leaves an untagged image with the project's label, and nobody wants to keep those.
+  return [...own, ...names.length > 0 && labels[COMPOSE_PROJECT] ? [labels[COMPOSE_PROJECT]] : []];
 }
 
 /** A pattern is a name, or `label:KEY` or `label:KEY=VALUE`. In each, `*` stands for any text. */

@@ -20,6 +20,8 @@ export const SETTINGS_LABEL = `${PREFIX}trash-settings`;
 export const VAULT_LABEL = `${PREFIX}vault`;
 
 export const REGISTRY_LABEL = `${PREFIX}registry`;
+/** On an isolated Compose container whose ports the router cannot hold, so that making it again would change nothing. */
+export const UNROUTABLE_LABEL = `${PREFIX}unroutable`;
 /** On a Compose container whose ports the router holds. See compose/ports/routes_label.ts. */
 export const ROUTES_LABEL = `${PREFIX}routes`;
 

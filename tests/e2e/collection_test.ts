@@ -305,7 +305,7 @@ Deno.test("status explains itself on one screen, as a chart and as metrics", asy
       /\nbosn +[23]\.?\d? MiB of 100 GiB, /,
       /\nStaying .*running/,
       /in 3 d +volume cache/,
-      /\nnot bosn's/,
+      /\nThe engine stores [^]*░ {2}not bosn's/,
       /\nPolicy +free_space_floor 0 B, [^]*min_free_gb 0\s+\(\S*policy.toml\)/,
     ]
   ) assert.match(text, part);

@@ -47,6 +47,40 @@ tell(engine, {
     ],
     expected: "empty row",
   },
+  "restart and reset keep the container, with its settings, its files and its other volumes": {
+    files: {
+      ...NAMED,
+      "other.yaml":
+        "services: { db: { environment: [MODE=other], volumes: [/anonymous, etc:/etc] } }\nvolumes: { etc: }",
+    },
+    steps: [
+      `docker compose -f compose.yaml -f other.yaml up -d; write row in_db
+      in_db sh -c 'echo file >/own; echo kept >/anonymous/f; echo changed >/etc/passwd'
+      bosn restart; bosn reset etc; said bosn reset data
+      seen="$(show in_db) $(in_db sh -c 'echo $MODE; cat /own /anonymous/f; cut -d: -f1 /etc/passwd | head -n 1')"; undo
+      echo $seen $(show in_db)`,
+    ],
+    expected: "empty other file kept root row",
+  },
+  "clean leaves an image that has a tag which was not named": {
+    steps: [
+      `plain commit $(plain create --name base $BASE) one:1; plain rm base; plain tag one:1 other:prod
+      bosn clean one:1 --apply; seen=$(plain images -q other:prod | wc -l)
+      bosn clean one:1 other:prod --apply
+      echo $seen $(plain images -q other:prod | wc -l)`,
+    ],
+    expected: "1 0",
+  },
+  "done never takes a moved worktree for the new one at its old path": {
+    files: ISOLATED,
+    worktrees: ["a"],
+    steps: [
+      `bosn up; write row in_db; cd $MAIN
+      git worktree move ../a ../moved; git worktree add -q -b new ../a
+      bosn done $ROOT/a; cd ../moved; show in_db`,
+    ],
+    expected: "row",
+  },
   "reset takes an anonymous volume by its service and path": {
     files: ANONYMOUS,
     steps: [
@@ -73,6 +107,7 @@ tell(engine, {
       write more in_db; docker compose down -v; (cd $MAIN; docker compose down -v)
       said bosn restore store_dta || :
       bosn restore store_data; bosn up
+      if bosn restore store_data --replace || bosn trash rm store_data; then exit 1; fi
       echo $(show in_db) $(bosn trash | grep -c '^store_data ') $(grep -c '"store_data"' $ROOT/said)`,
     ],
     expected: "a more 1 0",
@@ -134,6 +169,29 @@ test("status and scan agree, from the first look to a day of growth", ANONYMOUS,
   await project.age(DAY);
   await script(project, "plain compose exec -T db dd if=/dev/urandom of=/data/big bs=1M count=8");
   assert.match(await project.ok(["status"]), /^Grew +\S+app\d+ \+8(\.\d)? MiB since yesterday/m);
+});
+
+const WEB = `services:
+  web: { image: "$BASE", command: httpd -f -p 80 -h /www, stop_signal: KILL, volumes: ["./www:/www"], ports: ["8098:80"] }`;
+
+test("up hands the ports of a project from before isolation to the router, unless files would be lost", {
+  ...ISOLATED,
+  "compose.yaml": WEB,
+  "www/who": "main",
+}, async (project) => {
+  project.joinEngineNetwork();
+  await project.addWorktrees("a");
+  project.write({ "www/who": "a" }, "../a");
+  const seen = await script(
+    project,
+    `who() { until busybox wget -qO- 127.0.0.1:8098/who; do :; done; }
+    plain compose up -d; plain compose exec -T web sh -c 'echo row >/own'
+    said bosn up; grep -q /own $ROOT/said; seen=$(docker compose exec -T web sh -c 'cat /own; rm /own')
+    bosn up; first=$(docker compose ps -q); bosn up; [ $first = $(docker compose ps -q) ]
+    (cd ../a; bosn up)
+    echo $seen $(who) $(cd ../a; who)`,
+  );
+  assert.equal(seen, "row main a");
 });
 
 test("a taken port is named with its holder, and the guide fits the project", {

@@ -59,7 +59,7 @@ test("a process reaches the checkout that holds its directory, or its parent's",
   assert.equal(await sh("PWD=$MAIN/../a env -C / PWD=$MAIN/../a busybox wget -qO- 127.0.0.1:8080/who", ".."), "a");
   assert.equal(await sh("docker exec $(docker ps -qf publish=8080) cat /www/who", "../a"), "a");
   assert.equal(await sh("from b"), "refused");
-  assert.match(await project.ok(["status"]), /Refused +Port 8080, .* ago: the service is down in\s+\S+\/b\./);
+  assert.match(await project.ok(["status"]), /Refused +Port 8080, .* ago: the\s+service\s+was\s+down\s+in\s+\S+\/b\./);
   assert.equal(await sh("git worktree move ../a ../moved; from moved"), "a");
 });
 

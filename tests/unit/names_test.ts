@@ -97,11 +97,12 @@ Deno.test("restore prefers what the caller's own checkout removed", () => {
   const cases = [
     ["fix", "shop_data", "shop-1_data", "shop-1_data"],
     ["main", "shop_data", undefined, "shop_data"],
-    ["fix", "data", undefined, "shop-1_data"],
-    ["fix", "db:/data", undefined, b],
+    ["other", "shop_data", "shop-2_data", "trash.unknown"],
+    ["fix", "data", undefined, "id of shop-1_data"],
+    ["fix", "db:/data", undefined, `id of ${b}`],
     ["elsewhere", "db:/data", undefined, "name.ambiguous"],
     ["elsewhere", "data", undefined, "trash.unknown"],
-    ["elsewhere", a.slice(0, 12), undefined, a],
+    ["elsewhere", a.slice(0, 12), undefined, `id of ${a}`],
   ];
   for (const [here, typed, ownName, expected] of cases) {
     const asker = { isOwn: ({ from }) => from === here, ownName };

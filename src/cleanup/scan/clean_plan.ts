@@ -8,7 +8,7 @@ import { isRunning, nameOf } from "../../engine/objects.ts";
 import { RANDOM_NAME } from "../../model/decode.ts";
 import { isMadeUp, isMarkerName } from "../../model/names.ts";
 import type { Group, Member } from "./groups.ts";
-import { BUILD_CACHE, findNamed, labelOf, SHARED_LAYERS } from "./names.ts";
+import { BUILD_CACHE, findNamed, labelOf, SHARED_LAYERS, tagsNotNamed } from "./names.ts";
 
 export interface CleanRequest {
   readonly orphans: boolean;
@@ -96,6 +96,15 @@ export function planClean(
       continue;
     }
     const named = findNamed(groups, typed);
+    const [single] = named.groups.length === 0 ? named.members : [];
+    const unnamedTags = single ? tagsNotNamed(single.object, names) : [];
+    if (unnamedTags.length > 0) {
+      skipped.push({
+        name: typed,
+        reason: `the same image is also ${unnamedTags.join(" and ")}; name each tag, or its id`,
+      });
+      continue;
+    }
     const running = named.groups.filter((group) => group.running);
     const project = named.groups.find(({ kind }) => kind === "project");
     if (running.every(isAbandoned)) {

@@ -3,8 +3,7 @@ import { BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import { isShownAs } from "../../base/text.ts";
 import { type EngineObject, nameOf } from "../../engine/objects.ts";
-import { COMPOSE_SERVICE } from "../../model/labels.ts";
-import { shortName } from "../../model/names.ts";
+import { anonymousLabel, shortName } from "../../model/names.ts";
 import type { Group, GroupKind, Member } from "./groups.ts";
 
 export const BUILD_CACHE = "build-cache";
@@ -14,12 +13,10 @@ const MACHINE = "machine-caches";
 /** The groups that collect loose objects. Each goes by the name of its kind. */
 const COLLECTIONS: readonly GroupKind[] = ["anonymous-volumes", "dangling-images", "images-in-use", "networks"];
 
-/** An anonymous volume goes by its service, or else its container, and its path there. */
-export function labelOf({ object, users }: Pick<Member, "object" | "users">): string {
-  const name = nameOf(object);
-  const [user] = object.kind === "volume" && shortName(name) !== name ? users : [];
-  const path = user?.mounts.find(({ volume }) => volume === object.id)?.path;
-  return user && path ? `${user.labels[COMPOSE_SERVICE] || nameOf(user)}:${path}` : shortName(name);
+/** The name to show for an object. */
+export function labelOf({ object, users: [user] }: Pick<Member, "object" | "users">): string {
+  const asVolume = object.kind === "volume" && user && anonymousLabel(object.id, { ...user, name: nameOf(user) });
+  return asVolume || shortName(nameOf(object));
 }
 
 /** The word that means this group and no other. */
@@ -34,6 +31,15 @@ function answersTo({ kind, id, names }: EngineObject, typed: string): boolean {
   return names.some((name) => isShownAs(name, typed)) || (kind === "image" && names.includes(`${typed}:latest`)) ||
     (typed.length >= 12 && /^(sha256:)?[0-9a-f]{64}$/.test(id) &&
       id.replace("sha256:", "").startsWith(typed.replace("sha256:", "")));
+}
+
+/** An image goes with all of its tags, so each must be named, unless its id is. */
+export function tagsNotNamed(image: EngineObject, typed: readonly string[]): string[] {
+  const isNamedBy = (names: readonly string[]): boolean =>
+    typed.some((one) => answersTo({ ...image, names }, one.replace(/^image:(?=.*:|[0-9a-f]{12})/, "")));
+  return image.kind !== "image" || image.names.length < 2 || isNamedBy([])
+    ? []
+    : image.names.filter((tag) => !isNamedBy([tag]));
 }
 
 export interface Named {

@@ -20,9 +20,10 @@ import { Terminal } from "./terminal.ts";
 const OBSTACLES_SHOWN = 3;
 const ABORTED = 130;
 
-function objectRow({ kind, name, label, bytes, running }: ScanObject): Row {
+function objectRow({ kind, name, label, aliases, bytes, running }: ScanObject): Row {
   return {
-    title: label,
+    title: [label, ...aliases].join(", "),
+    otherHandles: aliases.map((alias) => `${kind}:${alias}`),
     note: running ? `${kind}, running` : kind,
     bytes: bytes ?? 0,
     handle: `${kind}:${name}`,
@@ -35,7 +36,7 @@ function groupRows({ groups }: ScanView, home: string): Row[] {
   return groups.map((group) => {
     const { kind, handle, bytes, objects: [first] } = group;
     const row = { title: titleOf(group, groups, home), note: describe(group, Date.now()), bytes, handle };
-    if (first && (kind === "volume" || kind === "image")) return { ...objectRow(first), ...row };
+    if (first && (kind === "volume" || kind === "image")) return { ...objectRow(first), note: row.note };
     // A container's handle means its whole group, so the container is not marked apart from its volumes.
     const inside = group.objects.map(objectRow).map((one) =>
       one.handle === handle ? { ...one, handle: undefined } : one
@@ -55,9 +56,16 @@ async function folderRows(call: Call, { volume, path }: Folder): Promise<Row[]> 
 }
 
 /** What stands in the way of removing the row, and what bosn would do with it unasked. */
-async function whyItStays(reader: Reader, view: ScanView, { handle, name }: Row, home: string): Promise<string[]> {
+async function whyItStays(
+  reader: Reader,
+  view: ScanView,
+  { handle, otherHandles = [], name }: Row,
+  home: string,
+): Promise<string[]> {
   if (handle === undefined && name === undefined) return ["A file stays for as long as its volume does."];
-  const obstacles = (handle ? view.obstaclesTo(handle) : []).map(({ name, reason }) => `${name} stays: ${reason}.`);
+  const obstacles = (handle ? view.obstaclesTo([handle, ...otherHandles]) : []).map(({ name, reason }) =>
+    `${name} stays: ${reason}.`
+  );
   const known = name === undefined ? undefined : await explain(reader, name).catch(ignoring("object.unknown"));
   const unasked = name !== undefined && known?.state === "present"
     ? whyScreen(known, { name, now: Date.now(), home, undo: "" }).text.split("\n")
@@ -79,7 +87,9 @@ async function chooseRows(call: Call, reader: Reader, view: ScanView): Promise<s
   for await (const key of terminal.keys()) {
     const { state: next, effect } = press(state, key, pageSize(state, terminal.size));
     if (effect?.type === "abort") return undefined;
-    if (effect?.type === "leave") return [...next.marked.keys()];
+    if (effect?.type === "leave") {
+      return [...next.marked].flatMap(([handle, { otherHandles = [] }]) => [handle, ...otherHandles]);
+    }
     show(effect ? { ...next, message: [effect.type === "explain" ? "Looking…" : "Measuring…"] } : next);
     try {
       if (effect?.type === "read-folder") show(opened(next, effect.row, await folderRows(call, effect.folder)));

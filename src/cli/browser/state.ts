@@ -6,6 +6,8 @@ export interface Row {
   readonly bytes: number;
   /** The word by which `clean` takes the row. A file or folder in a volume has none. */
   readonly handle?: string;
+  /** An image's further tags, which `clean` needs too. */
+  readonly otherHandles?: readonly string[];
   /** The name by which `why` knows the row. */
   readonly name?: string;
   /** What opening the row shows: these rows, or a folder that must be read first. */

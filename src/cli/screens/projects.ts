@@ -3,7 +3,7 @@ import { SECOND } from "../../base/clock.ts";
 import { formatBytes, formatDuration } from "../../base/units.ts";
 import type { ProjectLoad } from "../../daemon/views/project_load.ts";
 import type { ProjectView } from "../../daemon/views/projects.ts";
-import { fitted, fittedTable, shortPath, table } from "../output.ts";
+import { fitted, fittedTable, SCREEN_WIDTH, shortPath, table } from "../output.ts";
 
 const BRANCH_WIDTH = 14;
 
@@ -19,9 +19,14 @@ export function projectFields(project: ProjectView, load?: ProjectLoad, now: num
 /** One line for each port: where a browser reaches the service, or else the port that programs in the checkout dial. */
 export function portLines({ ports, state }: ProjectView): string[] {
   if (ports.length === 0 || !state.endsWith("running")) return [];
-  const rows = ports.map(({ service, host, original, routed, protocol, url }) => {
-    const dialled = `localhost:${routed ? original : host}${protocol === "tcp" ? "" : `/${protocol}`}`;
-    return [service, url ?? (routed ? `${dialled} in its checkout, and localhost:${host} anywhere` : dialled)];
+  const longestName = Math.max(...ports.map(({ service }) => service.length));
+  const rows = ports.flatMap(({ service, host, original, routed, protocol, url }) => {
+    const address = url ?? `localhost:${host}${protocol === "tcp" ? "" : `/${protocol}`}`;
+    if (!routed) return [[service, address]];
+    const inCheckout = `localhost:${original} in its checkout,`;
+    const anywhere = `or ${address} anywhere`;
+    const fits = `  ${service}  ${inCheckout} ${anywhere}`.length + longestName - service.length <= SCREEN_WIDTH;
+    return fits ? [[service, `${inCheckout} ${anywhere}`]] : [[service, inCheckout], ["", anywhere]];
   });
   return table(rows, "  ").split("\n");
 }

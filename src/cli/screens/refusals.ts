@@ -12,9 +12,9 @@ const CAUSES: Readonly<Record<Refused["reason"], (checkout: string) => string>> 
   "vm-proxy": () => `the caller was a container in Docker's virtual machine. ${USE_PRIVATE_PORT}`,
   "unknown-container": () => "the caller was a build, or a container that was not started through bosn.",
   "ambiguous": () => "two containers of the caller's checkout have this port. Stop one.",
-  "down": (checkout) => `the service is down in ${checkout}. Run \`docker compose up -d\` there.`,
+  "down": (checkout) => `the service was down in ${checkout}.`,
   "focus-down": (checkout) =>
-    `the caller was in no checkout, and the service is down in ${checkout}. \`bosn focus\` chooses another.`,
+    `the caller was in no checkout, and the service was down in ${checkout}. \`bosn focus\` chooses another.`,
   "taken": () => "another program had the port, and got the callers of every checkout. Stop that program.",
 };
 

@@ -26,14 +26,18 @@ export function describe(
   { kind, handle, running, directoryState, lastUsedAt, objects }: ScanGroup,
   now: number,
 ): string {
+  const aliases = objects[0]?.aliases.length ?? 0;
+  if (kind === "shared-layers") return "of several images";
   const what = kind === "workspace"
     ? "bosn's"
+    : kind === "image" && aliases > 0
+    ? plural(aliases + 1, "tag")
     : handle.includes(":")
     ? kind
     : objects.length > 0
     ? plural(objects.length, objects[0]?.kind ?? "object")
     : "";
-  const age = lastUsedAt === null ? "" : `${formatDuration(Math.max(SECOND, now - lastUsedAt))} ago`;
+  const age = lastUsedAt === null ? "" : `idle ${formatDuration(Math.max(SECOND, now - lastUsedAt))}`;
   const place = directoryState === "gone" ? "folder gone" : directoryState === "unknown" ? "folder away" : what;
   return [place, running ? "running" : age].filter(Boolean).join(", ");
 }

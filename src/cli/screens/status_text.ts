@@ -113,7 +113,7 @@ function next(status: StatusView, home: string): string[] {
 function holding({ resources, leases, now }: StatusView): string[] {
   const kept = Map.groupBy(resources.filter(({ goes, isMarker }) => !goes && !isMarker), ({ reason }) => reason);
   const parts = [...kept].map(([reason, group]) => ({ reason, ...totalsOf(group) })).sort((a, b) => b.bytes - a.bytes)
-    .map((part) =>
+    .filter(({ bytes, unmeasured }) => bytes > 0 || unmeasured > 0).map((part) =>
       `${part.unmeasured === part.count ? plural(part.count, "object") : sizeOf(part)} ${REASONS[part.reason][0]}`
     );
   const lapsing = resources.flatMap(({ title, pinnedUntil }) =>

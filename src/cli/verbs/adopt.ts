@@ -59,6 +59,6 @@ function textOf({ adopted, transferred, refused, legacy, failure }: AdoptReport)
     ...(legacy?.wouldAdopt ?? []).map((name) => `would adopt ${name}`),
     ...(legacy?.skippedImmutable ?? []).map((name) => `skipped ${name}: only volumes are adopted`),
     ...unexplained.map(({ name, reason }) => `refused ${name}: ${reason}`),
-    ...(changed ? ["bosn looks after them now. Nothing of them expires in the next 24 hours."] : []),
+    ...(changed ? ["bosn looks after them now. It never deletes their data unasked."] : []),
   ].join("\n");
 }

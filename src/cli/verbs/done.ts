@@ -4,9 +4,10 @@ import { homeDirectory } from "../../base/platform/host.ts";
 import type { Caller } from "../../daemon/protocol/requests.ts";
 import { listProjects } from "../../daemon/views/projects.ts";
 import { listSandboxes } from "../../daemon/views/sandboxes.ts";
+import { branchOf, linkedWorktrees, owningCheckout } from "../../store/scope/git.ts";
 import { whereIs } from "../../store/scope/known_workspaces.ts";
 import { scopeName } from "../../store/scope/scope_name.ts";
-import { realPath } from "../../store/scope/workspace.ts";
+import { pathBelow, realPath } from "../../store/scope/workspace.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { chooseCheckout } from "../checkout_names.ts";
@@ -77,7 +78,23 @@ async function callerFor(call: Call): Promise<Caller> {
     const isReplaced = known !== undefined && whereIs(known).state === "gone" && exists(workspace);
     return { name: scopeName(key), directory: workspace, workspace, branch: null, isReplaced };
   });
+  // A worktree of the caller's own repository has as good a claim to the name, even if it has never used Docker.
+  const repository = attempt(() => owningCheckout(call.cwd)?.commonDir);
+  const unlisted = (repository ? linkedWorktrees(repository) : []).map(realPath)
+    .filter((root) =>
+      exists(root) && ![...projects, ...sandboxes].some(({ workspace }) => pathBelow(root, workspace) !== undefined)
+    )
+    .map((root) => {
+      const adminDir = owningCheckout(root)?.adminDir;
+      return {
+        name: root,
+        directory: root,
+        workspace: root,
+        branch: (adminDir && branchOf(adminDir)) ?? null,
+        isReplaced: false,
+      };
+    });
   const path = attempt(() => realPath(call.absolute(typed)));
-  const { workspace } = chooseCheckout([...projects, ...sandboxes], typed, path, homeDirectory(call.host));
+  const { workspace } = chooseCheckout([...projects, ...sandboxes, ...unlisted], typed, path, homeDirectory(call.host));
   return exists(workspace) ? call.callerIn(workspace) : { ...call.callerIn("/"), manifest: workspace };
 }

@@ -6,8 +6,7 @@ import { sandboxFields, sandboxLine } from "../screens/sandboxes.ts";
 export async function main(call: Call): Promise<number> {
   const project = ComposeProject.forServices(call);
   if (project) {
-    await project.run(["stop", "--", ...call.positionals]);
-    await project.up(call.positionals);
+    await project.restart(call.positionals);
     return await project.report();
   }
   await askDaemon(call, { verb: "down", ...call.target });

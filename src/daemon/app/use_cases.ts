@@ -30,6 +30,8 @@ const USE_CASES: { readonly [V in UseCaseVerb]: () => Promise<UseCase<V>> } = {
   "snapshot-restore": async () => (await load<typeof import("./snapshots.ts")>("daemon/app/snapshots.ts")).restoreOne,
   "snapshot-rm": async () => (await load<typeof import("./snapshots.ts")>("daemon/app/snapshots.ts")).remove,
   "reset": async () => (await load<typeof import("./reset.ts")>("daemon/app/reset.ts")).reset,
+  "reset-in-project": async () =>
+    (await load<typeof import("./reset_project.ts")>("daemon/app/reset_project.ts")).resetInProject,
   "clean": async () => (await load<typeof import("./clean.ts")>("daemon/app/clean.ts")).clean,
   "attach": async () => (await load<typeof import("./jobs.ts")>("daemon/app/jobs.ts")).attach,
   "cancel": async () => (await load<typeof import("./jobs.ts")>("daemon/app/jobs.ts")).cancel,

@@ -31,9 +31,11 @@ export interface Results {
     readonly disposals: readonly Disposal[];
     /** The main checkout's volume that the new one will be a copy of. */
     readonly seededFrom: string | null;
-    /** The Compose services that were running on the volume. */
-    readonly stoppedServices: readonly string[];
+    /** The Compose services that were stopped for it, and run again. */
+    readonly restarted: readonly string[];
+    readonly notes: readonly string[];
   };
+  readonly "reset-in-project": Results["reset"];
   /** By container name. A container is `busy` while a command uses it. */
   readonly "down-all": readonly {
     readonly directory: string;

@@ -49,6 +49,7 @@ export const REQUEST = v.variant("verb", [
     seen: v.optional(v.record(v.string(), v.number())),
   }),
   v.object({ verb: v.literal("reset"), ...target, volume: v.string(), ...removing }),
+  v.object({ verb: v.literal("reset-in-project"), caller, volume: v.string(), ...removing }),
   v.object({ verb: v.literal("fork"), ...target, count: v.number() }),
   v.object({ verb: v.literal("pack-save"), ...target, name: v.string() }),
   v.object({ verb: v.literal("pack-rm"), caller, name: v.string() }),

@@ -30,6 +30,8 @@ export interface ScanObject {
   readonly name: string;
   /** The name, but for an anonymous volume its service and path. */
   readonly label: string;
+  /** Its other names, such as an image's further tags. */
+  readonly aliases: readonly string[];
   readonly bytes: number | null;
   readonly running: boolean;
   readonly ours: boolean;
@@ -45,7 +47,7 @@ export interface ScanView {
   readonly cleanableBytes: number;
   readonly disk?: FilesystemSpace;
   /** What `clean` would leave of that group or object, and why. */
-  obstaclesTo(handle: string): CleanPlan["skipped"];
+  obstaclesTo(handles: readonly string[]): CleanPlan["skipped"];
 }
 
 function commandFor(group: Group): string | null {
@@ -63,6 +65,9 @@ function commandFor(group: Group): string | null {
       : directoryState === "present"
       ? "bosn done"
       : `bosn done --manifest ${shellWord(name)}`;
+  }
+  if (kind === "image") {
+    return ["bosn", "clean", ...members.flatMap(({ object }) => object.names)].map(shellWord).join(" ");
   }
   return kind === "volume" && members.some(({ users }) => users.length > 0) ? null : `bosn clean ${shellWord(name)}`;
 }
@@ -83,7 +88,15 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
       objects: members.map((member): ScanObject => {
         const { object, bytes, row } = member;
         const [name, label] = [nameOf(object), labelOf(member)];
-        return { kind: object.kind, name, label, bytes, running: isRunning(object), ours: row !== undefined };
+        return {
+          kind: object.kind,
+          name,
+          label,
+          aliases: object.names.slice(1),
+          bytes,
+          running: isRunning(object),
+          ours: row !== undefined,
+        };
       }).sort((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)),
     };
   });
@@ -118,7 +131,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
     isLowerBound: !contents.logsComplete || contents.items.some(({ bytes }) => bytes === null),
     cleanableBytes: totalBytes(removals.map(({ member }) => member)),
     disk: dataPath === undefined ? undefined : await spaceAt(dataPath),
-    obstaclesTo: (handle) =>
-      planClean(groups, { orphans: false, names: [handle] }, protection(registry, lookAtWorkspaces())).skipped,
+    obstaclesTo: (names) =>
+      planClean(groups, { orphans: false, names }, protection(registry, lookAtWorkspaces())).skipped,
   };
 }

@@ -156,7 +156,7 @@ export async function survey(
       shared: facts.machineWide || purpose === "pack" || purpose === "snapshot",
       goes: going !== undefined,
       reason: going?.reason ?? (isServing ? "in-use" : verdict?.reason) ?? "unknown",
-      expiresAt: going || isServing || verdict?.reason === "young" || verdict?.reason === "unwatched" ||
+      expiresAt: going || isServing || ["young", "unwatched", "quiet-period"].includes(verdict?.reason ?? "") ||
           verdict?.action === "remove"
         ? undefined
         : verdict?.until,

@@ -49,7 +49,7 @@ function adviceOn({ store, worktree, caller, policy }: DoorRequest, what: string
     ? `${worktree ? "" : "Run `docker compose down` there. "}${HOW_TO_ISOLATE}`
     : ROUTES_LABEL in holder
     ? "Only the Compose projects of isolated checkouts can share a port, so run `docker compose stop` there."
-    : "Its container did not get its port through bosn. Run `bosn docker compose up -d --force-recreate` there, and then try again.";
+    : "Until its container is made again through bosn, the port leads there from every checkout. Run `bosn up` or `bosn docker compose up -d --force-recreate` there, and then try again.";
   return `${what} is held by the checkout ${there}. ${next}`;
 }
 

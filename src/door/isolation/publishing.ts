@@ -5,7 +5,7 @@ import { canonicalAddress } from "../../base/platform/ip_address.ts";
 import { hostNameOf, webAddress } from "../../compose/ports/web_address.ts";
 import { type PublishedPort, readPublishedPorts } from "../../engine/addresses.ts";
 import { readDefaultHostAddress } from "../../engine/networked.ts";
-import { COMPOSE_PROJECT, ROUTES_LABEL } from "../../model/labels.ts";
+import { COMPOSE_PROJECT, ROUTES_LABEL, UNROUTABLE_LABEL } from "../../model/labels.ts";
 import { type JsonObject, mergeAt, objectAt, objectsAt, setAt, textAt } from "../json_body.ts";
 import type { DoorRequest } from "../request.ts";
 import { mayHold } from "../router/listeners.ts";
@@ -111,13 +111,12 @@ export async function publishPorts(
     else {
       const held = canonicalAddress(wanted.address || defaultAddress);
       routes.push({ address: held, port: wanted.port, privatePort: port, containerPort });
-      notes.add(`port ${written} reaches this worktree's ${service.name}`);
     }
     if (web) notes.add(`${service.name} is at ${web}`);
   }
   if (routes.length > 0) {
     mergeAt(body, "Labels", { [ROUTES_LABEL]: JSON.stringify({ place, routes } satisfies Routes) });
-  }
+  } else mergeAt(body, "Labels", { [UNROUTABLE_LABEL]: "1" });
   return worktree ? [...notes] : [];
 }
 

@@ -12,9 +12,12 @@ const IMAGE_ACTIONS = ["create", "pull", "push", "tag", "load", "import", "save"
 const ENDINGS = ["die", "died"];
 const REMOVALS = ["destroy", "remove"];
 
+/** `docker cp` into a container. bosn's own archiving reads out of one, so a copy out does not count. */
+const COPIES = ["extract-to-dir"];
+
 export const USE_FILTERS = {
   type: ["container", "image", "volume", "network"],
-  event: [...IMAGE_ACTIONS, ...ENDINGS, ...REMOVALS, "start", "exec_start", "mount", "connect"],
+  event: [...IMAGE_ACTIONS, ...ENDINGS, ...REMOVALS, ...COPIES, "start", "exec_start", "mount", "connect"],
 };
 
 /** Gathers events, and turns them into uses in batches, so that a busy engine costs few calls. */
@@ -56,7 +59,7 @@ export class EventUses {
     if (isRunByBosn(container) ? !isExec || isOwnExecAction(action) : isExec) return;
     this.#uses.add(resourceKey("container", id), at);
     if (attributes.image) this.#images.add(attributes.image, at);
-    if (isExec || ENDINGS.includes(action)) this.#containers.add(id, at);
+    if (isExec || ENDINGS.includes(action) || COPIES.includes(action)) this.#containers.add(id, at);
   }
 
   /** Returns the uses since the last call. */

@@ -47,7 +47,7 @@ export function provenRow({ registry }: ResourceStore, object: EngineObject): Re
 export function describeRemoval(
   store: ResourceStore,
   object: EngineObject,
-  { from, by, as, attachedTo, isOneShot }: Archiving,
+  { from, by, as, attachedTo, isOneShot, shownAs }: Archiving,
 ): Omit<NewDescription, "layout"> {
   const row = provenRow(store, object);
   const users = row ? store.classifier().usersOf(row.key) : [];
@@ -67,6 +67,7 @@ export function describeRemoval(
     ...common,
     ...withoutSecrets(object.options ?? {}),
     labels: object.labels,
+    shownAs,
     driver: object.driver,
     bornAt: bornAt(store, object, row),
     vaultBytes: row?.bytes ?? 0,

@@ -80,6 +80,8 @@ const DESCRIPTION = v.object({
   row: v.optional(SAVED_ROW),
   /** The container itself or, for an anonymous volume, the Compose container that was removed with the volume. */
   container: v.optional(OUTLINE),
+  /** For an anonymous volume whose container has stayed, its service and path. */
+  shownAs: v.optional(v.string()),
   /** How many of its image's files the container had deleted. */
   deletedFiles: v.optional(v.number(), 0),
   image: v.optional(v.object({ id: v.string(), tags: v.array(v.string()) })),

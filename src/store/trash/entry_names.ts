@@ -2,19 +2,16 @@
 import { BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import { isShownAs } from "../../base/text.ts";
-import { COMPOSE_SERVICE, COMPOSE_VOLUME } from "../../model/labels.ts";
-import { shortName } from "../../model/names.ts";
-import type { Entry, Outline } from "./entries.ts";
+import { COMPOSE_VOLUME } from "../../model/labels.ts";
+import { anonymousLabel, shortName } from "../../model/names.ts";
+import type { Entry } from "./entries.ts";
 
-/** An anonymous volume goes by its service, or else its container, and its path there. */
-export function entryLabel({ name, container: own }: Entry, all: readonly Entry[]): string {
+/** The name to show. A container that went to the trash with an anonymous volume has an entry of its own. */
+export function entryLabel(entry: Entry, all: readonly Entry[]): string {
+  const { name, shownAs } = entry;
   if (shortName(name) === name) return name;
-  const pathIn = (container?: Outline): string | undefined =>
-    container?.mounts.find(({ volume }) => volume === name)?.path;
-  // A container that went to the trash with the volume has an entry of its own.
-  const container = own ?? all.find((entry) => pathIn(entry.container))?.container;
-  const path = pathIn(container);
-  return container && path ? `${container.labels[COMPOSE_SERVICE] || container.name}:${path}` : shortName(name);
+  const labels = [entry, ...all].map(({ container }) => container && anonymousLabel(name, container));
+  return shownAs ?? labels.find(Boolean) ?? shortName(name);
 }
 
 export interface Asker {
@@ -26,8 +23,15 @@ export interface Asker {
 
 /** Returns the name or id of the entries that `typed` means, the caller's own checkout first. Throws if in doubt. */
 export function resolveEntryName(entries: readonly Entry[], typed: string, { isOwn, ownName }: Asker): string {
-  const exact = [ownName, typed].find((name) => entries.some((entry) => entry.name === name || entry.id === name));
-  if (exact !== undefined) return exact;
+  const meant = ownName ?? typed;
+  if (entries.some(({ name, id }) => name === meant || id === meant)) return meant;
+  if (ownName !== undefined && entries.some(({ name }) => name === typed)) {
+    throw new BosnError(
+      "trash.unknown",
+      `The trash has no ${typed} of this worktree's.`,
+      "It has another checkout's. Run this command in that checkout, or give the id from `bosn trash`.",
+    );
+  }
   const own = entries.filter(isOwn);
   const answers = (entry: Entry): boolean =>
     [entryLabel(entry, entries), shortName(entry.name)].some((name) => isShownAs(name, typed));
@@ -44,7 +48,8 @@ export function resolveEntryName(entries: readonly Entry[], typed: string, { isO
     );
   }
   const rivals = [...Map.groupBy(matches, (entry) => `${entry.from} ${entryLabel(entry, entries)}`).values()];
-  if (rivals.length === 1) return newest.name;
+  // Another checkout may have removed something of the same name.
+  if (rivals.length === 1) return newest.id;
   throw new BosnError(
     "name.ambiguous",
     `Several things in the trash are called ${typed}.`,

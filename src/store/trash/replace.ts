@@ -5,6 +5,7 @@ import { MINUTE, SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { EngineRefusal } from "../../engine/api.ts";
 import { type Container, isRunning, nameOf, type Volume } from "../../engine/objects.ts";
+import { anonymousLabel } from "../../model/names.ts";
 import { resourceKey } from "../../model/resource.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
@@ -16,6 +17,7 @@ import { vaultName } from "../volumes/vaults.ts";
 import { keepAge } from "./describe.ts";
 import { newEntryId, readEntry } from "./entries.ts";
 import { renewProof } from "./register.ts";
+import { holdersOf } from "./settle.ts";
 import type { Archiving } from "./trash.ts";
 
 export interface Replacement {
@@ -66,8 +68,10 @@ export async function replaceFiles(
     await requireStopped(store, volumes);
     for (const [index, volume] of volumes.entries()) {
       const id = parts[index]?.entry ?? newEntryId();
-      if (files) await trash.prepareVault(id, volume, how);
-      else await trash.archive(volume, { ...how, id });
+      const [holder] = await holdersOf(store, volume.id);
+      const described = { ...how, shownAs: holder && anonymousLabel(volume.id, { ...holder, name: nameOf(holder) }) };
+      if (files) await trash.prepareVault(id, volume, described);
+      else await trash.archive(volume, { ...described, id });
     }
     await pause("stopped");
     await requireStopped(store, volumes);

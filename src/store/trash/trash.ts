@@ -46,6 +46,8 @@ export interface TrashWishes {
 }
 
 export interface Archiving extends TrashWishes {
+  /** What to call an anonymous volume whose container stays. */
+  readonly shownAs?: string;
   /** The directory that the removal comes from. */
   readonly from: string;
   /** The reason for bosn's own removal, or `docker` for the user's Docker command. Only that may go ahead unarchived. */
