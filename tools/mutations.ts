@@ -38,7 +38,7 @@ export const MUTATIONS: Readonly<Record<string, Mutation>> = {
   "trash-before-removal": ["store/remover.ts", "if (!isData) return", "if (true) return"],
   "clean-only-idle": ["cleanup/scan/clean.ts", '{ by: "consent", onlyIdle: true }', '{ by: "consent" }'],
   "door-leases-first": ["door/creations.ts", "if (metadata) await lease.expect(", "if (!metadata) await lease.expect("],
-  "reset-proof": ["daemon/app/reset.ts", "isProven(row, volume, registry.id)", "true"],
+  "reset-proof": ["daemon/app/reset.ts", "isProven(one, volume, registry.id)", "true"],
   "fork-holds-sources": ["sandbox/packs/snapshots.ts", "lease.reserve(", "void ("],
   "own-name-in-path": [
     "door/isolation/names.ts",

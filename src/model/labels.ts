@@ -1,5 +1,5 @@
 // The label contract. Labels are the authority on ownership; the registry only remembers.
-import { SCRATCH_PREFIX } from "./names.ts";
+import { SCRATCH_PREFIX, shortName } from "./names.ts";
 import type { ObjectKind } from "./resource.ts";
 
 export type Labels = Readonly<Record<string, string>>;
@@ -124,4 +124,17 @@ function isPythonBosnName(name: string, { kind, stack, generation }: BosnLabels)
 
 export function isOwnedBy(registryId: string, object: Labelled): boolean {
   return ownLabels(object)?.registry === registryId;
+}
+
+/** An anonymous volume goes by its service, or else its container, and its path there. Undefined for any other volume. */
+export function anonymousLabel(
+  volume: string,
+  holder: {
+    readonly name: string;
+    readonly labels: Labels;
+    readonly mounts: readonly { volume: string; path: string }[];
+  },
+): string | undefined {
+  const path = shortName(volume) === volume ? undefined : holder.mounts.find((one) => one.volume === volume)?.path;
+  return path && `${holder.labels[COMPOSE_SERVICE] || holder.name}:${path}`;
 }

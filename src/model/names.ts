@@ -1,7 +1,6 @@
 // Volume names are Python bosn's, so that its users keep their caches.
 import { sha256 } from "../base/hash.ts";
 import { randomHex } from "../base/text.ts";
-import { COMPOSE_SERVICE, type Labels } from "./labels.ts";
 import type { Resource } from "./resource.ts";
 
 /** Where a sandbox has its door. It is a directory, since the socket in it is new after each restart of the daemon. */
@@ -104,19 +103,6 @@ export function packNames(registryId: string, tags: readonly string[]): string[]
 /** A name that is an id is cut to the twelve digits that Docker shows. */
 export function shortName(name: string): string {
   return name.replace(/^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$/, "$1");
-}
-
-/** An anonymous volume goes by its service, or else its container, and its path there. Undefined for any other volume. */
-export function anonymousLabel(
-  volume: string,
-  holder: {
-    readonly name: string;
-    readonly labels: Labels;
-    readonly mounts: readonly { volume: string; path: string }[];
-  },
-): string | undefined {
-  const path = shortName(volume) === volume ? undefined : holder.mounts.find((one) => one.volume === volume)?.path;
-  return path && `${holder.labels[COMPOSE_SERVICE] || holder.name}:${path}`;
 }
 
 /** What people call a resource: the name in their manifest, or else the name that Docker shows. */

@@ -3,7 +3,8 @@ import { BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import { isShownAs } from "../../base/text.ts";
 import { type EngineObject, nameOf } from "../../engine/objects.ts";
-import { anonymousLabel, shortName } from "../../model/names.ts";
+import { anonymousLabel } from "../../model/labels.ts";
+import { shortName } from "../../model/names.ts";
 import type { Group, GroupKind, Member } from "./groups.ts";
 
 export const BUILD_CACHE = "build-cache";

@@ -15,7 +15,8 @@ export function restoreCommand(call: Call, names: readonly string[]): string {
 function restoreWords(call: Call, names: readonly string[]): string[] {
   const isTask = attempt(() => declaredTaskNames(call.cwd, undefined).includes("restore")) ?? true;
   const state = call.has("state-dir") ? ["--state-dir", call.paths.root] : [];
-  return ["bosn", ...state, isTask ? ":restore" : "restore", ...names.map(shortName)].map(shellWord);
+  const verb = ["bosn", ...state, isTask ? ":restore" : "restore"].map(shellWord).join(" ");
+  return [verb, ...names.map(shortName).map(shellWord)];
 }
 
 /** Names are easier to read, but the entries' ids stand in for anonymous volumes and for names that would wrap. */

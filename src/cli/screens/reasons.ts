@@ -37,7 +37,7 @@ export const REASONS: Readonly<Record<KeepReason | RemoveReason, readonly [brief
   "surplus": ["surplus", "newer packs or empty networks are enough, or `gc --all` asked for it"],
   "interrupted": ["half removed", "an earlier removal was cut short"],
   "cleaned": ["on request", "you asked for it with `bosn clean`, `bosn reset` or `bosn restore --replace`"],
-  "pruned": ["pruned", "a Docker client in its workspace asked for a prune"],
+  "pruned": ["pruned", "a Docker client in its workspace pruned it"],
   "pressure": ["to make room", "room was needed, and it was the least valuable thing left"],
 };
 

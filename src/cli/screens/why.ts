@@ -29,7 +29,7 @@ function present({ resource, origin, leases }: WhyView & { state: "present" }, {
   }`;
   return {
     fields: { ...resourceFields(resource), state: goes ? "collectable" : "kept", origin: origin ?? null },
-    headline: `${shortName(name)} ${goes ? "goes at the next pass" : "is kept"}:  ${REASONS[reason][1]}.`,
+    headline: `${shortName(name)} ${goes ? "goes at the next pass" : "is kept"}: ${REASONS[reason][1]}.`,
     details: [
       `${title}, ${formatBytes(bytes)}, ${used}`,
       ...leases.map((purpose) => `leased by ${purpose}`),
@@ -80,7 +80,7 @@ function past({ at, kind, subject, detail }: HistoryEvent, { now, home }: WhyCon
     (from ? `a Docker client in ${shortPath(from, home)} removed it by name` : "something other than bosn removed it");
   return {
     fields: { name: subject, state: "removed", reason, removed_at: at / 1000, removed_from: from },
-    headline: `${shortName(subject)} was removed ${formatDuration(Math.max(0, now - at))} ago:  ${meaning}.`,
+    headline: `${shortName(subject)} was removed ${formatDuration(Math.max(0, now - at))} ago: ${meaning}.`,
     details: [`at ${new Date(at).toISOString()}`],
   };
 }

@@ -2,8 +2,8 @@
 import { BosnError } from "../../base/errors.ts";
 import { nearest } from "../../base/nearest.ts";
 import { isShownAs } from "../../base/text.ts";
-import { COMPOSE_VOLUME } from "../../model/labels.ts";
-import { anonymousLabel, shortName } from "../../model/names.ts";
+import { anonymousLabel, COMPOSE_VOLUME } from "../../model/labels.ts";
+import { shortName } from "../../model/names.ts";
 import type { Entry } from "./entries.ts";
 
 /** The name to show. A container that went to the trash with an anonymous volume has an entry of its own. */

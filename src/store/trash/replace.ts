@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from "../../base/clock.ts";
 import { BosnError } from "../../base/errors.ts";
 import { EngineRefusal } from "../../engine/api.ts";
 import { type Container, isRunning, nameOf, type Volume } from "../../engine/objects.ts";
-import { anonymousLabel } from "../../model/names.ts";
+import { anonymousLabel, isHelper } from "../../model/labels.ts";
 import { resourceKey } from "../../model/resource.ts";
 import type { Policy } from "../../config/policy/policy_keys.ts";
 import type { OpenOperation, OperationOf } from "../operations.ts";
@@ -17,7 +17,6 @@ import { vaultName } from "../volumes/vaults.ts";
 import { keepAge } from "./describe.ts";
 import { newEntryId, readEntry } from "./entries.ts";
 import { renewProof } from "./register.ts";
-import { holdersOf } from "./settle.ts";
 import type { Archiving } from "./trash.ts";
 
 export interface Replacement {
@@ -68,7 +67,7 @@ export async function replaceFiles(
     await requireStopped(store, volumes);
     for (const [index, volume] of volumes.entries()) {
       const id = parts[index]?.entry ?? newEntryId();
-      const [holder] = await holdersOf(store, volume.id);
+      const holder = (await objects.containers()).find((one) => one.volumes.includes(volume.id) && !isHelper(one));
       const described = { ...how, shownAs: holder && anonymousLabel(volume.id, { ...holder, name: nameOf(holder) }) };
       if (files) await trash.prepareVault(id, volume, described);
       else await trash.archive(volume, { ...described, id });
