@@ -10,7 +10,7 @@ import { CHECKOUT, PLAIN_STACK, Project, waitFor } from "../support/project.ts";
 const SCRIPT = `
 n=$1 base=$2
 try() { echo "> $1"; "$@" 2>&1; echo "= $?"; }
-d() { try docker "$@" | sed "s/$n/NAME/g; s/[0-9a-f]\\{64\\}/ID/g; /error waiting for container: context canceled/d; /^bosn: Data is in the trash/d"; }
+d() { try docker "$@" | sed "s/$n/NAME/g; s/[0-9a-f]\\{64\\}/ID/g; /error waiting for container: context canceled/d; /^bosn: Data is in the trash/d; /^bosn: To undo/d"; }
 d run --rm $base sh -c 'echo out; exit 7'
 d run --rm $base no-such-program
 d inspect no-such-thing

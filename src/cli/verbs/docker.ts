@@ -7,7 +7,7 @@ import type { Call } from "../call.ts";
 import { ask, dial } from "../client.ts";
 import { routeCall } from "../docker_route.ts";
 import { requireDoor, runThroughDoor } from "../door.ts";
-import { textLines, warn, writeTo } from "../output.ts";
+import { warn } from "../output.ts";
 
 const PROGRESS_EVERY_MS = 2 * SECOND;
 
@@ -48,5 +48,6 @@ async function printReport(call: Call, socket: string): Promise<void> {
   const removed = report?.disposals.filter(({ outcome }) => outcome !== "spared") ?? [];
   if (removed.length === 0) return;
   const { disposalLines } = await load<typeof import("../screens/disposals.ts")>("cli/screens/disposals.ts");
-  disposalLines(call, removed).forEach((lines) => writeTo(Deno.stderr, textLines(`bosn: ${lines}`)));
+  // Each line that bosn adds to Docker's output starts with "bosn:", so a command cannot go on over several lines.
+  disposalLines(call, removed).forEach((line) => warn(line.replaceAll(" \\\n ", "")));
 }
