@@ -6,7 +6,6 @@ import { shortName } from "../../model/names.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { trashNameOf } from "../names_here.ts";
 import { warn, wrapped } from "../output.ts";
 import { restoreCommand, undoLines } from "../screens/disposals.ts";
 
@@ -21,7 +20,7 @@ export async function main(call: Call): Promise<number> {
   const { restored, notes } = await askDaemon(call, {
     verb: "restore",
     caller: call.caller,
-    names: names.map((name) => trashNameOf(call, name)),
+    names,
     as,
     replace: call.has("replace"),
   });

@@ -1,4 +1,4 @@
-import { hasCode } from "../../base/errors.ts";
+import { attempt, hasCode } from "../../base/errors.ts";
 import { homeDirectory } from "../../base/platform/host.ts";
 import { plural } from "../../base/text.ts";
 import { formatBytes, formatDuration, totalBytes } from "../../base/units.ts";
@@ -7,7 +7,7 @@ import { trashView } from "../../daemon/views/trash.ts";
 import { usageError } from "../arguments.ts";
 import type { Call } from "../call.ts";
 import { askDaemon } from "../client.ts";
-import { trashNameOf } from "../names_here.ts";
+import { trashNameOf } from "../../daemon/views/names_here.ts";
 import { fitted, fittedTable, shortPath } from "../output.ts";
 import { restoreCommand } from "../screens/disposals.ts";
 import { openReader } from "../views.ts";
@@ -20,12 +20,14 @@ export async function main(call: Call): Promise<number> {
     throw usageError(`trash takes nothing, \`rm NAME\` or \`empty\`, not "${call.positionals.join(" ")}".`, call.verb);
   }
   if (action === "ls") return await list(call);
+  using reader = await openReader(call);
   const { trash } = call.paths;
   const damaged = listDamaged(trash).map((entry) => ({ ...entry, name: entry.id, layout: undefined }));
   const going = action === "empty"
     ? [...listEntries(trash), ...damaged]
     : [...new Set(names)].flatMap<Entry | typeof damaged[number]>((name) =>
-      damaged.find(({ id }) => id === name) ?? findEntries(trash, trashNameOf(call, name))
+      damaged.find(({ id }) => id === name) ??
+        findEntries(trash, trashNameOf(call, attempt(() => reader.registry), name))
     );
   const ids = going.map(({ id }) => id);
   try {

@@ -22,6 +22,7 @@ import { holdersOf, settleAbandoned } from "../../store/trash/settle.ts";
 import { untrashSnapshot } from "../../store/trash/snapshot_entries.ts";
 import { removeSpentSettings, tidyTrash } from "../../store/trash/tidy.ts";
 import { type Archiving, type Disposal, TrashOverflow } from "../../store/trash/trash.ts";
+import { trashNameOf } from "../views/names_here.ts";
 import type { Needs, Sender } from "./app.ts";
 import { withServicesRestarted } from "./lifecycle.ts";
 import type { SandboxNeeds } from "./open_request.ts";
@@ -37,7 +38,8 @@ export async function restore(
   const { trash, engine: { objects } } = store;
   await settleAbandoned(store);
   await tidyTrash(store, await objects.list());
-  const wanted = chooseEntries(trash.directory, await objects.list(), names, as !== undefined);
+  const meant = names.map((name) => trashNameOf({ paths: app.paths, cwd: caller.cwd }, store.registry, name));
+  const wanted = chooseEntries(trash.directory, await objects.list(), meant, as !== undefined);
   using _locks = await trash.lock(wanted.map(({ id }) => id));
   // Another restore may have taken an entry meanwhile, and packing may have changed one.
   const entries = wanted.map(({ id, name }) => {
