@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { DAY, HOUR, MINUTE, SECOND } from "../base/clock.ts";
 import { KeyedLock } from "../base/keyed_lock.ts";
+import { waitAtMost } from "../base/wait_at_most.ts";
 import { LONGEST_STOP_WAIT_MS } from "../engine/api.ts";
 import type { CacheRecord } from "../engine/buildkit/cache_records.ts";
 import { DELETER } from "../engine/deleter.ts";
@@ -60,12 +61,15 @@ export interface HowToRemove {
 const STOPS_SERVICES: readonly RemoveReason[] = ["workspace-done", "workspace-gone", "interrupted", "overdue"];
 /** A pass does not try again sooner to archive what did not fit. */
 const UNFIT_FOR_MS = 6 * HOUR;
+/** A pass waits this long for an overdue container, whose removal then goes on without the pass. */
+const OVERDUE_AWAITED_MS = SECOND;
 /** The engine kills a container at its stop timeout. One that still runs this much later was never asked to stop. */
 const STOP_MARGIN_MS = MINUTE;
 const SELF_REMOVAL_POLLS = 100;
 const SELF_REMOVAL_POLL_MS = 100;
 
 export class Remover {
+  readonly #stoppingOverdue = new Set<string>();
   readonly #store: ResourceStore;
   /** Two removals of one resource wait for each other, though neither waits for a request. */
   readonly #removals = new KeyedLock();
@@ -278,13 +282,22 @@ export class Remover {
     await outsideUses.settle();
     const key = resourceKey(seen.kind, seen.id);
     if (this.#store.isSuperseded || registry.resources.get(key)) return "leased";
-    if (reason === "overdue" && isRunning(seen)) {
-      const container = await objects.container(seen.id);
-      if (container && !this.#isSameRun(container)) return "leased";
-      await objects.stop(seen.id);
-    } else if ((registry.sightings.get(key)?.lastUsedAt ?? Infinity) > lastUsedAt) return "leased";
-    const outcome = await this.removeAsSeen(seen, { by: "policy" }, { onlyIdle: true });
-    if (outcome === "done") this.#record("removed", { name: nameOf(seen) }, reason);
+    const remove = async (): Promise<Outcome> => {
+      const outcome = await this.removeAsSeen(seen, { by: "policy" }, { onlyIdle: true });
+      if (outcome === "done") this.#record("removed", { name: nameOf(seen) }, reason);
+      return outcome;
+    };
+    if (reason !== "overdue" || !isRunning(seen)) {
+      return (registry.sightings.get(key)?.lastUsedAt ?? Infinity) > lastUsedAt ? "leased" : await remove();
+    }
+    const container = await objects.container(seen.id);
+    if (this.#stoppingOverdue.has(seen.id) || (container && !this.#isSameRun(container))) return "leased";
+    // A container that ignores its stop signal has its whole grace period, but jobs go on filling the disk meanwhile.
+    let outcome: Outcome = "leased";
+    this.#stoppingOverdue.add(seen.id);
+    const ending = objects.stop(seen.id).then(remove).then((result) => void (outcome = result))
+      .finally(() => this.#stoppingOverdue.delete(seen.id));
+    await waitAtMost(ending, OVERDUE_AWAITED_MS);
     return outcome;
   }
 
