@@ -161,7 +161,15 @@ test("max_container_age ends what a job left running, and spares the rest", {}, 
   await project.ok(["gc", "--apply", "--max-container-age=1h"]);
   assert.equal((await names(project, "container")).length, 5);
   await project.ok(["gc", "--apply", "--max-container-age=0.001"]);
+  await waitFor("the overdue ones to go", async () => (await names(project, "container")).length <= 3);
   assert.deepEqual(await names(project, "container"), ["buildx_buildkit_one0", "precious-db", "restarts"]);
+
+  // The pass ends while this container is still ignoring its stop signal.
+  await sh(project, `plain ${run} stubborn --stop-timeout 50 $BASE sleep 600`);
+  await project.ok(["gc", "--apply"]);
+  await project.ok(["gc", "--apply", "--max-container-age=0.001"]);
+  assert.equal(await project.docker("inspect", "--format={{.State.Status}}", "stubborn"), "running");
+  await project.docker("rm", "--force", "stubborn");
 });
 
 test("the cache of a builder in a container is trimmed, oldest first", {}, async (project) => {
