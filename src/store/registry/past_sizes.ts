@@ -45,7 +45,8 @@ export function sizesOf(
 export function recordSizes(registry: Registry, workspaceOf: (key: string) => string, now: number): void {
   const readings = registry.get(PAST_SIZES) ?? [];
   const measurement = registry.get(MEASUREMENT);
-  if (!measurement || now - (readings[0]?.at ?? -Infinity) < TAKEN_EVERY_MS) return;
+  // Before others' objects have been measured once, all of them would later look like growth.
+  if (measurement?.othersMeasuredAt === undefined || now - (readings[0]?.at ?? -Infinity) < TAKEN_EVERY_MS) return;
   const sizes = sizesOf(registry.resources.all(), workspaceOf, measurement.otherBytes);
   registry.set(PAST_SIZES, [{ at: now, sizes }, ...readings].slice(0, READINGS_KEPT));
 }
