@@ -1,5 +1,6 @@
 // What `clean` takes. It is the user's own decision about things that may not be ours, so it is the narrowest reading
-// of what they asked: nothing that runs, unless it is a named project whose directory is gone, and nothing that a container which stays refers to.
+// of what they asked. It leaves all that a container which stays refers to. It leaves what runs, unless that is a named
+// project whose directory is gone.
 import { HOUR } from "../../base/clock.ts";
 import { isBosnsOwn } from "../../model/labels.ts";
 import { reach } from "../buildcache/graph.ts";

@@ -62,7 +62,8 @@ export function findNamed(groups: readonly Group[], typed: string): Named {
     (kind === undefined && !handleOf(group).includes(":") && [handleOf(group), group.name].includes(name))
   );
   const byPath = groups.filter((group) =>
-    kind === undefined && group.directory !== undefined && isShownAs(group.directory, name) && !byName.includes(group)
+    kind === undefined && group.directory !== undefined && group.directoryState !== "likely" &&
+    isShownAs(group.directory, name) && !byName.includes(group)
   );
   const single = groups.flatMap(({ members }) => members)
     .filter((member) => answersTo(member.object, name) || isShownAs(labelOf(member), name))
