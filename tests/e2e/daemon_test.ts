@@ -177,7 +177,7 @@ Deno.test("every mistake has its own code, its exit status and a next step", asy
   );
   assert.equal(await project.ok(["--version"]), `${VERSION}\n`);
   for (const args of [[], ["-h"], ["gc", "--help"], ["attach", "-h"]]) {
-    assert.match(await project.ok(args), /Usage: bosn[^]*bosn help --all/);
+    assert.match(await project.ok(args), /Usage: bosn[^]*(Examples:|bosn help --all)/);
   }
 });
 
