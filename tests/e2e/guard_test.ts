@@ -123,13 +123,13 @@ for (const hostname of ["", "guest"]) {
     const touch = (count: number) => ["sh", "-c", `cd /v; seq ${count} | xargs touch`];
     const { ffree } = statfsSync(engine.dataRoot);
     await door(project, ["run", "--rm", "-v", "old:/v", image, ...touch(Math.floor(ffree / 2))]);
+    // In a VM only a pass reads the engine's events. Read after the ageing, they would make the volume new again.
+    await project.ok(["gc", "--apply"]);
     await project.age(HOUR);
     const line =
       "cd /v; i=0; while [ $((i += 200)) -lt 99000 ] && seq $i $((i + 199)) | xargs touch; do sleep 0.01; done";
     assert.match(await exhausts(["docker", "run", "--rm", "-v", "/v", image, "sh", "-c", line]), /\d+ inodes free/);
-    // In a VM a helper must count the cache's files, which can take longer than the writer had.
-    if (hostname) await waitFor("the old cache to go", async () => !await project.exists("volume", "old"));
-    else assert.equal(await project.exists("volume", "old"), false);
+    assert.equal(await project.exists("volume", "old"), false);
   });
 
   if (!hostname) {
