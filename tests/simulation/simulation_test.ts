@@ -30,8 +30,16 @@ const EXPECTED = [
   ...Object.keys({ ...DEEDS, ...DOOR_DEEDS, ...COMMANDS }),
 ];
 
-/** About one history in a hundred has these, so only a thorough run waits for them. */
-const RARE = ["unproven", "PID reused", "cleaned network", "reset a cache", "reset data", "half-deleted container"];
+/** At most one history in a hundred has these, so only a thorough run waits for them. */
+const RARE = [
+  "cleaned container",
+  "unproven",
+  "PID reused",
+  "cleaned network",
+  "reset a cache",
+  "reset data",
+  "half-deleted container",
+];
 
 const replay = Deno.env.get(REPLAY_VARIABLE);
 if (replay) {
