@@ -1,7 +1,12 @@
 import assert from "node:assert/strict";
 import { run } from "../../tools/engine/run.ts";
 import { startPrivateEngine } from "../support/engine.ts";
-import { Project } from "../support/project.ts";
+import { Project, waitFor } from "../support/project.ts";
+
+/** The disk guard starts a probe whenever the machine's free space is falling, as other tests can make it. */
+async function containersButProbes(project: Project) {
+  return (await project.owned("container")).filter((name) => !name.startsWith("bosn.probe-"));
+}
 
 const manifest = (keys: string) => ({ "bosn.toml": `image = "$BASE"\n${keys}\n` });
 const STAMP = "cat /proc/sys/kernel/random/uuid";
@@ -48,7 +53,7 @@ Deno.test("image_setup runs once per machine, as root, without the worktree or i
 
   project.write(manifest('image_setup = ["echo the cause; exit 3", "echo never"]'));
   assert.match((await project.fails("image_setup.failed", ["up"])).message, /exited with 3\.\n.*the cause$/);
-  const containers = await project.owned("container");
+  const containers = await containersButProbes(project);
   assert.equal(containers.length, 2, `one sandbox for each worktree, and no helper: ${containers}`);
 });
 
@@ -192,10 +197,13 @@ setup = "echo ran >>setups"\nstart = "hostname >>/bosn/db/hosts; touch /scratch/
   assert.equal(await project.sh("cat /layer /bosn/db/hosts setups"), `parent\n${parent}\nran`);
 
   await project.ok(["done", "--scope", two.scope]);
-  assert.deepEqual([(await project.owned("container")).length, (await project.owned("volume")).length], [2, 3]);
+  assert.deepEqual([(await containersButProbes(project)).length, (await project.owned("volume")).length], [2, 3]);
   await project.ok(["down"]);
-  await project.ok(["gc", "--all", "--apply"]);
-  const { containers, volumes, images } = await project.everything();
-  assert.deepEqual([containers, volumes.length, images], [[], 2, []]);
+  // The guard's probe may run on the forks' image for a moment, and then a later pass takes that image.
+  await waitFor("the forks' image to go", async () => {
+    await project.ok(["gc", "--all", "--apply"]);
+    return (await project.owned("image")).length === 0;
+  });
+  assert.deepEqual([await containersButProbes(project), (await project.owned("volume")).length], [[], 2]);
   await project.fails("scope.unknown", ["up", "--scope", one.scope]);
 });
