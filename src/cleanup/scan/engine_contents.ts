@@ -123,6 +123,16 @@ export async function readContents(
   };
 }
 
+/** The room that build cache takes beyond what is counted with the images. */
+export function cacheBytesOf({ cacheRecords, roomOf }: Contents): number {
+  return cacheRecords.reduce((sum, record) => sum + roomOf(record), 0);
+}
+
+/** Whether some size is unknown, or known only in part, so that any total is a lower bound. */
+export function isPartlyMeasured({ logsComplete, items }: Contents): boolean {
+  return !logsComplete || items.some(({ bytes }) => bytes === null);
+}
+
 /** Adds the uses that the daemon has seen, which the engine itself does not remember. */
 export function withSeenUses(contents: Contents, registry: Registry | undefined): Contents {
   if (!registry) return contents;

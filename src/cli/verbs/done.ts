@@ -4,7 +4,7 @@ import { homeDirectory } from "../../base/platform/host.ts";
 import type { Caller } from "../../daemon/protocol/requests.ts";
 import { listProjects } from "../../daemon/views/projects.ts";
 import { listSandboxes } from "../../daemon/views/sandboxes.ts";
-import { branchOf, linkedWorktrees, owningCheckout } from "../../store/scope/git.ts";
+import { branchAt, linkedWorktrees, owningCheckout } from "../../store/scope/git.ts";
 import { whereIs } from "../../store/scope/known_workspaces.ts";
 import { scopeName } from "../../store/scope/scope_name.ts";
 import { pathBelow, realPath } from "../../store/scope/workspace.ts";
@@ -84,16 +84,7 @@ async function callerFor(call: Call): Promise<Caller> {
     .filter((root) =>
       exists(root) && ![...projects, ...sandboxes].some(({ workspace }) => pathBelow(root, workspace) !== undefined)
     )
-    .map((root) => {
-      const adminDir = owningCheckout(root)?.adminDir;
-      return {
-        name: root,
-        directory: root,
-        workspace: root,
-        branch: (adminDir && branchOf(adminDir)) ?? null,
-        isReplaced: false,
-      };
-    });
+    .map((root) => ({ name: root, directory: root, workspace: root, branch: branchAt(root), isReplaced: false }));
   const path = attempt(() => realPath(call.absolute(typed)));
   const { workspace } = chooseCheckout([...projects, ...sandboxes, ...unlisted], typed, path, homeDirectory(call.host));
   return exists(workspace) ? call.callerIn(workspace) : { ...call.callerIn("/"), manifest: workspace };

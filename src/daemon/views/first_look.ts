@@ -1,7 +1,6 @@
 // Stands in for the registry on a machine that has none yet, so that every figure can still be shown.
 import { ignoring } from "../../base/errors.ts";
-import { totalBytes } from "../../base/units.ts";
-import { readContents } from "../../cleanup/scan/engine_contents.ts";
+import { cacheBytesOf, readContents } from "../../cleanup/scan/engine_contents.ts";
 import { sightingKey } from "../../store/outside/listing_uses.ts";
 import { Database } from "../../store/registry/database.ts";
 import { MEASUREMENT } from "../../store/registry/measurement.ts";
@@ -16,11 +15,12 @@ export async function emptyRegistry(reader: Reader<Pick<Viewer, "paths" | "host"
   const registry = new Registry(database, "");
   const engine = await reader.engine().catch(ignoring("engine.unreachable", "engine.timeout"));
   if (!engine) return registry;
-  const { items, sharedLayerBytes, cacheRecords, roomOf } = await readContents(engine, reader.viewer.host, () => {});
+  const contents = await readContents(engine, reader.viewer.host, () => {});
+  const { items, sharedLayerBytes } = contents;
   const otherBytes = Object.fromEntries(
     items.flatMap(({ object, bytes }) => bytes === null ? [] : [[sightingKey(object), bytes]]),
   );
-  const unattributedCacheBytes = totalBytes(cacheRecords.map((record) => ({ bytes: roomOf(record) })));
+  const unattributedCacheBytes = cacheBytesOf(contents);
   const sizes = { otherBytes, managedImageBytes: otherBytes, sharedLayerBytes, unattributedCacheBytes };
   registry.set(MEASUREMENT, { at: Date.now(), cacheGroups: [], ownCacheBytes: 0, ...sizes });
   return registry;

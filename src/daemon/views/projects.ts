@@ -14,7 +14,7 @@ import { readPublishedPorts } from "../../engine/addresses.ts";
 import type { Container } from "../../engine/objects.ts";
 import { COMPOSE_PROJECT, COMPOSE_SERVICE } from "../../model/labels.ts";
 import type { Resource } from "../../model/resource.ts";
-import { branchOf, owningCheckout } from "../../store/scope/git.ts";
+import { branchAt } from "../../store/scope/git.ts";
 import type { Reader } from "./reader.ts";
 
 export interface ServicePort {
@@ -83,13 +83,13 @@ export async function listProjects(
       return { ...port, ...route && { original: route.port, routed: true }, url: webAddress(hostName, port) };
     };
     const running = members.filter(({ state }) => state === "running").length;
-    const adminDir = place.isGone ? undefined : owningCheckout(directory)?.adminDir;
+
     return {
       ...place,
       name,
       containers: members,
       rows,
-      branch: (adminDir && branchOf(adminDir)) ?? null,
+      branch: place.isGone ? null : branchAt(directory),
       state: members.length === 0
         ? "down"
         : running === 0

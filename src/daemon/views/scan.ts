@@ -8,7 +8,7 @@ import { isRunning, nameOf } from "../../engine/objects.ts";
 import type { ObjectKind } from "../../model/resource.ts";
 import { type FilesystemSpace, spaceAt } from "../../base/platform/disk_space.ts";
 import { type CleanPlan, isAbandoned, planClean } from "../../cleanup/scan/clean_plan.ts";
-import { readContents, withSeenUses } from "../../cleanup/scan/engine_contents.ts";
+import { cacheBytesOf, isPartlyMeasured, readContents, withSeenUses } from "../../cleanup/scan/engine_contents.ts";
 import { type Group, groupContents, type GroupKind } from "../../cleanup/scan/groups.ts";
 import { lookAtWorkspaces } from "../../store/workspace_files.ts";
 import type { Reader } from "./reader.ts";
@@ -100,7 +100,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
       }).sort((a, b) => (b.bytes ?? 0) - (a.bytes ?? 0)),
     };
   });
-  const records = contents.cacheRecords.map((record) => ({ ...record, bytes: contents.roomOf(record) }));
+
   const rest = { running: false, objects: [] };
   const all: ScanGroup[] = [
     ...listed,
@@ -118,8 +118,8 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
       kind: "build-cache",
       handle: BUILD_CACHE,
       name: "build cache",
-      bytes: totalBytes(records),
-      lastUsedAt: records.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt), 0) || null,
+      bytes: cacheBytesOf(contents),
+      lastUsedAt: contents.cacheRecords.reduce((latest, { lastUsedAt }) => Math.max(latest, lastUsedAt), 0) || null,
       command: `bosn clean ${BUILD_CACHE}`,
     },
   ];
@@ -128,7 +128,7 @@ export async function scanEngine(reader: Reader, cwd: string, progress: (text: s
   return {
     groups: all.filter(({ bytes, objects }) => bytes > 0 || objects.length > 0).sort((a, b) => b.bytes - a.bytes),
     bytes: totalBytes(all),
-    isLowerBound: !contents.logsComplete || contents.items.some(({ bytes }) => bytes === null),
+    isLowerBound: isPartlyMeasured(contents),
     cleanableBytes: totalBytes(removals.map(({ member }) => member)),
     disk: dataPath === undefined ? undefined : await spaceAt(dataPath),
     obstaclesTo: (names) =>

@@ -3,7 +3,7 @@ import { SECOND } from "../../base/clock.ts";
 import { ignoring } from "../../base/errors.ts";
 import { totalBytes } from "../../base/units.ts";
 import { waitAtMost } from "../../base/wait_at_most.ts";
-import { type Contents, readContents } from "../../cleanup/scan/engine_contents.ts";
+import { cacheBytesOf, type Contents, isPartlyMeasured, readContents } from "../../cleanup/scan/engine_contents.ts";
 import { isOfTrash } from "../../cleanup/scan/groups.ts";
 import { ownLabels } from "../../model/labels.ts";
 import { sightingKey } from "../../store/outside/listing_uses.ts";
@@ -69,10 +69,9 @@ export function storageNow(contents: Contents, registry: Registry | undefined, v
       return { owner: resource ?? (isAnothers ? "another-bosn" : "others"), bytes: bytes ?? 0 };
     }),
     { owner: "shared-layers", bytes: contents.sharedLayerBytes },
-    { owner: "build-cache", bytes: contents.cacheRecords.reduce((sum, record) => sum + contents.roomOf(record), 0) },
+    { owner: "build-cache", bytes: cacheBytesOf(contents) },
   ];
-  const isLowerBound = !contents.logsComplete || contents.items.some(({ bytes }) => bytes === null);
-  return { parts, bytes: totalBytes(parts), isLowerBound };
+  return { parts, bytes: totalBytes(parts), isLowerBound: isPartlyMeasured(contents) };
 }
 
 export function storageAsMeasured({ resources, measured, census, total }: StatusView): Storage {

@@ -62,6 +62,12 @@ export function branchOf(adminDir: string): string | undefined {
   return head?.startsWith("ref: ") ? head.replace(/^ref: (refs\/heads\/)?/, "") : head?.slice(0, 8);
 }
 
+/** The branch of the checkout that holds the directory. Null outside git. */
+export function branchAt(directory: string): string | null {
+  const adminDir = owningCheckout(directory)?.adminDir;
+  return (adminDir && branchOf(adminDir)) ?? null;
+}
+
 export function isBare(commonDir: string): boolean {
   return /^\s*bare\s*=\s*(true|yes|on|1)\s*$/im.test(pointerIn(join(commonDir, "config")) ?? "");
 }
